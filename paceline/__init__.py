@@ -1,0 +1,1 @@
+"""Paceline: distributed reinforcement learning on Ray."""

@@ -1,0 +1,1 @@
+"""Data types and protocols that every other part shares."""

@@ -1,0 +1,1 @@
+"""Gymnasium factories and wrappers. Importing this registers Paceline's own environments."""
