@@ -1,1 +1,9 @@
 """Gymnasium factories and wrappers. Importing this registers Paceline's own environments."""
+
+from gymnasium import register
+
+register(
+    "paceline/Torcs-v0",
+    entry_point="paceline.envs.torcs.env:TorcsEnv",
+    vector_entry_point="paceline.envs.torcs.vector:TorcsVectorEnv",
+)

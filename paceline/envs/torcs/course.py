@@ -1,0 +1,72 @@
+"""A loaded track: converts between TORCS's positions on it and distances from the start line."""
+
+import math
+from bisect import bisect_right
+from ctypes import addressof
+
+from paceline.envs.torcs.geometry import Geometry, Piece
+from paceline.envs.torcs.layout import LEFT_TURN, STRAIGHT, Segment, TrackPosition
+from paceline.envs.torcs.native import Native
+
+_GRID = b"Starting Grid"
+
+
+class Course:
+    def __init__(self, native: Native, name: str) -> None:
+        self._native = native
+        self.track, self._segments = native.read_track(name)
+        self.half_width: float = self.track.width / 2
+        pieces = [_piece(segment) for segment in self._segments]
+        self.geometry = Geometry(pieces, self.track.width)
+        self.length = self.geometry.length
+
+        # For each segment's address: where it starts, and the metres and turn in one unit of `to_start`.
+        self._scales: dict[int, tuple[float, float, float, float]] = {}
+        self._starts = []
+        start = 0.0
+        for segment, piece in zip(self._segments, pieces, strict=True):
+            metres = segment.radius if piece.curvature else 1.0
+            self._scales[addressof(segment)] = (start, piece.heading, metres, metres * piece.curvature)
+            self._starts.append(start)
+            start += piece.length
+
+    def holds(self, position: TrackPosition) -> bool:
+        return position.segment in self._scales
+
+    def locate(self, position: TrackPosition) -> tuple[float, float]:
+        """The distance from the start line, and the road's heading there."""
+        start, heading, metres, turn = self._scales[position.segment]
+        along = position.to_start
+        return start + along * metres, heading + along * turn
+
+    def position(self, from_start: float, track_pos: float) -> TrackPosition:
+        address = addressof(self._segments[bisect_right(self._starts, from_start) - 1])
+        start, _, metres, _ = self._scales[address]
+        left = track_pos * self.half_width
+        return TrackPosition(
+            segment=address,
+            to_start=(from_start - start) / metres,
+            to_right=self.half_width + left,
+            to_middle=left,
+        )
+
+    def pole_position(self) -> tuple[float, float]:
+        """Where a quick race starts its first car, so that first laps compare with the robots'."""
+        native, parameters = self._native, self.track.parameters
+        first_turn = next(segment.kind for segment in self._segments if segment.kind != STRAIGHT)
+        inside = b"left" if first_turn == LEFT_TURN else b"right"
+        side = native.get_text(parameters, _GRID, b"pole position side", inside)
+        rows = max(1, int(native.get_number(parameters, _GRID, b"rows", None, 2)))
+        behind_line = native.get_number(parameters, _GRID, b"distance to start", None, 25)
+        off_center = 1 - 2 / (rows + 1)
+        return self.length - behind_line, off_center if side == b"left" else -off_center
+
+
+def _piece(segment: Segment) -> Piece:
+    heading = segment.heading
+    cos, sin = math.cos(heading), math.sin(heading)
+    if segment.kind == STRAIGHT:
+        (x, y), left = segment.start_right, segment.width / 2
+        return Piece(x - left * sin, y + left * cos, heading, segment.length, 0.0)
+    (x, y), radius = segment.center, segment.radius if segment.kind == LEFT_TURN else -segment.radius
+    return Piece(x + radius * sin, y - radius * cos, heading, segment.radius * segment.arc, 1 / radius)

@@ -1,0 +1,170 @@
+"""`paceline/Torcs-v0`: the Gymnasium face of a task that runs in a worker process."""
+
+import math
+import warnings
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from paceline.core.errors import RunError, UsageError
+from paceline.envs.torcs.backend import CAMERA_SIZE, CONTROL_PERIOD, VIDEO_SIZE, CarLostError, Start
+from paceline.envs.torcs.controls import AXES, DISCRETE_ACTIONS
+from paceline.envs.torcs.install import find_install
+from paceline.envs.torcs.sensors import SENSORS
+from paceline.envs.torcs.settings import Settings, parse_settings
+from paceline.envs.torcs.task import TERMINAL_ENDS, Report, Task
+from paceline.envs.torcs.worker import Worker, WorkerLostError
+
+INFO_KEYS = ("distance", "damage", "speed", "position", "lap_times")
+
+
+class TorcsEnv(gym.Env):
+    """One car on the real TORCS. `Settings` lists the keyword arguments and docs/torcs.md explains them.
+
+    `reset` and `step` each come in two halves, so that a vector of these can work at the same time.
+    """
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+
+    def __init__(self, **keywords: Any) -> None:
+        self.settings = settings = parse_settings(keywords)
+        self.render_mode = settings.render_mode
+        self.metadata = {**self.metadata, "render_fps": 1 / (CONTROL_PERIOD * settings.action_repeat)}
+        self.observation_space = _observation_space(settings)
+        self.action_space = _action_space(settings)
+        self._action_size = len(AXES.get(settings.control, ()))
+        self._install = None
+        if settings.backend == "simulator":
+            self._install = find_install()
+            self._install.car_file(settings.car)
+            for track in settings.track:
+                self._install.track_file(track)
+        self._report: Report | None = None
+        self.worker = self._start_worker()
+
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Any, dict[str, Any]]:
+        self.begin_reset(seed)
+        report = self.finish_reset()
+        return self.observation(report), self.info(report)
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        self.begin_step(self.plain_action(action))
+        report = self.finish_step()
+        end = report[3]
+        terminated = end in TERMINAL_ENDS
+        return (
+            self.observation(report),
+            report[2],
+            terminated,
+            bool(end) and not terminated,
+            self.info(report),
+        )
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            return None
+        try:
+            return _image(self.worker.call("render"), VIDEO_SIZE)
+        except CarLostError:  # The next step reports it; a video can go on with a black frame.
+            return np.zeros((*VIDEO_SIZE[::-1], 3), np.uint8)
+
+    def close(self) -> None:
+        self.worker.close()
+
+    def begin_reset(self, seed: int | None = None) -> None:
+        super().reset(seed=seed)
+        settings, random = self.settings, self.np_random
+        self._start = Start(settings.track[random.integers(len(settings.track))])
+        if settings.start != "standing":
+            place, side, speed = random.random(3).tolist()
+            self._start = Start(self._start.track, place, side - 0.5, speed * (settings.start == "rolling"))
+        if not self.worker.usable:
+            self.worker = self._start_worker(self.worker)
+        self.worker.send("reset", self._start)
+
+    def finish_reset(self) -> Report:
+        try:
+            try:
+                report = self.worker.receive()
+            except WorkerLostError as error:
+                warnings.warn(f"Restarting TORCS: {error}.", RuntimeWarning, stacklevel=2)
+                self.worker = self._start_worker()
+                report = self.worker.call("reset", self._start)
+        except CarLostError as error:
+            raise RunError(f"TORCS cannot start an episode on {self._start.track}: {error}.") from None
+        self._report = report
+        return report
+
+    def plain_action(self, action: Any) -> int | list[float]:
+        """The action in Python's own types, since the worker has no NumPy. Axes are clipped there."""
+        try:
+            values = np.asarray(action, np.float64).ravel().tolist()
+        except (TypeError, ValueError):
+            values = []
+        if self._action_size:
+            if len(values) == self._action_size and math.isfinite(sum(values)):
+                return values
+        elif len(values) == 1 and values[0] in range(len(DISCRETE_ACTIONS)):
+            return int(values[0])
+        raise UsageError(f"{action!r} is not an action. Give a finite one from {self.action_space}.")
+
+    def begin_step(self, action: int | list[float]) -> None:
+        if self._report is None:
+            raise gym.error.ResetNeeded("Call reset() before step().")
+        self.worker.send("step", action)
+
+    def finish_step(self) -> Report:
+        try:
+            report = self.worker.receive()
+        except CarLostError as error:
+            warnings.warn(f"A TORCS episode was cut short: {error}.", RuntimeWarning, stacklevel=2)
+            assert self._report
+            sensors, image, _, _, facts = self._report
+            report = (sensors, image, 0.0, "fault", facts)
+        self._report = report
+        return report
+
+    def observation(self, report: Report) -> Any:
+        sensors = np.frombuffer(report[0], np.float32).copy()
+        if report[1] is None:
+            return sensors
+        image = _image(report[1], CAMERA_SIZE)
+        return {"camera": image, "sensors": sensors} if sensors.size else image
+
+    def info(self, report: Report) -> dict[str, Any]:
+        info = dict(zip(INFO_KEYS, report[4], strict=True))
+        if end := report[3]:
+            laps = info["lap_times"]
+            stats = {"distance": info["distance"], "damage": info["damage"], "laps": float(len(laps))}
+            info["episode_stats"] = {**stats, "best_lap_time": min(laps)} if laps else stats
+            info["end"] = end
+        return info
+
+    def _start_worker(self, previous: Worker | None = None) -> Worker:
+        if previous:
+            previous.close()
+        return Worker(self._install, Task, self.settings, self._install, patience=60 + self.settings.timeout)
+
+
+def _image(pixels: bytes, size: tuple[int, int]) -> np.ndarray:
+    """OpenGL's rows run from the bottom up."""
+    width, height = size
+    return np.frombuffer(pixels, np.uint8).reshape(height, width, 3)[::-1].copy()
+
+
+def _observation_space(settings: Settings) -> spaces.Space:
+    size = sum(SENSORS[name].size for name in settings.sensors)
+    sensors = spaces.Box(-np.inf, np.inf, (size,), np.float32)
+    if not settings.camera:
+        return sensors
+    camera = spaces.Box(0, 255, (*CAMERA_SIZE[::-1], 3), np.uint8)
+    return spaces.Dict(camera=camera, sensors=sensors) if size else camera
+
+
+def _action_space(settings: Settings) -> spaces.Space:
+    if settings.control == "discrete":
+        return spaces.Discrete(len(DISCRETE_ACTIONS))
+    low, high = np.array(AXES[settings.control], np.float32).T
+    return spaces.Box(low, high)

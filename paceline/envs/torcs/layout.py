@@ -1,0 +1,119 @@
+"""Where TORCS 1.3.7 keeps the fields we use, on 64-bit Linux. The simulator checks this when it starts."""
+
+from ctypes import POINTER, Structure, c_char, c_double, c_float, c_int, c_void_p, sizeof
+from typing import Any
+
+from paceline.core.errors import UsageError
+
+RIGHT_TURN, LEFT_TURN, STRAIGHT = 1, 2, 3
+
+
+def check(matches: bool, what: str) -> None:
+    if not matches:
+        raise UsageError(
+            f"This TORCS has a different struct layout from version 1.3.7 on x86-64 ({what} reads wrong). "
+            "Install Debian's `torcs` package, or reach this build over the network with backend='scr'."
+        )
+
+
+def _fields(size: int, **placed: tuple[int, Any]) -> list[tuple[str, Any]]:
+    """Turns `name=(offset, type)` pairs into `_fields_`, padding over everything we do not use."""
+    fields: list[tuple[str, Any]] = []
+    end = 0
+    for name, (offset, kind) in placed.items():
+        fields += [(f"_before_{name}", c_char * (offset - end)), (name, kind)]
+        end = offset + sizeof(kind)
+    return [*fields, ("_rest", c_char * (size - end))]
+
+
+class Segment(Structure):
+    """A straight or an arc of constant radius."""
+
+
+Segment._fields_ = _fields(
+    264,
+    kind=(12, c_int),
+    length=(24, c_float),
+    width=(28, c_float),
+    from_start=(40, c_float),
+    radius=(44, c_float),
+    arc=(56, c_float),
+    center=(60, c_float * 2),
+    start_right=(84, c_float * 2),
+    heading=(120, c_float),
+    next=(232, POINTER(Segment)),
+)
+
+
+class Track(Structure):
+    _fields_ = _fields(
+        248,
+        parameters=(24, c_void_p),
+        segment_count=(48, c_int),
+        length=(56, c_float),
+        width=(60, c_float),
+        last_segment=(144, c_void_p),
+    )
+
+
+class TrackPosition(Structure):
+    _fields_ = _fields(
+        32,
+        segment=(0, c_void_p),
+        to_start=(12, c_float),  # Metres on a straight, radians in a turn.
+        to_right=(16, c_float),
+        to_middle=(20, c_float),  # Positive to the left.
+    )
+
+
+class Wheel(Structure):
+    _fields_ = _fields(88, spin=(24, c_float))
+
+
+class Car(Structure):
+    _fields_ = _fields(
+        2672,
+        driver=(4, c_char * 32),
+        model=(68, c_char * 32),
+        skill=(144, c_int),
+        body_length=(160, c_float),
+        rear_wheel_radius=(272, c_float),
+        x=(328, c_float),
+        y=(332, c_float),
+        z=(336, c_float),
+        pitch=(344, c_float),
+        yaw=(348, c_float),
+        speed_x=(352, c_float),
+        speed_y=(356, c_float),
+        speed_z=(360, c_float),
+        yaw_rate=(372, c_float),
+        position=(544, TrackPosition),
+        driver_parameters=(840, c_void_p),
+        parameters=(848, c_void_p),
+        wheels=(896, Wheel * 4),
+        gear=(1344, c_int),
+        fuel=(1348, c_float),
+        engine_speed=(1352, c_float),  # rad/s
+        red_line=(1356, c_float),
+        gear_ratios=(1380, c_float * 10),  # Reverse, neutral, first...
+        damage=(1496, c_int),
+        steer_command=(1536, c_float),
+        accel_command=(1540, c_float),
+        brake_command=(1544, c_float),
+        clutch_command=(1548, c_float),
+        gear_command=(1552, c_int),
+    )
+
+
+class Situation(Structure):
+    _fields_ = _fields(
+        64,
+        car_count=(0, c_int),
+        race_state=(8, c_int),
+        time=(40, c_double),
+        cars=(56, POINTER(POINTER(Car))),
+    )
+
+
+class RaceInfo(Structure):
+    _fields_ = _fields(400, track=(16, POINTER(Track)))

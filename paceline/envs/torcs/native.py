@@ -1,0 +1,102 @@
+"""TORCS's shared libraries through ctypes. Only a worker loads them: their state is global."""
+
+import math
+import os
+from ctypes import CDLL, POINTER, RTLD_GLOBAL, byref, c_char_p, c_double, c_float, c_int, c_void_p, sizeof
+from typing import Any
+
+from paceline.core.errors import UsageError
+from paceline.envs.torcs import layout
+from paceline.envs.torcs.install import Install
+from paceline.envs.torcs.layout import Car, RaceInfo, Segment, Situation, Track, TrackPosition
+
+_READ_FILE = 1
+_MERGE_AND_RELEASE_BOTH = 15
+_FROM_THE_MIDDLE = 1
+
+
+def bind(library: CDLL, symbol: str, result: Any, *arguments: Any) -> Any:
+    try:
+        function = library[symbol]
+    except AttributeError:
+        raise UsageError(
+            f"This TORCS has no {symbol}, so it is not version 1.3.7. Install Debian's `torcs` package."
+        ) from None
+    function.restype, function.argtypes = result, arguments
+    return function
+
+
+def load(name: object, mode: int = RTLD_GLOBAL) -> CDLL:
+    try:
+        return CDLL(str(name), mode)
+    except OSError as error:
+        raise UsageError(f"Cannot load {name} ({error}). Run `sudo apt install --reinstall torcs`.") from None
+
+
+class Native:
+    def __init__(self, install: Install) -> None:
+        layout.check(sizeof(c_void_p) == 8, "the size of a pointer")
+        self.install = install
+        root = install.libraries
+        load(root / "lib/libtxml.so")
+        self.base = base = load(root / "lib/libtgf.so")
+        self.tools = tools = load(root / "lib/librobottools.so")
+        tracks = load(root / "modules/track/track.so")
+        physics = load(root / "modules/simu/simuv2.so")
+
+        key = (c_void_p, c_char_p, c_char_p)  # A parameter file, a section and a name.
+        self.get_number = bind(base, "_Z12GfParmGetNumPvPKcS1_S1_f", c_float, *key, c_char_p, c_float)
+        self.set_number = bind(base, "_Z12GfParmSetNumPvPKcS1_S1_f", c_int, *key, c_char_p, c_float)
+        self.get_text = bind(base, "_Z12GfParmGetStrPvPKcS1_S1_", c_char_p, *key, c_char_p)
+        self._read = bind(base, "_Z14GfParmReadFilePKci", c_void_p, c_char_p, c_int)
+        self._merge = bind(base, "_Z18GfParmMergeHandlesPvS_i", c_void_p, c_void_p, c_void_p, c_int)
+        self._build_track = bind(tracks, "_Z12TrackBuildv1Pc", POINTER(Track), c_char_p)
+
+        place, number = POINTER(TrackPosition), POINTER(c_float)
+        self._to_world = bind(
+            tools, "_Z19RtTrackLocal2GlobalP10tTrkLocPosPfS1_i", None, place, number, number, c_int
+        )
+        self.height = bind(tools, "_Z14RtTrackHeightLP10tTrkLocPos", c_float, place)
+
+        self.start = bind(physics, "_Z7SimInitiP6tTrackff", None, c_int, POINTER(Track), c_float, c_float)
+        self.add_car = bind(physics, "_Z9SimConfigP6CarEltP6RmInfo", None, POINTER(Car), POINTER(RaceInfo))
+        self.tick = bind(physics, "_Z9SimUpdateP9Situationdi", None, POINTER(Situation), c_double, c_int)
+        self.tick.argtypes = (
+            None  # Callers pass ready-made C values: converting them costs a fifth of a tick.
+        )
+        self.stop = bind(physics, "_Z11SimShutdownv", None)
+        bind(base, "_Z6GfInitv", None)()
+
+    def read_parameters(self, file: os.PathLike[str]) -> int:
+        handle: int | None = self._read(os.fsencode(file), _READ_FILE)
+        if not handle:
+            raise UsageError(f"TORCS cannot read {file}. Run `sudo apt install --reinstall torcs-data`.")
+        return handle
+
+    def read_car(self, name: str) -> int:
+        """A car's parameters, on top of its category's."""
+        car = self.read_parameters(self.install.car_file(name))
+        category = self.get_text(car, b"Car", b"category", b"").decode()
+        defaults = self.read_parameters(self.install.data / "categories" / f"{category}.xml")
+        return self._merge(defaults, car, _MERGE_AND_RELEASE_BOTH)
+
+    def read_track(self, name: str) -> tuple[Track, list[Segment]]:
+        """A track and its segments, from the start line on."""
+        file = self.install.track_file(name)
+        self.read_parameters(file)  # The track builder would crash on a file that it cannot read.
+        track = self._build_track(os.fsencode(file)).contents
+        layout.check(0 < track.segment_count < 100_000 and 1 < track.width < 100, "the track's size")
+        segments = []
+        segment = Segment.from_address(track.last_segment)
+        for _ in range(track.segment_count):
+            layout.check(bool(segment.next) and segment.width == track.width, "a track segment")
+            segment = segment.next.contents
+            segments.append(segment)
+        length = sum(segment.length for segment in segments)
+        layout.check(math.isclose(length, track.length, rel_tol=1e-3), "the track's length")
+        return track, segments
+
+    def to_world(self, position: TrackPosition) -> tuple[float, float]:
+        x, y = c_float(), c_float()
+        self._to_world(position, byref(x), byref(y), _FROM_THE_MIDDLE)
+        return x.value, y.value

@@ -1,0 +1,63 @@
+"""The sensors an observation can hold, by SCR's names, and how each is scaled."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from paceline.envs.torcs.backend import KMH, RANGE_ANGLES, Backend
+from paceline.envs.torcs.geometry import CURVATURE_WINDOWS, MAX_RANGE
+
+
+class Sensor(NamedTuple):
+    size: int
+    unit: float  # The reading, in SCR's units, that is observed as 1.
+    field: str | None = None  # Its name in `Telemetry`, if it is there.
+    to_scr: float = 1.0  # What turns that field into SCR's units.
+
+
+SCR_SENSORS = {
+    "angle": Sensor(1, 1, "angle"),
+    "curLapTime": Sensor(1, 100, "lap_time"),
+    "damage": Sensor(1, 10_000, "damage"),
+    "distFromStart": Sensor(1, 5_000, "from_start"),
+    "distRaced": Sensor(1, 10_000, "distance"),
+    "fuel": Sensor(1, 100, "fuel"),
+    "gear": Sensor(1, 6, "gear"),
+    "lastLapTime": Sensor(1, 100, "last_lap_time"),
+    "opponents": Sensor(36, MAX_RANGE),
+    "racePos": Sensor(1, 1),
+    "rpm": Sensor(1, 10_000, "rpm"),
+    "speedX": Sensor(1, 200, "speed_x", KMH),
+    "speedY": Sensor(1, 30, "speed_y", KMH),
+    "speedZ": Sensor(1, 30, "speed_z", KMH),
+    "track": Sensor(len(RANGE_ANGLES), MAX_RANGE),
+    "trackPos": Sensor(1, 1, "track_pos"),
+    "wheelSpinVel": Sensor(4, 170),
+    "z": Sensor(1, 1),
+    "focus": Sensor(5, MAX_RANGE),
+}
+SIMULATOR_SENSORS = {"curvature": Sensor(len(CURVATURE_WINDOWS), 1 / 50), "yawRate": Sensor(1, 1)}
+SENSORS = {**SCR_SENSORS, **SIMULATOR_SENSORS, "lastSteer": Sensor(1, 1)}
+
+GYM_TORCS_UNITS = {"speedX": 50, "speedY": 50, "speedZ": 50, "rpm": 1, "wheelSpinVel": 1}
+
+
+class Observer:
+    """Reads the chosen sensors into one flat, scaled list."""
+
+    def __init__(self, names: Sequence[str], units: dict[str, int]) -> None:
+        self._plan = [
+            (name, SENSORS[name].field, SENSORS[name].to_scr / units.get(name, SENSORS[name].unit))
+            for name in names
+        ]
+
+    def __call__(self, backend: Backend, last_steer: float) -> list[float]:
+        state = backend.state
+        values = []
+        for name, field, scale in self._plan:
+            if field:
+                values.append(getattr(state, field) * scale)
+            elif name == "lastSteer":
+                values.append(last_steer)
+            else:
+                values += [value * scale for value in backend.read(name)]
+        return values

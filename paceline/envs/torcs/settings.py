@@ -1,0 +1,126 @@
+"""The environment's keyword arguments: their defaults, presets and checks."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any
+
+from paceline.core.errors import UsageError
+from paceline.envs.torcs.controls import CONTROLS
+from paceline.envs.torcs.rewards import REWARDS
+from paceline.envs.torcs.sensors import SENSORS, SIMULATOR_SENSORS
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "gym_torcs": {
+        "sensors": ("focus", "speedX", "speedY", "speedZ", "opponents", "rpm", "track", "wheelSpinVel"),
+        "control": "steer",
+        "reward": "gym_torcs",
+        "start": "standing",
+        "action_repeat": 1,
+        "laps": None,
+    }
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    track: tuple[str, ...] = ("g-track-1",)
+    car: str = "car1-trb1"
+    fuel: float | None = None
+    action_repeat: int = 5
+    sensors: tuple[str, ...] = (
+        "angle",
+        "trackPos",
+        "speedX",
+        "speedY",
+        "speedZ",
+        "rpm",
+        "lastSteer",
+        "track",
+    )
+    camera: bool = False
+    control: str = "pedal"
+    start: str = "random"
+    reward: str = "progress"
+    laps: int | None = 3
+    time_limit: float | None = None
+    preset: str | None = None
+    backend: str = "simulator"
+    host: str = "127.0.0.1"
+    port: int = 3001
+    timeout: float = 10.0
+    render_mode: str | None = None
+
+
+def parse_settings(keywords: Mapping[str, Any]) -> Settings:
+    """Checks everything but the names of tracks and cars, which depend on what is installed."""
+    defaults = {field.name: field.default for field in fields(Settings)}
+    for name in keywords:
+        _choose("keyword argument", name, defaults)
+    if (preset := keywords.get("preset")) is not None:
+        defaults |= PRESETS[_choose("preset", preset, PRESETS)]
+    if keywords.get("backend") == "scr":
+        defaults["start"] = "standing"
+    values: dict[str, Any] = {**defaults, **keywords}
+
+    for name, choices in (
+        ("control", CONTROLS),
+        ("start", ("standing", "random", "rolling")),
+        ("reward", REWARDS),
+        ("backend", ("simulator", "scr")),
+        ("camera", (False, True)),
+        ("render_mode", (None, "rgb_array")),
+    ):
+        _choose(name, values[name], choices)
+    for name, kind in (("action_repeat", int), ("port", int), ("timeout", float)):
+        values[name] = _positive(name, values[name], kind)
+    for name, kind in (("laps", int), ("time_limit", float), ("fuel", float)):
+        if values[name] is not None:
+            values[name] = _positive(name, values[name], kind)
+    values["track"] = _names("track", values["track"])
+    values["sensors"] = tuple(
+        _choose("sensor", name, SENSORS) for name in _names("sensors", values["sensors"])
+    )
+
+    settings = Settings(**values)
+    if not settings.track:
+        raise UsageError("track is empty. Give a name such as 'g-track-1', or a list of names.")
+    if not settings.sensors and not settings.camera:
+        raise UsageError("There is nothing to observe. Name some sensors, or set camera=True.")
+    if settings.port > 65535 or not isinstance(settings.host, str):
+        raise UsageError(f"{settings.host}:{settings.port} is no address. Give a host name and a UDP port.")
+    if settings.backend == "scr":
+        _refuse_what_scr_lacks(settings)
+    return settings
+
+
+def _refuse_what_scr_lacks(settings: Settings) -> None:
+    stock = Settings(start="standing")
+    names = ("track", "car", "fuel", "start", "camera", "render_mode")
+    lacking = [name for name in names if getattr(settings, name) != getattr(stock, name)]
+    lacking += [f"the {name} sensor" for name in settings.sensors if name in SIMULATOR_SENSORS]
+    if lacking:
+        raise UsageError(
+            f"An SCR client has no say over {', '.join(lacking)}. Leave that out, or use backend='simulator'."
+        )
+
+
+def _choose(name: str, value: Any, choices: Collection[Any]) -> Any:
+    if value not in list(choices):
+        raise UsageError(f"Unknown {name} {value!r} for TORCS. Choose from: {', '.join(map(str, choices))}.")
+    return value
+
+
+def _positive(name: str, value: Any, kind: type) -> Any:
+    wanted, words = (Integral, "whole number") if kind is int else (Real, "number")
+    if isinstance(value, bool) or not isinstance(value, wanted) or not 0 < kind(value) < math.inf:
+        raise UsageError(f"{name} must be a positive {words}, not {value!r}.")
+    return kind(value)
+
+
+def _names(name: str, value: Any) -> tuple[str, ...]:
+    names = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+    if not all(isinstance(item, str) for item in names):
+        raise UsageError(f"{name} must be a name or a list of names, not {value!r}.")
+    return tuple(map(str, names))

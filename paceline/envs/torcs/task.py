@@ -1,0 +1,95 @@
+"""An episode's rules: action repeat, reward, observation and the ways it ends.
+
+This runs in the worker, so that an agent's step is one message each way however often it is repeated.
+"""
+
+import math
+from collections.abc import Sequence
+from struct import Struct
+
+from paceline.envs.torcs.backend import CONTROL_PERIOD, KMH, Backend, CarLostError, Start, Telemetry
+from paceline.envs.torcs.controls import Driver, GymTorcsDriver
+from paceline.envs.torcs.install import Install
+from paceline.envs.torcs.rewards import REWARDS
+from paceline.envs.torcs.sensors import GYM_TORCS_UNITS, SENSORS, Observer
+from paceline.envs.torcs.settings import Settings
+from paceline.envs.torcs.simulator import Simulator
+
+TERMINAL_ENDS = frozenset({"off_track", "stuck", "backwards"})  # The others truncate.
+
+_STUCK_METRES, _STUCK_STEPS = 5.0, 250  # Stuck is needing over five seconds for five metres.
+
+# Sensors as float32 bytes, camera bytes, reward, why the episode ended, and
+# (distance, damage, speed, position, lap times). Plain tuples cross to the owner fastest.
+Report = tuple[bytes, bytes | None, float, str | None, tuple]
+
+
+class Task:
+    def __init__(self, settings: Settings, install: Install | None) -> None:
+        self._settings = settings
+        self._gym_torcs = settings.preset == "gym_torcs"
+        self._reward = REWARDS[settings.reward]
+        self._observe = Observer(settings.sensors, GYM_TORCS_UNITS if self._gym_torcs else {})
+        self._pack = Struct(f"{sum(SENSORS[name].size for name in settings.sensors)}f").pack
+        self._step_limit = round(settings.time_limit / CONTROL_PERIOD) if settings.time_limit else math.inf
+        self._lap_limit = settings.laps or math.inf
+        assert install
+        self._backend: Backend = Simulator(install, settings.car, settings.fuel)
+        self._backend.reset(Start(settings.track[0]))  # Checks the layout before anyone relies on it.
+
+    def reset(self, start: Start) -> Report:
+        self._backend.reset(start)
+        self._driver = (GymTorcsDriver if self._gym_torcs else Driver)(self._settings.control)
+        self._steps = self._milestone_step = 0
+        self._milestone = 0.0
+        self._lap_times: tuple[float, ...] = ()
+        self._clean = True
+        return self._report(0.0, None)
+
+    def step(self, action: int | Sequence[float]) -> Report:
+        backend, driver = self._backend, self._driver
+        state = backend.state
+        driver.hold(action)
+        reward, end = 0.0, None
+        for _ in range(self._settings.action_repeat):
+            distance, damage, laps = state.distance, state.damage, state.laps
+            backend.drive(*driver.command(backend))
+            self._steps += 1
+            seconds = self._steps * CONTROL_PERIOD
+            reward += self._reward(state, state.distance - distance, state.damage > damage, seconds)
+            off_track = not -1 <= state.track_pos <= 1
+            self._clean &= not off_track
+            if state.laps > laps:
+                self._lap_times += (state.last_lap_time,) * self._clean
+                self._clean = not off_track
+            if end := "off_track" if off_track else self._other_end(state):
+                break
+        return self._report(reward, end)
+
+    def close(self) -> None:
+        self._backend.close()
+
+    def _other_end(self, state: Telemetry) -> str | None:
+        if self._gym_torcs:
+            facing = math.cos(state.angle)
+            if facing < 0:
+                return "backwards"
+            if self._steps > 500 and state.speed_x * KMH * facing < 5:
+                return "stuck"
+        elif state.distance > self._milestone + _STUCK_METRES:
+            self._milestone, self._milestone_step = state.distance, self._steps
+        elif self._steps - self._milestone_step >= _STUCK_STEPS:
+            return "stuck"
+        if state.laps >= self._lap_limit:
+            return "laps"
+        return "time_limit" if self._steps >= self._step_limit else None
+
+    def _report(self, reward: float, end: str | None) -> Report:
+        state = self._backend.state
+        values = self._observe(self._backend, self._driver.steer)
+        if not math.isfinite(sum(values)):
+            raise CarLostError("TORCS's physics returned NaN")
+        image = None
+        speed = math.hypot(state.speed_x, state.speed_y)
+        facts = (state.distance, float(state.damage), speed, (state.x, state.y), self._lap_times)
+        return self._pack(*values), image, reward, end, facts

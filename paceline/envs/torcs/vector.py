@@ -1,0 +1,107 @@
+"""Several simulators that step at the same time: every worker gets its action before any is waited for."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
+
+from paceline.core.errors import UsageError
+from paceline.envs.torcs.backend import CONTROL_PERIOD
+from paceline.envs.torcs.env import TorcsEnv
+from paceline.envs.torcs.settings import parse_settings
+from paceline.envs.torcs.task import TERMINAL_ENDS, Report
+
+
+class TorcsVectorEnv(VectorEnv):
+    """Behaves as a `SyncVectorEnv` of `TorcsEnv` with same-step autoreset."""
+
+    metadata = {**TorcsEnv.metadata, "autoreset_mode": AutoresetMode.SAME_STEP}  # noqa: RUF012
+
+    def __init__(self, num_envs: int = 1, max_episode_steps: int | None = None, **keywords: Any) -> None:
+        if num_envs < 1:
+            raise UsageError(f"num_envs must be at least 1, not {num_envs}.")
+        settings = parse_settings(keywords)
+        if max_episode_steps is not None:  # `make_vec` leaves Gymnasium's time limit to a vector entry point.
+            limit = max_episode_steps * settings.action_repeat * CONTROL_PERIOD
+            keywords["time_limit"] = min(limit, settings.time_limit or limit)
+        self.envs: list[TorcsEnv] = []
+        with ExitStack() as started:
+            for index in range(num_envs):
+                # SCR gives each car the next port.
+                self.envs.append(
+                    started.enter_context(TorcsEnv(**keywords | {"port": settings.port + index}))
+                )
+            started.pop_all()
+        first = self.envs[0]
+        self.num_envs = num_envs
+        self.render_mode = first.render_mode
+        self.metadata = {**self.metadata, **first.metadata}
+        self.single_observation_space, self.single_action_space = first.observation_space, first.action_space
+        self.observation_space = batch_space(first.observation_space, num_envs)
+        self.action_space = batch_space(first.action_space, num_envs)
+
+    def reset(
+        self, *, seed: int | list[int | None] | None = None, options: dict | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        if options:
+            raise UsageError(f"TORCS takes no reset options. Leave out {', '.join(options)}.")
+        if not isinstance(seed, list):
+            seed = [None if seed is None else int(seed) + index for index in range(self.num_envs)]
+        for env, env_seed in zip(self.envs, seed, strict=True):
+            env.begin_reset(env_seed)
+        reports = [env.finish_reset() for env in self.envs]
+        return self._observations(reports), self._infos(reports)
+
+    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        envs = self.envs
+        # All are checked before any is sent, so that a bad one leaves no simulator a step ahead.
+        plain = [env.plain_action(action) for env, action in zip(envs, actions, strict=True)]
+        for env, action in zip(envs, plain, strict=True):
+            env.begin_step(action)
+        reports = [env.finish_step() for env in envs]
+
+        rewards = np.array([report[2] for report in reports])
+        terminated, truncated = np.zeros(self.num_envs, bool), np.zeros(self.num_envs, bool)
+        finals: dict[str, Any] = {}
+        ended = [index for index, report in enumerate(reports) if report[3]]
+        for index in ended:
+            envs[index].begin_reset()
+        for index in ended:
+            env, report = envs[index], reports[index]
+            (terminated if report[3] in TERMINAL_ENDS else truncated)[index] = True
+            self._add_info(
+                finals, {"final_obs": env.observation(report), "final_info": env.info(report)}, index
+            )
+            reports[index] = env.finish_reset()
+        return self._observations(reports), rewards, terminated, truncated, self._infos(reports) | finals
+
+    def render(self) -> Any:
+        return tuple(env.render() for env in self.envs)
+
+    def close_extras(self, **_: Any) -> None:
+        for env in self.envs:
+            env.close()
+
+    def _observations(self, reports: list[Report]) -> Any:
+        if reports[0][1] is None:
+            rows = bytearray().join([report[0] for report in reports])
+            return np.frombuffer(rows, np.float32).reshape(self.num_envs, -1)
+        space = self.single_observation_space
+        each = [self.envs[0].observation(report) for report in reports]
+        batch: Any = create_empty_array(space, self.num_envs)
+        return concatenate(space, each, batch)
+
+    def _infos(self, reports: list[Report]) -> dict[str, Any]:
+        """What `_add_info` would build, at a fraction of its cost."""
+        distance, damage, speed, position, lap_times = zip(*[report[4] for report in reports], strict=True)
+        everyone = np.array([True] * self.num_envs)
+        return {
+            "distance": np.array(distance),
+            "damage": np.array(damage),
+            "speed": np.array(speed),
+            "position": np.fromiter(position, object, self.num_envs),
+            "lap_times": np.fromiter(lap_times, object, self.num_envs),
+            **dict.fromkeys(("_distance", "_damage", "_speed", "_position", "_lap_times"), everyone),
+        }

@@ -1,0 +1,62 @@
+"""The worker process: builds one object and calls its methods for the owner, until the owner is gone.
+
+It runs as a script, with the standard library only, which keeps it small and quick to start.
+"""
+
+import os
+import socket
+import sys
+import threading
+import time
+import traceback
+from pathlib import Path
+from types import ModuleType
+
+
+def skip_package_imports() -> None:
+    """Lets `paceline.envs.torcs` be imported without the `__init__` files above it, which load Gymnasium."""
+    root = Path(__file__).parents[3]
+    for name in ("paceline", "paceline.core", "paceline.envs"):
+        sys.modules[name] = package = ModuleType(name)
+        package.__path__ = [str(root.joinpath(*name.split(".")))]
+
+
+def exit_with(owner: int) -> None:
+    """The socket's end is not enough: the owner's forks hold it open, and a busy worker is not reading."""
+    while os.getppid() == owner:
+        time.sleep(0.5)
+    os._exit(0)
+
+
+def answer(connection: socket.socket) -> None:
+    from paceline.core.errors import RunError, UsageError
+    from paceline.envs.torcs.backend import CarLostError
+    from paceline.envs.torcs.channel import receive, send
+
+    hosted = None
+    reply: object
+    try:
+        while True:
+            method, arguments = receive(connection)
+            try:
+                if hosted is None:  # The first message names a class.
+                    hosted, reply = method(*arguments), None
+                else:
+                    reply = getattr(hosted, method)(*arguments)
+            except (UsageError, CarLostError) as error:
+                reply = error
+            except Exception:
+                reply = RunError(f"The TORCS worker failed:\n{traceback.format_exc()}")
+            send(connection, reply)
+    except (EOFError, ConnectionError):
+        if hosted is not None:
+            hosted.close()
+
+
+if __name__ == "__main__":
+    descriptor, owner = map(int, sys.argv[1:])
+    os.environ.pop("LD_PRELOAD", None)  # Meant for this process, not for the X server it may start.
+    threading.Thread(target=exit_with, args=(owner,), daemon=True).start()
+    skip_package_imports()
+    answer(socket.socket(fileno=descriptor))
+    os._exit(0)  # TORCS's own exit handlers expect a whole game to have been running.
