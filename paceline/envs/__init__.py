@@ -7,3 +7,6 @@ register(
     entry_point="paceline.envs.torcs.env:TorcsEnv",
     vector_entry_point="paceline.envs.torcs.vector:TorcsVectorEnv",
 )
+register(
+    "paceline/GymTorcs-v0", entry_point="paceline.envs.torcs.gym_torcs:GymTorcsEnv", nondeterministic=True
+)

@@ -4,7 +4,8 @@ import math
 from bisect import bisect_right
 from ctypes import addressof
 
-from paceline.envs.torcs.geometry import Geometry, Piece
+from paceline.envs.torcs.geometry import Geometry, Piece, Point
+from paceline.envs.torcs.install import Install
 from paceline.envs.torcs.layout import LEFT_TURN, STRAIGHT, Segment, TrackPosition
 from paceline.envs.torcs.native import Native
 
@@ -51,15 +52,29 @@ class Course:
         )
 
     def pole_position(self) -> tuple[float, float]:
-        """Where a quick race starts its first car, so that first laps compare with the robots'."""
+        """Where the races of `robots` start their car, so that first laps compare."""
         native, parameters = self._native, self.track.parameters
         first_turn = next(segment.kind for segment in self._segments if segment.kind != STRAIGHT)
         inside = b"left" if first_turn == LEFT_TURN else b"right"
         side = native.get_text(parameters, _GRID, b"pole position side", inside)
-        rows = max(1, int(native.get_number(parameters, _GRID, b"rows", None, 2)))
+        rows = max(1, int(native.get_number(parameters, _GRID, b"rows", None, 1)))
         behind_line = native.get_number(parameters, _GRID, b"distance to start", None, 25)
         off_center = 1 - 2 / (rows + 1)
         return self.length - behind_line, off_center if side == b"left" else -off_center
+
+
+class Surveyor:
+    """What a worker hosts when only the shape of a track is wanted."""
+
+    def __init__(self, install: Install) -> None:
+        self._native = Native(install)
+
+    def edges(self, track: str) -> list[list[Point]]:
+        course = Course(self._native, track)
+        return [course.geometry.outline(side * course.half_width) for side in (1, -1)]
+
+    def close(self) -> None:
+        """Nothing outlives the process."""
 
 
 def _piece(segment: Segment) -> Piece:

@@ -41,6 +41,7 @@ class TorcsEnv(gym.Env):
             self._install.car_file(settings.car)
             for track in settings.track:
                 self._install.track_file(track)
+        self._track: str | None = None
         self._report: Report | None = None
         self.worker = self._start_worker()
 
@@ -65,6 +66,8 @@ class TorcsEnv(gym.Env):
     def render(self) -> Any:
         if self.render_mode is None:
             return None
+        if self._report is None:
+            raise gym.error.ResetNeeded("Call reset() before render().")
         try:
             return _image(self.worker.call("render"), VIDEO_SIZE)
         except CarLostError:  # The next step reports it; a video can go on with a black frame.
@@ -80,8 +83,11 @@ class TorcsEnv(gym.Env):
         if settings.start != "standing":
             place, side, speed = random.random(3).tolist()
             self._start = Start(self._start.track, place, side - 0.5, speed * (settings.start == "rolling"))
-        if not self.worker.usable:
-            self.worker = self._start_worker(self.worker)
+        new_scene = (settings.camera or self.render_mode) and self._track not in (None, self._start.track)
+        if new_scene or not self.worker.usable:
+            self.worker.close()
+            self.worker = self._start_worker()
+        self._track = self._start.track
         self.worker.send("reset", self._start)
 
     def finish_reset(self) -> Report:
@@ -136,16 +142,17 @@ class TorcsEnv(gym.Env):
     def info(self, report: Report) -> dict[str, Any]:
         info = dict(zip(INFO_KEYS, report[4], strict=True))
         if end := report[3]:
-            laps = info["lap_times"]
-            stats = {"distance": info["distance"], "damage": info["damage"], "laps": float(len(laps))}
-            info["episode_stats"] = {**stats, "best_lap_time": min(laps)} if laps else stats
-            info["end"] = end
+            info.update(episode_stats=episode_stats(info), end=end)
         return info
 
-    def _start_worker(self, previous: Worker | None = None) -> Worker:
-        if previous:
-            previous.close()
+    def _start_worker(self) -> Worker:
         return Worker(self._install, Task, self.settings, self._install, patience=60 + self.settings.timeout)
+
+
+def episode_stats(info: dict[str, Any]) -> dict[str, float]:
+    laps = info["lap_times"]
+    stats = {"distance": info["distance"], "damage": info["damage"], "laps": float(len(laps))}
+    return {**stats, "best_lap_time": min(laps)} if laps else stats
 
 
 def _image(pixels: bytes, size: tuple[int, int]) -> np.ndarray:

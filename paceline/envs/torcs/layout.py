@@ -73,7 +73,6 @@ class Wheel(Structure):
 class Car(Structure):
     _fields_ = _fields(
         2672,
-        driver=(4, c_char * 32),
         model=(68, c_char * 32),
         skill=(144, c_int),
         body_length=(160, c_float),
@@ -110,9 +109,16 @@ class Situation(Structure):
         64,
         car_count=(0, c_int),
         race_state=(8, c_int),
+        damage_limit=(16, c_int),
         time=(40, c_double),
         cars=(56, POINTER(POINTER(Car))),
     )
+
+
+class Screen(Structure):
+    """The start of the renderer's split-screen pane."""
+
+    _fields_ = _fields(264, camera=(192, c_void_p), width=(252, c_int), height=(256, c_int))
 
 
 class RaceInfo(Structure):

@@ -26,9 +26,9 @@ def bind(library: CDLL, symbol: str, result: Any, *arguments: Any) -> Any:
     return function
 
 
-def load(name: object, mode: int = RTLD_GLOBAL) -> CDLL:
+def load(name: object) -> CDLL:
     try:
-        return CDLL(str(name), mode)
+        return CDLL(str(name), RTLD_GLOBAL)
     except OSError as error:
         raise UsageError(f"Cannot load {name} ({error}). Run `sudo apt install --reinstall torcs`.") from None
 

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from struct import Struct
 
 from paceline.envs.torcs.backend import CONTROL_PERIOD, KMH, Backend, CarLostError, Start, Telemetry
+from paceline.envs.torcs.camera import CHASE, ROAD, Camera
+from paceline.envs.torcs.client import ScrClient
 from paceline.envs.torcs.controls import Driver, GymTorcsDriver
 from paceline.envs.torcs.install import Install
 from paceline.envs.torcs.rewards import REWARDS
@@ -33,9 +35,15 @@ class Task:
         self._pack = Struct(f"{sum(SENSORS[name].size for name in settings.sensors)}f").pack
         self._step_limit = round(settings.time_limit / CONTROL_PERIOD) if settings.time_limit else math.inf
         self._lap_limit = settings.laps or math.inf
-        assert install
-        self._backend: Backend = Simulator(install, settings.car, settings.fuel)
-        self._backend.reset(Start(settings.track[0]))  # Checks the layout before anyone relies on it.
+        self._backend: Backend
+        self._camera: Camera | None = None
+        if install is None:
+            self._backend = ScrClient(settings.host, settings.port, settings.timeout)
+            return
+        self._backend = simulator = Simulator(install, settings.car, settings.fuel)
+        simulator.reset(Start(settings.track[0]))  # Checks the layout before anyone relies on it.
+        if settings.camera or settings.render_mode:
+            self._camera = Camera(simulator, CHASE if settings.render_mode else ROAD)
 
     def reset(self, start: Start) -> Report:
         self._backend.reset(start)
@@ -66,8 +74,14 @@ class Task:
                 break
         return self._report(reward, end)
 
+    def render(self) -> bytes:
+        assert self._camera
+        return self._camera.picture(CHASE)
+
     def close(self) -> None:
         self._backend.close()
+        if self._camera:
+            self._camera.close()
 
     def _other_end(self, state: Telemetry) -> str | None:
         if self._gym_torcs:
@@ -89,7 +103,7 @@ class Task:
         values = self._observe(self._backend, self._driver.steer)
         if not math.isfinite(sum(values)):
             raise CarLostError("TORCS's physics returned NaN")
-        image = None
+        image = self._camera.picture(ROAD) if self._camera and self._settings.camera else None
         speed = math.hypot(state.speed_x, state.speed_y)
         facts = (state.distance, float(state.damage), speed, (state.x, state.y), self._lap_times)
         return self._pack(*values), image, reward, end, facts

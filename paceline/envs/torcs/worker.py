@@ -63,7 +63,6 @@ class Worker:
 
     @property
     def usable(self) -> bool:
-        """False once it is lost, or if an interrupt left a reply unread."""
         return self.close.alive and not self._awaiting
 
     def call(self, method: str | type, *arguments: Any) -> Any:
@@ -71,6 +70,8 @@ class Worker:
         return self.receive()
 
     def send(self, method: str | type, *arguments: Any) -> None:
+        if self._awaiting:  # An interrupt left a reply unread, and every later one would be out of step.
+            self.close()
         self._awaiting = True
         try:  # noqa: SIM105 - `suppress` is slow for a hot path.
             channel.send(self._socket, (method, arguments))

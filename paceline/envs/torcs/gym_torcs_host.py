@@ -1,0 +1,98 @@
+"""What the `gym-torcs` package needs around it to run unmodified: a `torcs` to launch, and time limits."""
+
+import contextlib
+import importlib
+import io
+import os
+import shlex
+import socket
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from paceline.core.errors import UsageError
+from paceline.envs.torcs.server import HOST
+
+PACKAGE_PORT = 3101
+LAUNCH_SECONDS = 30.0
+SILENT_SECONDS = 5  # Below seven, which is when the package's handshake gives up and crashes.
+
+
+class SilenceError(Exception):
+    """Not an OSError, because the package answers those by waiting again, for ever."""
+
+
+def import_package() -> Any:
+    try:
+        with contextlib.redirect_stderr(io.StringIO()):  # Legacy gym prints a notice.
+            return importlib.import_module("gym_torcs.torcs_env")
+    except ImportError as error:
+        raise UsageError(
+            f"Cannot import gym-torcs ({error}). Run `pip install 'paceline[gym-torcs]'`."
+        ) from None
+
+
+def write_launcher(
+    folder: Path, port: int = PACKAGE_PORT, track: str = "g-track-1", car: str = "car1-trb1"
+) -> None:
+    """Writes a `torcs` that ignores the patched build's flags and serves SCR while its caller lives."""
+    command = [sys.executable, "-m", "paceline.envs.torcs.server", "--port", str(port)]
+    command += ["--track", track, "--car", car]
+    root = shlex.quote(str(Path(__file__).parents[3]))
+    launcher = folder / "torcs"
+    launcher.write_text(
+        f'#!/bin/sh\ncd {root} && exec {shlex.join(command)} --exit-with "$PPID" >/dev/null\n'
+    )
+    launcher.chmod(0o755)
+
+
+@contextlib.contextmanager
+def hosting(package: Any, path: str, port: int) -> Iterator[None]:
+    """For the length of a reset, gives the package this PATH, this port and no command line to parse."""
+
+    class Client(package.snakeoil3.Client):
+        def parse_the_command_line(self) -> None:
+            pass
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            super().__setattr__(name, _Impatient(value) if isinstance(value, socket.socket) else value)
+
+        def setup_connection(self) -> None:
+            self.host, self.port = HOST, port
+            deadline = time.monotonic() + LAUNCH_SECONDS
+            while time.monotonic() < deadline:
+                with contextlib.suppress(SilenceError):
+                    return super().setup_connection()
+            raise SilenceError
+
+    with (
+        patch.dict(os.environ, PATH=path),
+        patch.object(package.snakeoil3, "Client", Client),
+        contextlib.redirect_stdout(io.StringIO()),
+    ):
+        yield
+
+
+class _Impatient:
+    """The package's socket, whose receives time out each second, made to give up after a few in a row."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+        self._timeouts = 0
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._connection, name)
+
+    def __del__(self) -> None:
+        self._connection.close()  # The package opens one for each episode and closes none.
+
+    def recvfrom(self, size: int) -> tuple[bytes, Any]:
+        if self._timeouts >= SILENT_SECONDS:
+            raise SilenceError
+        self._timeouts += 1
+        received = self._connection.recvfrom(size)
+        self._timeouts = 0
+        return received

@@ -1,0 +1,57 @@
+"""The worker's half of the SCR server: a simulator that takes effectors and gives sensors."""
+
+from collections.abc import Sequence
+
+from paceline.envs.torcs import scr
+from paceline.envs.torcs.backend import Start
+from paceline.envs.torcs.install import Install
+from paceline.envs.torcs.sensors import SCR_SENSORS
+from paceline.envs.torcs.simulator import Simulator
+
+# Each effector's range. Focus is switched off by any angle beyond ±90.
+EFFECTORS = {
+    "steer": (-1, 1),
+    "accel": (0, 1),
+    "brake": (0, 1),
+    "gear": (-1, 7),
+    "clutch": (0, 1),
+    "focus": (-360, 360),
+}
+
+
+class Race:
+    def __init__(self, install: Install, track: str, car: str) -> None:
+        self._simulator = Simulator(install, car)
+        self._start = Start(track)
+        self._simulator.reset(self._start)
+
+    def restart(self, range_angles: Sequence[float]) -> bytes:
+        self._simulator.aim(range_angles)
+        self._simulator.reset(self._start)
+        self._simulator.focus_angle = 360
+        self._held = dict.fromkeys(EFFECTORS, 0.0) | {"focus": 360}
+        return self._sensors()
+
+    def step(self, action: scr.Message) -> bytes:
+        """Effectors that the action leaves out keep their values."""
+        held = self._held
+        for name, (low, high) in EFFECTORS.items():
+            if name in action:
+                held[name] = min(max(action[name][0], low), high)
+        self._simulator.focus_angle = held["focus"]
+        self._simulator.drive(
+            held["steer"], held["accel"], held["brake"], round(held["gear"]), held["clutch"]
+        )
+        return self._sensors()
+
+    def close(self) -> None:
+        self._simulator.close()
+
+    def _sensors(self) -> bytes:
+        simulator, state = self._simulator, self._simulator.state
+        readings = {
+            name: [getattr(state, sensor.field) * sensor.to_scr] if sensor.field else simulator.read(name)
+            for name, sensor in SCR_SENSORS.items()
+        }
+        # `lap` is not in SCR, but the gym-torcs package needs it and other clients ignore it.
+        return scr.encode({**readings, "lap": [state.laps + 1]})

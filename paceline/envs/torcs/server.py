@@ -1,0 +1,145 @@
+"""The simulator as an SCR server on loopback, so that existing SCR drivers run against stock TORCS."""
+
+import argparse
+import math
+import os
+import signal
+import socket
+import sys
+import time
+from collections.abc import Sequence
+
+from paceline.core.errors import UsageError
+from paceline.envs.torcs import scr
+from paceline.envs.torcs.backend import CarLostError
+from paceline.envs.torcs.install import find_install
+from paceline.envs.torcs.race import EFFECTORS, Race
+from paceline.envs.torcs.worker import Worker
+
+HOST = "127.0.0.1"  # The protocol has no authentication.
+_DEFAULT_ANGLES = [float(angle) for angle in range(-90, 91, 10)]
+_IDLE_CHECK = 0.5
+
+
+def serve(
+    track: str = "g-track-1",
+    port: int = 3001,
+    car: str = "car1-trb1",
+    timeout: float | None = None,
+    exit_with: int | None = None,
+) -> None:
+    """Serves one driver at a time until interrupted. Port 0 takes a free port, which is printed.
+
+    The race waits for each action, unless `timeout` gives the seconds after which the last one is repeated.
+    With `exit_with`, the id of the parent process, the server returns once that parent is gone.
+    """
+    if not 0 <= port <= 65535:
+        raise UsageError(f"There is no port {port}. Give one from 0 to 65535.")
+    if timeout is not None and not 0 < timeout < math.inf:
+        raise UsageError(f"timeout must be a positive number of seconds, not {timeout}.")
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as connection:
+        server = _Server(connection, track, car, timeout)
+        try:
+            # Binding last means that a driver's early greetings are dropped, not queued and all answered.
+            try:
+                connection.bind((HOST, port))
+            except OSError as error:
+                raise UsageError(f"Cannot serve on port {port} ({error.strerror}). Choose another.") from None
+            print(f"Serving {car} on {track} over SCR at {HOST}:{connection.getsockname()[1]}", flush=True)
+            while exit_with in (None, os.getppid()):
+                server.attend()
+        finally:
+            server.close()
+
+
+class _Server:
+    def __init__(self, connection: socket.socket, track: str, car: str, timeout: float | None) -> None:
+        install = find_install()
+        install.track_file(track)
+        install.car_file(car)
+        self._new_worker = lambda: Worker(install, Race, install, track, car)
+        self._worker = self._new_worker()
+        self._connection, self._timeout = connection, timeout or math.inf
+        self._driver: tuple[str, int] | None = None
+        self._repeat_at = math.inf
+
+    def attend(self) -> None:
+        """Deals with one datagram, or with a short silence."""
+        wait = self._repeat_at - time.monotonic()
+        try:
+            if wait <= 0:
+                self._report(self._worker.call("step", {}))
+                return
+            self._connection.settimeout(min(wait, _IDLE_CHECK))
+            datagram, sender = self._connection.recvfrom(scr.MAX_DATAGRAM)
+            self._answer(scr.parse(datagram), sender)
+        except TimeoutError:
+            pass
+        except CarLostError as error:
+            print(f"Restarting the race: {error}.", file=sys.stderr, flush=True)
+            self._dismiss(scr.RESTART)
+
+    def close(self) -> None:
+        self._dismiss(scr.SHUTDOWN)
+        self._worker.close()
+
+    def _answer(self, message: scr.Message, sender: tuple[str, int]) -> None:
+        if angles := message.get("init"):
+            # The newest driver takes over, as one that crashed never says goodbye.
+            if sender != self._driver:
+                self._dismiss(scr.SHUTDOWN)
+            if not self._worker.usable:
+                self._worker = self._new_worker()
+            sensors = self._worker.call("restart", angles if len(angles) == 19 else _DEFAULT_ANGLES)
+            self._driver = sender
+            self._send(scr.IDENTIFIED)
+            self._report(sensors)
+        elif sender != self._driver:
+            return
+        elif message.get("meta") == [1]:
+            self._dismiss(scr.RESTART)
+        elif message.keys() & {*EFFECTORS, "meta"}:
+            self._report(self._worker.call("step", message))
+
+    def _report(self, sensors: bytes) -> None:
+        self._send(sensors)
+        self._repeat_at = time.monotonic() + self._timeout
+
+    def _dismiss(self, notice: bytes) -> None:
+        self._send(notice)
+        self._driver, self._repeat_at = None, math.inf
+
+    def _send(self, message: bytes) -> None:
+        if self._driver:
+            self._connection.sendto(message + b"\0", self._driver)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs `paceline torcs serve`, and returns its exit status."""
+    parser = argparse.ArgumentParser(prog="paceline torcs serve", description=__doc__)
+    parser.add_argument("--track", default="g-track-1", help="default: %(default)s")
+    parser.add_argument(
+        "--port", type=int, default=3001, help="UDP; 0 takes a free one; default: %(default)s"
+    )
+    parser.add_argument("--car", default="car1-trb1", help="default: %(default)s")
+    parser.add_argument(
+        "--timeout",
+        type=float,
+        metavar="SECONDS",
+        help="repeat the last action after this much silence (the original server: 0.01); default: wait",
+    )
+    parser.add_argument("--exit-with", type=int, metavar="PID", help="end when this parent process does")
+    options = parser.parse_args(argv)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Unwinding tells the driver.
+    try:
+        serve(**vars(options))
+    except UsageError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
