@@ -1,4 +1,4 @@
-"""The two ways a command ends badly, which map to its exit status."""
+"""The ways a command ends badly, which map to its exit status."""
 
 
 class UsageError(Exception):
@@ -7,3 +7,11 @@ class UsageError(Exception):
 
 class RunError(Exception):
     """The run cannot go on. The command prints the message and exits 1."""
+
+
+class Stopped(BaseException):
+    """A signal ended the command, which exits 128 + its number. Not an `Exception`, so a sweep stops too."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__(signal_number)
+        self.signal_number = signal_number

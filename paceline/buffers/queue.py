@@ -1,0 +1,43 @@
+"""The buffer of on-policy algorithms: each rollout is used once, oldest first."""
+
+import numpy as np
+
+from paceline.core.data import Chunk, Rollout, State, concatenate, select
+
+
+class RolloutQueue:
+    """A batch is `width` environments' rollouts side by side, whichever actors they came from."""
+
+    def __init__(self, width: int, max_lag: int) -> None:
+        self._width = width
+        self._max_lag = max_lag
+        self._waiting: list[tuple[int, Rollout[np.ndarray]]] = []
+        self.dropped = 0
+
+    def add(self, chunk: Chunk) -> None:
+        self._waiting.append((chunk.version, chunk.data))
+
+    def sample(self, version: int) -> tuple[Rollout[np.ndarray], float] | None:
+        """The next batch and its mean lag behind `version`, or None if there is not enough yet."""
+        # A version from the future belongs to a learner that died and went back to its checkpoint.
+        fresh = [entry for entry in self._waiting if 0 <= version - entry[0] <= self._max_lag]
+        self.dropped += sum(r.reward.size for _, r in self._waiting) - sum(r.reward.size for _, r in fresh)
+        self._waiting = fresh
+        if sum(rollout.reward.shape[1] for _, rollout in fresh) < self._width:
+            return None
+        parts, lag, missing = [], 0, self._width
+        while missing:
+            made_by, rollout = self._waiting.pop(0)
+            taken = min(missing, rollout.reward.shape[1])
+            if taken < rollout.reward.shape[1]:
+                self._waiting.insert(0, (made_by, select(rollout, np.s_[:, taken:])))
+            parts.append(select(rollout, np.s_[:, :taken]))
+            lag += taken * (version - made_by)
+            missing -= taken
+        return concatenate(parts, axis=1), lag / self._width
+
+    def state(self) -> State:
+        return {str(i): {"version": v, "rollout": r._asdict()} for i, (v, r) in enumerate(self._waiting)}
+
+    def restore(self, state: State) -> None:
+        self._waiting = [(entry["version"], Rollout(**entry["rollout"])) for entry in state.values()]

@@ -1,0 +1,105 @@
+"""One shard of prioritized replay (Schaul et al. 2016, the proportional variant)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from paceline.buffers.storage import Storage
+from paceline.buffers.tree import SumTree
+from paceline.core.data import Batch, Chunk, State, Transitions
+from paceline.core.task import Task
+
+MIN_PRIORITY = 1e-6  # so that a transition with no error can still be drawn again
+KEYS_PER_GENERATION = 1 << 44
+
+
+class Sample(NamedTuple):
+    batch: Batch[np.ndarray]
+    keys: np.ndarray
+    probabilities: np.ndarray
+    """Of drawing each transition from this shard."""
+
+
+class Replay:
+    """A transition's mass is its priority to the power `exponent`. An exponent of 0 is uniform replay."""
+
+    def __init__(self, task: Task, capacity: int, exponent: float, seed: int, generation: int = 0) -> None:
+        # A replacement shard has keys of its own, so late updates meant for the dead one miss.
+        self._storage = Storage(task, capacity, generation * KEYS_PER_GENERATION)
+        self._tree = SumTree(capacity)
+        self._exponent = exponent
+        self._rng = np.random.default_rng(seed)
+        self.max_mass = 1.0
+
+    @property
+    def size(self) -> int:
+        return self._storage.size
+
+    @property
+    def mass(self) -> float:
+        return self._tree.total
+
+    def add(self, chunk: Chunk) -> None:
+        priorities = chunk.data.rows.priority
+        masses = np.where(np.isfinite(priorities), self._masses(priorities), self.max_mass)
+        self._append(chunk.data, masses, chunk.sender)
+
+    def sample(self, count: int) -> Sample:
+        """One draw from each of `count` equal slices of the mass. The shard must not be empty."""
+        total = self._tree.total
+        slots = self._tree.find((np.arange(count) + self._rng.random(count)) * (total / count))
+        return Sample(
+            self._storage.gather(slots), self._storage.keys_of(slots), self._tree.masses[slots] / total
+        )
+
+    def update_priorities(self, keys: np.ndarray, priorities: np.ndarray) -> None:
+        """Ignores keys that have been overwritten since they were drawn, and priorities that are not finite."""
+        usable = (keys >= self._storage.first_key) & (keys < self._storage.next_key) & np.isfinite(priorities)
+        masses = self._masses(priorities[usable])
+        self._tree.set(keys[usable] % self._storage.capacity, masses)
+        self.max_mass = float(masses.max(initial=self.max_mass))
+
+    def state(self) -> State:
+        """Everything but the contents, which `read` gives piece by piece."""
+        return {**self._storage.state(), "max_mass": self.max_mass, "rng": self._rng.bit_generator.state}
+
+    def read(self, first_key: int, end_key: int) -> tuple[int, Transitions]:
+        """What is still stored of these keys, with masses in place of priorities, and the first one's key."""
+        first_key = max(first_key, self._storage.first_key)
+        slots = self._slots(first_key, end_key)
+        return first_key, self._storage.read(slots, self._tree.masses[slots])
+
+    def restore(self, state: State) -> None:
+        """Become the shard that gave `state`, whose capacity must be the same. `put_back` refills it."""
+        self._storage.restore(state)
+        self.max_mass, self._rng.bit_generator.state = state["max_mass"], state["rng"]
+
+    def put_back(self, first_key: int, piece: Transitions) -> None:
+        self._storage.put_back(first_key, piece)
+        self._tree.set(self._slots(first_key, first_key + piece.size), piece.rows.priority)
+
+    def adopt(self, piece: Transitions, sender: str) -> None:
+        """Add what another shard's `read` gave, keeping its masses."""
+        self.max_mass = float(piece.rows.priority.max(initial=self.max_mass))
+        self._append(piece, piece.rows.priority, sender)
+
+    def _append(self, transitions: Transitions, masses: np.ndarray, sender: str) -> None:
+        if not transitions.size:
+            return
+        storage = self._storage
+        if not storage.fits(transitions):
+            middle = transitions.size // 2
+            for half in (slice(middle), slice(middle, None)):
+                self._append(transitions.subset(half), masses[half], sender)
+            return
+        first_key, next_key = storage.first_key, storage.next_key
+        storage.append(transitions, sender)
+        evicted = self._slots(first_key, storage.first_key)
+        self._tree.set(evicted, np.zeros(len(evicted)))
+        self._tree.set(self._slots(next_key, storage.next_key), masses)
+
+    def _slots(self, first_key: int, end_key: int) -> np.ndarray:
+        return np.arange(first_key, end_key) % self._storage.capacity
+
+    def _masses(self, priorities: np.ndarray) -> np.ndarray:
+        return np.maximum(priorities, MIN_PRIORITY, dtype=np.float64) ** self._exponent

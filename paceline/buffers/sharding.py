@@ -1,0 +1,98 @@
+"""Sampling from several shards as if they were one buffer. Who carries the messages is left to the runtime."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from paceline.core.data import Batch, State, concatenate, map_arrays
+
+if TYPE_CHECKING:  # the learner has no use for numba
+    from paceline.buffers.replay import Replay, Sample
+
+
+class Request(NamedTuple):
+    draws: int
+    share: float
+    """The chance that any one draw of the group was assigned to this shard."""
+    keys: np.ndarray
+    priorities: np.ndarray
+    max_mass: float
+
+
+class Reply(NamedTuple):
+    sample: "Sample | None"
+    mass: float
+    max_mass: float
+
+
+def serve(shard: "Replay", request: Request) -> Reply:
+    """The shard's side of an exchange: take the last group's priorities, then draw for the next."""
+    shard.max_mass = max(shard.max_mass, request.max_mass)
+    shard.update_priorities(request.keys, request.priorities)
+    sample = shard.sample(request.draws) if request.draws and shard.size else None
+    return Reply(sample, shard.mass, shard.max_mass)
+
+
+class ShardedSampler:
+    """The learner's side: splits a group's draws over the shards by mass, and merges their replies."""
+
+    def __init__(self, shards: int, batch_size: int, seed: int) -> None:
+        self._batch_size = batch_size
+        self._rng = np.random.default_rng(seed)
+        self._masses = np.zeros(shards)
+        self._max_mass = 1.0
+        self._owners = self._keys = np.zeros(0, np.int64)
+        self._updates = (self._owners, self._keys, np.zeros(0, np.float32))
+
+    def requests(self, batches: int) -> list[Request]:
+        """With no batches, or no mass known yet, they only deliver priorities and ask for the masses."""
+        total = self._masses.sum()
+        shares = self._masses / total if total else self._masses
+        draws = self._rng.multinomial(batches * self._batch_size, shares) if total and batches else shares * 0
+        owners, keys, priorities = self._updates
+        self._updates = (owners[:0], keys[:0], priorities[:0])
+        return [
+            Request(
+                int(draws[shard]), share, keys[owners == shard], priorities[owners == shard], self._max_mass
+            )
+            for shard, share in enumerate(shares.tolist())
+        ]
+
+    def note_masses(self, replies: Sequence[Reply | None]) -> None:
+        """They decide how the next requests are split."""
+        self._masses = np.array([reply.mass if reply else 0.0 for reply in replies])
+        self._max_mass = max([self._max_mass, *(reply.max_mass for reply in replies if reply)])
+
+    def merge(
+        self, requests: Sequence[Request], replies: Sequence[Reply | None], beta: float
+    ) -> Batch[np.ndarray] | None:
+        """A group of batches, [K, B, ...]. A dead shard's reply is None, and the group is then shorter."""
+        samples, owners = [], []
+        for shard, (request, reply) in enumerate(zip(requests, replies, strict=True)):
+            if reply and reply.sample:
+                # The share that was used, not today's, keeps the weights exact when masses have moved on.
+                samples.append(
+                    reply.sample._replace(probabilities=reply.sample.probabilities * request.share)
+                )
+                owners.append(np.full(request.draws, shard))
+        drawn = sum(map(len, owners))
+        if drawn < self._batch_size:
+            return None
+        order = self._rng.permutation(drawn)[: drawn - drawn % self._batch_size].reshape(-1, self._batch_size)
+        merged = samples[0] if len(samples) == 1 else concatenate(samples)
+        batch, keys, probabilities = map_arrays(lambda array: array.take(order, axis=0), merged)
+        self._owners, self._keys = np.concatenate(owners)[order].ravel(), keys.ravel()
+        # (N P)^-β over the batch's largest, in which N cancels.
+        weight = (probabilities.min(axis=1, keepdims=True) / probabilities) ** beta
+        return batch._replace(weight=weight.astype(np.float32))
+
+    def update_priorities(self, priorities: np.ndarray) -> None:
+        """For the group last merged. They travel with the next requests."""
+        self._updates = (self._owners, self._keys, priorities.ravel())
+
+    def state(self) -> State:
+        return {"rng": self._rng.bit_generator.state}
+
+    def restore(self, state: State) -> None:
+        self._rng.bit_generator.state = state["rng"]

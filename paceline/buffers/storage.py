@@ -1,0 +1,134 @@
+"""Preallocated rings of transitions and of the frames they name."""
+
+import numpy as np
+
+from paceline.core.data import Batch, Rows, State, Transitions, select, stack_frames
+from paceline.core.task import Task
+
+SPARE_BYTES = 4 << 20
+TREE_BYTES = 10
+MAX_SENDERS = 4096
+
+
+def frame_capacity(task: Task, capacity: int) -> int:
+    """Frames outnumber transitions: an episode cut by a time limit keeps its last observation too."""
+    spare = max(capacity // 50, min(capacity, SPARE_BYTES // task.frame_bytes))
+    return capacity + spare + 16 * task.frame_stack
+
+
+def replay_bytes(task: Task, capacity: int) -> int:
+    """What a full shard takes, its priority tree included."""
+    action_bytes = 8 if task.discrete else 4 * task.actions
+    row_bytes = 2 * 8 * task.frame_stack + action_bytes + 8 + TREE_BYTES
+    return frame_capacity(task, capacity) * (task.frame_bytes + 8) + capacity * row_bytes
+
+
+class Storage:
+    """Transitions with keys in [first_key, next_key), first in, first out. A key is never used twice.
+
+    Frames are numbered as they are written. A chunk repeats the few frames it shares with its sender's
+    last one, so it can go to any shard; a shard that already has them does not store them again.
+    """
+
+    def __init__(self, task: Task, capacity: int, first_key: int = 0) -> None:
+        self.capacity = capacity
+        self.first_key = self.next_key = first_key
+        self._frame_capacity = frame_capacity(task, capacity)
+        self._next_frame = 0
+        self._frames = {
+            name: np.zeros((self._frame_capacity, *field.shape), field.dtype)
+            for name, field in task.fields.items()
+        }
+        self._last_user = np.full(self._frame_capacity, -1)
+        # One record per transition, so that sampling it costs one cache miss.
+        stack = (task.frame_stack,)
+        action = ("action", "i8") if task.discrete else ("action", "f4", (task.actions,))
+        layout = [("observation", "i8", stack), action, ("reward", "f4"), ("discount", "f4")]
+        self._records = np.zeros(capacity, [*layout, ("next_observation", "i8", stack)])
+        self._recent: dict[str, np.ndarray] = {}  # sender -> [its frame ids, their numbers here]
+
+    @property
+    def size(self) -> int:
+        return self.next_key - self.first_key
+
+    def fits(self, transitions: Transitions) -> bool:
+        """Whether `append` can take these at once without overwriting its own frames."""
+        return transitions.size <= self.capacity and len(transitions.frame_ids) <= self._frame_capacity // 2
+
+    def append(self, transitions: Transitions, sender: str) -> None:
+        numbers = self._number_frames(transitions.frame_ids, sender)
+        fresh = numbers >= self._next_frame
+        if fresh.any():
+            # When frames run out first, the transitions that need the oldest ones go with them.
+            last_user = int(self._last_user[numbers[fresh] % self._frame_capacity].max())
+            self.first_key = max(self.first_key, last_user + 1)
+        self._next_frame += int(fresh.sum())
+        self._write_frames(numbers[fresh], select(transitions.frames, fresh))
+
+        rows = transitions.rows
+        rows = rows._replace(
+            observation=numbers[np.searchsorted(transitions.frame_ids, rows.observation)],
+            next_observation=numbers[np.searchsorted(transitions.frame_ids, rows.next_observation)],
+        )
+        self._write_rows(self.next_key, rows)
+        self.next_key += transitions.size
+        self.first_key = max(self.first_key, self.next_key - self.capacity)
+
+    def keys_of(self, slots: np.ndarray) -> np.ndarray:
+        return self.first_key + (slots - self.first_key) % self.capacity
+
+    def gather(self, slots: np.ndarray) -> Batch[np.ndarray]:
+        records = self._records.take(slots)
+        return Batch(
+            stack_frames(self._frames, records["observation"] % self._frame_capacity),
+            records["action"].copy(),
+            records["reward"].copy(),
+            records["discount"].copy(),
+            stack_frames(self._frames, records["next_observation"] % self._frame_capacity),
+            np.ones(len(slots), np.float32),
+        )
+
+    def read(self, slots: np.ndarray, priorities: np.ndarray) -> Transitions:
+        """A self-contained copy whose frame ids are the frames' numbers here."""
+        records = self._records.take(slots)
+        rows = Rows._make([*(records[name].copy() for name in Rows._fields[:-1]), priorities])
+        numbers = np.union1d(rows.observation, rows.next_observation)
+        return Transitions(rows, numbers, select(self._frames, numbers % self._frame_capacity))
+
+    def put_back(self, first_key: int, transitions: Transitions) -> None:
+        """Return what `read` gave to the very same slots, after `restore`."""
+        self._write_frames(transitions.frame_ids, transitions.frames)
+        self._write_rows(first_key, transitions.rows)
+
+    def state(self) -> State:
+        counters = {"first_key": self.first_key, "next_key": self.next_key, "next_frame": self._next_frame}
+        return {**counters, "recent": dict(self._recent)}
+
+    def restore(self, state: State) -> None:
+        self.first_key, self.next_key = state["first_key"], state["next_key"]
+        self._next_frame, self._recent = state["next_frame"], dict(state["recent"])
+
+    def _number_frames(self, ids: np.ndarray, sender: str) -> np.ndarray:
+        """Each frame's number: its old one if the sender sent it lately, else the next free one."""
+        known = self._recent.pop(sender, np.zeros((2, 0), np.int64))
+        known = known[:, (known[0] >= ids[0]) & (known[1] >= self._next_frame - self._frame_capacity // 4)]
+        _, here, there = np.intersect1d(ids, known[0], assume_unique=True, return_indices=True)
+        numbers = np.full(len(ids), -1)
+        numbers[here] = known[1, there]
+        fresh = numbers < 0
+        numbers[fresh] = self._next_frame + np.arange(fresh.sum())
+        self._recent[sender] = np.concatenate([known, [ids[fresh], numbers[fresh]]], axis=1)
+        if len(self._recent) > MAX_SENDERS:  # replaced actors never come back
+            del self._recent[next(iter(self._recent))]
+        return numbers
+
+    def _write_frames(self, numbers: np.ndarray, frames: dict[str, np.ndarray]) -> None:
+        for name, ring in self._frames.items():
+            ring[numbers % self._frame_capacity] = frames[name]
+
+    def _write_rows(self, first_key: int, rows: Rows) -> None:
+        keys = np.arange(first_key, first_key + len(rows.reward))
+        for name in Rows._fields[:-1]:
+            self._records[name][keys % self.capacity] = getattr(rows, name)
+        used = np.concatenate([rows.observation, rows.next_observation], axis=1)
+        np.maximum.at(self._last_user, used.ravel() % self._frame_capacity, keys.repeat(used.shape[1]))

@@ -1,0 +1,66 @@
+"""A compiled sum tree for sampling in proportion to priority."""
+
+import numba
+import numpy as np
+
+FANOUT = 8  # eight float64 children fill one cache line, so a million leaves cost seven reads
+
+
+@numba.njit(cache=True)
+def _set(nodes: np.ndarray, starts: np.ndarray, leaves: np.ndarray, masses: np.ndarray) -> None:
+    for i in range(len(leaves)):
+        nodes[starts[-1] + leaves[i]] = masses[i]
+    index = leaves.copy()
+    for level in range(len(starts) - 1, 0, -1):
+        for i in range(len(index)):
+            index[i] //= FANOUT
+            if i and index[i] == index[i - 1]:
+                continue
+            # Summed afresh, never adjusted by a difference, so rounding errors cannot build up.
+            first = starts[level] + index[i] * FANOUT
+            total = 0.0
+            for child in range(FANOUT):
+                total += nodes[first + child]
+            nodes[starts[level - 1] + index[i]] = total
+
+
+@numba.njit(cache=True)
+def _find(nodes: np.ndarray, starts: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    index = np.zeros(len(draws), np.int64)
+    left = draws.copy()
+    # One level at a time for all draws: their cache misses then overlap.
+    for level in range(1, len(starts)):
+        for i in range(len(draws)):
+            first = starts[level] + index[i] * FANOUT
+            chosen, skipped, before = 0, 0.0, 0.0
+            for child in range(FANOUT):
+                mass = nodes[first + child]
+                # The last non-empty child that starts at or before the draw: never an empty slot.
+                if (mass > 0.0) & (before <= left[i]):
+                    chosen, skipped = child, before
+                before += mass
+            left[i] -= skipped
+            index[i] = index[i] * FANOUT + chosen
+    return index
+
+
+class SumTree:
+    def __init__(self, capacity: int) -> None:
+        sizes = [capacity]
+        while len(sizes) == 1 or sizes[0] > 1:
+            sizes.insert(0, -(-sizes[0] // FANOUT))
+        padded = [-(-size // FANOUT) * FANOUT for size in sizes]
+        self._starts = np.cumsum([0, *padded[:-1]])
+        self._nodes = np.zeros(sum(padded))
+        self.masses = self._nodes[self._starts[-1] :][:capacity]
+
+    @property
+    def total(self) -> float:
+        return float(self._nodes[0])
+
+    def set(self, leaves: np.ndarray, masses: np.ndarray) -> None:
+        _set(self._nodes, self._starts, np.array(leaves, np.int64), np.array(masses, np.float64))
+
+    def find(self, draws: np.ndarray) -> np.ndarray:
+        """The leaf that holds each draw from [0, total]. The tree must not be empty."""
+        return _find(self._nodes, self._starts, draws)

@@ -1,0 +1,145 @@
+"""The arrays that travel between actors, buffers and the learner.
+
+Shapes use T for time, E for environments, N for transitions, B for a batch and S for stacked frames.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+Array = TypeVar("Array")
+Tree = TypeVar("Tree")
+Observations = dict[str, np.ndarray]
+State = dict[str, Any]
+"""What a piece saves: nested dicts whose leaves are arrays or JSON values."""
+
+
+def map_arrays(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    """Apply `function` to the matching leaves of named tuples and dicts."""
+    if isinstance(tree, dict):
+        return {key: map_arrays(function, tree[key], *(other[key] for other in others)) for key in tree}
+    if isinstance(tree, tuple):
+        return type(tree)(*(map_arrays(function, *parts) for parts in zip(tree, *others, strict=True)))
+    return function(tree, *others)
+
+
+def select(tree: Tree, index: Any) -> Tree:
+    return map_arrays(lambda array: array[index], tree)
+
+
+def concatenate(trees: Sequence[Tree], axis: int = 0) -> Tree:
+    return map_arrays(lambda *arrays: np.concatenate(arrays, axis), *trees)
+
+
+def unstack_frames(stacked: np.ndarray, frame_stack: int) -> np.ndarray:
+    """[N, S * C, ...] -> [N * S, C, ...]"""
+    return stacked.reshape(-1, stacked.shape[1] // frame_stack, *stacked.shape[2:])
+
+
+def stack_frames(frames: Observations, index: np.ndarray) -> Observations:
+    """Rebuild observations [N, S * C, ...] from single frames and their positions [N, S]."""
+    count, stack = index.shape
+    return {
+        name: array.take(index.ravel(), axis=0).reshape(count, stack * array.shape[1], *array.shape[2:])
+        for name, array in frames.items()
+    }
+
+
+class Weights(NamedTuple):
+    """Everything a policy needs to act, the normaliser's statistics included."""
+
+    arrays: dict[str, np.ndarray]
+    version: int
+    """The number of updates behind these weights."""
+    env_steps: int = 0
+    """The run's step count when they were published, which drives exploration schedules."""
+
+
+class Rollout(NamedTuple, Generic[Array]):
+    """Consecutive steps of several environments. Every array starts with [T, E]."""
+
+    observation: dict[str, Array]
+    action: Array
+    extras: dict[str, Array]
+    """What the policy returned beside its actions, such as log-probabilities."""
+    reward: Array
+    next_observation: dict[str, Array]
+    """What the step led to. At an episode's end, its last observation and never the next one's first."""
+    terminated: Array
+    truncated: Array
+    episode_step: Array
+    """0 at an episode's first step; -1 where the row is no transition (an autoreset step, or a NaN)."""
+
+
+class Batch(NamedTuple, Generic[Array]):
+    """n-step transitions ready for a learner: the target is `reward + discount * value(next_observation)`."""
+
+    observation: dict[str, Array]
+    action: Array
+    reward: Array
+    discount: Array
+    next_observation: dict[str, Array]
+    weight: Array
+
+
+class Rows(NamedTuple):
+    """N transitions that name their observations' frames, [N, S], instead of holding them."""
+
+    observation: np.ndarray
+    action: np.ndarray
+    reward: np.ndarray
+    discount: np.ndarray
+    next_observation: np.ndarray
+    priority: np.ndarray
+    """NaN where the actor gave none."""
+
+
+class Transitions(NamedTuple):
+    """Rows together with every frame they name, each once. `frame_ids` is sorted."""
+
+    rows: Rows
+    frame_ids: np.ndarray
+    frames: Observations
+
+    @classmethod
+    def pack(cls, rows: Rows, frame_ids: np.ndarray, frames: Observations) -> "Transitions":
+        """Keep one copy of each frame that `rows` names, out of candidates in any order."""
+        needed = np.union1d(rows.observation, rows.next_observation)
+        order = np.argsort(frame_ids, kind="stable")
+        return cls(rows, needed, select(frames, order[np.searchsorted(frame_ids, needed, sorter=order)]))
+
+    @classmethod
+    def from_state(cls, state: State) -> "Transitions":
+        return cls(Rows(**state["rows"]), state["frame_ids"], state["frames"])
+
+    def as_state(self) -> State:
+        return {**self._asdict(), "rows": self.rows._asdict()}
+
+    @property
+    def size(self) -> int:
+        return len(self.rows.reward)
+
+    def subset(self, index: Any) -> "Transitions":
+        return self.pack(select(self.rows, index), self.frame_ids, self.frames)
+
+    def unpack(self) -> Batch[np.ndarray]:
+        rows = self.rows
+        observation, next_observation = (
+            stack_frames(self.frames, np.searchsorted(self.frame_ids, ids))
+            for ids in (rows.observation, rows.next_observation)
+        )
+        weight = np.ones(self.size, np.float32)
+        return Batch(observation, rows.action, rows.reward, rows.discount, next_observation, weight)
+
+
+class Chunk(NamedTuple):
+    """What an actor hands to a buffer in one call."""
+
+    data: Any
+    """`Transitions` for replay, a `Rollout` for the queue."""
+    size: int
+    sender: str
+    """Frame ids are unique within one sender."""
+    version: int
+    """Of the weights that chose the actions."""

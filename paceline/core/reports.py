@@ -1,0 +1,62 @@
+"""The small messages that workers send to the driver. No transition is ever in one."""
+
+from dataclasses import dataclass, field
+
+from paceline.core.data import Weights
+
+
+@dataclass
+class Episode:
+    score: float
+    """The sum of rewards, never clipped."""
+    length: int
+    stats: dict[str, float] = field(default_factory=dict)
+    """The environment's own figures, from `info["episode_stats"]`."""
+
+
+@dataclass
+class Collected:
+    actor: int
+    version: int = 0
+    steps: int = 0
+    inserted: int = 0
+    lost: int = 0
+    """Transitions that their buffer did not take because it had died."""
+    episodes: list[Episode] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+    """One sentence for each step dropped for a NaN."""
+    busy_seconds: float = 0.0
+
+
+@dataclass
+class Trained:
+    version: int
+    updates: int = 0
+    metrics: dict[str, float] = field(default_factory=dict)
+    skipped: int = 0
+    """Updates not applied because their gradient was not finite."""
+    dropped: int = 0
+    """Steps dropped from the queue for exceeding the bound on policy lag."""
+    busy_seconds: float = 0.0
+
+
+@dataclass
+class Evaluated:
+    weights: Weights
+    episodes: list[Episode]
+
+    @property
+    def mean_return(self) -> float:
+        return sum(episode.score for episode in self.episodes) / len(self.episodes)
+
+
+@dataclass
+class Notice:
+    """Something a person should read. `restarted` names the kind of worker that was replaced, if any."""
+
+    text: str
+    restarted: str | None = None
+    lost: int = 0
+
+
+Report = Collected | Trained | Evaluated | Notice
