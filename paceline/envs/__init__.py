@@ -6,6 +6,9 @@ register(
     "paceline/Torcs-v0",
     entry_point="paceline.envs.torcs.env:TorcsEnv",
     vector_entry_point="paceline.envs.torcs.vector:TorcsVectorEnv",
+    # It checks its own actions and call order, and Gymnasium's two wrappers would slow every step.
+    order_enforce=False,
+    disable_env_checker=True,
 )
 register(
     "paceline/GymTorcs-v0", entry_point="paceline.envs.torcs.gym_torcs:GymTorcsEnv", nondeterministic=True

@@ -1,0 +1,1 @@
+"""Collecting and evaluating: a policy at work in environments."""

@@ -1,0 +1,107 @@
+"""A clean stream of steps from a vector of environments: frames stacked, NaNs caught, episodes counted."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from paceline.core.data import Observations, Rollout, State
+from paceline.core.errors import RunError
+from paceline.core.reports import Episode
+from paceline.envs.vector import Envs, Step
+
+MAX_FAULTS_IN_A_ROW = 50
+MAX_REWARD = float(np.finfo(np.float32).max)
+
+
+def _non_finite(observations: Observations, count: int) -> np.ndarray:
+    """Which rows hold a NaN or an infinity. Those are zeroed, so that no network ever sees one."""
+    bad = np.zeros(count, bool)
+    for array in observations.values():
+        if array.dtype.kind == "f" and not np.isfinite(array).all():
+            bad |= ~np.isfinite(array.reshape(count, -1)).all(axis=1)
+            array[bad] = 0
+    return bad
+
+
+class Stream:
+    def __init__(self, envs: Envs, seeds: Sequence[int], frame_stack: int, name: str) -> None:
+        self.envs = envs
+        self.episodes: list[tuple[int, Episode]] = []
+        """Finished episodes and their environments, until the owner clears them. Likewise `faults`."""
+        self.faults: list[str] = []
+        self._name = name
+        self._frame_stack = frame_stack
+        first = envs.reset(seeds)
+        self._broken = _non_finite(first, len(seeds))
+        self.observation = {key: self._fill_stack(frame) for key, frame in first.items()}
+        self._scores = np.zeros(len(seeds))
+        self._lengths = np.zeros(len(seeds), np.int64)
+        self._episode_step = np.zeros(len(seeds), np.int64)
+        self._faults_in_a_row = np.zeros(len(seeds), np.int64)
+
+    def step(self, action: np.ndarray, extras: Observations) -> Rollout[np.ndarray]:
+        """One row of a rollout: its arrays start with [E]."""
+        step = self.envs.step(action, self._broken)
+        ended = step.terminated | step.truncated
+        invalid = step.resetting | self._screen(step)
+        reward = np.where(invalid, 0.0, step.reward)
+        episode_step = np.where(invalid, -1, self._episode_step)
+        # After a dropped step the stream starts afresh, so no stack or return reaches across it.
+        starting = ended | invalid
+        self._episode_step = np.where(starting, 0, self._episode_step + 1)
+
+        observation, reached = self.observation, step.reached
+        self.observation = step.observation
+        if self._frame_stack > 1:
+            reached, self.observation = self._stack(observation, step, starting)
+
+        self._scores += reward
+        self._lengths += ~step.resetting
+        for i, stats in step.stats.items():
+            self.episodes.append((i, Episode(float(self._scores[i]), int(self._lengths[i]), stats)))
+        over = ended | step.resetting
+        self._scores[over] = self._lengths[over] = 0
+        return Rollout(
+            observation, action, extras, reward, reached, step.terminated, step.truncated, episode_step
+        )
+
+    def state(self) -> State:
+        counters = {"scores": self._scores, "lengths": self._lengths, "episode_step": self._episode_step}
+        return {"observation": self.observation, **{key: array.copy() for key, array in counters.items()}}
+
+    def restore(self, state: State) -> None:
+        self.observation, self._episode_step = state["observation"], state["episode_step"]
+        self._scores, self._lengths = state["scores"].copy(), state["lengths"].copy()
+
+    def _fill_stack(self, frames: np.ndarray) -> np.ndarray:
+        return np.concatenate([frames] * self._frame_stack, axis=1)
+
+    def _stack(
+        self, before: Observations, step: Step, starting: np.ndarray
+    ) -> tuple[Observations, Observations]:
+        reached, following = {}, {}
+        for key, frame in step.reached.items():
+            reached[key] = np.concatenate([before[key][:, frame.shape[1] :], frame], axis=1)
+            following[key] = reached[key].copy()
+            following[key][starting] = self._fill_stack(step.observation[key][starting])
+        return reached, following
+
+    def _screen(self, step: Step) -> np.ndarray:
+        """Which steps a NaN has spoilt. Each is reported, and an environment that keeps at it ends the run."""
+        count = len(step.reward)
+        bad_reached = _non_finite(step.reached, count)
+        bad_observation = self._broken | bad_reached
+        if step.observation is step.reached:
+            self._broken = bad_reached
+        else:
+            reset = step.terminated | step.truncated
+            self._broken = _non_finite(step.observation, count) | (bad_reached & ~reset)
+        bad = bad_observation | ~(np.abs(step.reward) <= MAX_REWARD)
+        self._faults_in_a_row = np.where(bad | step.resetting, self._faults_in_a_row + bad, 0)
+        for i in np.flatnonzero(bad & (bad_reached | ~step.resetting)):
+            kind = "observation" if bad_observation[i] else "reward"
+            source = f"environment {i} of {self._name} gave a NaN or infinite {kind}"
+            if self._faults_in_a_row[i] >= MAX_FAULTS_IN_A_ROW:
+                raise RunError(f"{source} {MAX_FAULTS_IN_A_ROW} steps in a row. Mend the environment.")
+            self.faults.append(f"{source}; the step was dropped")
+        return bad

@@ -1,0 +1,105 @@
+"""From rollouts to n-step transitions whose frames are each held once."""
+
+import numpy as np
+
+from paceline.core.algorithm import ReplayNeeds
+from paceline.core.data import Rollout, Rows, State, Transitions, concatenate, select, unstack_frames
+
+
+class TransitionWriter:
+    """Keeps a rollout's last n - 1 steps until the next rollout completes their returns."""
+
+    def __init__(self, needs: ReplayNeeds, gamma: float, frame_stack: int) -> None:
+        self._n_step = needs.n_step
+        self._gamma = gamma
+        self._frame_stack = frame_stack
+        self._whole_episodes = needs.whole_episodes
+        self._tail: Rollout[np.ndarray] | None = None
+        self._unwritten = np.zeros((0, 0), bool)
+        self._clock = 0  # the time of the tail's first row
+        self._held: dict[int, list[Transitions]] = {}
+
+    def write(self, rollout: Rollout[np.ndarray]) -> Transitions:
+        window, unwritten = rollout, rollout.episode_step >= 0
+        if self._tail is not None:
+            window = concatenate([self._tail, rollout])
+            unwritten = np.concatenate([self._unwritten, unwritten])
+        length = len(window.reward)
+        cut = window.terminated | window.truncated
+        cut[:-1] |= window.episode_step[1:] < 0
+
+        reward, steps, complete = self._returns(window.reward, cut)
+        t, env = np.nonzero(unwritten & complete)
+        last = t + steps[t, env] - 1
+        ids, next_ids = self._frame_ids(window)
+        terminal = window.terminated[last, env]
+        rows = Rows(
+            observation=ids[t, env],
+            action=window.action[t, env],
+            reward=reward[t, env].astype(np.float32),
+            discount=np.where(terminal, 0.0, self._gamma ** steps[t, env]).astype(np.float32),
+            # A terminal observation is multiplied by zero, so it is not worth a frame.
+            next_observation=np.where(terminal[:, None], ids[t, env], next_ids[last, env]),
+            priority=np.full(len(t), np.nan),
+        )
+        frames = {
+            name: unstack_frames(np.concatenate([*array, *window.next_observation[name]]), self._frame_stack)
+            for name, array in window.observation.items()
+        }
+        transitions = Transitions.pack(rows, np.concatenate([ids, next_ids]).ravel(), frames)
+
+        kept = max(0, length - self._n_step + 1)
+        self._tail, self._unwritten = select(window, np.s_[kept:]), (unwritten & ~complete)[kept:]
+        self._clock += kept
+        if self._whole_episodes:
+            ends_later = np.logical_or.accumulate(cut[::-1])[::-1]
+            return self._release(transitions, env, ends_later[t, env], cut.any(axis=0))
+        return transitions
+
+    def _returns(self, reward: np.ndarray, cut: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each row: the discounted sum of up to n rewards, how many, and whether that is final."""
+        total = np.zeros(reward.shape)
+        steps = np.zeros(reward.shape, np.int64)
+        running = np.ones(reward.shape, bool)
+        for k in range(min(self._n_step, len(reward))):
+            rows = np.s_[: len(reward) - k]
+            total[rows] += running[rows] * self._gamma**k * reward[k:]
+            steps[rows] += running[rows]
+            running[rows] &= ~cut[k:]
+        return total, steps, ~running | (steps == self._n_step)
+
+    def _frame_ids(self, window: Rollout[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """Ids [T, E, S] of the frames in each observation and next observation.
+
+        The newest frame of the observation at time t has an even id made from t and the environment.
+        An episode's last frame, which is never acted on, takes the odd id after its predecessor's.
+        """
+        length, count = window.reward.shape
+        newest = 2 * ((self._clock + np.arange(length))[:, None] * count + np.arange(count))
+        age = np.minimum(np.arange(self._frame_stack)[::-1], window.episode_step[..., None])
+        ids = newest[..., None] - 2 * count * age
+        ended = window.terminated | window.truncated
+        next_newest = np.where(ended, newest + 1, newest + 2 * count)
+        next_ids = np.concatenate([ids[..., 1:], next_newest[..., None]], axis=-1)
+        no_transition = window.episode_step < 0
+        ids[no_transition] = next_ids[no_transition] = -1
+        return ids, next_ids
+
+    def _release(
+        self, new: Transitions, env: np.ndarray, finished: np.ndarray, ended: np.ndarray
+    ) -> Transitions:
+        """Hold back episodes in progress, and hand over those that have ended."""
+        parts = [part for i in np.flatnonzero(ended).tolist() for part in self._held.pop(i, [])]
+        for i in np.unique(env[~finished]).tolist():
+            self._held.setdefault(i, []).append(new.subset(~finished & (env == i)))
+        return Transitions.pack(*concatenate([*parts, new.subset(finished)]))
+
+    def state(self) -> State:
+        held = {str(i): Transitions.pack(*concatenate(parts)).as_state() for i, parts in self._held.items()}
+        tail = self._tail._asdict() if self._tail else None
+        return {"tail": tail, "unwritten": self._unwritten, "clock": self._clock, "held": held}
+
+    def restore(self, state: State) -> None:
+        self._tail = Rollout(**state["tail"]) if state["tail"] else None
+        self._unwritten, self._clock = state["unwritten"], state["clock"]
+        self._held = {int(i): [Transitions.from_state(part)] for i, part in state["held"].items()}

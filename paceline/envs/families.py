@@ -1,0 +1,74 @@
+"""What particular families of environments need: an extra, registration, preprocessing, other defaults."""
+
+import importlib
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium as gym
+
+
+def _register_atari() -> None:
+    importlib.import_module("cv2")
+    ale_py = importlib.import_module("ale_py")
+    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+
+
+def _register_minatar() -> None:
+    if "MinAtar/Breakout-v1" not in gym.registry:
+        importlib.import_module("minatar.gym").register_envs()
+
+
+def _preprocess_atari(env: gym.Env) -> gym.Env:
+    """Mnih et al. 2015: up to 30 no-ops, four frames an action, 84x84 grey. Stacking comes later."""
+    is_ram = len(env.observation_space.shape or ()) == 1
+    skips_itself = getattr(env.unwrapped, "_frameskip", 1) != 1
+    return env if is_ram else gym.wrappers.AtariPreprocessing(env, frame_skip=1 if skips_itself else 4)
+
+
+@dataclass(frozen=True)
+class Family:
+    extra: str | None = None
+    register: Callable[[], object] = lambda: None
+    wrap: Callable[[gym.Env], gym.Env] = lambda env: env
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    defaults: dict[str, Any] = field(default_factory=dict)
+    """By dotted config key."""
+
+
+ATARI = Family(
+    "atari",
+    _register_atari,
+    _preprocess_atari,
+    kwargs={"frameskip": 1},
+    defaults={"env.frame_stack": 4, "env.clip_rewards": True, "eval.max_steps": 27_000},
+)
+
+_BY_NAMESPACE = {"ALE": ATARI, "MinAtar": Family("minatar", _register_minatar)}
+_BY_MODULE = {
+    "ale_py": ATARI,
+    "gymnasium.envs.box2d": Family("box2d"),
+    "gymnasium.envs.mujoco": Family("mujoco"),
+    "minatar": _BY_NAMESPACE["MinAtar"],
+}
+
+
+def family_by_name(env_id: str) -> Family:
+    """For an id that may not be registered yet."""
+    return ATARI if "NoFrameskip" in env_id else _BY_NAMESPACE.get(env_id.partition("/")[0], Family())
+
+
+def family_of(spec: gym.envs.registration.EnvSpec) -> Family:
+    entry_point = spec.entry_point if isinstance(spec.entry_point, str) else ""
+    return next((family for module, family in _BY_MODULE.items() if entry_point.startswith(module)), Family())
+
+
+def register_installed() -> None:
+    """So that a misspelt id can be matched against every family that is installed."""
+    for family in _BY_NAMESPACE.values():
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                family.register()
+            except ImportError:
+                continue

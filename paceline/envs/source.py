@@ -1,0 +1,95 @@
+"""From an id to environments: found and checked once in the driver, then built anywhere."""
+
+import difflib
+import importlib
+from dataclasses import dataclass, replace
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
+
+from paceline.core.errors import UsageError
+from paceline.envs.families import Family, family_by_name, family_of, register_installed
+
+
+@dataclass(frozen=True)
+class EnvSource:
+    """Carries the whole spec, so an environment registered only in the driver works on workers too."""
+
+    spec: EnvSpec
+    kwargs: dict[str, Any]
+
+    @property
+    def family(self) -> Family:
+        return family_of(self.spec)
+
+    def with_kwargs(self, kwargs: dict[str, Any]) -> "EnvSource":
+        return replace(self, kwargs={**self.kwargs, **kwargs})
+
+    def make(self) -> gym.Env:
+        family = self.family
+        family.register()
+        kwargs = {"disable_env_checker": True, **family.kwargs, **self.kwargs}
+        return family.wrap(gym.make(self.spec, **kwargs))
+
+    def make_vector(self, count: int) -> gym.vector.VectorEnv:
+        return gym.make_vec(self.spec, count, vectorization_mode="vector_entry_point", **self.kwargs)
+
+    def spaces(self) -> tuple[gym.Space, gym.Space]:
+        """The observation and action space. Builds one environment, and explains why if that fails."""
+        try:
+            env = self.make()
+        except (ImportError, gym.error.DependencyNotInstalled) as error:
+            raise _missing(self.spec.id, self.family, error) from error
+        except (TypeError, ValueError, KeyError, AssertionError) as error:
+            if not self.kwargs:
+                raise
+            cause = str(error).split(" was raised from the environment creator")[0]
+            raise UsageError(f"{self.spec.id} does not accept these env.kwargs: {cause}") from error
+        env.close()
+        return env.observation_space, env.action_space
+
+
+def find_env(env_id: str, kwargs: dict[str, Any]) -> EnvSource:
+    """`env_id` is a Gymnasium id, or `module:Id` for one that importing the module registers."""
+    module, _, name = env_id.rpartition(":")
+    if module:
+        try:
+            importlib.import_module(module)
+        except ImportError as error:
+            raise UsageError(
+                f"Cannot import '{module}' for env.id={env_id}: {error}. "
+                "Install it, or run from the folder that holds it."
+            ) from error
+    family = family_by_name(name)
+    try:
+        family.register()
+    except ImportError as error:
+        raise _missing(name, family, error) from error
+    spec = gym.registry.get(name) or _newest_version(name)
+    if spec is None:
+        register_installed()
+        by_lower = {known.lower(): known for known in gym.registry}
+        near = [by_lower[match] for match in difflib.get_close_matches(name.lower(), by_lower, n=3)]
+        hint = f"Did you mean {' or '.join(near)}?" if near else "For one of your own, use env.id=module:Id."
+        raise UsageError(f"Unknown environment '{name}'. {hint}")
+    return EnvSource(spec, kwargs)
+
+
+def _newest_version(name: str) -> EnvSpec | None:
+    try:
+        namespace, base, version = parse_env_id(name)
+    except gym.error.Error:
+        return None
+    if version is not None:
+        return None
+    return gym.registry.get(get_env_id(namespace, base, find_highest_version(namespace, base)))
+
+
+def _missing(env_id: str, family: Family, error: Exception) -> UsageError:
+    if family.extra is None:
+        return UsageError(f"{env_id} needs a package that is not installed: {error}")
+    return UsageError(
+        f"{env_id} needs Paceline's '{family.extra}' extra. "
+        f"In your Paceline checkout, run: pip install '.[{family.extra}]'"
+    )

@@ -1,0 +1,118 @@
+"""Several environments stepped as one, in one form whatever their autoreset mode."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from paceline.core.data import Observations
+from paceline.envs.spaces import Codec
+
+
+class Step(NamedTuple):
+    reached: Observations
+    """What each action led to: where an episode ended, its last observation."""
+    observation: Observations
+    """What to act on next: differs from `reached` where an environment was reset."""
+    reward: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    resetting: np.ndarray
+    """Where the action was ignored because the environment used this step to reset."""
+    stats: dict[int, dict[str, float]]
+    """`info["episode_stats"]` of the environments whose episode ended."""
+
+
+class Envs(Protocol):
+    def reset(self, seeds: Sequence[int]) -> Observations: ...
+
+    def step(self, actions: np.ndarray, give_up: np.ndarray) -> Step:
+        """Environments marked in `give_up` are broken: reset them if that is possible."""
+
+    def close(self) -> None: ...
+
+
+def _patched(codec: Codec, base: Observations, rows: dict[int, Any]) -> Observations:
+    """`base` with some rows replaced by raw observations."""
+    if not rows:
+        return base
+    patch = codec.encode_each([codec.split(observation) for observation in rows.values()])
+    patched = {name: array.copy() for name, array in base.items()}
+    for name, array in patched.items():
+        array[list(rows)] = patch[name]
+    return patched
+
+
+class LoopedEnvs:
+    """Steps ordinary environments one after another, and resets each as soon as its episode ends."""
+
+    def __init__(self, envs: Sequence[gym.Env]) -> None:
+        self.envs = envs
+        self.codec = Codec(envs[0].observation_space, envs[0].action_space)
+
+    def reset(self, seeds: Sequence[int]) -> Observations:
+        pairs = zip(self.envs, seeds, strict=True)
+        return self.codec.encode_each([self.codec.split(env.reset(seed=seed)[0]) for env, seed in pairs])
+
+    def step(self, actions: np.ndarray, give_up: np.ndarray) -> Step:
+        results, reached, firsts, stats = [], [], {}, {}
+        decoded = self.codec.decode(actions)
+        choices = decoded.tolist() if decoded.ndim == 1 and decoded.dtype.kind == "i" else decoded
+        for i, (env, action, broken) in enumerate(zip(self.envs, choices, give_up.tolist(), strict=True)):
+            if broken:
+                reached.append(self.codec.split(env.reset()[0]))
+                results.append((0.0, False, False))
+                continue
+            observation, reward, terminated, truncated, info = env.step(action)
+            reached.append(self.codec.split(observation))
+            results.append((float(reward), terminated, truncated))
+            if terminated or truncated:
+                stats[i] = dict(info.get("episode_stats", {}))
+                firsts[i] = env.reset()[0]
+        rewards, terminations, truncations = np.array(results, np.float64).T
+        encoded = self.codec.encode_each(reached)
+        following = _patched(self.codec, encoded, firsts)
+        return Step(encoded, following, rewards, terminations > 0, truncations > 0, give_up, stats)
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()
+
+
+class NativeEnvs:
+    """A Gymnasium `VectorEnv` that resets by itself, in the same step or in the next."""
+
+    def __init__(self, envs: gym.vector.VectorEnv) -> None:
+        self._envs = envs
+        self._codec = Codec(envs.single_observation_space, envs.single_action_space)
+        mode = AutoresetMode(envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        self._same_step = mode == AutoresetMode.SAME_STEP
+        self._resetting = np.zeros(envs.num_envs, bool)
+
+    def reset(self, seeds: Sequence[int]) -> Observations:
+        # Native implementations agree only on taking one seed.
+        return self._codec.encode(self._codec.split(self._envs.reset(seed=seeds[0])[0]))
+
+    def step(self, actions: np.ndarray, give_up: np.ndarray) -> Step:
+        observations, rewards, terminated, truncated, info = self._envs.step(self._codec.decode(actions))
+        following = reached = self._codec.encode(self._codec.split(observations))
+        ended, resetting = terminated | truncated, self._resetting
+        finished = np.flatnonzero(ended).tolist()
+        if self._same_step:
+            reached = _patched(self._codec, following, {i: info["final_obs"][i] for i in finished})
+            info = info.get("final_info", {})
+        else:
+            self._resetting = ended
+        # Gymnasium batches each key beside a mask named `_key`.
+        batched = info.get("episode_stats", {})
+        stats = {
+            i: {key: float(batched[key][i]) for key in batched if key[0] != "_" and batched[f"_{key}"][i]}
+            for i in finished
+        }
+        flags = np.array(terminated, bool), np.array(truncated, bool)
+        return Step(reached, following, np.array(rewards, np.float64), *flags, resetting, stats)
+
+    def close(self) -> None:
+        self._envs.close()
