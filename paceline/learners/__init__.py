@@ -1,0 +1,1 @@
+"""One folder per algorithm, and the networks, optimiser and training loop that they share."""

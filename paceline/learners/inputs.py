@@ -1,0 +1,49 @@
+"""From stored observations to network inputs."""
+
+import torch
+from torch import Tensor, nn
+
+from paceline.core.task import VECTOR, Task
+
+Tensors = dict[str, Tensor]
+CLIP = 10.0
+
+
+class Inputs(nn.Module):
+    """Scales images and, if asked, standardises the vector. The statistics travel with the weights."""
+
+    count: Tensor
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, task: Task, normalize: bool) -> None:
+        super().__init__()
+        self._scales = {name: task.fields[name].scale for name in task.images}
+        self._normalize = normalize and VECTOR in task.fields
+        if self._normalize:
+            self.register_buffer("count", torch.zeros((), dtype=torch.float64))
+            self.register_buffer("mean", torch.zeros(task.stacked_shape(VECTOR)))
+            self.register_buffer("variance", torch.ones(task.stacked_shape(VECTOR)))
+
+    def forward(self, observation: Tensors) -> Tensors:
+        inputs = {**observation, **{name: observation[name] * scale for name, scale in self._scales.items()}}
+        if self._normalize:
+            inputs[VECTOR] = ((inputs[VECTOR] - self.mean) * (self.variance + 1e-8).rsqrt()).clamp(
+                -CLIP, CLIP
+            )
+        return inputs
+
+    def observe(self, observation: Tensors, valid: Tensor | None = None) -> None:
+        """Fold observations, with any leading axes, into the running mean and variance (Chan et al. 1979)."""
+        if not self._normalize:
+            return
+        values = observation[VECTOR].flatten(0, -2)
+        weights = (values.new_ones(len(values)) if valid is None else valid.flatten().float())[:, None]
+        added = weights.sum()
+        mean = (weights * values).sum(0) / added.clamp(min=1)
+        variance = (weights * (values - mean).square()).sum(0) / added.clamp(min=1)
+        self.count += added
+        share = (added / self.count.clamp(min=1)).float()
+        shift = mean - self.mean
+        self.mean += share * shift
+        self.variance.copy_(self.variance.lerp(variance, share) + share * (1 - share) * shift.square())

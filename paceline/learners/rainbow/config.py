@@ -1,0 +1,87 @@
+"""Rainbow's settings."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from annotated_types import Ge
+
+from paceline.core.algorithm import Algorithm, ReplayNeeds
+from paceline.core.errors import UsageError
+from paceline.core.protocols import Learner, Policy
+from paceline.core.settings import AUTO, Count, Fraction, NonNegative, Positive
+from paceline.core.task import Task
+
+# For vectors, small grids, and screens (the paper's, at four frames a step).
+DEFAULTS: dict[str, tuple[Any, Any, Any]] = {
+    "algo.lr": (1e-3, 5e-4, 6.25e-5),
+    "algo.batch_size": (128, 64, 32),
+    "algo.hidden": ([128, 128], [128], [512]),
+    "algo.target_period": (50, 250, 2_000),
+    "algo.beta_steps": (200_000, 1_000_000, 50_000_000),
+    "algo.epsilon_steps": (20_000, 100_000, 250_000),
+    "replay.ratio": (16, 8, 8),
+    "replay.capacity": (100_000, 100_000, 1_000_000),
+    "replay.warmup": (1_000, 5_000, 20_000),
+    "learner.group": (32, 32, 8),
+}
+
+
+@dataclass
+class Rainbow(Algorithm):
+    action_kinds = ("discrete",)
+    structure = (*Algorithm.structure, "categorical", "dueling", "noisy", "atoms", "v_min", "v_max")
+
+    name: str = "rainbow"
+    n_step: Count = 3
+    categorical: bool = True
+    dueling: bool = True
+    noisy: bool = True
+    double: bool = True
+    prioritized: bool = True
+
+    atoms: Annotated[int, Ge(2)] = 51
+    v_min: float | None = None
+    v_max: float | None = None
+    noise_sigma: Positive = 0.5
+    priority_exponent: NonNegative = 0.5
+    beta_start: Fraction = 0.4
+    beta_steps: Count = AUTO
+    target_period: Count = AUTO
+    adam_eps: Positive = 1.5e-4
+    max_grad_norm: Positive | None = 10.0
+
+    epsilon_end: Fraction = 0.02
+    epsilon_steps: Count = AUTO
+    actor_epsilons: bool = False
+    actor_priorities: bool = False
+    whole_episodes: bool = False
+
+    def defaults(self, task: Task) -> dict[str, Any]:
+        kind = 2 if task.has_screen else 1 if task.images else 0
+        return {key: values[kind] for key, values in DEFAULTS.items()}
+
+    def check(self) -> None:
+        if (self.v_min is None) != (self.v_max is None):
+            raise UsageError("Set both algo.v_min and algo.v_max, or neither to fit them to the rewards.")
+        if self.v_min is not None and self.v_max is not None and self.v_min >= self.v_max:
+            raise UsageError(f"algo.v_min ({self.v_min}) must be below algo.v_max ({self.v_max}).")
+
+    def buffer(self) -> ReplayNeeds:
+        return ReplayNeeds(
+            self.n_step,
+            self.priority_exponent if self.prioritized else 0.0,
+            self.beta_start,
+            self.beta_steps,
+            self.actor_priorities and self.prioritized,
+            self.whole_episodes,
+        )
+
+    def make_policy(self, task: Task) -> Policy:
+        from paceline.learners.rainbow.policy import RainbowPolicy
+
+        return RainbowPolicy(self, task)
+
+    def make_learner(self, task: Task, seed: int, device: str) -> Learner:
+        from paceline.learners.rainbow.learner import RainbowLearner
+
+        return RainbowLearner(self, task, seed, device)

@@ -1,0 +1,53 @@
+"""Rainbow's update."""
+
+import torch
+from torch import Tensor
+
+from paceline.core.data import Batch
+from paceline.core.protocols import Update
+from paceline.core.task import Task
+from paceline.learners.base import TorchLearner, seeded_initialisation
+from paceline.learners.networks import return_scale
+from paceline.learners.optim import Adam, Target
+from paceline.learners.rainbow.config import Rainbow
+from paceline.learners.rainbow.losses import of_actions
+from paceline.learners.rainbow.networks import Model
+
+
+class RainbowLearner(TorchLearner):
+    model: Model
+
+    def __init__(self, config: Rainbow, task: Task, seed: int, device: str) -> None:
+        super().__init__(seed, device)
+        with seeded_initialisation(seed):
+            self.model = Model(config, task).to(device)
+        self.optimizer = Adam(self.model.network, config.lr, config.adam_eps, config.max_grad_norm)
+        self.target = Target(self.model.network, self.optimizer)
+        self._double = config.double
+        self._target_period = config.target_period
+        self._fit_support = config.v_min is None
+
+    def prepare(self, group: Batch[Tensor], env_steps: int) -> None:
+        self.model.inputs.observe(group.observation)
+        if self._fit_support and self.updates == 0:
+            # The paper's ±10, or wider if the warm-up's rewards call for it.
+            self.model.support *= (1.2 * return_scale(group.reward, group.discount) / 10).clamp(min=1)
+
+    def update(self, batch: Batch[Tensor]) -> Update:
+        model, online = self.model, self.model.network
+        with torch.no_grad():
+            following = model.inputs(batch.next_observation)
+            target_logits = self.target(following, self.noise)
+            chooser = online(following, self.noise) if self._double else target_logits
+            next_logits = of_actions(target_logits, model.q_values(chooser).argmax(1))
+
+        logits = of_actions(online(model.inputs(batch.observation), self.noise), batch.action)
+        losses, priorities = model.loss(logits, next_logits, batch.reward, batch.discount)
+        loss = (batch.weight * losses).mean()
+        grad_norm = self.optimizer.minimize(loss)
+
+        self.updates += 1
+        if self.updates % self._target_period == 0:
+            self.target.follow()
+        q = model.q_values(logits.detach()).mean()
+        return Update({"loss": loss.detach(), "q": q, "grad_norm": grad_norm}, priorities)

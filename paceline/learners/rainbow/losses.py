@@ -1,0 +1,44 @@
+"""Rainbow's losses, as pure functions. B is the batch and Z the atoms."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def project(atoms: Tensor, probabilities: Tensor, support: Tensor) -> Tensor:
+    """Φ_z (Bellemare et al. 2017, eq. 7): share each atom's mass between its neighbours on `support`.
+
+    atoms [B, Z], probabilities [B, Z], support [Z] evenly spaced -> [B, Z]
+    """
+    last = len(support) - 1
+    position = ((atoms - support[0]) * (last / (support[-1] - support[0]))).clamp_(0, last)
+    # A NaN must reach the loss, where it is caught, and not become an index.
+    below = position.nan_to_num().floor_().clamp_(max=last - 1)
+    upper_mass = probabilities * (position - below)
+    index = below.long()
+    projected = torch.zeros_like(probabilities).scatter_add_(1, index, probabilities - upper_mass)
+    return projected.scatter_add_(1, index + 1, upper_mass)
+
+
+def categorical_loss(
+    logits: Tensor, next_logits: Tensor, reward: Tensor, discount: Tensor, support: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Cross-entropy [B] and KL divergence [B] from the projected n-step target (Hessel et al. 2018, eq. 3).
+
+    logits [B, Z] of the action taken, next_logits [B, Z] of the bootstrap action, reward and discount [B]
+    """
+    target = project(reward[:, None].addcmul(discount[:, None], support), next_logits.softmax(1), support)
+    cross_entropy = functional.cross_entropy(logits, target, reduction="none")
+    negative_entropy = (target * target.clamp(min=1e-30).log_()).sum(1)
+    return cross_entropy, (cross_entropy.detach() + negative_entropy).clamp_(min=0)
+
+
+def huber_td_loss(q: Tensor, next_q: Tensor, reward: Tensor, discount: Tensor) -> tuple[Tensor, Tensor]:
+    """The Huber loss [B] and the size [B] of the n-step TD error (Mnih et al. 2015). All inputs are [B]."""
+    target = reward + discount * next_q
+    return functional.huber_loss(q, target, reduction="none"), (target - q.detach()).abs()
+
+
+def of_actions(logits: Tensor, action: Tensor) -> Tensor:
+    """logits [B, actions, Z], action [B] -> [B, Z]"""
+    return logits.gather(1, action.view(-1, 1, 1).expand(-1, 1, logits.shape[2])).squeeze(1)

@@ -1,0 +1,101 @@
+"""Rainbow's network: an encoder, plain layers, then noisy dueling streams that end in atoms."""
+
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from paceline.core.task import Task
+from paceline.learners.inputs import Inputs, Tensors
+from paceline.learners.networks import MLP, Encoder
+from paceline.learners.rainbow.config import Rainbow
+from paceline.learners.rainbow.losses import categorical_loss, huber_td_loss
+
+Normal = Callable[[int], Tensor]
+"""Draws that many standard normal values along the last axis, for the whole batch or for each row."""
+
+
+class NoisyLinear(nn.Linear):
+    """y = (μ_w + σ_w ε_out ε_inᵀ) x + μ_b + σ_b ε_out  (Fortunato et al. 2018, factorised)"""
+
+    def __init__(self, inputs: int, outputs: int, sigma: float) -> None:
+        super().__init__(inputs, outputs)
+        self.weight_sigma = nn.Parameter(torch.full((outputs, inputs), sigma / inputs**0.5))
+        self.bias_sigma = nn.Parameter(torch.full((outputs,), sigma / inputs**0.5))
+
+    def forward(self, x: Tensor, noise: Iterator[Tensor] | None = None) -> Tensor:
+        mean = functional.linear(x, self.weight, self.bias)
+        if noise is None:
+            return mean
+        # The noisy matrix is never built, which also lets each row of a batch have noise of its own.
+        noise_in, noise_out = next(noise), next(noise)
+        return mean.addcmul(functional.linear(x * noise_in, self.weight_sigma, self.bias_sigma), noise_out)
+
+
+class Stream(nn.Module):
+    def __init__(self, inputs: int, width: int, outputs: int, sigma: float | None) -> None:
+        super().__init__()
+        self.hidden, self.output = (
+            nn.Linear(*shape) if sigma is None else NoisyLinear(*shape, sigma)
+            for shape in ((inputs, width), (width, outputs))
+        )
+        self.noise_sizes = [] if sigma is None else [inputs, width, width, outputs]
+
+    def forward(self, x: Tensor, *noise: Iterator[Tensor]) -> Tensor:
+        return self.output(self.hidden(x, *noise).relu_(), *noise)
+
+
+class QNetwork(nn.Module):
+    """Logits [B, actions, atoms]. Without categorical values there is one atom, and it is Q itself."""
+
+    def __init__(self, config: Rainbow, task: Task) -> None:
+        super().__init__()
+        self._shape = (-1, task.actions, config.atoms if config.categorical else 1)
+        self.encoder = Encoder(task)
+        *shared, width = [self.encoder.width, *config.hidden]
+        self.torso = MLP(shared) if len(shared) > 1 else None
+        sigma = config.noise_sigma if config.noisy else None
+        self.advantage = Stream(shared[-1], width, task.actions * self._shape[2], sigma)
+        self.value = Stream(shared[-1], width, self._shape[2], sigma) if config.dueling else None
+        self._noise_sizes = self.advantage.noise_sizes + (self.value.noise_sizes if self.value else [])
+
+    def forward(self, inputs: Tensors, normal: Normal | None = None) -> Tensor:
+        """Noise is off unless `normal` is given."""
+        noise = []
+        if normal and self._noise_sizes:
+            draws = normal(sum(self._noise_sizes))
+            noise = [iter(draws.abs().sqrt_().copysign_(draws).split_with_sizes(self._noise_sizes, dim=-1))]
+        features = self.encoder(inputs)
+        if self.torso:
+            features = self.torso(features).relu_()
+        advantage = self.advantage(features, *noise).view(self._shape)
+        if self.value is None:
+            return advantage
+        return advantage + (self.value(features, *noise).unsqueeze(1) - advantage.mean(1, keepdim=True))
+
+
+class Model(nn.Module):
+    support: Tensor
+
+    def __init__(self, config: Rainbow, task: Task) -> None:
+        super().__init__()
+        self.inputs = Inputs(task, config.normalize_observations)
+        self.network = QNetwork(config, task)
+        self.categorical = config.categorical
+        limits = (
+            (-10.0, 10.0) if config.v_min is None or config.v_max is None else (config.v_min, config.v_max)
+        )
+        self.register_buffer("support", torch.linspace(*limits, config.atoms))
+
+    def q_values(self, logits: Tensor) -> Tensor:
+        """[..., atoms] -> [...]"""
+        return logits.softmax(-1) @ self.support if self.categorical else logits.squeeze(-1)
+
+    def loss(
+        self, logits: Tensor, next_logits: Tensor, reward: Tensor, discount: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Each transition's loss and new priority, from the logits [B, atoms] of the two chosen actions."""
+        if self.categorical:
+            return categorical_loss(logits, next_logits, reward, discount, self.support)
+        return huber_td_loss(logits.squeeze(1), next_logits.squeeze(1), reward, discount)

@@ -1,0 +1,54 @@
+"""TD3's update: Algorithm 1 of the paper."""
+
+import torch
+from torch import Tensor
+
+from paceline.core.data import Batch
+from paceline.core.protocols import Update
+from paceline.core.task import Task
+from paceline.learners.base import TorchLearner, seeded_initialisation
+from paceline.learners.optim import Adam, Target
+from paceline.learners.td3.config import TD3
+from paceline.learners.td3.losses import clipped_double_q_target, critic_loss, smoothed_action
+from paceline.learners.td3.networks import Critics, Model
+
+
+class TD3Learner(TorchLearner):
+    model: Model
+
+    def __init__(self, config: TD3, task: Task, seed: int, device: str) -> None:
+        super().__init__(seed, device)
+        with seeded_initialisation(seed):
+            self.model = Model(config, task).to(device)
+            self.critics = Critics(config, task).to(device)
+        self.actor_optimizer = Adam(self.model.actor, config.lr)
+        self.critic_optimizer = Adam(self.critics, config.lr)
+        self.target_actor = Target(self.model.actor, self.actor_optimizer)
+        self.target_critics = Target(self.critics, self.critic_optimizer)
+        self._tau, self._policy_delay = config.tau, config.policy_delay
+        self._sigma, self._clip = config.target_noise, config.target_noise_clip
+
+    def prepare(self, group: Batch[Tensor], env_steps: int) -> None:
+        self.model.inputs.observe(group.observation)
+
+    def update(self, batch: Batch[Tensor]) -> Update:
+        state, next_state = self.model.inputs(batch.observation), self.model.inputs(batch.next_observation)
+        with torch.no_grad():
+            normal = self.noise(*batch.action.shape)
+            next_action = smoothed_action(self.target_actor(next_state), normal, self._sigma, self._clip)
+            next_q = self.target_critics(next_state, next_action)
+            target = clipped_double_q_target(batch.reward, batch.discount, next_q)
+
+        q = self.critics(state, batch.action)
+        loss, priorities = critic_loss(q, target, batch.weight)
+        self.critic_optimizer.minimize(loss)
+        metrics = {"critic_loss": loss.detach(), "q": q.detach().mean()}
+
+        self.updates += 1
+        if self.updates % self._policy_delay == 0:
+            actor_loss = -self.critics.first(state, self.model.actor(state)).mean()
+            self.actor_optimizer.minimize(actor_loss)
+            self.target_actor.follow(self._tau)
+            self.target_critics.follow(self._tau)
+            metrics["actor_loss"] = actor_loss.detach()
+        return Update(metrics, priorities)

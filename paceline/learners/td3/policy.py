@@ -1,0 +1,31 @@
+"""How TD3 acts."""
+
+import numpy as np
+import torch
+
+from paceline.core.data import Observations
+from paceline.core.protocols import Explorer
+from paceline.core.task import Task
+from paceline.learners.base import TorchPolicy
+from paceline.learners.td3.config import TD3
+from paceline.learners.td3.networks import Model
+
+
+class TD3Policy(TorchPolicy):
+    model: Model
+
+    def __init__(self, config: TD3, task: Task) -> None:
+        super().__init__(Model(config, task))
+        self._sigma = config.exploration_noise
+        self._dimensions = task.actions
+
+    @torch.inference_mode()
+    def act(self, observation: Observations) -> np.ndarray:
+        return self.model.actor(self.inputs(observation)).numpy()
+
+    def explore(self, observation: Observations, explorer: Explorer) -> tuple[np.ndarray, Observations]:
+        shape = (len(explorer.ranks), self._dimensions)
+        if self.version == 0:  # warm-up
+            return explorer.rng.uniform(-1, 1, shape).astype(np.float32), {}
+        noise = self._sigma * explorer.rng.standard_normal(shape, np.float32)
+        return (self.act(observation) + noise).clip(-1, 1), {}

@@ -1,0 +1,71 @@
+"""Runs a learner over groups of batches. The only place where its results come back to the host."""
+
+import time
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import torch
+
+from paceline.core.data import State, Weights, map_arrays, select
+from paceline.core.errors import RunError, UsageError
+from paceline.core.protocols import Learner
+from paceline.core.reports import Trained
+from paceline.learners.base import to_tensors
+
+MAX_SKIPPED_IN_A_ROW = 100
+
+
+def choose_device(setting: str) -> str:
+    if setting == "cuda" and not torch.cuda.is_available():
+        raise UsageError(
+            "learner.device=cuda needs 1 GPU, and torch finds 0 on the learner's machine. "
+            "Install a CUDA build of torch there, or set learner.device=auto."
+        )
+    return "cuda" if setting != "cpu" and torch.cuda.is_available() else "cpu"
+
+
+class Trainer:
+    def __init__(self, learner: Learner, device: str) -> None:
+        self.learner = learner
+        self._device = device
+        self._metrics: dict[str, list[torch.Tensor]] = defaultdict(list)
+        self._reported = learner.updates
+        self._skipped_in_a_row = 0
+
+    def train(self, arrays: Any, env_steps: int) -> np.ndarray | None:
+        """One update for each batch of a group [K, ...]. Returns priorities [K, B] if the learner gives any."""
+        group = to_tensors(arrays, self._device)
+        self.learner.prepare(group, env_steps)
+        priorities = []
+        unbound = map_arrays(lambda tensor: list(tensor.unbind()), group)
+        for k in range(len(group.reward)):
+            update = self.learner.update(select(unbound, k))
+            for name, value in update.metrics.items():
+                self._metrics[name].append(value)
+            if update.priorities is not None:
+                priorities.append(update.priorities)
+        return torch.stack(priorities).cpu().numpy() if priorities else None
+
+    def report(self, started: float) -> Trained:
+        """What happened since the last report, in work begun at `started`. Each metric is its mean."""
+        updates, skipped = self.learner.updates - self._reported, self.learner.take_skipped()
+        self._reported = self.learner.updates
+        self._skipped_in_a_row = self._skipped_in_a_row + skipped if skipped == updates else 0
+        if self._skipped_in_a_row >= MAX_SKIPPED_IN_A_ROW:
+            raise RunError(
+                f"The learner's gradient was NaN or infinite for {self._skipped_in_a_row} updates in a row. "
+                "Lower algo.lr, or scale down the environment's rewards and observations."
+            )
+        metrics = {name: float(torch.stack(values).mean()) for name, values in self._metrics.items()}
+        self._metrics.clear()
+        return Trained(
+            self.learner.updates, updates, metrics, skipped, busy_seconds=time.monotonic() - started
+        )
+
+    def weights(self, env_steps: int) -> Weights:
+        return Weights(self.learner.acting_arrays(), self.learner.updates, env_steps)
+
+    def restore(self, state: State) -> None:
+        self.learner.restore(state)
+        self._reported = self.learner.updates
