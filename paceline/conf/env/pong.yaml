@@ -1,0 +1,1 @@
+id: ALE/Pong-v5

@@ -1,0 +1,1 @@
+"""The command line, runtimes, supervision, checkpoints and tracking."""

@@ -1,0 +1,36 @@
+"""The `paceline` command: picks the subcommand, and turns errors into messages and exit statuses."""
+
+import importlib
+import signal
+import sys
+from pathlib import Path
+
+from paceline.core.errors import RunError, Stopped, UsageError
+
+COMMANDS = {
+    "train": ("train", "Train an agent, or sweep over settings with -m"),
+    "eval": ("evaluate", "Play a run's checkpoint"),
+}
+
+
+def main(argv: list[str] | None = None) -> int:
+    name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if name in ("-h", "--help"):
+        lines = [f"  {command:<10} {summary}" for command, (_, summary) in COMMANDS.items()]
+        print("usage: paceline COMMAND [--help] ...\n", *lines, sep="\n")
+        return 0
+    # As with `python -m paceline`, so that env.id=module:Id finds a module in the current folder.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        if name not in COMMANDS:
+            raise UsageError(f"Unknown command '{name}'. Choose from: {', '.join(COMMANDS)}.")
+        importlib.import_module(f"paceline.platform.commands.{COMMANDS[name][0]}").main(arguments)
+    except (UsageError, RunError) as error:
+        print(f"paceline: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except Stopped as stop:
+        return 128 + stop.signal_number
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return 0

@@ -1,0 +1,121 @@
+"""Hydra's part: its config store, and a command line put into the form that it accepts."""
+
+import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, cast
+
+import hydra
+from hydra._internal.utils import get_args_parser
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from paceline.core.errors import UsageError
+from paceline.platform.config.files import GROUPS, PRIMARY, install_user_files
+from paceline.platform.config.schema import Config, algorithms
+
+CONFIG_MODULE = "paceline.conf"
+
+
+@dataclass
+class CommandLine:
+    overrides: list[str]
+    config_name: str
+    config_dir: str | None
+    multirun: bool
+    information: list[str]
+    """Flags such as `--help` and `--cfg job`, with which Hydra prints something and runs nothing."""
+
+    def for_hydra(self, *extra_overrides: str) -> list[str]:
+        flags = ["--config-name", self.config_name, *self.information]
+        flags += ["--config-dir", self.config_dir] if self.config_dir else []
+        return [*flags, *(["--multirun"] if self.multirun else []), "--", *extra_overrides, *self.overrides]
+
+
+def parse_command_line(argv: list[str]) -> CommandLine:
+    """Also prepares Hydra to compose it. Flags may stand between overrides."""
+    parser = get_args_parser()
+    parser.prog = "paceline train"
+    arguments, unknown = parser.parse_known_intermixed_args(argv)
+    if unknown:
+        raise UsageError(f"Unknown option '{unknown[0]}'. Settings are given as key=value, such as seed=1.")
+    command = CommandLine(
+        [_settable(override) for override in arguments.overrides],
+        arguments.config_name or PRIMARY,
+        # Hydra would look in --config-path instead of our presets, not beside them.
+        arguments.config_dir or arguments.config_path,
+        arguments.multirun,
+        _information_flags(arguments),
+    )
+    if command.config_dir and not Path(command.config_dir).is_dir():
+        raise UsageError(f"The config folder '{command.config_dir}' does not exist. Check the path.")
+    store = ConfigStore.instance()
+    store.store("paceline_settings", {**asdict(Config()), "algo": {}})
+    for name, algorithm in algorithms().items():
+        store.store(name, asdict(cast(Any, algorithm)()), group="algo")
+    install_user_files(command.config_name)
+    return command
+
+
+def _information_flags(arguments: argparse.Namespace) -> list[str]:
+    flags = []
+    for name in ("help", "hydra_help", "cfg", "resolve", "package", "info", "shell_completion"):
+        if value := getattr(arguments, name):
+            flags += [f"--{name.replace('_', '-')}", *([] if value is True else [value])]
+    return flags
+
+
+def _settable(override: str) -> str:
+    """Lets Hydra add any key: validation then names unknown ones, and `env.kwargs.x=1` needs no plus."""
+    key = override.lstrip("+").partition("=")[0]
+    if "=" not in override and not override.startswith("~"):
+        raise UsageError(f"'{override}' is not a setting. Write it as key=value, such as env.id=CartPole-v1.")
+    if key in GROUPS:
+        return override.lstrip("+")
+    is_ours = key.partition(".")[0] in Config.__dataclass_fields__
+    return (
+        f"++{override.lstrip('+')}" if is_ours or not override.startswith(("+", "~", "hydra")) else override
+    )
+
+
+@contextmanager
+def hydra_errors_as_usage() -> Iterator[None]:
+    try:
+        yield
+    except MissingConfigException as error:
+        group, _, name = (error.missing_cfg_file or "").rpartition("/")
+        if error.options:
+            hint = " For a Gymnasium id, use env.id=ID." if group == "env" else ""
+            raise UsageError(
+                f"Unknown {group} '{name}'. Choose from: {', '.join(error.options)}.{hint}"
+            ) from None
+        raise UsageError(
+            f"Cannot find the config '{error.missing_cfg_file}'. Check its name, and pass its folder as --config-dir."
+        ) from None
+    except (HydraException, OmegaConfBaseException) as error:
+        if isinstance(error.__cause__, UsageError):
+            raise error.__cause__ from None
+        cause = (
+            f" ({str(error.__cause__).splitlines()[0]})" if error.__cause__ and str(error.__cause__) else ""
+        )
+        raise UsageError(f"{str(error).splitlines()[0]}{cause}. See `paceline train --help`.") from None
+
+
+def compose(command: CommandLine, overrides: list[str]) -> DictConfig:
+    """One job's config, with Hydra's own node, without running anything."""
+    with hydra_errors_as_usage(), hydra.initialize_config_module(CONFIG_MODULE, version_base="1.3"):
+        if command.config_dir:
+            search_path = GlobalHydra.instance().config_loader().get_search_path()
+            search_path.append("command-line", f"file://{Path(command.config_dir).resolve()}")
+        return hydra.compose(command.config_name, overrides, return_hydra_config=True)
+
+
+def plain_values(config: DictConfig) -> dict[str, Any]:
+    with hydra_errors_as_usage():
+        ours = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+        return cast(dict[str, Any], OmegaConf.to_container(ours, resolve=True))

@@ -1,0 +1,63 @@
+"""Reads users' config files for Hydra, however their editor saved them."""
+
+import codecs
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra._internal.sources_registry import SourcesRegistry
+from hydra.core.plugins import Plugins
+from hydra.plugins.config_source import ConfigResult
+from omegaconf import DictConfig, OmegaConf
+
+from paceline.core.errors import UsageError
+
+PRIMARY = "paceline"
+GROUPS = ("algo", "env", "runtime", "experiment")
+
+
+def _read(path: Path) -> tuple[str, DictConfig]:
+    data = path.read_bytes()
+    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if utf16 else "utf-8-sig")
+        config = OmegaConf.create(text.replace("\r\n", "\n").replace("\r", "\n"))
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
+    except yaml.YAMLError as error:
+        raise UsageError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(config, DictConfig):
+        raise UsageError(f"{path} should hold settings, as `key: value` lines, not a list.")
+    return text, config
+
+
+def _on_top_of_defaults(config: DictConfig) -> None:
+    """Lets a main file be just settings. `algo: td3` or `algo: {name: td3}` picks that group's option."""
+    choices: list[Any] = []
+    for group in GROUPS:
+        value = config.get(group)
+        if isinstance(value, str):
+            choices.append({f"override {group}": config.pop(group)})
+        elif group == "algo" and isinstance(value, DictConfig) and "name" in value:
+            choices.append({"override algo": value.name})
+    config.defaults = [PRIMARY, "_self_", *choices]
+
+
+class UserFiles(FileConfigSource):
+    """Hydra's own source misses a `# @package` header that follows a byte-order mark."""
+
+    main_name = PRIMARY
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        name = self._normalize_file_name(config_path)
+        text, config = _read(Path(self.path, name))
+        if name == self._normalize_file_name(self.main_name) and "defaults" not in config:
+            _on_top_of_defaults(config)
+        return ConfigResult(self.provider, f"file://{self.path}", config, self._get_header_dict(text))
+
+
+def install_user_files(main_name: str) -> None:
+    Plugins.instance()  # registers Hydra's own sources, which would refuse to follow ours
+    UserFiles.main_name = main_name
+    SourcesRegistry.instance().types["file"] = UserFiles

@@ -1,0 +1,86 @@
+"""Completes a config from its algorithm and environment, and refuses what cannot work."""
+
+from dataclasses import asdict
+from typing import Any
+
+from paceline.core.algorithm import QueueNeeds
+from paceline.core.errors import UsageError
+from paceline.core.settings import AUTO
+from paceline.core.task import Task
+from paceline.envs.source import find_env
+from paceline.envs.spaces import Codec
+from paceline.platform.config.schema import DEFAULTS, Config, algorithms
+from paceline.platform.config.validation import dotted, parse_config
+from paceline.platform.plan import Plan
+
+
+def make_plan(values: dict[str, Any]) -> Plan:
+    """Starts nothing but one environment, which it closes again. Raises `UsageError` for bad input."""
+    config = parse_config(values)
+    source = find_env(config.env.id, config.env.kwargs)
+    codec = Codec(*source.spaces())
+    _fill(config, source.family.defaults)
+    _fill(config, {"env.frame_stack": DEFAULTS["env.frame_stack"]})
+    task = codec.task(config.env.frame_stack)
+    _check_actions(config, task)
+
+    capacity_given = config.replay.capacity != AUTO
+    warmup_given = config.replay.warmup != AUTO
+    _fill(config, config.algo.defaults(task))
+    _fill(config, DEFAULTS)
+    if capacity_given and not warmup_given:
+        config.replay.warmup = min(config.replay.warmup, config.replay.capacity)
+    _fill(config, {"actors.rollout": _rollout_length(config)})
+    config.algo.check()
+    _check_buffer(config)
+    if config.env.native_vector and source.spec.vector_entry_point is None:
+        raise UsageError(f"{config.env.id} has no vector implementation. Set env.native_vector=false.")
+    if config.run.target_return is not None and config.eval.every is None:
+        raise UsageError("run.target_return needs evaluations. Set eval.every, or run.target_return=null.")
+    if config.env.eval_kwargs:
+        source.with_kwargs(config.env.eval_kwargs).spaces()
+    return Plan(config, source, task)
+
+
+def _fill(config: Config, defaults: dict[str, Any]) -> None:
+    current = dotted(asdict(config))
+    for key, value in defaults.items():
+        if current[key] == AUTO:
+            group, name = key.split(".")
+            setattr(getattr(config, group), name, value)
+
+
+def _rollout_length(config: Config) -> int:
+    batch_size = config.algo.batch_size
+    if isinstance(config.algo.buffer(), QueueNeeds):
+        return next(length for length in range(16, 0, -1) if batch_size % length == 0)
+    # About one chunk for each group of updates, so that neither side's calls dominate.
+    steps = config.learner.group * batch_size / (config.replay.ratio or 1)
+    return min(64, max(8, round(steps / config.actors.envs)))
+
+
+def _check_actions(config: Config, task: Task) -> None:
+    kind = "discrete" if task.discrete else "continuous"
+    if kind not in config.algo.action_kinds:
+        suitable = [
+            f"algo={name}" for name, algo in sorted(algorithms().items()) if kind in algo.action_kinds
+        ]
+        raise UsageError(
+            f"{config.env.id} has {kind} actions, which {config.algo.name} cannot take. "
+            f"Use {' or '.join(suitable)}."
+        )
+
+
+def _check_buffer(config: Config) -> None:
+    replay, batch_size, rollout = config.replay, config.algo.batch_size, config.actors.rollout
+    if isinstance(config.algo.buffer(), QueueNeeds):
+        if batch_size % rollout:
+            raise UsageError(
+                f"A batch is made of whole rollouts, so algo.batch_size ({batch_size}) must be a multiple "
+                f"of actors.rollout ({rollout}). Change either."
+            )
+    elif replay.capacity < max(replay.warmup, replay.shards):
+        raise UsageError(
+            f"replay.capacity ({replay.capacity}) is less than replay.warmup ({replay.warmup}) or "
+            f"replay.shards ({replay.shards}). Raise the capacity."
+        )

@@ -1,0 +1,64 @@
+"""From plain values to typed settings, or to one message that says what is wrong."""
+
+import difflib
+from dataclasses import asdict
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from paceline.core.errors import UsageError
+from paceline.core.settings import AUTO
+from paceline.platform.config.schema import Config, algorithms
+
+
+def dotted(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """{"run": {"steps": 1}} -> {"run.steps": 1}"""
+    flat = {}
+    for key, value in values.items():
+        flat |= (
+            dotted(value, f"{prefix}{key}.")
+            if isinstance(value, dict) and value
+            else {f"{prefix}{key}": value}
+        )
+    return flat
+
+
+def parse_config(values: dict[str, Any]) -> Config:
+    """Settings that were not given and have no fixed default are left `AUTO`."""
+    values = _without_auto(values)
+    algo = values.pop("algo", {})
+    known = algorithms()
+    name = algo.get("name", "rainbow") if isinstance(algo, dict) else algo
+    if not isinstance(algo, dict) or name not in list(known):
+        raise UsageError(f"Unknown algorithm '{name}'. Choose algo={' or algo='.join(sorted(known))}.")
+    keys = list(dotted(asdict(Config(algo=known[name]()))))
+    config = _validate(Config, values, "", keys)
+    config.algo = _validate(known[name], algo, "algo.", keys)
+    return config
+
+
+def _without_auto(values: dict[str, Any]) -> dict[str, Any]:
+    given = {key: value for key, value in values.items() if value != AUTO}
+    return {key: _without_auto(value) if isinstance(value, dict) else value for key, value in given.items()}
+
+
+def _validate(schema: type, values: dict[str, Any], prefix: str, keys: list[str]) -> Any:
+    try:
+        return TypeAdapter(schema).validate_python(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key, value = prefix + ".".join(map(str, problem["loc"])), problem["input"]
+        if problem["type"] == "dataclass_type":
+            raise UsageError(f"'{key}' is a group of settings, not a value. Set {key}.NAME=VALUE.") from None
+        if problem["type"] != "unexpected_keyword_argument":
+            expected = problem["msg"].replace("Input should", "it should")
+            raise UsageError(f"{key}={value!r} is not allowed: {expected}.") from None
+        if isinstance(value, dict) and value:
+            key = next(iter(dotted(value, f"{key}.")))
+        near = [known for known in keys if known.endswith(f".{key}")] or difflib.get_close_matches(
+            key, keys, 1
+        )
+        hint = f"Did you mean {near[0]}? " if near else ""
+        raise UsageError(
+            f"Unknown setting '{key}'. {hint}`paceline train --cfg job` lists them all."
+        ) from None

@@ -1,0 +1,132 @@
+"""A checked config, and the pieces built from it. Both runtimes get theirs here."""
+
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+import numpy as np
+
+from paceline.actors.evaluation import Evaluation
+from paceline.actors.rollout import RolloutActor
+from paceline.actors.stream import Stream
+from paceline.actors.transitions import TransitionWriter
+from paceline.buffers.limiter import RateLimiter
+from paceline.buffers.queue import RolloutQueue
+from paceline.core.algorithm import ReplayNeeds
+from paceline.core.data import Weights
+from paceline.core.protocols import Explorer
+from paceline.core.seeding import derive_seed
+from paceline.core.task import Task
+from paceline.envs.source import EnvSource
+from paceline.envs.vector import Envs, LoopedEnvs, NativeEnvs
+from paceline.platform.config.schema import Config
+from paceline.platform.config.secrets import hide_secrets
+
+if TYPE_CHECKING:
+    from paceline.learners.trainer import Trainer
+
+MAX_EVALUATION_ENVS = 10
+
+
+@dataclass
+class Plan:
+    config: Config
+    source: EnvSource
+    task: Task
+    resumes: int = 0
+    """How often the run has been resumed, so that fresh actors and shards get fresh random streams."""
+
+    def settings(self) -> dict[str, Any]:
+        """The config as it may be saved or shown."""
+        return hide_secrets(asdict(self.config))
+
+    def seed(self, *path: str | int) -> int:
+        return derive_seed(self.config.seed, self.resumes, *path)
+
+    @property
+    def replay_needs(self) -> ReplayNeeds | None:
+        """None for an on-policy algorithm."""
+        needs = self.config.algo.buffer()
+        return needs if isinstance(needs, ReplayNeeds) else None
+
+    @property
+    def shards(self) -> int:
+        return self.config.replay.shards if self.replay_needs else 0
+
+    @property
+    def chunk_steps(self) -> int:
+        return self.config.actors.rollout * self.config.actors.envs
+
+    @property
+    def group_batches(self) -> int:
+        """The updates that one call to the learner makes."""
+        if self.replay_needs:
+            return self.config.learner.group
+        return max(1, self.chunk_steps // self.config.algo.batch_size)
+
+    def shard_capacity(self, index: int) -> int:
+        return len(range(index, self.config.replay.capacity, self.shards))
+
+    def shard_arguments(self, index: int, generation: int = 0) -> tuple[Task, int, float, int, int]:
+        """For `Replay`. Plain values, so that a shard's process need not import environments."""
+        assert self.replay_needs
+        seed = self.seed("shard", index, generation)
+        return self.task, self.shard_capacity(index), self.replay_needs.priority_exponent, seed, generation
+
+    def shard_turn(self, actor: int, chunks_sent: int) -> int:
+        """An actor's chunks go to shard `turn % shards`.
+
+        It stays for a while, since moving stores a few frames twice, but not so long that shards age unevenly.
+        """
+        stay = min(1024 * self.config.actors.envs, self.config.replay.capacity // max(1, self.shards) // 8)
+        return actor + chunks_sent // max(1, stay // self.chunk_steps)
+
+    def make_limiter(self) -> RateLimiter:
+        group = self.group_batches * self.config.algo.batch_size
+        if self.replay_needs:
+            return RateLimiter(self.config.replay.ratio, max(1, self.config.replay.warmup), group)
+        return RateLimiter(1.0, 0, group)
+
+    def make_queue(self) -> RolloutQueue:
+        actors, max_lag = self.config.actors, self.config.algo.buffer().max_lag
+        if max_lag is None:  # twice what builds up when every actor and the limiter's slack are full
+            max_lag = 2 * (actors.count + 3) * self.group_batches
+        return RolloutQueue(self.config.algo.batch_size // actors.rollout, max_lag)
+
+    def make_trainer(self) -> "Trainer":
+        from paceline.learners.trainer import Trainer, choose_device
+
+        device = choose_device(self.config.learner.device)
+        return Trainer(self.config.algo.make_learner(self.task, self.config.seed, device), device)
+
+    def make_envs(self) -> Envs:
+        count = self.config.actors.envs
+        if self.config.env.native_vector:
+            return NativeEnvs(self.source.make_vector(count))
+        return LoopedEnvs([self.source.make() for _ in range(count)])
+
+    def make_actor(self, index: int, envs: Envs, generation: int = 0) -> RolloutActor:
+        config, needs, count = self.config, self.replay_needs, self.config.actors.envs
+        seeds = [self.seed("env", index, generation, i) for i in range(count)]
+        ranks = (index * count + np.arange(count)) / max(1, config.actors.count * count - 1)
+        return RolloutActor(
+            index,
+            f"{self.resumes}-{index}-{generation}",
+            Stream(envs, seeds, self.task.frame_stack, f"actor {index}"),
+            config.algo.make_policy(self.task),
+            Explorer(np.random.default_rng(self.seed("explorer", index, generation)), ranks),
+            config.actors.rollout,
+            TransitionWriter(needs, config.algo.gamma, self.task.frame_stack) if needs else None,
+            clip_rewards=config.env.clip_rewards,
+            first_priorities=bool(needs and needs.actor_priorities),
+        )
+
+    def make_evaluation_envs(self, episodes: int, **kwargs: Any) -> list[gym.Env]:
+        source = self.source.with_kwargs({**self.config.env.eval_kwargs, **kwargs})
+        count = min(episodes, MAX_EVALUATION_ENVS)
+        return [gym.wrappers.TimeLimit(source.make(), self.config.eval.max_steps) for _ in range(count)]
+
+    def make_evaluation(self, envs: list[gym.Env], weights: Weights, episodes: int, seed: int) -> Evaluation:
+        policy = self.config.algo.make_policy(self.task)
+        policy.load(weights)
+        return Evaluation(envs, policy, self.task.frame_stack, episodes, seed)

@@ -1,0 +1,1 @@
+"""Scheduling the pieces: in one process, or on Ray."""

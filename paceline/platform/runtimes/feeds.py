@@ -1,0 +1,67 @@
+"""The learner's end of each kind of buffer: getting batches to a trainer and priorities back."""
+
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from paceline.buffers.sharding import Reply, Request, ShardedSampler
+from paceline.core.data import Chunk, State, select
+from paceline.core.reports import Trained
+from paceline.platform.plan import Plan
+
+if TYPE_CHECKING:
+    from paceline.learners.trainer import Trainer
+
+
+class ReplayFeed:
+    """The runtime carries requests to the shards and replies back, so it can overlap that with training."""
+
+    def __init__(self, plan: Plan, trainer: "Trainer") -> None:
+        assert plan.replay_needs
+        self._needs = plan.replay_needs
+        self._trainer = trainer
+        self.sampler = ShardedSampler(plan.shards, plan.config.algo.batch_size, plan.seed("sampler"))
+
+    def train(self, requests: Sequence[Request], replies: Sequence[Reply | None], env_steps: int) -> Trained:
+        started = time.monotonic()
+        group = self.sampler.merge(requests, replies, self._needs.beta(env_steps))
+        if group is not None:
+            priorities = self._trainer.train(group, env_steps)
+            if priorities is not None and self._needs.priority_exponent:
+                self.sampler.update_priorities(priorities)
+        return self._trainer.report(started)
+
+    def state(self) -> State:
+        return self.sampler.state()
+
+    def restore(self, state: State) -> None:
+        self.sampler.restore(state)
+
+
+class QueueFeed:
+    """The queue lives beside the learner: a rollout is used once, so a shard would only add a hop."""
+
+    def __init__(self, plan: Plan, trainer: "Trainer") -> None:
+        self._queue = plan.make_queue()
+        self._trainer = trainer
+
+    def add(self, chunk: Chunk) -> None:
+        self._queue.add(chunk)
+
+    def train(self, env_steps: int) -> Trained:
+        """Use up every whole batch that is waiting."""
+        started, lags = time.monotonic(), []
+        while sample := self._queue.sample(self._trainer.learner.updates):
+            self._trainer.train(select(sample[0], None), env_steps)
+            lags.append(sample[1])
+        report = self._trainer.report(started)
+        report.dropped, self._queue.dropped = self._queue.dropped, 0
+        if lags:
+            report.metrics["policy_lag"] = sum(lags) / len(lags)
+        return report
+
+    def state(self) -> State:
+        return self._queue.state()
+
+    def restore(self, state: State) -> None:
+        self._queue.restore(state)

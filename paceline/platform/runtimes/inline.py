@@ -1,0 +1,140 @@
+"""The inline runtime: every piece in this process, called in a fixed order, so a seed repeats bit for bit."""
+
+from contextlib import ExitStack
+from typing import Any
+
+from paceline.buffers.replay import Replay
+from paceline.buffers.sharding import Reply, Request, serve
+from paceline.core.data import State, Weights
+from paceline.core.reports import Evaluated, Notice, Report, Trained
+from paceline.platform.plan import Plan
+from paceline.platform.runtimes.base import Gauges
+from paceline.platform.runtimes.feeds import QueueFeed, ReplayFeed
+from paceline.platform.runtimes.resources import learner_threads, limit_threads
+from paceline.platform.runtimes.saved_actor import SavableActor
+
+
+class InlineRuntime:
+    def __init__(self, plan: Plan) -> None:
+        limit_threads(learner_threads(plan))
+        self._plan = plan
+        self._cleanup = ExitStack()
+        self.limiter = plan.make_limiter()
+        self._trainer = plan.make_trainer()
+        self._feed = (ReplayFeed if plan.replay_needs else QueueFeed)(plan, self._trainer)
+        self._shards = [Replay(*plan.shard_arguments(i)) for i in range(plan.shards)]
+        self._actors: list[SavableActor] = []
+        self._evaluation_envs: list[Any] = []
+        self._reports: list[Report] = []
+        self._chunks = self._env_steps = 0
+
+    def start(self, state: State | None, env_steps: int) -> None:
+        self._env_steps = env_steps
+        for index in range(self._plan.config.actors.count):
+            self._actors.append(SavableActor(self._plan, index))
+            self._cleanup.callback(self._actors[-1].close)
+        if state is None:
+            return
+        self._trainer.restore(state["learner"])
+        if (inline := state.get("inline")) and inline["layout"] == self._layout():
+            self._chunks = inline["chunks"]
+            self._feed.restore(inline["feed"])
+            self.limiter.restore(inline["limiter"])
+            if not all([actor.restore(inline["actors"][str(i)]) for i, actor in enumerate(self._actors)]):  # noqa: C419
+                self._reports.append(
+                    Notice("The episodes in progress cannot be restored, so new ones begin.")
+                )
+
+    def advance(self, env_steps: int, steps_wanted: float) -> list[Report]:
+        reports, self._reports = self._reports, []
+        self._env_steps = env_steps
+        if steps_wanted > 0 and not self.limiter.in_debt:
+            reports.append(self._collect())
+        if self.limiter.may_train and (steps_wanted > 0 or self.limiter.in_debt):
+            reports.append(self._train())
+        return reports
+
+    @property
+    def settled(self) -> bool:
+        return not self.limiter.in_debt
+
+    @property
+    def evaluating(self) -> bool:
+        return any(isinstance(report, Evaluated) for report in self._reports)
+
+    def evaluate(self, weights: Weights, seed: int) -> None:
+        plan, episodes = self._plan, self._plan.config.eval.episodes
+        if not self._evaluation_envs:
+            self._evaluation_envs = [
+                self._cleanup.enter_context(env) for env in plan.make_evaluation_envs(episodes)
+            ]
+        played = plan.make_evaluation(self._evaluation_envs, weights, episodes, seed).play()
+        self._reports.append(Evaluated(weights, played or []))
+
+    def weights(self) -> Weights:
+        return self._trainer.weights(self._env_steps)
+
+    def state(self) -> State:
+        inline = {
+            "layout": self._layout(),
+            "chunks": self._chunks,
+            "feed": self._feed.state(),
+            "limiter": self.limiter.state(),
+            "actors": {str(i): actor.state() for i, actor in enumerate(self._actors)},
+        }
+        return {"learner": self._trainer.learner.state(), "inline": inline}
+
+    def ask_shard(self, index: int, method: str, *arguments: Any) -> Any:
+        return getattr(self._shards[index], method)(*arguments)
+
+    def gauges(self) -> Gauges:
+        return Gauges(len(self._actors), sum(shard.size for shard in self._shards))
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def _layout(self) -> list[Any]:
+        """What must be unchanged for saved actors and queued rollouts to fit."""
+        config, needs = self._plan.config, self._plan.replay_needs
+        actors = config.actors
+        return [
+            actors.count,
+            actors.envs,
+            actors.rollout,
+            config.env.native_vector,
+            needs and needs.whole_episodes,
+        ]
+
+    def _collect(self) -> Report:
+        rounds, index = divmod(self._chunks, len(self._actors))
+        self._chunks += 1
+        actor = self._actors[index].actor
+        actor.load(self.weights())
+        chunk, report = actor.collect()
+        assert chunk is not None
+        if isinstance(self._feed, QueueFeed):
+            self._feed.add(chunk)
+        else:
+            self._shards[self._plan.shard_turn(index, rounds) % len(self._shards)].add(chunk)
+        self.limiter.inserted(chunk.size)
+        self._env_steps += report.steps
+        return report
+
+    def _train(self) -> Trained:
+        feed, plan = self._feed, self._plan
+        if isinstance(feed, QueueFeed):
+            report = feed.train(self._env_steps)
+        else:
+            # An empty exchange on each side keeps masses current and leaves no priority undelivered.
+            feed.sampler.note_masses(self._exchange(feed, 0)[1])
+            report = feed.train(*self._exchange(feed, plan.group_batches), self._env_steps)
+            self._exchange(feed, 0)
+        self.limiter.reserve()
+        self.limiter.settle(plan.group_batches * plan.config.algo.batch_size)
+        return report
+
+    def _exchange(self, feed: ReplayFeed, batches: int) -> tuple[list[Request], list[Reply]]:
+        requests = feed.sampler.requests(batches)
+        return requests, [
+            serve(shard, request) for shard, request in zip(self._shards, requests, strict=True)
+        ]

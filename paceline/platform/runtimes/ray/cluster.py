@@ -1,0 +1,126 @@
+"""Joining a Ray cluster, or starting a private one that stays on loopback."""
+
+import logging
+import os
+import signal
+import site
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from paceline.core.errors import UsageError
+from paceline.platform.plan import Plan
+
+REAL_HOME = "PACELINE_REAL_HOME"
+
+
+def on_cluster(plan: Plan) -> bool:
+    """Whether the run will use a Ray that it does not start."""
+    return _session_open() or _address(plan) is not None
+
+
+def _session_open() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
+def _address(plan: Plan) -> str | None:
+    """`ray job submit` passes its cluster in RAY_ADDRESS."""
+    return plan.config.runtime.address or os.environ.get("RAY_ADDRESS") or None
+
+
+@contextmanager
+def ray_session(plan: Plan, jobs: int = 1) -> Iterator[None]:
+    """Ray, with room for `jobs` such runs if it is ours to start. A session already open is left alone."""
+    if _session_open():
+        yield
+        return
+    address = _address(plan)
+    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")  # else `uv run` uploads the whole folder
+    if address is None:
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # read on import: stay on loopback
+    import ray
+
+    with tempfile.TemporaryDirectory(prefix="paceline-") as scratch:
+        try:
+            with _keeping_sigterm_handler():
+                if address is None:
+                    _start_embedded(plan, jobs, Path(scratch))
+                else:
+                    _join(plan, address)
+            yield
+        finally:
+            ray.shutdown()
+
+
+@contextmanager
+def _keeping_sigterm_handler() -> Iterator[None]:
+    """`ray.init` installs a handler that exits without saving."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if signal.getsignal(signal.SIGTERM) is not handler:
+            signal.signal(signal.SIGTERM, handler)
+
+
+def _start_embedded(plan: Plan, jobs: int, home: Path) -> None:
+    import ray
+
+    # A Ray head asks cloud metadata addresses which provider it runs on, unless this file is in its home.
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    environment = {
+        "HOME": str(home),
+        REAL_HOME: str(Path.home()),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_USAGE_STATS_ENABLED": "0",
+    }
+    actors = plan.config.actors
+    with mock.patch.dict(os.environ, environment):
+        ray.init(
+            address="local",
+            # Logical CPUs: on one machine every actor that was asked for runs, however few the cores.
+            num_cpus=max(1, int(jobs * actors.count * actors.cpus + 0.999)),
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+        )
+
+
+def restore_home() -> None:
+    """In a worker of an embedded Ray, so that environments find the user's files."""
+    if REAL_HOME in os.environ:
+        os.environ["HOME"] = os.environ[REAL_HOME]
+
+
+def _join(plan: Plan, address: str) -> None:
+    import ray
+
+    # Under `ray job submit` the working directory is already on its way to the workers.
+    in_job = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+    modules = [] if in_job else _local_modules(plan)
+    try:
+        ray.init(
+            address, logging_level=logging.ERROR, runtime_env={"py_modules": modules} if modules else None
+        )
+    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise UsageError(
+            f"Cannot join the Ray cluster at {address}: {str(error).splitlines()[0]} "
+            "Check the address and the token, or unset runtime.address and RAY_ADDRESS to run on this machine."
+        ) from error
+
+
+def _local_modules(plan: Plan) -> list[str]:
+    """The user's environment code, if it is not installed and so would be missing on other nodes."""
+    entry_point: Any = plan.source.spec.entry_point
+    defined_in = entry_point.partition(":")[0] if isinstance(entry_point, str) else entry_point.__module__
+    names = {name.partition(".")[0] for name in (defined_in, plan.config.env.id.rpartition(":")[0])}
+    paths = []
+    for name in sorted(names - {"", "__main__", "paceline"}):
+        module = sys.modules.get(name)
+        location = next(iter(getattr(module, "__path__", [])), None) or getattr(module, "__file__", None)
+        if location and not {"site-packages", "dist-packages"} & set(Path(location).parts):
+            paths.append(location)
+    return paths

@@ -1,0 +1,40 @@
+"""An actor that can be saved in mid-episode, for exact resumes of the inline runtime."""
+
+import numpy as np
+
+from paceline.core.data import State
+from paceline.envs.rewind import Rewindable
+from paceline.envs.vector import LoopedEnvs
+from paceline.platform.plan import Plan
+
+
+class SavableActor:
+    def __init__(self, plan: Plan, index: int) -> None:
+        self._plan, self._index = plan, index
+        self._envs = plan.make_envs()
+        self._rewindable: list[Rewindable] = []
+        if isinstance(self._envs, LoopedEnvs):
+            self._envs.envs = self._rewindable = [Rewindable(env) for env in self._envs.envs]
+        self.actor = plan.make_actor(index, self._envs)
+
+    def state(self) -> State:
+        return {
+            "actor": self.actor.state(),
+            "envs": {str(i): e.state() for i, e in enumerate(self._rewindable)},
+        }
+
+    def restore(self, state: State) -> bool:
+        """False if replaying did not lead back to the saved observations. The actor then starts afresh."""
+        if not isinstance(self._envs, LoopedEnvs):
+            return False
+        codec, saved = self._envs.codec, state["actor"]["stream"]["observation"]
+        replayed = [codec.split(env.replay(state["envs"][str(i)])) for i, env in enumerate(self._rewindable)]
+        frames = codec.encode_each(replayed)
+        if all(np.array_equal(frame, saved[name][:, -frame.shape[1] :]) for name, frame in frames.items()):
+            self.actor.restore(state["actor"])
+            return True
+        self.actor = self._plan.make_actor(self._index, self._envs)
+        return False
+
+    def close(self) -> None:
+        self._envs.close()

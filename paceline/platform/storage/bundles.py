@@ -1,0 +1,117 @@
+"""Folders of files that appear whole or not at all, and can tell when they have been damaged since."""
+
+import json
+import os
+import shutil
+import zlib
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from paceline.core.data import State
+from paceline.core.errors import UsageError
+from paceline.platform.storage.arrays import decode, encode
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+PARTIAL = ".partial"
+
+
+def _write_durably(path: Path, data: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def write_atomically(path: Path, text: str) -> None:
+    partial = path.with_name(path.name + PARTIAL)
+    _write_durably(partial, text.encode())
+    partial.replace(path)
+
+
+def _sync_folder(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 24):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
+class Bundle:
+    def __init__(self, path: Path) -> None:
+        """Raises `ValueError` or `OSError` if any file is missing or differs from what was written."""
+        self.path = path
+        self.manifest: dict[str, Any] = json.loads((path / MANIFEST).read_text())
+        if self.manifest["format"] > FORMAT:
+            raise UsageError(
+                f"{path} has checkpoint format {self.manifest['format']}, and this Paceline reads up to "
+                f"{FORMAT}. Upgrade Paceline."
+            )
+        for name, checksum in self.manifest["files"].items():
+            if _checksum(self._file(name)) != checksum:
+                raise ValueError(f"{name} does not match its checksum")
+
+    def read(self, name: str) -> State:
+        return decode(self._file(name).read_bytes())
+
+    def _file(self, name: str) -> Path:
+        return self.path / f"{Path(name).name}.safetensors"
+
+
+class Series:
+    """Bundles named `<kind>-<number>` in one folder. The highest number is the newest."""
+
+    def __init__(self, folder: Path, kind: str) -> None:
+        self._folder = folder
+        self._kind = kind
+
+    def write(self, manifest: dict[str, Any], files: Iterable[tuple[str, State]], keep: int) -> None:
+        """Older bundles are removed only once the new one is safely in place."""
+        older = self._paths()
+        number = int(older[-1].name.rpartition("-")[2]) + 1 if older else 1
+        partial = self._folder / f"{self._kind}{PARTIAL}"
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+        try:
+            checksums = {}
+            for name, state in files:
+                data = encode(state)
+                _write_durably(partial / f"{name}.safetensors", data)
+                checksums[name] = zlib.crc32(data)
+            text = json.dumps({"format": FORMAT, **manifest, "files": checksums}, indent=1)
+            _write_durably(partial / MANIFEST, text.encode())
+            _sync_folder(partial)
+            partial.rename(self._folder / f"{self._kind}-{number:08d}")
+            _sync_folder(self._folder)
+            for path in older[: max(0, len(older) + 1 - keep)]:
+                path.rename(partial)  # so that a kill in the middle leaves no half of a bundle
+                shutil.rmtree(partial)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+
+    def newest(self, warn: Callable[[str], None]) -> Bundle | None:
+        """The newest that is whole. None if there is none at all; `UsageError` if all are damaged."""
+        paths = self._paths()
+        for path in reversed(paths):
+            try:
+                return Bundle(path)
+            except (OSError, ValueError, KeyError, TypeError) as error:
+                warn(f"Warning: {path.name} is damaged ({error}). Falling back to the one before.")
+        if paths:
+            raise UsageError(
+                f"Every {self._kind}-* folder in {self._folder} is damaged. "
+                "Restore one from a backup, or move them away to go on without."
+            )
+        return None
+
+    def _paths(self) -> list[Path]:
+        return sorted(self._folder.glob(f"{self._kind}-{'[0-9]' * 8}"))

@@ -1,0 +1,73 @@
+"""What a run keeps under `checkpoints/`. docs/runs.md describes the format."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from paceline.core.data import State, Weights
+from paceline.core.errors import UsageError
+from paceline.platform.config.validation import dotted
+from paceline.platform.plan import Plan
+from paceline.platform.runtimes.base import Runtime
+from paceline.platform.storage.bundles import Bundle, Series
+from paceline.platform.storage.replay_files import replay_files, replay_layout
+from paceline.platform.tracking.progress import Progress
+
+
+class Checkpoints:
+    """Three series. Replay is apart so that a stop with little time left still saves the learner."""
+
+    def __init__(self, run_folder: Path, warn: Callable[[str], None]) -> None:
+        folder = run_folder / "checkpoints"
+        self._states, self._bests, self._replays = (
+            Series(folder, kind) for kind in ("state", "best", "replay")
+        )
+        self._warn = warn
+
+    def save(self, plan: Plan, progress: Progress, state: State, weights: Weights) -> None:
+        files = [("state", state), ("policy", weights._asdict())]
+        self._states.write(
+            {**_describe(plan), "progress": asdict(progress)}, files, plan.config.checkpoint.keep
+        )
+
+    def save_best(self, plan: Plan, weights: Weights, eval_return: float) -> None:
+        self._bests.write({**_describe(plan), "eval_return": eval_return}, [("policy", weights._asdict())], 1)
+
+    def save_replay(self, plan: Plan, runtime: Runtime, env_steps: int) -> None:
+        self._replays.write(
+            {"env_steps": env_steps, "layout": replay_layout(plan)}, replay_files(plan, runtime), 1
+        )
+
+    def latest(self) -> Bundle | None:
+        return self._states.newest(self._warn)
+
+    def best(self) -> Bundle | None:
+        return self._bests.newest(self._warn)
+
+    def replay(self) -> Bundle | None:
+        return self._replays.newest(self._warn)
+
+
+def _describe(plan: Plan) -> dict[str, Any]:
+    return json.loads(json.dumps({"config": plan.settings(), "task": asdict(plan.task)}, default=str))
+
+
+def changed_settings(bundle: Bundle, plan: Plan) -> dict[str, tuple[Any, Any]]:
+    """The saved and the present value of each setting that differs."""
+    saved, present = dotted(bundle.manifest["config"]), dotted(_describe(plan)["config"])
+    return {key: (saved[key], value) for key, value in present.items() if saved.get(key, value) != value}
+
+
+def check_compatible(bundle: Bundle, plan: Plan, remedy: str) -> None:
+    """Whether the saved networks fit this plan."""
+    changes = changed_settings(bundle, plan)
+    for key in (f"algo.{name}" for name in plan.config.algo.structure):
+        if key in changes:
+            raise UsageError(f"The checkpoint has {key}={changes[key][0]}, not {changes[key][1]}. {remedy}")
+    if bundle.manifest["task"] != _describe(plan)["task"]:
+        raise UsageError(
+            f"The checkpoint is for other observations or actions (env.id={bundle.manifest['config']['env']['id']}) "
+            f"than these env settings give. {remedy}"
+        )

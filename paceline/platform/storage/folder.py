@@ -1,0 +1,118 @@
+"""A run's folder: where it is, who may write it, and its plain files."""
+
+import fcntl
+import json
+import os
+import re
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from paceline.core.errors import UsageError
+from paceline.platform.storage.bundles import write_atomically
+from paceline.platform.storage.remote import Mirror, is_remote
+
+CONFIG_HEADER = "# The settings of this Paceline run, with every default filled in.\n"
+
+
+def locate(run_dir: str | None, label: str) -> str:
+    """An absolute path or a URI. With no `run_dir`, a new folder named after `label`."""
+    if run_dir and is_remote(run_dir):
+        return run_dir.rstrip("/")
+    # A Ray job runs in a temporary copy of its working directory, which takes any output with it.
+    in_job = "runtime_resources" in Path.cwd().parts
+    base = Path.home() / "paceline" if in_job else Path.cwd()
+    if run_dir:
+        return str(base / Path(run_dir.removeprefix("file://")).expanduser())
+    name = f"{re.sub(r'[^A-Za-z0-9_.-]+', '-', label)}_{time.strftime('%Y%m%d-%H%M%S')}"
+    path = base / "runs" / name
+    return str(path.with_name(f"{name}-{os.getpid()}") if path.exists() else path)
+
+
+class RunFolder:
+    """`path` is always local. For a URI it is a working copy, which `publish` uploads."""
+
+    def __init__(self, location: str, path: Path, mirror: Mirror | None) -> None:
+        self.location = location
+        self.path = path
+        self._mirror = mirror
+
+    def write_config(self, settings: dict[str, Any]) -> None:
+        write_atomically(self.path / "config.yaml", CONFIG_HEADER + yaml.safe_dump(settings, sort_keys=False))
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        write_atomically(self.path / "summary.json", json.dumps(summary, indent=1) + "\n")
+
+    def summary(self) -> dict[str, Any]:
+        """Empty while the run is going, and after it was killed."""
+        path = self.path / "summary.json"
+        return json.loads(path.read_text()) if path.exists() else {}
+
+    def forget_summary(self) -> None:
+        (self.path / "summary.json").unlink(missing_ok=True)
+
+    def publish(self) -> None:
+        if self._mirror:
+            self._mirror.upload()
+
+
+@contextmanager
+def open_for_reading(location: str) -> Iterator[Path]:
+    if not is_remote(location):
+        yield Path(location).expanduser()
+        return
+    with tempfile.TemporaryDirectory(prefix="paceline-") as copy:
+        Mirror(location, Path(copy)).download(skip=("checkpoints/replay-", "wandb/"))
+        yield Path(copy)
+
+
+@contextmanager
+def open_for_writing(location: str, resume: bool) -> Iterator[RunFolder]:
+    with ExitStack() as stack:
+        mirror = None
+        if is_remote(location):
+            path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="paceline-")))
+            mirror = Mirror(location, path)
+            stack.enter_context(mirror.lease())
+            mirror.download(skip=("wandb/",) if resume else ("wandb/", "checkpoints/"))
+        else:
+            path = Path(location)
+            stack.enter_context(_locked(path))
+        _check_unused(location, path, resume)
+        yield RunFolder(location, path, mirror)
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """The kernel drops the lock with its process, so a killed run leaves none behind."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        file = (path / ".lock").open("w")
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write to run.dir={path}: {error.strerror}. Choose another folder."
+        ) from None
+    with file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(
+                f"Another run is writing to {path}. Stop it, or choose another run.dir."
+            ) from None
+        yield
+
+
+def _check_unused(location: str, path: Path, resume: bool) -> None:
+    config = path / "config.yaml"
+    is_run = any((path / "checkpoints").glob("state-*"))
+    if config.exists() and not is_run and not config.read_bytes().startswith(CONFIG_HEADER.encode()):
+        raise UsageError(f"{location} holds a config.yaml that is not a run's. Choose another run.dir.")
+    if not resume and any((path / name).exists() for name in ("config.yaml", "metrics.jsonl", "checkpoints")):
+        raise UsageError(
+            f"{location} already holds a run. Add run.resume=true to go on, or choose another run.dir."
+        )

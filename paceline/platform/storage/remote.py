@@ -1,0 +1,131 @@
+"""Keeps a local folder and one in object storage alike, through fsspec."""
+
+import contextlib
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+from paceline.core.errors import RunError, UsageError
+from paceline.platform.config.secrets import hide_secrets
+from paceline.platform.storage.bundles import MANIFEST, PARTIAL
+
+LEASE = ".lease"
+LEASE_SECONDS = 3.0
+
+
+def is_remote(location: str) -> bool:
+    return "://" in location and not location.startswith("file://")
+
+
+class Mirror:
+    def __init__(self, uri: str, local: Path) -> None:
+        import fsspec
+
+        self._name = hide_secrets(uri)
+        self._local = local
+        self._owner = uuid.uuid4().hex
+        self._uploaded: dict[str, tuple[int, int] | None] = {}
+        try:
+            self._store, self._root = fsspec.core.url_to_fs(
+                uri, use_listings_cache=False, skip_instance_cache=True
+            )
+        except (ImportError, ValueError) as error:
+            remedy = "pip install '.[s3]'" if uri.startswith("s3://") else "install fsspec's package for it"
+            raise UsageError(
+                f"Cannot open {self._name}: {error}. In your Paceline checkout, {remedy}."
+            ) from None
+
+    def download(self, skip: tuple[str, ...]) -> None:
+        with self._explained():
+            names = [path.removeprefix(f"{self._root}/") for path in self._store.find(self._root)]
+            for name in names:
+                if name.startswith((LEASE, *skip)) or ".." in Path(name).parts:
+                    continue
+                # A bundle whose manifest never arrived is left out, and removed by the next upload.
+                if name.startswith("checkpoints/") and f"{name.rpartition('/')[0]}/{MANIFEST}" not in names:
+                    self._uploaded[name] = None
+                    continue
+                (self._local / name).parent.mkdir(parents=True, exist_ok=True)
+                self._store.get_file(f"{self._root}/{name}", str(self._local / name))
+                self._uploaded[name] = self._stamp(name)
+
+    def upload(self) -> None:
+        """Raises `OSError` if the store fails. A bundle's manifest is the last to come and the first to go."""
+        files = (path for path in self._local.rglob("*") if path.is_file() and not path.is_symlink())
+        present = {str(path.relative_to(self._local)) for path in files if PARTIAL not in str(path)}
+        try:
+            if not self._holds_lease():
+                raise RunError(f"Another run has taken over {self._name}, so this one stops writing to it.")
+            for name in sorted(
+                present, key=lambda name: (name.endswith(MANIFEST), name == "summary.json", name)
+            ):
+                if self._uploaded.get(name) != (stamp := self._stamp(name)):
+                    self._store.put_file(str(self._local / name), f"{self._root}/{name}")
+                    self._uploaded[name] = stamp
+            for name in sorted(self._uploaded.keys() - present, key=lambda name: not name.endswith(MANIFEST)):
+                self._store.rm_file(f"{self._root}/{name}")
+                del self._uploaded[name]
+        except RunError:
+            raise
+        except Exception as error:  # each store's client has exceptions of its own
+            raise OSError(f"cannot write to {self._name}: {error}") from error
+
+    @contextlib.contextmanager
+    def lease(self) -> Iterator[None]:
+        """Object stores have no locks. The writer keeps changing a file; one that stays the same is a dead run's."""
+        with self._explained():
+            if found := self._read_lease():
+                for _ in range(8):
+                    time.sleep(LEASE_SECONDS / 2)
+                    if self._read_lease() not in (found, b""):
+                        raise UsageError(
+                            f"Another run is writing to {self._name}. Stop it, or choose another run.dir."
+                        )
+            self._write_lease()
+        done = threading.Event()
+        renewal = threading.Thread(target=self._renew, args=[done], daemon=True)
+        renewal.start()
+        try:
+            yield
+        finally:
+            done.set()
+            renewal.join(LEASE_SECONDS)
+            with contextlib.suppress(Exception):  # left behind, it only delays the next run
+                if self._holds_lease():
+                    self._store.rm_file(f"{self._root}/{LEASE}")
+
+    def _renew(self, done: threading.Event) -> None:
+        while not done.wait(LEASE_SECONDS):
+            with contextlib.suppress(Exception):  # `upload` reports a store that is down
+                if self._holds_lease():
+                    self._write_lease()
+
+    def _holds_lease(self) -> bool:
+        return self._read_lease().startswith(self._owner.encode())
+
+    def _read_lease(self) -> bytes:
+        try:
+            return self._store.cat_file(f"{self._root}/{LEASE}")
+        except FileNotFoundError:
+            return b""
+
+    def _write_lease(self) -> None:
+        self._store.pipe_file(f"{self._root}/{LEASE}", f"{self._owner} {time.time()}".encode())
+
+    def _stamp(self, name: str) -> tuple[int, int]:
+        status = (self._local / name).stat()
+        return status.st_size, status.st_mtime_ns
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except UsageError:
+            raise
+        except Exception as error:  # each store's client has exceptions of its own
+            raise UsageError(
+                f"Cannot use {self._name}: {error}. Check that the bucket exists and that its credentials are "
+                "in the environment."
+            ) from error

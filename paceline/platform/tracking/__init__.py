@@ -1,0 +1,1 @@
+"""Metrics, the progress display and wandb."""

@@ -1,0 +1,55 @@
+"""Progress for a person: a live bar on a terminal, plain lines anywhere else."""
+
+import time
+from datetime import timedelta
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+from paceline.platform.config.schema import RunConfig
+
+PLAIN_SECONDS = 5.0
+
+
+class Display:
+    def __init__(self, limits: RunConfig, prefix: str = "") -> None:
+        self._limits = limits
+        self._prefix = prefix
+        self._latest: dict[str, Any] = {}
+        self._printed = time.monotonic()
+        self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self._bar: Progress | None = None
+        if self._console.is_terminal and not prefix:
+            columns = BarColumn(16), TextColumn("{task.description}", markup=False)
+            self._bar = Progress(*columns, console=self._console, auto_refresh=False)
+            self._task = self._bar.add_task("starting", total=1)
+            self._bar.start()
+
+    def say(self, text: str) -> None:
+        self._console.print(self._prefix + text)
+
+    def show(self, row: dict[str, Any], seconds: float) -> None:
+        """`seconds` have been spent of `run.seconds`."""
+        latest = self._latest = self._latest | row
+        steps, rate, limits = latest["env_steps"], latest.get("actors/steps_per_second", 0), self._limits
+        parts = [f"{steps:,} steps", f"{rate:,.0f}/s"]
+        for label, key in (("return", "episode/return"), ("eval", "eval/return")):
+            parts += [f"{label} {latest[key]:,.1f}"] if key in latest else []
+        left, done = [], [0.0]
+        if limits.steps:
+            left += [(limits.steps - steps) / rate] if rate else []
+            done.append(steps / limits.steps)
+        if limits.seconds:
+            left.append(limits.seconds - seconds)
+            done.append(seconds / limits.seconds)
+        parts += [f"{timedelta(seconds=int(max(0, min(*left, 1e9))))} left"] if left else []
+        if self._bar:
+            self._bar.update(self._task, description="  ".join(parts), completed=max(done), refresh=True)
+        elif time.monotonic() - self._printed >= PLAIN_SECONDS:
+            self._printed = time.monotonic()
+            self.say("  ".join(parts))
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()

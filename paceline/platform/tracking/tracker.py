@@ -1,0 +1,129 @@
+"""Takes workers' reports, keeps the counters, and feeds the logs, the display and wandb."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from paceline.core.reports import Collected, Evaluated, Notice, Trained
+from paceline.platform.plan import Plan
+from paceline.platform.runtimes.base import Gauges
+from paceline.platform.tracking.display import Display
+from paceline.platform.tracking.logs import JsonLines
+from paceline.platform.tracking.progress import Progress
+from paceline.platform.tracking.wandb_process import WandbProcess, choose_mode
+from paceline.platform.tracking.window import Window, episode_means
+
+REPEAT_WARNING_SECONDS = 60.0
+
+
+class Tracker:
+    def __init__(self, plan: Plan, folder: Path, name: str, progress: Progress, display: Display) -> None:
+        self._plan, self._progress, self._display = plan, progress, display
+        self._metrics = JsonLines(folder / "metrics.jsonl", progress.log_bytes.get("metrics", 0))
+        self._events = JsonLines(folder / "events.jsonl")
+        self._window = Window()
+        self._warned: dict[str, float] = {}
+        self._first_step: float | None = None
+        self._first_update: float | None = None
+        self.train_seconds = 0.0
+
+        self._wandb, wandb = None, plan.config.wandb
+        if (mode := choose_mode(wandb)) != "disabled":
+            arguments = {"mode": mode, "project": wandb.project, "entity": wandb.entity, "group": wandb.group}
+            arguments |= {
+                "id": progress.run_id,
+                "name": name,
+                "resume": "allow" if mode == "online" else None,
+            }
+            self._wandb = WandbProcess(folder, self._metrics.size, {**arguments, "config": plan.settings()})
+
+    @property
+    def seconds(self) -> float:
+        """Since this command's first step: waiting for a cluster does not count."""
+        return time.monotonic() - self._first_step if self._first_step else 0.0
+
+    @property
+    def row_due(self) -> bool:
+        # Every second at first and every thirty in the end, which keeps a week's file small.
+        return bool(self.seconds) and time.monotonic() - self._window.started >= min(
+            30, max(1, self.seconds / 100)
+        )
+
+    def collected(self, report: Collected) -> None:
+        progress = self._progress
+        if self._first_step is None:
+            self._first_step = self._window.started = time.monotonic() - report.busy_seconds
+        progress.env_steps += report.steps
+        progress.episodes += len(report.episodes)
+        progress.lost_transitions += report.lost
+        self._window.collected(report, progress.updates)
+        if report.faults:
+            self.warn("nan step", report.faults[0])
+
+    def trained(self, report: Trained) -> None:
+        self._progress.updates = report.version
+        self._progress.samples += report.updates * self._plan.config.algo.batch_size
+        self._window.trained(report)
+        if report.updates:
+            self._first_update = self._first_update or time.monotonic() - report.busy_seconds
+            self.train_seconds = time.monotonic() - self._first_update
+        if report.skipped:
+            self.warn("nan gradient", "the learner's gradient was NaN or infinite; the update was skipped")
+
+    def evaluated(self, report: Evaluated) -> None:
+        self._progress.eval_return = report.mean_return
+        self._write(
+            {"eval/weights_env_steps": report.weights.env_steps, **episode_means(report.episodes, "eval")}
+        )
+
+    def notice(self, notice: Notice) -> None:
+        self._progress.restarts += notice.restarted is not None
+        self._progress.lost_transitions += notice.lost
+        self._display.say(notice.text)
+        event = {"time": time.time(), "env_steps": self._progress.env_steps, "text": notice.text}
+        self._append(self._events, event | ({"restarted": notice.restarted} if notice.restarted else {}))
+
+    def warn(self, topic: str, text: str) -> None:
+        """At most once a minute for each topic."""
+        if time.monotonic() >= self._warned.get(topic, 0):
+            self._warned[topic] = time.monotonic() + REPEAT_WARNING_SECONDS
+            self.notice(Notice(f"Warning: {text}."))
+
+    def write_row(self, gauges: Gauges) -> None:
+        progress, config = self._progress, self._plan.config
+        row: dict[str, Any] = {
+            key: getattr(progress, key) for key in ("episodes", "restarts", "lost_transitions")
+        }
+        row |= self._window.row(gauges.actors, config.algo.batch_size)
+        if self._plan.replay_needs:
+            row |= {"replay/size": gauges.stored, "replay/fill": gauges.stored / config.replay.capacity}
+            if progress.samples and progress.env_steps > progress.warmup_steps:
+                row["replay/ratio"] = progress.samples / (progress.env_steps - progress.warmup_steps)
+        self._window = Window()
+        self._write(row)
+
+    def mark_logs(self) -> None:
+        """Just before a checkpoint."""
+        self._progress.log_bytes = {"metrics": self._metrics.size}
+
+    def close(self, failed: bool) -> None:
+        if self._wandb and not self._wandb.finish(failed):
+            self.warn("wandb", "wandb did not finish (see wandb/output.log); metrics.jsonl has every row")
+        self._metrics.close()
+        self._events.close()
+
+    def _write(self, row: dict[str, Any]) -> None:
+        row = {
+            "env_steps": self._progress.env_steps,
+            "updates": self._progress.updates,
+            "time": time.time(),
+            **row,
+        }
+        self._append(self._metrics, row)
+        self._display.show(row, self.seconds)
+
+    def _append(self, log: JsonLines, row: dict[str, Any]) -> None:
+        try:
+            log.write(row)
+        except OSError as error:  # a full disk must not end a run that can still be saved later
+            self.warn("logs", f"cannot write the run's logs ({error})")

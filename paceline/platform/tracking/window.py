@@ -1,0 +1,59 @@
+"""Turns the reports of a stretch of time into one row of metrics."""
+
+import time
+from collections import Counter, defaultdict
+from statistics import fmean
+
+from paceline.core.reports import Collected, Episode, Trained
+
+
+def episode_means(episodes: list[Episode], prefix: str) -> dict[str, float]:
+    values = defaultdict(list)
+    for episode in episodes:
+        for name, value in {**episode.stats, "return": episode.score, "length": episode.length}.items():
+            values[f"{prefix}/{name}"].append(value)
+    return {name: fmean(items) for name, items in values.items()}
+
+
+class Window:
+    def __init__(self) -> None:
+        self.started = time.monotonic()
+        self._episodes: list[Episode] = []
+        self._totals: dict[str, float] = defaultdict(float)
+        self._weighted: dict[str, float] = defaultdict(float)
+        self._weights: Counter[str] = Counter()
+
+    def collected(self, report: Collected, learner_version: int) -> None:
+        self._episodes += report.episodes
+        self._totals["steps"] += report.steps
+        self._totals["actor_seconds"] += report.busy_seconds
+        self._totals["faults"] += len(report.faults)
+        self._average("actors/policy_lag", max(0, learner_version - report.version), report.steps)
+
+    def trained(self, report: Trained) -> None:
+        self._totals["updates"] += report.updates
+        self._totals["learner_seconds"] += report.busy_seconds
+        self._totals["skipped"] += report.skipped
+        self._totals["dropped"] += report.dropped
+        for name, value in report.metrics.items():
+            self._average(f"learner/{name}", value, report.updates)
+
+    def row(self, actors: int, batch_size: int) -> dict[str, float]:
+        totals, seconds = self._totals, max(1e-9, time.monotonic() - self.started)
+        return {
+            **episode_means(self._episodes, "episode"),
+            **{name: self._weighted[name] / weight for name, weight in self._weights.items() if weight},
+            "actors/running": actors,
+            "actors/steps_per_second": totals["steps"] / seconds,
+            "actors/wait_share": max(0.0, 1 - totals["actor_seconds"] / (seconds * max(1, actors))),
+            "actors/nan_steps": totals["faults"],
+            "learner/updates_per_second": totals["updates"] / seconds,
+            "learner/samples_per_second": totals["updates"] * batch_size / seconds,
+            "learner/wait_share": max(0.0, 1 - totals["learner_seconds"] / seconds),
+            "learner/skipped_updates": totals["skipped"],
+            "learner/stale_steps": totals["dropped"],
+        }
+
+    def _average(self, name: str, value: float, weight: int) -> None:
+        self._weighted[name] += value * weight
+        self._weights[name] += weight
