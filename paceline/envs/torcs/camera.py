@@ -45,7 +45,7 @@ _NO_SOUND = """<params name="sound">
 
 
 class Camera:
-    """Draws the track that its first picture is taken on: the renderer cannot load another reliably."""
+    """Draws the track that its first picture is taken on. Another track needs another worker."""
 
     def __init__(self, simulator: Simulator, largest: View) -> None:
         self._simulator, self._native = simulator, simulator.native

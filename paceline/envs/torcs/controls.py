@@ -5,12 +5,13 @@ from itertools import product
 
 from paceline.envs.torcs.backend import KMH, Backend, Telemetry
 
+_GEARS = (1, 7)  # A car with fewer stays in its highest.
 # The range of each axis of the continuous controls.
 AXES: dict[str, list[tuple[float, float]]] = {
     "steer": [(-1, 1)],
     "pedal": [(-1, 1), (-1, 1)],
     "pedals": [(-1, 1), (0, 1), (0, 1)],
-    "gears": [(-1, 1), (0, 1), (0, 1), (1, 7)],
+    "gears": [(-1, 1), (0, 1), (0, 1), _GEARS],
 }
 # Each is a "pedal" action.
 DISCRETE_ACTIONS = list(product((-1.0, -0.45, -0.15, 0.0, 0.15, 0.45, 1.0), (-0.6, 0.2, 1.0)))
@@ -29,23 +30,17 @@ class Driver:
 
     def __init__(self, control: str) -> None:
         self._control = control
-        self._axes = AXES.get(control, [])
         self.steer = self._accel = self._brake = 0.0
         self._gear = 0
 
     def hold(self, action: int | Sequence[float]) -> None:
-        if isinstance(action, int):
-            self.steer, *rest = DISCRETE_ACTIONS[action]
-        else:
-            self.steer, *rest = [
-                low if value < low else high if value > high else value
-                for value, (low, high) in zip(action, self._axes, strict=True)
-            ]
-        if len(rest) == 1:
-            self._press(rest[0])
-        elif rest:
-            self._accel, self._brake = rest[:2]
-            self._gear = round(rest[2]) if len(rest) == 3 else 0
+        axes = DISCRETE_ACTIONS[action] if isinstance(action, int) else action
+        self.steer = _clip(axes[0], -1.0, 1.0)
+        if len(axes) == 2:
+            self._press(_clip(axes[1], -1.0, 1.0))
+        elif len(axes) > 2:
+            self._accel, self._brake = _clip(axes[1], 0.0, 1.0), _clip(axes[2], 0.0, 1.0)
+            self._gear = round(_clip(axes[3], *_GEARS)) if len(axes) == 4 else 0
 
     def command(self, backend: Backend) -> Command:
         if self._control == "steer":
@@ -61,7 +56,7 @@ class Driver:
 
     def _cruise(self, state: Telemetry) -> None:
         too_slow = _CRUISE_KMH * (1 - abs(self.steer) / 2) - state.speed_x * KMH
-        self._press(min(max(too_slow / 20, -0.3), 0.6))
+        self._press(_clip(too_slow / 20, -0.3, 0.6))
 
 
 class GymTorcsDriver(Driver):
@@ -73,6 +68,10 @@ class GymTorcsDriver(Driver):
     def _cruise(self, state: Telemetry) -> None:
         speed = state.speed_x * KMH
         self._accel += 0.01 if speed < 50 - 50 * self.steer else -0.01
-        self._accel = min(max(self._accel, 0.0), 0.2)
+        self._accel = _clip(self._accel, 0.0, 0.2)
         if speed < 10:
             self._accel = min(self._accel + 1 / (abs(speed) + 0.1), 1.0)
+
+
+def _clip(value: float, low: float, high: float) -> float:
+    return low if value < low else high if value > high else value

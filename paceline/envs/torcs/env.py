@@ -12,12 +12,10 @@ from paceline.core.errors import RunError, UsageError
 from paceline.envs.torcs.backend import CAMERA_SIZE, CONTROL_PERIOD, VIDEO_SIZE, CarLostError, Start
 from paceline.envs.torcs.controls import AXES, DISCRETE_ACTIONS
 from paceline.envs.torcs.install import find_install
-from paceline.envs.torcs.sensors import SENSORS
+from paceline.envs.torcs.sensors import GYM_TORCS_UNITS, SENSORS, scales
 from paceline.envs.torcs.settings import Settings, parse_settings
 from paceline.envs.torcs.task import TERMINAL_ENDS, Report, Task
 from paceline.envs.torcs.worker import Worker, WorkerLostError
-
-INFO_KEYS = ("distance", "damage", "speed", "position", "lap_times")
 
 
 class TorcsEnv(gym.Env):
@@ -34,6 +32,8 @@ class TorcsEnv(gym.Env):
         self.metadata = {**self.metadata, "render_fps": 1 / (CONTROL_PERIOD * settings.action_repeat)}
         self.observation_space = _observation_space(settings)
         self.action_space = _action_space(settings)
+        units = GYM_TORCS_UNITS if settings.preset == "gym_torcs" else {}
+        self.scales = np.array(scales(settings.sensors, units), np.float32)
         self._action_size = len(AXES.get(settings.control, ()))
         self._install = None
         if settings.backend == "simulator":
@@ -106,7 +106,8 @@ class TorcsEnv(gym.Env):
     def plain_action(self, action: Any) -> int | list[float]:
         """The action in Python's own types, since the worker has no NumPy. Axes are clipped there."""
         try:
-            values = np.asarray(action, np.float64).ravel().tolist()
+            usual = type(action) is np.ndarray and action.ndim == 1 and action.dtype.kind == "f"
+            values = (action if usual else np.asarray(action, np.float64).ravel()).tolist()
         except (TypeError, ValueError):
             values = []
         if self._action_size:
@@ -133,14 +134,21 @@ class TorcsEnv(gym.Env):
         return report
 
     def observation(self, report: Report) -> Any:
-        sensors = np.frombuffer(report[0], np.float32).copy()
+        sensors = np.frombuffer(report[0], np.float32) * self.scales
         if report[1] is None:
             return sensors
         image = _image(report[1], CAMERA_SIZE)
         return {"camera": image, "sensors": sensors} if sensors.size else image
 
     def info(self, report: Report) -> dict[str, Any]:
-        info = dict(zip(INFO_KEYS, report[4], strict=True))
+        distance, damage, speed, position, laps = report[4]
+        info = {
+            "distance": distance,
+            "damage": damage,
+            "speed": speed,
+            "position": position,
+            "lap_times": laps,
+        }
         if end := report[3]:
             info.update(episode_stats=episode_stats(info), end=end)
         return info

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_right
+from cmath import rect
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -15,7 +16,7 @@ _LINE, _INNER_ARC, _OUTER_ARC = range(3)
 _RIGHT, _LEFT = 0, -1  # The end of a sorted list of rays that can meet each edge.
 
 Point = tuple[float, float]
-_Ray = tuple[float, int, float, float]  # How far it leans left, its place in the result, its direction.
+_Ray = tuple[int, float, float]  # Its place in the result, and its direction: ahead of the car, and left.
 
 
 class Piece(NamedTuple):
@@ -42,6 +43,15 @@ class Piece(NamedTuple):
         return Piece(x, y, heading + math.pi, self.length, -self.curvature)
 
 
+class Fan:
+    """Range finders at SCR's angles: degrees, negative to the left."""
+
+    def __init__(self, degrees: Sequence[float]) -> None:
+        right_to_left = sorted((-math.radians(angle), slot) for slot, angle in enumerate(degrees))
+        self.rays: list[_Ray] = [(slot, math.cos(angle), math.sin(angle)) for angle, slot in right_to_left]
+        self.spread = max(abs(angle) for angle, _ in right_to_left)
+
+
 class Geometry:
     def __init__(self, segments: Sequence[Piece], width: float) -> None:
         self.width = width
@@ -55,23 +65,23 @@ class Geometry:
         bends = (self._pieces[self._index((metre + 0.5) % self.length)].curvature for metre in metres)
         self._turned = list(accumulate(bends, initial=0.0))
 
-    def ranges(self, x: float, y: float, yaw: float, from_start: float, fan: Sequence[Point]) -> list[float]:
-        """From a point on the track, the distance to its edge along each of `fan` (x ahead, y left)."""
+    def ranges(self, x: float, y: float, yaw: float, from_start: float, fan: Fan) -> list[float]:
+        """From a point on the track, the distance to its edge along each ray of `fan`."""
         index = self._index(from_start)
         piece = self._pieces[index]
-        heading = piece.heading + (from_start - self._starts[index]) * piece.curvature
-        road_x, road_y, cos, sin = math.cos(heading), math.sin(heading), math.cos(yaw), math.sin(yaw)
-        ahead: list[_Ray] = []
-        behind: list[_Ray] = []
-        for slot, (forward, left) in enumerate(fan):
-            dx, dy = cos * forward - sin * left, sin * forward + cos * left
-            if dx * road_x + dy * road_y >= 0:
-                ahead.append((dy * road_x - dx * road_y, slot, dx, dy))
-            else:
-                behind.append((dx * road_y - dy * road_x, slot, dx, dy))
-        ranges = [MAX_RANGE] * len(fan)
-        _sweep(self._forward, index, 1, x, y, ahead, ranges)
-        _sweep(self._backward, index, -1, x, y, behind, ranges)
+        road = math.remainder(
+            piece.heading + (from_start - self._starts[index]) * piece.curvature - yaw, math.tau
+        )
+        car, to_car_frame = complex(x, y), rect(1, -yaw)
+        ranges = [MAX_RANGE] * len(fan.rays)
+        if abs(road) + fan.spread < math.pi / 2:  # As usual, every ray points down the road.
+            _sweep(self._forward, index, 1, car, to_car_frame, fan.rays.copy(), ranges)
+            return ranges
+        for pieces, step in ((self._forward, 1), (self._backward, -1)):
+            cos, sin = step * math.cos(road), step * math.sin(road)
+            rays = [ray for ray in fan.rays if ray[1] * cos + ray[2] * sin >= 0]
+            rays.sort(key=lambda ray: ray[2] * cos - ray[1] * sin)
+            _sweep(pieces, index, step, car, to_car_frame, rays, ranges)
         return ranges
 
     def curvature_ahead(self, from_start: float) -> list[float]:
@@ -100,11 +110,6 @@ class Geometry:
         return bisect_right(self._starts, from_start, lo=1) - 1
 
 
-def fan_of(degrees: Sequence[float]) -> list[Point]:
-    """Unit vectors for SCR's range finder angles, which are negative to the left."""
-    return [(math.cos(math.radians(angle)), -math.sin(math.radians(angle))) for angle in degrees]
-
-
 def _regroup(segments: Sequence[Piece]) -> list[Piece]:
     """TORCS slices a bend into many short segments. Rays cross far fewer pieces once those are joined."""
     joined = [segments[0]]
@@ -124,31 +129,35 @@ def _regroup(segments: Sequence[Piece]) -> list[Piece]:
 
 
 def _edges(piece: Piece, half_width: float) -> tuple:
-    """A piece as `_sweep` reads it: the entry and exit (a point and a direction each), then both edges."""
-    x, y, heading, length, curvature = piece
-    cos, sin = math.cos(heading), math.sin(heading)
-    if curvature:
-        radius = 1 / abs(curvature)
-        center = (x - sin / curvature, y + cos / curvature)
-        inside, outside = (_LEFT, _RIGHT) if curvature > 0 else (_RIGHT, _LEFT)
+    """A piece as `_sweep` reads it: its entry and exit (a point and a direction each), then both edges.
+
+    Points are complex numbers, so that one multiplication turns them into the car's frame.
+    """
+    entry, inward = complex(piece.x, piece.y), rect(1, piece.heading)
+    left = inward * 1j
+    if piece.curvature:
+        radius, center = 1 / abs(piece.curvature), entry + left / piece.curvature
+        inside, outside = (_LEFT, _RIGHT) if piece.curvature > 0 else (_RIGHT, _LEFT)
         # The inner edge comes first, because it hides part of the outer one.
         edges = (
-            (_INNER_ARC, inside, *center, (radius - half_width) ** 2),
-            (_OUTER_ARC, outside, *center, (radius + half_width) ** 2),
+            (_INNER_ARC, inside, center, (radius - half_width) ** 2),
+            (_OUTER_ARC, outside, center, (radius + half_width) ** 2),
         )
     else:
-        offset = y * cos - x * sin
-        edges = (
-            (_LINE, _LEFT, -sin, cos, half_width + offset),
-            (_LINE, _RIGHT, sin, -cos, half_width - offset),
-        )
-    exit_x, exit_y, exit_heading = piece.pose(length)
-    reach = (MAX_RANGE + half_width) ** 2
-    return x, y, cos, sin, exit_x, exit_y, math.cos(exit_heading), math.sin(exit_heading), reach, edges
+        offset = (entry / left).real
+        edges = ((_LINE, _LEFT, left, half_width + offset), (_LINE, _RIGHT, -left, half_width - offset))
+    x, y, heading = piece.pose(piece.length)
+    return entry, inward, complex(x, y), rect(1, heading), MAX_RANGE + half_width, edges
 
 
 def _sweep(
-    pieces: list[tuple], index: int, step: int, x: float, y: float, rays: list[_Ray], ranges: list[float]
+    pieces: list[tuple],
+    index: int,
+    step: int,
+    car: complex,
+    to_car_frame: complex,
+    rays: list[_Ray],
+    ranges: list[float],
 ) -> None:
     """Follows all the rays down the road together, a piece at a time, and fills in where each one ends.
 
@@ -156,40 +165,41 @@ def _sweep(
     on the right. That costs one test a ray plus two a piece, where casting each alone costs their product.
     Following the road also keeps a bridge over it from counting as an edge.
     """
-    rays.sort()
     while rays:
-        in_x, in_y, in_cos, in_sin, out_x, out_y, out_cos, out_sin, reach, edges = pieces[index]
-        out_x -= x
-        out_y -= y
-        to_exit = out_x * out_cos + out_y * out_sin
-        # A line is its outward normal (a, b) and offset c; an arc is its centre (a, b) and squared radius c.
-        for shape, side, a, b, c in edges:
+        entry, inward, exit_point, outward, reach, edges = pieces[index]
+        exit_point -= car
+        to_exit = (exit_point / outward).real
+        outward *= to_car_frame
+        out_x, out_y = outward.real, outward.imag
+        # A line is its outward normal and its offset along that; an arc is its centre and squared radius.
+        for shape, side, vector, size in edges:
             if shape == _LINE:
-                c -= a * x + b * y
+                size -= (car / vector).real
+                vector *= to_car_frame
             else:
-                a -= x
-                b -= y
-                c -= a * a + b * b
+                vector = (vector - car) * to_car_frame
+                size -= abs(vector) ** 2
+            x, y = vector.real, vector.imag
             while rays:
-                _, slot, dx, dy = rays[side]
-                toward = a * dx + b * dy
-                if shape == _LINE:
-                    if toward <= 0:
-                        break
-                    distance = c / toward
-                elif shape == _OUTER_ARC:
-                    distance = toward + math.sqrt(abs(toward * toward + c))
+                slot, dx, dy = rays[side]
+                toward = x * dx + y * dy
+                if shape == _OUTER_ARC:
+                    distance = toward + math.sqrt(abs(toward * toward + size))
+                elif toward <= 0.0:
+                    break
+                elif shape == _LINE:
+                    distance = size / toward
+                elif toward * toward + size < 0.0:
+                    break
+                elif ((car + toward * complex(dx, dy) / to_car_frame - entry) / inward).real < 0.0:
+                    break  # It met the circle before this piece began.
                 else:
-                    if toward <= 0 or toward * toward + c < 0:
-                        break
-                    if (x + toward * dx - in_x) * in_cos + (y + toward * dy - in_y) * in_sin < 0:
-                        break  # It met the circle before this piece began.
-                    distance = toward - math.sqrt(toward * toward + c)
-                if distance * (dx * out_cos + dy * out_sin) > to_exit:
+                    distance = toward - math.sqrt(toward * toward + size)
+                if distance * (dx * out_x + dy * out_y) > to_exit:
                     break
                 if distance < MAX_RANGE:
-                    ranges[slot] = distance if distance > 0 else 0.0
+                    ranges[slot] = distance if distance > 0.0 else 0.0
                 del rays[side]
-        if out_x * out_x + out_y * out_y > reach:
+        if abs(exit_point) > reach:
             return
         index = (index + step) % len(pieces)

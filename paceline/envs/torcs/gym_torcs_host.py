@@ -8,6 +8,7 @@ import shlex
 import socket
 import sys
 import time
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -72,6 +73,7 @@ def hosting(package: Any, path: str, port: int) -> Iterator[None]:
         patch.dict(os.environ, PATH=path),
         patch.object(package.snakeoil3, "Client", Client),
         contextlib.redirect_stdout(io.StringIO()),
+        warnings.catch_warnings(action="ignore", category=UserWarning),  # From legacy gym.
     ):
         yield
 

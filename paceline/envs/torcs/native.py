@@ -81,9 +81,8 @@ class Native:
         return self._merge(defaults, car, _MERGE_AND_RELEASE_BOTH)
 
     def read_track(self, name: str) -> tuple[Track, list[Segment]]:
-        """A track and its segments, from the start line on."""
+        """A track and its segments, from the start line on. TORCS frees the previous track to load it."""
         file = self.install.track_file(name)
-        self.read_parameters(file)  # The track builder would crash on a file that it cannot read.
         track = self._build_track(os.fsencode(file)).contents
         layout.check(0 < track.segment_count < 100_000 and 1 < track.width < 100, "the track's size")
         segments = []

@@ -41,23 +41,29 @@ SENSORS = {**SCR_SENSORS, **SIMULATOR_SENSORS, "lastSteer": Sensor(1, 1)}
 GYM_TORCS_UNITS = {"speedX": 50, "speedY": 50, "speedZ": 50, "rpm": 1, "wheelSpinVel": 1}
 
 
-class Observer:
-    """Reads the chosen sensors into one flat, scaled list."""
+def scales(names: Sequence[str], units: dict[str, int]) -> list[float]:
+    """What to multiply each of an `Observer`'s values by. `units` overrides some sensors' own."""
+    return [
+        SENSORS[name].to_scr / units.get(name, SENSORS[name].unit)
+        for name in names
+        for _ in range(SENSORS[name].size)
+    ]
 
-    def __init__(self, names: Sequence[str], units: dict[str, int]) -> None:
-        self._plan = [
-            (name, SENSORS[name].field, SENSORS[name].to_scr / units.get(name, SENSORS[name].unit))
-            for name in names
-        ]
+
+class Observer:
+    """Reads the chosen sensors into one flat list. The owner scales it, as it has NumPy."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._plan = [(name, SENSORS[name].field) for name in names]
 
     def __call__(self, backend: Backend, last_steer: float) -> list[float]:
         state = backend.state
         values = []
-        for name, field, scale in self._plan:
+        for name, field in self._plan:
             if field:
-                values.append(getattr(state, field) * scale)
+                values.append(getattr(state, field))
             elif name == "lastSteer":
                 values.append(last_steer)
             else:
-                values += [value * scale for value in backend.read(name)]
+                values += backend.read(name)
         return values

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from ctypes import addressof, byref, c_double, memset, pointer, sizeof
+from ctypes import addressof, byref, c_double, c_int, memset, pointer, sizeof
 
 from paceline.envs.torcs import layout
 from paceline.envs.torcs.backend import CONTROL_PERIOD, RANGE_ANGLES, CarLostError, Start, Telemetry
 from paceline.envs.torcs.course import Course
-from paceline.envs.torcs.geometry import MAX_RANGE, Point, fan_of
+from paceline.envs.torcs.geometry import MAX_RANGE, Fan, Point
 from paceline.envs.torcs.install import Install
 from paceline.envs.torcs.layout import Car, RaceInfo, Situation
 from paceline.envs.torcs.native import Native
 
-_TICK = c_double(0.002)
+_TICK = c_double.from_param(0.002)
+_NO_TELEMETRY = c_int.from_param(-1)
 _TICKS_PER_CONTROL = 10
 _SETTLING_TICKS = 500
 _SPIN_UP_TICKS = 200
@@ -34,17 +35,18 @@ class Simulator:
         self._parameters = self.native.read_car(car)
         if fuel is not None:
             self.native.set_number(self._parameters, b"Car", b"initial fuel", None, fuel)
-        self._courses: dict[str, Course] = {}
+        self._track: str | None = None
         self._running = False
         self.aim(RANGE_ANGLES)
 
     def aim(self, range_angles: Sequence[float]) -> None:
-        self._fan = fan_of(range_angles)
+        self._fan = Fan(range_angles)
 
     def reset(self, start: Start) -> None:
-        if start.track not in self._courses:
-            self._courses[start.track] = Course(self.native, start.track)
-        self.course = course = self._courses[start.track]
+        self.close()
+        if start.track != self._track:
+            self.course, self._track = Course(self.native, start.track), start.track
+        course = self.course
         if start.lap_fraction is None:
             from_start, track_pos = course.pole_position()
         else:
@@ -69,7 +71,7 @@ class Simulator:
         car.clutch_command = clutch
         car.gear_command = gear if gear < self._top_gear else self._top_gear
         for _ in range(_TICKS_PER_CONTROL):
-            tick(situation, _TICK, -1)
+            tick(situation, _TICK, _NO_TELEMETRY)
         self.situation.time += CONTROL_PERIOD
         self._refresh()
 
@@ -110,7 +112,6 @@ class Simulator:
 
     def _place(self, from_start: float, track_pos: float, speed: float) -> None:
         native, course, car = self.native, self.course, self.car
-        self.close()
         memset(addressof(car), 0, sizeof(car))
         car.model, car.skill, car.parameters = self._model.encode(), _STOCK_SKILL, self._parameters
         car.position = course.position(from_start, track_pos)
@@ -130,7 +131,7 @@ class Simulator:
         # The car drops onto its springs: on the brakes, or in neutral while the road spins up its wheels.
         car.brake_command = 0.0 if speed else 1.0
         for _ in range(_SPIN_UP_TICKS if speed else _SETTLING_TICKS):
-            native.tick(self._situation, _TICK, -1)
+            native.tick(self._situation, _TICK, _NO_TELEMETRY)
         self._check_layout(placed, speed)
 
         ratios = [ratio for ratio in car.gear_ratios[2:] if ratio > 0]
@@ -177,10 +178,10 @@ class Simulator:
             self._next_line += course.length
         state.lap_time = now - self._lap_began
 
-    def _ranges(self, fan: Sequence[Point]) -> list[float]:
+    def _ranges(self, fan: Fan) -> list[float]:
         state = self.state
         if abs(state.track_pos) > 1:
-            return [-1.0] * len(fan)
+            return [-1.0] * len(fan.rays)
         return self.course.geometry.ranges(state.x, state.y, self.car.yaw, state.from_start, fan)
 
     def _focus(self) -> list[float]:
@@ -188,4 +189,4 @@ class Simulator:
         if self.situation.time < self._focus_ready or abs(self.focus_angle) > 90:
             return [-1.0] * 5
         self._focus_ready = self.situation.time + 1 - CONTROL_PERIOD / 2
-        return self._ranges(fan_of([self.focus_angle + offset for offset in range(-2, 3)]))
+        return self._ranges(Fan([self.focus_angle + offset for offset in range(-2, 3)]))

@@ -13,7 +13,7 @@ from paceline.envs.torcs.client import ScrClient
 from paceline.envs.torcs.controls import Driver, GymTorcsDriver
 from paceline.envs.torcs.install import Install
 from paceline.envs.torcs.rewards import REWARDS
-from paceline.envs.torcs.sensors import GYM_TORCS_UNITS, SENSORS, Observer
+from paceline.envs.torcs.sensors import SENSORS, Observer
 from paceline.envs.torcs.settings import Settings
 from paceline.envs.torcs.simulator import Simulator
 
@@ -21,7 +21,7 @@ TERMINAL_ENDS = frozenset({"off_track", "stuck", "backwards"})  # The others tru
 
 _STUCK_METRES, _STUCK_STEPS = 5.0, 250  # Stuck is needing over five seconds for five metres.
 
-# Sensors as float32 bytes, camera bytes, reward, why the episode ended, and
+# Unscaled sensors as float32 bytes, camera bytes, reward, why the episode ended, and
 # (distance, damage, speed, position, lap times). Plain tuples cross to the owner fastest.
 Report = tuple[bytes, bytes | None, float, str | None, tuple]
 
@@ -31,7 +31,7 @@ class Task:
         self._settings = settings
         self._gym_torcs = settings.preset == "gym_torcs"
         self._reward = REWARDS[settings.reward]
-        self._observe = Observer(settings.sensors, GYM_TORCS_UNITS if self._gym_torcs else {})
+        self._observe = Observer(settings.sensors)
         self._pack = Struct(f"{sum(SENSORS[name].size for name in settings.sensors)}f").pack
         self._step_limit = round(settings.time_limit / CONTROL_PERIOD) if settings.time_limit else math.inf
         self._lap_limit = settings.laps or math.inf

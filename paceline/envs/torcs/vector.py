@@ -86,8 +86,8 @@ class TorcsVectorEnv(VectorEnv):
 
     def _observations(self, reports: list[Report]) -> Any:
         if reports[0][1] is None:
-            rows = bytearray().join([report[0] for report in reports])
-            return np.frombuffer(rows, np.float32).reshape(self.num_envs, -1)
+            rows = b"".join([report[0] for report in reports])
+            return np.frombuffer(rows, np.float32).reshape(self.num_envs, -1) * self.envs[0].scales
         space = self.single_observation_space
         each = [self.envs[0].observation(report) for report in reports]
         batch: Any = create_empty_array(space, self.num_envs)

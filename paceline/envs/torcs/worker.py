@@ -4,12 +4,12 @@ TORCS keeps its state in globals, can crash, and is GPL, so every simulator gets
 """
 
 import os
-import socket
-import struct
+import select
 import subprocess
 import sys
 import tempfile
 import weakref
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -27,29 +27,32 @@ class Worker:
     """Hosts `hosted(*arguments)`. Its methods are called by name, and what they raise is raised here."""
 
     def __init__(self, install: Install | None, hosted: type, *arguments: Any, patience: float = 60) -> None:
-        self._socket, theirs = socket.socketpair()
-        self._socket.setblocking(True)
-        theirs.setblocking(True)
-        # The kernel's own timeout costs nothing per message, where Python's adds a poll to each.
-        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", int(patience), 0))
         environment = dict(os.environ)
         if install:
             # Debian's python3 has expat built in, under the same names as TORCS's XML parser.
             environment["LD_PRELOAD"] = str(install.libraries / "lib/libtxml.so")
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         script = Path(__file__).with_name("worker_main.py")
-        with theirs:
-            self.process = subprocess.Popen(
-                [sys.executable, "-S", "-P", script, str(theirs.fileno()), str(os.getpid())],
-                pass_fds=[theirs.fileno()],
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=self._log,
-                process_group=0,  # Ctrl-C is for the owner, which may still need its simulators to wind down.
-            )
-        self.close = weakref.finalize(self, _stop, self.process, self._socket, self._log, os.getpid())
-        self._awaiting = False
+        (their_requests, self._requests), (self._replies, their_replies) = os.pipe(), os.pipe()
+        theirs = (their_requests, their_replies)
+        self.process = subprocess.Popen(
+            [sys.executable, "-S", "-P", script, *map(str, theirs), str(os.getpid())],
+            pass_fds=theirs,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=self._log,
+            process_group=0,  # Ctrl-C is for the owner, which may still need its simulators to wind down.
+        )
+        for pipe in theirs:
+            os.close(pipe)
+        self._stop = weakref.finalize(
+            self, _stop, self.process, self._requests, self._replies, self._log, os.getpid()
+        )
+        self._patience_ms = int(patience * 1000)
+        self._poll = select.poll()
+        self._poll.register(self._replies, select.POLLIN)
+        self._open, self._awaiting = True, False
         try:
             self.call(hosted, *arguments)
         except WorkerLostError as error:
@@ -63,7 +66,7 @@ class Worker:
 
     @property
     def usable(self) -> bool:
-        return self.close.alive and not self._awaiting
+        return self._open and not self._awaiting
 
     def call(self, method: str | type, *arguments: Any) -> Any:
         self.send(method, *arguments)
@@ -73,36 +76,45 @@ class Worker:
         if self._awaiting:  # An interrupt left a reply unread, and every later one would be out of step.
             self.close()
         self._awaiting = True
-        try:  # noqa: SIM105 - `suppress` is slow for a hot path.
-            channel.send(self._socket, (method, arguments))
-        except OSError:
-            pass  # `receive` reports it.
+        if self._open:
+            try:
+                channel.send(self._requests, (method, arguments))
+            except BrokenPipeError:
+                return  # `receive` reports it.
 
     def receive(self) -> Any:
+        if not self._open:
+            raise WorkerLostError("the worker process was closed")
+        if not self._poll.poll(self._patience_ms):
+            self.process.kill()
+            raise self._lost("stopped answering")
         try:
-            reply = channel.receive(self._socket)
-        except (EOFError, OSError) as error:
-            raise self._lost(hung=isinstance(error, BlockingIOError)) from None
+            reply = channel.receive(self._replies)
+        except EOFError:
+            raise self._lost(f"ended with status {self.process.wait()}") from None
         self._awaiting = False
         if isinstance(reply, Exception):
             raise reply
         return reply
 
-    def _lost(self, hung: bool) -> WorkerLostError:
-        last_words = []
-        if self.close.alive:
-            self._log.seek(0)
-            last_words = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
-            self.close()
-        cause = "stopped answering" if hung else f"ended with status {self.process.returncode}"
+    def close(self) -> None:
+        self._open = False
+        self._stop()
+
+    def _lost(self, cause: str) -> WorkerLostError:
+        self._log.seek(0)
+        last_words = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
+        self.close()
         return WorkerLostError(": ".join([f"the worker process {cause}", *last_words]))
 
 
-def _stop(process: subprocess.Popen, connection: socket.socket, log: IO[bytes], owner: int) -> None:
+def _stop(process: subprocess.Popen, requests: int, replies: int, log: IO[bytes], owner: int) -> None:
     if os.getpid() != owner:  # A fork that exits must leave its parent's workers alone.
         return
-    connection.shutdown(socket.SHUT_RDWR)
-    connection.close()
+    with suppress(BrokenPipeError):
+        channel.send(requests, None)  # Closing the pipe says nothing while a fork holds it open.
+    os.close(requests)
+    os.close(replies)
     log.close()
     try:
         process.wait(2)

@@ -4,11 +4,11 @@ It runs as a script, with the standard library only, which keeps it small and qu
 """
 
 import os
-import socket
 import sys
 import threading
 import time
 import traceback
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
@@ -22,24 +22,24 @@ def skip_package_imports() -> None:
 
 
 def exit_with(owner: int) -> None:
-    """The socket's end is not enough: the owner's forks hold it open, and a busy worker is not reading."""
+    """The pipe's end is not enough: the owner's forks hold it open, and a busy worker is not reading."""
     while os.getppid() == owner:
         time.sleep(0.5)
     os._exit(0)
 
 
-def answer(connection: socket.socket) -> None:
+def answer(requests: int, replies: int) -> None:
     from paceline.core.errors import RunError, UsageError
     from paceline.envs.torcs.backend import CarLostError
     from paceline.envs.torcs.channel import receive, send
 
     hosted = None
     reply: object
-    try:
-        while True:
-            method, arguments = receive(connection)
+    with suppress(EOFError, BrokenPipeError):
+        while request := receive(requests):
+            method, arguments = request
             try:
-                if hosted is None:  # The first message names a class.
+                if hosted is None:  # The first request names a class.
                     hosted, reply = method(*arguments), None
                 else:
                     reply = getattr(hosted, method)(*arguments)
@@ -47,16 +47,15 @@ def answer(connection: socket.socket) -> None:
                 reply = error
             except Exception:
                 reply = RunError(f"The TORCS worker failed:\n{traceback.format_exc()}")
-            send(connection, reply)
-    except (EOFError, ConnectionError):
-        if hosted is not None:
-            hosted.close()
+            send(replies, reply)
+    if hosted is not None:
+        hosted.close()
 
 
 if __name__ == "__main__":
-    descriptor, owner = map(int, sys.argv[1:])
+    requests, replies, owner = map(int, sys.argv[1:])
     os.environ.pop("LD_PRELOAD", None)  # Meant for this process, not for the X server it may start.
     threading.Thread(target=exit_with, args=(owner,), daemon=True).start()
     skip_package_imports()
-    answer(socket.socket(fileno=descriptor))
+    answer(requests, replies)
     os._exit(0)  # TORCS's own exit handlers expect a whole game to have been running.
