@@ -14,7 +14,7 @@ from paceline.envs.vector import LoopedEnvs
 
 
 class Evaluation:
-    """Each environment plays a fixed share of the episodes: taking the first to end would favour short ones."""
+    """Each environment plays a fixed share of the episodes: the first to end would be the short ones."""
 
     def __init__(
         self, envs: Sequence[gym.Env], policy: Policy, frame_stack: int, episodes: int, seed: int

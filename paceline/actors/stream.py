@@ -57,7 +57,9 @@ class Stream:
 
         self._scores += reward
         self._lengths += ~step.resetting
-        for i, stats in step.stats.items():
+        # An episode given up for a NaN counts as it stands, or an evaluation could wait for ever.
+        given_up = np.flatnonzero(step.resetting & (self._lengths > 0)).tolist()
+        for i, stats in ({i: {} for i in given_up} | step.stats).items():
             self.episodes.append((i, Episode(float(self._scores[i]), int(self._lengths[i]), stats)))
         over = ended | step.resetting
         self._scores[over] = self._lengths[over] = 0
@@ -87,7 +89,7 @@ class Stream:
         return reached, following
 
     def _screen(self, step: Step) -> np.ndarray:
-        """Which steps a NaN has spoilt. Each is reported, and an environment that keeps at it ends the run."""
+        """Which steps a NaN has spoilt. Each is reported, and an environment that persists ends the run."""
         count = len(step.reward)
         bad_reached = _non_finite(step.reached, count)
         bad_observation = self._broken | bad_reached
