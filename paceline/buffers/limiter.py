@@ -6,7 +6,7 @@ from paceline.core.data import State
 class RateLimiter:
     """Each transition past the warm-up earns the learner `ratio` samples, which it spends `group` at a time.
 
-    Actors wait while a whole further group is owed beyond the one being trained. One side can always
+    Actors wait while two further groups are owed beyond the one being trained. One side can always
     run, so there is no deadlock whatever the numbers. With a ratio of None only the warm-up holds.
     """
 

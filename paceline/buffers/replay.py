@@ -53,7 +53,7 @@ class Replay:
         )
 
     def update_priorities(self, keys: np.ndarray, priorities: np.ndarray) -> None:
-        """Ignores keys that have been overwritten since they were drawn, and priorities that are not finite."""
+        """Ignores keys overwritten since they were drawn, and priorities that are not finite."""
         usable = (keys >= self._storage.first_key) & (keys < self._storage.next_key) & np.isfinite(priorities)
         masses = self._masses(priorities[usable])
         self._tree.set(keys[usable] % self._storage.capacity, masses)

@@ -1,4 +1,4 @@
-"""Sampling from several shards as if they were one buffer. Who carries the messages is left to the runtime."""
+"""Sampling from several shards as if they were one buffer. The runtime carries the messages."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
