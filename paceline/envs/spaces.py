@@ -31,9 +31,9 @@ def _leaves(space: Space, path: Path = ()) -> Iterator[tuple[Path, Any]]:
 def _channels_first(images: np.ndarray) -> np.ndarray:
     if images.ndim == 3:
         return images[:, None]
-    channels_last = (
-        images.shape[3] <= images.shape[1] or images.shape[1] == images.shape[2] != images.shape[3]
-    )
+    # Two equal neighbouring axes are the picture's sides. Failing that, channels are the shorter end.
+    first, middle, last = images.shape[1:]
+    channels_last = first == middle or (middle != last and last <= first)
     return images.transpose(0, 3, 1, 2) if channels_last else images
 
 
@@ -123,7 +123,9 @@ def _checked_actions(space: Space) -> spaces.Discrete | spaces.Box:
             f"The action space {space} is not supported. Wrap the environment so that it takes Discrete "
             "actions (for rainbow or a3c) or a bounded Box of floats (for td3 or a3c)."
         )
-    if not space.is_bounded():
+    with np.errstate(over="ignore"):  # the largest float often stands in for infinity
+        bounded = np.isfinite(space.high - space.low).all()
+    if not bounded:
         raise UsageError(
             f"The action space {space} has infinite bounds, so actions and noise cannot be scaled to it. "
             "Give it finite bounds, for example with gymnasium.wrappers.TransformAction."

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from paceline.core.data import Observations
+from paceline.core.errors import UsageError
 from paceline.envs.spaces import Codec
 
 
@@ -88,6 +89,8 @@ class NativeEnvs:
         self._envs = envs
         self._codec = Codec(envs.single_observation_space, envs.single_action_space)
         mode = AutoresetMode(envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        if mode == AutoresetMode.DISABLED:
+            raise UsageError("This vector environment does not reset by itself. Set env.native_vector=false.")
         self._same_step = mode == AutoresetMode.SAME_STEP
         self._resetting = np.zeros(envs.num_envs, bool)
 

@@ -1,0 +1,30 @@
+"""Each kind of vector gives steps in the same form."""
+
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Dict, Discrete
+from gymnasium.wrappers import TransformObservation
+
+from paceline.core.errors import UsageError
+from tests.support.toy_envs import VECTOR_KINDS, Counting, vectorize
+
+
+@pytest.mark.parametrize("kind", VECTOR_KINDS)
+def test_the_last_and_the_first_observation_are_told_apart_in_a_dict(kind):
+    space = Dict(count=Box(0, 999, (1,)), odd=Discrete(2))
+    wrapped = [
+        TransformObservation(env, lambda o: {"count": o, "odd": int(o[0]) % 2}, space)
+        for env in (Counting(1), Counting(9, base=100))
+    ]
+    envs = vectorize(wrapped, kind)
+    envs.reset([0, 1])
+    first, second = (envs.step(np.zeros(2, int), np.zeros(2, bool)) for _ in range(2))
+    assert first.reached["vector"].tolist() == [[1, 0, 1], [101, 0, 1]]
+    assert (first.truncated.tolist(), first.stats) == ([True, False], {0: {"last": 1}})
+    assert second.resetting.tolist() == [kind == "NextStep", False]
+    assert (second if kind == "NextStep" else first).observation["vector"][0].tolist() == [10, 1, 0]
+
+
+def test_a_vector_that_never_resets_itself_is_refused():
+    with pytest.raises(UsageError, match="native_vector=false"):
+        vectorize([Counting(1)], "Disabled")
