@@ -1,0 +1,111 @@
+"""Small learners with every setting spelt out, random batches, and parts for reference updates."""
+
+import numpy as np
+import torch
+
+from paceline.core.data import Batch, Rollout, Weights
+from paceline.core.protocols import Explorer
+from paceline.core.task import VECTOR, Field, Task
+from paceline.learners.a3c.config import A3C
+from paceline.learners.rainbow.config import Rainbow
+from paceline.learners.td3.config import TD3
+
+DISCRETE = Task({VECTOR: Field((4,), "float32")}, 3, True)
+CONTINUOUS = Task({VECTOR: Field((4,), "float32")}, 2, False)
+COMMON = {"lr": 0.01, "gamma": 0.9, "batch_size": 16, "hidden": [8, 6], "normalize_observations": False}
+
+
+def rainbow(**changes):
+    switches = dict.fromkeys(["categorical", "dueling", "noisy", "double", "prioritized"], True)
+    options = dict.fromkeys(["actor_epsilons", "actor_priorities", "whole_episodes"], False)
+    values = {"n_step": 3, "atoms": 5, "v_min": -2.0, "v_max": 2.0, "noise_sigma": 0.5}
+    updates = {"target_period": 3, "adam_eps": 1e-3, "max_grad_norm": None}
+    schedules = {"priority_exponent": 0.5, "beta_steps": 100, "epsilon_end": 0.1, "epsilon_steps": 100}
+    return Rainbow(**COMMON | switches | options | values | updates | schedules | changes)
+
+
+def td3(**changes):
+    noise = {"exploration_noise": 0.1, "target_noise": 0.8, "target_noise_clip": 0.9}
+    return TD3(**COMMON | noise | {"tau": 0.3, "policy_delay": 2} | changes)
+
+
+def a3c(**changes):
+    loss = {"estimator": "vtrace", "gae_lambda": 0.7, "entropy_weight": 0.1, "value_weight": 0.5}
+    rest = {"normalize_advantages": False, "initial_std": 0.5, "max_grad_norm": None, "lr_decay_steps": None}
+    return A3C(**COMMON | loss | rest | changes)
+
+
+def _observations(rng, task, shape):
+    return {
+        name: rng.normal(size=(*shape, *task.stacked_shape(name))).astype(np.float32)
+        if field.dtype == "float32"
+        else rng.integers(256, size=(*shape, *task.stacked_shape(name)), dtype=np.uint8)
+        for name, field in task.fields.items()
+    }
+
+
+def _steps(rng, task, shape):
+    """Observations, actions, rewards and next observations."""
+    if task.discrete:
+        action = rng.integers(task.actions, size=shape)
+    else:
+        action = rng.uniform(-1, 1, (*shape, task.actions)).astype(np.float32)
+    reward = rng.normal(size=shape).astype(np.float32)
+    return _observations(rng, task, shape), action, reward, _observations(rng, task, shape)
+
+
+def random_batch(task, seed, size=16):
+    rng = np.random.default_rng(seed)
+    observation, action, reward, following = _steps(rng, task, (size,))
+    discount = rng.choice(np.float32([0, 0.9, 0.729]), size)
+    return Batch(observation, action, reward, discount, following, rng.uniform(0.1, 1, size).astype("f4"))
+
+
+def random_rollout(task, seed, shape=(6, 4)):
+    """With terminations, truncations, rows that are no transition, and a lagging behaviour policy."""
+    rng = np.random.default_rng(seed)
+    observation, action, reward, following = _steps(rng, task, shape)
+    terminated, truncated, invalid = rng.random((3, *shape)) < 0.15
+    extras = {"log_prob": rng.normal(-1.3, 0.6, shape).astype(np.float32)}
+    return Rollout(observation, action, extras, reward, following, terminated, truncated, -1 * invalid)
+
+
+def policy_of(config, task, learner=None, version=1, env_steps=0):
+    policy, learner = config.make_policy(task), learner or config.make_learner(task, 0, "cpu")
+    policy.load(Weights(learner.acting_arrays(), version, env_steps))
+    return policy
+
+
+def explore(policy, count, ranks=0.0):
+    """What the policy does in `count` environments that all show the same observation."""
+    explorer = Explorer(np.random.default_rng(0), np.full(count, ranks))
+    return policy.explore(same_observation(count), explorer)
+
+
+def same_observation(count):
+    return {VECTOR: np.tile(np.float32([1, -1, 0.5, 2]), (count, 1))}
+
+
+def parameters_of(module):
+    """Independent copies, by name, for a reference implementation to train."""
+    return {name: value.detach().clone().requires_grad_() for name, value in module.named_parameters()}
+
+
+def mlp(parameters, name, x, activation=torch.relu):
+    for i in range(3):
+        x = activation(x) if i else x
+        x = x @ parameters[f"{name}.layers.{i}.weight"].T + parameters[f"{name}.layers.{i}.bias"]
+    return x
+
+
+def descend(optimizer, loss, max_norm=None):
+    optimizer.zero_grad()
+    loss.backward()
+    if max_norm:
+        norm = torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], max_norm)
+        assert norm > max_norm, "clipping must have work to do"
+    optimizer.step()
+
+
+def assert_close(got, expected):
+    torch.testing.assert_close(got, expected, atol=2e-5, rtol=1e-4, check_dtype=False)
