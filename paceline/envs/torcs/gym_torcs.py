@@ -113,7 +113,7 @@ class GymTorcsEnv(gym.Env):
         self._cleanup.close()
 
     def _check_keywords(self, render_mode: str | None) -> None:
-        # The package's own action and observation spaces are broken for the first two.
+        # The package's spaces are broken for the first two, and it ships no template for the third.
         refused = {"vision", "gear_change", "randomisation"}
         known = set(inspect.signature(self._package.TorcsEnv).parameters) - refused
         if unknown := self._keywords.keys() - known:

@@ -6,11 +6,14 @@ import io
 import os
 import shlex
 import socket
+import subprocess
 import sys
 import time
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
@@ -69,8 +72,9 @@ def hosting(package: Any, path: str, port: int) -> Iterator[None]:
                     return super().setup_connection()
             raise SilenceError
 
+    launch = partial(subprocess.Popen, env={**os.environ, "PATH": path})  # Other threads read os.environ.
     with (
-        patch.dict(os.environ, PATH=path),
+        patch.object(package, "subprocess", SimpleNamespace(Popen=launch)),
         patch.object(package.snakeoil3, "Client", Client),
         contextlib.redirect_stdout(io.StringIO()),
         warnings.catch_warnings(action="ignore", category=UserWarning),  # From legacy gym.

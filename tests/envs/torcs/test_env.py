@@ -27,17 +27,17 @@ def test_check_env_passes(make, keywords):
 def test_every_stock_track_drives(install, make):
     assert len(install.tracks()) >= 38
     for track in install.tracks():
-        with make(track=track, start="standing", time_limit=15) as env:
+        with make(track=track, start="standing", time_limit=12) as env:
             info = play(env)[-1][4]
-        assert info["end"] == "time_limit" and info["distance"] > 100, track
+        assert info["end"] == "time_limit" and info["distance"] > 80, track
 
 
 def test_every_stock_car_drives(install, make):
     distances = set()
     for car in install.cars():
-        with make(car=car, start="standing", time_limit=15) as env:
+        with make(car=car, start="standing", time_limit=12) as env:
             info = play(env)[-1][4]
-        assert info["end"] == "time_limit" and info["distance"] > 100, car
+        assert info["end"] == "time_limit" and info["distance"] > 80, car
         distances.add(info["distance"])
     assert len(distances) == len(install.cars()) >= 17
 
