@@ -1,0 +1,1 @@
+"""Measurements of Paceline, most of them side by side with a peer."""
