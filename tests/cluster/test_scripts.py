@@ -1,0 +1,188 @@
+"""The shell scripts, with real Ray nodes on loopback."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.error
+import urllib.request
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+ROOT = Path(__file__).parents[2]
+SMALL_RUN = ["replay.shards=1", "replay.warmup=200", "eval.every=null", "run.target_return=null"]
+SMALL_RUN += ["wandb.mode=disabled"]
+# Loopback addresses, but not 127.0.0.1, which Ray replaces with the machine's outward one.
+HEAD, WORKER = "127.0.0.2", "127.0.0.3"
+SRUN = """
+while [[ $1 == --* ]]; do [[ $1 == --nodelist=* ]] && node=${1#*=}; shift; done
+exec "$@" --node-ip-address="$node" --object-store-memory=100000000
+"""
+SCONTROL = """
+if [[ $1 == show ]]; then tr , '\\n' <<<"$3"; else echo "$@" >"$HOME/asked"; fi
+"""
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the scripts are for Linux clusters")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, seconds):
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return condition()
+
+
+class Machine:
+    """A private home, which also marks every process that the test starts."""
+
+    def __init__(self, home):
+        self.home = home
+        # Without this file, a Ray head asks cloud metadata addresses for its provider.
+        (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+        self.environment = {
+            "HOME": str(home),
+            "PATH": os.pathsep.join([str(home), str(Path(sys.executable).parent), os.environ["PATH"]]),
+            "RAY_TMPDIR": str(home),
+            "RAY_USAGE_STATS_ENABLED": "0",
+        }
+
+    def run(self, *command, **variables):
+        environment = self.environment | variables
+        return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=150)
+
+    def node(self, name, *arguments):
+        return self.run("cluster/node.sh", *arguments, PACELINE_NODE_DIR=str(self.home / name))
+
+    def processes(self):
+        ours = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.environ().get("HOME") == str(self.home):
+                    ours.append(process)
+        return ours
+
+    def install(self, name, script):
+        (self.home / name).write_text(f"#!/usr/bin/env bash\n{script}\n")
+        (self.home / name).chmod(0o755)
+
+
+@pytest.fixture
+def machine():
+    # Not tmp_path, which is too long for Ray's socket names.
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
+        machine = Machine(Path(home))
+        yield machine
+        for process in machine.processes():
+            with suppress(psutil.Error):
+                process.kill()
+
+
+def succeeded(done):
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_worker_without_a_token_is_refused(machine):
+    done = machine.node("worker", "worker", f"127.0.0.1:{free_port()}")
+    assert done.returncode == 2
+    assert "auth_token" in done.stderr
+
+
+def test_stop_spares_a_process_that_took_over_the_id(machine):
+    with subprocess.Popen(["sleep", "60"], env=machine.environment) as bystander:
+        (machine.home / "head").mkdir()
+        (machine.home / "head" / "pid").write_text(str(bystander.pid))
+        succeeded(machine.node("head", "stop"))
+        assert bystander.poll() is None
+        bystander.kill()
+
+
+def test_a_job_trains_on_nodes_started_by_hand(machine):
+    port, job_port = free_port(), free_port()
+    jobs = f"http://127.0.0.1:{job_port}"
+
+    def options(address):
+        ports = [f"--dashboard-agent-listen-port={free_port()}", "--min-worker-port=0", "--max-worker-port=0"]
+        return [f"--node-ip-address={address}", "--num-cpus=1", "--object-store-memory=100000000", *ports]
+
+    head = [f"--port={port}", f"--dashboard-port={job_port}", f"--ray-client-server-port={free_port()}"]
+    succeeded(machine.node("head", "head", *head, *options(HEAD)))
+    # In a shared folder, the worker would unpack the job's code over the copy that the driver is importing.
+    own_folder = f"--temp-dir={machine.home / 'w'}"
+    succeeded(machine.node("worker", "worker", f"{HEAD}:{port}", own_folder, *options(WORKER)))
+    assert "already running" in machine.node("head", "head").stderr
+
+    with pytest.raises(urllib.error.HTTPError, match="401"):
+        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{jobs}/api/jobs/")
+
+    submit = ["ray", "job", "submit", "--address", jobs, "--runtime-env", "cluster/runtime-env.yaml", "--"]
+    train = ["python", "-m", "paceline", "train", "actors.count=2", "run.steps=1500", "run.dir=by-hand"]
+    done = machine.run(*submit, *train, *SMALL_RUN)
+    succeeded(done)
+    assert "Training starts with those that fit" not in done.stdout, "two actors need both nodes"
+    summary = json.loads((machine.home / "paceline" / "by-hand" / "summary.json").read_text())
+    assert summary["status"] == "finished"
+    assert summary["updates"] > 0
+
+    succeeded(machine.node("worker", "stop"))
+    succeeded(machine.node("head", "stop"))
+    assert wait_until(lambda: not machine.processes(), 20), machine.processes()
+
+
+def allocation():
+    return {
+        "SLURM_JOB_ID": "7",
+        "SLURM_JOB_NODELIST": f"{HEAD},{WORKER}",
+        "SLURM_CPUS_PER_TASK": "1",
+        "PACELINE_RAY_PORT": str(free_port()),
+    }
+
+
+def test_slurm_job_saves_and_requeues_before_its_time_limit(machine):
+    machine.install("srun", SRUN)
+    machine.install("scontrol", SCONTROL)
+    run, log = machine.home / "runs" / "slurm-7", machine.home / "slurm.out"
+
+    def has_trained():
+        metrics = run / "metrics.jsonl"
+        rows = metrics.read_text().split("\n")[:-1] if metrics.exists() else []
+        return any(json.loads(row)["updates"] for row in rows)
+
+    with log.open("w") as output:
+        job = subprocess.Popen(
+            [ROOT / "cluster" / "slurm.sh", "actors.count=1", *SMALL_RUN],
+            cwd=machine.home,
+            env=machine.environment | allocation(),
+            stdout=output,
+            stderr=output,
+        )
+    wait_until(lambda: has_trained() or job.poll() is not None, 150)
+    assert has_trained(), log.read_text()
+    job.send_signal(signal.SIGUSR1)
+
+    assert job.wait(90) == 143, log.read_text()
+    assert json.loads((run / "summary.json").read_text())["status"] == "stopped"
+    assert any((run / "checkpoints").iterdir())
+    assert (machine.home / "asked").read_text() == "requeue 7\n"
+    assert wait_until(lambda: not machine.processes(), 20), machine.processes()
+
+
+def test_slurm_job_fails_at_once_when_a_node_cannot_start(machine):
+    machine.install("srun", "exit 1")
+    machine.install("scontrol", SCONTROL)
+    done = machine.run("cluster/slurm.sh", **allocation())
+    assert done.returncode == 1
+    assert "did not start" in done.stderr
+    assert wait_until(lambda: not machine.processes(), 5), machine.processes()
