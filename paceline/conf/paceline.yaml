@@ -5,6 +5,7 @@ defaults:
   - env: null
   - runtime: ray
   - _self_
+  - paceline_mode: null
   - experiment: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none

@@ -33,6 +33,7 @@ class Family:
     register: Callable[[], object] = lambda: None
     wrap: Callable[[gym.Env], gym.Env] = lambda env: env
     kwargs: dict[str, Any] = field(default_factory=dict)
+    eval_kwargs: dict[str, Any] = field(default_factory=dict)
     defaults: dict[str, Any] = field(default_factory=dict)
     """By dotted config key."""
 
@@ -44,6 +45,11 @@ ATARI = Family(
     kwargs={"frameskip": 1},
     defaults={"env.frame_stack": 4, "env.clip_rewards": True, "eval.max_steps": 27_000},
 )
+# From a standing start a race repeats exactly, so one is enough.
+TORCS = Family(
+    eval_kwargs={"start": "standing", "laps": 3},
+    defaults={"env.native_vector": True, "eval.episodes": 1, "eval.max_steps": 100_000},
+)
 
 _BY_NAMESPACE = {"ALE": ATARI, "MinAtar": Family("minatar", _register_minatar)}
 _BY_MODULE = {
@@ -51,6 +57,7 @@ _BY_MODULE = {
     "gymnasium.envs.box2d": Family("box2d"),
     "gymnasium.envs.mujoco": Family("mujoco"),
     "minatar": _BY_NAMESPACE["MinAtar"],
+    "paceline.envs.torcs.env": TORCS,
 }
 
 

@@ -68,12 +68,17 @@ def find_env(env_id: str, kwargs: dict[str, Any]) -> EnvSource:
         raise _missing(name, family, error) from error
     spec = gym.registry.get(name) or _newest_version(name)
     if spec is None:
-        register_installed()
-        by_lower = {known.lower(): known for known in gym.registry}
-        near = [by_lower[match] for match in difflib.get_close_matches(name.lower(), by_lower, n=3)]
+        if not _near_names(name, cutoff=0.8):
+            register_installed()
+        near = _near_names(name, cutoff=0.6)
         hint = f"Did you mean {' or '.join(near)}?" if near else "For one of your own, use env.id=module:Id."
         raise UsageError(f"Unknown environment '{name}'. {hint}")
     return EnvSource(spec, kwargs)
+
+
+def _near_names(name: str, cutoff: float) -> list[str]:
+    by_lower = {known.lower(): known for known in gym.registry}
+    return [by_lower[match] for match in difflib.get_close_matches(name.lower(), by_lower, 3, cutoff)]
 
 
 def _newest_version(name: str) -> EnvSpec | None:

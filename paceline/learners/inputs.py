@@ -7,6 +7,7 @@ from paceline.core.task import VECTOR, Task
 
 Tensors = dict[str, Tensor]
 CLIP = 10.0
+LARGEST = 1e15  # whose square still fits in float32
 
 
 class Inputs(nn.Module):
@@ -37,10 +38,11 @@ class Inputs(nn.Module):
         """Fold observations, with any leading axes, into the running mean and variance (Chan et al. 1979)."""
         if not self._normalize:
             return
-        values = observation[VECTOR].flatten(0, -2)
+        values = observation[VECTOR].flatten(0, -2).clamp(-LARGEST, LARGEST)
         weights = (values.new_ones(len(values)) if valid is None else valid.flatten().float())[:, None]
         added = weights.sum()
-        mean = (weights * values).sum(0) / added.clamp(min=1)
+        # In float32, a large constant feature would get a mean beside its value and a variance of noise.
+        mean = ((weights * values).sum(0, dtype=torch.float64) / added.clamp(min=1)).float()
         variance = (weights * (values - mean).square()).sum(0) / added.clamp(min=1)
         self.count += added
         share = (added / self.count.clamp(min=1)).float()

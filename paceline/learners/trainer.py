@@ -57,7 +57,7 @@ class Trainer:
                 f"The learner's gradient was NaN or infinite for {self._skipped_in_a_row} updates in a row. "
                 "Lower algo.lr, or scale down the environment's rewards and observations."
             )
-        metrics = {name: float(torch.stack(values).mean()) for name, values in self._metrics.items()}
+        metrics = {name: float(torch.stack(values).nanmean()) for name, values in self._metrics.items()}
         self._metrics.clear()
         return Trained(
             self.learner.updates, updates, metrics, skipped, busy_seconds=time.monotonic() - started

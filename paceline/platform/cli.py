@@ -10,6 +10,7 @@ from paceline.core.errors import RunError, Stopped, UsageError
 COMMANDS = {
     "train": ("train", "Train an agent, or sweep over settings with -m"),
     "eval": ("evaluate", "Play a run's checkpoint"),
+    "torcs": ("torcs", "`torcs serve`: offer the simulator as an SCR server"),
 }
 
 

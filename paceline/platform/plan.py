@@ -122,9 +122,10 @@ class Plan:
         )
 
     def make_evaluation_envs(self, episodes: int, **kwargs: Any) -> list[gym.Env]:
-        source = self.source.with_kwargs({**self.config.env.eval_kwargs, **kwargs})
-        count = min(episodes, MAX_EVALUATION_ENVS)
-        return [gym.wrappers.TimeLimit(source.make(), self.config.eval.max_steps) for _ in range(count)]
+        """`kwargs` are for the first one alone."""
+        source = self.source.with_kwargs({**self.source.family.eval_kwargs, **self.config.env.eval_kwargs})
+        sources = [source.with_kwargs(kwargs), *[source] * (min(episodes, MAX_EVALUATION_ENVS) - 1)]
+        return [gym.wrappers.TimeLimit(source.make(), self.config.eval.max_steps) for source in sources]
 
     def make_evaluation(self, envs: list[gym.Env], weights: Weights, episodes: int, seed: int) -> Evaluation:
         policy = self.config.algo.make_policy(self.task)

@@ -25,12 +25,15 @@ class NoisyLinear(nn.Linear):
         self.bias_sigma = nn.Parameter(torch.full((outputs,), sigma / inputs**0.5))
 
     def forward(self, x: Tensor, noise: Iterator[Tensor] | None = None) -> Tensor:
-        mean = functional.linear(x, self.weight, self.bias)
         if noise is None:
-            return mean
-        # The noisy matrix is never built, which also lets each row of a batch have noise of its own.
+            return functional.linear(x, self.weight, self.bias)
         noise_in, noise_out = next(noise), next(noise)
-        return mean.addcmul(functional.linear(x * noise_in, self.weight_sigma, self.bias_sigma), noise_out)
+        if noise_in.dim() == 1:
+            weight = self.weight.addcmul(self.weight_sigma, noise_out.outer(noise_in))
+            return functional.linear(x, weight, self.bias.addcmul(self.bias_sigma, noise_out))
+        # The same with noise for each row, so that an actor's environments explore apart.
+        spread = functional.linear(x * noise_in, self.weight_sigma, self.bias_sigma)
+        return functional.linear(x, self.weight, self.bias).addcmul(spread, noise_out)
 
 
 class Stream(nn.Module):

@@ -1,11 +1,14 @@
 """Hydra's part: its config store, and a command line put into the form that it accepts."""
 
 import argparse
-from collections.abc import Iterator
+import os
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, cast
+from unittest import mock
 
 import hydra
 from hydra._internal.utils import get_args_parser
@@ -100,6 +103,10 @@ def hydra_errors_as_usage() -> Iterator[None]:
     except (HydraException, OmegaConfBaseException) as error:
         if isinstance(error.__cause__, UsageError):
             raise error.__cause__ from None
+        if str(error).startswith("Ambiguous value"):
+            raise UsageError(
+                f"{str(error).splitlines()[0]}. Add -m to sweep over the values, or write a list as [a,b]."
+            ) from None
         cause = (
             f" ({str(error.__cause__).splitlines()[0]})" if error.__cause__ and str(error.__cause__) else ""
         )
@@ -113,6 +120,13 @@ def compose(command: CommandLine, overrides: list[str]) -> DictConfig:
             search_path = GlobalHydra.instance().config_loader().get_search_path()
             search_path.append("command-line", f"file://{Path(command.config_dir).resolve()}")
         return hydra.compose(command.config_name, overrides, return_hydra_config=True)
+
+
+def run_hydra(arguments: list[str], task: Callable[[DictConfig], Any]) -> None:
+    app = hydra.main(f"pkg://{CONFIG_MODULE}", version_base="1.3")(task)
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # raise errors, instead of printing them and exiting 1
+    with mock.patch.object(sys, "argv", ["paceline", *arguments]), hydra_errors_as_usage():
+        app()
 
 
 def plain_values(config: DictConfig) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 HIDDEN = "<secret>"
 _SECRET_NAME = re.compile(
-    r"(^|_|-)(token|secret|password|passwd|credentials?|(api|access|secret|private)_?key)$", re.I
+    r"(^|[_.-])(token|secret|password|passwd|credentials?|(api|access|secret|private)_?key)$", re.I
 )
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+:[^/@\s]+(?=@)")
 

@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import fsspec
 import yaml
 
 from paceline.core.errors import UsageError
@@ -59,6 +60,15 @@ class RunFolder:
     def publish(self) -> None:
         if self._mirror:
             self._mirror.upload()
+
+
+def copy_into(location: str, file: Path) -> None:
+    with (
+        fsspec.open(f"{location}/{file.name}", "wb")
+        if is_remote(location)
+        else Path(location, file.name).open("wb") as copy
+    ):
+        copy.write(file.read_bytes())
 
 
 @contextmanager

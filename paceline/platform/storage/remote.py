@@ -7,6 +7,8 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
+import fsspec
+
 from paceline.core.errors import RunError, UsageError
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.storage.bundles import MANIFEST, PARTIAL
@@ -21,8 +23,6 @@ def is_remote(location: str) -> bool:
 
 class Mirror:
     def __init__(self, uri: str, local: Path) -> None:
-        import fsspec
-
         self._name = hide_secrets(uri)
         self._local = local
         self._owner = uuid.uuid4().hex

@@ -23,6 +23,10 @@ def _live_nodes() -> list[dict[str, Any]]:
     return [node for node in ray.nodes() if node["Alive"]]
 
 
+def _has_gpu() -> bool:
+    return any(node["Resources"].get("GPU", 0) >= 1 for node in _live_nodes())
+
+
 def _spawn(worker: type, node_id: str | None = None, **options: Any) -> Any:
     # Hard affinity, because Ray ignores a soft one for actors that reserve no CPU.
     strategy = NodeAffinitySchedulingStrategy(node_id, soft=False) if node_id else "SPREAD"
@@ -35,9 +39,9 @@ class Placement:
         self._reports = reports
         self._home = ray.get_runtime_context().get_node_id()
         self._shard_nodes: dict[int, str] = {}
-        self._started = time.monotonic()
+        self._started = self._learner_asked = time.monotonic()
         device = plan.config.learner.device
-        self.wants_gpu = device == "cuda" or (device == "auto" and ray.cluster_resources().get("GPU", 0) >= 1)
+        self.wants_gpu = device == "cuda" or (device == "auto" and _has_gpu())
         self._shortage = self._find_shortage()
         self._announce()
 
@@ -46,9 +50,18 @@ class Placement:
         return len(_live_nodes()) > 1
 
     def learner(self) -> Any:
-        if self._plan.config.learner.device == "auto" and self._shard_nodes:  # the GPU node may have gone
-            self.wants_gpu = ray.cluster_resources().get("GPU", 0) >= 1
+        self._learner_asked = time.monotonic()
         return _spawn(LearnerWorker, num_gpus=1) if self.wants_gpu else _spawn(LearnerWorker, self._home)
+
+    def gives_up_on_gpu(self) -> bool:
+        """While the learner has no node. With `learner.device=auto`, a lost GPU is awaited only so long."""
+        config = self._plan.config
+        if not self.wants_gpu or config.learner.device != "auto":
+            return False
+        if time.monotonic() - self._learner_asked > config.runtime.wait and not _has_gpu():
+            self.wants_gpu = False
+            self._reports.append(Notice("The cluster has no GPU any more, so the learner goes on with the CPU."))
+        return not self.wants_gpu
 
     def evaluator(self) -> Any:
         return _spawn(EvaluatorWorker, self._home)
@@ -83,10 +96,10 @@ class Placement:
 
     def _find_shortage(self) -> str | None:
         """Why not even the learner and one actor fit."""
-        resources = [node["Resources"] for node in _live_nodes()]
-        if self.wants_gpu and not any(node.get("GPU", 0) >= 1 for node in resources):
+        if self.wants_gpu and not _has_gpu():
             return "The learner needs 1 GPU, and the cluster has 0."
-        needed, largest = self._plan.config.actors.cpus, max(node.get("CPU", 0) for node in resources)
+        needed = self._plan.config.actors.cpus
+        largest = max(node["Resources"].get("CPU", 0) for node in _live_nodes())
         if needed > largest:
             return f"An actor needs {needed:g} CPUs, and the cluster's largest node has {largest:g}."
         return None

@@ -68,6 +68,8 @@ class RayRuntime:
     def advance(self, env_steps: int, steps_wanted: float) -> list[Report]:
         self._env_steps = env_steps
         self._start_actors()
+        if self._learner.node is None and self._placement.gives_up_on_gpu():
+            self._supervisor.start(self._learner)
         if not self._actor_versions:
             self._placement.check_wait()
         self._schedule_learner(steps_wanted)

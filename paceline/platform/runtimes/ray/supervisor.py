@@ -55,6 +55,8 @@ class Supervisor:
         self._calls: dict[Any, tuple[Slot, Callable[[Any], None] | None]] = {}
 
     def start(self, slot: Slot) -> None:
+        """Fill the slot with a new process, in place of any that it has or is waiting for."""
+
         def located(node: str) -> None:
             slot.node = node
             self.call(slot, "setup", *slot.setup_arguments(slot), then=set_up)
@@ -65,6 +67,7 @@ class Supervisor:
 
         if slot not in self._slots:
             self._slots.append(slot)
+        self._vacate(slot)
         slot.handle = slot.spawn(slot)
         self.call(slot, "locate", then=located)
 
@@ -106,8 +109,13 @@ class Supervisor:
 
     def close(self) -> None:
         for slot in self._slots:
+            self._vacate(slot)
+
+    def _vacate(self, slot: Slot) -> None:
+        if slot.handle is not None:
             ray.kill(slot.handle)
-        self._slots, self._calls = [], {}
+        self._calls = {ref: call for ref, call in self._calls.items() if call[0] is not slot}
+        slot.handle, slot.ready, slot.node, slot.calls = None, False, None, 0
 
     def _has_news(self, slot: Slot) -> bool:
         return bool(ray.wait([ref for ref, (owner, _) in self._calls.items() if owner is slot], timeout=0)[0])
@@ -144,9 +152,7 @@ class Supervisor:
                 f"{slot.name} needs more than runtime.max_restarts={self._max_restarts} restarts in an hour. "
                 f"Last it {summary}{details}"
             )
-        ray.kill(slot.handle)
-        self._calls = {ref: call for ref, call in self._calls.items() if call[0] is not slot}
-        slot.ready, slot.node, slot.calls = False, None, 0
+        self._vacate(slot)
         slot.generation += 1
         lost = slot.on_lost(slot)
         loss = f" {lost:,} transitions were lost with it." if lost else ""

@@ -1,0 +1,28 @@
+# `make train ARGS="seed=1"` and `make test ARGS="-k replay"` pass their arguments on.
+PYTHON ?= python3
+VENV ?= .venv
+
+.PHONY: train test lint
+
+train: $(VENV)/.installed
+	$(VENV)/bin/paceline train experiment=rainbow_cartpole $(ARGS)
+
+test: $(VENV)/.installed-dev
+	$(VENV)/bin/pytest $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+$(VENV)/bin/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install -e .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install -e '.[dev]'
+	touch $@ $(VENV)/.installed

@@ -1,0 +1,1 @@
+id: paceline/GymTorcs-v0

@@ -1,0 +1,21 @@
+"""Argument parsing whose errors are one line, like every other kind of bad input."""
+
+import argparse
+from collections.abc import Callable
+from typing import NoReturn
+
+from paceline.core.errors import UsageError
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See `{self.prog} --help`.")
+
+
+def at_least(minimum: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not text.isdecimal() or int(text) < minimum:
+            raise argparse.ArgumentTypeError(f"'{text}' should be a whole number from {minimum} up")
+        return int(text)
+
+    return whole_number

@@ -1,0 +1,56 @@
+"""What `paceline eval` adds for TORCS: lap times beside the best robot's, and the racing line."""
+
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from paceline.envs.torcs.robots import best_robot
+
+
+class RaceLog(gym.Wrapper):
+    """Keeps the laps and the line of each finished episode."""
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        self.races: list[list[dict[str, Any]]] = []
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        self._infos: list[dict[str, Any]] = []
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> Any:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self._infos.append(info)
+        if terminated or truncated:
+            self.races.append(self._infos)
+        return observation, reward, terminated, truncated, info
+
+
+def report_races(logs: list[RaceLog], episodes: int, plot: Path | None) -> dict[str, Any]:
+    # An environment that has played its share goes on until the others have too.
+    races = [race for i, log in enumerate(logs) for race in log.races[: len(range(i, episodes, len(logs)))]]
+    result: dict[str, Any] = {"lap_times": [lap for race in races for lap in race[-1]["lap_times"]]}
+    settings = logs[0].get_wrapper_attr("settings")
+    if settings.backend != "simulator" or len(settings.track) > 1:
+        return result
+    track, laps = settings.track[0], races[0][-1]["lap_times"]
+    if robot := best_robot(track, settings.car):
+        result |= {"robot": robot.name, "robot_lap_times": list(robot.lap_times)}
+    if plot:
+        from paceline.envs.torcs.plot import plot_racing_line
+
+        title = f"{track}: best lap {min(laps):.2f} s" if laps else f"{track}: no clean lap"
+        plot_racing_line(
+            track, *([info[key] for info in races[0]] for key in ("position", "speed")), plot, title
+        )
+    return result
+
+
+def describe_races(result: dict[str, Any]) -> str:
+    rows = [("Paceline", result["lap_times"])]
+    rows += [(result["robot"], result["robot_lap_times"])] if "robot" in result else []
+    lines = [
+        f"  {name:<12} {'  '.join(f'{lap:6.2f}' for lap in laps) or 'no clean lap'}" for name, laps in rows
+    ]
+    return "\n".join(["Lap times in seconds, beside the best built-in robot's:", *lines])

@@ -1,0 +1,170 @@
+"""`paceline train -m`: each job in a folder of its own, so that a sweep started again goes on where it was."""
+
+import hashlib
+import re
+import sys
+import tempfile
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hydra.core.config_store import ConfigStore
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import IntervalSweep
+from omegaconf import DictConfig
+
+from paceline.core.errors import RunError, UsageError
+from paceline.platform.config.composition import CommandLine, compose, hydra_errors_as_usage, plain_values, run_hydra
+from paceline.platform.config.resolve import make_plan
+from paceline.platform.config.secrets import hide_secrets
+from paceline.platform.plan import Plan
+from paceline.platform.run import check_machine, train_in
+from paceline.platform.runtimes.ray.cluster import ray_session
+from paceline.platform.storage.checkpoints import Checkpoints, changed_settings
+from paceline.platform.storage.folder import RunFolder, copy_into, locate, open_for_writing
+
+MAX_NAME = 120
+MAX_VALUES_CHECKED = 12
+# Settings that may differ when a job is taken up again, since they do not change what it measures.
+OPERATIONAL = (
+    "run.",
+    "runtime.",
+    "checkpoint.",
+    "wandb.",
+    "learner.device",
+    "learner.threads",
+    "actors.timeout",
+)
+
+
+def sweep(command: CommandLine) -> None:
+    choices = _choices(command.overrides)
+    configs = (compose(command, overrides) for overrides in _each_value_once(choices))
+    first = next(configs)
+    plan = make_plan(plain_values(first))
+    for config in configs:  # a typo in the last value should not wait for the first job
+        make_plan(plain_values(config))
+    plugins = first.hydra.runtime.choices
+    location = locate(plan.config.run.dir, "sweep")
+    job = Job(location, frozenset(_key(values[0]) for values in choices if len(values) == 1))
+    print(f"Sweeping in {hide_secrets(location)}")
+
+    with ExitStack() as stack:
+        # Hydra writes the whole command line to its folder, secrets included, so that is a temporary one.
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="paceline-")))
+        settings: dict[str, Any] = {"sweep": {"dir": str(scratch), "subdir": "."}}
+        if plugins["hydra/sweeper"] == "optuna":
+            # With a fixed seed, a sweep started again proposes the same trials and finds them finished.
+            settings["sweeper"] = {"direction": "maximize", "max_failure_rate": 1.0, "sampler": {"seed": 0}}
+        if plugins["hydra/launcher"] == "ray":
+            stack.enter_context(ray_session(plan, plan.config.runtime.jobs))
+            settings["launcher"] = {"ray": {"remote": _job_reservation(plan.config.runtime.jobs)}}
+        ConfigStore.instance().store("sweep", {"hydra": settings}, group="paceline_mode", package="_global_")
+        run_hydra(command.for_hydra("paceline_mode=sweep"), job.run)
+        if (results := scratch / "optimization_results.yaml").exists():
+            copy_into(location, results)
+            print(results.read_text(), end="")
+
+
+def _key(override: str) -> str:
+    return override.lstrip("+~").partition("=")[0]
+
+
+def _choices(overrides: list[str]) -> list[list[str]]:
+    """For each override, the plain ones that it stands for. An interval gives its two ends."""
+    choices = []
+    with hydra_errors_as_usage():
+        for text, override in zip(
+            overrides, OverridesParser.create().parse_overrides(overrides), strict=True
+        ):
+            sweep_value = override.value()
+            if isinstance(sweep_value, IntervalSweep):
+                whole = "int(" in text
+                values: Any = [int(end) if whole else end for end in (sweep_value.start, sweep_value.end)]
+            elif override.is_sweep_override():
+                values = list(override.sweep_string_iterator())
+            else:
+                choices.append([text])
+                continue
+            choices.append([f"{text.partition('=')[0]}={value}" for value in values])
+    return choices
+
+
+def _each_value_once(choices: list[list[str]]) -> Iterator[list[str]]:
+    firsts = [values[0] for values in choices]
+    yield firsts
+    for i, values in enumerate(choices):
+        for value in values[1:MAX_VALUES_CHECKED]:
+            yield [*firsts[:i], value, *firsts[i + 1 :]]
+
+
+def _job_reservation(jobs: int) -> dict[str, Any]:
+    """A job's driver takes no CPU from the actors, and stays on this node, where run.dir is.
+
+    Ray gives each node one unit of a resource named after it, so a share of that also bounds how many run.
+    """
+    import ray
+
+    node = f"node:{ray.util.get_node_ip_address()}"
+    return {"num_cpus": 0, "resources": {node: max(1, 9_900 // jobs) / 10_000}}
+
+
+@dataclass(frozen=True)
+class Job:
+    """The task that Hydra's launcher calls, in this process or in another."""
+
+    location: str
+    fixed_keys: frozenset[str]
+
+    def run(self, config: DictConfig) -> float | None:
+        """The evaluation return, for Optuna."""
+        name = self._name(list(HydraConfig.get().overrides.task))
+        try:
+            return self._train(make_plan(plain_values(config)), name)["eval_return"]
+        except Exception as error:
+            known = isinstance(error, UsageError | RunError)
+            print(f"[{name}] {error if known else traceback.format_exc()}", file=sys.stderr)
+            kind = UsageError if isinstance(error, UsageError) else RunError
+            raise kind(f"The job {name} failed, as shown above. Run the sweep again to redo it.") from None
+
+    def _train(self, plan: Plan, name: str) -> dict[str, Any]:
+        config = plan.config
+        config.run.dir = f"{self.location}/{name}"
+        config.wandb.group = config.wandb.group or self.location.rpartition("/")[2]
+        check_machine(plan)
+        with open_for_writing(config.run.dir, resume=True) as folder:
+            if _is_done(folder, plan):
+                print(f"[{name}] Finished earlier; skipped.")
+                return folder.summary()
+            return train_in(folder, plan, time.monotonic(), f"[{name}] ")
+
+    def _name(self, overrides: list[str]) -> str:
+        """From what varies, not from the job's number, so that a sweep can be extended."""
+        varied = sorted(
+            o.lstrip("+") for o in overrides if _key(o) not in {*self.fixed_keys, "paceline_mode"}
+        )
+        exact = ",".join(varied) or "job"
+        safe = re.sub(
+            r"[^A-Za-z0-9_.,=+-]+", "_", ",".join(hide_secrets(item, _key(item)) for item in varied) or "job"
+        )
+        if safe == exact and len(safe) <= MAX_NAME:
+            return safe
+        return f"{safe[:MAX_NAME]}-{hashlib.sha256(exact.encode()).hexdigest()[:8]}"
+
+
+def _is_done(folder: RunFolder, plan: Plan) -> bool:
+    saved = Checkpoints(folder.path, lambda _: None).latest()
+    changes = changed_settings(saved, plan) if saved else {}
+    differing = [key for key in changes if not key.startswith(OPERATIONAL)]
+    if differing and not plan.config.run.resume:
+        raise UsageError(
+            f"{hide_secrets(folder.location)} holds a run with another {differing[0]}. "
+            "Choose another run.dir, or add run.resume=true to go on with the new value."
+        )
+    limits_changed = changes.keys() & {"run.steps", "run.seconds", "run.target_return"}
+    return folder.summary().get("status") == "finished" and not differing and not limits_changed

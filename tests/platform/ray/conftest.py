@@ -1,0 +1,25 @@
+from contextlib import ExitStack, closing
+
+import pytest
+
+from paceline.platform.runtimes.ray.cluster import ray_session
+from tests.platform.ray.driving import Drive, plan_for
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """One embedded Ray for a module's tests, with four logical CPUs and a 100 MB object store."""
+    from ray._private import ray_constants
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ray_constants, "DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES", 100_000_000)
+        with ray_session(plan_for("actors.count=4")):
+            yield
+
+
+@pytest.fixture
+def drive(cluster):
+    from paceline.platform.runtimes.ray.runtime import RayRuntime
+
+    with ExitStack() as stack:
+        yield lambda *overrides: Drive(stack.enter_context(closing(RayRuntime(plan_for(*overrides)))))

@@ -1,0 +1,64 @@
+"""The command as a newcomer runs it, on a host of its own where nothing could leave even if it tried."""
+
+import ipaddress
+import signal
+import sys
+
+import pytest
+
+from tests.support.commands import TINY, checkpoint, rows, summary, wait_until
+from tests.support.hosts import Host
+from tests.support.wandb_files import wandb_runs
+
+RECORDING_PROXY = """
+import socket, sys
+server = socket.create_server(("127.0.0.1", 3128))
+print("listening", flush=True)
+while True:
+    with server.accept()[0] as client, open(sys.argv[1], "ab") as log:
+        log.write(client.recv(200))
+"""
+PROXIES = {name: "http://127.0.0.1:3128" for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")}
+
+
+@pytest.fixture
+def host(tmp_path):
+    host = Host(tmp_path / "home", {**PROXIES, "no_proxy": "localhost,127.0.0.1", "NO_PROXY": "localhost,127.0.0.1"})
+    yield host
+    host.power_off()
+
+
+def listening(host):
+    sockets = host.run("ss", "--listening", "--tcp", "--udp", "--numeric", "--no-header").splitlines()
+    addresses = [ipaddress.ip_address(line.split()[4].rpartition(":")[0].strip("[]").replace("*", "::")) for line in sockets]
+    return [getattr(address, "ipv4_mapped", None) or address for address in addresses]
+
+
+def unroutable_packets(host):
+    """The host has no route out, so every direct attempt to reach another machine is counted here."""
+    names, values = (line.split() for line in host.run("cat", "/proc/net/snmp").splitlines()[:2])
+    return int(values[names.index("OutNoRoutes")])
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_embedded_run_stays_on_loopback_saves_on_a_signal_and_leaves_nothing(host, tmp_path, number):
+    folder, requests = tmp_path / "run", tmp_path / "requests"
+    proxy = host.start(sys.executable, "-c", RECORDING_PROXY, requests)
+    proxy.stdout.readline()
+    small = "run.steps=null", "actors.count=1", "replay.shards=1"
+    command = host.start("paceline", "train", f"run.dir={folder}", *TINY, *small)
+    wait_until(lambda: any(row["updates"] for row in rows(folder)))
+    addresses = listening(host)
+    assert len(addresses) > 5
+    assert [address for address in addresses if not address.is_loopback] == []
+
+    command.children()[0].send_signal(number)
+    output = command.communicate()[0]
+    assert command.returncode == 128 + number, output
+    assert "Traceback" not in output
+    assert checkpoint(folder).manifest["progress"]["updates"] == summary(folder)["updates"] > 0
+    assert len(wandb_runs(folder)) == 1
+    assert not requests.exists()
+    assert unroutable_packets(host) == 0
+    left = host.run("ps", "-e", "-o", "comm=").split()
+    assert sorted(left) == sorted(["bash", "cat", "ps", proxy.children()[0].name()])

@@ -1,0 +1,59 @@
+"""Training and evaluating on real TORCS. tests/envs/torcs covers the environment itself."""
+
+import importlib.util
+import json
+import shutil
+
+import imageio_ffmpeg
+import pytest
+
+from paceline.core.errors import UsageError
+from paceline.envs.torcs.install import find_install
+from paceline.platform.cli import main
+from tests.support.commands import ROOT, require, require_program, rows, summary, train
+
+
+@pytest.fixture(autouse=True)
+def torcs():
+    try:
+        find_install()
+    except UsageError:
+        require(False, "TORCS")
+
+
+@pytest.mark.parametrize("preset", ["td3_torcs", "a3c_torcs", "rainbow_torcs"])
+def test_each_preset_trains(tmp_path, preset):
+    assert train(tmp_path, f"experiment={preset}", "actors.count=1", "eval.every=200") == 0
+    assert summary(tmp_path)["updates"] > 0
+    assert any("eval/distance" in row for row in rows(tmp_path))
+
+
+def test_eval_drives_three_laps_beside_the_best_robot(tmp_path, capsys):
+    folder = shutil.copytree(ROOT / "tests/fixtures/torcs-driver", tmp_path / "run")
+    assert main(["eval", str(folder), "--best", "--json", "--plot", str(tmp_path / "line.png")]) == 0
+    result = json.loads(capsys.readouterr().out)
+    first, *flying = result["lap_times"]
+    assert len(flying) == 2
+    assert 35 < max(flying) < first < 60
+    assert min(result["robot_lap_times"]) == pytest.approx(40.96, abs=0.02)
+    assert (tmp_path / "line.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_eval_films_the_real_view_of_another_track(tmp_path, capsys):
+    require_program("Xvfb")
+    folder, film = ROOT / "tests/fixtures/torcs-driver", tmp_path / "film.mp4"
+    overrides = "env.kwargs.track=michigan", "eval.max_steps=10"
+    assert main(["eval", str(folder), "--best", "--video", str(film), *overrides]) == 0
+    assert "no clean lap" in capsys.readouterr().out
+    assert imageio_ffmpeg.count_frames_and_secs(str(film))[0] == 11
+
+
+def test_training_goes_through_the_gym_torcs_package(tmp_path):
+    require(importlib.util.find_spec("gym_torcs"), "the gym-torcs package")
+    assert train(tmp_path, "algo=td3", "env=gym_torcs", "actors.count=1") == 0
+    assert summary(tmp_path)["updates"] > 0
+
+
+def test_an_unknown_track_lists_the_real_ones(tmp_path, capsys):
+    assert train(tmp_path, "experiment=td3_torcs", "env.kwargs.track=monza") == 2
+    assert "michigan" in capsys.readouterr().err
