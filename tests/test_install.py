@@ -32,7 +32,9 @@ def test_train_runs_when_installed_outside_the_checkout(tmp_path, package):
     site = tmp_path / "site"
     subprocess.run([*PIP, "install", *OFFLINE, "--target", site, package(tmp_path / "source")], check=True)
     options = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(site)}, "check": True}
-    where = subprocess.run([sys.executable, "-c", "import paceline; print(paceline.__file__)"], capture_output=True, **options)
+    where = subprocess.run(
+        [sys.executable, "-c", "import paceline; print(paceline.__file__)"], capture_output=True, **options
+    )
     assert str(site) in where.stdout.decode()
     train = [site / "bin/paceline", "train", "experiment=rainbow_cartpole", "runtime=inline"]
     subprocess.run([*train, *TINY, "run.target_return=null"], **options)

@@ -66,5 +66,5 @@ class Algorithm(Settings, ABC):
     @abstractmethod
     def make_learner(self, task: Task, seed: int, device: str) -> Learner: ...
 
-    def check(self) -> None:  # noqa: B027
+    def check(self) -> None:
         """Raise `UsageError` for settings that contradict each other."""

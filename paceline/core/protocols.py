@@ -49,6 +49,11 @@ class Learner(Protocol):
     def acting_arrays(self) -> dict[str, np.ndarray]:
         """A copy of what a policy loads."""
 
+    def shared_arrays(self) -> dict[str, np.ndarray]:
+        """What a hub merges: every network, with what a policy loads under `model.`, but no optimiser."""
+
+    def load_shared(self, arrays: dict[str, np.ndarray]) -> None: ...
+
     def state(self) -> State: ...
 
     def restore(self, state: State) -> None: ...

@@ -58,6 +58,8 @@ class TorchLearner(nn.Module):
     def __init__(self, seed: int, device: str) -> None:
         super().__init__()
         self.updates = 0
+        self.fitted = False
+        """Whether scales have been fitted to the first rewards seen, here or on a hub."""
         self.device = torch.device(device)
         self.generator = torch.Generator(device).manual_seed(derive_seed(seed, "updates"))
 
@@ -75,6 +77,14 @@ class TorchLearner(nn.Module):
     def acting_arrays(self) -> dict[str, np.ndarray]:
         return _to_arrays(self.model)
 
+    def shared_arrays(self) -> dict[str, np.ndarray]:
+        networks = {name: child for name, child in self.named_children() if not isinstance(child, Adam)}
+        return _to_arrays(nn.ModuleDict(networks))
+
+    def load_shared(self, arrays: dict[str, np.ndarray]) -> None:
+        self.load_state_dict(to_tensors(arrays), strict=False)
+        self.fitted = True
+
     def state(self) -> State:
         generator = {self.device.type: self.generator.get_state().numpy()}
         return {"tensors": _to_arrays(self), "updates": self.updates, "generator": generator}
@@ -82,6 +92,7 @@ class TorchLearner(nn.Module):
     def restore(self, state: State) -> None:
         self.load_state_dict(to_tensors(state["tensors"]))
         self.updates = state["updates"]
+        self.fitted = self.updates > 0
         # CPU and CUDA generators have nothing in common, so a change of device starts a new stream.
         if self.device.type in state["generator"]:
             self.generator.set_state(to_tensors(state["generator"][self.device.type]))

@@ -1,6 +1,7 @@
 """Adam and target networks over one flat tensor per network: a few kernels an update, however many layers."""
 
 import copy
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -30,7 +31,7 @@ class Adam(nn.Module):
         super().__init__()
         self.lr = lr
         self.flat = flatten_parameters(network)
-        self._trained = list(network.parameters())
+        self.trained = list(network.parameters())
         self._eps = eps
         self._max_norm = max_norm
         self.register_buffer("mean", torch.zeros_like(self.flat))
@@ -39,8 +40,10 @@ class Adam(nn.Module):
         self.register_buffer("skipped", self.flat.new_zeros(()), persistent=False)
 
     def minimize(self, loss: Tensor) -> Tensor:
-        """One step down `loss`, for this network alone. Returns the gradient's norm before clipping."""
-        gradient = torch.cat([part.flatten() for part in torch.autograd.grad(loss, self._trained)])
+        return minimize(loss, self)[0]
+
+    def step(self, gradients: Sequence[Tensor]) -> Tensor:
+        gradient = torch.cat([part.flatten() for part in gradients])
         norm = gradient.dot(gradient).sqrt()
         not_finite = (norm * 0 != 0).float()
         self.skipped += not_finite
@@ -51,6 +54,12 @@ class Adam(nn.Module):
             lr=self.lr, beta1=0.9, beta2=0.999, eps=self._eps, weight_decay=0.0, amsgrad=False, maximize=False,
         )  # fmt: skip
         return norm
+
+
+def minimize(loss: Tensor, *optimizers: Adam) -> list[Tensor]:
+    """One step down `loss`, for these optimisers' networks alone. Returns gradient norms before clipping."""
+    gradients = iter(torch.autograd.grad(loss, [p for optimizer in optimizers for p in optimizer.trained]))
+    return [optimizer.step([next(gradients) for _ in optimizer.trained]) for optimizer in optimizers]
 
 
 class Target(nn.Module):

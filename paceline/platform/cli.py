@@ -10,6 +10,9 @@ from paceline.core.errors import RunError, Stopped, UsageError
 COMMANDS = {
     "train": ("train", "Train an agent, or sweep over settings with -m"),
     "eval": ("evaluate", "Play a run's checkpoint"),
+    "dashboard": ("dashboard", "Serve a live page over a run or a sweep"),
+    "hub": ("hub", "Merge weights from workers on unreliable machines"),
+    "join": ("join", "Train on this machine for a hub"),
     "torcs": ("torcs", "`torcs serve`: offer the simulator as an SCR server"),
 }
 

@@ -9,38 +9,28 @@ from paceline.core.reports import Collected, Evaluated, Notice, Trained
 from paceline.core.seeding import derive_seed
 from paceline.platform.plan import Plan
 from paceline.platform.runtimes.base import Runtime, WorkerLost
-from paceline.platform.signals import StopRequest
-from paceline.platform.storage.checkpoints import Checkpoints
-from paceline.platform.storage.folder import RunFolder
-from paceline.platform.tracking.progress import Progress
-from paceline.platform.tracking.tracker import Tracker
+from paceline.platform.session import Session
 
 RETRY_SAVE_SECONDS = 10.0
 
 
 class Loop:
-    def __init__(
-        self,
-        plan: Plan,
-        runtime: Runtime,
-        folder: RunFolder,
-        checkpoints: Checkpoints,
-        progress: Progress,
-        tracker: Tracker,
-        stop: StopRequest,
-    ) -> None:
-        self._plan, self._runtime, self._folder, self._checkpoints = plan, runtime, folder, checkpoints
-        self._progress, self._tracker, self._stop = progress, tracker, stop
-        best = checkpoints.best()
+    def __init__(self, plan: Plan, runtime: Runtime, session: Session) -> None:
+        self._plan, self._runtime = plan, runtime
+        self._folder, self._checkpoints = session.folder, session.checkpoints
+        self._progress, self._tracker, self._stop = session.progress, session.tracker, session.stop
+        best = session.checkpoints.best()
         self._best_return = best.manifest["eval_return"] if best else -math.inf
         self._winner: Weights | None = None
-        self._earlier_warmup = progress.warmup_steps
+        self._earlier_warmup = session.progress.warmup_steps
         self._next_save = time.monotonic() + plan.config.checkpoint.seconds
 
     def run(self) -> None:
         limits, runtime, progress = self._plan.config.run, self._runtime, self._progress
         while not self._interrupted():
             steps_wanted = (limits.steps or math.inf) - progress.env_steps
+            if progress.episodes >= (limits.episodes or math.inf):
+                steps_wanted = 0
             if self._tracker.seconds >= (limits.seconds or math.inf) or (
                 steps_wanted <= 0 and runtime.settled
             ):

@@ -5,11 +5,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from omegaconf import OmegaConf
-
 from paceline.core.data import Weights
 from paceline.core.errors import UsageError
-from paceline.platform.config.composition import hydra_errors_as_usage
+from paceline.platform.config.overrides import merged, parse_overrides
 from paceline.platform.config.resolve import make_plan
 from paceline.platform.config.secrets import HIDDEN
 from paceline.platform.config.validation import dotted
@@ -20,6 +18,7 @@ from paceline.platform.storage.folder import open_for_reading
 
 def load_policy(location: str, best: bool, overrides: list[str]) -> tuple[Plan, Weights]:
     """`overrides` change the run's `env` and `eval` settings, as `key=value`."""
+    given = parse_overrides(overrides, ("env.", "eval."))
     with open_for_reading(location) as folder:
         checkpoints = Checkpoints(folder, lambda text: print(text, file=sys.stderr))
         bundle = checkpoints.best() if best else checkpoints.latest()
@@ -27,36 +26,21 @@ def load_policy(location: str, best: bool, overrides: list[str]) -> tuple[Plan, 
             lacking = "evaluated checkpoint" if best else "checkpoint"
             raise UsageError(f"There is no {lacking} in {location}. Give the folder of a run that has one.")
         settings = bundle.manifest["config"]
-        if not any(override.lstrip("+").startswith("env.id=") for override in overrides):
+        if "id" not in given.get("env", {}):
             _refuse_code_from(folder, settings["env"]["id"])
-        _apply(settings, overrides)
-        plan = make_plan(settings)
+        plan = make_plan(_with_overrides(settings, given))
         check_compatible(bundle, plan, "Leave out the overrides that change them.")
         return plan, Weights(**bundle.read("policy"))
 
 
-def _apply(settings: dict[str, Any], overrides: list[str]) -> None:
-    """The saved values never pass through OmegaConf, which would resolve any `${...}` in them."""
-    for override in (override.lstrip("+") for override in overrides):
-        key, equals, _ = override.partition("=")
-        if not equals or not key.startswith(("env.", "eval.")):
-            raise UsageError(f"'{override}' cannot be changed here. Give env.KEY=VALUE or eval.KEY=VALUE.")
-        with hydra_errors_as_usage():
-            given: Any = OmegaConf.to_container(OmegaConf.from_dotlist([override]), resolve=True)
-        if isinstance(kwargs := given.get("env", {}).get("kwargs"), dict):
-            given["env"]["eval_kwargs"] = kwargs  # else the run's own eval_kwargs would win
-        _merge(settings, given)
+def _with_overrides(settings: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    kwargs = given.get("env", {}).get("kwargs", {})
+    # As eval_kwargs too, or the run's own would win.
+    settings = merged(merged(settings, {"env": {"eval_kwargs": kwargs}}), given)
     for key, value in dotted(settings["env"], "env.").items():
         if isinstance(value, str) and HIDDEN in value:
             raise UsageError(f"{key} is a secret, so it was not saved. Pass it again as {key}=VALUE.")
-
-
-def _merge(settings: dict[str, Any], given: dict[str, Any]) -> None:
-    for key, value in given.items():
-        if isinstance(value, dict) and isinstance(settings.get(key), dict):
-            _merge(settings[key], value)
-        else:
-            settings[key] = value
+    return settings
 
 
 def _refuse_code_from(folder: Path, env_id: str) -> None:

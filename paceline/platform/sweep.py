@@ -19,7 +19,13 @@ from hydra.core.override_parser.types import IntervalSweep
 from omegaconf import DictConfig
 
 from paceline.core.errors import RunError, UsageError
-from paceline.platform.config.composition import CommandLine, compose, hydra_errors_as_usage, plain_values, run_hydra
+from paceline.platform.config.composition import (
+    CommandLine,
+    compose,
+    hydra_errors_as_usage,
+    plain_values,
+    run_hydra,
+)
 from paceline.platform.config.resolve import make_plan
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.plan import Plan
@@ -166,5 +172,5 @@ def _is_done(folder: RunFolder, plan: Plan) -> bool:
             f"{hide_secrets(folder.location)} holds a run with another {differing[0]}. "
             "Choose another run.dir, or add run.resume=true to go on with the new value."
         )
-    limits_changed = changes.keys() & {"run.steps", "run.seconds", "run.target_return"}
+    limits_changed = changes.keys() & {"run.steps", "run.seconds", "run.episodes", "run.target_return"}
     return folder.summary().get("status") == "finished" and not differing and not limits_changed

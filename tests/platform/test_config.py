@@ -67,12 +67,22 @@ def test_broken_yaml_is_named(tmp_path, capsys):
 
 def test_a_runs_own_config_resumes_it(tmp_path):
     train(tmp_path, "algo=a3c")
-    again = ["train", "--config-dir", str(tmp_path), "--config-name", "config", "run.resume=true", "run.steps=400"]
+    again = [
+        "train",
+        "--config-dir",
+        str(tmp_path),
+        "--config-name",
+        "config",
+        "run.resume=true",
+        "run.steps=400",
+    ]
     assert main(again) == 0
     assert summary(tmp_path)["env_steps"] == 400
 
 
-@pytest.mark.parametrize("path", sorted([*CONF.glob("experiment/*"), *CONF.glob("env/*")]), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "path", sorted([*CONF.glob("experiment/*"), *CONF.glob("env/*")]), ids=lambda p: p.stem
+)
 def test_every_preset_is_valid(path):
     parsed = parse_config(values(f"{path.parent.name}={path.stem}"))
     if path.parent.name == "env":

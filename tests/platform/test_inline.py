@@ -28,7 +28,9 @@ def test_a_seed_repeats_bit_for_bit(tmp_path, overrides):
 
 
 @pytest.mark.parametrize("observations", ["discrete", "tuple", "nested"])
-@pytest.mark.parametrize(("algo", "actions"), [("rainbow", "discrete"), ("td3", "lopsided"), ("a3c", "lopsided")])
+@pytest.mark.parametrize(
+    ("algo", "actions"), [("rainbow", "discrete"), ("td3", "lopsided"), ("a3c", "lopsided")]
+)
 def test_unusual_spaces_train(tmp_path, algo, actions, observations):
     kwargs = f"env.kwargs={{observations:{observations},actions:{actions}}}"
     overrides = f"algo={algo}", f"env.id={FAULTY}:AnySpaces-v0", kwargs, "env.frame_stack=2"
@@ -54,10 +56,17 @@ def test_environment_families_train(tmp_path, overrides):
 @pytest.mark.parametrize("algo", ["rainbow", "a3c"])
 def test_evaluation_uses_the_learners_statistics(tmp_path, capsys, algo):
     """Only a policy that normalises as its learner did can see this environment's signal."""
-    task = f"env.id={FAULTY}:FarFromZero-v0", "algo.gamma=0", "algo.lr=0.02", "algo.normalize_observations=true"
+    task = (
+        f"env.id={FAULTY}:FarFromZero-v0",
+        "algo.gamma=0",
+        "algo.lr=0.02",
+        "algo.normalize_observations=true",
+    )
     assert train(tmp_path, f"algo={algo}", *task, "run.steps=2000", "eval.every=2000") == 0
     assert summary(tmp_path)["eval_return"] == 10
-    assert [row["episode/return"] for row in rows(tmp_path) if "episode/return" in row][-1] > 6.5  # actors too
+    assert [row["episode/return"] for row in rows(tmp_path) if "episode/return" in row][
+        -1
+    ] > 6.5  # actors too
     capsys.readouterr()
     assert main(["eval", str(tmp_path), "--json", "--episodes", "3"]) == 0
     assert json.loads(capsys.readouterr().out) == {"returns": [10, 10, 10], "mean_return": 10}
@@ -100,7 +109,9 @@ def test_a_persistent_nan_gradient_ends_the_run(tmp_path, capsys):
 
 
 def test_inline_needs_no_ray_and_draws_a_live_bar_on_a_terminal(tmp_path):
-    program = "import sys; sys.modules['ray'] = None; from paceline.platform.cli import main; sys.exit(main())"
+    program = (
+        "import sys; sys.modules['ray'] = None; from paceline.platform.cli import main; sys.exit(main())"
+    )
     screen, terminal = pty.openpty()
     command = [sys.executable, "-c", program, "train", "runtime=inline", f"run.dir={tmp_path}", *TINY]
     subprocess.run(command, cwd=ROOT, stdout=terminal, env={**os.environ, "TERM": "xterm"}, check=True)

@@ -13,7 +13,18 @@ from paceline.platform.cli import main
 from paceline.platform.storage import bundles
 from paceline.platform.storage.checkpoints import Checkpoints
 from paceline.platform.storage.folder import open_for_writing
-from tests.support.commands import FAULTY, ROOT, TINY, checkpoint, events, rows, spawn, summary, train, wait_until
+from tests.support.commands import (
+    FAULTY,
+    ROOT,
+    TINY,
+    checkpoint,
+    events,
+    rows,
+    spawn,
+    summary,
+    train,
+    wait_until,
+)
 
 RESUME = "run.resume=true"
 
@@ -27,7 +38,9 @@ def saved_replay(folder):
     from paceline.core.data import Transitions
 
     bundle = Checkpoints(folder, pytest.fail).replay()
-    pieces = [Transitions.from_state(bundle.read(name)) for name in bundle.manifest["files"] if "piece" in name]
+    pieces = [
+        Transitions.from_state(bundle.read(name)) for name in bundle.manifest["files"] if "piece" in name
+    ]
     table = [np.column_stack([p.unpack().observation["vector"], p.rows.priority]) for p in pieces]
     return sorted(np.concatenate(table).tolist())
 
@@ -110,7 +123,11 @@ def test_a_checkpoint_from_eight_actors_and_a_gpu_resumes_with_two_on_a_cpu(tmp_
 
 def test_old_checkpoints_are_pruned_and_the_best_is_kept(tmp_path):
     train(tmp_path, "checkpoint.seconds=1e-6", "checkpoint.keep=2", "eval.every=32", "eval.max_steps=200")
-    assert sorted(path.name[:5] for path in (tmp_path / "checkpoints").iterdir()) == ["best-", "state", "state"]
+    assert sorted(path.name[:5] for path in (tmp_path / "checkpoints").iterdir()) == [
+        "best-",
+        "state",
+        "state",
+    ]
     best = max(row["eval/return"] for row in rows(tmp_path) if "eval/return" in row)
     assert Checkpoints(tmp_path, pytest.fail).best().manifest["eval_return"] == best
 
@@ -210,14 +227,24 @@ def test_a_signal_saves_and_stops(tmp_path, number):
     assert learner(tmp_path)["updates"] == summary(tmp_path)["updates"] > 0
 
 
-@pytest.mark.parametrize("stored", sorted(ROOT.glob("tests/fixtures/format-*/*")), ids=lambda p: f"{p.parent.name}-{p.name}")
+@pytest.mark.parametrize(
+    "stored", sorted(ROOT.glob("tests/fixtures/format-*/*")), ids=lambda p: f"{p.parent.name}-{p.name}"
+)
 def test_runs_stored_by_every_release_open_whole(tmp_path, capsys, stored):
     folder = shutil.copytree(stored, tmp_path / "run")
     before = summary(folder)
     assert main(["eval", str(folder), "--json"]) == main(["eval", str(folder), "--best"]) == 0
     returns = json.loads(capsys.readouterr().out.splitlines()[0])["returns"]
     assert returns == pytest.approx(json.loads((folder / "returns.json").read_text())["returns"], rel=1e-3)
-    again = ["--config-dir", str(folder), "--config-name", "config", f"run.dir={folder}", RESUME, "run.steps=400"]
+    again = [
+        "--config-dir",
+        str(folder),
+        "--config-name",
+        "config",
+        f"run.dir={folder}",
+        RESUME,
+        "run.steps=400",
+    ]
     assert main(["train", *again]) == 0
     assert rows(folder)[: len(rows(stored))] == rows(stored)
     assert summary(folder)["updates"] > before["updates"]

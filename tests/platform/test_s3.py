@@ -27,9 +27,15 @@ def free_ports(count):
 def store(tmp_path_factory):
     require_program("weed")
     folder = tmp_path_factory.mktemp("seaweed")
-    identity = {"name": "test", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
+    identity = {
+        "name": "test",
+        "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
+        "actions": ["Admin"],
+    }
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    services = [f"{name}.port{kind}" for name in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+    services = [
+        f"{name}.port{kind}" for name in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
+    ]
     ports = dict(zip(services, free_ports(len(services)), strict=True))
     command = ["weed", "server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.volumeSizeLimitMB=64"]
     command += [f"-dir={folder}", f"-s3.config={folder}/s3.json", *(f"-{k}={v}" for k, v in ports.items())]

@@ -15,7 +15,10 @@ TRACKED = {
 
 def test_wandb_gets_every_row_once_under_one_id_across_a_resume(tmp_path):
     for steps in (200, 400):
-        assert train(tmp_path, "wandb.mode=offline", "eval.every=100", "run.resume=true", f"run.steps={steps}") == 0
+        assert (
+            train(tmp_path, "wandb.mode=offline", "eval.every=100", "run.resume=true", f"run.steps={steps}")
+            == 0
+        )
     first, second = wandb_runs(tmp_path)
     assert (first.id, first.exit_code, second.exit_code) == (second.id, 0, 0)
     assert first.config["algo"]["hidden"] == [8]

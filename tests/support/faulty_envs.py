@@ -104,7 +104,9 @@ class WithChild(Plain):
     child = None
 
     def step(self, action):
-        self.child = self.child or subprocess.Popen([sys.executable, "-S", "-c", "import time; time.sleep(600)"])
+        self.child = self.child or subprocess.Popen(
+            [sys.executable, "-S", "-c", "import time; time.sleep(600)"]
+        )
         return super().step(action)
 
 

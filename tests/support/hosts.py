@@ -26,7 +26,9 @@ class Host:
             require_program(program)
         require(_may_unshare(), "the right to make namespaces")
         home.mkdir(parents=True)
-        inherited = {key: value for key, value in os.environ.items() if not key.startswith(("RAY_", "WANDB_"))}
+        inherited = {
+            key: value for key, value in os.environ.items() if not key.startswith(("RAY_", "WANDB_"))
+        }
         path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
         self.home, self.env = home, {**inherited, "HOME": str(home), "PATH": path, **env}
         start = [*beside.enter(), "unshare"] if beside else ["unshare", *AS_ROOT]

@@ -31,7 +31,13 @@ def td3(**changes):
 
 def a3c(**changes):
     loss = {"estimator": "vtrace", "gae_lambda": 0.7, "entropy_weight": 0.1, "value_weight": 0.5}
-    rest = {"normalize_advantages": False, "initial_std": 0.5, "max_grad_norm": None, "lr_decay_steps": None}
+    rest = {
+        "critic_lr_scale": 1,
+        "normalize_advantages": False,
+        "initial_std": 0.5,
+        "max_grad_norm": None,
+        "lr_decay_steps": None,
+    }
     return A3C(**COMMON | loss | rest | changes)
 
 
@@ -91,9 +97,9 @@ def parameters_of(module):
     return {name: value.detach().clone().requires_grad_() for name, value in module.named_parameters()}
 
 
-def mlp(parameters, name, x, activation=torch.relu):
+def mlp(parameters, name, x):
     for i in range(3):
-        x = activation(x) if i else x
+        x = torch.relu(x) if i else x
         x = x @ parameters[f"{name}.layers.{i}.weight"].T + parameters[f"{name}.layers.{i}.bias"]
     return x
 
@@ -101,8 +107,8 @@ def mlp(parameters, name, x, activation=torch.relu):
 def descend(optimizer, loss, max_norm=None):
     optimizer.zero_grad()
     loss.backward()
-    if max_norm:
-        norm = torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], max_norm)
+    for group in optimizer.param_groups if max_norm else []:
+        norm = torch.nn.utils.clip_grad_norm_(group["params"], max_norm)
         assert norm > max_norm, "clipping must have work to do"
     optimizer.step()
 

@@ -38,5 +38,7 @@ def wandb_runs(folder):
         history = [values(record.history.item) for record in found if record.HasField("history")]
         exit_code = next(record.exit.exit_code for record in found if record.HasField("exit"))
         facts = {"id": run.run_id, "name": run.display_name, "group": run.run_group}
-        runs.append(SimpleNamespace(**facts, config=values(run.config.update), history=history, exit_code=exit_code))
+        runs.append(
+            SimpleNamespace(**facts, config=values(run.config.update), history=history, exit_code=exit_code)
+        )
     return runs

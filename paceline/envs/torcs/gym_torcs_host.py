@@ -35,7 +35,7 @@ def import_package() -> Any:
             return importlib.import_module("gym_torcs.torcs_env")
     except ImportError as error:
         raise UsageError(
-            f"Cannot import gym-torcs ({error}). Run `pip install 'paceline[gym-torcs]'`."
+            f"Cannot import gym-torcs ({error}). In your Paceline checkout, run: pip install '.[gym-torcs]'"
         ) from None
 
 

@@ -29,7 +29,9 @@ def plot_racing_line(
         from matplotlib.colors import ListedColormap
         from matplotlib.figure import Figure
     except ImportError:
-        raise UsageError("The racing line needs matplotlib. Run `pip install 'paceline[video]'`.") from None
+        raise UsageError(
+            "The racing line needs matplotlib. In your Paceline checkout, run: pip install '.[video]'"
+        ) from None
     points, kmh = np.asarray(positions, float), np.asarray(speeds, float) * KMH
     if kmh.ndim != 1 or len(kmh) < 2 or points.shape != (len(kmh), 2) or not np.isfinite(points).all():
         raise UsageError("A racing line needs two or more (x, y) positions, and a speed for each.")

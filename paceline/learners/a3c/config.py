@@ -17,16 +17,18 @@ class A3C(Algorithm):
     estimator: Literal["nstep", "gae", "finite_gae", "vtrace"] = "vtrace"
     gae_lambda: Fraction = 0.9
     entropy_weight: NonNegative = AUTO
+    critic_lr_scale: Positive = AUTO
     value_weight: NonNegative = 0.5
     normalize_advantages: bool = True
-    initial_std: Positive = 0.5
+    initial_std: Positive = 1.0
     max_grad_norm: Positive | None = 1.0
     max_lag: Natural | None = None
     lr_decay_steps: Count | None = None
 
     def defaults(self, task: Task) -> dict[str, Any]:
         return {
-            "algo.lr": 3e-4 if task.has_screen else 1e-3,
+            "algo.lr": 3e-4 if task.has_screen else 7e-4,
+            "algo.critic_lr_scale": 1.0 if task.images else 7.0,
             "algo.batch_size": 256,
             "algo.hidden": [512] if task.has_screen else [128] if task.images else [64, 64],
             "algo.entropy_weight": 0.01 if task.discrete else 0.001,

@@ -1,7 +1,7 @@
 """A3C's update: policy gradient, value loss and entropy bonus on each batch of rollouts, once."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from paceline.core.algorithm import linear_schedule
 from paceline.core.data import Rollout
@@ -13,7 +13,7 @@ from paceline.learners.a3c.networks import Model
 from paceline.learners.base import TorchLearner, seeded_initialisation
 from paceline.learners.inputs import Tensors
 from paceline.learners.networks import return_scale
-from paceline.learners.optim import Adam
+from paceline.learners.optim import Adam, minimize
 
 
 class A3CLearner(TorchLearner):
@@ -23,21 +23,29 @@ class A3CLearner(TorchLearner):
         super().__init__(seed, device)
         with seeded_initialisation(seed):
             self.model = Model(config, task).to(device)
-        self.optimizer = Adam(self.model, config.lr, eps=1e-5, max_norm=config.max_grad_norm)
+        actor = nn.ModuleList([self.model.encoder, self.model.policy, self.model.distribution])
+        self.optimizer = Adam(actor, config.lr, 1e-5, config.max_grad_norm)
+        # The critic sees each step only once, and must learn faster than the policy to keep up with it.
+        self.critic_optimizer = Adam(
+            self.model.critic, config.lr * config.critic_lr_scale, 1e-5, config.max_grad_norm
+        )
         self._estimate = ESTIMATORS[config.estimator]
         self._gamma, self._lambda = config.gamma, config.gae_lambda
         self._value_weight, self._entropy_weight = config.value_weight, config.entropy_weight
         self._normalize_advantages = config.normalize_advantages
-        self._lr, self._lr_decay_steps = config.lr, config.lr_decay_steps
+        self._initial_lrs = {optimizer: optimizer.lr for optimizer in (self.optimizer, self.critic_optimizer)}
+        self._lr_decay_steps = config.lr_decay_steps
 
     def prepare(self, group: Rollout[Tensor], env_steps: int) -> None:
         self.model.inputs.observe(group.observation, group.episode_step >= 0)
         if self._lr_decay_steps:
-            self.optimizer.lr = linear_schedule(self._lr, self._lr / 20, self._lr_decay_steps, env_steps)
-        if self.updates == 0:
-            # Values are learned in units that keep the critic's output within about ±10.
+            for optimizer, lr in self._initial_lrs.items():
+                optimizer.lr = linear_schedule(lr, lr / 20, self._lr_decay_steps, env_steps)
+        if not self.fitted:
+            self.fitted = True
+            # Values are learned in units that keep the critic's output within about ±3.
             discount = torch.full_like(group.reward, self._gamma)
-            self.model.value_scale.copy_((return_scale(group.reward, discount) / 10).clamp(min=1))
+            self.model.value_scale.copy_((return_scale(group.reward, discount) / 3).clamp(min=1))
 
     def update(self, rollout: Rollout[Tensor]) -> Update:
         model, shape = self.model, rollout.reward.shape
@@ -63,7 +71,7 @@ class A3CLearner(TorchLearner):
         value_loss = (weight * ((value_target - value) / model.value_scale).square()).sum()
         entropy = (weight * model.distribution.entropy(outputs).view(shape)).sum()
         loss = policy_loss + self._value_weight * value_loss - self._entropy_weight * entropy
-        grad_norm = self.optimizer.minimize(loss)
+        grad_norm, _ = minimize(loss, self.optimizer, self.critic_optimizer)
 
         self.updates += 1
         metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}

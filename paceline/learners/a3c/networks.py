@@ -52,7 +52,7 @@ class Gaussian(nn.Module):
 
 
 def _head(config: A3C, task: Task, inputs: int, outputs: int, output_gain: float) -> MLP:
-    head = MLP([inputs, *config.hidden, outputs], torch.relu_ if task.images else torch.tanh)
+    head = MLP([inputs, *config.hidden, outputs])
     for layer in head.layers:
         assert isinstance(layer, nn.Linear)
         nn.init.orthogonal_(layer.weight, output_gain if layer is head.layers[-1] else 2**0.5)

@@ -16,7 +16,7 @@ DEFAULTS: dict[str, tuple[Any, Any, Any]] = {
     "algo.lr": (1e-3, 5e-4, 6.25e-5),
     "algo.batch_size": (128, 64, 32),
     "algo.hidden": ([128, 128], [128], [512]),
-    "algo.target_period": (50, 250, 2_000),
+    "algo.target_period": (25, 250, 2_000),
     "algo.beta_steps": (200_000, 1_000_000, 50_000_000),
     "algo.epsilon_steps": (20_000, 100_000, 250_000),
     "replay.ratio": (16, 8, 8),

@@ -29,7 +29,8 @@ class RainbowLearner(TorchLearner):
 
     def prepare(self, group: Batch[Tensor], env_steps: int) -> None:
         self.model.inputs.observe(group.observation)
-        if self._fit_support and self.updates == 0:
+        if self._fit_support and not self.fitted:
+            self.fitted = True
             # The paper's ±10, or wider if the warm-up's rewards call for it.
             self.model.support *= (1.2 * return_scale(group.reward, group.discount) / 10).clamp(min=1)
 

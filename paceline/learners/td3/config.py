@@ -17,6 +17,7 @@ class TD3(Algorithm):
     tau: Fraction = 0.005
     policy_delay: Count = 2
     exploration_noise: NonNegative = 0.1
+    random_action_probability: Fraction = 0.0
     target_noise: NonNegative = 0.2
     target_noise_clip: NonNegative = 0.5
 

@@ -17,6 +17,7 @@ class TD3Policy(TorchPolicy):
     def __init__(self, config: TD3, task: Task) -> None:
         super().__init__(Model(config, task))
         self._sigma = config.exploration_noise
+        self._random_probability = config.random_action_probability
         self._dimensions = task.actions
 
     @torch.inference_mode()
@@ -28,4 +29,8 @@ class TD3Policy(TorchPolicy):
         if self.version == 0:  # warm-up
             return explorer.rng.uniform(-1, 1, shape).astype(np.float32), {}
         noise = self._sigma * explorer.rng.standard_normal(shape, np.float32)
-        return (self.act(observation) + noise).clip(-1, 1), {}
+        action = self.act(observation) + noise
+        if self._random_probability:
+            replaced = explorer.rng.random((shape[0], 1)) < self._random_probability
+            action = np.where(replaced, explorer.rng.standard_normal(shape, np.float32), action)
+        return action.clip(-1, 1), {}

@@ -19,3 +19,10 @@ def at_least(minimum: int) -> Callable[[str], int]:
         return int(text)
 
     return whole_number
+
+
+def add_address(parser: argparse.ArgumentParser, port: int) -> None:
+    parser.add_argument("--host", default="127.0.0.1", help="beyond loopback, every route needs the token")
+    parser.add_argument(
+        "--port", type=at_least(0), default=port, help=f"0 takes a free one (default: {port})"
+    )

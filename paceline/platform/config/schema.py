@@ -52,6 +52,7 @@ class RunConfig(Settings):
     dir: Annotated[str, MinLen(1)] | None = None
     steps: Count | None = AUTO
     seconds: Positive | None = None
+    episodes: Count | None = None
     target_return: float | None = AUTO
     resume: bool = False
 

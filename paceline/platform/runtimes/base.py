@@ -11,6 +11,22 @@ class WorkerLost(Exception):
     """The worker that held what was asked for is down. It is being replaced, so ask again later."""
 
 
+class WorkerStatus(NamedTuple):
+    name: str
+    node: str | None
+    restarts: int
+    seen: float | None
+    """When it last answered, by `time.time`."""
+
+
+class Gauges(NamedTuple):
+    actors: int
+    """How many are running."""
+    stored: int
+    """Transitions in replay."""
+    workers: list[WorkerStatus]
+
+
 class Runtime(Protocol):
     limiter: RateLimiter
 
@@ -38,13 +54,6 @@ class Runtime(Protocol):
     def ask_shard(self, index: int, method: str, *arguments: Any) -> Any:
         """Call a method of `Replay` and wait for its result."""
 
-    def gauges(self) -> "Gauges": ...
+    def gauges(self) -> Gauges: ...
 
     def close(self) -> None: ...
-
-
-class Gauges(NamedTuple):
-    actors: int
-    """How many are running."""
-    stored: int
-    """Transitions in replay."""

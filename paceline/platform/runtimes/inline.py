@@ -1,14 +1,17 @@
 """The inline runtime: every piece in this process, called in a fixed order, so a seed repeats bit for bit."""
 
+import time
 from contextlib import ExitStack
 from typing import Any
+
+import numpy as np
 
 from paceline.buffers.replay import Replay
 from paceline.buffers.sharding import Reply, Request, serve
 from paceline.core.data import State, Weights
 from paceline.core.reports import Evaluated, Notice, Report, Trained
 from paceline.platform.plan import Plan
-from paceline.platform.runtimes.base import Gauges
+from paceline.platform.runtimes.base import Gauges, WorkerStatus
 from paceline.platform.runtimes.feeds import QueueFeed, ReplayFeed
 from paceline.platform.runtimes.resources import learner_threads, limit_threads
 from paceline.platform.runtimes.saved_actor import SavableActor
@@ -88,7 +91,13 @@ class InlineRuntime:
         return getattr(self._shards[index], method)(*arguments)
 
     def gauges(self) -> Gauges:
-        return Gauges(len(self._actors), sum(shard.size for shard in self._shards))
+        workers = [
+            WorkerStatus(f"actor {i}", "this process", 0, time.time()) for i in range(len(self._actors))
+        ]
+        return Gauges(len(self._actors), sum(shard.size for shard in self._shards), workers)
+
+    def shared_arrays(self) -> dict[str, np.ndarray]:
+        return self._trainer.learner.shared_arrays()
 
     def close(self) -> None:
         self._cleanup.close()

@@ -24,9 +24,9 @@ def _write_durably(path: Path, data: bytes) -> None:
         os.fsync(file.fileno())
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, text: str, durably: bool = True) -> None:
     partial = path.with_name(path.name + PARTIAL)
-    _write_durably(partial, text.encode())
+    (_write_durably if durably else Path.write_bytes)(partial, text.encode())
     partial.replace(path)
 
 

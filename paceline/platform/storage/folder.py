@@ -21,6 +21,10 @@ from paceline.platform.storage.remote import Mirror, is_remote
 CONFIG_HEADER = "# The settings of this Paceline run, with every default filled in.\n"
 
 
+class FolderBusy(UsageError):
+    pass
+
+
 def locate(run_dir: str | None, label: str) -> str:
     """An absolute path or a URI. With no `run_dir`, a new folder named after `label`."""
     if run_dir and is_remote(run_dir):
@@ -111,7 +115,7 @@ def _locked(path: Path) -> Iterator[None]:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise UsageError(
+            raise FolderBusy(
                 f"Another run is writing to {path}. Stop it, or choose another run.dir."
             ) from None
         yield

@@ -13,14 +13,14 @@ PLAIN_SECONDS = 5.0
 
 
 class Display:
-    def __init__(self, limits: RunConfig, prefix: str = "") -> None:
-        self._limits = limits
+    def __init__(self, limits: RunConfig | None, prefix: str = "") -> None:
+        self._limits = limits or RunConfig(steps=None)
         self._prefix = prefix
         self._latest: dict[str, Any] = {}
         self._printed = time.monotonic()
         self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._bar: Progress | None = None
-        if self._console.is_terminal and not prefix:
+        if self._console.is_terminal and limits and not prefix:
             columns = BarColumn(16), TextColumn("{task.description}", markup=False)
             self._bar = Progress(*columns, console=self._console, auto_refresh=False)
             self._task = self._bar.add_task("starting", total=1)

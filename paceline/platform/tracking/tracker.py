@@ -1,15 +1,20 @@
 """Takes workers' reports, keeps the counters, and feeds the logs, the display and wandb."""
 
+import json
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from paceline.core.reports import Collected, Evaluated, Notice, Trained
 from paceline.platform.plan import Plan
 from paceline.platform.runtimes.base import Gauges
+from paceline.platform.storage.bundles import write_atomically
 from paceline.platform.tracking.display import Display
 from paceline.platform.tracking.logs import JsonLines
 from paceline.platform.tracking.progress import Progress
+from paceline.platform.tracking.roster import Roster
 from paceline.platform.tracking.wandb_process import WandbProcess, choose_mode
 from paceline.platform.tracking.window import Window, episode_means
 
@@ -19,7 +24,11 @@ REPEAT_WARNING_SECONDS = 60.0
 class Tracker:
     def __init__(self, plan: Plan, folder: Path, name: str, progress: Progress, display: Display) -> None:
         self._plan, self._progress, self._display = plan, progress, display
-        self._metrics = JsonLines(folder / "metrics.jsonl", progress.log_bytes.get("metrics", 0))
+        self._folder, self._roster = folder, Roster()
+        self._metrics, self._episodes = (
+            JsonLines(folder / f"{log}.jsonl", progress.log_bytes.get(log, 0))
+            for log in ("metrics", "episodes")
+        )
         self._events = JsonLines(folder / "events.jsonl")
         self._window = Window()
         self._warned: dict[str, float] = {}
@@ -49,14 +58,23 @@ class Tracker:
             30, max(1, self.seconds / 100)
         )
 
-    def collected(self, report: Collected) -> None:
-        progress = self._progress
+    def collected(self, report: Collected, worker: str | None = None, lag: int | None = None) -> None:
+        """A hub gives the `worker` and its `lag` itself."""
+        progress, worker = self._progress, worker or f"actor {report.actor}"
+        lag = max(0, progress.updates - report.version) if lag is None else lag
         if self._first_step is None:
             self._first_step = self._window.started = time.monotonic() - report.busy_seconds
         progress.env_steps += report.steps
         progress.episodes += len(report.episodes)
         progress.lost_transitions += report.lost
-        self._window.collected(report, progress.updates)
+        self._window.collected(report, lag)
+        if report.steps:
+            self._roster.delivered(worker, report.steps, lag)
+        if report.episodes:
+            shared = {"env_steps": progress.env_steps, "worker": worker}
+            self._append(
+                self._episodes, *({**shared, "return": e.score, "length": e.length} for e in report.episodes)
+            )
         if report.faults:
             self.warn("nan step", report.faults[0])
 
@@ -101,16 +119,20 @@ class Tracker:
                 row["replay/ratio"] = progress.samples / (progress.env_steps - progress.warmup_steps)
         self._window = Window()
         self._write(row)
+        status = {"time": time.time(), "uptime": self.seconds, "workers": self._roster.rows(gauges.workers)}
+        status |= {"env_steps": progress.env_steps, "eval_return": progress.eval_return}
+        with self._surviving_a_full_disk():
+            write_atomically(self._folder / "status.json", json.dumps(status), durably=False)
 
     def mark_logs(self) -> None:
         """Just before a checkpoint."""
-        self._progress.log_bytes = {"metrics": self._metrics.size}
+        self._progress.log_bytes = {"metrics": self._metrics.size, "episodes": self._episodes.size}
 
     def close(self, failed: bool) -> None:
         if self._wandb and not self._wandb.finish(failed):
             self.warn("wandb", "wandb did not finish (see wandb/output.log); metrics.jsonl has every row")
-        self._metrics.close()
-        self._events.close()
+        for log in (self._metrics, self._episodes, self._events):
+            log.close()
 
     def _write(self, row: dict[str, Any]) -> None:
         row = {
@@ -122,8 +144,14 @@ class Tracker:
         self._append(self._metrics, row)
         self._display.show(row, self.seconds)
 
-    def _append(self, log: JsonLines, row: dict[str, Any]) -> None:
+    def _append(self, log: JsonLines, *rows: dict[str, Any]) -> None:
+        with self._surviving_a_full_disk():
+            log.write(*rows)
+
+    @contextmanager
+    def _surviving_a_full_disk(self) -> Iterator[None]:
+        """A run that cannot log may still be saved later."""
         try:
-            log.write(row)
-        except OSError as error:  # a full disk must not end a run that can still be saved later
+            yield
+        except OSError as error:
             self.warn("logs", f"cannot write the run's logs ({error})")

@@ -23,12 +23,12 @@ class Window:
         self._weighted: dict[str, float] = defaultdict(float)
         self._weights: Counter[str] = Counter()
 
-    def collected(self, report: Collected, learner_version: int) -> None:
+    def collected(self, report: Collected, lag: int) -> None:
         self._episodes += report.episodes
         self._totals["steps"] += report.steps
         self._totals["actor_seconds"] += report.busy_seconds
         self._totals["faults"] += len(report.faults)
-        self._average("actors/policy_lag", max(0, learner_version - report.version), report.steps)
+        self._average("actors/policy_lag", lag, report.steps)
 
     def trained(self, report: Trained) -> None:
         self._totals["updates"] += report.updates

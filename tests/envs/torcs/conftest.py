@@ -10,7 +10,8 @@ import pytest
 import paceline.envs  # noqa: F401
 from paceline.core.errors import UsageError
 from paceline.envs.torcs.install import PREFIX_VARIABLE, find_install
-from tests.envs.torcs.support import REPOSITORY, RunningServer, need
+from tests.envs.torcs.support import RunningServer
+from tests.support.commands import ROOT, require
 
 
 @pytest.fixture(autouse=True)
@@ -26,17 +27,17 @@ def install():
     try:
         return find_install()
     except UsageError:
-        need(False, "TORCS")
+        require(False, "TORCS")
 
 
 @pytest.fixture
 def xvfb():
-    need(shutil.which("Xvfb"), "Xvfb")
+    require(shutil.which("Xvfb"), "Xvfb")
 
 
 @pytest.fixture
 def gym_torcs_package(install):
-    need(importlib.util.find_spec("gym_torcs"), "the gym-torcs package")
+    require(importlib.util.find_spec("gym_torcs"), "the gym-torcs package")
 
 
 @pytest.fixture
@@ -59,7 +60,7 @@ def serve(install, closing):
 @pytest.fixture
 def probes_importable(monkeypatch):
     """Lets a worker host the classes in probes.py."""
-    monkeypatch.setenv("PYTHONPATH", str(REPOSITORY), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
 
 
 @pytest.fixture

@@ -17,7 +17,8 @@ from paceline.envs.torcs.course import Surveyor
 from paceline.envs.torcs.install import PREFIX_VARIABLE
 from paceline.envs.torcs.worker import Worker, WorkerLostError
 from tests.envs.torcs.drivers import play
-from tests.envs.torcs.support import REPOSITORY, all_end, need
+from tests.envs.torcs.support import all_end
+from tests.support.commands import ROOT, require
 
 MAKE = "import gymnasium, paceline.envs; env = gymnasium.make('paceline/Torcs-v0'); env.reset()"
 
@@ -68,7 +69,7 @@ def test_an_unknown_track_or_car_lists_the_real_ones(make):
     ],
 )
 def test_a_different_struct_layout_is_reported(install, tmp_path, real, moved):
-    shutil.copytree(REPOSITORY / "paceline", tmp_path / "paceline")
+    shutil.copytree(ROOT / "paceline", tmp_path / "paceline")
     layout = tmp_path / "paceline/envs/torcs/layout.py"
     layout.write_text(layout.read_text().replace(real, moved))
     result = subprocess.run([sys.executable, "-c", MAKE], cwd=tmp_path, capture_output=True, text=True)
@@ -123,7 +124,7 @@ def test_the_worker_and_its_xvfb_die_with_a_killed_owner_despite_its_forks(insta
         "sys.stdin.read()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", script], cwd=REPOSITORY, **pipes) as owner:
+    with subprocess.Popen([sys.executable, "-c", script], cwd=ROOT, **pipes) as owner:
         worker = psutil.Process(int(owner.stdout.readline()))
         (server,) = worker.children()
         assert server.name() == "Xvfb"
@@ -149,7 +150,7 @@ def test_the_owner_loads_no_torcs_and_the_worker_no_numpy(make):
 
 def test_the_worker_runs_on_debians_own_python(make, monkeypatch):
     debian = "/usr/bin/python3"
-    need(Path(debian).exists(), debian)
+    require(Path(debian).exists(), debian)
     expected = play(make(), steps=50)[-1][4]
     monkeypatch.setattr(sys, "executable", debian)
     env = make()

@@ -14,7 +14,8 @@ from paceline.core.errors import UsageError
 from paceline.envs.torcs import gym_torcs_host
 from paceline.envs.torcs.gym_torcs_host import PACKAGE_PORT, write_launcher
 from tests.envs.torcs.drivers import play
-from tests.envs.torcs.support import all_end, need
+from tests.envs.torcs.support import all_end
+from tests.support.commands import require
 
 ENV_ID = "paceline/GymTorcs-v0"
 
@@ -41,7 +42,7 @@ def test_the_package_alone_runs_episodes_through_a_launcher(gym_torcs_package, t
         try:
             probe.bind(("127.0.0.1", PACKAGE_PORT))
         except OSError:
-            need(False, f"port {PACKAGE_PORT} to be free")
+            require(False, f"port {PACKAGE_PORT} to be free")
     write_launcher(tmp_path)
     environment = {**os.environ, "PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
     # The output ends only when the server does, and the script leaves it to notice that its caller is gone.

@@ -15,7 +15,8 @@ from paceline.core.errors import UsageError
 from paceline.envs.torcs import scr
 from paceline.envs.torcs.sensors import SCR_SENSORS
 from tests.envs.torcs.drivers import play
-from tests.envs.torcs.support import REPOSITORY, SERVER, all_end
+from tests.envs.torcs.support import SERVER, all_end
+from tests.support.commands import ROOT
 
 GREETING = b"SCR(init -90 -75 -60 -45 -30 -20 -15 -10 -5 0 5 10 15 20 30 45 60 75 90)"
 MALFORMED = [
@@ -128,7 +129,7 @@ def test_the_server_restarts_the_race_when_its_worker_is_killed(serve, udp):
 def test_the_server_refuses_bad_input_with_status_2(install, udp):
     taken = str(udp().getsockname()[1])
     for arguments, message in ((["--track", "monza"], "g-track-1"), (["--port", taken], "Choose another")):
-        result = subprocess.run([*SERVER, *arguments], cwd=REPOSITORY, capture_output=True, text=True)
+        result = subprocess.run([*SERVER, *arguments], cwd=ROOT, capture_output=True, text=True)
         assert result.returncode == 2 and message in result.stderr and "Traceback" not in result.stderr
 
 

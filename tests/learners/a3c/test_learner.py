@@ -20,9 +20,9 @@ from tests.support.learning import (
 
 def reference_losses(config, parameters, rollout, scale):
     def value_of(observation):
-        return scale * mlp(parameters, "critic", observation["vector"], torch.tanh)[..., 0]
+        return scale * mlp(parameters, "critic", observation["vector"])[..., 0]
 
-    outputs = mlp(parameters, "policy", rollout.observation["vector"], torch.tanh)
+    outputs = mlp(parameters, "policy", rollout.observation["vector"])
     if "distribution.log_std" in parameters:
         policy = Independent(Normal(outputs, parameters["distribution.log_std"].exp()), 1)
     else:
@@ -50,11 +50,15 @@ def reference_losses(config, parameters, rollout, scale):
     ids=["categorical", "gaussian, normalised, clipped and scaled"],
 )
 def test_updates_equal_the_reference(estimator, task, changes, scale):
-    config = a3c(estimator=estimator, **changes)
+    config = a3c(estimator=estimator, critic_lr_scale=3, **changes)
     learner = config.make_learner(task, 0, "cpu")
     learner.model.value_scale.fill_(scale)
     parameters = parameters_of(learner.model)
-    optimizer = torch.optim.Adam(parameters.values(), config.lr, eps=1e-5)
+    actor = [value for name, value in parameters.items() if not name.startswith("critic")]
+    critic = [value for name, value in parameters.items() if name.startswith("critic")]
+    optimizer = torch.optim.Adam(
+        [{"params": actor}, {"params": critic, "lr": 3 * config.lr}], config.lr, eps=1e-5
+    )
     for step in range(4):
         rollout = to_tensors(chained(random_rollout(task, step)))
         losses = reference_losses(config, parameters, rollout, scale)

@@ -35,7 +35,11 @@ class Cluster:
             shutil.copytree(ROOT / part, self.project / part)
 
     def start_head(self):
-        for command in ("link add bridge0 type bridge", f"addr add {HEAD}/24 dev bridge0", "link set bridge0 up"):
+        for command in (
+            "link add bridge0 type bridge",
+            f"addr add {HEAD}/24 dev bridge0",
+            "link set bridge0 up",
+        ):
             self.head.run("ip", *command.split())
         self.head.run("ray", "start", "--head", f"--node-ip-address={HEAD}", "--num-cpus=1", *SMALL)
 
@@ -88,7 +92,10 @@ def test_a_grid_runs_side_by_side_on_one_cpu_without_deadlock(cluster):
     job, folder = cluster.submit("grid", "-m", "hydra/launcher=ray", *small, "seed=0,1")
     succeeded(job)
     runs = wandb_runs(folder)
-    assert [(run.name, run.group, run.config["seed"]) for run in runs] == [("seed=0", "grid", 0), ("seed=1", "grid", 1)]
+    assert [(run.name, run.group, run.config["seed"]) for run in runs] == [
+        ("seed=0", "grid", 0),
+        ("seed=1", "grid", 1),
+    ]
     assert [run.history[-1]["env_steps"] for run in runs] == [208, 208]
     began = [rows(folder / run.name, "events")[0]["time"] for run in runs]
     assert max(began) < min(run.history[-1]["time"] for run in runs)
@@ -122,10 +129,17 @@ def test_a_node_that_joins_is_used_and_job_stop_saves(cluster):
 def test_a_job_spreads_over_both_nodes_and_reaches_its_target_after_one_is_killed(cluster):
     if cluster.worker is None:
         cluster.add_worker("--num-gpus=1")
-    settings = "experiment=rainbow_cartpole", "run.target_return=200", "checkpoint.seconds=1", "runtime.wait=2"
+    settings = (
+        "experiment=rainbow_cartpole",
+        "run.target_return=200",
+        "checkpoint.seconds=1",
+        "runtime.wait=2",
+    )
     job, folder = cluster.submit("survive", *settings, "learner.group=8", "eval.every=8000")
     wait_until(lambda: any(row["updates"] and row["actors/running"] == 2 for row in rows(folder)))
-    placed = {tuple(event["text"].rstrip(".").split()[i] for i in (1, -1)) for event in rows(folder, "events")[1:]}
+    placed = {
+        tuple(event["text"].rstrip(".").split()[i] for i in (1, -1)) for event in rows(folder, "events")[1:]
+    }
     assert placed >= {(kind, node) for kind in ("actor", "shard") for node in (HEAD, WORKER)}
     assert f"Started the learner on {WORKER}" in events(folder)  # where the GPU is
     cluster.worker.power_off()

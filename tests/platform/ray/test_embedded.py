@@ -18,19 +18,24 @@ while True:
     with server.accept()[0] as client, open(sys.argv[1], "ab") as log:
         log.write(client.recv(200))
 """
-PROXIES = {name: "http://127.0.0.1:3128" for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")}
+PROXIES = dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), "http://127.0.0.1:3128")
 
 
 @pytest.fixture
 def host(tmp_path):
-    host = Host(tmp_path / "home", {**PROXIES, "no_proxy": "localhost,127.0.0.1", "NO_PROXY": "localhost,127.0.0.1"})
+    host = Host(
+        tmp_path / "home", {**PROXIES, "no_proxy": "localhost,127.0.0.1", "NO_PROXY": "localhost,127.0.0.1"}
+    )
     yield host
     host.power_off()
 
 
 def listening(host):
     sockets = host.run("ss", "--listening", "--tcp", "--udp", "--numeric", "--no-header").splitlines()
-    addresses = [ipaddress.ip_address(line.split()[4].rpartition(":")[0].strip("[]").replace("*", "::")) for line in sockets]
+    addresses = [
+        ipaddress.ip_address(line.split()[4].rpartition(":")[0].strip("[]").replace("*", "::"))
+        for line in sockets
+    ]
     return [getattr(address, "ipv4_mapped", None) or address for address in addresses]
 
 

@@ -24,7 +24,9 @@ def test_the_ratio_holds_whatever_the_number_of_actors(drive, actors):
 
 
 def test_a_large_batch_a_tiny_warm_up_and_a_tight_ratio_do_not_deadlock(drive):
-    run = drive("algo.batch_size=256", "replay.warmup=10", "replay.shards=4", "replay.ratio=0.5", "learner.group=1")
+    run = drive(
+        "algo.batch_size=256", "replay.warmup=10", "replay.shards=4", "replay.ratio=0.5", "learner.group=1"
+    )
     run.finish_at(3200)
     assert (run.steps, run.updates) == (3200, 6)  # (3200 - 10) * 0.5 / 256
 
@@ -150,7 +152,9 @@ def test_a_driver_only_environment_trains_and_resumes_into_other_shards(cluster,
         ("replay.capacity=1e12", "Replay needs 66,480.0 GB on node 127.0.0.1, which has"),
     ],
 )
-def test_what_the_cluster_lacks_is_named_within_the_stated_wait(cluster, tmp_path, capsys, override, expected):
+def test_what_the_cluster_lacks_is_named_within_the_stated_wait(
+    cluster, tmp_path, capsys, override, expected
+):
     assert train(tmp_path, *ON_RAY, "runtime.wait=1", override) == 2
     assert expected in capsys.readouterr().err
 

@@ -60,7 +60,9 @@ class Placement:
             return False
         if time.monotonic() - self._learner_asked > config.runtime.wait and not _has_gpu():
             self.wants_gpu = False
-            self._reports.append(Notice("The cluster has no GPU any more, so the learner goes on with the CPU."))
+            self._reports.append(
+                Notice("The cluster has no GPU any more, so the learner goes on with the CPU.")
+            )
         return not self.wants_gpu
 
     def evaluator(self) -> Any:

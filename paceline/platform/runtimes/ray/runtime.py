@@ -106,7 +106,9 @@ class RayRuntime:
         return self._supervisor.ask(self._shards[index], "ask", method, *arguments)
 
     def gauges(self) -> Gauges:
-        return Gauges(sum(actor.ready for actor in self._actors), sum(self._shard_sizes))
+        return Gauges(
+            sum(actor.ready for actor in self._actors), sum(self._shard_sizes), self._supervisor.statuses()
+        )
 
     def close(self) -> None:
         self._supervisor.close()

@@ -11,7 +11,7 @@ from ray.exceptions import RayError, RayTaskError
 
 from paceline.core.errors import RunError, UsageError
 from paceline.core.reports import Notice, Report
-from paceline.platform.runtimes.base import WorkerLost
+from paceline.platform.runtimes.base import WorkerLost, WorkerStatus
 
 SETUP_SECONDS = 120.0
 MAX_FAILURES_IN_A_ROW = 3
@@ -106,6 +106,18 @@ class Supervisor:
                 and not self._has_news(slot)
             ):
                 self._replace(slot, TimeoutError(f"was silent for {allowed:g} s"))
+
+    def statuses(self) -> list[WorkerStatus]:
+        to_wall_clock = time.time() - time.monotonic()
+        return [
+            WorkerStatus(
+                slot.name.removeprefix("the "),
+                slot.node,
+                slot.generation,
+                slot.heard + to_wall_clock if slot.node else None,
+            )
+            for slot in self._slots
+        ]
 
     def close(self) -> None:
         for slot in self._slots:

@@ -1,0 +1,29 @@
+# @package _global_
+# The experiment of Wagh, Duraimurugan and Gujar, for `paceline hub`. docs/hub.md says what is ours.
+defaults:
+  - override /algo: td3
+
+env:
+  id: paceline/Torcs-v0
+  native_vector: false
+  kwargs:
+    sensors: [angle, trackPos]
+    control: steer
+    reward: centered
+    start: random
+    time_limit: 10
+algo:
+  lr: 3e-4
+  gamma: 0.9
+  batch_size: 64
+  hidden: [32, 32]
+  exploration_noise: 0
+  random_action_probability: 0.1
+learner:
+  group: 1
+replay:
+  ratio: 8
+  warmup: 200
+  capacity: 5000
+run:
+  episodes: 250

@@ -1,0 +1,15 @@
+# @package _global_
+defaults:
+  - override /algo: td3
+  - override /env: pendulum
+
+algo:
+  gamma: 0.98
+  n_step: 3
+  tau: 0.02
+replay:
+  ratio: 64
+eval:
+  every: 1000
+run:
+  target_return: -200

@@ -1,0 +1,56 @@
+"""`paceline hub`: holds the target weights that workers on unreliable machines merge into."""
+
+import re
+import time
+
+from paceline.core.errors import UsageError
+from paceline.core.reports import Notice
+from paceline.platform.commands.arguments import Parser, add_address
+from paceline.platform.config.composition import compose, parse_command_line, plain_values
+from paceline.platform.config.resolve import make_plan
+from paceline.platform.hub.keeper import Keeper, initial_weights
+from paceline.platform.hub.task import describe_task
+from paceline.platform.session import open_session
+from paceline.platform.storage.folder import locate, open_for_writing
+from paceline.platform.tracking.wandb_process import choose_mode
+from paceline.web.access import Guard, read_token
+from paceline.web.hub import PRIVATE_PATHS, Target, hub_app
+from paceline.web.server import listen, serve, url_of
+from paceline.web.wire import size_limit
+
+
+def main(argv: list[str]) -> None:
+    started = time.monotonic()
+    description = "Merge workers' weights. Other arguments choose the task, as for `paceline train`."
+    parser = Parser(prog="paceline hub", description=description, allow_abbrev=False)
+    add_address(parser, port=8471)
+    parser.add_argument("--tau", type=float, default=0.5, help="an upload's share in a merge (default: 0.5)")
+    arguments, rest = parser.parse_known_args(argv)
+    if not 0 < arguments.tau <= 1:
+        raise UsageError(f"--tau {arguments.tau} is not allowed: it should be above 0 and at most 1.")
+    token, command = read_token("The hub"), parse_command_line(rest)
+    plan = make_plan(plain_values(compose(command, command.overrides)))
+    config = plan.config
+    choose_mode(config.wandb)
+    # No date in the name: a hub that is started again should find its state.
+    default_dir = "runs/" + re.sub(r"[^\w.-]+", "-", f"hub_{config.algo.name}_{config.env.id}")
+    config.run.dir = locate(config.run.dir or default_dir, "hub")
+
+    with (
+        listen(arguments.host, arguments.port) as listener,
+        open_for_writing(config.run.dir, resume=True) as folder,
+        open_session(folder, plan, started, "hub") as session,
+    ):
+        saved = session.state["hub"] if session.state else {"arrays": initial_weights(plan)}
+        target = Target(tau=arguments.tau, **saved)
+        keeper = Keeper(plan, session, target)
+        keeper.save()
+        app = hub_app(folder.path, target, describe_task(plan), keeper.on_upload)
+        app.router.lifespan_context = keeper.keeping
+        limit = f"Uploads may have up to {size_limit(target.arrays):,} bytes."
+        session.tracker.notice(
+            Notice(f"Hub at {url_of(listener)} with {target.version:,} merges so far. {limit}")
+        )
+        if not session.stop.signal_number:
+            serve(Guard(app, token, arguments.host, PRIVATE_PATHS), listener)
+        keeper.save()

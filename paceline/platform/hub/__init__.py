@@ -1,0 +1,1 @@
+"""Weight merging over HTTP: the hub's bookkeeping, and the workers that join it."""

@@ -1,0 +1,90 @@
+"""A worker's calls to its hub."""
+
+from typing import Any
+from urllib.parse import urlparse
+
+import requests
+
+from paceline.core.errors import UsageError
+from paceline.web.access import TOKEN_VARIABLE
+from paceline.web.tail import parse_object
+from paceline.web.wire import NOTE_BYTES, Arrays, BadWeights, Note, pack, size_limit, unpack
+
+TIMEOUTS = (3.0, 15.0)  # to connect, and between bytes
+
+
+class Unreachable(Exception):
+    """Worth trying again later."""
+
+
+class HubClient:
+    """Raises `UsageError` where trying again cannot help."""
+
+    def __init__(self, url: str, token: str) -> None:
+        self.url = (url if "://" in url else f"http://{url}").rstrip("/")
+        try:
+            parts = urlparse(self.url)
+            usable = (
+                parts.scheme in ("http", "https")
+                and parts.hostname
+                and parts.port != 0
+                and not parts.username
+            )
+        except ValueError:
+            usable = False
+        if not usable:
+            raise UsageError("The hub's address should look like http://HOST:PORT or https://HOST.")
+        self._session = requests.Session()
+        self._session.auth = _Bearer(token)
+
+    def task(self) -> dict[str, Any]:
+        task = parse_object(self._call("GET", "/task", NOTE_BYTES))
+        if not task:
+            raise Unreachable("it does not answer like a hub")
+        return task
+
+    def download(self, like: Arrays) -> tuple[Arrays, Note]:
+        body = self._call("GET", "/download", size_limit(like))
+        try:
+            return unpack(body, like)
+        except BadWeights as error:  # a login page or a cut line, as likely as not
+            raise Unreachable(f"its weights do not fit: {error}") from None
+
+    def upload(self, arrays: Arrays, note: Note) -> None:
+        self._call("POST", "/upload", NOTE_BYTES, pack(arrays, note))
+
+    def _call(self, method: str, path: str, limit: int, data: bytes | None = None) -> bytes:
+        options: dict[str, Any] = {
+            "data": data,
+            "timeout": TIMEOUTS,
+            "stream": True,
+            "allow_redirects": False,
+        }
+        body = bytearray()
+        try:
+            with self._session.request(method, self.url + path, **options) as response:
+                for chunk in response.iter_content(1 << 16):
+                    body += chunk
+                    if len(body) > limit:
+                        raise Unreachable(f"its answer has more than {limit:,} bytes")
+        except requests.RequestException as error:
+            raise Unreachable(type(error).__name__) from None
+        if response.status_code == 401:
+            raise UsageError(f"The hub at {self.url} refuses the token. Set {TOKEN_VARIABLE} to the hub's.")
+        if response.status_code in (400, 413):
+            detail = parse_object(bytes(body)).get("detail", f"status {response.status_code}")
+            raise UsageError(f"The hub refuses this worker's weights: {detail!r} Join it with a new run.dir.")
+        if response.status_code != 200:
+            raise Unreachable(f"status {response.status_code}")
+        return bytes(body)
+
+
+class _Bearer(requests.auth.AuthBase):
+    """As the session's `auth`, since a plain header would lose to an entry in ~/.netrc."""
+
+    def __init__(self, token: str) -> None:
+        self._token = token
+
+    def __call__(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers["Authorization"] = f"Bearer {self._token}"
+        return request

@@ -1,0 +1,79 @@
+"""The task that a hub describes, and how much of it a worker believes."""
+
+import re
+from typing import Any
+
+import gymnasium as gym
+
+from paceline.core.errors import UsageError
+from paceline.core.seeding import derive_seed
+from paceline.platform.config.overrides import merged
+from paceline.platform.config.resolve import make_plan
+from paceline.platform.config.validation import dotted, parse_config
+from paceline.platform.plan import Plan
+
+PROTOCOL = 1
+SHARED = {
+    "algo": None,  # all of it
+    "env": ("id", "kwargs", "frame_stack", "clip_rewards"),
+    "replay": ("capacity", "warmup", "ratio"),
+    "learner": ("group",),
+    "run": ("episodes",),
+}
+ONE_MACHINE: dict[str, Any] = {
+    "runtime": {"name": "inline"},
+    "actors": {"count": 1, "envs": 1},
+    "replay": {"shards": 1},
+    "run": {"steps": None, "resume": True},
+    "eval": {"every": None},
+    "wandb": {"mode": "disabled"},
+}
+_STOCK_ID = re.compile(r"(ALE|MinAtar)/[\w-]+|paceline/Torcs-v0")
+_STOCK_MODULES = tuple(
+    f"gymnasium.envs.{name}" for name in ("classic_control", "toy_text", "box2d", "mujoco")
+)
+_PLAIN_WORD = re.compile(r"[\w-]*")
+
+
+def _shared_part(settings: dict[str, Any]) -> dict[str, Any]:
+    groups = {name: settings[name] for name in SHARED if isinstance(settings.get(name), dict)}
+    return {
+        name: {k: v for k, v in group.items() if k in (SHARED[name] or group)}
+        for name, group in groups.items()
+    }
+
+
+def describe_task(plan: Plan) -> dict[str, Any]:
+    return {"protocol": PROTOCOL, "settings": _shared_part(plan.settings())}
+
+
+def worker_plan(task: dict[str, Any], overrides: dict[str, Any], name: str) -> Plan:
+    """The hub's learning settings under the owner's `overrides`. It has no say over files, imports or hosts."""
+    if task.get("protocol") != PROTOCOL or not isinstance(task.get("settings"), dict):
+        raise UsageError(
+            "The hub speaks another protocol than this worker. Install the same Paceline on both."
+        )
+    theirs = _shared_part(task["settings"])
+    _check_env(theirs, dotted(overrides))
+    own_stream = {"seed": derive_seed(0, name)}  # workers that explored alike would add nothing
+    return make_plan(merged(merged(theirs, {**ONE_MACHINE, **own_stream}), overrides))
+
+
+def _check_env(theirs: dict[str, Any], named: dict[str, Any]) -> None:
+    env = parse_config(theirs).env
+    entry_point = gym.registry[env.id].entry_point if env.id in gym.registry else None
+    is_stock = _STOCK_ID.fullmatch(env.id) or str(entry_point).startswith(_STOCK_MODULES)
+    if "env.id" not in named and not is_stock:
+        raise UsageError(
+            f"The hub's environment is {env.id!r}, which is not a stock one. If you trust its code, add it as env.id=..."
+        )
+    for key, value in dotted(env.kwargs, "env.kwargs.").items():
+        # A path, a module or an address can lead to code, and TORCS's `backend` opens a connection.
+        if key not in named and (not _is_plain(value) or key == "env.kwargs.backend"):
+            raise UsageError(f"The hub sets {key!r} to {value!r}. If you agree, add that setting yourself.")
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, list):
+        return all(map(_is_plain, value))
+    return bool(_PLAIN_WORD.fullmatch(value)) if isinstance(value, str) else not isinstance(value, dict)

@@ -1,0 +1,105 @@
+"""A command's hold on a run's folder: what was saved there, the logs, signals, and the summary at the end."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from paceline.core.data import State
+from paceline.core.errors import RunError, Stopped, UsageError
+from paceline.core.reports import Notice
+from paceline.platform.config.secrets import hide_secrets
+from paceline.platform.plan import Plan
+from paceline.platform.signals import StopRequest
+from paceline.platform.storage.bundles import Bundle
+from paceline.platform.storage.checkpoints import Checkpoints, changed_settings, check_compatible
+from paceline.platform.storage.folder import RunFolder
+from paceline.platform.tracking.display import Display
+from paceline.platform.tracking.progress import Progress
+from paceline.platform.tracking.tracker import Tracker
+
+
+@dataclass
+class Session:
+    folder: RunFolder
+    checkpoints: Checkpoints
+    state: State | None
+    """From the newest checkpoint, if there is one."""
+    progress: Progress
+    tracker: Tracker
+    stop: StopRequest
+    started: float
+
+    def write_summary(self, failed: bool = False) -> dict[str, Any]:
+        summary = {
+            "status": "failed" if failed else "stopped" if self.stop.signal_number else "finished",
+            **{name: getattr(self.progress, name) for name in ("env_steps", "updates", "eval_return")},
+            **{name: getattr(self.progress, name) for name in ("episodes", "restarts", "lost_transitions")},
+            "seconds": time.monotonic() - self.started,
+            "train_seconds": self.tracker.train_seconds,
+        }
+        try:
+            self.folder.write_summary(summary)
+            self.folder.publish()
+        except (OSError, RunError) as error:
+            if not failed:  # else the error on its way says more
+                raise RunError(f"Cannot write the run's summary: {error}") from error
+        return summary
+
+
+@contextmanager
+def open_session(
+    folder: RunFolder, plan: Plan, started: float, owner: str, prefix: str = ""
+) -> Iterator[Session]:
+    """`owner`, "learner" or "hub", is whose state the folder must hold. Ends in `Stopped` after a signal."""
+    limits = plan.config.run if owner == "learner" else None
+    with StopRequest() as stop, closing(Display(limits, prefix)) as display:
+        checkpoints = Checkpoints(folder.path, display.say)
+        saved = checkpoints.latest()
+        state = _read_state(saved, plan, owner) if saved else None
+        progress = Progress(**saved.manifest["progress"]) if saved else Progress()
+        progress.resumes = plan.resumes = progress.resumes + bool(saved)
+        folder.forget_summary()
+        folder.write_config(plan.settings())
+        tracker = Tracker(plan, folder.path, folder.location.rpartition("/")[2], progress, display)
+        session, failed = Session(folder, checkpoints, state, progress, tracker, stop, started), False
+        try:
+            tracker.notice(Notice(_opening_line(plan, folder, saved)))
+            yield session
+        except Exception as error:
+            # A signal to the whole process group takes Ray's own processes down, with errors to match.
+            failed = not stop.signal_number
+            if failed:
+                raise
+            tracker.warn("stop", f"while stopping: {str(error).partition(chr(10))[0]}")
+        finally:
+            tracker.close(failed)
+            summary = session.write_summary(failed)
+        score = "" if progress.eval_return is None else f", evaluation return {progress.eval_return:,.1f}"
+        display.say(
+            f"{summary['status'].capitalize()} after {progress.env_steps:,} steps and {summary['seconds']:.0f} s"
+            f"{score}. Saved in {hide_secrets(folder.location)}"
+        )
+        if stop.signal_number:
+            raise Stopped(stop.signal_number)
+
+
+def _read_state(saved: Bundle, plan: Plan, owner: str) -> State:
+    check_compatible(saved, plan, "Resume with the run's own settings, or choose another run.dir.")
+    state = saved.read("state")
+    if owner not in state:
+        raise UsageError(
+            "A hub and a training run cannot go on from each other's folder. Choose another run.dir."
+        )
+    return state
+
+
+def _opening_line(plan: Plan, folder: RunFolder, saved: Bundle | None) -> str:
+    what = f"{plan.config.algo.name} on {plan.config.env.id} in {hide_secrets(folder.location)}"
+    if not saved:
+        return f"Training {what}"
+    changes = changed_settings(saved, plan).items()
+    changed = [f"{key} {old} -> {new}" for key, (old, new) in changes if key not in ("run.resume", "run.dir")]
+    steps = saved.manifest["progress"]["env_steps"]
+    return f"Resuming {what}, from step {steps:,}" + (f". Changed: {', '.join(changed)}" if changed else "")

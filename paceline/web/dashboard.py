@@ -1,0 +1,43 @@
+"""The page and its one data route."""
+
+import importlib.util
+import json
+from pathlib import Path
+
+from fastapi import FastAPI, Response
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+
+from paceline.core.errors import UsageError
+from paceline.web.runs import Runs
+
+STATIC = Path(__file__).with_name("static")
+# Nothing is loaded from elsewhere, and no text that found its way into the page can run.
+POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
+
+
+def _chart_library() -> Path:
+    spec = importlib.util.find_spec("plotly")
+    if spec is None or spec.origin is None:
+        raise UsageError("The page's charts need the plotly package. Run: pip install plotly")
+    return Path(spec.origin).parent / "package_data" / "plotly.min.js"
+
+
+def dashboard_app(folder: Path) -> FastAPI:
+    app, runs, chart_library = FastAPI(openapi_url=None), Runs(folder), _chart_library()
+
+    @app.get("/")
+    def page() -> Response:
+        return FileResponse(STATIC / "index.html", headers={"Content-Security-Policy": POLICY})
+
+    @app.get("/plotly.js")
+    def charts() -> Response:
+        return FileResponse(chart_library, headers={"Cache-Control": "max-age=86400"})
+
+    @app.get("/state")
+    def state(run: str | None = None) -> Response:
+        body = json.dumps(runs.state(run))
+        return Response(body, media_type="application/json", headers={"Cache-Control": "no-store"})
+
+    app.mount("/static", StaticFiles(directory=STATIC))
+    return app

@@ -1,0 +1,86 @@
+"""The hub's routes (Wagh, Duraimurugan and Gujar): upload, download, and the page."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from fastapi import FastAPI, HTTPException, Request, Response
+from starlette.requests import ClientDisconnect
+
+from paceline.web.dashboard import dashboard_app
+from paceline.web.wire import Arrays, BadWeights, Note, pack, size_limit, unpack
+
+PRIVATE_PATHS = ("/upload", "/download", "/task")
+STALL_SECONDS = 10.0
+
+
+class Target:
+    """Used only from the event loop, with no await in between, so concurrent uploads merge one by one."""
+
+    def __init__(self, arrays: Arrays, tau: float, version: int = 0, updates: int = 0) -> None:
+        self.arrays = arrays
+        self.tau = tau
+        self.version = version
+        self.updates = updates
+        self._packed: bytes | None = None
+
+    def merge(self, worker: Arrays, updates: int) -> None:
+        """target <- τ worker + (1 - τ) target, into new arrays, so that a save under way keeps its own."""
+        self.arrays = {
+            name: np.asarray(self.tau * worker[name] + (1 - self.tau) * target, target.dtype)
+            for name, target in self.arrays.items()
+        }
+        self.version += 1
+        self.updates += updates
+        self._packed = None
+
+    def packed(self) -> bytes:
+        self._packed = self._packed or pack(self.arrays, Note(version=self.version, updates=self.updates))
+        return self._packed
+
+
+def hub_app(
+    folder: Path, target: Target, task: dict[str, Any], on_upload: Callable[[Note, str], None]
+) -> FastAPI:
+    """`on_upload` hears of each merge, and the address that it came from."""
+    app, limit = dashboard_app(folder), size_limit(target.arrays)
+
+    @app.get("/task")
+    async def describe_task() -> dict[str, Any]:
+        return task
+
+    @app.get("/download")
+    async def download() -> Response:
+        return Response(target.packed(), media_type="application/octet-stream")
+
+    @app.post("/upload")
+    async def upload(request: Request) -> dict[str, int]:
+        try:
+            arrays, note = unpack(await _read_body(request, limit), target.arrays)
+        except BadWeights as error:
+            raise HTTPException(400, f"These weights cannot be merged: {error}.") from None
+        target.merge(arrays, note.updates)
+        on_upload(note, request.client.host if request.client else "")
+        return {"version": target.version}
+
+    return app
+
+
+async def _read_body(request: Request, limit: int) -> bytes:
+    def refusal(status: int, reason: str) -> HTTPException:
+        return HTTPException(status, reason, {"Connection": "close"})  # so that the rest is never read
+
+    too_large = f"An upload to this hub may have at most {limit:,} bytes."
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise refusal(413, too_large)
+    body, chunks = bytearray(), request.stream()
+    try:
+        while chunk := await asyncio.wait_for(anext(chunks, b""), STALL_SECONDS):
+            body += chunk
+            if len(body) > limit:
+                raise refusal(413, too_large)
+    except (TimeoutError, ClientDisconnect):
+        raise refusal(408, f"The upload stopped after {len(body):,} bytes.") from None
+    return bytes(body)

@@ -1,0 +1,121 @@
+"""What the page shows, read from runs' folders."""
+
+import math
+import threading
+import time
+from collections import defaultdict, deque
+from pathlib import Path
+from typing import Any
+
+from paceline.web.curves import Curve
+from paceline.web.tail import Tail, parse_object
+
+SILENT_SECONDS = 120  # a live run rewrites status.json at least every 30 s
+CHARTED = ("eval/return", "replay/fill", "actors/steps_per_second")
+MAX_OPEN_RUNS = 64
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and math.isfinite(value)
+
+
+def _headline(folder: Path) -> dict[str, Any]:
+    status, summary = (parse_object(_text(folder / name)) for name in ("status.json", "summary.json"))
+    silent = time.time() - status.get("time", math.inf) > SILENT_SECONDS
+    state = summary.get("status") or ("silent" if silent else "running" if status else "starting")
+    return {**status, **summary, "status": state}
+
+
+class RunView:
+    """Reads only what has been appended since the last look."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._start_over()
+
+    def state(self) -> dict[str, Any]:
+        if any(tail.was_rewritten() for tail in self._tails.values()):
+            self._start_over()
+        for episode in self._tails["episodes"].read():
+            if _is_number(score := episode.get("return")):
+                self._episodes += 1
+                self._best = max(self._best, score)
+                self._rewards.add(self._episodes, score)
+        for row in self._tails["metrics"].read():
+            self._add_metrics(row)
+        self._events.extend(self._tails["events"].read())
+        return {
+            **_headline(self._folder),
+            "episodes": self._episodes,
+            "best_reward": self._best if self._episodes else None,
+            "rewards": self._rewards.as_json(),
+            "curves": {name: curve.as_json() for name, curve in self._curves.items()},
+            "waiting": self._waiting(),
+            "events": list(self._events),
+            "config": _text(self._folder / "config.yaml"),
+            "loading": any(tail.behind for tail in self._tails.values()),
+        }
+
+    def _start_over(self) -> None:
+        self._tails = {
+            name: Tail(self._folder / f"{name}.jsonl") for name in ("episodes", "metrics", "events")
+        }
+        self._episodes, self._best, self._rewards = 0, -math.inf, Curve()
+        self._curves: dict[str, Curve] = defaultdict(Curve)
+        self._events: deque[dict[str, Any]] = deque(maxlen=100)
+        self._waits: deque[tuple[float, float]] = deque(maxlen=10)
+
+    def _add_metrics(self, row: dict[str, Any]) -> None:
+        row = {name: value for name, value in row.items() if _is_number(value)}
+        for name, value in row.items():
+            if name in CHARTED or name.endswith("loss"):
+                self._curves[name].add(row.get("env_steps", 0), value)
+        if row.get("learner/updates_per_second"):  # not the warm-up, nor the idle end
+            self._waits.append((row.get("actors/wait_share", 0), row.get("learner/wait_share", 0)))
+
+    def _waiting(self) -> dict[str, Any] | None:
+        if not self._waits:
+            return None
+        actors, learner = (sum(shares) / len(self._waits) for shares in zip(*self._waits, strict=True))
+        bottleneck = "neither" if abs(actors - learner) < 0.1 else "learner" if actors > learner else "actors"
+        return {"actors": actors, "learner": learner, "bottleneck": bottleneck}
+
+
+class Runs:
+    """One run's folder, or a folder with runs up to two levels below it."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root.resolve()
+        self._views: dict[str, RunView] = {}
+        self._lock = threading.Lock()
+
+    def state(self, chosen: str | None) -> dict[str, Any]:
+        """`chosen` only picks among the runs found: it is never used as a path."""
+        folders = self._find()
+        name = chosen if chosen in folders else next(iter(folders), None)
+        run = None
+        if name is not None:
+            with self._lock:
+                view = self._views[name] = self._views.pop(name, None) or RunView(folders[name])
+                if len(self._views) > MAX_OPEN_RUNS:
+                    del self._views[next(iter(self._views))]
+                run = {**view.state(), "name": name}
+        listed = ("status", "env_steps", "eval_return")
+        runs = [
+            {"name": name, **{k: v for k, v in _headline(path).items() if k in listed}}
+            for name, path in folders.items()
+        ]
+        return {"title": self._root.name, "now": time.time(), "runs": runs, "run": run}
+
+    def _find(self) -> dict[str, Path]:
+        if (self._root / "metrics.jsonl").exists():
+            return {self._root.name: self._root}
+        logs = sorted([*self._root.glob("*/metrics.jsonl"), *self._root.glob("*/*/metrics.jsonl")])
+        return {str(log.parent.relative_to(self._root)): log.parent for log in logs}

@@ -1,0 +1,86 @@
+"""What hub and workers exchange: one safetensors file, with a JSON note in its header."""
+
+import json
+import struct
+from typing import Annotated, Any
+
+import numpy as np
+import safetensors.numpy
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from safetensors import SafetensorError
+
+Arrays = dict[str, np.ndarray]
+MAX_EPISODES = 1_000
+NOTE_BYTES = 1 << 20
+
+Tally = Annotated[int, Field(ge=0, le=10**15)]
+Figure = Annotated[float, Field(ge=-1e100, le=1e100)]
+Seconds = Annotated[float, Field(ge=0, le=1e9)]
+
+
+class Note(BaseModel):
+    """In a download only `version` and `updates` are set. In an upload, the counts are since the last one."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    version: Tally = 0
+    """The merges behind the target: as it is now, or as the worker last downloaded it."""
+    updates: Tally = 0
+    worker: Annotated[str, Field(min_length=1, max_length=64)] = "anonymous"
+    restarts: Tally = 0
+    steps: Tally = 0
+    episodes: Annotated[list[tuple[Figure, Tally]], Field(max_length=MAX_EPISODES)] = []
+    """Return and length."""
+    metrics: Annotated[
+        dict[Annotated[str, Field(pattern=r"^[a-z_]{1,32}$")], Figure], Field(max_length=16)
+    ] = {}
+    stored: Tally = 0
+    acting_seconds: Seconds = 0.0
+    learning_seconds: Seconds = 0.0
+
+    @field_validator("worker")
+    @classmethod
+    def _printable(cls, name: str) -> str:
+        if not name.isprintable():  # it is printed on the hub's terminal
+            raise ValueError("must not hold control characters")
+        return name
+
+
+class BadWeights(ValueError):
+    pass
+
+
+def size_limit(arrays: Arrays) -> int:
+    """The most bytes that a message with such arrays may have."""
+    return sum(array.nbytes for array in arrays.values()) + NOTE_BYTES
+
+
+def pack(arrays: Arrays, note: Note) -> bytes:
+    return safetensors.numpy.save(arrays, {"note": note.model_dump_json(exclude_defaults=True)})
+
+
+def unpack(body: bytes, like: Arrays) -> tuple[Arrays, Note]:
+    """Raises `BadWeights` unless the arrays are finite and have the names, shapes and types of `like`."""
+    try:
+        arrays = safetensors.numpy.load(body)
+        header = json.loads(body[8 : 8 + struct.unpack_from("<Q", body)[0]])
+    except (SafetensorError, ValueError, TypeError, KeyError) as error:
+        raise BadWeights(f"not a whole safetensors file ({error})") from None
+    if odd := sorted(arrays.keys() ^ like.keys()):
+        raise BadWeights(f"the tensor {odd[0][:80]!r} is {'missing' if odd[0] in like else 'unexpected'}")
+    for name, array in arrays.items():
+        if _form(array) != _form(like[name]):
+            raise BadWeights(f"{name} is {_form(array)}, not {_form(like[name])}")
+        if not np.isfinite(array).all() or (name.endswith(".variance") and (array < 0).any()):
+            raise BadWeights(f"{name} holds a NaN, an infinity or a negative variance")
+    try:
+        return arrays, Note.model_validate_json((header.get("__metadata__") or {}).get("note", "{}"))
+    except ValidationError as error:
+        problem: Any = error.errors()[0]
+        raise BadWeights(
+            f"in its note, {'.'.join(map(str, problem['loc']))[:80]}: {problem['msg']}"
+        ) from None
+
+
+def _form(array: np.ndarray) -> str:
+    return f"{array.dtype}{list(array.shape)}"

@@ -1,0 +1,180 @@
+"""Workers and their hub."""
+
+import json
+import socket
+import sys
+from contextlib import ExitStack, closing
+
+import numpy as np
+import pytest
+from safetensors.numpy import load
+
+from paceline.core.errors import UsageError
+from paceline.platform.cli import main
+from paceline.platform.hub.task import worker_plan
+from paceline.platform.storage.bundles import Series
+from paceline.web.access import TOKEN_VARIABLE
+from tests.support.commands import FAULTY, TINY, checkpoint, events, rows, spawn, summary, wait_until
+from tests.support.servers import TOKEN, Server
+
+RAISING = f"env.id={FAULTY}:Raising-v0"
+
+
+@pytest.fixture(autouse=True)
+def token(monkeypatch):
+    monkeypatch.setenv(TOKEN_VARIABLE, TOKEN)
+
+
+def join(hub, folder, *arguments):
+    return main(["join", hub.url, f"run.dir={folder}", *arguments])
+
+
+def merges(hub):
+    return hub.upload(hub.get("/download").content).json()["version"] - 1
+
+
+def test_the_task_is_learned_though_the_hub_and_a_worker_are_killed(tmp_path, capsys):
+    folder = tmp_path / "hub"
+    command = (
+        "hub",
+        f"run.dir={folder}",
+        "experiment=rainbow_cartpole",
+        "learner.group=4",
+        "algo.batch_size=64",
+    )
+
+    def returns(name):
+        return [episode["return"] for episode in rows(folder, "episodes") if episode["worker"] == name]
+
+    with ExitStack() as stack:
+        hub = stack.enter_context(closing(Server(*command)))
+        workers = {
+            name: spawn("join", hub.url, "--name", name, f"run.dir={tmp_path / name}") for name in "ab"
+        }
+        for worker in workers.values():
+            stack.callback(lambda worker=worker: worker.poll() is None and worker.kill())
+        wait_until(lambda: returns("a") and returns("b"))
+        hub.close()
+        wait_until(lambda: all("unreachable" in events(tmp_path / name) for name in "ab"))
+        alone = len(rows(tmp_path / "a", "episodes"))
+        wait_until(lambda: len(rows(tmp_path / "a", "episodes")) > alone)
+        workers["b"].kill()
+        hub = stack.enter_context(closing(Server(*command, port=hub.port)))
+        wait_until(lambda: "The hub is back" in events(tmp_path / "a"))
+        wait_until(lambda: min(returns("a")[-5:]) >= 150, 240)  # at random, an episode lasts 22 steps
+        workers["a"].terminate()
+        assert workers["a"].wait(60) == 143
+
+        assert join(hub, tmp_path / "late", "run.episodes=3", "replay.warmup=5000") == 0
+        assert np.mean([episode["return"] for episode in rows(tmp_path / "late", "episodes")]) > 80
+        assert summary(tmp_path / "late")["updates"] == 0
+    capsys.readouterr()
+    assert main(["eval", str(folder), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["mean_return"] > 100
+
+
+@pytest.mark.parametrize("task", [("algo=td3", "env=pendulum"), ("algo=a3c",)], ids=" ".join)
+def test_a_late_joiner_starts_from_the_target(tmp_path, task):
+    with closing(Server("hub", f"run.dir={tmp_path / 'hub'}", *TINY, *task)) as hub:
+        first = load(hub.get("/download").content)
+        assert join(hub, tmp_path / "early", "run.steps=300", "algo.lr=0.01") == 0
+        target = load(hub.get("/download").content)
+        assert any(not np.array_equal(first[name], array) for name, array in target.items())
+        assert join(hub, tmp_path / "late", "run.steps=1", "actors.rollout=1") == 0
+    started_from = checkpoint(tmp_path / "late").read("state")["learner"]["tensors"]
+    np.testing.assert_equal({name: started_from[name] for name in target}, target)
+
+
+@pytest.fixture(scope="module")
+def hub(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hub")
+    with closing(Server("hub", f"run.dir={folder}", *TINY, RAISING, "env.kwargs.switch=fire")) as hub:
+        yield hub
+
+
+def test_short_episodes_sync_at_a_bounded_rate(hub, tmp_path):
+    before = merges(hub) + 1
+    assert join(hub, tmp_path / "slow", RAISING, "run.episodes=20", "--sync-seconds", "600") == 0
+    assert merges(hub) - before == 2  # after the first episode, and at the end
+    assert join(hub, tmp_path / "eager", RAISING, "run.episodes=20", "--sync-seconds", "0") == 0
+    assert merges(hub) - before == 2 + 1 + 20
+
+
+def test_a_crash_saves_and_uploads(hub, tmp_path, monkeypatch):
+    worker = spawn(
+        "join",
+        hub.url,
+        RAISING,
+        f"env.kwargs.switch={tmp_path}/fire",
+        f"run.dir={tmp_path}",
+        "--sync-seconds",
+        600,
+    )
+    wait_until(lambda: any(row["updates"] for row in rows(tmp_path)))
+    before = merges(hub) + 1
+    (tmp_path / "fire").touch()
+    assert "the simulator is on fire" in worker.communicate()[0]
+    assert (worker.returncode, merges(hub) - before) == (1, 1)
+    assert Series(tmp_path / "checkpoints", "shared").newest(pytest.fail).read("shared")["trained"]
+
+
+def test_a_known_worker_starts_without_its_hub_and_a_new_one_says_so(hub, tmp_path, capsys):
+    assert join(hub, tmp_path / "known", RAISING, "run.steps=100") == 0
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        gone = [
+            "join",
+            f"http://127.0.0.1:{closed.getsockname()[1]}",
+            RAISING,
+            "run.steps=300",
+            "--wait",
+            "0",
+        ]
+        assert main([*gone, f"run.dir={tmp_path / 'known'}"]) == 0
+        assert main([*gone, f"run.dir={tmp_path / 'new'}"]) == 2
+    assert summary(tmp_path / "known")["env_steps"] >= 300
+    assert "Going on from the local copy" in events(tmp_path / "known")
+    assert "Cannot reach a hub" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "token", "expected"),
+    [
+        ((), TOKEN, "not a stock one"),
+        ((RAISING,), "wrong", "refuses the token"),
+        ((RAISING, "algo.hidden=[9]"), TOKEN, "algo.hidden shapes the network"),
+        ((RAISING, "runtime.name=ray"), TOKEN, "cannot be changed here"),
+    ],
+)
+def test_a_worker_refuses_to_start(hub, tmp_path, capsys, monkeypatch, arguments, token, expected):
+    monkeypatch.setenv(TOKEN_VARIABLE, token)
+    assert join(hub, tmp_path, *arguments) == 2
+    assert expected in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        {"id": "this:CartPole-v1"},
+        {"id": "GymV26Environment-v0", "kwargs": {"env_id": "this"}},
+        {"id": "paceline/GymTorcs-v0", "kwargs": {"patched_torcs": True}},
+        {"id": "paceline/Torcs-v0", "kwargs": {"backend": "scr"}},
+        {"id": "Ant-v5", "kwargs": {"xml_file": "/tmp/plugin.xml"}},
+        {"id": "CartPole-v1", "kwargs": {"render_mode": "${oc.env:HOME}"}},
+    ],
+)
+def test_a_hub_cannot_name_code_files_or_hosts(env):
+    with pytest.raises(UsageError, match=r"If you (trust|agree)"):
+        worker_plan({"protocol": 1, "settings": {"env": env}}, {}, "worker")
+    assert "this" not in sys.modules
+
+
+def test_a_hub_has_no_say_over_folders_runtimes_or_tracking():
+    settings = {"run": {"dir": "/etc"}, "runtime": {"address": "evil:1"}, "wandb": {"entity": "evil"}}
+    config = worker_plan({"protocol": 1, "settings": {**settings, "algo": {"lr": 0.5}}}, {}, "worker").config
+    assert (config.run.dir, config.runtime.address, config.wandb.entity, config.algo.lr) == (
+        None,
+        None,
+        None,
+        0.5,
+    )

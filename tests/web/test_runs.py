@@ -1,0 +1,57 @@
+import json
+
+import numpy as np
+
+from paceline.web.curves import MAX_POINTS, Curve
+from paceline.web.runs import Runs
+from tests.support.commands import rows, summary, train
+
+
+def test_a_long_curve_keeps_exact_means_and_extremes():
+    values, curve = np.random.default_rng(0).normal(size=8 * MAX_POINTS), Curve()
+    for x, value in enumerate(values.tolist(), 1):
+        curve.add(x, value)
+    drawn, buckets = curve.as_json(), values.reshape(MAX_POINTS, 8)
+    assert drawn["x"] == list(range(8, len(values) + 1, 8))
+    np.testing.assert_allclose(drawn["mean"], buckets.mean(1))
+    assert (drawn["low"], drawn["high"]) == (buckets.min(1).tolist(), buckets.max(1).tolist())
+
+
+def test_the_state_of_a_real_run_matches_its_files(tmp_path):
+    train(tmp_path, "algo=td3", "env=pendulum", "run.steps=1000")
+    run = Runs(tmp_path).state(None)["run"]
+    returns = [episode["return"] for episode in rows(tmp_path, "episodes")]
+    assert (run["episodes"], run["best_reward"], run["rewards"]["mean"]) == (4, max(returns), returns)
+    assert (run["status"], run["env_steps"]) == ("finished", summary(tmp_path)["env_steps"])
+    assert {"learner/critic_loss", "learner/actor_loss", "replay/fill"} <= run["curves"].keys()
+    assert [worker["name"] for worker in run["workers"]] == ["actor 0", "actor 1"]
+
+
+def test_half_written_bad_and_rewritten_lines(tmp_path):
+    (tmp_path / "metrics.jsonl").touch()
+    runs, log = Runs(tmp_path), tmp_path / "episodes.jsonl"
+    for text, expected in [
+        ('{"return": 1}\n{"return": 2', [1]),
+        ('{"return": 1}\n{"return": 25}\nnonsense\n{"return": NaN}\n{"return": "3"}\n', [1, 25]),
+        ('{"return": 1}\n' + '{"return": 7}\n' * 9, [1] + [7] * 9),  # cut back by a resume, and grown again
+    ]:
+        log.write_text(text)
+        assert runs.state(None)["run"]["rewards"]["mean"] == expected
+
+
+def test_the_side_that_waits_less_is_the_bottleneck(tmp_path):
+    for name, actors, learner in [("a", 0.9, 0.1), ("b", 0.1, 0.9), ("c", 0.3, 0.3)]:
+        row = {"learner/updates_per_second": 1, "actors/wait_share": actors, "learner/wait_share": learner}
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "metrics.jsonl").write_text(json.dumps(row) + "\n")
+    verdicts = [Runs(tmp_path).state(name)["run"]["waiting"]["bottleneck"] for name in "abc"]
+    assert verdicts == ["learner", "actors", "neither"]
+
+
+def test_a_killed_run_shows_as_silent_and_a_path_picks_nothing_outside(tmp_path):
+    for name in ("sweep/job", "private"):
+        (tmp_path / name).mkdir(parents=True)
+        (tmp_path / name / "metrics.jsonl").touch()
+    (tmp_path / "sweep/job/status.json").write_text('{"time": 1}')
+    run = Runs(tmp_path / "sweep").state("../private")["run"]
+    assert (run["name"], run["status"]) == ("job", "silent")
