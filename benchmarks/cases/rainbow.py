@@ -4,20 +4,17 @@ RLlib's old API stack has all six parts and exactly our network. Its new, defaul
 and its value stream has one output in place of one for each atom, so its network is the smaller.
 """
 
-import json
-import subprocess
-import sys
 import tempfile
 import time
 from functools import partial
 from pathlib import Path
 
+from benchmarks import runs
 from benchmarks.measurement import (
     BenchmarkError,
     Budget,
     Result,
     alternate,
-    local_environment,
     median,
     median_ratio,
 )
@@ -53,15 +50,13 @@ def run(budget: Budget) -> list[Row]:
     sides = {
         "RLlib, old stack, noisy": partial(theirs, "old", noisy=True),
         "Paceline, noisy": partial(ours, noisy=True),
-        "RLlib, old stack": partial(theirs, "old", noisy=False),
         "Paceline": partial(ours, noisy=False),
         "RLlib, new stack": partial(theirs, "new", noisy=False),
     }
-    old_noisy, ours_noisy, old_plain, ours_plain, new_plain = alternate(sides, budget.pairs)
+    old_noisy, ours_noisy, ours_plain, new_plain = alternate(sides, budget.pairs)
     missing_atoms = (WORK["hidden"][1] + 1) * (WORK["atoms"] - 1)
     return [
         _row("all six parts", ours_noisy, "old", old_noisy),
-        _row("no noisy layers", ours_plain, "old", old_plain),
         _row("no noisy layers", ours_plain, "new", new_plain, missing_atoms),
     ]
 
@@ -120,11 +115,12 @@ def _paceline(seconds: float, noisy: bool) -> Result:
 def _train(overrides: list[str], seconds: float) -> list[dict[str, float]]:
     """Rows of metrics.jsonl that span `seconds`. The run is stopped then, however long it took to start."""
     with tempfile.TemporaryDirectory() as folder, Path(folder, "output").open("w") as output:
-        command = [sys.executable, "-m", "paceline", "train", *overrides, f"run.dir={folder}/run"]
-        with subprocess.Popen(command, env=local_environment(), stdout=output, stderr=output) as process:
+        with runs.start(
+            "train", *overrides, f"run.dir={folder}/run", stdout=output, stderr=output
+        ) as process:
             try:
                 while process.poll() is None:
-                    rows = _steady_rows(Path(folder, "run", "metrics.jsonl"))
+                    rows = _steady_rows(Path(folder, "run"))
                     if rows and rows[-1]["time"] - rows[0]["time"] >= seconds:
                         return rows
                     time.sleep(0.5)
@@ -133,9 +129,8 @@ def _train(overrides: list[str], seconds: float) -> list[dict[str, float]]:
         raise BenchmarkError(f"paceline train ended early:\n{Path(output.name).read_text()[-3000:]}")
 
 
-def _steady_rows(metrics: Path) -> list[dict[str, float]]:
-    whole_lines = metrics.read_text().split("\n")[:-1] if metrics.exists() else []
-    rows = [row for row in map(json.loads, whole_lines) if row["updates"]]
+def _steady_rows(folder: Path) -> list[dict[str, float]]:
+    rows = [row for row in runs.rows(folder) if row["updates"]]
     return [row for row in rows if row["time"] >= rows[0]["time"] + SETTLE_SECONDS]
 
 

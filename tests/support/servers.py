@@ -16,7 +16,8 @@ class Server:
         self.process = spawn(*arguments, "--port", port, env={TOKEN_VARIABLE: TOKEN})
         self.said = ""
         while not (found := re.search(r" at http://\S+:(\d+)", self.said)):
-            assert (line := self.process.stdout.readline()), self.said
+            line = self.process.stdout.readline()
+            assert line, self.said
             self.said += line
         self.port = int(found[1])
         self.url = f"http://127.0.0.1:{self.port}"

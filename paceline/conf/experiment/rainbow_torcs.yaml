@@ -6,21 +6,24 @@ defaults:
 env:
   kwargs:
     control: discrete
+    action_repeat: 8
 algo:
   gamma: 0.97
-  batch_size: 256
   normalize_observations: true
-  n_step: 4
+  n_step: 5
+  atoms: 21
   v_min: 0
-  v_max: 22
-  atoms: 31
+  v_max: 30
+  target_period: 50
+  # Ape-X's exploration, which keeps trying the brakes.
+  noisy: false
+  actor_epsilons: true
 actors:
   envs: 4
 replay:
   ratio: 12
   warmup: 4000
-  capacity: 200000
 eval:
   every: 10000
 run:
-  steps: 200000
+  steps: 100000

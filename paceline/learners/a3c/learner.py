@@ -70,7 +70,8 @@ class A3CLearner(TorchLearner):
         policy_loss = -(weight * advantage * log_prob).sum()
         value_loss = (weight * ((value_target - value) / model.value_scale).square()).sum()
         entropy = (weight * model.distribution.entropy(outputs).view(shape)).sum()
-        loss = policy_loss + self._value_weight * value_loss - self._entropy_weight * entropy
+        excess = (weight * model.distribution.excess(outputs).view(shape)).sum()
+        loss = policy_loss + excess + self._value_weight * value_loss - self._entropy_weight * entropy
         grad_norm, _ = minimize(loss, self.optimizer, self.critic_optimizer)
 
         self.updates += 1

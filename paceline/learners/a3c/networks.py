@@ -30,6 +30,9 @@ class Categorical(nn.Module):
         log_probs = logits.log_softmax(1)
         return -(log_probs.exp() * log_probs).sum(1)
 
+    def excess(self, logits: Tensor) -> Tensor:
+        return logits.new_zeros(len(logits))
+
 
 class Gaussian(nn.Module):
     """Over means [B, dimensions], with a learned deviation for each dimension. The environment clips."""
@@ -49,6 +52,10 @@ class Gaussian(nn.Module):
 
     def entropy(self, mean: Tensor) -> Tensor:
         return (self.log_std + 0.5 + LOG_SQRT_TAU).sum().expand(len(mean))
+
+    def excess(self, mean: Tensor) -> Tensor:
+        """A penalty for means beyond the bounds, where all samples clip alike and nothing is explored."""
+        return (mean.abs() - 1).relu().square().sum(1)
 
 
 def _head(config: A3C, task: Task, inputs: int, outputs: int, output_gain: float) -> MLP:

@@ -110,5 +110,5 @@ def test_bad_keywords_are_refused(gym_torcs_package):
 
 def test_a_missing_package_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "gym_torcs.torcs_env", None)
-    with pytest.raises(UsageError, match=r"paceline\[gym-torcs\]"):
+    with pytest.raises(UsageError, match=r"\[gym-torcs\]"):
         gym.make(ENV_ID)

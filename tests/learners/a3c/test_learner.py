@@ -88,3 +88,14 @@ def test_the_learning_rate_decays_with_the_runs_steps():
     assert rates[0] == 0.01
     assert rates[1] == pytest.approx((rates[0] + rates[2]) / 2)
     assert rates[3] == rates[2] < rates[0]
+
+
+def test_a_mean_beyond_the_action_bounds_is_pulled_back():
+    learner = a3c().make_learner(CONTINUOUS, 0, "cpu")
+    bias = learner.model.policy.layers[-1].bias
+    bias.data.fill_(3)
+    rollout = to_tensors(random_rollout(CONTINUOUS, 0))
+    rollout.extras["log_prob"][:] = 1e4  # so far off-policy that V-trace gives no policy gradient
+    learner.update(rollout)
+    assert bias.tolist() == pytest.approx([3 - 0.01] * len(bias), abs=1e-5)
+    assert learner.model.distribution.excess(torch.tensor([[0.9, -3.0, 1.5]])).item() == 4.25

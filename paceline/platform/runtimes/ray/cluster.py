@@ -77,6 +77,7 @@ def _start_embedded(plan: Plan, jobs: int, home: Path) -> None:
         REAL_HOME: str(Path.home()),
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_enable_metrics_collection": "0",  # there is no Ray dashboard to show them
     }
     actors = plan.config.actors
     with mock.patch.dict(os.environ, environment):

@@ -12,7 +12,7 @@ from paceline.platform.runtimes.ray.placement import Placement
 from paceline.platform.runtimes.ray.supervisor import Slot, Supervisor
 
 POLL_SECONDS = 0.1
-SHARD_CHECK_SECONDS = 1.0
+CHECK_SECONDS = 1.0
 LEARNER_CALLS = 2  # one running and one queued, so that the learner never waits for the driver
 
 
@@ -31,7 +31,7 @@ class RayRuntime:
         self._collecting: set[Slot] = set()
         self._actor_versions: dict[Slot, int] = {}
         self._shard_sizes = [0] * plan.shards
-        self._next_shard_check = 0.0
+        self._next_check = 0.0
         self._evaluation: tuple[Weights, int] | None = None
 
         def slots(kind: str, count: int, timeout: float, *callbacks: Any) -> list[Slot]:
@@ -74,7 +74,7 @@ class RayRuntime:
             self._placement.check_wait()
         self._schedule_learner(steps_wanted)
         self._schedule_actors(steps_wanted)
-        self._check_shards()
+        self._check_idle_workers()
         self._supervisor.poll(POLL_SECONDS)
         reports = self._reports.copy()
         self._reports.clear()
@@ -195,12 +195,15 @@ class RayRuntime:
             if slot.ready:
                 self._supervisor.call(slot, "connect", self._buffers())
 
-    def _check_shards(self) -> None:
-        if time.monotonic() >= self._next_shard_check:
-            self._next_shard_check = time.monotonic() + SHARD_CHECK_SECONDS
+    def _check_idle_workers(self) -> None:
+        """A death shows only in the answer to a call, and nobody calls a buffer's owner while it gets no data."""
+        if time.monotonic() >= self._next_check:
+            self._next_check = time.monotonic() + CHECK_SECONDS
             for shard in self._shards:
                 if shard.ready and not shard.calls:
                     self._supervisor.call(shard, "size", then=partial(self._shard_measured, shard))
+            if self._learner.ready and not self._learner.calls:
+                self._supervisor.call(self._learner, "locate")
 
     def _shard_measured(self, shard: Slot, size: int) -> None:
         self._shard_sizes[shard.index] = size
