@@ -12,7 +12,7 @@ MAX_SENDERS = 4096
 
 def frame_capacity(task: Task, capacity: int) -> int:
     """Frames outnumber transitions: an episode cut by a time limit keeps its last observation too."""
-    spare = max(capacity // 50, min(capacity, SPARE_BYTES // task.frame_bytes))
+    spare = max(capacity // 100, min(capacity, SPARE_BYTES // task.frame_bytes))
     return capacity + spare + 16 * task.frame_stack
 
 

@@ -22,6 +22,8 @@ class Loop:
         best = session.checkpoints.best()
         self._best_return = best.manifest["eval_return"] if best else -math.inf
         self._winner: Weights | None = None
+        if best and self._reaches_target(session.progress.eval_return):  # a finished run, started again
+            self._winner = Weights(**best.read("policy"))
         self._earlier_warmup = session.progress.warmup_steps
         self._next_save = time.monotonic() + plan.config.checkpoint.seconds
 
@@ -81,16 +83,18 @@ class Loop:
     def _evaluate_final_weights(self) -> None:
         if self._plan.config.eval.every is None:
             return
-        while not self._interrupted() and (self._runtime.evaluating or not self._begin_evaluation()):
+        while not self._interrupted() and not self._begin_evaluation():
             self._advance(0)
         while not self._interrupted() and self._runtime.evaluating:
             self._advance(0)
 
+    def _reaches_target(self, eval_return: float | None) -> bool:
+        target = self._plan.config.run.target_return
+        return target is not None and eval_return is not None and eval_return >= target
+
     def _judge(self, report: Evaluated) -> None:
         self._tracker.evaluated(report)
-        if report.mean_return >= (
-            math.inf if (target := self._plan.config.run.target_return) is None else target
-        ):
+        if self._reaches_target(report.mean_return):
             self._winner = report.weights
         if report.mean_return > self._best_return:
             try:

@@ -25,12 +25,13 @@ def load_policy(location: str, best: bool, overrides: list[str]) -> tuple[Plan, 
         if bundle is None:
             lacking = "evaluated checkpoint" if best else "checkpoint"
             raise UsageError(f"There is no {lacking} in {location}. Give the folder of a run that has one.")
-        settings = bundle.manifest["config"]
+        # At once, since a run that is still going prunes its checkpoints.
+        settings, weights = bundle.manifest["config"], Weights(**bundle.read("policy"))
         if "id" not in given.get("env", {}):
             _refuse_code_from(folder, settings["env"]["id"])
         plan = make_plan(_with_overrides(settings, given))
         check_compatible(bundle, plan, "Leave out the overrides that change them.")
-        return plan, Weights(**bundle.read("policy"))
+        return plan, weights
 
 
 def _with_overrides(settings: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:

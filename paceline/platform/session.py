@@ -67,7 +67,9 @@ def open_session(
         try:
             tracker.notice(Notice(_opening_line(plan, folder, saved)))
             yield session
-        except Exception as error:
+        except Stopped as stopped:
+            stop.signal_number = stopped.signal_number
+        except BaseException as error:
             # A signal to the whole process group takes Ray's own processes down, with errors to match.
             failed = not stop.signal_number
             if failed:

@@ -56,25 +56,33 @@ def sweep(command: CommandLine) -> None:
     for config in configs:  # a typo in the last value should not wait for the first job
         make_plan(plain_values(config))
     plugins = first.hydra.runtime.choices
+    optimising = plugins["hydra/sweeper"] == "optuna"
+    if optimising and plan.config.eval.every is None:
+        raise UsageError("Optuna maximises the evaluation return, so it needs evaluations. Set eval.every.")
     location = locate(plan.config.run.dir, "sweep")
-    job = Job(location, frozenset(_key(values[0]) for values in choices if len(values) == 1))
     print(f"Sweeping in {hide_secrets(location)}")
 
     with ExitStack() as stack:
         # Hydra writes the whole command line to its folder, secrets included, so that is a temporary one.
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="paceline-")))
+        job = Job(location, frozenset(_key(values[0]) for values in choices if len(values) == 1), scratch)
         settings: dict[str, Any] = {"sweep": {"dir": str(scratch), "subdir": "."}}
-        if plugins["hydra/sweeper"] == "optuna":
+        if optimising:
             # With a fixed seed, a sweep started again proposes the same trials and finds them finished.
             settings["sweeper"] = {"direction": "maximize", "max_failure_rate": 1.0, "sampler": {"seed": 0}}
         if plugins["hydra/launcher"] == "ray":
             stack.enter_context(ray_session(plan, plan.config.runtime.jobs))
             settings["launcher"] = {"ray": {"remote": _job_reservation(plan.config.runtime.jobs)}}
         ConfigStore.instance().store("sweep", {"hydra": settings}, group="paceline_mode", package="_global_")
-        run_hydra(command.for_hydra("paceline_mode=sweep"), job.run)
+        try:
+            run_hydra(command.for_hydra("paceline_mode=sweep"), job.run)
+        except ValueError:  # Optuna's, when no trial has succeeded
+            job.raise_failures()
+            raise
         if (results := scratch / "optimization_results.yaml").exists():
             copy_into(location, results)
             print(results.read_text(), end="")
+        job.raise_failures()
 
 
 def _key(override: str) -> str:
@@ -126,6 +134,8 @@ class Job:
 
     location: str
     fixed_keys: frozenset[str]
+    scratch: Path
+    """Where failures are noted. Raised, they would end an Optuna sweep and print the command line."""
 
     def run(self, config: DictConfig) -> float | None:
         """The evaluation return, for Optuna."""
@@ -135,8 +145,17 @@ class Job:
         except Exception as error:
             known = isinstance(error, UsageError | RunError)
             print(f"[{name}] {error if known else traceback.format_exc()}", file=sys.stderr)
-            kind = UsageError if isinstance(error, UsageError) else RunError
-            raise kind(f"The job {name} failed, as shown above. Run the sweep again to redo it.") from None
+            (self.scratch / f"{name}.{'refused' if isinstance(error, UsageError) else 'failed'}").touch()
+            return None
+
+    def raise_failures(self) -> None:
+        failed, refused = (
+            sorted(path.stem for path in self.scratch.glob(f"*.{how}")) for how in ("failed", "refused")
+        )
+        if failed or refused:
+            raise (RunError if failed else UsageError)(
+                f"These jobs failed, as shown above: {'; '.join(failed + refused)}. Run the sweep again to redo them."
+            )
 
     def _train(self, plan: Plan, name: str) -> dict[str, Any]:
         config = plan.config

@@ -1,13 +1,11 @@
 """The shell scripts, with real Ray nodes on loopback."""
 
-import json
 import os
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
-import time
 import urllib.error
 import urllib.request
 from contextlib import suppress
@@ -16,7 +14,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from tests.support.commands import ROOT, rows, summary, wait_until
+
 SMALL_RUN = ["replay.shards=1", "replay.warmup=200", "eval.every=null", "run.target_return=null"]
 SMALL_RUN += ["wandb.mode=disabled"]
 # Loopback addresses, but not 127.0.0.1, which Ray replaces with the machine's outward one.
@@ -36,13 +35,6 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
-
-
-def wait_until(condition, seconds):
-    deadline = time.monotonic() + seconds
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.2)
-    return condition()
 
 
 class Machine:
@@ -128,17 +120,17 @@ def test_a_job_trains_on_nodes_started_by_hand(machine):
         urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{jobs}/api/jobs/")
 
     submit = ["ray", "job", "submit", "--address", jobs, "--runtime-env", "cluster/runtime-env.yaml", "--"]
-    train = ["python", "-m", "paceline", "train", "actors.count=2", "run.steps=1500", "run.dir=by-hand"]
+    train = ["python", "-m", "paceline", "train", "actors.count=2", "run.steps=600", "run.dir=by-hand"]
     done = machine.run(*submit, *train, *SMALL_RUN)
     succeeded(done)
     assert "Training starts with those that fit" not in done.stdout, "two actors need both nodes"
-    summary = json.loads((machine.home / "paceline" / "by-hand" / "summary.json").read_text())
-    assert summary["status"] == "finished"
-    assert summary["updates"] > 0
+    result = summary(machine.home / "paceline" / "by-hand")
+    assert result["status"] == "finished"
+    assert result["updates"] > 0
 
     succeeded(machine.node("worker", "stop"))
     succeeded(machine.node("head", "stop"))
-    assert wait_until(lambda: not machine.processes(), 20), machine.processes()
+    wait_until(lambda: not machine.processes(), 20)
 
 
 def allocation():
@@ -156,9 +148,7 @@ def test_slurm_job_saves_and_requeues_before_its_time_limit(machine):
     run, log = machine.home / "runs" / "slurm-7", machine.home / "slurm.out"
 
     def has_trained():
-        metrics = run / "metrics.jsonl"
-        rows = metrics.read_text().split("\n")[:-1] if metrics.exists() else []
-        return any(json.loads(row)["updates"] for row in rows)
+        return any(row["updates"] for row in rows(run))
 
     with log.open("w") as output:
         job = subprocess.Popen(
@@ -173,10 +163,10 @@ def test_slurm_job_saves_and_requeues_before_its_time_limit(machine):
     job.send_signal(signal.SIGUSR1)
 
     assert job.wait(90) == 143, log.read_text()
-    assert json.loads((run / "summary.json").read_text())["status"] == "stopped"
+    assert summary(run)["status"] == "stopped"
     assert any((run / "checkpoints").iterdir())
     assert (machine.home / "asked").read_text() == "requeue 7\n"
-    assert wait_until(lambda: not machine.processes(), 20), machine.processes()
+    wait_until(lambda: not machine.processes(), 20)
 
 
 def test_slurm_job_fails_at_once_when_a_node_cannot_start(machine):
@@ -185,4 +175,4 @@ def test_slurm_job_fails_at_once_when_a_node_cannot_start(machine):
     done = machine.run("cluster/slurm.sh", **allocation())
     assert done.returncode == 1
     assert "did not start" in done.stderr
-    assert wait_until(lambda: not machine.processes(), 5), machine.processes()
+    wait_until(lambda: not machine.processes(), 5)

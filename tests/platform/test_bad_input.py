@@ -71,7 +71,7 @@ def test_train_refuses(refusal, overrides, expected):
 
 def test_replay_too_large_for_memory_is_refused_with_both_sizes(refusal):
     message = refusal("train replay.capacity=1e12")
-    assert "Replay needs 66,480.0 GB on this machine, which has " in message
+    assert "Replay needs 66,240.0 GB on this machine, which has " in message
 
 
 def test_a_missing_extra_is_named(refusal, monkeypatch):

@@ -34,6 +34,11 @@ def test_scientific_notation_works_for_counts():
     assert (steps, type(steps)) == (1_000_000, int)
 
 
+@pytest.mark.parametrize("folder", ["sweeps/lr=0.1,seed=0", "Zoë's runs (old)", "2026", "s3://bucket/run"])
+def test_any_folder_name_needs_no_quoting(folder):
+    assert values(f"run.dir={folder}")["run"]["dir"] == folder
+
+
 def test_defaults_suit_the_environment_and_yield_to_the_user():
     assert config("env=pong").algo.hidden == [512]
     assert config("env=pong").env.frame_stack == 4

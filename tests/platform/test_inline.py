@@ -77,7 +77,10 @@ def test_the_target_ends_the_run_with_the_weights_that_reached_it(tmp_path):
     assert train(tmp_path, f"env.id={FAULTY}:Plain-v0", "algo.lr=0.02", *limits) == 0
     assert summary(tmp_path)["status"] == "finished"
     assert summary(tmp_path)["eval_return"] == 10
-    assert summary(tmp_path)["env_steps"] < 5000
+    steps, winner = summary(tmp_path)["env_steps"], weights(tmp_path)
+    assert steps < 5000
+    assert train(tmp_path, f"env.id={FAULTY}:Plain-v0", *limits, "run.resume=true") == 0
+    assert (summary(tmp_path)["env_steps"], weights(tmp_path).tolist()) == (steps, winner.tolist())
 
 
 def test_the_time_limit_ends_the_run(tmp_path):

@@ -14,6 +14,7 @@ import hydra
 from hydra._internal.utils import get_args_parser
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -23,6 +24,12 @@ from paceline.platform.config.files import GROUPS, PRIMARY, install_user_files
 from paceline.platform.config.schema import Config, algorithms
 
 CONFIG_MODULE = "paceline.conf"
+SWEEP_EXTRA = " For ray or optuna, in your Paceline checkout, run: pip install '.[sweep]'"
+HINTS = {
+    "env": " For a Gymnasium id, use env.id=ID.",
+    "hydra/launcher": SWEEP_EXTRA,
+    "hydra/sweeper": SWEEP_EXTRA,
+}
 
 
 @dataclass
@@ -75,9 +82,12 @@ def _information_flags(arguments: argparse.Namespace) -> list[str]:
 
 def _settable(override: str) -> str:
     """Lets Hydra add any key: validation then names unknown ones, and `env.kwargs.x=1` needs no plus."""
-    key = override.lstrip("+").partition("=")[0]
+    key, _, value = override.lstrip("+").partition("=")
     if "=" not in override and not override.startswith("~"):
         raise UsageError(f"'{override}' is not a setting. Write it as key=value, such as env.id=CartPole-v1.")
+    if key == "run.dir" and value != "null" and not value.startswith(("'", '"')):
+        # A path may hold what Hydra's grammar reserves, as a sweep's `lr=0.1,seed=0` does.
+        return f"++{key}={QuotedString(value, Quote.single).with_quotes()}"
     if key in GROUPS:
         return override.lstrip("+")
     is_ours = key.partition(".")[0] in Config.__dataclass_fields__
@@ -93,7 +103,7 @@ def hydra_errors_as_usage() -> Iterator[None]:
     except MissingConfigException as error:
         group, _, name = (error.missing_cfg_file or "").rpartition("/")
         if error.options:
-            hint = " For a Gymnasium id, use env.id=ID." if group == "env" else ""
+            hint = HINTS.get(group, "")
             raise UsageError(
                 f"Unknown {group} '{name}'. Choose from: {', '.join(error.options)}.{hint}"
             ) from None

@@ -1,6 +1,7 @@
 """Progress for a person: a live bar on a terminal, plain lines anywhere else."""
 
 import time
+from collections import deque
 from datetime import timedelta
 from typing import Any
 
@@ -17,6 +18,7 @@ class Display:
         self._limits = limits or RunConfig(steps=None)
         self._prefix = prefix
         self._latest: dict[str, Any] = {}
+        self._history: deque[tuple[float, int]] = deque(maxlen=10)
         self._printed = time.monotonic()
         self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._bar: Progress | None = None
@@ -32,7 +34,8 @@ class Display:
     def show(self, row: dict[str, Any], seconds: float) -> None:
         """`seconds` have been spent of `run.seconds`."""
         latest = self._latest = self._latest | row
-        steps, rate, limits = latest["env_steps"], latest.get("actors/steps_per_second", 0), self._limits
+        steps, limits = latest["env_steps"], self._limits
+        rate = self._rate(steps) or latest.get("actors/steps_per_second", 0)
         parts = [f"{steps:,} steps", f"{rate:,.0f}/s"]
         for label, key in (("return", "episode/return"), ("eval", "eval/return")):
             parts += [f"{label} {latest[key]:,.1f}"] if key in latest else []
@@ -49,6 +52,12 @@ class Display:
         elif time.monotonic() - self._printed >= PLAIN_SECONDS:
             self._printed = time.monotonic()
             self.say("  ".join(parts))
+
+    def _rate(self, steps: int) -> float:
+        """Over several rows, because steps arrive a chunk at a time."""
+        self._history.append((time.monotonic(), steps))
+        (then, before), (now, _) = self._history[0], self._history[-1]
+        return (steps - before) / (now - then) if now > then else 0.0
 
     def close(self) -> None:
         if self._bar:

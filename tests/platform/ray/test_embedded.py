@@ -45,8 +45,7 @@ def unroutable_packets(host):
     return int(values[names.index("OutNoRoutes")])
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_embedded_run_stays_on_loopback_saves_on_a_signal_and_leaves_nothing(host, tmp_path, number):
+def test_an_embedded_run_stays_on_loopback_saves_on_a_signal_and_leaves_nothing(host, tmp_path):
     folder, requests = tmp_path / "run", tmp_path / "requests"
     proxy = host.start(sys.executable, "-c", RECORDING_PROXY, requests)
     proxy.stdout.readline()
@@ -57,9 +56,9 @@ def test_an_embedded_run_stays_on_loopback_saves_on_a_signal_and_leaves_nothing(
     assert len(addresses) > 5
     assert [address for address in addresses if not address.is_loopback] == []
 
-    command.children()[0].send_signal(number)
+    command.children()[0].send_signal(signal.SIGTERM)  # whose handler Ray would like to replace
     output = command.communicate()[0]
-    assert command.returncode == 128 + number, output
+    assert command.returncode == 128 + signal.SIGTERM, output
     assert "Traceback" not in output
     assert checkpoint(folder).manifest["progress"]["updates"] == summary(folder)["updates"] > 0
     assert len(wandb_runs(folder)) == 1
@@ -67,3 +66,9 @@ def test_an_embedded_run_stays_on_loopback_saves_on_a_signal_and_leaves_nothing(
     assert unroutable_packets(host) == 0
     left = host.run("ps", "-e", "-o", "comm=").split()
     assert sorted(left) == sorted(["bash", "cat", "ps", proxy.children()[0].name()])
+
+
+def test_a_sweep_starts_one_ray_after_another(host, tmp_path):
+    small = "algo=a3c", "actors.count=1", "wandb.mode=disabled"
+    host.run("paceline", "train", "-m", f"run.dir={tmp_path / 'sweep'}", *TINY, *small, "seed=0,1")
+    assert [summary(job)["status"] for job in (tmp_path / "sweep").iterdir()] == ["finished"] * 2

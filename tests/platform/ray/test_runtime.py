@@ -149,7 +149,7 @@ def test_a_driver_only_environment_trains_and_resumes_into_other_shards(cluster,
     [
         ("learner.device=cuda", "The learner needs 1 GPU, and the cluster has 0."),
         ("actors.cpus=64", "An actor needs 64 CPUs, and the cluster's largest node has 4."),
-        ("replay.capacity=1e12", "Replay needs 66,480.0 GB on node 127.0.0.1, which has"),
+        ("replay.capacity=1e12", "Replay needs 66,240.0 GB on node 127.0.0.1, which has"),
     ],
 )
 def test_what_the_cluster_lacks_is_named_within_the_stated_wait(

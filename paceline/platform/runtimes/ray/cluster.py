@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import signal
 import site
 import sys
@@ -12,10 +13,12 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from paceline.core.errors import UsageError
+from paceline.core.errors import Stopped, UsageError
 from paceline.platform.plan import Plan
 
 REAL_HOME = "PACELINE_REAL_HOME"
+# One for the process: Ray remembers its token, and a sweep starts several Rays in a row.
+EMBEDDED_TOKEN = secrets.token_hex(32)
 
 
 def on_cluster(plan: Plan) -> bool:
@@ -60,11 +63,16 @@ def ray_session(plan: Plan, jobs: int = 1) -> Iterator[None]:
 def _keeping_sigterm_handler() -> Iterator[None]:
     """`ray.init` installs a handler that exits without saving."""
     handler = signal.getsignal(signal.SIGTERM)
+    terminated = False
     try:
         yield
+    except SystemExit:
+        terminated = True
     finally:
         if signal.getsignal(signal.SIGTERM) is not handler:
             signal.signal(signal.SIGTERM, handler)
+    if terminated:
+        raise Stopped(signal.SIGTERM)
 
 
 def _start_embedded(plan: Plan, jobs: int, home: Path) -> None:
@@ -76,6 +84,7 @@ def _start_embedded(plan: Plan, jobs: int, home: Path) -> None:
         "HOME": str(home),
         REAL_HOME: str(Path.home()),
         "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_AUTH_TOKEN": EMBEDDED_TOKEN,
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_enable_metrics_collection": "0",  # there is no Ray dashboard to show them
     }

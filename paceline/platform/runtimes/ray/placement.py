@@ -30,7 +30,11 @@ def _has_gpu() -> bool:
 def _spawn(worker: type, node_id: str | None = None, **options: Any) -> Any:
     # Hard affinity, because Ray ignores a soft one for actors that reserve no CPU.
     strategy = NodeAffinitySchedulingStrategy(node_id, soft=False) if node_id else "SPREAD"
-    return ray.remote(worker).options(**{"num_cpus": 0, "enable_task_events": False, **options}, scheduling_strategy=strategy).remote()
+    return (
+        ray.remote(worker)
+        .options(**{"num_cpus": 0, "enable_task_events": False, **options}, scheduling_strategy=strategy)
+        .remote()
+    )
 
 
 class Placement:

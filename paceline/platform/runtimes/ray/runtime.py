@@ -6,7 +6,7 @@ from typing import Any
 
 from paceline.core.data import State, Weights
 from paceline.core.reports import Collected, Episode, Evaluated, Notice, Report, Trained
-from paceline.platform.plan import Plan
+from paceline.platform.plan import MAX_EVALUATION_ENVS, Plan
 from paceline.platform.runtimes.base import Gauges
 from paceline.platform.runtimes.ray.placement import Placement
 from paceline.platform.runtimes.ray.supervisor import Slot, Supervisor
@@ -53,7 +53,7 @@ class RayRuntime:
             self._actor_ready, self._actor_lost,
         )  # fmt: skip
         [self._evaluator] = slots(
-            "evaluator", 1, config.actors.timeout,
+            "evaluator", 1, MAX_EVALUATION_ENVS * config.actors.timeout,
             lambda _: place.evaluator(), lambda _: (plan,), self._evaluator_ready, lambda _: 0,
         )  # fmt: skip
 
