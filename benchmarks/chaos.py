@@ -64,7 +64,7 @@ def rate(metrics: list[dict[str, float]], key: str, begin: float, end: float) ->
 def torment(
     driver: psutil.Popen, seconds: float
 ) -> tuple[list[tuple[str, float]], list[tuple[float, float]], set[psutil.Process]]:
-    """The kills with their times, the driver's and the whole run's memory before each, and every process seen."""
+    """The kills and their times, the driver's and the run's memory before each, and every process seen."""
     rng, kills, memory, seen = random.Random(0), [], [], set()
     end = time.time() + seconds
     while time.time() < end and driver.poll() is None:
@@ -88,7 +88,8 @@ def report_recovery(folder: Path, kills: list[tuple[str, float]]) -> None:
         )
     for kind, times in recoveries.items():
         print(
-            f"{kind}: {len(times)} kills, ready again after {statistics.median(times):.1f} s (longest {max(times):.1f} s)"
+            f"{kind}: {len(times)} kills, ready again after {statistics.median(times):.1f} s "
+            f"(longest {max(times):.1f} s)"
         )
 
 
@@ -114,12 +115,14 @@ def main() -> None:
 
         metrics, result = rows(folder), summary(folder)
         print(
-            f"{len(kills)} kills, {result['restarts']} restarts, {result['env_steps']:,} steps, {len(left)} processes left"
+            f"{len(kills)} kills, {result['restarts']} restarts, "
+            f"{result['env_steps']:,} steps, {len(left)} processes left"
         )
         scores = [row["eval/return"] for row in metrics if "eval/return" in row and row["time"] > chaos_from]
         reached = sum(score >= TARGET for score in scores)
         print(
-            f"{reached} of {len(scores)} evaluations under fire reached {TARGET}; the last gave {scores[-1]:.0f}"
+            f"{reached} of {len(scores)} evaluations under fire reached {TARGET}; "
+            f"the last gave {scores[-1]:.0f}"
         )
         for key in ("actors/steps_per_second", "learner/updates_per_second"):
             calm, chaos = (

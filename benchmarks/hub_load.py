@@ -60,12 +60,8 @@ def main() -> None:
         seconds = time.monotonic() - began
         target = call(http.client.HTTPConnection(address), "GET", "/download")
         merges = unpack(target, safetensors.numpy.load(target))[1].version
-    print(
-        f"{uploads / seconds:,.0f} uploads a second of {len(target) / 1e3:,.0f} kB, each followed by a download"
-    )
-    print(
-        f"{uploads:,} sent, {merges:,} merged; hub memory in MB: {', '.join(f'{size:.0f}' for size in memory)}"
-    )
+    print(f"{uploads / seconds:,.0f} uploads a second of {len(target) / 1e3:,.0f} kB, each with a download")
+    print(f"{uploads:,} sent, {merges:,} merged; hub MB: {', '.join(f'{size:.0f}' for size in memory)}")
 
 
 if __name__ == "__main__":

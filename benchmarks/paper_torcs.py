@@ -96,9 +96,8 @@ def main() -> None:
             one, two = ([getattr(seed, field)[first:].mean() for seed in outcomes[n]] for n in (1, 2))
             cells = [", ".join(f"{value:.1f}" for value in values) for values in (one, two)]
             factor = np.mean(two) / np.mean(one)
-            print(
-                f"| {field.replace('_', ' ')} | {first + 1} to {EPISODES} | {' | '.join(cells)} | {factor:.2f} |"
-            )
+            counting = field.replace("_", " ")
+            print(f"| {counting} | {first + 1} to {EPISODES} | {' | '.join(cells)} | {factor:.2f} |")
 
 
 if __name__ == "__main__":

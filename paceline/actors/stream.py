@@ -58,9 +58,10 @@ class Stream:
         self._scores += reward
         self._lengths += ~step.resetting
         # An episode given up for a NaN counts as it stands, or an evaluation could wait for ever.
-        given_up = np.flatnonzero(step.resetting & (self._lengths > 0)).tolist()
-        for i, stats in ({i: {} for i in given_up} | step.stats).items():
-            self.episodes.append((i, Episode(float(self._scores[i]), int(self._lengths[i]), stats)))
+        for i in np.flatnonzero(ended | (step.resetting & (self._lengths > 0))).tolist():
+            self.episodes.append(
+                (i, Episode(float(self._scores[i]), int(self._lengths[i]), step.stats.get(i, {})))
+            )
         over = ended | step.resetting
         self._scores[over] = self._lengths[over] = 0
         return Rollout(

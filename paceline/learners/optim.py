@@ -18,7 +18,7 @@ def flatten_parameters(network: nn.Module) -> Tensor:
 
 
 class Adam(nn.Module):
-    """torch's fused Adam, with clipping. A step whose gradient is not finite is skipped, with no host sync."""
+    """torch's fused Adam, with clipping. A non-finite gradient skips the step, with no host sync."""
 
     mean: Tensor
     mean_square: Tensor
@@ -51,7 +51,8 @@ class Adam(nn.Module):
             [self.flat], [gradient], [self.mean], [self.mean_square], [], [self.steps],
             fused=True, found_inf=not_finite,
             grad_scale=None if self._max_norm is None else (norm / self._max_norm).clamp(min=1),
-            lr=self.lr, beta1=0.9, beta2=0.999, eps=self._eps, weight_decay=0.0, amsgrad=False, maximize=False,
+            lr=self.lr, beta1=0.9, beta2=0.999, eps=self._eps,
+            weight_decay=0.0, amsgrad=False, maximize=False,
         )  # fmt: skip
         return norm
 

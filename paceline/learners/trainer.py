@@ -34,7 +34,7 @@ class Trainer:
         self._skipped_in_a_row = 0
 
     def train(self, arrays: Any, env_steps: int) -> np.ndarray | None:
-        """One update for each batch of a group [K, ...]. Returns priorities [K, B] if the learner gives any."""
+        """One update for each batch of a group [K, ...]. Returns priorities [K, B], if there are any."""
         group = to_tensors(arrays, self._device)
         self.learner.prepare(group, env_steps)
         priorities = []

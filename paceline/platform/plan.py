@@ -76,7 +76,7 @@ class Plan:
     def shard_turn(self, actor: int, chunks_sent: int) -> int:
         """An actor's chunks go to shard `turn % shards`.
 
-        It stays for a while, since moving stores a few frames twice, but not so long that shards age unevenly.
+        It stays a while, since moving stores a few frames twice, but not so long that shards age unevenly.
         """
         stay = min(1024 * self.config.actors.envs, self.config.replay.capacity // max(1, self.shards) // 8)
         return actor + chunks_sent // max(1, stay // self.chunk_steps)

@@ -41,9 +41,8 @@ def report_races(logs: list[RaceLog], episodes: int, plot: Path | None) -> dict[
         from paceline.envs.torcs.plot import plot_racing_line
 
         title = f"{track}: best lap {min(laps):.2f} s" if laps else f"{track}: no clean lap"
-        plot_racing_line(
-            track, *([info[key] for info in races[0]] for key in ("position", "speed")), plot, title
-        )
+        positions, speeds = ([info[key] for info in races[0]] for key in ("position", "speed"))
+        plot_racing_line(track, positions, speeds, plot, title)
     return result
 
 

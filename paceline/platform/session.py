@@ -80,8 +80,8 @@ def open_session(
             summary = session.write_summary(failed)
         score = "" if progress.eval_return is None else f", evaluation return {progress.eval_return:,.1f}"
         display.say(
-            f"{summary['status'].capitalize()} after {progress.env_steps:,} steps and {summary['seconds']:.0f} s"
-            f"{score}. Saved in {hide_secrets(folder.location)}"
+            f"{summary['status'].capitalize()} after {progress.env_steps:,} steps and "
+            f"{summary['seconds']:.0f} s{score}. Saved in {hide_secrets(folder.location)}"
         )
         if stop.signal_number:
             raise Stopped(stop.signal_number)

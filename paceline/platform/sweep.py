@@ -1,4 +1,4 @@
-"""`paceline train -m`: each job in a folder of its own, so that a sweep started again goes on where it was."""
+"""`paceline train -m`: each job in its own folder, so that a sweep started again goes on where it was."""
 
 import hashlib
 import re
@@ -99,7 +99,9 @@ def _choices(overrides: list[str]) -> list[list[str]]:
             sweep_value = override.value()
             if isinstance(sweep_value, IntervalSweep):
                 whole = "int(" in text
-                values: Any = [int(end) if whole else end for end in (sweep_value.start, sweep_value.end)]
+                values: Any = [
+                    int(end or 0) if whole else end for end in (sweep_value.start, sweep_value.end)
+                ]
             elif override.is_sweep_override():
                 values = list(override.sweep_string_iterator())
             else:
@@ -154,7 +156,8 @@ class Job:
         )
         if failed or refused:
             raise (RunError if failed else UsageError)(
-                f"These jobs failed, as shown above: {'; '.join(failed + refused)}. Run the sweep again to redo them."
+                f"These jobs failed, as shown above: {'; '.join(failed + refused)}. "
+                "Run the sweep again to redo them."
             )
 
     def _train(self, plan: Plan, name: str) -> dict[str, Any]:

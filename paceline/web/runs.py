@@ -5,7 +5,7 @@ import threading
 import time
 from collections import defaultdict, deque
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from paceline.web.curves import Curve
 from paceline.web.tail import Tail, parse_object
@@ -22,7 +22,7 @@ def _text(path: Path) -> str:
         return ""
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: Any) -> TypeGuard[float]:
     return type(value) in (int, float) and math.isfinite(value)
 
 
@@ -33,16 +33,24 @@ def _headline(folder: Path) -> dict[str, Any]:
     return {**status, **summary, "status": state}
 
 
-class RunView:
-    """Reads only what has been appended since the last look."""
+class History:
+    """What a run's logs have said so far."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._start_over()
+        self._tails = {name: Tail(folder / f"{name}.jsonl") for name in ("episodes", "metrics", "events")}
+        self._episodes = 0
+        self._best = -math.inf
+        self._rewards = Curve()
+        self._curves: dict[str, Curve] = defaultdict(Curve)
+        self._events: deque[dict[str, Any]] = deque(maxlen=100)
+        self._waits: deque[tuple[float, float]] = deque(maxlen=10)
 
-    def state(self) -> dict[str, Any]:
-        if any(tail.was_rewritten() for tail in self._tails.values()):
-            self._start_over()
+    @property
+    def outdated(self) -> bool:
+        return any(tail.was_rewritten() for tail in self._tails.values())
+
+    def catch_up(self) -> dict[str, Any]:
+        """Reads only what has been appended since the last call, and only so much of that."""
         for episode in self._tails["episodes"].read():
             if _is_number(score := episode.get("return")):
                 self._episodes += 1
@@ -52,25 +60,14 @@ class RunView:
             self._add_metrics(row)
         self._events.extend(self._tails["events"].read())
         return {
-            **_headline(self._folder),
             "episodes": self._episodes,
             "best_reward": self._best if self._episodes else None,
             "rewards": self._rewards.as_json(),
             "curves": {name: curve.as_json() for name, curve in self._curves.items()},
             "waiting": self._waiting(),
             "events": list(self._events),
-            "config": _text(self._folder / "config.yaml"),
             "loading": any(tail.behind for tail in self._tails.values()),
         }
-
-    def _start_over(self) -> None:
-        self._tails = {
-            name: Tail(self._folder / f"{name}.jsonl") for name in ("episodes", "metrics", "events")
-        }
-        self._episodes, self._best, self._rewards = 0, -math.inf, Curve()
-        self._curves: dict[str, Curve] = defaultdict(Curve)
-        self._events: deque[dict[str, Any]] = deque(maxlen=100)
-        self._waits: deque[tuple[float, float]] = deque(maxlen=10)
 
     def _add_metrics(self, row: dict[str, Any]) -> None:
         row = {name: value for name, value in row.items() if _is_number(value)}
@@ -93,26 +90,29 @@ class Runs:
 
     def __init__(self, root: Path) -> None:
         self._root = root.resolve()
-        self._views: dict[str, RunView] = {}
+        self._histories: dict[Path, History] = {}
         self._lock = threading.Lock()
 
     def state(self, chosen: str | None) -> dict[str, Any]:
         """`chosen` only picks among the runs found: it is never used as a path."""
         folders = self._find()
         name = chosen if chosen in folders else next(iter(folders), None)
-        run = None
-        if name is not None:
-            with self._lock:
-                view = self._views[name] = self._views.pop(name, None) or RunView(folders[name])
-                if len(self._views) > MAX_OPEN_RUNS:
-                    del self._views[next(iter(self._views))]
-                run = {**view.state(), "name": name}
+        run = None if name is None else {"name": name, **self._describe(folders[name])}
         listed = ("status", "env_steps", "eval_return")
         runs = [
             {"name": name, **{k: v for k, v in _headline(path).items() if k in listed}}
             for name, path in folders.items()
         ]
         return {"title": self._root.name, "now": time.time(), "runs": runs, "run": run}
+
+    def _describe(self, folder: Path) -> dict[str, Any]:
+        with self._lock:
+            history = self._histories.get(folder)
+            if history is None or history.outdated:
+                history = self._histories[folder] = History(folder)
+            if len(self._histories) > MAX_OPEN_RUNS:
+                del self._histories[next(iter(self._histories))]
+            return {**_headline(folder), **history.catch_up(), "config": _text(folder / "config.yaml")}
 
     def _find(self) -> dict[str, Path]:
         if (self._root / "metrics.jsonl").exists():

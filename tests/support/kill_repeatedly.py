@@ -1,4 +1,4 @@
-"""Resumes a run that saves all the time and SIGKILLs it, fifty times. Forking saves fifty imports of torch."""
+"""Resumes a run that saves all the time and SIGKILLs it, fifty times. Forking saves fifty imports."""
 
 import json
 import os

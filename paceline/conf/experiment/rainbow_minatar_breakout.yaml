@@ -3,9 +3,22 @@ defaults:
   - override /algo: rainbow
   - override /env: minatar_breakout
 
+algo:
+  lr: 1.5e-3
+  batch_size: 128
+  hidden: [64]
+  n_step: 5
+  atoms: 21
+  v_min: 0
+  v_max: 10
+  target_period: 50
+actors:
+  envs: 16
+replay:
+  ratio: 5
 eval:
   every: 10000
   episodes: 20
 run:
-  steps: 1e6
+  steps: 2e6
   target_return: 10

@@ -106,7 +106,8 @@ def _fetch_task(hub: HubClient, folder: RunFolder, wait: float) -> dict[str, Any
                 return json.loads(remembered.read_text())
             if time.monotonic() >= deadline:
                 raise UsageError(
-                    f"Cannot reach a hub at {hub.url} ({error}). Check the address, and that the hub's --host lets you in."
+                    f"Cannot reach a hub at {hub.url} ({error}). "
+                    "Check the address, and that the hub's --host lets you in."
                 ) from None
             if not attempt:
                 print(f"Waiting up to {wait:g} s for the hub at {hub.url} ({error}).", flush=True)

@@ -108,7 +108,8 @@ def hydra_errors_as_usage() -> Iterator[None]:
                 f"Unknown {group} '{name}'. Choose from: {', '.join(error.options)}.{hint}"
             ) from None
         raise UsageError(
-            f"Cannot find the config '{error.missing_cfg_file}'. Check its name, and pass its folder as --config-dir."
+            f"Cannot find the config '{error.missing_cfg_file}'. "
+            "Check its name, and pass its folder as --config-dir."
         ) from None
     except (HydraException, OmegaConfBaseException) as error:
         if isinstance(error.__cause__, UsageError):

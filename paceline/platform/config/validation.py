@@ -13,7 +13,7 @@ from paceline.platform.config.schema import Config, algorithms
 
 def dotted(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """{"run": {"steps": 1}} -> {"run.steps": 1}"""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         flat |= (
             dotted(value, f"{prefix}{key}.")

@@ -48,7 +48,7 @@ def describe_task(plan: Plan) -> dict[str, Any]:
 
 
 def worker_plan(task: dict[str, Any], overrides: dict[str, Any], name: str) -> Plan:
-    """The hub's learning settings under the owner's `overrides`. It has no say over files, imports or hosts."""
+    """The hub's learning settings under the owner's `overrides`. It has no say over files or imports."""
     if task.get("protocol") != PROTOCOL or not isinstance(task.get("settings"), dict):
         raise UsageError(
             "The hub speaks another protocol than this worker. Install the same Paceline on both."
@@ -65,7 +65,8 @@ def _check_env(theirs: dict[str, Any], named: dict[str, Any]) -> None:
     is_stock = _STOCK_ID.fullmatch(env.id) or str(entry_point).startswith(_STOCK_MODULES)
     if "env.id" not in named and not is_stock:
         raise UsageError(
-            f"The hub's environment is {env.id!r}, which is not a stock one. If you trust its code, add it as env.id=..."
+            f"The hub's environment is {env.id!r}, which is not a stock one. "
+            "If you trust its code, add it as env.id=..."
         )
     for key, value in dotted(env.kwargs, "env.kwargs.").items():
         # A path, a module or an address can lead to code, and TORCS's `backend` opens a connection.

@@ -34,7 +34,7 @@ class JoinedRuntime(InlineRuntime):
             self._trainer.learner.load_shared(copy["arrays"])
             self._trained, self._note.restarts = copy["trained"], copy["restarts"] + 1
         # Work that the hub never got would be overwritten by a download.
-        self._exchange(upload=bool(saved and saved.manifest["unsent"]))
+        self._trade(upload=bool(saved and saved.manifest["unsent"]))
 
     def advance(self, env_steps: int, steps_wanted: float) -> list[Report]:
         reports = super().advance(env_steps, steps_wanted)
@@ -83,7 +83,7 @@ class JoinedRuntime(InlineRuntime):
 
     def _sync(self) -> None:
         self._save_local_copy(unsent=True)
-        if time.monotonic() >= self._next_attempt and self._exchange(upload=True):
+        if time.monotonic() >= self._next_attempt and self._trade(upload=True):
             self._save_local_copy(unsent=False)
         self._next_sync = time.monotonic() + self._sync_seconds
 
@@ -98,7 +98,7 @@ class JoinedRuntime(InlineRuntime):
         except OSError as error:  # the hub can still have them
             self._reports.append(Notice(f"Warning: cannot save the local copy ({error})."))
 
-    def _exchange(self, upload: bool) -> bool:
+    def _trade(self, upload: bool) -> bool:
         learner, note = self._trainer.learner, self._note
         try:
             arrays = learner.shared_arrays()

@@ -68,6 +68,6 @@ def check_compatible(bundle: Bundle, plan: Plan, remedy: str) -> None:
             raise UsageError(f"The checkpoint has {key}={changes[key][0]}, not {changes[key][1]}. {remedy}")
     if bundle.manifest["task"] != _describe(plan)["task"]:
         raise UsageError(
-            f"The checkpoint is for other observations or actions (env.id={bundle.manifest['config']['env']['id']}) "
-            f"than these env settings give. {remedy}"
+            f"The checkpoint is for other observations or actions "
+            f"(env.id={bundle.manifest['config']['env']['id']}) than these env settings give. {remedy}"
         )

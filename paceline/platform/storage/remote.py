@@ -52,7 +52,7 @@ class Mirror:
                 self._uploaded[name] = self._stamp(name)
 
     def upload(self) -> None:
-        """Raises `OSError` if the store fails. A bundle's manifest is the last to come and the first to go."""
+        """Raises `OSError` if the store fails. A bundle's manifest comes last and goes first."""
         files = (path for path in self._local.rglob("*") if path.is_file() and not path.is_symlink())
         present = {str(path.relative_to(self._local)) for path in files if PARTIAL not in str(path)}
         try:
@@ -74,7 +74,7 @@ class Mirror:
 
     @contextlib.contextmanager
     def lease(self) -> Iterator[None]:
-        """Object stores have no locks. The writer keeps changing a file; one that stays the same is a dead run's."""
+        """Object stores have no locks, so the writer keeps changing a file. An unchanging one is dead."""
         with self._explained():
             if found := self._read_lease():
                 for _ in range(8):
@@ -126,6 +126,6 @@ class Mirror:
             raise
         except Exception as error:  # each store's client has exceptions of its own
             raise UsageError(
-                f"Cannot use {self._name}: {error}. Check that the bucket exists and that its credentials are "
-                "in the environment."
+                f"Cannot use {self._name}: {error}. Check that the bucket exists and that its "
+                "credentials are in the environment."
             ) from error

@@ -118,7 +118,7 @@ def _join(plan: Plan, address: str) -> None:
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise UsageError(
             f"Cannot join the Ray cluster at {address}: {str(error).splitlines()[0]} "
-            "Check the address and the token, or unset runtime.address and RAY_ADDRESS to run on this machine."
+            "Check the address and the token, or unset runtime.address and RAY_ADDRESS to run here."
         ) from error
 
 

@@ -34,28 +34,46 @@ class RayRuntime:
         self._next_check = 0.0
         self._evaluation: tuple[Weights, int] | None = None
 
-        def slots(kind: str, count: int, timeout: float, *callbacks: Any) -> list[Slot]:
-            return [Slot(kind, index, timeout, *callbacks) for index in range(count)]
-
-        [self._learner] = slots(
-            "learner", 1, config.runtime.timeout,
-            lambda _: place.learner(), lambda _: (plan, self._learner_state, self._env_steps),
-            self._learner_ready, self._learner_lost,
-        )  # fmt: skip
-        self._shards = slots(
-            "shard", plan.shards, config.runtime.timeout,
-            lambda slot: place.shard(slot.index), lambda slot: plan.shard_arguments(slot.index, slot.generation),
-            self._shard_ready, self._shard_lost,
-        )  # fmt: skip
-        self._actors = slots(
-            "actor", config.actors.count, config.actors.timeout,
-            lambda _: place.actor(), lambda slot: (plan, slot.index, slot.generation),
-            self._actor_ready, self._actor_lost,
-        )  # fmt: skip
-        [self._evaluator] = slots(
-            "evaluator", 1, MAX_EVALUATION_ENVS * config.actors.timeout,
-            lambda _: place.evaluator(), lambda _: (plan,), self._evaluator_ready, lambda _: 0,
-        )  # fmt: skip
+        self._learner = Slot(
+            "learner",
+            timeout=config.runtime.timeout,
+            spawn=lambda _: place.learner(),
+            setup_arguments=lambda _: (plan, self._learner_state, self._env_steps),
+            on_ready=self._learner_ready,
+            on_lost=self._learner_lost,
+        )
+        self._shards = [
+            Slot(
+                "shard",
+                index=index,
+                timeout=config.runtime.timeout,
+                spawn=lambda slot: place.shard(slot.index),
+                setup_arguments=lambda slot: plan.shard_arguments(slot.index, slot.generation),
+                on_ready=self._shard_ready,
+                on_lost=self._shard_lost,
+            )
+            for index in range(plan.shards)
+        ]
+        self._actors = [
+            Slot(
+                "actor",
+                index=index,
+                timeout=config.actors.timeout,
+                spawn=lambda _: place.actor(),
+                setup_arguments=lambda slot: (plan, slot.index, slot.generation),
+                on_ready=self._actor_ready,
+                on_lost=self._actor_lost,
+            )
+            for index in range(config.actors.count)
+        ]
+        self._evaluator = Slot(
+            "evaluator",
+            timeout=MAX_EVALUATION_ENVS * config.actors.timeout,
+            spawn=lambda _: place.evaluator(),
+            setup_arguments=lambda _: (plan,),
+            on_ready=self._evaluator_ready,
+            on_lost=lambda _: 0,
+        )
 
     def start(self, state: State | None, env_steps: int) -> None:
         self._learner_state, self._env_steps = state and state["learner"], env_steps
@@ -196,7 +214,7 @@ class RayRuntime:
                 self._supervisor.call(slot, "connect", self._buffers())
 
     def _check_idle_workers(self) -> None:
-        """A death shows only in the answer to a call, and nobody calls a buffer's owner while it gets no data."""
+        """A death shows only in the answer to a call, and a worker that gets no data gets no calls."""
         if time.monotonic() >= self._next_check:
             self._next_check = time.monotonic() + CHECK_SECONDS
             for shard in self._shards:

@@ -23,7 +23,6 @@ class Slot:
     """A place for one worker, which outlives the processes that fill it."""
 
     kind: str
-    index: int
     timeout: float
     spawn: Callable[["Slot"], Any]
     setup_arguments: Callable[["Slot"], tuple[Any, ...]]
@@ -31,6 +30,7 @@ class Slot:
     on_lost: Callable[["Slot"], int]
     """Returns how many transitions went with the worker."""
 
+    index: int = 0
     handle: Any = None
     node: str | None = None
     """None until Ray has found room for it."""

@@ -92,7 +92,7 @@ class LearnerWorker(Worker):
         self._feed.add(chunk)
 
     def train(self, env_steps: int) -> tuple[Trained, list[Any]]:
-        """One group. Also returns a reference to the new weights, in a list so that Ray does not fetch them."""
+        """One group. Also returns the new weights' reference, in a list so that Ray does not fetch them."""
         feed = self._feed
         report = (
             feed.train(env_steps) if isinstance(feed, QueueFeed) else self._train_on_replay(feed, env_steps)
