@@ -5,14 +5,15 @@ import imageio_ffmpeg
 import pytest
 
 from paceline.platform.cli import main
-from paceline.platform.storage.checkpoints import Checkpoints
 from tests.support.commands import FAULTY, ROOT, checkpoint, spawn, train
+
+SETTINGS = "algo=td3", "env=pendulum"
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
-    train(folder, "algo=td3", "env=pendulum", "eval.every=64", "algo.lr=0.05")
+    train(folder, *SETTINGS, "eval.every=64")
     return folder
 
 
@@ -32,10 +33,12 @@ def test_a_seed_picks_the_episodes(run, play):
     assert play(run, "--episodes", 12, "--seed", 1) == first != play(run, "--episodes", 12, "--seed", 2)
 
 
-def test_best_plays_other_weights_than_the_latest(run, play):
-    best = Checkpoints(run, pytest.fail).best().read("policy")
-    assert best["version"] < checkpoint(run).read("policy")["version"]
-    assert play(run, "--best") != play(run)
+def test_best_plays_the_best_evaluated_weights_and_not_the_latest(run, play, tmp_path):
+    folder = shutil.copytree(run, tmp_path / "run")
+    best, latest = play(folder, "--best"), play(folder)
+    train(folder, *SETTINGS, "run.resume=true", "run.steps=400", "eval.every=null")
+    assert play(folder, "--best") == best
+    assert play(folder) != latest
 
 
 def test_env_overrides_apply_unless_they_change_the_spaces(run, play, capsys):

@@ -55,7 +55,7 @@ def parse_command_line(argv: list[str]) -> CommandLine:
     if unknown:
         raise UsageError(f"Unknown option '{unknown[0]}'. Settings are given as key=value, such as seed=1.")
     command = CommandLine(
-        [_settable(override) for override in arguments.overrides],
+        _last_of_each([_settable(override) for override in arguments.overrides]),
         arguments.config_name or PRIMARY,
         # Hydra would look in --config-path instead of our presets, not beside them.
         arguments.config_dir or arguments.config_path,
@@ -78,6 +78,12 @@ def _information_flags(arguments: argparse.Namespace) -> list[str]:
         if value := getattr(arguments, name):
             flags += [f"--{name.replace('_', '-')}", *([] if value is True else [value])]
     return flags
+
+
+def _last_of_each(overrides: list[str]) -> list[str]:
+    """Hydra lets the last value win, but would still sweep over an earlier list. Dicts add up."""
+    keys = [override if "={" in override else override.partition("=")[0] for override in overrides]
+    return [override for i, override in enumerate(overrides) if keys[i] not in keys[i + 1 :]]
 
 
 def _settable(override: str) -> str:
@@ -128,8 +134,9 @@ def compose(command: CommandLine, overrides: list[str]) -> DictConfig:
     """One job's config, with Hydra's own node, without running anything."""
     with hydra_errors_as_usage(), hydra.initialize_config_module(CONFIG_MODULE, version_base="1.3"):
         if command.config_dir:
-            search_path = GlobalHydra.instance().config_loader().get_search_path()
-            search_path.append("command-line", f"file://{Path(command.config_dir).resolve()}")
+            loader: Any = GlobalHydra.instance().config_loader()
+            loader.get_search_path().append("command-line", f"file://{Path(command.config_dir).resolve()}")
+            loader.repository.initialize_sources(loader.get_search_path())
         return hydra.compose(command.config_name, overrides, return_hydra_config=True)
 
 

@@ -47,7 +47,9 @@ class JoinedRuntime(InlineRuntime):
     def weights(self) -> Weights:
         """Version 0 makes a policy act at random, which is right only until someone has trained it."""
         weights = super().weights()
-        return weights if self._trained or not self._plan.replay_needs else weights._replace(version=0)
+        if not self._plan.replay_needs:
+            return weights
+        return weights._replace(version=max(1, weights.version) if self._trained else 0)
 
     def close(self) -> None:
         """After a limit, a signal or a crash alike."""

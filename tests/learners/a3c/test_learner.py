@@ -46,7 +46,7 @@ def reference_losses(config, parameters, rollout, scale):
 @pytest.mark.parametrize("estimator", ["nstep", "gae", "finite_gae", "vtrace"])
 @pytest.mark.parametrize(
     ("task", "changes", "scale"),
-    [(DISCRETE, {}, 1), (CONTINUOUS, {"normalize_advantages": True, "max_grad_norm": 0.05}, 3)],
+    [(DISCRETE, {}, 1), (CONTINUOUS, {"normalize_advantages": True, "max_grad_norm": 0.005}, 3)],
     ids=["categorical", "gaussian, normalised, clipped and scaled"],
 )
 def test_updates_equal_the_reference(estimator, task, changes, scale):

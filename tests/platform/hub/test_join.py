@@ -65,7 +65,7 @@ def test_the_task_is_learned_though_the_hub_and_a_worker_are_killed(tmp_path, ca
         workers["a"].terminate()
         assert workers["a"].wait(60) == 143
 
-        assert join(hub, tmp_path / "late", "run.episodes=3", "replay.warmup=5000") == 0
+        assert join(hub, tmp_path / "late", "run.episodes=5", "replay.warmup=5000") == 0
         assert np.mean([episode["return"] for episode in rows(tmp_path / "late", "episodes")]) > 80
         assert summary(tmp_path / "late")["updates"] == 0
     capsys.readouterr()
@@ -96,7 +96,10 @@ def test_short_episodes_sync_at_a_bounded_rate(hub, tmp_path):
     before = merges(hub) + 1
     assert join(hub, tmp_path / "slow", RAISING, "run.episodes=20", "--sync-seconds", "600") == 0
     assert merges(hub) - before == 2  # after the first episode, and at the end
-    assert join(hub, tmp_path / "eager", RAISING, "run.episodes=20", "--sync-seconds", "0") == 0
+    assert (
+        join(hub, tmp_path / "eager", RAISING, "run.episodes=20", "actors.rollout=5", "--sync-seconds", "0")
+        == 0
+    )
     assert merges(hub) - before == 2 + 1 + 20
 
 
