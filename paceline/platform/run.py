@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from typing import Any
 
+from paceline.core.errors import RunError, UsageError
 from paceline.core.reports import Notice
 from paceline.platform.loop import Loop
 from paceline.platform.plan import Plan
-from paceline.platform.runtimes.base import Runtime
+from paceline.platform.runtimes.base import Runtime, WorkerLost
 from paceline.platform.runtimes.ray.cluster import on_cluster, ray_session
 from paceline.platform.runtimes.resources import check_replay_fits, machine_memory
 from paceline.platform.session import Session, open_session
@@ -19,6 +20,8 @@ from paceline.platform.tracking.wandb_process import choose_mode
 def train(plan: Plan, started: float) -> dict[str, Any]:
     """Returns the summary. `started` is when the command began, by `time.monotonic`."""
     config = plan.config
+    if config.run.resume and config.run.dir is None:
+        raise UsageError("run.resume=true needs to know which run. Add run.dir=FOLDER.")
     config.run.dir = locate(config.run.dir, f"{config.algo.name}_{config.env.id}")
     check_machine(plan)
     with open_for_writing(config.run.dir, config.run.resume) as folder:
@@ -76,7 +79,10 @@ def _open_runtime(plan: Plan) -> Iterator[Runtime]:
 
 def _restore_replay(plan: Plan, runtime: Runtime, session: Session) -> None:
     bundle = session.checkpoints.replay()
-    stored = load_replay(bundle, plan, runtime) if bundle else 0
+    try:
+        stored = load_replay(bundle, plan, runtime) if bundle else 0
+    except WorkerLost as error:
+        raise RunError(f"Cannot load the saved replay, because {error}. Resume again.") from error
     runtime.limiter.refill(stored)
     text = (
         f"Loaded {stored:,} transitions into replay."

@@ -9,8 +9,6 @@ from paceline.core.data import Weights
 from paceline.core.errors import UsageError
 from paceline.platform.config.overrides import merged, parse_overrides
 from paceline.platform.config.resolve import make_plan
-from paceline.platform.config.secrets import HIDDEN
-from paceline.platform.config.validation import dotted
 from paceline.platform.plan import Plan
 from paceline.platform.storage.checkpoints import Checkpoints, check_compatible
 from paceline.platform.storage.folder import open_for_reading
@@ -37,11 +35,7 @@ def load_policy(location: str, best: bool, overrides: list[str]) -> tuple[Plan, 
 def _with_overrides(settings: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     kwargs = given.get("env", {}).get("kwargs", {})
     # As eval_kwargs too, or the run's own would win.
-    settings = merged(merged(settings, {"env": {"eval_kwargs": kwargs}}), given)
-    for key, value in dotted(settings["env"], "env.").items():
-        if isinstance(value, str) and HIDDEN in value:
-            raise UsageError(f"{key} is a secret, so it was not saved. Pass it again as {key}=VALUE.")
-    return settings
+    return merged(merged(settings, {"env": {"eval_kwargs": kwargs}}), given)
 
 
 def _refuse_code_from(folder: Path, env_id: str) -> None:

@@ -1,5 +1,6 @@
 """`paceline train -m`: each job in its own folder, so that a sweep started again goes on where it was."""
 
+import fcntl
 import hashlib
 import re
 import sys
@@ -30,7 +31,7 @@ from paceline.platform.config.resolve import make_plan
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.plan import Plan
 from paceline.platform.run import check_machine, train_in
-from paceline.platform.runtimes.ray.cluster import ray_session
+from paceline.platform.runtimes.ray.cluster import ray_session, restore_home
 from paceline.platform.storage.checkpoints import Checkpoints, changed_settings
 from paceline.platform.storage.folder import RunFolder, copy_into, locate, open_for_writing
 
@@ -53,8 +54,8 @@ def sweep(command: CommandLine) -> None:
     configs = (compose(command, overrides) for overrides in _each_value_once(choices))
     first = next(configs)
     plan = make_plan(plain_values(first))
-    for config in configs:  # a typo in the last value should not wait for the first job
-        make_plan(plain_values(config))
+    # A typo in the last value should not wait for the first job.
+    plans = [plan, *(make_plan(plain_values(config)) for config in configs)]
     plugins = first.hydra.runtime.choices
     optimising = plugins["hydra/sweeper"] == "optuna"
     if optimising and plan.config.eval.every is None:
@@ -71,7 +72,8 @@ def sweep(command: CommandLine) -> None:
             # With a fixed seed, a sweep started again proposes the same trials and finds them finished.
             settings["sweeper"] = {"direction": "maximize", "max_failure_rate": 1.0, "sampler": {"seed": 0}}
         if plugins["hydra/launcher"] == "ray":
-            stack.enter_context(ray_session(plan, plan.config.runtime.jobs))
+            largest = max(plans, key=lambda plan: plan.config.actors.count * plan.config.actors.cpus)
+            stack.enter_context(ray_session(largest, plan.config.runtime.jobs))
             settings["launcher"] = {"ray": {"remote": _job_reservation(plan.config.runtime.jobs)}}
         ConfigStore.instance().store("sweep", {"hydra": settings}, group="paceline_mode", package="_global_")
         try:
@@ -141,6 +143,7 @@ class Job:
 
     def run(self, config: DictConfig) -> float | None:
         """The evaluation return, for Optuna."""
+        restore_home()
         name = self._name(list(HydraConfig.get().overrides.task))
         try:
             return self._train(make_plan(plain_values(config)), name)["eval_return"]
@@ -165,11 +168,14 @@ class Job:
         config.run.dir = f"{self.location}/{name}"
         config.wandb.group = config.wandb.group or self.location.rpartition("/")[2]
         check_machine(plan)
-        with open_for_writing(config.run.dir, resume=True) as folder:
-            if _is_done(folder, plan):
-                print(f"[{name}] Finished earlier; skipped.")
-                return folder.summary()
-            return train_in(folder, plan, time.monotonic(), f"[{name}] ")
+        # Optuna may propose the same values twice at once. The second job then waits, and finds them done.
+        with (self.scratch / f"{name}.turn").open("w") as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            with open_for_writing(config.run.dir, resume=True) as folder:
+                if _is_done(folder, plan):
+                    print(f"[{name}] Finished earlier; skipped.")
+                    return folder.summary()
+                return train_in(folder, plan, time.monotonic(), f"[{name}] ")
 
     def _name(self, overrides: list[str]) -> str:
         """From what varies, not from the job's number, so that a sweep can be extended."""

@@ -58,6 +58,7 @@ def refusal(capsys, monkeypatch, tmp_path):
         (f"{SPACES} env.kwargs.observations=text", "type Text are not supported"),
         ("seed=1,2", "Add -m to sweep"),
         ("-m algo.gamma=0.9,2", "algo.gamma=2 is not allowed"),
+        ("run.resume=true", "Add run.dir=FOLDER"),
         ("seed", "Write it as key=value"),
         ("seed=[1", "See `paceline train --help`"),
         ("--seed=1", "Unknown option"),
@@ -97,6 +98,7 @@ def test_online_wandb_needs_a_key(refusal, monkeypatch):
         ("eval nowhere", "There is no checkpoint in nowhere"),
         ("eval nowhere --episodes 0", "from 1 up"),
         ("eval nowhere --video missing/film.mp4", "a folder that exists"),
+        ("eval nowhere env.kwargs.x=[1,", "while parsing"),
         ("torcs", "paceline torcs serve"),
     ],
 )

@@ -220,9 +220,9 @@ def test_fifty_kills_at_random_moments_never_spoil_a_run(tmp_path):
 def test_a_signal_saves_and_stops(tmp_path, number):
     process = spawn("train", "runtime=inline", f"run.dir={tmp_path}", *TINY, "run.steps=null")
     wait_until(lambda: rows(tmp_path))
+    process.stdout.close()  # as when the same Ctrl-C ends a `| tee`
     process.send_signal(number)
-    output = process.communicate()[0]
-    assert process.returncode == 128 + number, output
+    assert process.wait(60) == 128 + number
     assert summary(tmp_path)["status"] == "stopped"
     assert learner(tmp_path)["updates"] == summary(tmp_path)["updates"] > 0
 

@@ -93,3 +93,15 @@ def test_wrong_credentials_are_explained(store, capsys, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     assert train("s3://runs/denied") == 2
     assert "credentials" in capsys.readouterr().err
+
+
+def test_a_run_that_cannot_be_uploaded_at_its_end_is_kept(store, capsys, monkeypatch, tmp_path):
+    async def refuse(*_, **__):
+        raise PermissionError("expired")
+
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr("s3fs.S3FileSystem._put_file", refuse)
+    assert train("s3://runs/outage") == 1
+    [kept] = tmp_path.glob("paceline-*")
+    assert f"is kept in {kept}" in capsys.readouterr().err
+    assert main(["eval", str(kept)]) == 0

@@ -4,18 +4,20 @@ defaults:
   - override /env: minatar_breakout
 
 algo:
-  lr: 1.5e-3
+  lr: 1e-3
+  adam_eps: 1e-5
+  noise_sigma: 0.2
   batch_size: 128
   hidden: [64]
-  n_step: 5
+  n_step: 4
   atoms: 21
   v_min: 0
   v_max: 10
   target_period: 50
 actors:
-  envs: 16
+  envs: 32
 replay:
-  ratio: 5
+  ratio: 4
 eval:
   every: 10000
   episodes: 20

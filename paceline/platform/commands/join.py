@@ -1,7 +1,6 @@
 """`paceline join`: trains on this machine, without Ray, and merges its weights through a hub."""
 
 import hashlib
-import itertools
 import json
 import re
 import socket
@@ -80,7 +79,8 @@ def _claim_folder(stack: ExitStack, url: str, name: str | None, run_dir: Any) ->
         return name or f"{host}-{_digest(location)[:4]}", stack.enter_context(
             open_for_writing(location, resume=True)
         )
-    for number in itertools.count(1):
+    number = 1
+    while True:
         candidate = name or (host if number == 1 else f"{host}-{number}")
         label = re.sub(r"[^\w-]+", "-", candidate)
         location = locate(f"runs/worker_{label}_{_digest(f'{url} {candidate}')}", "worker")
@@ -89,7 +89,7 @@ def _claim_folder(stack: ExitStack, url: str, name: str | None, run_dir: Any) ->
         except FolderBusy:
             if name:
                 raise
-    raise AssertionError
+            number += 1
 
 
 def _digest(text: str) -> str:
@@ -98,7 +98,8 @@ def _digest(text: str) -> str:
 
 def _fetch_task(hub: HubClient, folder: RunFolder, wait: float) -> dict[str, Any]:
     deadline, remembered = time.monotonic() + wait, folder.path / "task.json"
-    for attempt in itertools.count():
+    announced = False
+    while True:
         try:
             return hub.task()
         except Unreachable as error:
@@ -109,10 +110,10 @@ def _fetch_task(hub: HubClient, folder: RunFolder, wait: float) -> dict[str, Any
                     f"Cannot reach a hub at {hub.url} ({error}). "
                     "Check the address, and that the hub's --host lets you in."
                 ) from None
-            if not attempt:
+            if not announced:
+                announced = True
                 print(f"Waiting up to {wait:g} s for the hub at {hub.url} ({error}).", flush=True)
             time.sleep(1)
-    raise AssertionError
 
 
 def _check_same_network(theirs: dict[str, Any], ours: dict[str, Any]) -> None:

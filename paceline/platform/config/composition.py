@@ -18,6 +18,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
 
 from paceline.core.errors import UsageError
 from paceline.platform.config.files import GROUPS, PRIMARY, install_user_files
@@ -117,7 +118,7 @@ def hydra_errors_as_usage() -> Iterator[None]:
             f"Cannot find the config '{error.missing_cfg_file}'. "
             "Check its name, and pass its folder as --config-dir."
         ) from None
-    except (HydraException, OmegaConfBaseException) as error:
+    except (HydraException, OmegaConfBaseException, YAMLError) as error:
         if isinstance(error.__cause__, UsageError):
             raise error.__cause__ from None
         if str(error).startswith("Ambiguous value"):

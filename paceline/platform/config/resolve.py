@@ -10,6 +10,7 @@ from paceline.core.task import Task
 from paceline.envs.source import find_env
 from paceline.envs.spaces import Codec
 from paceline.platform.config.schema import DEFAULTS, Config, algorithms
+from paceline.platform.config.secrets import HIDDEN
 from paceline.platform.config.validation import dotted, parse_config
 from paceline.platform.plan import Plan
 
@@ -17,6 +18,9 @@ from paceline.platform.plan import Plan
 def make_plan(values: dict[str, Any]) -> Plan:
     """Starts nothing but one environment, which it closes again. Raises `UsageError` for bad input."""
     config = parse_config(values)
+    for key, value in dotted(asdict(config.env), "env.").items():
+        if isinstance(value, str) and HIDDEN in value:
+            raise UsageError(f"{key} is a secret, so it was not saved. Pass it again as {key}=VALUE.")
     source = find_env(config.env.id, config.env.kwargs)
     codec = Codec(*source.spaces())
     _fill(config, source.family.defaults)

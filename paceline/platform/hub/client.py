@@ -1,5 +1,6 @@
 """A worker's calls to its hub."""
 
+import io
 from typing import Any
 from urllib.parse import urlparse
 
@@ -10,7 +11,7 @@ from paceline.web.access import TOKEN_VARIABLE
 from paceline.web.tail import parse_object
 from paceline.web.wire import NOTE_BYTES, Arrays, BadWeights, Note, pack, size_limit, unpack
 
-TIMEOUTS = (3.0, 15.0)  # to connect, and between bytes
+TIMEOUTS = (5.0, 15.0)  # to connect or send a block, and between bytes received
 
 
 class Unreachable(Exception):
@@ -51,9 +52,10 @@ class HubClient:
             raise Unreachable(f"its weights do not fit: {error}") from None
 
     def upload(self, arrays: Arrays, note: Note) -> None:
-        self._call("POST", "/upload", NOTE_BYTES, pack(arrays, note))
+        # As a file, it goes in blocks that are timed one by one, so a slow line is not a dead one.
+        self._call("POST", "/upload", NOTE_BYTES, io.BytesIO(pack(arrays, note)))
 
-    def _call(self, method: str, path: str, limit: int, data: bytes | None = None) -> bytes:
+    def _call(self, method: str, path: str, limit: int, data: io.BytesIO | None = None) -> bytes:
         options: dict[str, Any] = {
             "data": data,
             "timeout": TIMEOUTS,

@@ -19,6 +19,7 @@ from paceline.web.hub import Target
 from paceline.web.wire import Arrays, Note
 
 SAVE_SECONDS = 1.0
+HEARTBEAT_SECONDS = 30.0
 PRESENT_SECONDS = 120.0
 MAX_WORKERS_SHOWN = 1_000
 CALIBRATION_STEPS = 500
@@ -51,7 +52,7 @@ class Keeper:
         self._workers: dict[str, WorkerStatus] = {}
         self._stored: dict[str, int] = {}
         self._saved_version: int | None = None
-        self._next_publication = 0.0
+        self._next_publication = self._next_heartbeat = 0.0
 
     def on_upload(self, note: Note, address: str) -> None:
         name, target = note.worker, self._target
@@ -89,13 +90,17 @@ class Keeper:
         await task
 
     async def _save_if_changed(self) -> None:
-        if self._tracker.row_due:
+        if self._tracker.row_due or time.monotonic() >= self._next_heartbeat:  # also while nobody uploads
+            self._next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
             self._tracker.write_row(self._gauges())
-        if self._saved_version != self._target.version:
-            try:
+        try:
+            if self._saved_version != self._target.version:
                 await asyncio.to_thread(self._write, *self._snapshot())
-            except (OSError, RunError) as error:
-                self._tracker.warn("save", f"cannot save the target ({error}); trying again")
+            if time.monotonic() >= self._next_publication:
+                self._next_publication = time.monotonic() + self._plan.config.checkpoint.seconds
+                await asyncio.to_thread(self._folder.publish)
+        except (OSError, RunError) as error:
+            self._tracker.warn("save", f"cannot save the target ({error}); trying again")
 
     def save(self) -> None:
         self._tracker.write_row(self._gauges())
@@ -114,9 +119,6 @@ class Keeper:
             self._plan, progress, state, Weights(acting, target.updates, progress.env_steps)
         )
         self._saved_version = target.version
-        if time.monotonic() >= self._next_publication:
-            self._next_publication = time.monotonic() + self._plan.config.checkpoint.seconds
-            self._folder.publish()
 
     def _present(self) -> list[str]:
         now = time.time()

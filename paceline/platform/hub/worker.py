@@ -24,7 +24,7 @@ class JoinedRuntime(InlineRuntime):
         self._sync_seconds = sync_seconds
         self._local_copy = Series(folder / "checkpoints", "shared")
         self._note = Note(worker=name, restarts=plan.resumes)
-        self._trained = False
+        self._trained = self._has_downloaded = False
         self._next_sync = self._next_attempt = self._retry_seconds = 0.0
 
     def start(self, state: State | None, env_steps: int) -> None:
@@ -33,6 +33,7 @@ class JoinedRuntime(InlineRuntime):
             copy = saved.read("shared")
             self._trainer.learner.load_shared(copy["arrays"])
             self._trained, self._note.restarts = copy["trained"], copy["restarts"] + 1
+            self._has_downloaded = copy["has_downloaded"]
         # Work that the hub never got would be overwritten by a download.
         self._trade(upload=bool(saved and saved.manifest["unsent"]))
 
@@ -93,6 +94,7 @@ class JoinedRuntime(InlineRuntime):
         copy = {
             "arrays": self._trainer.learner.shared_arrays(),
             "trained": self._trained,
+            "has_downloaded": self._has_downloaded,
             "restarts": self._note.restarts,
         }
         try:
@@ -104,7 +106,9 @@ class JoinedRuntime(InlineRuntime):
         learner, note = self._trainer.learner, self._note
         try:
             arrays = learner.shared_arrays()
-            if upload:
+            if (
+                upload and self._has_downloaded
+            ):  # weights of another descent would only be noise in the target
                 note.stored = self.gauges().stored
                 self._hub.upload(arrays, note)
                 self._note = Note(worker=note.worker, restarts=note.restarts, version=note.version)
@@ -121,5 +125,6 @@ class JoinedRuntime(InlineRuntime):
             self._reports.append(Notice("The hub is back."))
         self._retry_seconds = 0.0
         learner.load_shared(target)
+        self._has_downloaded = True
         self._note.version, self._trained = about.version, self._trained or about.updates > 0
         return True

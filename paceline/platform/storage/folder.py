@@ -4,6 +4,8 @@ import fcntl
 import json
 import os
 import re
+import shutil
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -62,8 +64,8 @@ class RunFolder:
         (self.path / "summary.json").unlink(missing_ok=True)
 
     def publish(self) -> None:
-        if self._mirror:
-            self._mirror.upload()
+        if self._mirror:  # wandb's files only grow, and are of no use before the run ends
+            self._mirror.upload(skip=() if self.summary() else ("wandb/",))
 
 
 def copy_into(location: str, file: Path) -> None:
@@ -90,8 +92,7 @@ def open_for_writing(location: str, resume: bool) -> Iterator[RunFolder]:
     with ExitStack() as stack:
         mirror = None
         if is_remote(location):
-            path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="paceline-")))
-            mirror = Mirror(location, path)
+            path, mirror = stack.enter_context(_working_copy(location))
             stack.enter_context(mirror.lease())
             mirror.download(skip=("wandb/",) if resume else ("wandb/", "checkpoints/"))
         else:
@@ -99,6 +100,18 @@ def open_for_writing(location: str, resume: bool) -> Iterator[RunFolder]:
             stack.enter_context(_locked(path))
         _check_unused(location, path, resume)
         yield RunFolder(location, path, mirror)
+
+
+@contextmanager
+def _working_copy(location: str) -> Iterator[tuple[Path, Mirror]]:
+    path, mirror = Path(tempfile.mkdtemp(prefix="paceline-")), None
+    try:
+        yield path, (mirror := Mirror(location, path))
+    finally:
+        if mirror is None or mirror.is_current:
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            print(f"The run could not be uploaded, so its folder is kept in {path}", file=sys.stderr)
 
 
 @contextmanager

@@ -21,9 +21,21 @@ def is_remote(location: str) -> bool:
     return "://" in location and not location.startswith("file://")
 
 
+def _urgency(name: str) -> tuple[bool, bool, bool, bool]:
+    """A run that is being stopped may have only seconds, and its logs can be long."""
+    return (
+        name == "summary.json",
+        not name.startswith("checkpoints/"),
+        "/state-" not in name,
+        name.endswith(MANIFEST),
+    )
+
+
 class Mirror:
     def __init__(self, uri: str, local: Path) -> None:
         self._name = hide_secrets(uri)
+        self.is_current = True
+        """False after an upload that failed."""
         self._local = local
         self._owner = uuid.uuid4().hex
         self._uploaded: dict[str, tuple[int, int] | None] = {}
@@ -51,17 +63,17 @@ class Mirror:
                 self._store.get_file(f"{self._root}/{name}", str(self._local / name))
                 self._uploaded[name] = self._stamp(name)
 
-    def upload(self) -> None:
-        """Raises `OSError` if the store fails. A bundle's manifest comes last and goes first."""
+    def upload(self, skip: tuple[str, ...] = ()) -> None:
+        """Raises `OSError` if the store fails. A manifest comes after its files, and goes before them."""
         files = (path for path in self._local.rglob("*") if path.is_file() and not path.is_symlink())
-        present = {str(path.relative_to(self._local)) for path in files if PARTIAL not in str(path)}
+        names = (str(path.relative_to(self._local)) for path in files)
+        present = {name for name in names if PARTIAL not in name}
+        self.is_current = False
         try:
             if not self._holds_lease():
                 raise RunError(f"Another run has taken over {self._name}, so this one stops writing to it.")
-            for name in sorted(
-                present, key=lambda name: (name.endswith(MANIFEST), name == "summary.json", name)
-            ):
-                if self._uploaded.get(name) != (stamp := self._stamp(name)):
+            for name in sorted(present, key=_urgency):
+                if not name.startswith(skip) and self._uploaded.get(name) != (stamp := self._stamp(name)):
                     self._store.put_file(str(self._local / name), f"{self._root}/{name}")
                     self._uploaded[name] = stamp
             for name in sorted(self._uploaded.keys() - present, key=lambda name: not name.endswith(MANIFEST)):
@@ -71,6 +83,7 @@ class Mirror:
             raise
         except Exception as error:  # each store's client has exceptions of its own
             raise OSError(f"cannot write to {self._name}: {error}") from error
+        self.is_current = True
 
     @contextlib.contextmanager
     def lease(self) -> Iterator[None]:

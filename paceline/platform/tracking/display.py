@@ -1,5 +1,7 @@
 """Progress for a person: a live bar on a terminal, plain lines anywhere else."""
 
+import os
+import sys
 import time
 from collections import deque
 from datetime import timedelta
@@ -13,6 +15,13 @@ from paceline.platform.config.schema import RunConfig
 PLAIN_SECONDS = 5.0
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """rich would exit. But Ctrl-C on `paceline train | tee` ends the reader, and a save is to come."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 class Display:
     def __init__(self, limits: RunConfig | None, prefix: str = "") -> None:
         self._limits = limits or RunConfig(steps=None)
@@ -20,7 +29,7 @@ class Display:
         self._latest: dict[str, Any] = {}
         self._history: deque[tuple[float, int]] = deque(maxlen=10)
         self._printed = time.monotonic()
-        self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self._console = _Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._bar: Progress | None = None
         if self._console.is_terminal and limits and not prefix:
             columns = BarColumn(16), TextColumn("{task.description}", markup=False)

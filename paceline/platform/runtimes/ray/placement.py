@@ -11,12 +11,14 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from paceline.core.errors import UsageError
+from paceline.core.errors import RunError, UsageError
 from paceline.core.reports import Notice, Report
 from paceline.platform.plan import Plan
 from paceline.platform.runtimes.ray.shard_worker import ShardWorker
 from paceline.platform.runtimes.ray.workers import ActorWorker, EvaluatorWorker, LearnerWorker
 from paceline.platform.runtimes.resources import check_replay_fits
+
+NO_GPU = "The learner needs 1 GPU, and the cluster has 0."
 
 
 def _live_nodes() -> list[dict[str, Any]]:
@@ -57,17 +59,22 @@ class Placement:
         self._learner_asked = time.monotonic()
         return _spawn(LearnerWorker, num_gpus=1) if self.wants_gpu else _spawn(LearnerWorker, self._home)
 
-    def gives_up_on_gpu(self) -> bool:
-        """While the learner has no node. With `learner.device=auto`, a lost GPU is awaited only so long."""
-        config = self._plan.config
-        if not self.wants_gpu or config.learner.device != "auto":
+    def learner_overdue(self) -> bool:
+        """While it has no node: whether it has waited `runtime.wait` since this was last true."""
+        if not self.wants_gpu or time.monotonic() - self._learner_asked < self._plan.config.runtime.wait:
             return False
-        if time.monotonic() - self._learner_asked > config.runtime.wait and not _has_gpu():
-            self.wants_gpu = False
-            self._reports.append(
-                Notice("The cluster has no GPU any more, so the learner goes on with the CPU.")
-            )
-        return not self.wants_gpu
+        self._learner_asked = time.monotonic()
+        return True
+
+    def gives_up_on_gpu(self, mid_run: bool) -> bool:
+        """A busy GPU is awaited without limit. With none, `auto` takes the CPU and `cuda` ends the run."""
+        if _has_gpu():
+            return False
+        if self._plan.config.learner.device == "cuda":
+            raise (RunError if mid_run else UsageError)(self._waited_in_vain(NO_GPU))
+        self.wants_gpu = False
+        self._reports.append(Notice("The cluster has no GPU any more, so the learner goes on with the CPU."))
+        return True
 
     def evaluator(self) -> Any:
         return _spawn(EvaluatorWorker, self._home)
@@ -84,37 +91,42 @@ class Placement:
         if replaced != self._home:
             nodes = [node for node in nodes if node["NodeID"] != replaced]
         node = max(nodes, key=lambda node: _memory(node) / (held[node["NodeID"]] + 1))
-        check_replay_fits(
-            self._plan, held[node["NodeID"]] + 1, _memory(node), f"node {node['NodeManagerAddress']}"
-        )
+        try:
+            where = f"node {node['NodeManagerAddress']}"
+            check_replay_fits(self._plan, held[node["NodeID"]] + 1, _memory(node), where)
+        except UsageError as error:
+            if replaced is None:
+                raise
+            raise RunError(f"With a node gone, shard {index} has no room. {error}") from None
         self._shard_nodes[index] = node["NodeID"]
         return _spawn(ShardWorker, node["NodeID"])
 
-    def check_wait(self) -> None:
+    def check_actors_fit(self) -> None:
         """Until training begins. Busy nodes are waited for without limit; missing ones for `runtime.wait`."""
         if self._shortage and time.monotonic() - self._started > self._plan.config.runtime.wait:
             self._shortage = self._find_shortage()
             if self._shortage:
-                raise UsageError(
-                    f"{self._shortage} No node with more joined within runtime.wait="
-                    f"{self._plan.config.runtime.wait:g} s. Add one, or change learner.device or actors.cpus."
-                )
+                raise UsageError(self._waited_in_vain(self._shortage))
 
     def _find_shortage(self) -> str | None:
-        """Why not even the learner and one actor fit."""
-        if self.wants_gpu and not _has_gpu():
-            return "The learner needs 1 GPU, and the cluster has 0."
+        """Why not even one actor fits."""
         needed = self._plan.config.actors.cpus
         largest = max(node["Resources"].get("CPU", 0) for node in _live_nodes())
         if needed > largest:
             return f"An actor needs {needed:g} CPUs, and the cluster's largest node has {largest:g}."
         return None
 
+    def _waited_in_vain(self, shortage: str) -> str:
+        return (
+            f"{shortage} No node with more joined within runtime.wait={self._plan.config.runtime.wait:g} s. "
+            "Add one, or change learner.device or actors.cpus."
+        )
+
     def _announce(self) -> None:
         actors, available = self._plan.config.actors, ray.cluster_resources().get("CPU", 0)
-        if self._shortage:
+        if shortage := NO_GPU if self.wants_gpu and not _has_gpu() else self._shortage:
             wait = self._plan.config.runtime.wait
-            self._reports.append(Notice(f"{self._shortage} Waiting up to {wait:g} s for a node to join."))
+            self._reports.append(Notice(f"{shortage} Waiting up to {wait:g} s for a node to join."))
         elif actors.count * actors.cpus > available:
             self._reports.append(
                 Notice(

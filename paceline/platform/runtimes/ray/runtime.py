@@ -32,6 +32,7 @@ class RayRuntime:
         self._actor_versions: dict[Slot, int] = {}
         self._shard_sizes = [0] * plan.shards
         self._next_check = 0.0
+        self._starved = False
         self._evaluation: tuple[Weights, int] | None = None
 
         self._learner = Slot(
@@ -86,10 +87,10 @@ class RayRuntime:
     def advance(self, env_steps: int, steps_wanted: float) -> list[Report]:
         self._env_steps = env_steps
         self._start_actors()
-        if self._learner.node is None and self._placement.gives_up_on_gpu():
-            self._supervisor.start(self._learner)
+        if self._learner.node is None and self._placement.learner_overdue():
+            self._make_room_for_learner()
         if not self._actor_versions:
-            self._placement.check_wait()
+            self._placement.check_actors_fit()
         self._schedule_learner(steps_wanted)
         self._schedule_actors(steps_wanted)
         self._check_idle_workers()
@@ -168,6 +169,17 @@ class RayRuntime:
 
     # The learner
 
+    def _make_room_for_learner(self) -> None:
+        if self._placement.gives_up_on_gpu(mid_run=self._learner.generation > 0):
+            self._supervisor.start(self._learner)
+            return
+        # The GPU is another job's, which may be waiting for these actors' CPUs.
+        for actor in self._actors:
+            if actor.handle is not None:
+                self._supervisor.vacate(actor)
+                actor.generation += 1
+                self._actor_lost(actor)
+
     def _schedule_learner(self, steps_wanted: float) -> None:
         while self._learner.ready and self._groups_reserved < LEARNER_CALLS and self.limiter.may_train:
             if steps_wanted <= 0 and not self.limiter.in_debt:
@@ -182,6 +194,7 @@ class RayRuntime:
         batches = report.updates if self._shards else self._plan.group_batches
         self.limiter.settle(batches * self._plan.config.algo.batch_size)
         self._groups_reserved -= 1
+        self._starved = not report.updates and self.limiter.in_debt and not self.limiter.may_collect
         if weights:
             self._published = report.version, weights
         if report.updates:
@@ -226,6 +239,8 @@ class RayRuntime:
     def _shard_measured(self, shard: Slot, size: int) -> None:
         self._shard_sizes[shard.index] = size
         shard.failures_in_a_row = 0
+        if self._starved and not any(self._shard_sizes):  # what it is owed for died with a shard
+            self.limiter.refill(0)
 
     def _shard_ready(self, shard: Slot, _: None) -> None:
         self._announce(shard)

@@ -67,7 +67,7 @@ class Supervisor:
 
         if slot not in self._slots:
             self._slots.append(slot)
-        self._vacate(slot)
+        self.vacate(slot)
         slot.handle = slot.spawn(slot)
         self.call(slot, "locate", then=located)
 
@@ -121,9 +121,9 @@ class Supervisor:
 
     def close(self) -> None:
         for slot in self._slots:
-            self._vacate(slot)
+            self.vacate(slot)
 
-    def _vacate(self, slot: Slot) -> None:
+    def vacate(self, slot: Slot) -> None:
         if slot.handle is not None:
             ray.kill(slot.handle)
         self._calls = {ref: call for ref, call in self._calls.items() if call[0] is not slot}
@@ -164,7 +164,7 @@ class Supervisor:
                 f"{slot.name} needs more than runtime.max_restarts={self._max_restarts} restarts in an hour. "
                 f"Last it {summary}{details}"
             )
-        self._vacate(slot)
+        self.vacate(slot)
         slot.generation += 1
         lost = slot.on_lost(slot)
         loss = f" {lost:,} transitions were lost with it." if lost else ""
