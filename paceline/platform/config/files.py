@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra._internal.core_plugins import file_config_source
 from hydra._internal.sources_registry import SourcesRegistry
-from hydra.core.plugins import Plugins
 from hydra.plugins.config_source import ConfigResult
 from omegaconf import DictConfig, OmegaConf
 
@@ -44,8 +43,8 @@ def _on_top_of_defaults(config: DictConfig) -> None:
     config.defaults = [PRIMARY, "_self_", *choices]
 
 
-class UserFiles(FileConfigSource):
-    """Hydra's own source misses a `# @package` header that follows a byte-order mark."""
+class FileConfigSource(file_config_source.FileConfigSource):
+    """Hydra's own misses a `# @package` header after a byte-order mark. Hydra insists on the same name."""
 
     main_name = PRIMARY
 
@@ -58,6 +57,5 @@ class UserFiles(FileConfigSource):
 
 
 def install_user_files(main_name: str) -> None:
-    Plugins.instance()  # registers Hydra's own sources, which would refuse to follow ours
-    UserFiles.main_name = main_name
-    SourcesRegistry.instance().types["file"] = UserFiles
+    FileConfigSource.main_name = main_name
+    SourcesRegistry.instance().types["file"] = FileConfigSource

@@ -1,6 +1,7 @@
 """Workers and their hub."""
 
 import json
+import shutil
 import socket
 import sys
 from contextlib import ExitStack, closing
@@ -14,7 +15,7 @@ from paceline.platform.cli import main
 from paceline.platform.hub.task import worker_plan
 from paceline.platform.storage.bundles import Series
 from paceline.web.access import TOKEN_VARIABLE
-from tests.support.commands import FAULTY, TINY, checkpoint, events, rows, spawn, summary, wait_until
+from tests.support.commands import FAULTY, ROOT, TINY, checkpoint, events, rows, spawn, summary, wait_until
 from tests.support.servers import TOKEN, Server
 
 RAISING = f"env.id={FAULTY}:Raising-v0"
@@ -181,3 +182,17 @@ def test_a_hub_has_no_say_over_folders_runtimes_or_tracking():
         None,
         0.5,
     )
+
+
+@pytest.mark.parametrize(
+    "stored", sorted(ROOT.glob("tests/fixtures/hub-format-*")), ids=lambda path: path.name
+)
+def test_hubs_and_workers_stored_by_every_release_go_on(tmp_path, stored):
+    folder = shutil.copytree(stored, tmp_path / "stored")
+    saved = checkpoint(folder / "hub").read("state")["hub"]
+    settings = "--config-dir", folder / "hub", "--config-name", "config", f"run.dir={folder / 'hub'}"
+    with closing(Server("hub", *settings)) as hub:
+        np.testing.assert_equal(load(hub.get("/download").content), saved["arrays"])
+        assert join(hub, folder / "worker", "--name", "laptop", "--sync-seconds", "600", "run.steps=300") == 0
+        assert merges(hub) == saved["version"] + 2
+    assert "Resuming" in events(folder / "worker")
