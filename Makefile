@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 
-.PHONY: train test lint
+.PHONY: train test lint gpu
 
 train: $(VENV)/.installed
 	$(VENV)/bin/paceline train experiment=rainbow_cartpole $(ARGS)
@@ -15,6 +15,12 @@ lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+
+gpu: $(VENV)/.installed-dev
+	$(VENV)/bin/python -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "torch finds no GPU.")'
+	$(VENV)/bin/python -m pip install -e '.[mujoco]'
+	$(VENV)/bin/pytest tests/learners/test_gpu.py
+	$(VENV)/bin/python -m benchmarks.gpu
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)

@@ -17,6 +17,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--prepare", action="store_true", help="only install the peers: needs the network")
     parser.add_argument("--pairs", type=int, default=3, help="turns for each side (default: 3)")
     parser.add_argument("--seconds", type=float, default=6, help="timed in a training run (default: 6)")
+    parser.add_argument("--limit", type=float, default=600, help="seconds for one race (default: 600)")
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(names):
         parser.error(f"unknown case {min(unknown)!r}; choose from {', '.join(names)}")
@@ -34,7 +35,7 @@ def main() -> None:
         peer.install()
     if arguments.prepare:
         return
-    budget = Budget(arguments.pairs, arguments.seconds)
+    budget = Budget(arguments.pairs, arguments.seconds, arguments.limit)
     machine = describe_machine(peers, budget)  # first, so that the load is not our own
     print(table([row for case in chosen for row in case.run(budget)]), machine, sep="\n\n")
 

@@ -22,6 +22,8 @@ class BenchmarkError(Exception):
 class Budget:
     pairs: int
     seconds: float
+    limit: float
+    """Seconds after which a race to a score is given up."""
 
 
 def local_environment() -> dict[str, str]:

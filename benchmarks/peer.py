@@ -51,3 +51,18 @@ class Peer:
         return ", ".join(
             f"{name} {next(distributions(name=name, path=path)).version}" for name in self.reported
         )
+
+
+TORCH = same_as_ours("torch")
+RLLIB = Peer("RLlib", ("ray[rllib]==2.61.*", TORCH), ("ray", "torch", "gymnasium"))
+CPPRB = Peer("cpprb", ("cpprb>=11,<12", same_as_ours("numpy")), ("cpprb", "numpy"))
+SB3 = Peer(
+    "SB3",
+    ("stable-baselines3==2.9.*", "gymnasium[mujoco]", "box2d==2.3.10", "pygame-ce", TORCH),
+    ("stable-baselines3", "torch", "gymnasium"),
+)
+SBX = Peer("SBX", ("sbx-rl==0.28.*", "gymnasium[mujoco]", TORCH), ("sbx-rl", "jax"))
+TIANSHOU = Peer(
+    "Tianshou", ("tianshou==2.1.*", "ale-py", "opencv-python-headless", TORCH), ("tianshou", "torch")
+)
+SAMPLE_FACTORY = Peer("Sample-Factory", ("sample-factory==2.1.*", TORCH), ("sample-factory", "gymnasium"))

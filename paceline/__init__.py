@@ -1,1 +1,18 @@
-"""Paceline: distributed reinforcement learning on Ray."""
+"""Paceline: distributed reinforcement learning on Ray. docs/python.md describes these names."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from paceline.core.errors import RunError, UsageError
+
+if TYPE_CHECKING:
+    from paceline.platform.api import Agent, Result, load, train
+
+__all__ = ["Agent", "Result", "RunError", "UsageError", "load", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, since every shard and simulator imports this package too.
+    if name in __all__:
+        return getattr(importlib.import_module("paceline.platform.api"), name)
+    raise AttributeError(f"module 'paceline' has no attribute '{name}'")

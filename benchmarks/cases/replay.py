@@ -7,24 +7,26 @@ import time
 import numpy as np
 
 from benchmarks.measurement import BenchmarkError, Budget, Result, alternate, median_ratio, run_script
-from benchmarks.peer import Peer, same_as_ours
+from benchmarks.peer import CPPRB
 from benchmarks.report import Row, speed_up, spread
 from benchmarks.synthetic import chunks
 from paceline.buffers.replay import Replay
 from paceline.core.task import VECTOR, Field, Task
 
-CPPRB = Peer("cpprb", ("cpprb>=11,<12", same_as_ours("numpy")), ("cpprb", "numpy"))
 PEERS = (CPPRB,)
 WORK = {"capacity": 1_000_000, "batch": 256, "width": 4, "alpha": 0.5, "beta": 0.4, "rounds": 4_000}
-TARGET = 2
+TARGET = 3
 
 
 def run(budget: Budget) -> list[Row]:
     sides = {
         "cpprb": lambda: CPPRB.run("cpprb_replay.py", **WORK),
         "Paceline replay": lambda: run_script(sys.executable, "-m", __name__, **WORK),
+        "A tenth the size": lambda: run_script(
+            sys.executable, "-m", __name__, **WORK | {"capacity": 100_000}
+        ),
     }
-    theirs, ours = alternate(sides, budget.pairs)
+    theirs, ours, smaller = alternate(sides, budget.pairs)
     if any(result["stored"] < 0.99 * WORK["capacity"] for result in theirs + ours):
         raise BenchmarkError(f"A buffer was not full: {theirs + ours}")
     return [
@@ -33,7 +35,8 @@ def run(budget: Budget) -> list[Row]:
             spread(ours, "microseconds"),
             f"cpprb: {spread(theirs, 'microseconds')}",
             speed_up(median_ratio(theirs, ours, "microseconds"), TARGET),
-        )
+        ),
+        Row("The same of 100,000", spread(smaller, "microseconds")),
     ]
 
 

@@ -1,5 +1,7 @@
 """The rate limiter that ties actors to the learner, after Reverb's samples-per-insert."""
 
+import math
+
 from paceline.core.data import State
 
 
@@ -8,9 +10,11 @@ class RateLimiter:
 
     Actors wait while two further groups are owed beyond the one being trained. One side can always
     run, so there is no deadlock whatever the numbers. With a ratio of None only the warm-up holds.
+    With a `window`, no more groups than that are ever owed or being collected, which bounds policy lag.
     """
 
-    def __init__(self, ratio: float | None, warmup: int, group: int) -> None:
+    def __init__(self, ratio: float | None, warmup: int, group: int, window: int | None = None) -> None:
+        self._window = window
         self._ratio = ratio
         self._warmup = warmup
         self._group = group
@@ -22,7 +26,14 @@ class RateLimiter:
 
     @property
     def may_collect(self) -> bool:
+        if self._window:
+            return self.room > 0
         return self._ratio is None or self._filling > 0 or self._owed < 3 * self._group
+
+    @property
+    def room(self) -> float:
+        """How many transitions may be on their way at once."""
+        return math.inf if self._window is None else self._window * self._group - self._owed
 
     @property
     def may_train(self) -> bool:

@@ -16,10 +16,15 @@ def frame_capacity(task: Task, capacity: int) -> int:
     return capacity + spare + 16 * task.frame_stack
 
 
+def _record(task: Task) -> np.dtype:
+    """One for each transition, so that sampling it costs one cache miss."""
+    frames, action = ("i8", (task.frame_stack,)), ("i8" if task.discrete else "f4", task.action_shape)
+    return np.dtype(list(zip(Rows._fields[:-1], [frames, action, "f4", "f4", frames], strict=True)))
+
+
 def replay_bytes(task: Task, capacity: int) -> int:
     """What a full shard takes, its priority tree included."""
-    action_bytes = 8 if task.discrete else 4 * task.actions
-    row_bytes = 2 * 8 * task.frame_stack + action_bytes + 8 + TREE_BYTES
+    row_bytes = _record(task).itemsize + TREE_BYTES
     return frame_capacity(task, capacity) * (task.frame_bytes + 8) + capacity * row_bytes
 
 
@@ -40,11 +45,7 @@ class Storage:
             for name, field in task.fields.items()
         }
         self._last_user = np.full(self._frame_capacity, -1)
-        # One record per transition, so that sampling it costs one cache miss.
-        stack = (task.frame_stack,)
-        action = ("action", "i8") if task.discrete else ("action", "f4", (task.actions,))
-        layout = [("observation", "i8", stack), action, ("reward", "f4"), ("discount", "f4")]
-        self._records = np.zeros(capacity, [*layout, ("next_observation", "i8", stack)])
+        self._records = np.zeros(capacity, _record(task))
         self._recent: dict[str, np.ndarray] = {}  # sender -> [its frame ids, their numbers here]
 
     @property

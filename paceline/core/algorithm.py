@@ -1,12 +1,14 @@
 """What an algorithm's folder gives the platform: a config dataclass that can build its pieces."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar
 
+from paceline.core.naming import find_class
 from paceline.core.protocols import Learner, Policy
-from paceline.core.settings import AUTO, Count, Fraction, Positive, Settings, Widths
-from paceline.core.task import Task
+from paceline.core.settings import AUTO, Convolutions, Count, Fraction, Positive, Settings, Widths
+from paceline.core.task import ActionKind, Task
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class QueueNeeds:
 
     max_lag: int | None
     """Rollouts more than this many updates old are dropped. None: scale with the number of actors."""
+    pause_actors: bool = False
+    """Actors wait for new weights, instead of collecting what would exceed `max_lag`."""
 
 
 def linear_schedule(start: float, end: float, steps: int, env_steps: int) -> float:
@@ -42,8 +46,8 @@ def linear_schedule(start: float, end: float, steps: int, env_steps: int) -> flo
 class Algorithm(Settings, ABC):
     """Subclasses import torch only inside `make_policy` and `make_learner`, so a driver never loads it."""
 
-    action_kinds: ClassVar[tuple[Literal["discrete", "continuous"], ...]]
-    structure: ClassVar[tuple[str, ...]] = ("name", "hidden", "normalize_observations")
+    action_kinds: ClassVar[tuple[ActionKind, ...]]
+    structure: ClassVar[tuple[str, ...]] = ("hidden", "convolutions", "normalize_observations")
     """The settings that shape the networks, which a resumed run therefore cannot change."""
 
     name: str = ""
@@ -51,7 +55,19 @@ class Algorithm(Settings, ABC):
     gamma: Fraction = 0.99
     batch_size: Count = AUTO
     hidden: Widths = AUTO
+    convolutions: Convolutions | None = None
+    encoder: str | None = None
+    encoder_kwargs: dict[str, Any] = field(default_factory=dict)
     normalize_observations: bool = False
+
+    @cached_property
+    def encoder_class(self) -> type | None:
+        """Cached, so that it travels to workers with the config even where they could not import it."""
+        if self.encoder is None:
+            return None
+        from torch import nn
+
+        return find_class(self.encoder, nn.Module, "algo.encoder")
 
     @abstractmethod
     def defaults(self, task: Task) -> dict[str, Any]:

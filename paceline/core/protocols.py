@@ -1,5 +1,6 @@
 """The contracts between the pieces. docs/architecture.md shows how they fit together."""
 
+from collections.abc import Hashable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -39,7 +40,13 @@ class Learner(Protocol):
     updates: int
 
     def prepare(self, group: Any, env_steps: int) -> None:
-        """Look at a group of batches before training on them: for running statistics and schedules."""
+        """Look at a group of batches before training on them: for running statistics and schedules.
+
+        Images are left out, since on a GPU they arrive while the updates run.
+        """
+
+    def phase(self) -> Hashable | None:
+        """Updates of equal phase run the same operations, so one can be recorded. None: never record."""
 
     def update(self, batch: Any) -> Update: ...
 

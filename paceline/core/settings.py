@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from annotated_types import Ge, Gt, Le, MinLen
+from annotated_types import Ge, Gt, Le, Len, MinLen
 
 Count = Annotated[int, Ge(1)]
 Natural = Annotated[int, Ge(0)]
@@ -10,6 +10,8 @@ Positive = Annotated[float, Gt(0)]
 NonNegative = Annotated[float, Ge(0)]
 Fraction = Annotated[float, Ge(0), Le(1)]
 Widths = Annotated[list[Count], MinLen(1)]
+Convolutions = Annotated[list[Annotated[list[Count], Len(3, 3)]], MinLen(1)]
+"""[channels, kernel, stride] of each layer."""
 
 AUTO: Any = "???"
 """The default of a setting that is chosen to suit the algorithm and environment. Hydra's "missing"."""

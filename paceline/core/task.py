@@ -1,12 +1,16 @@
 """What networks and buffers need to know about an environment."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
 VECTOR = "vector"
 """The observation field that holds everything that is not an image, as one float32 vector."""
+MASK = "mask"
+"""The observation field that says which discrete actions are allowed, if the environment has one."""
+ActionKind = Literal["discrete", "multi-discrete", "continuous"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,15 @@ class Field:
 
 
 @dataclass(frozen=True)
+class Part:
+    """Where one array of the environment's own observation went: an image field, or a slice of the vector."""
+
+    field: str
+    shape: tuple[int, ...]
+    start: int = 0
+
+
+@dataclass(frozen=True)
 class Task:
     """Observations and actions in the form Paceline uses: discrete from 0, continuous in [-1, 1]."""
 
@@ -32,6 +45,18 @@ class Task:
     """The number of choices if discrete, else of dimensions."""
     discrete: bool
     frame_stack: int = 1
+    branches: tuple[int, ...] = ()
+    """For MultiDiscrete actions, the number of choices in each. `actions` is then their sum."""
+    parts: dict[str, Part] = field(default_factory=dict)
+    """By the environment's own names, for a user's encoder."""
+
+    @property
+    def action_kind(self) -> ActionKind:
+        return "multi-discrete" if self.branches else "discrete" if self.discrete else "continuous"
+
+    @property
+    def action_shape(self) -> tuple[int, ...]:
+        return (len(self.branches),) if self.branches else () if self.discrete else (self.actions,)
 
     def stacked_shape(self, name: str) -> tuple[int, ...]:
         """The shape a network sees: frames joined along the first axis, oldest first."""
@@ -40,7 +65,7 @@ class Task:
 
     @property
     def images(self) -> list[str]:
-        return [name for name in self.fields if name != VECTOR]
+        return [name for name in self.fields if is_image(name)]
 
     @property
     def frame_bytes(self) -> int:
@@ -50,6 +75,10 @@ class Task:
     def has_screen(self) -> bool:
         """Whether an image is large enough for strided convolutions (Atari) or is a small grid (MinAtar)."""
         return any(is_screen(self.fields[name].shape) for name in self.images)
+
+
+def is_image(name: str) -> bool:
+    return name not in (VECTOR, MASK)
 
 
 def is_screen(shape: tuple[int, ...]) -> bool:

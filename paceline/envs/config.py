@@ -11,6 +11,8 @@ class EnvConfig(Settings):
     id: str = "CartPole-v1"
     kwargs: dict[str, Any] = field(default_factory=dict)
     eval_kwargs: dict[str, Any] = field(default_factory=dict)
+    wrappers: list[str | dict[str, Any]] = field(default_factory=list)
+    training_wrappers: list[str | dict[str, Any]] = field(default_factory=list)
     frame_stack: Count = AUTO
     clip_rewards: bool = AUTO
     native_vector: bool = AUTO

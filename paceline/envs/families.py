@@ -45,9 +45,9 @@ ATARI = Family(
     kwargs={"frameskip": 1},
     defaults={"env.frame_stack": 4, "env.clip_rewards": True, "eval.max_steps": 27_000},
 )
-# From a standing start a race repeats exactly, so one is enough.
+# From a standing start a race repeats exactly, so one is enough. It is timed, so faster laps score more.
 TORCS = Family(
-    eval_kwargs={"start": "standing", "laps": 3},
+    eval_kwargs={"start": "standing", "laps": None, "time_limit": 150},
     defaults={"env.native_vector": True, "eval.episodes": 1, "eval.max_steps": 100_000},
 )
 

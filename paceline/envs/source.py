@@ -1,7 +1,7 @@
 """From an id to environments: found and checked once in the driver, then built anywhere."""
 
 import difflib
-import importlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 
 from paceline.core.errors import UsageError
+from paceline.core.naming import GIVEN, find_class, import_module
 from paceline.envs.families import Family, family_by_name, family_of, register_installed
 
 
@@ -18,6 +19,7 @@ class EnvSource:
 
     spec: EnvSpec
     kwargs: dict[str, Any]
+    wrappers: tuple[Callable[[gym.Env], gym.Env], ...] = ()
 
     @property
     def family(self) -> Family:
@@ -26,11 +28,18 @@ class EnvSource:
     def with_kwargs(self, kwargs: dict[str, Any]) -> "EnvSource":
         return replace(self, kwargs={**self.kwargs, **kwargs})
 
+    def with_wrappers(self, entries: list[Any], key: str) -> "EnvSource":
+        """Each entry is `module:Class`, or a dict with that as `name` beside the wrapper's arguments."""
+        return replace(self, wrappers=(*self.wrappers, *(_find_wrapper(entry, key) for entry in entries)))
+
     def make(self) -> gym.Env:
         family = self.family
         family.register()
         kwargs = {"disable_env_checker": True, **family.kwargs, **self.kwargs}
-        return family.wrap(gym.make(self.spec, **kwargs))
+        env = family.wrap(gym.make(self.spec, **kwargs))
+        for wrap in self.wrappers:
+            env = wrap(env)
+        return env
 
     def make_vector(self, count: int) -> gym.vector.VectorEnv:
         return gym.make_vec(self.spec, count, vectorization_mode="vector_entry_point", **self.kwargs)
@@ -50,17 +59,38 @@ class EnvSource:
         return env.observation_space, env.action_space
 
 
-def find_env(env_id: str, kwargs: dict[str, Any]) -> EnvSource:
-    """`env_id` is a Gymnasium id, or `module:Id` for one that importing the module registers."""
-    module, _, name = env_id.rpartition(":")
-    if module:
+def _find_wrapper(entry: str | dict[str, Any], key: str) -> Callable[[gym.Env], gym.Env]:
+    arguments = dict(entry) if isinstance(entry, dict) else {"name": entry}
+    name = str(arguments.pop("name", ""))
+    wrapper = find_class(name, gym.Wrapper, key)
+
+    def wrap(env: gym.Env) -> gym.Env:
         try:
-            importlib.import_module(module)
-        except ImportError as error:
+            return wrapper(env, **arguments)
+        except (TypeError, ValueError, AssertionError) as error:
+            raise UsageError(f"{name} in {key} refuses this environment or {arguments}: {error}") from error
+
+    return wrap
+
+
+def _unregistered(creator: Any, kwargs: dict[str, Any]) -> EnvSource:
+    return EnvSource(EnvSpec("YourEnv", creator), kwargs)
+
+
+def find_env(env_id: str, kwargs: dict[str, Any]) -> EnvSource:
+    """`env_id` is a Gymnasium id, `module:Id` for one that the module registers, or `module:EnvClass`."""
+    module, _, name = env_id.rpartition(":")
+    if env_id in GIVEN:
+        return _unregistered(GIVEN[env_id], kwargs)
+    if module:
+        defined = getattr(import_module(module, "env.id", env_id), name, None)
+        if isinstance(defined, type) and issubclass(defined, gym.Env):
+            return _unregistered(defined, kwargs)
+        if "<" in name or callable(defined) or (module == "__main__" and name not in gym.registry):
             raise UsageError(
-                f"Cannot import '{module}' for env.id={env_id}: {error}. "
-                "Install it, or run from the folder that holds it."
-            ) from error
+                f"env.id={env_id} is a factory or a script's own class, which only paceline.train takes. "
+                "Pass env.id=module:Class, or a Gymnasium id."
+            )
     family = family_by_name(name)
     try:
         family.register()

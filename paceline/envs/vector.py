@@ -55,19 +55,21 @@ class LoopedEnvs:
 
     def reset(self, seeds: Sequence[int]) -> Observations:
         pairs = zip(self.envs, seeds, strict=True)
-        return self.codec.encode_each([self.codec.split(env.reset(seed=seed)[0]) for env, seed in pairs])
+        first = self.codec.encode_each([self.codec.split(env.reset(seed=seed)[0]) for env, seed in pairs])
+        self.codec.check_masks(first)
+        return first
 
     def step(self, actions: np.ndarray, give_up: np.ndarray) -> Step:
-        results, reached, firsts, stats = [], [], {}, {}
+        results, reached, firsts, stats, split = [], [], {}, {}, self.codec.split
         decoded = self.codec.decode(actions)
-        choices = decoded.tolist() if decoded.ndim == 1 and decoded.dtype.kind == "i" else decoded
+        choices = decoded.tolist() if decoded.ndim == 1 and decoded.dtype.kind in "iu" else decoded
         for i, (env, action, broken) in enumerate(zip(self.envs, choices, give_up.tolist(), strict=True)):
             if broken:
-                reached.append(self.codec.split(env.reset()[0]))
+                reached.append(split(env.reset()[0]))
                 results.append((0.0, False, False))
                 continue
             observation, reward, terminated, truncated, info = env.step(action)
-            reached.append(self.codec.split(observation))
+            reached.append(split(observation))
             results.append((float(reward), terminated, truncated))
             if terminated or truncated:
                 stats[i] = dict(info.get("episode_stats", {}))
@@ -75,6 +77,7 @@ class LoopedEnvs:
         rewards, terminations, truncations = np.array(results, np.float64).T
         encoded = self.codec.encode_each(reached)
         following = _patched(self.codec, encoded, firsts)
+        self.codec.check_masks(following)
         return Step(encoded, following, rewards, terminations > 0, truncations > 0, give_up, stats)
 
     def close(self) -> None:
@@ -96,7 +99,9 @@ class NativeEnvs:
 
     def reset(self, seeds: Sequence[int]) -> Observations:
         # Native implementations agree only on taking one seed.
-        return self._codec.encode(self._codec.split(self._envs.reset(seed=seeds[0])[0]))
+        first = self._codec.encode(self._codec.split(self._envs.reset(seed=seeds[0])[0]))
+        self._codec.check_masks(first)
+        return first
 
     def step(self, actions: np.ndarray, give_up: np.ndarray) -> Step:
         observations, rewards, terminated, truncated, info = self._envs.step(self._codec.decode(actions))
@@ -108,6 +113,7 @@ class NativeEnvs:
             info = info.get("final_info", {})
         else:
             self._resetting = ended
+        self._codec.check_masks(following, ~self._resetting)
         # Gymnasium batches each key beside a mask named `_key`.
         batched = info.get("episode_stats", {})
         stats = {

@@ -1,6 +1,6 @@
 """The plumbing under every torch policy and learner, so that their own files hold only the algorithm."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +10,7 @@ from torch import nn
 
 from paceline.core.data import Batch, Observations, State, Weights, map_arrays
 from paceline.core.seeding import derive_seed
+from paceline.learners.inputs import Tensors
 from paceline.learners.optim import Adam
 
 
@@ -34,7 +35,7 @@ class TorchPolicy:
     """`model` is the same kind of module as its learner's, and has an `inputs` normaliser."""
 
     def __init__(self, model: Any) -> None:
-        self.model = model.requires_grad_(False)
+        self.model = model.requires_grad_(False).eval()
         self.version = self.env_steps = 0
         self._arrays = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
 
@@ -43,8 +44,16 @@ class TorchPolicy:
             array[...] = weights.arrays[name]
         self.version, self.env_steps = weights.version, weights.env_steps
 
-    def inputs(self, observation: Observations) -> dict[str, torch.Tensor]:
+    def inputs(self, observation: Observations) -> Tensors:
         return self.model.inputs({name: torch.from_numpy(array) for name, array in observation.items()})
+
+    def best_action(self, inputs: Tensors) -> torch.Tensor:
+        """On tensors alone, because this is also what `paceline export` traces."""
+        raise NotImplementedError
+
+    @torch.inference_mode()
+    def act(self, observation: Observations) -> np.ndarray:
+        return self.best_action(self.inputs(observation)).numpy()
 
     def priorities(self, batch: Batch[np.ndarray]) -> np.ndarray:
         return np.full(len(batch.reward), np.nan)
@@ -66,10 +75,16 @@ class TorchLearner(nn.Module):
     def noise(self, *shape: int) -> torch.Tensor:
         return torch.randn(shape, generator=self.generator, device=self.device)
 
+    def prepare(self, group: Any, env_steps: int) -> None:
+        self.model.inputs.observe(group.observation)
+
+    def phase(self) -> Hashable | None:
+        return None
+
     def take_skipped(self) -> int:
         """How many updates had a non-finite gradient since the last call."""
         counters = [module.skipped for module in self.children() if isinstance(module, Adam)]
-        skipped = max(int(counter) for counter in counters)
+        skipped = max((int(counter) for counter in counters), default=0)
         for counter in counters:
             counter.zero_()
         return skipped

@@ -3,10 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-from paceline.core.task import VECTOR, Task
+from paceline.core.task import MASK, VECTOR, Task
 
 Tensors = dict[str, Tensor]
 CLIP = 10.0
+FORBIDDEN = -1e30
 LARGEST = 1e15  # whose square still fits in float32
 
 
@@ -20,6 +21,7 @@ class Inputs(nn.Module):
     def __init__(self, task: Task, normalize: bool) -> None:
         super().__init__()
         self._scales = {name: task.fields[name].scale for name in task.images}
+        self._actions = task.actions
         self._normalize = normalize and VECTOR in task.fields
         if self._normalize:
             self.register_buffer("count", torch.zeros((), dtype=torch.float64))
@@ -29,9 +31,10 @@ class Inputs(nn.Module):
     def forward(self, observation: Tensors) -> Tensors:
         inputs = {**observation, **{name: observation[name] * scale for name, scale in self._scales.items()}}
         if self._normalize:
-            inputs[VECTOR] = ((inputs[VECTOR] - self.mean) * (self.variance + 1e-8).rsqrt()).clamp(
-                -CLIP, CLIP
-            )
+            standardised = (inputs[VECTOR] - self.mean) * (self.variance + 1e-8).rsqrt()
+            inputs[VECTOR] = standardised.clamp(-CLIP, CLIP)
+        if MASK in inputs:
+            inputs[MASK] = inputs[MASK][:, -self._actions :] > 0  # the newest frame's
         return inputs
 
     def observe(self, observation: Tensors, valid: Tensor | None = None) -> None:
@@ -49,3 +52,8 @@ class Inputs(nn.Module):
         shift = mean - self.mean
         self.mean += share * shift
         self.variance.copy_(self.variance.lerp(variance, share) + share * (1 - share) * shift.square())
+
+
+def masked(scores: Tensor, inputs: Tensors) -> Tensor:
+    """Scores or logits [B, actions] in which no forbidden action can win. Finite, so that no NaN arises."""
+    return scores.where(inputs[MASK], FORBIDDEN) if MASK in inputs else scores

@@ -6,41 +6,6 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from paceline.core.task import VECTOR, Task, is_screen
-from paceline.learners.inputs import Tensors
-
-# (channels, kernel, stride) of each convolution.
-SCREEN_LAYERS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015
-GRID_LAYERS = ((16, 3, 1),)  # Young and Tian 2019, for MinAtar
-
-
-class Encoder(nn.Module):
-    """Each image through convolutions, joined with the vector into [B, width]."""
-
-    def __init__(self, task: Task) -> None:
-        super().__init__()
-        self.width = task.stacked_shape(VECTOR)[0] if VECTOR in task.fields else 0
-        self.convolutions = nn.ModuleDict()
-        for name in task.images:
-            shape = task.stacked_shape(name)
-            channels, height, width = shape
-            layers: list[nn.Module] = []
-            for outputs, kernel, stride in SCREEN_LAYERS if is_screen(shape) else GRID_LAYERS:
-                layers += [nn.Conv2d(channels, outputs, kernel, stride), nn.ReLU(inplace=True)]
-                channels, height, width = (
-                    outputs,
-                    (height - kernel) // stride + 1,
-                    (width - kernel) // stride + 1,
-                )
-            self.convolutions[name] = nn.Sequential(*layers, nn.Flatten())
-            self.width += channels * height * width
-
-    def forward(self, inputs: Tensors) -> Tensor:
-        parts = [convolve(inputs[name]) for name, convolve in self.convolutions.items()]
-        if VECTOR in inputs:
-            parts.append(inputs[VECTOR])
-        return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
-
 
 class MLP(nn.Module):
     """Linear layers of the given widths, with a ReLU between them and none after the last."""

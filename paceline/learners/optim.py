@@ -8,9 +8,12 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 
-def flatten_parameters(network: nn.Module) -> Tensor:
-    """Move the parameters into one tensor and return it. Do this once the network is on its device."""
-    parameters = list(network.parameters())
+def _trainable(network: nn.Module) -> list[nn.Parameter]:
+    return [parameter for parameter in network.parameters() if parameter.requires_grad]
+
+
+def _flatten(parameters: list[nn.Parameter]) -> Tensor:
+    """Move the parameters into one tensor and return it. Do this once they are on their device."""
     flat = torch.cat([parameter.detach().flatten() for parameter in parameters])
     for parameter, part in zip(parameters, flat.split([p.numel() for p in parameters]), strict=True):
         parameter.data = part.view_as(parameter)
@@ -29,9 +32,9 @@ class Adam(nn.Module):
         self, network: nn.Module, lr: float, eps: float = 1e-8, max_norm: float | None = None
     ) -> None:
         super().__init__()
-        self.lr = lr
-        self.flat = flatten_parameters(network)
-        self.trained = list(network.parameters())
+        self.trained = _trainable(network)
+        self.flat = _flatten(self.trained)
+        self.lr = self.flat.new_full((), lr)  # a tensor, so that a recorded update follows a schedule
         self._eps = eps
         self._max_norm = max_norm
         self.register_buffer("mean", torch.zeros_like(self.flat))
@@ -45,11 +48,11 @@ class Adam(nn.Module):
     def step(self, gradients: Sequence[Tensor]) -> Tensor:
         gradient = torch.cat([part.flatten() for part in gradients])
         norm = gradient.dot(gradient).sqrt()
-        not_finite = (norm * 0 != 0).float()
+        not_finite = (norm - norm).nan_to_num(1.0)
         self.skipped += not_finite
         adam(
             [self.flat], [gradient], [self.mean], [self.mean_square], [], [self.steps],
-            fused=True, found_inf=not_finite,
+            fused=True, capturable=self.flat.is_cuda, found_inf=not_finite,
             grad_scale=None if self._max_norm is None else (norm / self._max_norm).clamp(min=1),
             lr=self.lr, beta1=0.9, beta2=0.999, eps=self._eps,
             weight_decay=0.0, amsgrad=False, maximize=False,
@@ -59,7 +62,8 @@ class Adam(nn.Module):
 
 def minimize(loss: Tensor, *optimizers: Adam) -> list[Tensor]:
     """One step down `loss`, for these optimisers' networks alone. Returns gradient norms before clipping."""
-    gradients = iter(torch.autograd.grad(loss, [p for optimizer in optimizers for p in optimizer.trained]))
+    parameters = [parameter for optimizer in optimizers for parameter in optimizer.trained]
+    gradients = iter(torch.autograd.grad(loss, parameters, materialize_grads=True))
     return [optimizer.step([next(gradients) for _ in optimizer.trained]) for optimizer in optimizers]
 
 
@@ -68,9 +72,11 @@ class Target(nn.Module):
 
     def __init__(self, network: nn.Module, optimizer: Adam) -> None:
         super().__init__()
-        self.network = copy.deepcopy(network).requires_grad_(False)
-        self._flat = flatten_parameters(self.network)
+        self.network = copy.deepcopy(network)
+        self._flat = _flatten(_trainable(self.network))
+        self.network.requires_grad_(False).eval()
         self._source = optimizer.flat
+        self._statistics = list(zip(self.network.buffers(), network.buffers(), strict=True))
 
     def forward(self, *inputs: object) -> Tensor:
         return self.network(*inputs)
@@ -78,3 +84,5 @@ class Target(nn.Module):
     def follow(self, tau: float = 1.0) -> None:
         """target <- τ online + (1 - τ) target"""
         self._flat.lerp_(self._source, tau)
+        for own, online in self._statistics:  # such as batch normalisation's, in a user's encoder
+            own.copy_(online)

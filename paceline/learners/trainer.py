@@ -2,16 +2,20 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 
-from paceline.core.data import State, Weights, map_arrays, select
+from paceline.core.data import State, Weights
 from paceline.core.errors import RunError, UsageError
-from paceline.core.protocols import Learner
+from paceline.core.protocols import Learner, Update
 from paceline.core.reports import Trained
-from paceline.learners.base import to_tensors
+from paceline.learners.base import TorchLearner
+from paceline.learners.encoders import Encoder
+from paceline.learners.graphs import GraphedUpdates
+from paceline.learners.transfer import Uploader
 
 MAX_SKIPPED_IN_A_ROW = 100
 
@@ -26,21 +30,26 @@ def choose_device(setting: str) -> str:
 
 
 class Trainer:
-    def __init__(self, learner: Learner, device: str) -> None:
+    def __init__(self, learner: Learner, device: str, *, graph: bool = False, bf16: bool = False) -> None:
         self.learner = learner
-        self._device = device
+        self._uploader = Uploader(device)
+        self._update: Callable[[Any], Update] = learner.update
+        if isinstance(learner, TorchLearner):
+            self._update = GraphedUpdates(learner) if graph else learner.update
+            for module in learner.modules():
+                if isinstance(module, Encoder):
+                    module.bfloat16 = bf16
         self._metrics: dict[str, list[torch.Tensor]] = defaultdict(list)
         self._reported = learner.updates
         self._skipped_in_a_row = 0
 
     def train(self, arrays: Any, env_steps: int) -> np.ndarray | None:
         """One update for each batch of a group [K, ...]. Returns priorities [K, B], if there are any."""
-        group = to_tensors(arrays, self._device)
+        group, batches = self._uploader.upload(arrays)
         self.learner.prepare(group, env_steps)
         priorities = []
-        unbound = map_arrays(lambda tensor: list(tensor.unbind()), group)
-        for k in range(len(group.reward)):
-            update = self.learner.update(select(unbound, k))
+        for batch in batches:
+            update = self._update(batch)
             for name, value in update.metrics.items():
                 self._metrics[name].append(value)
             if update.priorities is not None:
@@ -49,7 +58,8 @@ class Trainer:
 
     def report(self, started: float) -> Trained:
         """What happened since the last report, in work begun at `started`. Each metric is its mean."""
-        updates, skipped = self.learner.updates - self._reported, self.learner.take_skipped()
+        updates = self.learner.updates - self._reported
+        skipped = min(updates, self.learner.take_skipped())  # an update may be many optimiser steps
         self._reported = self.learner.updates
         self._skipped_in_a_row = self._skipped_in_a_row + skipped if skipped == updates else 0
         if self._skipped_in_a_row >= MAX_SKIPPED_IN_A_ROW:

@@ -10,6 +10,8 @@ from paceline.core.errors import RunError, Stopped, UsageError
 COMMANDS = {
     "train": ("train", "Train an agent, or sweep over settings with -m"),
     "eval": ("evaluate", "Play a run's checkpoint"),
+    "export": ("export", "Write a run's policy as ONNX"),
+    "report": ("report", "Write one HTML page that compares runs"),
     "dashboard": ("dashboard", "Serve a live page over a run or a sweep"),
     "hub": ("hub", "Merge weights from workers on unreliable machines"),
     "join": ("join", "Train on this machine for a hub"),

@@ -43,9 +43,11 @@ class Loop:
                 self._save_periodically()
         self._evaluate_final_weights()
         self._save_finally()
+        if self._tracker.callback_error:
+            raise self._tracker.callback_error
 
     def _interrupted(self) -> bool:
-        return self._winner is not None or self._stop.signal_number is not None
+        return self._winner is not None or self._stop.signal_number is not None or self._tracker.asked_to_end
 
     def _advance(self, steps_wanted: float) -> None:
         tracker = self._tracker

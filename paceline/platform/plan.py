@@ -12,7 +12,7 @@ from paceline.actors.stream import Stream
 from paceline.actors.transitions import TransitionWriter
 from paceline.buffers.limiter import RateLimiter
 from paceline.buffers.queue import RolloutQueue
-from paceline.core.algorithm import ReplayNeeds
+from paceline.core.algorithm import QueueNeeds, ReplayNeeds
 from paceline.core.data import Weights
 from paceline.core.protocols import Explorer
 from paceline.core.seeding import derive_seed
@@ -32,6 +32,9 @@ MAX_EVALUATION_ENVS = 10
 class Plan:
     config: Config
     source: EnvSource
+    training_source: EnvSource
+    spaces: tuple[gym.Space, gym.Space]
+    """The environment's observations and actions."""
     task: Task
     resumes: int = 0
     """How often the run has been resumed, so that fresh actors and shards get fresh random streams."""
@@ -48,6 +51,12 @@ class Plan:
         """None for an on-policy algorithm."""
         needs = self.config.algo.buffer()
         return needs if isinstance(needs, ReplayNeeds) else None
+
+    @property
+    def lag_window(self) -> int | None:
+        """If actors wait for new weights: how many batches may be collected and not yet trained on."""
+        needs = self.config.algo.buffer()
+        return (needs.max_lag or 0) + 1 if isinstance(needs, QueueNeeds) and needs.pause_actors else None
 
     @property
     def shards(self) -> int:
@@ -85,7 +94,7 @@ class Plan:
         group = self.group_batches * self.config.algo.batch_size
         if self.replay_needs:
             return RateLimiter(self.config.replay.ratio, max(1, self.config.replay.warmup), group)
-        return RateLimiter(1.0, 0, group)
+        return RateLimiter(1.0, 0, group, self.lag_window)
 
     def make_queue(self) -> RolloutQueue:
         actors, max_lag = self.config.actors, self.config.algo.buffer().max_lag
@@ -96,14 +105,18 @@ class Plan:
     def make_trainer(self) -> "Trainer":
         from paceline.learners.trainer import Trainer, choose_device
 
-        device = choose_device(self.config.learner.device)
-        return Trainer(self.config.algo.make_learner(self.task, self.config.seed, device), device)
+        config, device = self.config, choose_device(self.config.learner.device)
+        graph = config.learner.graph
+        if graph is None:  # on the CPU, a screen's convolutions gain nothing and would hold much memory
+            graph = not config.algo.encoder and (device == "cuda" or not self.task.has_screen)
+        learner = config.algo.make_learner(self.task, config.seed, device)
+        return Trainer(learner, device, graph=graph, bf16=config.learner.bf16)
 
     def make_envs(self) -> Envs:
         count = self.config.actors.envs
         if self.config.env.native_vector:
             return NativeEnvs(self.source.make_vector(count))
-        return LoopedEnvs([self.source.make() for _ in range(count)])
+        return LoopedEnvs([self.training_source.make() for _ in range(count)])
 
     def make_actor(self, index: int, envs: Envs, generation: int = 0) -> RolloutActor:
         config, needs, count = self.config, self.replay_needs, self.config.actors.envs

@@ -1,6 +1,6 @@
 """One training run from start to end."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from typing import Any
 
@@ -14,10 +14,11 @@ from paceline.platform.runtimes.resources import check_replay_fits, machine_memo
 from paceline.platform.session import Session, open_session
 from paceline.platform.storage.folder import RunFolder, locate, open_for_writing
 from paceline.platform.storage.replay_files import load_replay
+from paceline.platform.tracking.tracker import Callback
 from paceline.platform.tracking.wandb_process import choose_mode
 
 
-def train(plan: Plan, started: float) -> dict[str, Any]:
+def train(plan: Plan, started: float, callbacks: Sequence[Callback] = ()) -> dict[str, Any]:
     """Returns the summary. `started` is when the command began, by `time.monotonic`."""
     config = plan.config
     if config.run.resume and config.run.dir is None:
@@ -25,7 +26,7 @@ def train(plan: Plan, started: float) -> dict[str, Any]:
     config.run.dir = locate(config.run.dir, f"{config.algo.name}_{config.env.id}")
     check_machine(plan)
     with open_for_writing(config.run.dir, config.run.resume) as folder:
-        return train_in(folder, plan, started)
+        return train_in(folder, plan, started, callbacks=callbacks)
 
 
 def check_machine(plan: Plan) -> None:
@@ -46,11 +47,13 @@ def train_in(
     started: float,
     prefix: str = "",
     open_runtime: Callable[[], AbstractContextManager[Runtime]] | None = None,
+    callbacks: Sequence[Callback] = (),
 ) -> dict[str, Any]:
     with (
         open_session(folder, plan, started, "learner", prefix) as session,
         open_runtime() if open_runtime else _open_runtime(plan) as runtime,
     ):
+        session.tracker.callbacks = callbacks
         runtime.start(session.state, session.progress.env_steps)
         if session.state and plan.replay_needs:
             _restore_replay(plan, runtime, session)

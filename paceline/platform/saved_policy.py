@@ -1,22 +1,59 @@
-"""A stored run's plan and weights, ready to play without Ray."""
+"""A stored run's settings and weights, ready to play without Ray."""
 
 import importlib.machinery
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from paceline.core.data import Weights
 from paceline.core.errors import UsageError
-from paceline.platform.config.overrides import merged, parse_overrides
+from paceline.envs.space_files import rebuild_space
+from paceline.envs.spaces import Codec
+from paceline.platform.agent import Agent
+from paceline.platform.config.overrides import merged
 from paceline.platform.config.resolve import make_plan
+from paceline.platform.config.user_code import named_code
+from paceline.platform.config.validation import dotted, parse_config
 from paceline.platform.plan import Plan
+from paceline.platform.storage.bundles import Bundle
 from paceline.platform.storage.checkpoints import Checkpoints, check_compatible
 from paceline.platform.storage.folder import open_for_reading
 
+CODE_KEYS = ("algo.name", "algo.encoder")
+"""What may be given again when a user's class has moved."""
 
-def load_policy(location: str, best: bool, overrides: list[str]) -> tuple[Plan, Weights]:
-    """`overrides` change the run's `env` and `eval` settings, as `key=value`."""
-    given = parse_overrides(overrides, ("env.", "eval."))
+
+def load_plan(location: str, best: bool, given: dict[str, Any]) -> tuple[Plan, Weights]:
+    """With the run's environment. `given` overrides its settings."""
+    with _open(location, best, given) as (bundle, settings, weights):
+        plan = make_plan(settings)
+        check_compatible(bundle, plan, "Leave out the overrides that change them.")
+        return plan, weights
+
+
+def load_agent(location: str, best: bool, given: dict[str, Any]) -> Agent:
+    """Needs neither the environment nor its wrappers."""
+    with _open(location, best, given) as (bundle, settings, weights):
+        stored = bundle.manifest.get("spaces")  # optional in the format
+        codec = Codec(*(map(rebuild_space, stored) if stored else make_plan(settings).spaces))
+    config = parse_config(settings)
+    task = codec.task(config.env.frame_stack)
+    policy = config.algo.make_policy(task)
+    try:
+        policy.load(weights)
+    except (KeyError, ValueError) as error:
+        raise UsageError(
+            f"The saved weights do not fit the network ({error}). Use the classes that the run trained."
+        ) from error
+    return Agent(policy, codec, task.frame_stack)
+
+
+@contextmanager
+def _open(
+    location: str, best: bool, given: dict[str, Any]
+) -> Iterator[tuple[Bundle, dict[str, Any], Weights]]:
     with open_for_reading(location) as folder:
         checkpoints = Checkpoints(folder, lambda text: print(text, file=sys.stderr))
         bundle = checkpoints.best() if best else checkpoints.latest()
@@ -25,30 +62,22 @@ def load_policy(location: str, best: bool, overrides: list[str]) -> tuple[Plan, 
             raise UsageError(f"There is no {lacking} in {location}. Give the folder of a run that has one.")
         # At once, since a run that is still going prunes its checkpoints.
         settings, weights = bundle.manifest["config"], Weights(**bundle.read("policy"))
-        if "id" not in given.get("env", {}):
-            _refuse_code_from(folder, settings["env"]["id"])
-        plan = make_plan(_with_overrides(settings, given))
-        check_compatible(bundle, plan, "Leave out the overrides that change them.")
-        return plan, weights
+        for key, name in named_code(settings):
+            if key not in dotted(given):
+                _refuse_code_from(folder, key, name)
+        # As eval_kwargs too, or the run's own would win.
+        settings = merged(settings, {"env": {"eval_kwargs": given.get("env", {}).get("kwargs", {})}})
+        yield bundle, merged(settings, given), weights
 
 
-def _with_overrides(settings: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    kwargs = given.get("env", {}).get("kwargs", {})
-    # As eval_kwargs too, or the run's own would win.
-    return merged(merged(settings, {"env": {"eval_kwargs": kwargs}}), given)
-
-
-def _refuse_code_from(folder: Path, env_id: str) -> None:
+def _refuse_code_from(folder: Path, key: str, name: str) -> None:
     """A run may name a module that the user has, but not bring one along."""
-    module = env_id.rpartition(":")[0]
+    module = name.rpartition(":")[0]
     parts, folder = module.split("."), folder.resolve()
-    inside = any(
-        Path(root, *parts).resolve().is_relative_to(folder) and _has(root, parts[0]) for root in sys.path
-    )
-    if module and inside:
+    if any(Path(root, *parts).resolve().is_relative_to(folder) and _has(root, parts[0]) for root in sys.path):
         raise UsageError(
             f"The run names the module '{module}', which lies inside the run's own folder. "
-            f"If you trust it, say so by passing env.id={env_id}."
+            f"If you trust it, say so by passing {key}={name}."
         )
 
 

@@ -37,6 +37,7 @@ class Session:
             **{name: getattr(self.progress, name) for name in ("env_steps", "updates", "eval_return")},
             **{name: getattr(self.progress, name) for name in ("episodes", "restarts", "lost_transitions")},
             "seconds": time.monotonic() - self.started,
+            "first_update_seconds": self.tracker.first_update_seconds,
             "train_seconds": self.tracker.train_seconds,
         }
         try:
@@ -62,7 +63,7 @@ def open_session(
         progress.resumes = plan.resumes = progress.resumes + bool(saved)
         folder.forget_summary()
         folder.write_config(plan.settings())
-        tracker = Tracker(plan, folder.path, folder.location.rpartition("/")[2], progress, display)
+        tracker = Tracker(plan, folder.path, folder.location.rpartition("/")[2], progress, display, started)
         session, failed = Session(folder, checkpoints, state, progress, tracker, stop, started), False
         try:
             tracker.notice(Notice(_opening_line(plan, folder, saved)))

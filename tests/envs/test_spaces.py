@@ -91,7 +91,10 @@ def test_rounding_never_makes_an_action_illegal(dtype):
     ("observations", "actions", "message"),
     [
         (Text(3), Discrete(2), "Text are not supported"),
-        (Discrete(2), MultiDiscrete([2, 2]), "takes Discrete"),
+        (Discrete(2), MultiBinary(2), "takes Discrete"),
+        (Dict(x=Discrete(2), action_mask=MultiBinary(3)), Discrete(2), r"Make it MultiBinary\(2\)"),
+        (Dict(x=Discrete(2), action_mask=MultiBinary(1)), Box(0, 1, (1,)), "needs Discrete"),
+        (Dict(action_mask=MultiBinary(2)), Discrete(2), "nothing to learn from"),
         (Discrete(2), Box(0, 5, (1,), np.int64), "Box of floats"),
         (Discrete(2), Box(0, np.inf, (1,)), "infinite bounds"),
         (Discrete(2), Box(np.finfo("f4").min, np.finfo("f4").max, (1,)), "infinite bounds"),

@@ -5,47 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from paceline.core.data import map_arrays, select
+from paceline.core.data import select
 from paceline.core.errors import RunError
 from paceline.core.task import Field
 from paceline.learners import trainer as trainer_module
 from paceline.learners.base import to_tensors
-from paceline.learners.trainer import Trainer
-from tests.support.learning import (
-    CONTINUOUS,
-    DISCRETE,
-    a3c,
-    policy_of,
-    rainbow,
-    random_batch,
-    random_rollout,
-    td3,
-)
-
-
-class Case:
-    def __init__(self, make_config, task, make_batch):
-        self.make_config, self.task, self.make_batch = make_config, task, make_batch
-
-    def trainer(self, seed=0, **changes):
-        return Trainer(self.make_config(**changes).make_learner(self.task, seed, "cpu"), "cpu")
-
-    def group(self, *seeds, reward_scale=1):
-        group = map_arrays(lambda *arrays: np.stack(arrays), *(self.make_batch(self.task, s) for s in seeds))
-        return group._replace(reward=group.reward * reward_scale)
-
-
-@pytest.fixture(params=["rainbow", "td3", "a3c"])
-def case(request):
-    return {
-        "rainbow": Case(lambda **c: rainbow(v_min=None, v_max=None, **c), DISCRETE, random_batch),
-        "td3": Case(td3, CONTINUOUS, random_batch),
-        "a3c": Case(a3c, CONTINUOUS, random_rollout),
-    }[request.param]
-
-
-def tensors(trainer):
-    return trainer.learner.state()["tensors"]
+from tests.support.learning import policy_of, tensors
 
 
 def test_a_group_equals_its_batches_one_by_one(case):
@@ -100,11 +65,14 @@ def test_convolutions_are_trained(case):
 
 @pytest.mark.parametrize("max_grad_norm", [None, 0.01])
 def test_a_nan_gradient_leaves_weights_and_optimiser_untouched(case, max_grad_norm):
-    trainer = case.trainer(**{} if case.make_config is td3 else {"max_grad_norm": max_grad_norm})
+    clips = hasattr(case.make_config(), "max_grad_norm")
+    trainer = case.trainer(**{"max_grad_norm": max_grad_norm} if clips else {})
     trainer.train(case.group(*range(6)), 0)  # the seventh update moves no target network
     before = tensors(trainer)
     trainer.train(case.group(6, reward_scale=np.nan), 0)
-    np.testing.assert_equal(tensors(trainer), before)
+    # SAC's actor and temperature never see a reward, and go on.
+    spoilt = [name for name in before if name.startswith("critic") or case.make_config().name != "sac"]
+    np.testing.assert_equal(*([state[name] for name in spoilt] for state in (tensors(trainer), before)))
     assert trainer.report(0).skipped == 1
     trainer.train(case.group(7), 0)
     assert trainer.report(0).skipped == 0

@@ -1,17 +1,23 @@
 """Small learners with every setting spelt out, random batches, and parts for reference updates."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
-from paceline.core.data import Batch, Rollout, Weights
+from paceline.core.data import Batch, Rollout, Weights, map_arrays
 from paceline.core.protocols import Explorer
-from paceline.core.task import VECTOR, Field, Task
+from paceline.core.task import MASK, VECTOR, Field, Task
 from paceline.learners.a3c.config import A3C
+from paceline.learners.ppo.config import PPO
 from paceline.learners.rainbow.config import Rainbow
+from paceline.learners.sac.config import SAC
 from paceline.learners.td3.config import TD3
+from paceline.learners.trainer import Trainer
 
 DISCRETE = Task({VECTOR: Field((4,), "float32")}, 3, True)
 CONTINUOUS = Task({VECTOR: Field((4,), "float32")}, 2, False)
+MASKED = Task({**DISCRETE.fields, MASK: Field((3,), "uint8")}, 3, True)
 COMMON = {"lr": 0.01, "gamma": 0.9, "batch_size": 16, "hidden": [8, 6], "normalize_observations": False}
 
 
@@ -29,7 +35,19 @@ def td3(**changes):
     return TD3(**COMMON | noise | {"tau": 0.3, "policy_delay": 2} | changes)
 
 
+def sac(**changes):
+    return SAC(**COMMON | {"tau": 0.3, "initial_temperature": 0.4} | changes)
+
+
+def ppo(**changes):
+    return _on_policy(PPO, {"estimator": "gae", "clip": 0.2, "epochs": 2, "minibatches": 2} | changes)
+
+
 def a3c(**changes):
+    return _on_policy(A3C, changes)
+
+
+def _on_policy(algorithm, changes):
     loss = {"estimator": "vtrace", "gae_lambda": 0.7, "entropy_weight": 0.1, "value_weight": 0.5}
     rest = {
         "critic_lr_scale": 1,
@@ -38,16 +56,20 @@ def a3c(**changes):
         "max_grad_norm": None,
         "lr_decay_steps": None,
     }
-    return A3C(**COMMON | loss | rest | changes)
+    return algorithm(**COMMON | loss | rest | changes)
 
 
 def _observations(rng, task, shape):
-    return {
+    observations = {
         name: rng.normal(size=(*shape, *task.stacked_shape(name))).astype(np.float32)
         if field.dtype == "float32"
         else rng.integers(256, size=(*shape, *task.stacked_shape(name)), dtype=np.uint8)
         for name, field in task.fields.items()
     }
+    if MASK in observations:  # about half are allowed, and always at least one
+        draws = observations[MASK]
+        observations[MASK] = ((draws >= 128) | (draws == draws.max(-1, keepdims=True))).astype(np.uint8)
+    return observations
 
 
 def _steps(rng, task, shape):
@@ -57,7 +79,10 @@ def _steps(rng, task, shape):
     else:
         action = rng.uniform(-1, 1, (*shape, task.actions)).astype(np.float32)
     reward = rng.normal(size=shape).astype(np.float32)
-    return _observations(rng, task, shape), action, reward, _observations(rng, task, shape)
+    observation = _observations(rng, task, shape)
+    if MASK in observation:
+        action = (observation[MASK] + rng.random(observation[MASK].shape)).argmax(-1)
+    return observation, action, reward, _observations(rng, task, shape)
 
 
 def random_batch(task, seed, size=16):
@@ -115,3 +140,26 @@ def descend(optimizer, loss, max_norm=None):
 
 def assert_close(got, expected):
     torch.testing.assert_close(got, expected, atol=2e-5, rtol=1e-4, check_dtype=False)
+
+
+def with_images(task):
+    return replace(task, fields={**task.fields, "image0": Field((1, 6, 6), "uint8", 1 / 255)})
+
+
+class Case:
+    """An algorithm with a task and data to suit it."""
+
+    def __init__(self, make_config, task, make_batch):
+        self.make_config, self.task, self.make_batch = make_config, task, make_batch
+
+    def trainer(self, seed=0, device="cpu", graph=False, bf16=False, **changes):
+        learner = self.make_config(**changes).make_learner(self.task, seed, device)
+        return Trainer(learner, device, graph=graph, bf16=bf16)
+
+    def group(self, *seeds, reward_scale=1):
+        group = map_arrays(lambda *arrays: np.stack(arrays), *(self.make_batch(self.task, s) for s in seeds))
+        return group._replace(reward=group.reward * reward_scale)
+
+
+def tensors(trainer):
+    return trainer.learner.state()["tensors"]

@@ -28,11 +28,14 @@ class RainbowLearner(TorchLearner):
         self._fit_support = config.v_min is None
 
     def prepare(self, group: Batch[Tensor], env_steps: int) -> None:
-        self.model.inputs.observe(group.observation)
+        super().prepare(group, env_steps)
         if self._fit_support and not self.fitted:
             self.fitted = True
             # The paper's ±10, or wider if the warm-up's rewards call for it.
             self.model.support *= (1.2 * return_scale(group.reward, group.discount) / 10).clamp(min=1)
+
+    def phase(self) -> bool:
+        return (self.updates + 1) % self._target_period == 0
 
     def update(self, batch: Batch[Tensor]) -> Update:
         model, online = self.model, self.model.network
@@ -40,7 +43,7 @@ class RainbowLearner(TorchLearner):
             following = model.inputs(batch.next_observation)
             target_logits = self.target(following, self.noise)
             chooser = online(following, self.noise) if self._double else target_logits
-            next_logits = of_actions(target_logits, model.q_values(chooser).argmax(1))
+            next_logits = of_actions(target_logits, model.best_action(chooser, following))
 
         logits = of_actions(online(model.inputs(batch.observation), self.noise), batch.action)
         losses, priorities = model.loss(logits, next_logits, batch.reward, batch.discount)

@@ -6,12 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from paceline.core.task import Task
-from paceline.learners.inputs import Inputs, Tensors
-from paceline.learners.networks import MLP, Encoder
+from paceline.core.task import MASK, Task
+from paceline.learners.encoders import Encoder
+from paceline.learners.inputs import Inputs, Tensors, masked
+from paceline.learners.networks import MLP
 from paceline.learners.rainbow.config import Rainbow
 from paceline.learners.rainbow.losses import categorical_loss, huber_td_loss
 
+SMALL_BATCH = 32  # up to here, a second product costs less than forming the noisy weights
 Normal = Callable[[int], Tensor]
 """Draws that many standard normal values along the last axis, for the whole batch or for each row."""
 
@@ -28,10 +30,10 @@ class NoisyLinear(nn.Linear):
         if noise is None:
             return functional.linear(x, self.weight, self.bias)
         noise_in, noise_out = next(noise), next(noise)
-        if noise_in.dim() == 1:
+        if noise_in.dim() == 1 and len(x) > SMALL_BATCH:
             weight = self.weight.addcmul(self.weight_sigma, noise_out.outer(noise_in))
             return functional.linear(x, weight, self.bias.addcmul(self.bias_sigma, noise_out))
-        # The same with noise for each row, so that an actor's environments explore apart.
+        # The same sum without forming the weights, which also allows noise for each row.
         spread = functional.linear(x * noise_in, self.weight_sigma, self.bias_sigma)
         return functional.linear(x, self.weight, self.bias).addcmul(spread, noise_out)
 
@@ -55,7 +57,7 @@ class QNetwork(nn.Module):
     def __init__(self, config: Rainbow, task: Task) -> None:
         super().__init__()
         self._shape = (-1, task.actions, config.atoms if config.categorical else 1)
-        self.encoder = Encoder(task)
+        self.encoder = Encoder(config, task)
         *shared, width = [self.encoder.width, *config.hidden]
         self.torso = MLP(shared) if len(shared) > 1 else None
         sigma = config.noise_sigma if config.noisy else None
@@ -75,7 +77,15 @@ class QNetwork(nn.Module):
         advantage = self.advantage(features, *noise).view(self._shape)
         if self.value is None:
             return advantage
-        return advantage + (self.value(features, *noise).unsqueeze(1) - advantage.mean(1, keepdim=True))
+        return advantage + (self.value(features, *noise) - _mean_of_allowed(advantage, inputs)).unsqueeze(1)
+
+
+def _mean_of_allowed(advantage: Tensor, inputs: Tensors) -> Tensor:
+    """[B, actions, atoms] -> [B, atoms]. A forbidden action's advantage is never trained, so has no say."""
+    if MASK not in inputs:
+        return advantage.mean(1)
+    allowed = inputs[MASK].unsqueeze(2)
+    return (advantage * allowed).sum(1) / allowed.sum(1).clamp(min=1)
 
 
 class Model(nn.Module):
@@ -94,6 +104,10 @@ class Model(nn.Module):
     def q_values(self, logits: Tensor) -> Tensor:
         """[..., atoms] -> [...]"""
         return logits.softmax(-1) @ self.support if self.categorical else logits.squeeze(-1)
+
+    def best_action(self, logits: Tensor, inputs: Tensors) -> Tensor:
+        """Among those allowed. [B, actions, atoms] -> [B]"""
+        return masked(self.q_values(logits), inputs).argmax(1)
 
     def loss(
         self, logits: Tensor, next_logits: Tensor, reward: Tensor, discount: Tensor

@@ -6,8 +6,9 @@ import torch
 from paceline.core.algorithm import linear_schedule
 from paceline.core.data import Batch, Observations
 from paceline.core.protocols import Explorer
-from paceline.core.task import Task
+from paceline.core.task import MASK, Task
 from paceline.learners.base import TorchPolicy, to_tensors
+from paceline.learners.inputs import Tensors
 from paceline.learners.rainbow.config import Rainbow
 from paceline.learners.rainbow.losses import of_actions
 from paceline.learners.rainbow.networks import Model, Normal
@@ -21,19 +22,22 @@ class RainbowPolicy(TorchPolicy):
         self._config = config
         self._actions = task.actions
 
-    def act(self, observation: Observations) -> np.ndarray:
-        return self._greedy(observation, None)
+    def best_action(self, inputs: Tensors, normal: Normal | None = None) -> torch.Tensor:
+        return self.model.best_action(self.model.network(inputs, normal), inputs)
 
+    @torch.inference_mode()
     def explore(self, observation: Observations, explorer: Explorer) -> tuple[np.ndarray, Observations]:
         rng, count = explorer.rng, len(explorer.ranks)
         if self.version == 0:  # warm-up
-            return rng.integers(self._actions, size=count), {}
-        action = self._greedy(
-            observation, lambda size: torch.from_numpy(rng.standard_normal((count, size), np.float32))
-        )
+            return self._any_allowed(observation, explorer), {}
+
+        def normal(size: int) -> torch.Tensor:  # for each row, so that environments explore apart
+            return torch.from_numpy(rng.standard_normal((count, size), np.float32))
+
+        action = self.best_action(self.inputs(observation), normal).numpy()
         epsilon = self.epsilon(explorer.ranks)
         if np.any(epsilon):
-            action = np.where(rng.random(count) < epsilon, rng.integers(self._actions, size=count), action)
+            action = np.where(rng.random(count) < epsilon, self._any_allowed(observation, explorer), action)
         return action, {}
 
     def epsilon(self, ranks: np.ndarray) -> np.ndarray | float:
@@ -49,10 +53,13 @@ class RainbowPolicy(TorchPolicy):
         """The learner's measure, with the one network an actor has in both roles."""
         model, data = self.model, to_tensors(batch)
         logits = of_actions(model.network(model.inputs(data.observation)), data.action)
-        following = model.network(model.inputs(data.next_observation))
-        next_logits = of_actions(following, model.q_values(following).argmax(1))
+        following = model.inputs(data.next_observation)
+        every_next = model.network(following)
+        next_logits = of_actions(every_next, model.best_action(every_next, following))
         return model.loss(logits, next_logits, data.reward, data.discount)[1].numpy()
 
-    @torch.inference_mode()
-    def _greedy(self, observation: Observations, normal: Normal | None) -> np.ndarray:
-        return self.model.q_values(self.model.network(self.inputs(observation), normal)).numpy().argmax(1)
+    def _any_allowed(self, observation: Observations, explorer: Explorer) -> np.ndarray:
+        if MASK not in observation:
+            return explorer.rng.integers(self._actions, size=len(explorer.ranks))
+        allowed = observation[MASK][:, -self._actions :]
+        return (allowed + explorer.rng.random(allowed.shape)).argmax(1)

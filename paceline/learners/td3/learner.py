@@ -7,10 +7,15 @@ from paceline.core.data import Batch
 from paceline.core.protocols import Update
 from paceline.core.task import Task
 from paceline.learners.base import TorchLearner, seeded_initialisation
+from paceline.learners.critics import Critics, clipped_double_q_target, critic_loss
 from paceline.learners.optim import Adam, Target
 from paceline.learners.td3.config import TD3
-from paceline.learners.td3.losses import clipped_double_q_target, critic_loss, smoothed_action
-from paceline.learners.td3.networks import Critics, Model
+from paceline.learners.td3.networks import Model
+
+
+def smoothed_action(action: Tensor, normal: Tensor, sigma: float, clip: float) -> Tensor:
+    """Target policy smoothing (eq. 14): actions plus clipped noise, kept within their bounds."""
+    return (action + (sigma * normal).clamp(-clip, clip)).clamp(-1, 1)
 
 
 class TD3Learner(TorchLearner):
@@ -28,8 +33,8 @@ class TD3Learner(TorchLearner):
         self._tau, self._policy_delay = config.tau, config.policy_delay
         self._sigma, self._clip = config.target_noise, config.target_noise_clip
 
-    def prepare(self, group: Batch[Tensor], env_steps: int) -> None:
-        self.model.inputs.observe(group.observation)
+    def phase(self) -> bool:
+        return (self.updates + 1) % self._policy_delay == 0
 
     def update(self, batch: Batch[Tensor]) -> Update:
         state, next_state = self.model.inputs(batch.observation), self.model.inputs(batch.next_observation)

@@ -7,6 +7,7 @@ from paceline.core.data import Observations
 from paceline.core.protocols import Explorer
 from paceline.core.task import Task
 from paceline.learners.base import TorchPolicy
+from paceline.learners.inputs import Tensors
 from paceline.learners.td3.config import TD3
 from paceline.learners.td3.networks import Model
 
@@ -20,9 +21,8 @@ class TD3Policy(TorchPolicy):
         self._random_probability = config.random_action_probability
         self._dimensions = task.actions
 
-    @torch.inference_mode()
-    def act(self, observation: Observations) -> np.ndarray:
-        return self.model.actor(self.inputs(observation)).numpy()
+    def best_action(self, inputs: Tensors) -> torch.Tensor:
+        return self.model.actor(inputs)
 
     def explore(self, observation: Observations, explorer: Explorer) -> tuple[np.ndarray, Observations]:
         shape = (len(explorer.ranks), self._dimensions)

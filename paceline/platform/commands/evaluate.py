@@ -1,7 +1,6 @@
 """`paceline eval`: plays a checkpoint without exploration and without Ray."""
 
 import argparse
-import importlib.util
 import json
 import os
 import sys
@@ -15,25 +14,28 @@ import gymnasium as gym
 from paceline.core.errors import UsageError
 from paceline.envs.families import TORCS
 from paceline.envs.video import RecordFirstEpisode
-from paceline.platform.commands.arguments import Parser, at_least
+from paceline.platform.commands.arguments import Parser, add_run, at_least, check_output, require_extra
+from paceline.platform.config.overrides import parse_overrides
 from paceline.platform.race_report import RaceLog, describe_races, report_races
 from paceline.platform.runtimes.resources import limit_threads
-from paceline.platform.saved_policy import load_policy
+from paceline.platform.saved_policy import CODE_KEYS, load_plan
+
+RACE = {"laps": 3, "time_limit": None}
 
 
 def main(argv: list[str]) -> None:
     parser = Parser(prog="paceline eval", description="Play a run's checkpoint without exploration.")
-    parser.add_argument("run_dir", help="a run's folder or URI")
-    parser.add_argument("overrides", nargs="*", default=[], help="such as env.kwargs.track=michigan")
+    add_run(parser, "such as env.kwargs.track=michigan")
     parser.add_argument("--episodes", type=at_least(1), help="default: the run's eval.episodes")
     parser.add_argument("--seed", type=at_least(0), default=0)
-    parser.add_argument("--best", action="store_true", help="the best evaluated weights, not the latest")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--video", type=Path, metavar="FILE", help="record the first episode")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="TORCS: draw the racing line")
     arguments = parser.parse_intermixed_args(argv)
-    _check_output(arguments.video, "--video", "imageio_ffmpeg")
-    _check_output(arguments.plot, "--plot", "matplotlib")
+    for flag, package in {"video": "imageio_ffmpeg", "plot": "matplotlib"}.items():
+        if path := getattr(arguments, flag):
+            require_extra("video", package, f"--{flag}")
+            check_output(path, f"--{flag}")
     if arguments.video and sys.platform == "linux" and not os.environ.get("DISPLAY"):
         os.environ.setdefault("MUJOCO_GL", "egl")
 
@@ -49,21 +51,15 @@ def main(argv: list[str]) -> None:
         print(describe_races(result))
 
 
-def _check_output(path: Path | None, flag: str, package: str) -> None:
-    if path and importlib.util.find_spec(package) is None:
-        raise UsageError(
-            f"{flag} needs the 'video' extra. In your Paceline checkout, run: pip install '.[video]'"
-        )
-    if path and (path.is_dir() or not os.access(path.parent, os.W_OK)):
-        raise UsageError(f"Cannot write {flag} {path}. Name a file in a folder that exists.")
-
-
 def _play(arguments: argparse.Namespace) -> dict[str, Any]:
-    plan, weights = load_policy(arguments.run_dir, arguments.best, arguments.overrides)
+    given = parse_overrides(arguments.overrides, ("env.", "eval.", *CODE_KEYS))
+    plan, weights = load_plan(arguments.run_dir, arguments.best, given)
     limit_threads(1)
     is_torcs, episodes = plan.source.family is TORCS, arguments.episodes or plan.config.eval.episodes
     if arguments.plot and not is_torcs:
         raise UsageError(f"--plot draws a TORCS racing line, and this run is on {plan.config.env.id}.")
+    if is_torcs:
+        plan.config.env.eval_kwargs = RACE | plan.config.env.eval_kwargs
     rendering = {"render_mode": "rgb_array"} if arguments.video else {}
     if rendering:
         plan.source.with_kwargs(rendering).spaces()

@@ -11,7 +11,7 @@ from typing import Any
 from paceline.core.errors import UsageError
 from paceline.platform.commands.arguments import Parser
 from paceline.platform.config.overrides import parse_overrides
-from paceline.platform.config.schema import algorithms
+from paceline.platform.config.schema import find_algorithm
 from paceline.platform.hub.client import HubClient, Unreachable
 from paceline.platform.hub.task import worker_plan
 from paceline.platform.hub.worker import JoinedRuntime
@@ -117,6 +117,6 @@ def _fetch_task(hub: HubClient, folder: RunFolder, wait: float) -> dict[str, Any
 
 
 def _check_same_network(theirs: dict[str, Any], ours: dict[str, Any]) -> None:
-    for key in algorithms()[ours["name"]].structure:
+    for key in ("name", *find_algorithm(ours["name"]).structure):
         if theirs.get(key, ours[key]) != ours[key]:
             raise UsageError(f"algo.{key} shapes the network, which is the hub's to choose. Leave it out.")

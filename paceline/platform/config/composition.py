@@ -21,7 +21,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from paceline.core.errors import UsageError
-from paceline.platform.config.files import GROUPS, PRIMARY, install_user_files
+from paceline.platform.config.files import GROUPS, PRIMARY, install_user_files, offer_algorithm
 from paceline.platform.config.schema import Config, algorithms
 
 CONFIG_MODULE = "paceline.conf"
@@ -65,12 +65,27 @@ def parse_command_line(argv: list[str]) -> CommandLine:
     )
     if command.config_dir and not Path(command.config_dir).is_dir():
         raise UsageError(f"The config folder '{command.config_dir}' does not exist. Check the path.")
+    _store_defaults(command.overrides)
+    install_user_files(command.config_name)
+    return command
+
+
+def _store_defaults(overrides: list[str]) -> None:
     store = ConfigStore.instance()
     store.store("paceline_settings", {**asdict(Config()), "algo": {}})
     for name, algorithm in algorithms().items():
         store.store(name, asdict(cast(Any, algorithm)()), group="algo")
-    install_user_files(command.config_name)
-    return command
+    for key, _, value in (override.partition("=") for override in overrides):
+        for name in value.split(",") if key == "algo" else []:
+            offer_algorithm(name)
+
+
+def preset_values(choices: dict[str, str]) -> dict[str, Any]:
+    """The settings of these groups' options. A Hydra app that calls this gets its own state back."""
+    overrides = [f"{group}={name}" for group, name in choices.items()]
+    _store_defaults(overrides)
+    with mock.patch.object(GlobalHydra.instance(), "hydra", None):
+        return plain_values(compose(CommandLine(overrides, PRIMARY, None, False, []), overrides))
 
 
 def _information_flags(arguments: argparse.Namespace) -> list[str]:

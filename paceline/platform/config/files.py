@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 from hydra._internal.core_plugins import file_config_source
 from hydra._internal.sources_registry import SourcesRegistry
+from hydra.core.config_store import ConfigStore
 from hydra.plugins.config_source import ConfigResult
 from omegaconf import DictConfig, OmegaConf
 
@@ -31,6 +32,12 @@ def _read(path: Path) -> tuple[str, DictConfig]:
     return text, config
 
 
+def offer_algorithm(name: str) -> None:
+    """Makes a user's `module:Class` an option of the `algo` group. Its defaults come with validation."""
+    if ":" in name:
+        ConfigStore.instance().store(name, {"name": name}, group="algo")
+
+
 def _on_top_of_defaults(config: DictConfig) -> None:
     """Lets a main file be just settings. `algo: td3` or `algo: {name: td3}` picks that group's option."""
     choices: list[Any] = []
@@ -40,6 +47,8 @@ def _on_top_of_defaults(config: DictConfig) -> None:
             choices.append({f"override {group}": config.pop(group)})
         elif group == "algo" and isinstance(value, DictConfig) and "name" in value:
             choices.append({"override algo": value.name})
+    for choice in choices:
+        offer_algorithm(str(choice.get("override algo")))
     config.defaults = [PRIMARY, "_self_", *choices]
 
 

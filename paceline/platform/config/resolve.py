@@ -21,8 +21,11 @@ def make_plan(values: dict[str, Any]) -> Plan:
     for key, value in dotted(asdict(config.env), "env.").items():
         if isinstance(value, str) and HIDDEN in value:
             raise UsageError(f"{key} is a secret, so it was not saved. Pass it again as {key}=VALUE.")
-    source = find_env(config.env.id, config.env.kwargs)
-    codec = Codec(*source.spaces())
+    source = find_env(config.env.id, config.env.kwargs).with_wrappers(config.env.wrappers, "env.wrappers")
+    spaces = source.spaces()
+    codec = Codec(*spaces)
+    if config.env.wrappers or config.env.training_wrappers:
+        _fill(config, {"env.native_vector": False})
     _fill(config, source.family.defaults)
     _fill(config, {"env.frame_stack": DEFAULTS["env.frame_stack"]})
     task = codec.task(config.env.frame_stack)
@@ -35,15 +38,30 @@ def make_plan(values: dict[str, Any]) -> Plan:
     if capacity_given and not warmup_given:
         config.replay.warmup = min(config.replay.warmup, config.replay.capacity)
     _fill(config, {"actors.rollout": _rollout_length(config)})
+    if unset := [key for key, value in dotted(asdict(config.algo), "algo.").items() if value == AUTO]:
+        raise UsageError(f"{unset[0]} has no default in {config.algo.name}. Give it a value.")
     config.algo.check()
     _check_buffer(config)
-    if config.env.native_vector and source.spec.vector_entry_point is None:
-        raise UsageError(f"{config.env.id} has no vector implementation. Set env.native_vector=false.")
     if config.run.target_return is not None and config.eval.every is None:
         raise UsageError("run.target_return needs evaluations. Set eval.every, or run.target_return=null.")
-    if config.env.eval_kwargs:
-        source.with_kwargs(config.env.eval_kwargs).spaces()
-    return Plan(config, source, task)
+    training_source = source.with_wrappers(config.env.training_wrappers, "env.training_wrappers")
+    plan = Plan(config, source, training_source, spaces, task)
+    _check_envs(plan)
+    if config.algo.encoder or config.algo.convolutions:
+        config.algo.make_policy(task)  # so that a network that does not fit is refused before Ray starts
+    return plan
+
+
+def _check_envs(plan: Plan) -> None:
+    env = plan.config.env
+    if env.native_vector and plan.source.spec.vector_entry_point is None:
+        raise UsageError(f"{env.id} has no vector implementation. Set env.native_vector=false.")
+    if env.native_vector and plan.training_source.wrappers:
+        raise UsageError("Wrappers need ordinary environments. Set env.native_vector=false.")
+    if env.training_wrappers and Codec(*plan.training_source.spaces()).task(env.frame_stack) != plan.task:
+        raise UsageError("env.training_wrappers change the observations or actions. Use env.wrappers.")
+    if env.eval_kwargs:
+        plan.source.with_kwargs(env.eval_kwargs).spaces()
 
 
 def _fill(config: Config, defaults: dict[str, Any]) -> None:
@@ -55,16 +73,19 @@ def _fill(config: Config, defaults: dict[str, Any]) -> None:
 
 
 def _rollout_length(config: Config) -> int:
-    batch_size = config.algo.batch_size
-    if isinstance(config.algo.buffer(), QueueNeeds):
-        return next(length for length in range(16, 0, -1) if batch_size % length == 0)
+    batch_size, needs = config.algo.batch_size, config.algo.buffer()
+    if isinstance(needs, QueueNeeds):
+        # Actors that pause share each batch between them.
+        longest = batch_size // (config.actors.count * config.actors.envs) if needs.pause_actors else 16
+        width = config.actors.envs if needs.pause_actors else 1
+        return next((length for length in range(longest, 0, -1) if batch_size % (length * width) == 0), 1)
     # About one chunk for each group of updates, so that neither side's calls dominate.
     steps = config.learner.group * batch_size / (config.replay.ratio or 1)
     return min(64, max(8, round(steps / config.actors.envs)))
 
 
 def _check_actions(config: Config, task: Task) -> None:
-    kind = "discrete" if task.discrete else "continuous"
+    kind = task.action_kind
     if kind not in config.algo.action_kinds:
         suitable = [
             f"algo={name}" for name, algo in sorted(algorithms().items()) if kind in algo.action_kinds
@@ -77,7 +98,12 @@ def _check_actions(config: Config, task: Task) -> None:
 
 def _check_buffer(config: Config) -> None:
     replay, batch_size, rollout = config.replay, config.algo.batch_size, config.actors.rollout
-    if isinstance(config.algo.buffer(), QueueNeeds):
+    if isinstance(needs := config.algo.buffer(), QueueNeeds):
+        if needs.pause_actors and batch_size % (rollout * config.actors.envs):
+            raise UsageError(
+                f"A batch is made of whole chunks, so algo.batch_size ({batch_size}) must be a multiple of "
+                f"actors.envs ({config.actors.envs}) times actors.rollout ({rollout}). Change one of them."
+            )
         if batch_size % rollout:
             raise UsageError(
                 f"A batch is made of whole rollouts, so algo.batch_size ({batch_size}) must be a multiple "

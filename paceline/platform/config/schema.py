@@ -3,12 +3,14 @@
 import importlib
 import pkgutil
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 from annotated_types import MinLen
 
 import paceline.learners
 from paceline.core.algorithm import Algorithm
+from paceline.core.errors import UsageError
+from paceline.core.naming import find_class
 from paceline.core.settings import AUTO, Count, Natural, NonNegative, Positive, Settings
 from paceline.envs.config import EnvConfig
 
@@ -35,6 +37,8 @@ class LearnerConfig(Settings):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     group: Count = AUTO
     threads: Count | None = None
+    graph: bool | None = None
+    bf16: bool = False
 
 
 @dataclass
@@ -96,6 +100,9 @@ class Config(Settings):
 
 
 DEFAULTS: dict[str, Any] = {
+    "algo.lr": 3e-4,
+    "algo.batch_size": 128,
+    "algo.hidden": [64, 64],
     "env.frame_stack": 1,
     "env.clip_rewards": False,
     "env.native_vector": False,
@@ -114,8 +121,23 @@ DEFAULTS: dict[str, Any] = {
 
 
 def algorithms() -> dict[str, type[Algorithm]]:
-    """By name. Each folder of `paceline.learners` defines one in its `config` module."""
+    """Ours, by name. A folder of `paceline.learners` defines the one of its name in its `config` module."""
+    found = {}
     for folder in pkgutil.iter_modules(paceline.learners.__path__):
         if folder.ispkg:
-            importlib.import_module(f"paceline.learners.{folder.name}.config")
-    return {algorithm.name: algorithm for algorithm in Algorithm.__subclasses__()}
+            for value in vars(importlib.import_module(f"paceline.learners.{folder.name}.config")).values():
+                if isinstance(value, type) and issubclass(value, Algorithm) and value.name == folder.name:
+                    found[folder.name] = value
+    return found
+
+
+def find_algorithm(name: Any) -> type[Algorithm]:
+    """One of ours, or a user's as `module:Class`."""
+    if isinstance(name, str) and ":" in name:
+        return find_class(name, cast(type[Algorithm], Algorithm), "algo.name")
+    known = algorithms()
+    if name not in list(known):
+        raise UsageError(
+            f"Unknown algorithm '{name}'. Choose algo={' or algo='.join(known)}, or algo=module:Class."
+        )
+    return known[name]

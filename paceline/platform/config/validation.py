@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from paceline.core.errors import UsageError
 from paceline.core.settings import AUTO
-from paceline.platform.config.schema import Config, algorithms
+from paceline.platform.config.schema import Config, find_algorithm
 
 
 def dotted(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -27,13 +27,12 @@ def parse_config(values: dict[str, Any]) -> Config:
     """Settings that were not given and have no fixed default are left `AUTO`."""
     values = _without_auto(values)
     algo = values.pop("algo", {})
-    known = algorithms()
-    name = algo.get("name", "rainbow") if isinstance(algo, dict) else algo
-    if not isinstance(algo, dict) or name not in list(known):
-        raise UsageError(f"Unknown algorithm '{name}'. Choose algo={' or algo='.join(sorted(known))}.")
-    keys = list(dotted(asdict(Config(algo=known[name]()))))
+    if not isinstance(algo, dict):
+        raise UsageError(f"'algo' is a group of settings. Choose its algorithm as algo={algo} or algo.name.")
+    algorithm = find_algorithm(algo.get("name", "rainbow"))
+    keys = list(dotted(asdict(Config(algo=algorithm()))))
     config = _validate(Config, values, "", keys)
-    config.algo = _validate(known[name], algo, "algo.", keys)
+    config.algo = _validate(algorithm, algo, "algo.", keys)
     return config
 
 

@@ -9,13 +9,14 @@ from paceline.core.errors import UsageError
 from paceline.core.seeding import derive_seed
 from paceline.platform.config.overrides import merged
 from paceline.platform.config.resolve import make_plan
+from paceline.platform.config.user_code import named_code
 from paceline.platform.config.validation import dotted, parse_config
 from paceline.platform.plan import Plan
 
 PROTOCOL = 1
 SHARED = {
     "algo": None,  # all of it
-    "env": ("id", "kwargs", "frame_stack", "clip_rewards"),
+    "env": ("id", "kwargs", "wrappers", "training_wrappers", "frame_stack", "clip_rewards"),
     "replay": ("capacity", "warmup", "ratio"),
     "learner": ("group",),
     "run": ("episodes",),
@@ -54,13 +55,20 @@ def worker_plan(task: dict[str, Any], overrides: dict[str, Any], name: str) -> P
             "The hub speaks another protocol than this worker. Install the same Paceline on both."
         )
     theirs = _shared_part(task["settings"])
+    _check_code(theirs, dotted(overrides))
     _check_env(theirs, dotted(overrides))
     own_stream = {"seed": derive_seed(0, name)}  # workers that explored alike would add nothing
     return make_plan(merged(merged(theirs, {**ONE_MACHINE, **own_stream}), overrides))
 
 
+def _check_code(theirs: dict[str, Any], named: dict[str, Any]) -> None:
+    for key, name in named_code(theirs):
+        if key not in named:
+            raise UsageError(f"The hub names the code {name!r}. If you trust it, add it as {key}=...")
+
+
 def _check_env(theirs: dict[str, Any], named: dict[str, Any]) -> None:
-    env = parse_config(theirs).env
+    env = parse_config({"env": theirs.get("env", {})}).env
     entry_point = gym.registry[env.id].entry_point if env.id in gym.registry else None
     is_stock = _STOCK_ID.fullmatch(env.id) or str(entry_point).startswith(_STOCK_MODULES)
     if "env.id" not in named and not is_stock:
@@ -68,7 +76,7 @@ def _check_env(theirs: dict[str, Any], named: dict[str, Any]) -> None:
             f"The hub's environment is {env.id!r}, which is not a stock one. "
             "If you trust its code, add it as env.id=..."
         )
-    for key, value in dotted(env.kwargs, "env.kwargs.").items():
+    for key, value in (dotted(env.kwargs, "env.kwargs.") | dotted(theirs.get("algo", {}), "algo.")).items():
         # A path, a module or an address can lead to code, and TORCS's `backend` opens a connection.
         if key not in named and (not _is_plain(value) or key == "env.kwargs.backend"):
             raise UsageError(f"The hub sets {key!r} to {value!r}. If you agree, add that setting yourself.")
@@ -77,4 +85,8 @@ def _check_env(theirs: dict[str, Any], named: dict[str, Any]) -> None:
 def _is_plain(value: Any) -> bool:
     if isinstance(value, list):
         return all(map(_is_plain, value))
-    return bool(_PLAIN_WORD.fullmatch(value)) if isinstance(value, str) else not isinstance(value, dict)
+    return (
+        bool(_PLAIN_WORD.fullmatch(value))
+        if isinstance(value, str)
+        else not (value and isinstance(value, dict))
+    )

@@ -13,15 +13,16 @@ from paceline.core.reports import Evaluated, Notice, Report, Trained
 from paceline.platform.plan import Plan
 from paceline.platform.runtimes.base import Gauges, WorkerStatus
 from paceline.platform.runtimes.feeds import QueueFeed, ReplayFeed
-from paceline.platform.runtimes.resources import learner_threads, limit_threads
+from paceline.platform.runtimes.resources import keep_freed_memory, learner_threads, limit_threads
 from paceline.platform.runtimes.saved_actor import SavableActor
 
 
 class InlineRuntime:
     def __init__(self, plan: Plan) -> None:
-        limit_threads(learner_threads(plan))
-        self._plan = plan
         self._cleanup = ExitStack()
+        self._cleanup.callback(limit_threads(learner_threads(plan)))
+        keep_freed_memory()
+        self._plan = plan
         self.limiter = plan.make_limiter()
         self._trainer = plan.make_trainer()
         self._feed = (ReplayFeed if plan.replay_needs else QueueFeed)(plan, self._trainer)

@@ -1,6 +1,10 @@
 """Thread and memory budgets."""
 
+import ctypes
 import os
+import platform
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -13,12 +17,26 @@ MAX_LEARNER_THREADS = 8
 WORK_PER_THREAD = 8e6  # multiply-adds in one forward pass; with less, threads cost more than they save
 
 
-def limit_threads(count: int) -> None:
+def limit_threads(count: int) -> Callable[[], None]:
+    """Returns what undoes it, for when the process is a user's own."""
     import torch
 
-    torch.set_num_threads(count)
-    # Adam's moments for unused units decay into denormals, which x86 multiplies a hundred times slower.
-    torch.set_flush_denormal(True)
+    def apply(threads: int, flush: bool) -> None:
+        torch.set_num_threads(threads)
+        # Adam's moments for unused units decay into denormals, which x86 multiplies a hundred times slower.
+        torch.set_flush_denormal(flush)
+
+    undo = partial(apply, torch.get_num_threads(), flush=False)
+    apply(count, flush=True)
+    return undo
+
+
+def keep_freed_memory() -> None:
+    """glibc hands large blocks back at once, so each update would fault its tensors' pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+        ctypes.CDLL(None).mallopt(trim_threshold, 512 << 20)
 
 
 def learner_threads(plan: Plan) -> int:

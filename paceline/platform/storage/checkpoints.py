@@ -8,6 +8,7 @@ from typing import Any
 
 from paceline.core.data import State, Weights
 from paceline.core.errors import UsageError
+from paceline.envs.space_files import describe_space
 from paceline.platform.config.validation import dotted
 from paceline.platform.plan import Plan
 from paceline.platform.runtimes.base import Runtime
@@ -51,22 +52,32 @@ class Checkpoints:
 
 
 def _describe(plan: Plan) -> dict[str, Any]:
-    return json.loads(json.dumps({"config": plan.settings(), "task": asdict(plan.task)}, default=str))
+    spaces = [describe_space(space) for space in plan.spaces]
+    return _as_stored({"config": plan.settings(), "task": asdict(plan.task), "spaces": spaces})
+
+
+def _as_stored(value: Any) -> Any:
+    return json.loads(json.dumps(value, default=str))
 
 
 def changed_settings(bundle: Bundle, plan: Plan) -> dict[str, tuple[Any, Any]]:
     """The saved and the present value of each setting that differs."""
-    saved, present = dotted(bundle.manifest["config"]), dotted(_describe(plan)["config"])
+    saved, present = dotted(bundle.manifest["config"]), dotted(_as_stored(plan.settings()))
     return {key: (saved[key], value) for key, value in present.items() if saved.get(key, value) != value}
+
+
+def _without_module(value: Any) -> Any:
+    """A user's class may have moved since it was saved."""
+    return value.rpartition(":")[2] if isinstance(value, str) else value
 
 
 def check_compatible(bundle: Bundle, plan: Plan, remedy: str) -> None:
     """Whether the saved networks fit this plan."""
-    changes = changed_settings(bundle, plan)
-    for key in (f"algo.{name}" for name in plan.config.algo.structure):
-        if key in changes:
-            raise UsageError(f"The checkpoint has {key}={changes[key][0]}, not {changes[key][1]}. {remedy}")
-    if bundle.manifest["task"] != _describe(plan)["task"]:
+    saved, present = bundle.manifest["config"]["algo"], _as_stored(plan.settings()["algo"])
+    for name in ("name", "encoder", "encoder_kwargs", *plan.config.algo.structure):
+        if _without_module(saved.get(name, present[name])) != _without_module(present[name]):
+            raise UsageError(f"The checkpoint has algo.{name}={saved[name]}, not {present[name]}. {remedy}")
+    if not bundle.manifest["task"].items() <= _as_stored(asdict(plan.task)).items():
         raise UsageError(
             f"The checkpoint is for other observations or actions "
             f"(env.id={bundle.manifest['config']['env']['id']}) than these env settings give. {remedy}"

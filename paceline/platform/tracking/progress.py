@@ -19,6 +19,8 @@ class Progress:
     """`env_steps` when the last evaluation began."""
     eval_return: float | None = None
     resumes: int = 0
+    seconds: float = 0.0
+    """Of all its commands, start-up included."""
     log_bytes: dict[str, int] = field(default_factory=dict)
     """How long each log was, so that a resume can set aside what was written after the checkpoint."""
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])

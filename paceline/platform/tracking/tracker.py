@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,10 +19,16 @@ from paceline.platform.tracking.wandb_process import WandbProcess, choose_mode
 from paceline.platform.tracking.window import Window, episode_means
 
 REPEAT_WARNING_SECONDS = 60.0
+Callback = Callable[[dict[str, float]], bool | None]
+"""Gets each row of metrics. True ends the run."""
 
 
 class Tracker:
-    def __init__(self, plan: Plan, folder: Path, name: str, progress: Progress, display: Display) -> None:
+    def __init__(
+        self, plan: Plan, folder: Path, name: str, progress: Progress, display: Display, started: float
+    ) -> None:
+        """`started` is when the command began, by `time.monotonic`."""
+        self._started, self._earlier_seconds = started, progress.seconds
         self._plan, self._progress, self._display = plan, progress, display
         self._folder, self._roster = folder, Roster()
         self._metrics, self._episodes = (
@@ -35,6 +41,9 @@ class Tracker:
         self._first_step: float | None = None
         self._first_update: float | None = None
         self.train_seconds = 0.0
+        self.callbacks: Sequence[Callback] = ()
+        self.asked_to_end = False
+        self.callback_error: Exception | None = None
 
         self._wandb, wandb = None, plan.config.wandb
         if (mode := choose_mode(wandb)) != "disabled":
@@ -50,6 +59,10 @@ class Tracker:
     def seconds(self) -> float:
         """Since this command's first step: waiting for a cluster does not count."""
         return time.monotonic() - self._first_step if self._first_step else 0.0
+
+    @property
+    def first_update_seconds(self) -> float | None:
+        return self._first_update and self._first_update - self._started
 
     @property
     def row_due(self) -> bool:
@@ -135,14 +148,22 @@ class Tracker:
             log.close()
 
     def _write(self, row: dict[str, Any]) -> None:
+        self._progress.seconds = self._earlier_seconds + time.monotonic() - self._started
         row = {
             "env_steps": self._progress.env_steps,
             "updates": self._progress.updates,
             "time": time.time(),
+            "seconds": self._progress.seconds,
             **row,
         }
         self._append(self._metrics, row)
         self._display.show(row, self.seconds)
+        for callback in self.callbacks:
+            try:
+                self.asked_to_end |= bool(callback(dict(row)))
+            except Exception as error:  # raised once the run is saved
+                self.callbacks, self.callback_error, self.asked_to_end = (), error, True
+                return
 
     def _append(self, log: JsonLines, *rows: dict[str, Any]) -> None:
         with self._surviving_a_full_disk():

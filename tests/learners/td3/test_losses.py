@@ -2,7 +2,8 @@
 
 from torch import tensor
 
-from paceline.learners.td3.losses import clipped_double_q_target, critic_loss, smoothed_action
+from paceline.learners.critics import clipped_double_q_target, critic_loss
+from paceline.learners.td3.learner import smoothed_action
 
 
 def test_the_noise_is_clipped_and_then_the_action():

@@ -14,6 +14,7 @@ from typing import Any
 from unittest import mock
 
 from paceline.core.errors import Stopped, UsageError
+from paceline.platform.config.user_code import named_code
 from paceline.platform.plan import Plan
 
 REAL_HOME = "PACELINE_REAL_HOME"
@@ -43,8 +44,6 @@ def ray_session(plan: Plan, jobs: int = 1) -> Iterator[None]:
         return
     address = _address(plan)
     os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")  # else `uv run` uploads the whole folder
-    if address is None:
-        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # read on import: stay on loopback
     import ray
 
     with tempfile.TemporaryDirectory(prefix="paceline-") as scratch:
@@ -85,11 +84,15 @@ def _start_embedded(plan: Plan, jobs: int, home: Path) -> None:
         REAL_HOME: str(Path.home()),
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_AUTH_TOKEN": EMBEDDED_TOKEN,
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # stay on loopback
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_enable_metrics_collection": "0",  # there is no Ray dashboard to show them
     }
     actors = plan.config.actors
-    with mock.patch.dict(os.environ, environment):
+    with (
+        mock.patch.dict(os.environ, environment),
+        mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # this process read it on import
+    ):
         ray.init(
             address="local",
             # Logical CPUs: on one machine every actor that was asked for runs, however few the cores.
@@ -123,10 +126,11 @@ def _join(plan: Plan, address: str) -> None:
 
 
 def _local_modules(plan: Plan) -> list[str]:
-    """The user's environment code, if it is not installed and so would be missing on other nodes."""
+    """The user's code, if it is not installed and so would be missing on other nodes."""
     entry_point: Any = plan.source.spec.entry_point
     defined_in = entry_point.partition(":")[0] if isinstance(entry_point, str) else entry_point.__module__
-    names = {name.partition(".")[0] for name in (defined_in, plan.config.env.id.rpartition(":")[0])}
+    modules = [defined_in, *(name.rpartition(":")[0] for _, name in named_code(plan.settings()))]
+    names = {module.partition(".")[0] for module in modules}
     paths = []
     for name in sorted(names - {"", "__main__", "paceline"}):
         module = sys.modules.get(name)

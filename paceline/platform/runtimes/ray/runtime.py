@@ -143,6 +143,7 @@ class RayRuntime:
         version, weights = self._published
         if not (self.limiter.may_collect and weights and any(self._buffers())):
             return
+        steps_wanted = min(steps_wanted, self.limiter.room)
         # The longest idle first, so that a tight limit does not always favour the same actors.
         for actor in sorted(set(self._actors) - self._collecting, key=lambda actor: actor.heard):
             if actor.ready and len(self._collecting) * self._plan.chunk_steps < steps_wanted:

@@ -16,7 +16,7 @@ from paceline.platform.plan import Plan
 from paceline.platform.runtimes.feeds import QueueFeed, ReplayFeed
 from paceline.platform.runtimes.ray.cluster import restore_home
 from paceline.platform.runtimes.ray.shard_worker import Worker
-from paceline.platform.runtimes.resources import learner_threads, limit_threads
+from paceline.platform.runtimes.resources import keep_freed_memory, learner_threads, limit_threads
 
 HEARTBEAT = 0.5
 MAX_SHARE_PUBLISHING = 0.1
@@ -74,6 +74,7 @@ class LearnerWorker(Worker):
     def setup(self, plan: Plan, state: State | None, env_steps: int) -> tuple[int, list[Any]]:
         restore_home()
         limit_threads(learner_threads(plan))
+        keep_freed_memory()
         self._batches = plan.group_batches
         self._trainer = plan.make_trainer()
         if state:
@@ -82,6 +83,7 @@ class LearnerWorker(Worker):
         self._shards: list[Any] = []
         self._prefetch: tuple[list[Request], list[Any]] | None = None
         self._next_publication = 0.0
+        self._actors_wait = plan.lag_window is not None
         return self._trainer.learner.updates, self._publish(env_steps)
 
     def connect(self, shards: list[Any]) -> None:
@@ -128,7 +130,7 @@ class LearnerWorker(Worker):
 
     def _publish(self, env_steps: int) -> list[Any]:
         started = time.monotonic()
-        if started < self._next_publication:
+        if started < self._next_publication and not self._actors_wait:
             return []
         clock = time.thread_time()
         reference = ray.put(self._trainer.weights(env_steps))

@@ -1,4 +1,4 @@
-"""A3C's policy and value networks, and the two kinds of action distribution."""
+"""Distributions over each kind of action, given the policy network's outputs."""
 
 import math
 
@@ -7,9 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from paceline.core.task import Task
-from paceline.learners.a3c.config import A3C
-from paceline.learners.inputs import Inputs
-from paceline.learners.networks import MLP, Encoder
 
 LOG_SQRT_TAU = 0.5 * math.log(math.tau)
 
@@ -32,6 +29,31 @@ class Categorical(nn.Module):
 
     def excess(self, logits: Tensor) -> Tensor:
         return logits.new_zeros(len(logits))
+
+
+class MultiCategorical(nn.Module):
+    """Independent choices, whose logits stand side by side. Actions are [B, branches]."""
+
+    def __init__(self, branches: tuple[int, ...]) -> None:
+        super().__init__()
+        self._branches = list(branches)
+        self._each = Categorical()
+
+    def mode(self, logits: Tensor) -> Tensor:
+        return torch.stack([self._each.mode(part) for part in logits.split(self._branches, 1)], 1)
+
+    def sample(self, logits: Tensor, rng: np.random.Generator) -> Tensor:
+        return torch.stack([self._each.sample(part, rng) for part in logits.split(self._branches, 1)], 1)
+
+    def log_prob(self, logits: Tensor, action: Tensor) -> Tensor:
+        pairs = zip(logits.split(self._branches, 1), action.unbind(1), strict=True)
+        return torch.stack([self._each.log_prob(*pair) for pair in pairs]).sum(0)
+
+    def entropy(self, logits: Tensor) -> Tensor:
+        return torch.stack([self._each.entropy(part) for part in logits.split(self._branches, 1)]).sum(0)
+
+    def excess(self, logits: Tensor) -> Tensor:
+        return self._each.excess(logits)
 
 
 class Gaussian(nn.Module):
@@ -58,28 +80,7 @@ class Gaussian(nn.Module):
         return (mean.abs() - 1).relu().square().sum(1)
 
 
-def _head(config: A3C, task: Task, inputs: int, outputs: int, output_gain: float) -> MLP:
-    head = MLP([inputs, *config.hidden, outputs])
-    for layer in head.layers:
-        assert isinstance(layer, nn.Linear)
-        nn.init.orthogonal_(layer.weight, output_gain if layer is head.layers[-1] else 2**0.5)
-        nn.init.zeros_(layer.bias)
-    return head
-
-
-class Model(nn.Module):
-    """The policy and the value function share only the convolutions, if there are any."""
-
-    value_scale: Tensor
-
-    def __init__(self, config: A3C, task: Task) -> None:
-        super().__init__()
-        self.inputs = Inputs(task, config.normalize_observations)
-        self.encoder = Encoder(task)
-        self.policy = _head(config, task, self.encoder.width, task.actions, 0.01)
-        self.distribution = Categorical() if task.discrete else Gaussian(task.actions, config.initial_std)
-        self.critic = _head(config, task, self.encoder.width, 1, 0.1)
-        self.register_buffer("value_scale", torch.ones(()))
-
-    def value(self, features: Tensor) -> Tensor:
-        return self.value_scale * self.critic(features).squeeze(1)
+def distribution_for(task: Task, initial_std: float) -> Categorical | MultiCategorical | Gaussian:
+    if task.branches:
+        return MultiCategorical(task.branches)
+    return Categorical() if task.discrete else Gaussian(task.actions, initial_std)

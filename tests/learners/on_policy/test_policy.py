@@ -1,11 +1,11 @@
-"""A3C's distributions against torch's, and its sampling against its own log-probabilities."""
+"""The distributions against torch's, and sampling against the policy's own log-probabilities."""
 
 import numpy as np
 import torch
 from scipy import stats
 from torch import distributions
 
-from paceline.learners.a3c.networks import Categorical, Gaussian
+from paceline.learners.on_policy.distributions import Categorical, Gaussian, MultiCategorical
 from tests.support.learning import (
     CONTINUOUS,
     DISCRETE,
@@ -29,6 +29,19 @@ def test_categorical_equals_torch():
     expected = distributions.Categorical(logits=logits)
     assert_close(Categorical().log_prob(logits, action), expected.log_prob(action))
     assert_close(Categorical().entropy(logits), expected.entropy())
+
+
+def test_multi_discrete_choices_are_independent_categoricals():
+    logits, action = torch.tensor([[0.5, -1, 2, 3, 1], [0, 1, 4, -2, 0]]), torch.tensor([[1, 2], [0, 0]])
+    first, second = (distributions.Categorical(logits=part) for part in (logits[:, :2], logits[:, 2:]))
+    joint = MultiCategorical((2, 3))
+    assert_close(joint.log_prob(logits, action), first.log_prob(action[:, 0]) + second.log_prob(action[:, 1]))
+    assert_close(joint.entropy(logits), first.entropy() + second.entropy())
+    assert joint.mode(logits).tolist() == [[0, 1], [1, 0]]
+    drawn = joint.sample(logits[:1].expand(6000, -1), np.random.default_rng(0))
+    expected = 6000 * np.outer(first.probs[0].double(), second.probs[0].double()).ravel()
+    counts = np.bincount(drawn[:, 0] * 3 + drawn[:, 1])
+    assert stats.chisquare(counts, expected * 6000 / expected.sum()).pvalue > 0.01
 
 
 def test_gaussian_equals_torch():

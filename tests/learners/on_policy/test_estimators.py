@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from paceline.learners.a3c.estimators import ESTIMATORS
 from paceline.learners.base import to_tensors
+from paceline.learners.on_policy.estimators import ESTIMATORS
 from tests.support.advantages import brute_force, chained
 from tests.support.learning import DISCRETE, assert_close, random_rollout
 

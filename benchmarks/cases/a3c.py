@@ -1,0 +1,44 @@
+"""A3C on CartPole-v1, against the better of Stable-Baselines3's A2C and Sample Factory."""
+
+from functools import partial
+
+from benchmarks import steady
+from benchmarks.measurement import Budget, alternate, median
+from benchmarks.peer import SAMPLE_FACTORY, SB3
+from benchmarks.report import Row
+
+PEERS = (SB3, SAMPLE_FACTORY)
+WORK = {"env": "CartPole-v1", "hidden": [64, 64], "batch": 2048}
+OVERRIDES = (
+    "algo=a3c",
+    f"env.id={WORK['env']}",
+    f"algo.hidden={WORK['hidden']}",
+    f"algo.batch_size={WORK['batch']}",
+)
+SAMPLE_FACTORY_TUNING = [
+    "--num_workers=2",
+    "--num_envs_per_worker=128",
+    "--batched_sampling=True",
+    "--rollout=16",
+]
+
+
+def run(budget: Budget) -> list[Row]:
+    common = {"work": WORK, "seconds": budget.seconds}
+    sides = {
+        "SB3": partial(SB3.run, "sb3_steady.py", name="a2c", **common),
+        "Paceline": steady.side([*OVERRIDES, "actors.envs=256"], budget.seconds),
+        "Sample Factory": partial(
+            SAMPLE_FACTORY.run, "sample_factory_appo.py", tuning=SAMPLE_FACTORY_TUNING, **common
+        ),
+        "Paceline, native": steady.side(
+            [*OVERRIDES, "actors.envs=1024", "env.native_vector=true"], budget.seconds
+        ),
+    }
+    sb3, looped, sample_factory, native = alternate(sides, budget.pairs)
+    peers = {"SB3's A2C": sb3, "Sample Factory": sample_factory}
+    better = max(peers, key=lambda name: median(peers[name], "rate"))
+    return [
+        *(steady.compare("A3C, CartPole, stepping each", looped, name, peers[name], 2) for name in peers),
+        steady.compare("A3C, CartPole, native vector", native, better, peers[better], 4),
+    ]

@@ -1,0 +1,75 @@
+"""Our side of a comparison: `paceline train` in steady state, and the table row against a peer."""
+
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+
+from benchmarks import runs
+from benchmarks.measurement import BenchmarkError, Result, median, median_ratio
+from benchmarks.report import Row, speed_up, spread
+from paceline.platform.config.composition import compose, parse_command_line, plain_values
+from paceline.platform.config.resolve import make_plan
+from paceline.platform.plan import Plan
+
+SETTLE_SECONDS = 1
+RATIO_TOLERANCE = 0.05
+ENDLESS = ("eval.every=null", "run.target_return=null", "run.steps=null", "wandb.mode=disabled")
+
+
+@cache
+def plan_for(*overrides: str) -> Plan:
+    command = parse_command_line(list(overrides))
+    return make_plan(plain_values(compose(command, command.overrides)))
+
+
+def train(overrides: Sequence[str], seconds: float, device: str = "cpu") -> Result:
+    """Samples trained and steps taken a second, once every actor runs. Nothing is evaluated."""
+    plan = plan_for(*overrides)
+    rows = _watch([*overrides, *ENDLESS, f"learner.device={device}"], seconds, plan.config.actors.count)
+    elapsed, updates, steps = (rows[-1][key] - rows[0][key] for key in ("time", "updates", "env_steps"))
+    samples = updates * plan.config.algo.batch_size
+    return {"rate": samples / elapsed, "steps": steps / elapsed, "ratio": samples / max(1, steps)}
+
+
+def _watch(overrides: list[str], seconds: float, actors: int) -> list[dict[str, float]]:
+    """Rows of metrics.jsonl that span `seconds`. The run is stopped then, however long it took to start."""
+    with tempfile.TemporaryDirectory() as folder, Path(folder, "output").open("w") as output:
+        arguments = "train", *overrides, f"run.dir={folder}/run", f"run.seconds={seconds + 300}"
+        with runs.start(*arguments, stdout=output, stderr=output) as process:
+            try:
+                while process.poll() is None:
+                    rows = runs.rows(Path(folder, "run"))
+                    rows = [row for row in rows if row["updates"] and row["actors/running"] == actors]
+                    rows = [row for row in rows if row["time"] >= rows[0]["time"] + SETTLE_SECONDS]
+                    if rows and rows[-1]["time"] - rows[0]["time"] >= seconds:
+                        return rows
+                    time.sleep(0.5)
+            finally:
+                process.terminate()
+        raise BenchmarkError(f"paceline train ended early:\n{Path(output.name).read_text()[-3000:]}")
+
+
+def side(overrides: Sequence[str], seconds: float) -> Callable[[], Result]:
+    """For `alternate`."""
+    plan = plan_for(*overrides)
+    learner = plan.config.algo.make_learner(plan.task, 0, "cpu")
+    parameters = sum(parameter.numel() for parameter in learner.parameters() if parameter.requires_grad)
+    return lambda: {**train(overrides, seconds), "parameters": parameters}
+
+
+def compare(
+    work: str, ours: list[Result], peer: str, theirs: list[Result], target: float, fewer_parameters: int = 0
+) -> Row:
+    """Refuses a comparison of unequal work."""
+    if ours[0]["parameters"] != theirs[0]["parameters"] + fewer_parameters:
+        raise BenchmarkError(f"The networks differ: Paceline {ours[0]}, {peer} {theirs[0]}.")
+    equal = abs(median(ours, "ratio") / median(theirs, "ratio") - 1) <= RATIO_TOLERANCE
+    factor = speed_up(median_ratio(ours, theirs, "rate"), target)
+    return Row(
+        f"{work}, samples/s",
+        spread(ours, "rate"),
+        f"{peer}: {spread(theirs, 'rate')}",
+        factor if equal else f"{factor}, but the replay ratios differ by over 5%: raise --seconds",
+    )

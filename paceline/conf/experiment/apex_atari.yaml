@@ -1,0 +1,37 @@
+# @package _global_
+# Ape-X DQN (Horgan et al. 2018), with Adam for RMSProp and its 360 environments four to an actor.
+# Not yet run to the end.
+defaults:
+  - override /algo: rainbow
+  - override /env: pong
+
+env:
+  kwargs:
+    repeat_action_probability: 0  # the papers came before sticky actions
+  training_wrappers: [paceline.envs.wrappers:LifeEndsEpisode]
+algo:
+  categorical: false
+  noisy: false
+  actor_epsilons: true
+  actor_priorities: true
+  batch_size: 512
+  priority_exponent: 0.6
+  beta_steps: 1e15  # β stays at 0.4
+  target_period: 2500
+  max_grad_norm: 40
+actors:
+  count: 90
+  envs: 4
+  rollout: 50
+replay:
+  shards: 8
+  capacity: 2e6
+  warmup: 50000
+  ratio: null
+learner:
+  group: 2
+eval:
+  every: 5e6
+run:
+  steps: null
+  seconds: 432000

@@ -1,0 +1,30 @@
+# @package _global_
+# Data-efficient Rainbow (van Hasselt et al. 2019).
+defaults:
+  - override /algo: rainbow
+
+env:
+  id: ALE/KungFuMaster-v5
+  kwargs:
+    repeat_action_probability: 0  # the papers came before sticky actions
+  training_wrappers: [paceline.envs.wrappers:LifeEndsEpisode]
+algo:
+  lr: 1e-4
+  convolutions: [[32, 5, 5], [64, 5, 5]]
+  hidden: [256]
+  n_step: 20
+  noise_sigma: 0.1
+  v_min: -10
+  v_max: 10
+  beta_steps: 100000
+  target_period: 2000
+actors:
+  envs: 1
+replay:
+  ratio: 32
+  capacity: 100000
+  warmup: 1600
+eval:
+  every: 20000
+run:
+  steps: 100000

@@ -1,0 +1,23 @@
+# @package _global_
+defaults:
+  - override /algo: sac
+  - override /env: torcs
+
+algo:
+  lr: 1e-3
+  gamma: 0.98
+  batch_size: 256
+  hidden: [128, 128]
+  normalize_observations: true
+  n_step: 3
+  tau: 0.02
+  initial_temperature: 0.05
+actors:
+  envs: 4
+replay:
+  ratio: 24
+  warmup: 4000
+eval:
+  every: 10000
+run:
+  steps: 120000

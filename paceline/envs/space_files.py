@@ -1,0 +1,47 @@
+"""Gymnasium's spaces as JSON, so that a saved policy can act where its environment is not installed."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+
+def describe_space(space: Any) -> dict[str, Any]:
+    if isinstance(space, spaces.Dict):
+        return {"kind": "Dict", "parts": [[key, describe_space(part)] for key, part in space.items()]}
+    if isinstance(space, spaces.Tuple):
+        return {"kind": "Tuple", "parts": [describe_space(part) for part in space]}
+    described = {"dtype": str(space.dtype), "shape": list(map(int, space.shape))}
+    if isinstance(space, spaces.Box):
+        return {"kind": "Box", **described, "low": _bound(space.low), "high": _bound(space.high)}
+    if isinstance(space, spaces.MultiBinary):
+        return {"kind": "MultiBinary", **described}
+    sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
+    return {"kind": "Categories", **described, "sizes": sizes.tolist(), "start": space.start.tolist()}
+
+
+def rebuild_space(described: dict[str, Any]) -> Space:
+    match described:
+        case {"kind": "Dict", "parts": parts}:
+            return spaces.Dict([(key, rebuild_space(part)) for key, part in parts])
+        case {"kind": "Tuple", "parts": parts}:
+            return spaces.Tuple(map(rebuild_space, parts))
+        case {"kind": "Box", "shape": shape, "dtype": dtype}:
+            low, high = (_array(described[bound], shape, dtype) for bound in ("low", "high"))
+            return spaces.Box(low, high, tuple(shape), dtype)
+        case {"kind": "MultiBinary", "shape": shape}:
+            return spaces.MultiBinary(shape)
+        case {"shape": []}:
+            return spaces.Discrete(described["sizes"], start=described["start"], dtype=described["dtype"])
+    return spaces.MultiDiscrete(described["sizes"], described["dtype"], start=described["start"])
+
+
+def _bound(array: np.ndarray) -> list[str]:
+    """One value if all are alike, as an image's are. As text, because JSON has no infinity."""
+    values = array.ravel()[:1] if (array == array.flat[0]).all() else array.ravel()
+    return [repr(int(value) if isinstance(value, bool) else value) for value in values.tolist()]
+
+
+def _array(bound: list[str], shape: list[int], dtype: str) -> np.ndarray:
+    number = float if np.issubdtype(dtype, np.floating) else int
+    return np.resize(np.array([number(value) for value in bound], dtype), shape)

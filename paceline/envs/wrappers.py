@@ -1,0 +1,61 @@
+"""Wrappers for `env.wrappers`."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from paceline.core.errors import UsageError
+from paceline.envs.spaces import MASK_KEY
+
+
+class ActionMask(gym.Wrapper):
+    """Moves a mask from `info["action_mask"]` or from an `action_masks()` method into the observation."""
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        space = env.observation_space
+        self._is_dict = isinstance(space, spaces.Dict)
+        parts = space.spaces if isinstance(space, spaces.Dict) else {"observation": space}
+        mask = spaces.MultiBinary(spaces.flatdim(env.action_space))
+        self.observation_space = spaces.Dict({**parts, MASK_KEY: mask})
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        observation, info = self.env.reset(seed=seed, options=options)
+        return self._with_mask(observation, info), info
+
+    def step(self, action: Any) -> Any:
+        observation, *outcome, info = self.env.step(action)
+        return self._with_mask(observation, info), *outcome, info
+
+    def _with_mask(self, observation: Any, info: dict[str, Any]) -> dict[str, Any]:
+        if MASK_KEY in info:
+            mask = info[MASK_KEY]
+        elif self.env.has_wrapper_attr("action_masks"):
+            mask = self.env.get_wrapper_attr("action_masks")()
+        else:
+            raise UsageError(
+                f"ActionMask found neither info['{MASK_KEY}'] nor an action_masks() method. "
+                "Give the environment one, or take ActionMask out of env.wrappers."
+            )
+        parts = observation if self._is_dict else {"observation": observation}
+        return {**parts, MASK_KEY: np.hstack(mask).astype(np.int8)}
+
+
+class LifeEndsEpisode(gym.Wrapper):
+    """Atari, as the DQN papers train on it: losing a life terminates, and `reset` goes on with the game."""
+
+    _going_on: Any = None
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        going_on, self._going_on = self._going_on, None
+        observation, info = going_on if going_on and seed is None else self.env.reset(seed=seed)
+        self._lives = info["lives"]
+        return observation, info
+
+    def step(self, action: Any) -> Any:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        lost, self._lives = 0 < info["lives"] < self._lives, info["lives"]
+        self._going_on = (observation, info) if lost and not (terminated or truncated) else None
+        return observation, reward, terminated or lost, truncated, info

@@ -1,0 +1,1 @@
+"""What the policy-gradient algorithms share: an actor-critic, its distributions, advantage estimators."""

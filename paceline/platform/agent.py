@@ -1,0 +1,38 @@
+"""What `paceline.load` gives: a trained policy that speaks the environment's own observations and actions."""
+
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from paceline.core.data import Observations, concatenate
+from paceline.core.errors import UsageError
+from paceline.core.protocols import Policy
+from paceline.envs.spaces import Codec
+
+
+class Agent:
+    def __init__(self, policy: Policy, codec: Codec, frame_stack: int) -> None:
+        self._policy, self._codec, self._frame_stack = policy, codec, frame_stack
+        self._frames: deque[Observations] = deque(maxlen=frame_stack)
+
+    def act(self, observation: Any) -> Any:
+        """The best action for one observation, or for each of a batch. There is no exploration."""
+        try:
+            arrays = self._codec.split(observation)
+        except (KeyError, IndexError, TypeError):
+            arrays = []
+        shapes, expected = [a.shape for a in arrays], [leaf.space.shape for leaf in self._codec.leaves]
+        single = shapes == expected
+        if not single and ([s[1:] for s in shapes] != expected or len({s[:1] for s in shapes} - {()}) != 1):
+            wanted = ", ".join(f"{leaf.name} {leaf.space.shape}" for leaf in self._codec.leaves)
+            raise UsageError(f"The observation should hold {wanted}, or be a batch of such. It has {shapes}.")
+        frame = self._codec.encode([array[np.newaxis] for array in arrays] if single else arrays)
+        self._codec.check_masks(frame)
+        self._frames.extend([frame] * (1 if self._frames else self._frame_stack))
+        actions = self._codec.decode(self._policy.act(concatenate(self._frames, axis=1)))
+        return actions[0] if single else actions
+
+    def reset(self) -> None:
+        """Call when an episode begins, if the run stacks frames: `act` remembers the latest ones."""
+        self._frames.clear()

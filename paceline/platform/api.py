@@ -1,0 +1,103 @@
+"""`paceline.train` and `paceline.load`."""
+
+import os
+import signal
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from paceline.core.errors import Stopped, UsageError
+from paceline.core.naming import name_of
+from paceline.platform import run
+from paceline.platform.agent import Agent
+from paceline.platform.config.composition import preset_values
+from paceline.platform.config.files import GROUPS
+from paceline.platform.config.overrides import merged
+from paceline.platform.config.resolve import make_plan
+from paceline.platform.config.validation import dotted
+from paceline.platform.saved_policy import CODE_KEYS, load_agent
+from paceline.platform.tracking.tracker import Callback
+
+__all__ = ["Agent", "Result", "load", "train"]
+
+
+@dataclass(frozen=True)
+class Result:
+    run_dir: str
+    env_steps: int
+    updates: int
+    eval_return: float | None
+    seconds: float
+
+
+def train(
+    env: str | Callable[..., gym.Env] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    callbacks: Sequence[Callback] = (),
+) -> Result:
+    """Trains on a Gymnasium id or on what a factory makes, with the command line's keys as `settings`.
+
+    Each callback gets every row of metrics, and ends the run by returning True.
+    """
+    started, given = time.monotonic(), dotted(_plain(settings or {}))
+    if not (env is None or isinstance(env, str) or callable(env)):
+        raise UsageError("Each actor makes its own environments. Pass an id or a factory, such as the class.")
+    if env is not None:
+        given["env.id"] = env if isinstance(env, str) else name_of(env)
+    choices = {group: str(given.pop(group)) for group in GROUPS if group in given}
+    if "algo.name" in given:
+        choices["algo"] = given.pop("algo.name")
+    own = {"algo.name": choices.pop("algo")} if ":" in choices.get("algo", "") else {}
+    values = preset_values(choices)
+    plan = make_plan(merged(values | {"algo": {}} if own else values, _nested(given | own)))
+    try:
+        summary = run.train(plan, started, callbacks)
+    except Stopped as stop:  # the run is saved: now let the signal do what it does in this program
+        signal.raise_signal(stop.signal_number)
+        raise SystemExit(128 + stop.signal_number) from None
+    summary["run_dir"] = plan.config.run.dir
+    return Result(**{field.name: summary[field.name] for field in fields(Result)})
+
+
+def load(
+    run_dir: str | os.PathLike[str], *, best: bool = False, settings: Mapping[str, Any] | None = None
+) -> Agent:
+    """The latest (or best evaluated) policy. `settings` can give `algo.encoder` and `algo.name` again."""
+    given = dotted(_plain(settings or {}))
+    if refused := given.keys() - set(CODE_KEYS):
+        raise UsageError(f"'{min(refused)}' cannot be changed here, only {' and '.join(CODE_KEYS)}.")
+    return load_agent(os.fspath(run_dir), best, _nested(given))
+
+
+def _plain(value: Any) -> Any:
+    """As a config file would hold it."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
+        return [_plain(item) for item in value]
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, type):
+        return name_of(value)
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise UsageError(
+        f"Settings are saved with the run, and {value!r} cannot be. "
+        "Give plain values or classes, and hand other objects to the environment in its factory."
+    )
+
+
+def _nested(flat: dict[str, Any]) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for key, value in flat.items():
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        nested = merged(nested, value)
+    return nested
