@@ -1,4 +1,4 @@
-"""The CPU cost of a transition and of a broadcast at each stage, for `apex_atari` on Pong, through real Ray."""
+"""The CPU cost of a transition and of a broadcast at each stage, for `apex_atari` through real Ray."""
 
 import time
 from collections.abc import Callable

@@ -51,14 +51,23 @@ class Algorithm(Settings, ABC):
     """The settings that shape the networks, which a resumed run therefore cannot change."""
 
     name: str = ""
+    """Set by `algo=`: one of ours, or yours as `module:Class`."""
     lr: Positive = AUTO
+    """Adam's learning rate."""
     gamma: Fraction = 0.99
+    """The discount."""
     batch_size: Count = AUTO
+    """Transitions in an update."""
     hidden: Widths = AUTO
+    """Layer widths after the encoder. In Rainbow the last is that of each dueling stream."""
     convolutions: Convolutions | None = None
+    """`[channels, kernel, stride]` of each layer. `null`: DQN's from 36 pixels up, else `[[16,3,1]]`."""
     encoder: str | None = None
+    """Your torch module, as `module:Class`, in place of the convolutions."""
     encoder_kwargs: dict[str, Any] = field(default_factory=dict)
+    """For its constructor."""
     normalize_observations: bool = False
+    """Standardise all but images by the learner's running statistics, and clip to ±10."""
 
     @cached_property
     def encoder_class(self) -> type | None:

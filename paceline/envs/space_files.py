@@ -30,7 +30,7 @@ def rebuild_space(described: dict[str, Any]) -> Space:
             low, high = (_array(described[bound], shape, dtype) for bound in ("low", "high"))
             return spaces.Box(low, high, tuple(shape), dtype)
         case {"kind": "MultiBinary", "shape": shape}:
-            return spaces.MultiBinary(shape)
+            return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
         case {"shape": []}:
             return spaces.Discrete(described["sizes"], start=described["start"], dtype=described["dtype"])
     return spaces.MultiDiscrete(described["sizes"], described["dtype"], start=described["start"])

@@ -13,11 +13,17 @@ class ContinuousControl(Algorithm):
     action_kinds = ("continuous",)
 
     tau: Fraction = 0.005
+    """How far target networks move in each of their updates."""
     n_step: Count = 1
+    """Rewards in a return. In SAC, the steps within it earn no entropy bonus."""
     prioritized: bool = False
+    """Prioritized replay, which the next three are for."""
     priority_exponent: NonNegative = 0.6
+    """How strongly priorities weigh in sampling."""
     beta_start: Fraction = 0.4
+    """The importance weights' first exponent."""
     beta_steps: Count = 1_000_000
+    """Steps until that exponent reaches 1."""
 
     def defaults(self, task: Task) -> dict[str, Any]:
         small = not task.images and task.frame_bytes <= 4 * 10

@@ -28,6 +28,7 @@ from paceline.platform.config.composition import (
     run_hydra,
 )
 from paceline.platform.config.resolve import make_plan
+from paceline.platform.config.schema import OPERATIONAL
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.plan import Plan
 from paceline.platform.run import check_machine, train_in
@@ -37,16 +38,6 @@ from paceline.platform.storage.folder import RunFolder, copy_into, locate, open_
 
 MAX_NAME = 120
 MAX_VALUES_CHECKED = 12
-# Settings that may differ when a job is taken up again, since they do not change what it measures.
-OPERATIONAL = (
-    "run.",
-    "runtime.",
-    "checkpoint.",
-    "wandb.",
-    "learner.device",
-    "learner.threads",
-    "actors.timeout",
-)
 
 
 def sweep(command: CommandLine) -> None:

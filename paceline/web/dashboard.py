@@ -16,7 +16,7 @@ STATIC = Path(__file__).with_name("static")
 POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
 
 
-def _chart_library() -> Path:
+def chart_library() -> Path:
     spec = importlib.util.find_spec("plotly")
     if spec is None or spec.origin is None:
         raise UsageError("The page's charts need the plotly package. Run: pip install plotly")
@@ -24,7 +24,7 @@ def _chart_library() -> Path:
 
 
 def dashboard_app(folder: Path) -> FastAPI:
-    app, runs, chart_library = FastAPI(openapi_url=None), Runs(folder), _chart_library()
+    app, runs, library = FastAPI(openapi_url=None), Runs(folder), chart_library()
 
     @app.get("/")
     def page() -> Response:
@@ -32,7 +32,7 @@ def dashboard_app(folder: Path) -> FastAPI:
 
     @app.get("/plotly.js")
     def charts() -> Response:
-        return FileResponse(chart_library, headers={"Cache-Control": "max-age=86400"})
+        return FileResponse(library, headers={"Cache-Control": "max-age=86400"})
 
     @app.get("/state")
     def state(run: str | None = None) -> Response:

@@ -26,7 +26,7 @@ def _is_number(value: Any) -> TypeGuard[float]:
     return type(value) in (int, float) and math.isfinite(value)
 
 
-def _headline(folder: Path) -> dict[str, Any]:
+def headline(folder: Path) -> dict[str, Any]:
     status, summary = (parse_object(_text(folder / name)) for name in ("status.json", "summary.json"))
     silent = time.time() - status.get("time", math.inf) > SILENT_SECONDS
     state = summary.get("status") or ("silent" if silent else "running" if status else "starting")
@@ -86,8 +86,6 @@ class History:
 
 
 class Runs:
-    """One run's folder, or a folder with runs up to two levels below it."""
-
     def __init__(self, root: Path) -> None:
         self._root = root.resolve()
         self._histories: dict[Path, History] = {}
@@ -95,12 +93,12 @@ class Runs:
 
     def state(self, chosen: str | None) -> dict[str, Any]:
         """`chosen` only picks among the runs found: it is never used as a path."""
-        folders = self._find()
+        folders = find_runs(self._root)
         name = chosen if chosen in folders else next(iter(folders), None)
         run = None if name is None else {"name": name, **self._describe(folders[name])}
         listed = ("status", "env_steps", "eval_return")
         runs = [
-            {"name": name, **{k: v for k, v in _headline(path).items() if k in listed}}
+            {"name": name, **{k: v for k, v in headline(path).items() if k in listed}}
             for name, path in folders.items()
         ]
         return {"title": self._root.name, "now": time.time(), "runs": runs, "run": run}
@@ -112,10 +110,12 @@ class Runs:
                 history = self._histories[folder] = History(folder)
             if len(self._histories) > MAX_OPEN_RUNS:
                 del self._histories[next(iter(self._histories))]
-            return {**_headline(folder), **history.catch_up(), "config": _text(folder / "config.yaml")}
+            return {**headline(folder), **history.catch_up(), "config": _text(folder / "config.yaml")}
 
-    def _find(self) -> dict[str, Path]:
-        if (self._root / "metrics.jsonl").exists():
-            return {self._root.name: self._root}
-        logs = sorted([*self._root.glob("*/metrics.jsonl"), *self._root.glob("*/*/metrics.jsonl")])
-        return {str(log.parent.relative_to(self._root)): log.parent for log in logs}
+
+def find_runs(root: Path) -> dict[str, Path]:
+    """By name: one run's folder, or the runs up to two levels below it."""
+    if (root / "metrics.jsonl").exists():
+        return {root.name: root}
+    logs = sorted([*root.glob("*/metrics.jsonl"), *root.glob("*/*/metrics.jsonl")])
+    return {str(log.parent.relative_to(root)): log.parent for log in logs}

@@ -79,3 +79,14 @@ def test_a_small_loss_and_a_restore_keep_the_debt():
     limiter.refill(stored=10)
     restored.restore(limiter.state())
     assert drain(restored, 8) == 3
+
+
+def test_a_window_leaves_room_for_only_so_many_groups():
+    limiter = RateLimiter(1, 0, 8, window=2)
+    limiter.inserted(12)
+    assert (limiter.room, limiter.may_collect) == (4, True)
+    limiter.inserted(4)
+    limiter.reserve()
+    assert not limiter.may_collect
+    limiter.settle(8)
+    assert limiter.room == 8

@@ -3,6 +3,7 @@ import re
 import pytest
 import yaml
 
+from docs import make_settings
 from paceline.platform.cli import main
 from paceline.platform.config.composition import compose, parse_command_line, plain_values
 from paceline.platform.config.resolve import make_plan
@@ -98,7 +99,8 @@ def test_every_preset_is_valid(path):
 
 @pytest.mark.parametrize("algorithm", algorithms())
 def test_the_manual_lists_every_setting(algorithm):
-    manual = (ROOT / "docs/configuration.md").read_text()
+    manual = make_settings.PAGE.read_text()
+    assert manual == make_settings.render(), "run docs/make_settings.py"
     assert [key for key in dotted(values(f"algo={algorithm}")) if f"`{key}`" not in manual] == []
 
 

@@ -21,7 +21,7 @@ def torcs():
         require(False, "TORCS")
 
 
-@pytest.mark.parametrize("preset", ["td3_torcs", "a3c_torcs", "rainbow_torcs"])
+@pytest.mark.parametrize("preset", ["td3_torcs", "a3c_torcs", "rainbow_torcs", "sac_torcs", "ppo_torcs"])
 def test_each_preset_trains(tmp_path, preset):
     assert train(tmp_path, f"experiment={preset}", "actors.count=1", "eval.every=200") == 0
     assert summary(tmp_path)["updates"] > 0

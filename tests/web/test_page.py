@@ -7,8 +7,9 @@ import pytest
 import safetensors.numpy
 from playwright.sync_api import expect, sync_playwright
 
+from paceline.platform.cli import main
 from paceline.web.wire import Note, pack
-from tests.support.commands import TINY, require, train
+from tests.support.commands import TINY, require, summary, train
 from tests.support.servers import Server
 
 SCRIPT = "<script>window.hit=1</script><img src=x onerror=window.hit=1>"
@@ -86,3 +87,29 @@ def test_a_million_episodes_reach_the_page_as_a_few_hundred_points(visit, tmp_pa
     expect(page.locator("#best")).to_have_text("999,999")
     assert 250 <= points(page) <= 500
     assert len(server.get("/state").content) < 50_000
+
+
+def test_a_report_pools_seeds_works_offline_and_shows_names_as_text(browser, tmp_path):
+    assert train(tmp_path / "sweep", "-m", "algo=a3c,ppo", "seed=0,1", "eval.every=100") == 0
+    hostile = SCRIPT.replace("/", "")
+    assert train(tmp_path / "odd", "eval.every=100", "env.id=Acrobot-v1") == 0
+    assert train(tmp_path / "sweep/unevaluated") == 0
+    odd, out = (tmp_path / "odd").rename(tmp_path / hostile), tmp_path / "report.html"
+    assert main(["report", str(tmp_path / "sweep"), str(odd), "--out", str(out)]) == 0
+
+    with closing(browser.new_page()) as page:
+        problems = []
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("request", lambda request: request.url == out.as_uri() or problems.append(request.url))
+        page.goto(out.as_uri())
+        for chart in ("steps", "seconds"):
+            expect(page.locator(f"#{chart} .legendtext").last).to_have_text(hostile)
+        cells = page.locator("#scores tr", has_text="algo=ppo").locator("td").all_inner_texts()
+        finals = [summary(run)["eval_return"] for run in tmp_path.glob("sweep/algo=ppo*")]
+        assert (cells[2], float(cells[3])) == ("2", pytest.approx(sum(finals) / 2, abs=0.06))
+        differing = page.locator("#settings td:first-child").all_inner_texts()
+        assert {"algo.name", "env.id"} <= set(differing) and not {"seed", "run.dir", "algo.gamma"} & set(
+            differing
+        )
+        expect(page.get_by_text("unevaluated is left out")).to_be_visible()
+        assert (problems, page.evaluate("window.hit")) == ([], None)

@@ -16,6 +16,7 @@ class A3C(OnPolicy):
     estimator: Estimator = "vtrace"
     gae_lambda: Fraction = 0.9
     max_lag: Natural | None = None
+    """Rollouts more than this many updates old are dropped, and counted. `null`: by `actors.count`."""
 
     def defaults(self, task: Task) -> dict[str, Any]:
         return super().defaults(task) | {

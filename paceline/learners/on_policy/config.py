@@ -16,14 +16,23 @@ class OnPolicy(Algorithm):
     action_kinds = ("discrete", "multi-discrete", "continuous")
 
     estimator: Estimator = "gae"
+    """Of advantages. Only V-trace corrects for policy lag."""
     gae_lambda: Fraction = 0.95
+    """λ for all estimators but `nstep`."""
     entropy_weight: NonNegative = AUTO
+    """Of the entropy bonus. Auto is 0.01, or 0.001 for continuous actions."""
     critic_lr_scale: Positive = AUTO
+    """The critic's learning rate over the policy's. Auto is 7 for A3C, 3 for PPO, and 1 with images."""
     value_weight: NonNegative = 0.5
+    """Of the value loss."""
     normalize_advantages: bool = True
+    """Within each batch."""
     initial_std: Positive = 1.0
+    """Of the Gaussian policy, in half-ranges. Means beyond the action bounds are penalised."""
     max_grad_norm: Positive | None = 1.0
+    """For the policy and the critic separately."""
     lr_decay_steps: Count | None = None
+    """Learning rates fall linearly to a twentieth over that many steps."""
 
     def defaults(self, task: Task) -> dict[str, Any]:
         return {

@@ -15,9 +15,13 @@ from paceline.learners.on_policy.config import OnPolicy
 class PPO(OnPolicy):
     name: str = "ppo"
     clip: Positive = 0.2
+    """ε of the clipped objective."""
     epochs: Count = 4
+    """Passes over each batch."""
     minibatches: Count = 4
+    """Optimiser steps in each pass."""
     max_lag: Natural = 0
+    """Batches that actors may collect ahead of the learner. 0 is the paper's: they take turns."""
 
     def defaults(self, task: Task) -> dict[str, Any]:
         return super().defaults(task) | {

@@ -33,28 +33,49 @@ class Rainbow(Algorithm):
 
     name: str = "rainbow"
     n_step: Count = 3
+    """Rewards in a return. 1 turns multi-step returns off."""
     categorical: bool = True
+    """Learn distributions of returns. Without, the loss is Huber's."""
     dueling: bool = True
+    """Separate streams for value and advantages."""
     noisy: bool = True
+    """Explore with noisy layers. Without, ε-greedily."""
     double: bool = True
+    """The online network chooses the target's action."""
     prioritized: bool = True
+    """Prioritized replay."""
 
     atoms: Annotated[int, Ge(2)] = 51
+    """Points of the distribution."""
     v_min: float | None = None
+    """The lowest atom. `null`: -10, widened once to 1.2 times the returns that the warm-up suggests."""
     v_max: float | None = None
+    """Likewise the highest. Set both if returns will grow far beyond that."""
     noise_sigma: Positive = 0.5
+    """σ0 of the noisy layers."""
     priority_exponent: NonNegative = 0.5
+    """How strongly priorities weigh in sampling."""
     beta_start: Fraction = 0.4
+    """The importance weights' first exponent."""
     beta_steps: Count = AUTO
+    """Steps until that exponent reaches 1."""
     target_period: Count = AUTO
+    """Updates between copies to the target network."""
     adam_eps: Positive = 1.5e-4
+    """Adam's ε."""
     max_grad_norm: Positive | None = 10.0
+    """Gradients are clipped to this norm."""
 
     epsilon_end: Fraction = 0.02
+    """Without noisy layers, ε falls from 1 to this."""
     epsilon_steps: Count = AUTO
+    """The steps that it takes."""
     actor_epsilons: bool = False
+    """Ape-X: each environment has its own ε, from 0.4 down to 0.4⁸."""
     actor_priorities: bool = False
+    """Ape-X: actors compute first priorities. Otherwise they are the highest seen."""
     whole_episodes: bool = False
+    """Hold an episode back from replay until it has ended."""
 
     def defaults(self, task: Task) -> dict[str, Any]:
         kind = 2 if task.has_screen else 1 if task.images else 0

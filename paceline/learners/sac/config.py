@@ -12,8 +12,11 @@ from paceline.learners.continuous import ContinuousControl
 class SAC(ContinuousControl):
     name: str = "sac"
     initial_temperature: Positive = 1.0
+    """α, the weight of entropy against reward."""
     learn_temperature: bool = True
+    """Adjust α so that the policy keeps `target_entropy`."""
     target_entropy: float | None = None
+    """In nats, with actions scaled to [-1, 1]. `null`: minus the number of dimensions."""
 
     def make_policy(self, task: Task) -> Policy:
         from paceline.learners.sac.policy import SACPolicy

@@ -1,4 +1,4 @@
-"""TD3's settings. Noise is in units of each action dimension's half-range."""
+"""TD3's settings."""
 
 from dataclasses import dataclass
 
@@ -12,10 +12,15 @@ from paceline.learners.continuous import ContinuousControl
 class TD3(ContinuousControl):
     name: str = "td3"
     policy_delay: Count = 2
+    """Critic updates for each of the actor's and the targets'."""
     exploration_noise: NonNegative = 0.1
+    """Its deviation while collecting. Noise is in units of each action dimension's half-range."""
     random_action_probability: Fraction = 0.0
+    """The chance of a standard normal action instead."""
     target_noise: NonNegative = 0.2
+    """The deviation of target policy smoothing."""
     target_noise_clip: NonNegative = 0.5
+    """Its bound."""
 
     def make_policy(self, task: Task) -> Policy:
         from paceline.learners.td3.policy import TD3Policy

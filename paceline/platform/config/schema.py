@@ -1,4 +1,4 @@
-"""Every setting outside `algo` and `env`. docs/configuration.md describes them."""
+"""Every setting outside `algo` and `env`. docs/settings.md is made from the docstrings."""
 
 import importlib
 import pkgutil
@@ -18,69 +18,105 @@ from paceline.envs.config import EnvConfig
 @dataclass
 class ActorsConfig(Settings):
     count: Count = 2
+    """Rollout actors."""
     envs: Count = AUTO
+    """Environments in each."""
     rollout: Count = AUTO
+    """Steps of each environment in a chunk."""
     timeout: Positive = 60.0
+    """Seconds of silence before an actor is replaced. One step of all its environments must take less."""
     cpus: NonNegative = 1.0
+    """CPUs that each reserves on a cluster."""
 
 
 @dataclass
 class ReplayConfig(Settings):
     shards: Count = 2
+    """Processes that hold replay. A3C and PPO use none, and ignore this group."""
     capacity: Count = AUTO
+    """Transitions over all shards."""
     warmup: Natural = AUTO
+    """Transitions collected, with random actions, before the first update."""
     ratio: Positive | None = AUTO
+    """Samples trained per step after the warm-up. `null` lets both sides run free."""
 
 
 @dataclass
 class LearnerConfig(Settings):
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    """`auto` takes a GPU if there is one."""
     group: Count = AUTO
+    """Batches fetched and trained per call. Weights are published after each group."""
     threads: Count | None = None
+    """torch's threads. `null`: by the network's size."""
     graph: bool | None = None
+    """Capture updates and replay them. `null`: yes, except with `algo.encoder`, or screens on a CPU."""
     bf16: bool = False
+    """Run the encoder in bfloat16. Weights, heads, targets and losses stay float32."""
 
 
 @dataclass
 class RuntimeConfig(Settings):
     name: Literal["ray", "inline"] = "ray"
+    """Set by `runtime=`."""
     address: str | None = None
+    """A Ray cluster to join."""
     wait: Positive = 60.0
+    """Seconds to wait for a missing GPU or CPU."""
     timeout: Positive = 120.0
+    """Seconds of silence before a shard or the learner is replaced."""
     max_restarts: Natural = 30
+    """For any one worker within an hour."""
     jobs: Count = 4
+    """Sweep jobs at once under the Ray launcher."""
 
 
 @dataclass
 class RunConfig(Settings):
     dir: Annotated[str, MinLen(1)] | None = None
+    """A folder or an `s3://` URI. `null`: `runs/<algo>_<env>_<time>`."""
     steps: Count | None = AUTO
+    """Over all actors and resumes, rounded up to whole chunks. Auto is 500,000, or 2M for A3C and PPO."""
     seconds: Positive | None = None
+    """Of this command, from its first step."""
     episodes: Count | None = None
+    """Over all actors and resumes."""
     target_return: float | None = AUTO
+    """Stop when an evaluation's mean reaches this. Only presets have one."""
     resume: bool = False
+    """Go on from the newest checkpoint, if there is one."""
 
 
 @dataclass
 class EvalConfig(Settings):
     every: Count | None = AUTO
+    """Steps between evaluations. On Ray one that is due waits for the last. One more ends the run."""
     episodes: Count = AUTO
+    """In each evaluation. Auto is 10, or 1 for TORCS."""
     max_steps: Count = AUTO
+    """Cuts an evaluation episode short. Auto is 10,000; Atari 27,000; TORCS 100,000."""
 
 
 @dataclass
 class CheckpointConfig(Settings):
     seconds: Positive = 120.0
+    """Between checkpoints. There is always one at the end."""
     replay: bool = False
+    """Save replay's contents too. Training pauses meanwhile."""
     keep: Count = 3
+    """How many to keep, beside the best."""
 
 
 @dataclass
 class WandbConfig(Settings):
     mode: Literal["auto", "online", "offline", "disabled"] = "auto"
+    """`auto` follows `WANDB_MODE`, else is online when logged in and offline when not."""
     project: str = "paceline"
+    """Where runs go."""
     entity: str | None = None
+    """The team or user. `null`: your default."""
     group: str | None = None
+    """`null`: a sweep's folder name."""
 
 
 @dataclass
@@ -97,6 +133,7 @@ class Config(Settings):
     checkpoint: CheckpointConfig = field(default_factory=CheckpointConfig)
     wandb: WandbConfig = field(default_factory=WandbConfig)
     seed: Natural = 0
+    """Every environment, network and sampler derives its own stream from it."""
 
 
 DEFAULTS: dict[str, Any] = {
@@ -118,6 +155,12 @@ DEFAULTS: dict[str, Any] = {
     "eval.max_steps": 10_000,
 }
 """For the `AUTO` settings that neither the algorithm nor the environment's family has a view on."""
+
+OPERATIONAL = (
+    "run.", "runtime.", "checkpoint.", "wandb.",
+    "learner.device", "learner.threads", "learner.graph", "actors.timeout",
+)  # fmt: skip
+"""Settings that do not change what a run measures."""
 
 
 def algorithms() -> dict[str, type[Algorithm]]:

@@ -32,7 +32,7 @@ class Drive:
     def __init__(self, runtime):
         self.runtime = runtime
         self.steps = self.updates = self.version = 0
-        self.collected, self.notices, self.versions = [], [], []
+        self.collected, self.notices, self.versions, self.trained = [], [], [], []
         runtime.start(None, 0)
 
     def until(self, condition, steps=math.inf):
@@ -45,6 +45,7 @@ class Drive:
                         self.steps += report.steps
                         self.collected.append(report)
                     case Trained():
+                        self.trained.append(report)
                         self.updates += report.updates
                         self.version = report.version
                         self.versions.append(report.version)

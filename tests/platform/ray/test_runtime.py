@@ -6,9 +6,20 @@ from pathlib import Path
 import gymnasium as gym
 import pytest
 
+import paceline
 from paceline.core.errors import RunError
 from tests.platform.ray.driving import workers
-from tests.support.commands import FAULTY, checkpoint, events, is_gone, rows, summary, train, wait_until
+from tests.support.commands import (
+    FAULTY,
+    TINY_SETTINGS,
+    checkpoint,
+    events,
+    is_gone,
+    rows,
+    summary,
+    train,
+    wait_until,
+)
 from tests.support.faulty_envs import Plain
 
 ON_RAY = "runtime=ray", "actors.count=1", "replay.shards=1"
@@ -163,3 +174,28 @@ def test_training_starts_with_the_actors_that_fit(cluster, tmp_path):
     assert train(tmp_path, *ON_RAY, "algo=a3c", "actors.count=3", "actors.cpus=4") == 0
     assert "3 actors need 12 CPUs, and the cluster has 4." in events(tmp_path)
     assert rows(tmp_path)[-1]["actors/running"] == 1
+
+
+@pytest.mark.parametrize("max_lag", [0, 2])
+def test_ppos_actors_wait_so_that_lag_is_bounded_and_no_step_is_wasted(drive, max_lag):
+    run = drive("algo=ppo", f"algo.max_lag={max_lag}", "algo.batch_size=32", "actors.count=2")
+    run.finish_at(32 * 40)
+    trained = [report for report in run.trained if report.updates]
+    assert max(report.metrics["policy_lag"] for report in trained) <= max_lag
+    assert any(report.metrics["policy_lag"] for report in trained) == (max_lag > 0)
+    if max_lag == 0:  # with more, a slow actor can be overtaken
+        assert (run.updates, sum(report.dropped for report in run.trained)) == (40, 0)
+        workers("LearnerWorker")[-1].kill()
+        run.more_updates()
+        assert run.restarted == ["learner"]
+
+
+def test_the_api_uses_the_callers_ray_and_leaves_it_running(cluster, tmp_path):
+    import ray
+
+    kept, length = ray.put("mine"), 5
+    settings = {**TINY_SETTINGS, "actors.count": 1, "replay.shards": 1, "run.dir": tmp_path}
+    paceline.train(lambda: gym.make("CartPole-v1", max_episode_steps=length), settings)
+    assert {episode["length"] for episode in rows(tmp_path, "episodes")} == {length}
+    assert ray.get(kept) == "mine"
+    wait_until(lambda: ray.available_resources().get("CPU") == 4)

@@ -1,0 +1,63 @@
+"""Writes settings.md from the config dataclasses. Run it after changing one: python docs/make_settings.py"""
+
+import ast
+import inspect
+import json
+from dataclasses import MISSING, fields, is_dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Literal, get_args, get_origin
+
+from paceline.core.algorithm import Algorithm
+from paceline.core.settings import AUTO
+from paceline.platform.config.schema import Config, algorithms
+
+PAGE = Path(__file__).with_name("settings.md")
+INTRODUCTION = """# Settings
+
+<!-- Made from the dataclasses by docs/make_settings.py. -->
+
+"Auto" is chosen for the algorithm and the kind of observation, and a run's `config.yaml` shows the choices. On screens,
+Rainbow's are the paper's. No schedule depends on `run.steps`, so a run can be lengthened without changing what it has done.
+"""
+
+
+def meanings(schema: type) -> dict[str, str]:
+    """The docstring under each field, its bases' included."""
+    found: dict[str, str] = {}
+    for base in filter(is_dataclass, reversed(schema.__mro__)):
+        body = ast.parse(inspect.getsource(base)).body[0].body
+        for line, following in pairwise(body):
+            if isinstance(line, ast.AnnAssign) and isinstance(following, ast.Expr):
+                found[line.target.id] = following.value.value
+    return found
+
+
+def table(title: str, schema: type, prefix: str, names: list[str]) -> str:
+    lines = [f"## {title}\n", "| Key | Default | Meaning |", "|---|---|---|"]
+    for field in (field for field in fields(schema) if field.name in names):
+        value = field.default_factory() if field.default is MISSING else field.default
+        default = "auto" if value == AUTO else f"`{value if isinstance(value, str) else json.dumps(value)}`"
+        options = get_args(field.type) if get_origin(field.type) is Literal else ()
+        choices = f" One of {', '.join(f'`{option}`' for option in options)}." if options else ""
+        lines.append(f"| `{prefix}{field.name}` | {default} | {meanings(schema)[field.name]}{choices} |")
+    return "\n".join(lines) + "\n"
+
+
+def names_of(schema: type) -> list[str]:
+    return [field.name for field in fields(schema)]
+
+
+def render() -> str:
+    sections = [INTRODUCTION, table("seed", Config, "", ["seed"])]
+    for group in (field for field in fields(Config) if is_dataclass(field.type)):
+        sections.append(table(group.name, group.type, f"{group.name}.", names_of(group.type)))
+    sections.append(table("algo", algorithms()["rainbow"], "algo.", names_of(Algorithm)))
+    for name, algorithm in algorithms().items():
+        own = [key for key in names_of(algorithm) if key not in names_of(Algorithm)]
+        sections.append(table(f"algo={name}", algorithm, "algo.", own))
+    return "\n".join(sections)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render())
