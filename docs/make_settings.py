@@ -17,8 +17,9 @@ INTRODUCTION = """# Settings
 
 <!-- Made from the dataclasses by docs/make_settings.py. -->
 
-"Auto" is chosen for the algorithm and the kind of observation, and a run's `config.yaml` shows the choices. On screens,
-Rainbow's are the paper's. No schedule depends on `run.steps`, so a run can be lengthened without changing what it has done.
+"Auto" is chosen for the algorithm and the kind of observation, and a run's `config.yaml` shows the choices.
+On screens, Rainbow's are the paper's. No schedule depends on `run.steps`, so a run can be lengthened without
+changing what it has done.
 """
 
 

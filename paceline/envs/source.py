@@ -51,6 +51,10 @@ class EnvSource:
         except (ImportError, gym.error.DependencyNotInstalled) as error:
             raise _missing(self.spec.id, self.family, error) from error
         except (TypeError, ValueError, KeyError, AssertionError) as error:
+            if "must inherit from the gymnasium.Env" in str(error):
+                raise UsageError(
+                    "The environment is no gymnasium.Env. Derive its class from that."
+                ) from error
             if not self.kwargs:
                 raise
             cause = str(error).split(" was raised from the environment creator")[0]

@@ -69,6 +69,7 @@ def test_a_nan_gradient_leaves_weights_and_optimiser_untouched(case, max_grad_no
     trainer = case.trainer(**{"max_grad_norm": max_grad_norm} if clips else {})
     trainer.train(case.group(*range(6)), 0)  # the seventh update moves no target network
     before = tensors(trainer)
+    trainer.report(0)
     trainer.train(case.group(6, reward_scale=np.nan), 0)
     # SAC's actor and temperature never see a reward, and go on.
     spoilt = [name for name in before if name.startswith("critic") or case.make_config().name != "sac"]

@@ -38,7 +38,7 @@ def test_a_sweep_can_be_widened_and_lengthened_but_not_changed(tmp_path, capsys)
 def test_optuna_maximises_the_evaluation_return_and_skips_finished_trials(tmp_path, capsys):
     overrides = "hydra/sweeper=optuna", "hydra.sweeper.n_trials=4", "algo.lr=tag(log,interval(1e-4,1e-1))"
     for _ in range(2):
-        assert sweep(tmp_path, *overrides, "eval.every=200", "eval.max_steps=500") == 0
+        assert sweep(tmp_path, *overrides, "eval.every=200", "algo=td3", "env=pendulum") == 0
     assert capsys.readouterr().out.count("skipped") == 4
     returns = [summary(job)["eval_return"] for job in tmp_path.glob("algo.lr=*")]
     assert len(returns) == 4

@@ -12,6 +12,7 @@ from unittest import mock
 
 import hydra
 from hydra._internal.utils import get_args_parser
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -84,8 +85,12 @@ def preset_values(choices: dict[str, str]) -> dict[str, Any]:
     """The settings of these groups' options. A Hydra app that calls this gets its own state back."""
     overrides = [f"{group}={name}" for group, name in choices.items()]
     _store_defaults(overrides)
-    with mock.patch.object(GlobalHydra.instance(), "hydra", None):
+    theirs = GlobalHydra.instance()
+    GlobalHydra.set_instance(type.__call__(GlobalHydra))  # past its metaclass, which would return theirs
+    try:
         return plain_values(compose(CommandLine(overrides, PRIMARY, None, False, []), overrides))
+    finally:
+        GlobalHydra.set_instance(theirs)
 
 
 def _information_flags(arguments: argparse.Namespace) -> list[str]:
@@ -151,7 +156,8 @@ def compose(command: CommandLine, overrides: list[str]) -> DictConfig:
     with hydra_errors_as_usage(), hydra.initialize_config_module(CONFIG_MODULE, version_base="1.3"):
         if command.config_dir:
             loader: Any = GlobalHydra.instance().config_loader()
-            loader.get_search_path().append("command-line", f"file://{Path(command.config_dir).resolve()}")
+            folder = f"file://{Path(command.config_dir).resolve()}"
+            loader.get_search_path().prepend("command-line", folder, SearchPathQuery(provider="schema"))
             loader.repository.initialize_sources(loader.get_search_path())
         return hydra.compose(command.config_name, overrides, return_hydra_config=True)
 
