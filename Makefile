@@ -8,7 +8,7 @@ train: $(VENV)/.installed
 	$(VENV)/bin/paceline train experiment=rainbow_cartpole $(ARGS)
 
 test: $(VENV)/.installed-dev
-	$(VENV)/bin/pytest $(ARGS)
+	$(VENV)/bin/pytest -n 2 --dist loadgroup $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .

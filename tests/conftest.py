@@ -1,8 +1,18 @@
 import os
 
+import pytest
+
 # Before anything imports Ray or wandb. Tests that are about wandb turn it on themselves.
 os.environ["WANDB_MODE"] = "disabled"
 os.environ["WANDB_ERROR_REPORTING"] = "false"
 os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
 os.environ.pop("RAY_ADDRESS", None)
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """For `-n`: a file stays with its fixtures, and only one Ray runs at a time, since two starve each other."""
+    for item in items:
+        starts_ray = item.path.parent.name == "ray" or item.path.name == "test_examples.py"
+        item.add_marker(pytest.mark.xdist_group("ray" if starts_ray else item.path.stem))

@@ -53,6 +53,7 @@ class SumTree:
         self._starts = np.cumsum([0, *padded[:-1]])
         self._nodes = np.zeros(sum(padded))
         self.masses = self._nodes[self._starts[-1] :][:capacity]
+        self.set(np.zeros(1), np.zeros(1))  # loads the compiled code now, and not in a worker's first call
 
     @property
     def total(self) -> float:

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from html import escape
+from pathlib import Path
 from statistics import median
 from string import Template
 from typing import Any
@@ -15,6 +16,7 @@ from paceline.web.pooling import pool, pool_curves
 
 @dataclass(frozen=True)
 class Run:
+    folder: Path
     status: str
     steps: np.ndarray
     seconds: np.ndarray

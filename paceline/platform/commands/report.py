@@ -36,6 +36,8 @@ def main(argv: list[str]) -> None:
         raise UsageError("None of these runs has an evaluation yet. Wait for one, or set eval.every.")
     title = ", ".join(folder.resolve().name for folder in arguments.folders)
     write_output(arguments.out, render(title, groups, notes).encode())
+    best = max((run for group in groups for run in group.runs), key=lambda run: run.returns.max())
+    print(f"The highest evaluation, {best.returns.max():,.4g}, is in {best.folder}")
 
 
 def _read_groups(names: dict[Path, str]) -> tuple[list[Group], list[str]]:
@@ -81,4 +83,4 @@ def _read_run(folder: Path) -> Run | None:
         for row in rows
         if "eval/return" in row
     ]
-    return Run(headline(folder)["status"], *np.array(points, float).T) if points else None
+    return Run(folder, headline(folder)["status"], *np.array(points, float).T) if points else None

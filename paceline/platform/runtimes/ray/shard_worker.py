@@ -1,9 +1,23 @@
 """A replay shard as a Ray actor. Kept apart from the other workers so that it imports little."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from paceline.buffers.sharding import Reply, Request, serve
 from paceline.core.data import Chunk
+
+
+@contextmanager
+def setting_up() -> Iterator[None]:
+    """What imports make lives for ever, and searching it for garbage takes a sixth of a worker's start."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 class Worker:
@@ -15,6 +29,7 @@ class Worker:
 
 
 class ShardWorker(Worker):
+    @setting_up()
     def setup(self, *arguments: Any) -> None:
         from paceline.buffers.replay import Replay
 

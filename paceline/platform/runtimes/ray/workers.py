@@ -15,7 +15,7 @@ from paceline.core.reports import Collected, Episode, Trained
 from paceline.platform.plan import Plan
 from paceline.platform.runtimes.feeds import QueueFeed, ReplayFeed
 from paceline.platform.runtimes.ray.cluster import restore_home
-from paceline.platform.runtimes.ray.shard_worker import Worker
+from paceline.platform.runtimes.ray.shard_worker import Worker, setting_up
 from paceline.platform.runtimes.resources import keep_freed_memory, learner_threads, limit_threads
 
 HEARTBEAT = 0.5
@@ -27,6 +27,7 @@ def _finished(refs: list[Any]) -> bool:
 
 
 class ActorWorker(Worker):
+    @setting_up()
     def setup(self, plan: Plan, index: int, generation: int) -> None:
         restore_home()
         limit_threads(1)
@@ -71,6 +72,7 @@ class ActorWorker(Worker):
 
 
 class LearnerWorker(Worker):
+    @setting_up()
     def setup(self, plan: Plan, state: State | None, env_steps: int) -> tuple[int, list[Any]]:
         restore_home()
         limit_threads(learner_threads(plan))
@@ -139,6 +141,7 @@ class LearnerWorker(Worker):
 
 
 class EvaluatorWorker(Worker):
+    @setting_up()
     def setup(self, plan: Plan) -> None:
         restore_home()
         limit_threads(1)
