@@ -12,7 +12,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """For `-n`: a file stays with its fixtures, and only one Ray runs at a time, since two starve each other."""
+    """For `-n`: a file stays with its fixtures, and one Ray runs at a time, as two starve each other."""
     for item in items:
         starts_ray = item.path.parent.name == "ray" or item.path.name == "test_examples.py"
         item.add_marker(pytest.mark.xdist_group("ray" if starts_ray else item.path.stem))
