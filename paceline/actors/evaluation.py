@@ -13,16 +13,19 @@ from paceline.core.seeding import derive_seed
 from paceline.envs.vector import LoopedEnvs
 
 
-class Evaluation:
-    """Each environment plays a fixed share of the episodes: the first to end would be the short ones."""
+def episode_shares(episodes: int, envs: int) -> list[int]:
+    """Each environment plays a fixed number: the first episodes to end would be the short ones."""
+    return [len(range(i, episodes, envs)) for i in range(envs)]
 
+
+class Evaluation:
     def __init__(
         self, envs: Sequence[gym.Env], policy: Policy, frame_stack: int, episodes: int, seed: int
     ) -> None:
         seeds = [derive_seed(seed, i) for i in range(len(envs))]
         self._stream = Stream(LoopedEnvs(envs), seeds, frame_stack, "the evaluator")
         self._policy = policy
-        self._shares = [len(range(i, episodes, len(envs))) for i in range(len(envs))]
+        self._shares = episode_shares(episodes, len(envs))
         self._played: list[list[Episode]] = [[] for _ in envs]
 
     def play(self, seconds: float = math.inf) -> list[Episode] | None:

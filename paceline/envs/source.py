@@ -55,7 +55,7 @@ class EnvSource:
                 raise UsageError(
                     "The environment is no gymnasium.Env. Derive its class from that."
                 ) from error
-            if not self.kwargs:
+            if not self.kwargs and "required" not in str(error):
                 raise
             cause = str(error).split(" was raised from the environment creator")[0]
             raise UsageError(f"{self.spec.id} does not accept these env.kwargs: {cause}") from error

@@ -1,6 +1,8 @@
 """Several environments stepped as one, in one form whatever their autoreset mode."""
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
 import gymnasium as gym
@@ -55,7 +57,7 @@ class LoopedEnvs:
 
     def reset(self, seeds: Sequence[int]) -> Observations:
         pairs = zip(self.envs, seeds, strict=True)
-        first = self.codec.encode_each([self.codec.split(env.reset(seed=seed)[0]) for env, seed in pairs])
+        first = self.codec.encode_each([self._first_observation(env.reset(seed=seed)) for env, seed in pairs])
         self.codec.check_masks(first)
         return first
 
@@ -68,7 +70,11 @@ class LoopedEnvs:
                 reached.append(split(env.reset()[0]))
                 results.append((0.0, False, False))
                 continue
-            observation, reward, terminated, truncated, info = env.step(action)
+            if len(outcome := env.step(action)) != 5:
+                raise UsageError(
+                    "The environment's step should return (observation, reward, terminated, truncated, info)."
+                )
+            observation, reward, terminated, truncated, info = outcome
             reached.append(split(observation))
             results.append((float(reward), terminated, truncated))
             if terminated or truncated:
@@ -83,6 +89,18 @@ class LoopedEnvs:
     def close(self) -> None:
         for env in self.envs:
             env.close()
+
+    def _first_observation(self, outcome: Any) -> list[np.ndarray]:
+        """Where a new environment's usual mistakes show."""
+        if not (isinstance(outcome, tuple) and len(outcome) == 2 and isinstance(outcome[1], dict)):
+            raise UsageError("The environment's reset should return (observation, info).")
+        expected = [math.prod(leaf.space.shape or ()) for leaf in self.codec.leaves]
+        with suppress(KeyError, IndexError, TypeError, ValueError):
+            arrays = self.codec.split(outcome[0])
+            if [array.size for array in arrays] == expected:
+                return arrays
+        space = self.envs[0].observation_space
+        raise UsageError(f"The environment's first observation does not fit {space}. Correct one of the two.")
 
 
 class NativeEnvs:

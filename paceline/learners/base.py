@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from paceline.core.data import Batch, Observations, State, Weights, map_arrays
+from paceline.core.protocols import Update
 from paceline.core.seeding import derive_seed
 from paceline.learners.inputs import Tensors
 from paceline.learners.optim import Adam
@@ -74,6 +75,9 @@ class TorchLearner(nn.Module):
 
     def noise(self, *shape: int) -> torch.Tensor:
         return torch.randn(shape, generator=self.generator, device=self.device)
+
+    def update(self, batch: Any) -> Update:
+        raise NotImplementedError
 
     def prepare(self, group: Any, env_steps: int) -> None:
         self.model.inputs.observe(group.observation)

@@ -21,7 +21,7 @@ class Encoder(nn.Module):
 
     def __init__(self, config: Algorithm, task: Task) -> None:
         super().__init__()
-        self.bfloat16 = False
+        self.bf16 = False
         """The work is here, so only this part gives up precision: values and targets need all of theirs."""
         self.convolutions = nn.ModuleDict()
         self.custom = CustomEncoder(config, task) if config.encoder else None
@@ -36,7 +36,7 @@ class Encoder(nn.Module):
             self.width += width
 
     def forward(self, inputs: Tensors) -> Tensor:
-        if not self.bfloat16:
+        if not self.bf16:
             return self._encode(inputs)
         device = next(iter(inputs.values())).device.type
         with torch.autocast(device, torch.bfloat16, cache_enabled=False):  # a cache would outlive a graph

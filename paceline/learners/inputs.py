@@ -34,7 +34,9 @@ class Inputs(nn.Module):
             standardised = (inputs[VECTOR] - self.mean) * (self.variance + 1e-8).rsqrt()
             inputs[VECTOR] = standardised.clamp(-CLIP, CLIP)
         if MASK in inputs:
-            inputs[MASK] = inputs[MASK][:, -self._actions :] > 0  # the newest frame's
+            allowed = inputs[MASK][:, -self._actions :] > 0  # the newest frame's
+            # A last observation may allow nothing, yet after a time limit its value is needed.
+            inputs[MASK] = allowed | (allowed.sum(1, keepdim=True) == 0)
         return inputs
 
     def observe(self, observation: Tensors, valid: Tensor | None = None) -> None:

@@ -38,7 +38,7 @@ class Trainer:
             self._update = GraphedUpdates(learner) if graph else learner.update
             for module in learner.modules():
                 if isinstance(module, Encoder):
-                    module.bfloat16 = bf16
+                    module.bf16 = bf16
         self._metrics: dict[str, list[torch.Tensor]] = defaultdict(list)
         self._reported = learner.updates
         self._skipped_in_a_row = 0

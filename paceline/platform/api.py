@@ -16,9 +16,10 @@ from paceline.platform import run
 from paceline.platform.agent import Agent
 from paceline.platform.config.composition import preset_values
 from paceline.platform.config.files import GROUPS
-from paceline.platform.config.overrides import merged
+from paceline.platform.config.nesting import dotted, merged, nested
+from paceline.platform.config.overrides import check_allowed
 from paceline.platform.config.resolve import make_plan
-from paceline.platform.config.validation import dotted
+from paceline.platform.config.user_code import NAMING_CODE
 from paceline.platform.saved_policy import CODE_KEYS, load_agent
 from paceline.platform.tracking.tracker import Callback
 
@@ -44,17 +45,19 @@ def train(
 
     Each callback gets every row of metrics, and ends the run by returning True.
     """
-    started, given = time.monotonic(), dotted(_plain(settings or {}))
+    started, given = time.monotonic(), _plain(settings or {})
     if not (env is None or isinstance(env, str) or callable(env)):
         raise UsageError("Each actor makes its own environments. Pass an id or a factory, such as the class.")
+    if not (isinstance(callbacks, Sequence) and all(map(callable, callbacks))):
+        raise UsageError("callbacks should be a list of functions, even of one: callbacks=[function].")
+    choices = {group: given.pop(group) for group in GROUPS if isinstance(given.get(group), str)}
     if env is not None:
         given["env.id"] = env if isinstance(env, str) else name_of(env)
-    choices = {group: str(given.pop(group)) for group in GROUPS if group in given}
-    if "algo.name" in given:
-        choices["algo"] = given.pop("algo.name")
-    own = {"algo.name": choices.pop("algo")} if ":" in choices.get("algo", "") else {}
-    values = preset_values(choices)
-    plan = make_plan(merged(values | {"algo": {}} if own else values, _nested(given | own)))
+    given = nested(given)
+    if isinstance(given.get("algo"), dict) and "name" in given["algo"]:
+        choices["algo"] = str(given["algo"].pop("name"))
+    own = {"algo": {"name": choices.pop("algo")}} if ":" in choices.get("algo", "") else {}
+    plan = make_plan(merged(preset_values(choices) | own, given))
     try:
         summary = run.train(plan, started, callbacks)
     except Stopped as stop:  # the run is saved: now let the signal do what it does in this program
@@ -67,37 +70,29 @@ def train(
 def load(
     run_dir: str | os.PathLike[str], *, best: bool = False, settings: Mapping[str, Any] | None = None
 ) -> Agent:
-    """The latest (or best evaluated) policy. `settings` can give `algo.encoder` and `algo.name` again."""
-    given = dotted(_plain(settings or {}))
-    if refused := given.keys() - set(CODE_KEYS):
-        raise UsageError(f"'{min(refused)}' cannot be changed here, only {' and '.join(CODE_KEYS)}.")
-    return load_agent(os.fspath(run_dir), best, _nested(given))
+    """The latest (or best evaluated) policy. `settings` can give the encoder or the algorithm again."""
+    given = nested(_plain(settings or {}))
+    check_allowed(dotted(given), CODE_KEYS)
+    return load_agent(os.fspath(run_dir), best, given)
 
 
-def _plain(value: Any) -> Any:
-    """As a config file would hold it."""
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+def _plain(value: Any, key: str = "") -> Any:
+    """As a config file would hold it, or refused if it would not come back the same."""
+    if isinstance(value, Mapping) and all(isinstance(name, str) for name in value):
+        return {name: _plain(item, f"{key}.{name}".lstrip(".")) for name, item in value.items()}
     if isinstance(value, Sequence) and not isinstance(value, str | bytes):
-        return [_plain(item) for item in value]
+        return [_plain(item, key) for item in value]
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
-    if isinstance(value, type):
+    if isinstance(value, type) and (
+        key in NAMING_CODE or key.removesuffix(".name") in (*NAMING_CODE, "algo")
+    ):
         return name_of(value)
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if value is None or isinstance(value, str | int | float):
         return value
     raise UsageError(
-        f"Settings are saved with the run, and {value!r} cannot be. "
-        "Give plain values or classes, and hand other objects to the environment in its factory."
+        f"Settings are saved with the run, and {key}={value!r} cannot be. Give numbers, text, lists or dicts "
+        "with text keys, and hand other objects to the environment in its factory."
     )
-
-
-def _nested(flat: dict[str, Any]) -> dict[str, Any]:
-    nested: dict[str, Any] = {}
-    for key, value in flat.items():
-        for part in reversed(key.split(".")):
-            value = {part: value}
-        nested = merged(nested, value)
-    return nested

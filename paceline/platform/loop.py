@@ -77,7 +77,6 @@ class Loop:
             weights = self._runtime.weights()
         except WorkerLost:
             return False
-        progress.evaluations += 1
         progress.evaluated_at = progress.env_steps
         self._runtime.evaluate(weights, derive_seed(self._plan.config.seed, "evaluation", progress.env_steps))
         return True

@@ -5,6 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from paceline.actors.evaluation import episode_shares
 from paceline.envs.torcs.robots import best_robot
 
 
@@ -29,7 +30,8 @@ class RaceLog(gym.Wrapper):
 
 def report_races(logs: list[RaceLog], episodes: int, plot: Path | None) -> dict[str, Any]:
     # An environment that has played its share goes on until the others have too.
-    races = [race for i, log in enumerate(logs) for race in log.races[: len(range(i, episodes, len(logs)))]]
+    shares = episode_shares(episodes, len(logs))
+    races = [race for log, share in zip(logs, shares, strict=True) for race in log.races[:share]]
     result: dict[str, Any] = {"lap_times": [lap for race in races for lap in race[-1]["lap_times"]]}
     settings = logs[0].get_wrapper_attr("settings")
     if settings.backend != "simulator" or len(settings.track) > 1:

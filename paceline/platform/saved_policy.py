@@ -12,22 +12,23 @@ from paceline.core.errors import UsageError
 from paceline.envs.space_files import rebuild_space
 from paceline.envs.spaces import Codec
 from paceline.platform.agent import Agent
-from paceline.platform.config.overrides import merged
+from paceline.platform.config.nesting import dotted, merged
 from paceline.platform.config.resolve import make_plan
+from paceline.platform.config.secrets import refuse_hidden
 from paceline.platform.config.user_code import named_code
-from paceline.platform.config.validation import dotted, parse_config
+from paceline.platform.config.validation import parse_config
 from paceline.platform.plan import Plan
 from paceline.platform.storage.bundles import Bundle
 from paceline.platform.storage.checkpoints import Checkpoints, check_compatible
 from paceline.platform.storage.folder import open_for_reading
 
-CODE_KEYS = ("algo.name", "algo.encoder")
-"""What may be given again when a user's class has moved."""
+CODE_KEYS = ("algo.name", "algo.encoder", "algo.encoder_kwargs.")
+"""What may be given again: a user's class may have moved, and secrets are not saved."""
 
 
 def load_plan(location: str, best: bool, given: dict[str, Any]) -> tuple[Plan, Weights]:
     """With the run's environment. `given` overrides its settings."""
-    with _open(location, best, given) as (bundle, settings, weights):
+    with _open(location, best, given, with_env=True) as (bundle, settings, weights):
         plan = make_plan(settings)
         check_compatible(bundle, plan, "Leave out the overrides that change them.")
         return plan, weights
@@ -35,9 +36,10 @@ def load_plan(location: str, best: bool, given: dict[str, Any]) -> tuple[Plan, W
 
 def load_agent(location: str, best: bool, given: dict[str, Any]) -> Agent:
     """Needs neither the environment nor its wrappers."""
-    with _open(location, best, given) as (bundle, settings, weights):
+    with _open(location, best, given, with_env=False) as (bundle, settings, weights):
         stored = bundle.manifest.get("spaces")  # optional in the format
         codec = Codec(*(map(rebuild_space, stored) if stored else make_plan(settings).spaces))
+    refuse_hidden({"algo": settings["algo"]})
     config = parse_config(settings)
     task = codec.task(config.env.frame_stack)
     policy = config.algo.make_policy(task)
@@ -52,7 +54,7 @@ def load_agent(location: str, best: bool, given: dict[str, Any]) -> Agent:
 
 @contextmanager
 def _open(
-    location: str, best: bool, given: dict[str, Any]
+    location: str, best: bool, given: dict[str, Any], with_env: bool
 ) -> Iterator[tuple[Bundle, dict[str, Any], Weights]]:
     with open_for_reading(location) as folder:
         checkpoints = Checkpoints(folder, lambda text: print(text, file=sys.stderr))
@@ -62,7 +64,8 @@ def _open(
             raise UsageError(f"There is no {lacking} in {location}. Give the folder of a run that has one.")
         # At once, since a run that is still going prunes its checkpoints.
         settings, weights = bundle.manifest["config"], Weights(**bundle.read("policy"))
-        for key, name in named_code(settings):
+        with_env = with_env or "spaces" not in bundle.manifest
+        for key, name in named_code(settings if with_env else {"algo": settings["algo"]}):
             if key not in dotted(given):
                 _refuse_code_from(folder, key, name)
         # As eval_kwargs too, or the run's own would win.
@@ -73,13 +76,19 @@ def _open(
 def _refuse_code_from(folder: Path, key: str, name: str) -> None:
     """A run may name a module that the user has, but not bring one along."""
     module = name.rpartition(":")[0]
-    parts, folder = module.split("."), folder.resolve()
-    if any(Path(root, *parts).resolve().is_relative_to(folder) and _has(root, parts[0]) for root in sys.path):
+    if any(file.is_relative_to(folder.resolve()) for file in _files_behind(module)):
         raise UsageError(
             f"The run names the module '{module}', which lies inside the run's own folder. "
             f"If you trust it, say so by passing {key}={name}."
         )
 
 
-def _has(root: str, package: str) -> bool:
-    return importlib.machinery.PathFinder.find_spec(package, [root or "."]) is not None
+def _files_behind(module: str) -> Iterator[Path]:
+    """What importing it would run, found without running any of it."""
+    folders = None
+    for part in module.split("."):
+        if (spec := importlib.machinery.PathFinder.find_spec(part, folders)) is None:
+            return
+        if spec.origin:
+            yield Path(spec.origin).resolve()
+        folders = list(spec.submodule_search_locations or [])

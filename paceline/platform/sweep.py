@@ -28,7 +28,7 @@ from paceline.platform.config.composition import (
     run_hydra,
 )
 from paceline.platform.config.resolve import make_plan
-from paceline.platform.config.schema import OPERATIONAL
+from paceline.platform.config.schema import LIMITS, OPERATIONAL
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.plan import Plan
 from paceline.platform.run import check_machine, train_in
@@ -63,8 +63,7 @@ def sweep(command: CommandLine) -> None:
             # With a fixed seed, a sweep started again proposes the same trials and finds them finished.
             settings["sweeper"] = {"direction": "maximize", "max_failure_rate": 1.0, "sampler": {"seed": 0}}
         if plugins["hydra/launcher"] == "ray":
-            largest = max(plans, key=lambda plan: plan.config.actors.count * plan.config.actors.cpus)
-            stack.enter_context(ray_session(largest, plan.config.runtime.jobs))
+            stack.enter_context(ray_session(*plans, jobs=plan.config.runtime.jobs))
             settings["launcher"] = {"ray": {"remote": _job_reservation(plan.config.runtime.jobs)}}
         ConfigStore.instance().store("sweep", {"hydra": settings}, group="paceline_mode", package="_global_")
         try:
@@ -191,5 +190,5 @@ def _is_done(folder: RunFolder, plan: Plan) -> bool:
             f"{hide_secrets(folder.location)} holds a run with another {differing[0]}. "
             "Choose another run.dir, or add run.resume=true to go on with the new value."
         )
-    limits_changed = changes.keys() & {"run.steps", "run.seconds", "run.episodes", "run.target_return"}
+    limits_changed = changes.keys() & LIMITS
     return folder.summary().get("status") == "finished" and not differing and not limits_changed

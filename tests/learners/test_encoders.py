@@ -11,12 +11,13 @@ from torch.nn.functional import conv2d
 
 from paceline.core.data import concatenate
 from paceline.core.naming import name_of
+from paceline.core.protocols import Explorer
 from paceline.core.task import Field, Part, Task
 from paceline.envs.spaces import Codec
 from paceline.learners.base import to_tensors
 from paceline.learners.encoders import Encoder
 from paceline.learners.inputs import Inputs
-from tests.support.learning import CONTINUOUS, assert_close, policy_of, random_batch, td3
+from tests.support.learning import CONTINUOUS, assert_close, policy_of, ppo, random_batch, td3
 
 
 @pytest.mark.parametrize(
@@ -100,10 +101,20 @@ def test_frozen_unused_and_stateful_layers_behave_as_their_author_expects():
     np.testing.assert_equal(policy.act(observation), policy.act(observation))
 
 
+def test_an_on_policy_learner_runs_dropout_as_its_actors_do():
+    task = replace(CONTINUOUS, parts={"observation": Part("vector", (4,))})
+    config, observation = ppo(encoder=name_of(Awkward)), random_batch(task, 0, size=9).observation
+    learner = config.make_learner(task, 0, "cpu")
+    explorer = Explorer(np.random.default_rng(0), np.zeros(9))
+    action, extras = policy_of(config, task, learner).explore(observation, explorer)
+    now = learner.model.assess(to_tensors(observation), to_tensors(action))
+    np.testing.assert_allclose(now.log_prob.detach(), extras["log_prob"], rtol=1e-5)
+
+
 def test_bfloat16_stays_inside_the_encoder():
     task = Task({"image0": Field((1, 8, 8), "float32")}, 2, True)
     encoder, inputs = Encoder(td3(), task), {"image0": torch.linspace(0, 1, 64).view(1, 1, 8, 8)}
-    exact, encoder.bfloat16 = encoder(inputs), True
+    exact, encoder.bf16 = encoder(inputs), True
     rough = encoder(inputs)
     assert rough.dtype == torch.float32 and not rough.equal(exact)
     torch.testing.assert_close(rough, exact, atol=0.02, rtol=0)

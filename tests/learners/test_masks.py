@@ -34,6 +34,15 @@ def test_a_forbidden_actions_value_reaches_neither_target_nor_dueling_mean(chang
     assert_close(tempted.update(batch).priorities, plain.update(batch).priorities)
 
 
+def test_a_last_observation_that_allows_nothing_is_valued_as_if_unmasked():
+    priorities = []
+    for allowed in (0, 1):
+        batch = to_tensors(random_batch(MASKED, 0))
+        batch.next_observation["mask"][:] = allowed
+        priorities.append(rainbow().make_learner(MASKED, 0, "cpu").update(batch).priorities)
+    assert_close(*priorities)
+
+
 def test_probabilities_and_entropy_are_those_of_the_allowed_actions():
     model = a3c().make_learner(MASKED, 0, "cpu").model
     last = model.policy.layers[-1]
@@ -45,5 +54,6 @@ def test_probabilities_and_entropy_are_those_of_the_allowed_actions():
     now = model.assess(observation, torch.tensor([2, 0]))
     assert now.log_prob[0].exp().item() == pytest.approx(0.75)
     assert now.entropy[0].item() == pytest.approx(-0.25 * np.log(0.25) - 0.75 * np.log(0.75))
-    (now.log_prob + now.entropy).sum().backward()  # an autoreset row may allow nothing
+    (now.log_prob + now.entropy)[0].backward()
     assert last.bias.grad.isfinite().all() and last.bias.grad[1] == 0
+    assert now.log_prob[1].isfinite()  # an autoreset row may allow nothing

@@ -17,6 +17,7 @@ from paceline.core import naming
 from paceline.platform.cli import main
 from tests.support import commands
 from tests.support.commands import ROOT, TINY_SETTINGS, checkpoint, rows, summary
+from tests.support.faulty_envs import Plain
 
 
 def train(folder, env="CartPole-v1", settings=(), **options):
@@ -55,14 +56,43 @@ def test_an_agent_takes_one_observation_or_a_batch(tmp_path):
     agent, batch = paceline.load(tmp_path, best=True), np.random.default_rng(0).normal(size=(9, 4))
     assert agent.act(batch).tolist() == [agent.act(observation) for observation in batch]
     assert gym.spaces.Discrete(2).contains(agent.act(batch[0]))
-    for wrong in (batch[:, :3], {"x": 1}, 0.5):
+    for wrong in (batch[:, :3], {"x": 1}, 0.5, (batch[0], {})):
         with pytest.raises(paceline.UsageError, match=r"should hold observation \(4,\)"):
             agent.act(wrong)
 
 
+def test_an_agent_that_stacks_frames_is_reset_between_batch_sizes(tmp_path):
+    train(tmp_path, settings={"env.frame_stack": 2})
+    agent = paceline.load(tmp_path)
+    agent.act(np.zeros(4))
+    with pytest.raises(paceline.UsageError, match="Call reset"):
+        agent.act(np.zeros((3, 4)))
+    agent.reset()
+    assert agent.act(np.zeros((3, 4))).shape == (3,)
+
+
+def test_keyword_arguments_reach_the_factory_and_the_saved_config_as_given(tmp_path):
+    given, seen = {"costs": {"a.b": 2.0}, "pad_token": 0, "cls_token": False}, []
+    train(tmp_path, lambda **kwargs: seen.append(kwargs) or gym.make("CartPole-v1"), {"env.kwargs": given})
+    assert seen[-1] == checkpoint(tmp_path).manifest["config"]["env"]["kwargs"] == given
+
+
+@pytest.mark.parametrize(
+    ("method", "outcome", "message"),
+    [
+        ("reset", np.zeros(2), "reset should return"),
+        ("reset", (np.zeros(3), {}), "does not fit Box"),
+        ("step", (np.zeros(2), 0, False, {}), "step should return"),
+    ],
+)
+def test_an_environment_that_breaks_gymnasiums_contract_is_told_how(tmp_path, method, outcome, message):
+    with pytest.raises(paceline.UsageError, match=message):
+        train(tmp_path, type("Mistaken", (Plain,), {method: lambda *_, **__: outcome}))
+
+
 def test_callbacks_see_every_row_and_can_end_the_run(tmp_path):
     seen = []
-    callbacks = [seen.append, lambda row: "eval/return" in row]
+    callbacks = [seen.append, len, lambda row: "eval/return" in row]
     result = train(tmp_path, settings={"eval.every": 100, "run.steps": 1e6}, callbacks=callbacks)
     assert 100 <= result.env_steps < 200 and summary(tmp_path)["status"] == "finished"
     assert seen == rows(tmp_path)
@@ -76,6 +106,7 @@ def test_callbacks_see_every_row_and_can_end_the_run(tmp_path):
     ],
 )
 def test_a_callbacks_error_or_ctrl_c_reaches_the_caller_after_saving(tmp_path, callback, raised):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
     with pytest.raises(raised):
         train(tmp_path, settings={"eval.every": 100, "run.steps": 1e6}, callbacks=[callback])
     assert checkpoint(tmp_path).manifest["progress"]["env_steps"] == summary(tmp_path)["env_steps"] > 0
@@ -95,7 +126,10 @@ def test_the_callers_hydra_threads_and_environment_are_left_alone(tmp_path):
     [
         ("CartPole-v1", {"algo.lrr": 1}, "Did you mean algo.lr"),
         ("CartPole-v1", {"algo": "dreamer"}, "Unknown algo 'dreamer'"),
-        ("CartPole-v1", {"env.kwargs.thing": object()}, "plain values or classes"),
+        ("CartPole-v1", {"env.kwargs.thing": object()}, "env.kwargs.thing=.* cannot be"),
+        ("CartPole-v1", {"env.kwargs": {"costs": {1: 2.0}}}, "text keys"),
+        ("CartPole-v1", {"algo.encoder_kwargs": {"activation": torch.nn.ReLU}}, "cannot be"),
+        (lambda size: None, {}, "required positional argument: 'size'"),
         (gym.make("CartPole-v1"), {}, "an id or a factory"),
         (lambda: 3, {}, "gymnasium.Env"),
     ],

@@ -60,7 +60,7 @@ def refusal(capsys, monkeypatch, tmp_path):
         ("-m algo.gamma=0.9,2", "algo.gamma=2 is not allowed"),
         ("run.resume=true", "Add run.dir=FOLDER"),
         ("seed", "Write it as key=value"),
-        ("seed=[1", "See `paceline train --help`"),
+        ("seed=[1", "Cannot read seed=[1"),
         ("--seed=1", "Unknown option"),
         ("--config-name nope", "Cannot find the config 'nope'"),
         ("run.dir=/dev/null/run", "Cannot write to run.dir"),
@@ -98,7 +98,7 @@ def test_online_wandb_needs_a_key(refusal, monkeypatch):
         ("eval nowhere", "There is no checkpoint in nowhere"),
         ("eval nowhere --episodes 0", "from 1 up"),
         ("eval nowhere --video missing/film.mp4", "a folder that exists"),
-        ("eval nowhere env.kwargs.x=[1,", "while parsing"),
+        ("eval nowhere env.kwargs.x=[1,", "Close its brackets"),
         ("torcs", "paceline torcs serve"),
     ],
 )

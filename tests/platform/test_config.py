@@ -6,9 +6,10 @@ import yaml
 from docs import make_settings
 from paceline.platform.cli import main
 from paceline.platform.config.composition import compose, parse_command_line, plain_values
+from paceline.platform.config.nesting import dotted
 from paceline.platform.config.resolve import make_plan
 from paceline.platform.config.schema import algorithms
-from paceline.platform.config.validation import dotted, parse_config
+from paceline.platform.config.validation import parse_config
 from tests.support.commands import FAULTY, ROOT, summary, train
 
 CONF = ROOT / "paceline/conf"
@@ -63,6 +64,26 @@ def test_a_main_file_of_plain_settings_goes_on_top_of_the_defaults(tmp_path, sav
     (tmp_path / "mine.yaml").write_bytes(SAVED_AS[saved_as](text))
     result = config("--config-path", tmp_path, "seed=4", "--config-name", "mine")
     assert (result.algo.tau, result.env.id, result.seed) == (0.5, "Pendulum-v1", 4)
+
+
+@pytest.mark.parametrize("choice", ["algo=sac", "algo.name=sac"])
+def test_the_command_lines_choices_beat_a_main_files(tmp_path, choice):
+    (tmp_path / "mine.yaml").write_text("algo: {name: td3, tau: 0.5}\nenv.id: Hopper-v5\nruntime.name: ray\n")
+    result = config(
+        "--config-dir", tmp_path, "--config-name", "mine", choice, "env=pendulum", "runtime=inline"
+    )
+    assert (result.algo.name, result.algo.tau) == ("sac", 0.5)
+    assert (result.env.id, result.runtime.name) == ("Pendulum-v1", "inline")
+
+
+@pytest.mark.parametrize(
+    "defaults", ["[{algo: a3c}, common]", "[paceline, common, _self_, {override algo: a3c}]"]
+)
+def test_a_main_file_may_have_a_defaults_list(tmp_path, defaults):
+    (tmp_path / "common.yaml").write_text("seed: 1\nactors.count: 3\n")
+    (tmp_path / "mine.yaml").write_text(f"defaults: {defaults}\nseed: 2\n")
+    result = config("--config-dir", tmp_path, "--config-name", "mine", "runtime=inline")
+    assert (result.algo.name, result.actors.count, result.seed) == ("a3c", 3, 2)
 
 
 def test_broken_yaml_is_named(tmp_path, capsys):

@@ -9,7 +9,9 @@ import pytest
 import paceline
 from paceline.core.errors import UsageError
 from paceline.platform.cli import main
+from paceline.platform.hub.keeper import initial_weights
 from paceline.platform.hub.task import worker_plan
+from tests.platform.ray.driving import plan_for
 from tests.support.commands import ROOT, checkpoint, rows, summary, train
 
 OWN = "tests.support.own_code"
@@ -49,6 +51,27 @@ def test_training_wrappers_leave_evaluation_alone(tmp_path):
     assert {row["eval/return"] / row["eval/length"] for row in rows(tmp_path) if "eval/return" in row} == {2}
 
 
+def test_eval_takes_wrappers_as_train_does(tmp_path, capsys):
+    assert train(tmp_path) == 0
+    assert (
+        main(["eval", str(tmp_path), "eval.max_steps=1", f"env.wrappers=[{{name:{OWN}:Bonus,amount:5}}]"])
+        == 0
+    )
+    assert "Mean return 6.0" in capsys.readouterr().out
+
+
+def test_a_hub_starts_with_its_owners_code():
+    plan = plan_for(*WAREHOUSE, f"env.training_wrappers=[{OWN}:Bonus]")
+    assert any("custom.module.mix" in name for name in initial_weights(plan))
+
+
+def test_a_run_may_share_its_name_with_the_module_beside_it(tmp_path, monkeypatch):
+    shutil.copy(ROOT / "examples/warehouse.py", tmp_path / "depot.py")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert train(tmp_path / "depot", "env.id=depot:Warehouse", "algo.encoder=depot:FloorEncoder") == 0
+    assert main(["eval", str(tmp_path / "depot")]) == 0
+
+
 def test_a_users_algorithm_comes_from_a_config_file_and_resumes_exactly(tmp_path):
     (tmp_path / "mine.yaml").write_text("algo:\n  name: examples.munchausen:Munchausen\n  bonus: 0.5\n")
     own = (
@@ -81,6 +104,11 @@ def test_a_users_algorithm_comes_from_a_config_file_and_resumes_exactly(tmp_path
         (["algo=examples.munchausen:Munchausen", "algo.bonnus=1"], "Did you mean algo.bonus"),
         ([f"env.id={OWN}:Everything", "env.kwargs.actions=multi"], "Use algo=a3c or algo=ppo"),
         ([f"env.id={OWN}:Everything", "algo.convolutions=[[4,9,1]]"], "leave nothing of a 6x7 image"),
+        (
+            ["algo=paceline.kit:Algorithm"],
+            "Define its buffer, defaults, make_learner, make_policy, action_kinds",
+        ),
+        ([WAREHOUSE[0], "env.eval_kwargs.size=8"], "env.eval_kwargs change the observations"),
         (["algo=ppo", "actors.envs=3"], "made of whole chunks"),
     ],
 )

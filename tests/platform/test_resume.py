@@ -53,7 +53,7 @@ def saved_replay(folder):
         ("algo=td3", "env=pendulum", "algo.prioritized=true", "algo.n_step=3"),
         ("algo=a3c", "env=pendulum", "algo.batch_size=24", "algo.lr_decay_steps=1000"),
         ("algo=sac", "env=pendulum"),
-        ("algo=ppo", "algo.batch_size=48", "algo.lr_decay_steps=1000"),
+        ("algo=ppo", "algo.batch_size=32", "algo.lr_decay_steps=1000"),
     ],
     ids=" ".join,
 )

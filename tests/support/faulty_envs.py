@@ -98,6 +98,19 @@ class BlockedOrSlow(Plain):
             return False
 
 
+class Uneven(Plain):
+    """Each has a pace of its own, from 20 to 100 ms a step."""
+
+    def reset(self, *, seed=None, options=None):
+        first = super().reset(seed=seed)
+        self.pace = self.np_random.uniform(0.02, 0.1)
+        return first
+
+    def step(self, action):
+        time.sleep(self.pace)
+        return super().step(action)
+
+
 class WithChild(Plain):
     """Owns a careless simulator process, which would never end by itself."""
 
@@ -134,5 +147,5 @@ class FarFromZero(Plain):
         return np.float32([5000 + self.signal])
 
 
-for env in (Plain, AnySpaces, NaNReward, Raising, BlockedOrSlow, WithChild, Heavy, FarFromZero):
+for env in (Plain, AnySpaces, NaNReward, Raising, BlockedOrSlow, Uneven, WithChild, Heavy, FarFromZero):
     gym.register(f"{env.__name__}-v0", f"{__name__}:{env.__name__}")

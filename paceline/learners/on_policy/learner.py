@@ -31,7 +31,8 @@ class ActorCriticLearner(TorchLearner):
     def __init__(self, config: OnPolicy, task: Task, seed: int, device: str) -> None:
         super().__init__(seed, device)
         with seeded_initialisation(seed):
-            self.model = Model(config, task).to(device)
+            # As the actors run it: a user's dropout or batch statistics would turn policy ratios into noise.
+            self.model = Model(config, task).to(device).eval()
         self._config = config
         self._lrs = config.lr, config.lr * config.critic_lr_scale
         actor = nn.ModuleList([self.model.encoder, self.model.policy, self.model.distribution])

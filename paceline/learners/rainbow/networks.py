@@ -85,7 +85,7 @@ def _mean_of_allowed(advantage: Tensor, inputs: Tensors) -> Tensor:
     if MASK not in inputs:
         return advantage.mean(1)
     allowed = inputs[MASK].unsqueeze(2)
-    return (advantage * allowed).sum(1) / allowed.sum(1).clamp(min=1)
+    return (advantage * allowed).sum(1) / allowed.sum(1)
 
 
 class Model(nn.Module):

@@ -25,6 +25,7 @@ class SACLearner(TorchLearner):
             self.model = Model(config, task).to(device)
             self.critics = Critics(config, task).to(device)
         log_alpha = torch.full((), math.log(config.initial_temperature), device=device)
+        self._fixed_alpha = log_alpha.exp()  # not saved, so that a resume can change it
         self.temperature = nn.ParameterDict({"log": log_alpha})
         self.actor_optimizer = Adam(self.model.actor, config.lr)
         self.critic_optimizer = Adam(self.critics, config.lr)
@@ -39,7 +40,7 @@ class SACLearner(TorchLearner):
     def update(self, batch: Batch[Tensor]) -> Update:
         state, next_state = self.model.inputs(batch.observation), self.model.inputs(batch.next_observation)
         with torch.no_grad():
-            alpha = self.temperature["log"].exp()
+            alpha = self.temperature["log"].exp() if self._learn_temperature else self._fixed_alpha
             next_action, next_log_prob = self._sample(next_state)
             soft_q = self.target_critics(next_state, next_action) - (alpha * next_log_prob)[:, None]  # eq. 3
             target = clipped_double_q_target(batch.reward, batch.discount, soft_q)

@@ -1,13 +1,10 @@
 """Argument parsing whose errors are one line, like every other kind of bad input."""
 
 import argparse
-import importlib.util
-import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import NoReturn
 
-from paceline.core.errors import RunError, UsageError
+from paceline.core.errors import UsageError
 
 
 class Parser(argparse.ArgumentParser):
@@ -35,27 +32,3 @@ def add_run(parser: argparse.ArgumentParser, overrides_help: str) -> None:
     parser.add_argument("run_dir", help="a run's folder or URI")
     parser.add_argument("overrides", nargs="*", default=[], help=overrides_help)
     parser.add_argument("--best", action="store_true", help="the best evaluated weights, not the latest")
-
-
-def require_extra(extra: str, package: str, user: str) -> None:
-    if importlib.util.find_spec(package) is None:
-        raise UsageError(
-            f"{user} needs the '{extra}' extra. In your Paceline checkout, run: pip install '.[{extra}]'"
-        )
-
-
-def check_output(path: Path, flag: str) -> None:
-    if path.is_dir() or not os.access(path.parent, os.W_OK):
-        raise UsageError(f"Cannot write {flag} {path}. Name a file in a folder that exists.")
-
-
-def write_output(path: Path, content: bytes) -> None:
-    """An earlier file of that name survives a failure."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    except OSError as error:
-        partial.unlink(missing_ok=True)
-        raise RunError(f"Cannot write {path}: {error}") from error
-    print(f"Wrote {path} ({len(content) / 1e6:.1f} MB)")

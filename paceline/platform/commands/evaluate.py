@@ -14,7 +14,8 @@ import gymnasium as gym
 from paceline.core.errors import UsageError
 from paceline.envs.families import TORCS
 from paceline.envs.video import RecordFirstEpisode
-from paceline.platform.commands.arguments import Parser, add_run, at_least, check_output, require_extra
+from paceline.platform.commands.arguments import Parser, add_run, at_least
+from paceline.platform.commands.outputs import check_output, require_extra
 from paceline.platform.config.overrides import parse_overrides
 from paceline.platform.race_report import RaceLog, describe_races, report_races
 from paceline.platform.runtimes.resources import limit_threads

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from paceline.platform.commands.arguments import Parser, add_run, check_output, require_extra, write_output
+from paceline.platform.commands.arguments import Parser, add_run
+from paceline.platform.commands.outputs import check_output, require_extra, write_output
 from paceline.platform.config.overrides import parse_overrides
 from paceline.platform.saved_policy import CODE_KEYS, load_agent
 

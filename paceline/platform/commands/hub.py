@@ -1,6 +1,5 @@
 """`paceline hub`: holds the target weights that workers on unreliable machines merge into."""
 
-import re
 import time
 
 from paceline.core.errors import UsageError
@@ -11,7 +10,7 @@ from paceline.platform.config.resolve import make_plan
 from paceline.platform.hub.keeper import Keeper, initial_weights
 from paceline.platform.hub.task import describe_task
 from paceline.platform.session import open_session
-from paceline.platform.storage.folder import locate, open_for_writing
+from paceline.platform.storage.folder import locate, open_for_writing, slug
 from paceline.platform.tracking.wandb_process import choose_mode
 from paceline.web.access import Guard, read_token
 from paceline.web.hub import PRIVATE_PATHS, Target, hub_app
@@ -33,7 +32,7 @@ def main(argv: list[str]) -> None:
     config = plan.config
     choose_mode(config.wandb)
     # No date in the name: a hub that is started again should find its state.
-    default_dir = "runs/" + re.sub(r"[^\w.-]+", "-", f"hub_{config.algo.name}_{config.env.id}")
+    default_dir = "runs/" + slug(f"hub_{config.algo.name}_{config.env.id}")
     config.run.dir = locate(config.run.dir or default_dir, "hub")
 
     with (

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 import socket
 import time
 from contextlib import ExitStack, closing
@@ -11,13 +10,13 @@ from typing import Any
 from paceline.core.errors import UsageError
 from paceline.platform.commands.arguments import Parser
 from paceline.platform.config.overrides import parse_overrides
-from paceline.platform.config.schema import find_algorithm
+from paceline.platform.config.schema import network_difference
 from paceline.platform.hub.client import HubClient, Unreachable
 from paceline.platform.hub.task import worker_plan
 from paceline.platform.hub.worker import JoinedRuntime
 from paceline.platform.run import check_machine, train_in
 from paceline.platform.storage.bundles import write_atomically
-from paceline.platform.storage.folder import FolderBusy, RunFolder, locate, open_for_writing
+from paceline.platform.storage.folder import FolderBusy, RunFolder, locate, open_for_writing, slug
 from paceline.web.access import read_token
 
 OWN_SETTINGS = (
@@ -60,7 +59,8 @@ def main(argv: list[str]) -> None:
         name, folder = _claim_folder(stack, hub.url, arguments.name, overrides.get("run", {}).get("dir"))
         task = _fetch_task(hub, folder, arguments.wait)
         plan = worker_plan(task, overrides, f"{name} {folder.location}")
-        _check_same_network(task["settings"].get("algo", {}), plan.settings()["algo"])
+        if key := network_difference(task["settings"].get("algo", {}), plan.settings()["algo"]):
+            raise UsageError(f"algo.{key} shapes the network, which is the hub's to choose. Leave it out.")
         plan.config.run.dir = folder.location
         check_machine(plan)
         write_atomically(folder.path / "task.json", json.dumps(task))
@@ -82,8 +82,7 @@ def _claim_folder(stack: ExitStack, url: str, name: str | None, run_dir: Any) ->
     number = 1
     while True:
         candidate = name or (host if number == 1 else f"{host}-{number}")
-        label = re.sub(r"[^\w-]+", "-", candidate)
-        location = locate(f"runs/worker_{label}_{_digest(f'{url} {candidate}')}", "worker")
+        location = locate(f"runs/worker_{slug(candidate)}_{_digest(f'{url} {candidate}')}", "worker")
         try:
             return candidate, stack.enter_context(open_for_writing(location, resume=True))
         except FolderBusy:
@@ -114,9 +113,3 @@ def _fetch_task(hub: HubClient, folder: RunFolder, wait: float) -> dict[str, Any
                 announced = True
                 print(f"Waiting up to {wait:g} s for the hub at {hub.url} ({error}).", flush=True)
             time.sleep(1)
-
-
-def _check_same_network(theirs: dict[str, Any], ours: dict[str, Any]) -> None:
-    for key in ("name", *find_algorithm(ours["name"]).structure):
-        if theirs.get(key, ours[key]) != ours[key]:
-            raise UsageError(f"algo.{key} shapes the network, which is the hub's to choose. Leave it out.")

@@ -9,14 +9,14 @@ import numpy as np
 import yaml
 
 from paceline.core.errors import UsageError
-from paceline.platform.commands.arguments import Parser, check_output, write_output
-from paceline.platform.config.schema import OPERATIONAL
-from paceline.platform.config.validation import dotted
+from paceline.platform.commands.arguments import Parser
+from paceline.platform.commands.outputs import check_output, write_output
+from paceline.platform.config.nesting import dotted
+from paceline.platform.config.schema import LIMITS, OPERATIONAL
 from paceline.web.report import Group, Run, render
 from paceline.web.runs import find_runs, headline
 from paceline.web.tail import parse_object
 
-LIMITS = ("run.steps", "run.seconds", "run.episodes", "run.target_return", "runtime.name")
 SEED = re.compile(r"(^|[,/_-])seed[=_-]?\d+")
 
 
@@ -69,9 +69,9 @@ def _read_settings(folder: Path) -> dict[str, Any] | None:
         return None
     if not isinstance(settings, dict):
         return None
-    ignored = ("seed", *OPERATIONAL)
+    ignored, kept = ("seed", *OPERATIONAL), (*LIMITS, "runtime.name")
     return {
-        key: value for key, value in dotted(settings).items() if key in LIMITS or not key.startswith(ignored)
+        key: value for key, value in dotted(settings).items() if key in kept or not key.startswith(ignored)
     }
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Quote, QuotedString
-from hydra.errors import HydraException, MissingConfigException
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
@@ -57,7 +58,9 @@ def parse_command_line(argv: list[str]) -> CommandLine:
     if unknown:
         raise UsageError(f"Unknown option '{unknown[0]}'. Settings are given as key=value, such as seed=1.")
     command = CommandLine(
-        _last_of_each([_settable(override) for override in arguments.overrides]),
+        _last_of_each(
+            [settable(re.sub(r"^\+*algo\.name=", "algo=", override)) for override in arguments.overrides]
+        ),
         arguments.config_name or PRIMARY,
         # Hydra would look in --config-path instead of our presets, not beside them.
         arguments.config_dir or arguments.config_path,
@@ -67,7 +70,7 @@ def parse_command_line(argv: list[str]) -> CommandLine:
     if command.config_dir and not Path(command.config_dir).is_dir():
         raise UsageError(f"The config folder '{command.config_dir}' does not exist. Check the path.")
     _store_defaults(command.overrides)
-    install_user_files(command.config_name)
+    install_user_files(command.config_name, any(text.startswith("env=") for text in command.overrides))
     return command
 
 
@@ -107,7 +110,7 @@ def _last_of_each(overrides: list[str]) -> list[str]:
     return [override for i, override in enumerate(overrides) if keys[i] not in keys[i + 1 :]]
 
 
-def _settable(override: str) -> str:
+def settable(override: str) -> str:
     """Lets Hydra add any key: validation then names unknown ones, and `env.kwargs.x=1` needs no plus."""
     key, _, value = override.lstrip("+").partition("=")
     if "=" not in override and not override.startswith("~"):
@@ -137,6 +140,11 @@ def hydra_errors_as_usage() -> Iterator[None]:
         raise UsageError(
             f"Cannot find the config '{error.missing_cfg_file}'. "
             "Check its name, and pass its folder as --config-dir."
+        ) from None
+    except OverrideParseException as error:
+        raise UsageError(
+            f"Cannot read {error.override.lstrip('+')}: {str(error).splitlines()[0]}. "
+            "Close its brackets, or put text with special characters in quotes, as key=\"'text'\"."
         ) from None
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         if isinstance(error.__cause__, UsageError):

@@ -12,6 +12,7 @@ from hydra.plugins.config_source import ConfigResult
 from omegaconf import DictConfig, OmegaConf
 
 from paceline.core.errors import UsageError
+from paceline.platform.config.nesting import nested
 
 PRIMARY = "paceline"
 GROUPS = ("algo", "env", "runtime", "experiment")
@@ -29,7 +30,8 @@ def _read(path: Path) -> tuple[str, DictConfig]:
         raise UsageError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(config, DictConfig):
         raise UsageError(f"{path} should hold settings, as `key: value` lines, not a list.")
-    return text, config
+    values: Any = OmegaConf.to_container(config)
+    return text, OmegaConf.create(nested(values))
 
 
 def offer_algorithm(name: str) -> None:
@@ -38,33 +40,47 @@ def offer_algorithm(name: str) -> None:
         ConfigStore.instance().store(name, {"name": name}, group="algo")
 
 
-def _on_top_of_defaults(config: DictConfig) -> None:
-    """Lets a main file be just settings. `algo: td3` or `algo: {name: td3}` picks that group's option."""
+def _on_top_of_defaults(config: DictConfig, env_chosen: bool) -> None:
+    """Lets a main file be just settings. `algo: td3` or `algo: {name: td3}` picks that group's option.
+
+    Names become choices, and an environment gives way, so that the command line can choose another.
+    """
     choices: list[Any] = []
     for group in GROUPS:
         value = config.get(group)
         if isinstance(value, str):
             choices.append({f"override {group}": config.pop(group)})
-        elif group == "algo" and isinstance(value, DictConfig) and "name" in value:
-            choices.append({"override algo": value.name})
+        elif isinstance(value, DictConfig) and "name" in value and group in ("algo", "runtime"):
+            choices.append({f"override {group}": value.pop("name")})
+        elif isinstance(value, DictConfig) and "id" in value and group == "env" and env_chosen:
+            del config.env
     for choice in choices:
         offer_algorithm(str(choice.get("override algo")))
-    config.defaults = [PRIMARY, "_self_", *choices]
+    # Our defaults list has chosen in these groups already.
+    own = [
+        {f"override {key}" if key in GROUPS else key: name for key, name in entry.items()}
+        if isinstance(entry, DictConfig)
+        else entry
+        for entry in config.get("defaults", [])
+        if entry != PRIMARY
+    ]
+    entries = [PRIMARY, *own, *([] if "_self_" in own else ["_self_"]), *choices]
+    config.defaults = sorted(entries, key=lambda entry: str(entry).startswith("{'override "))  # Hydra's rule
 
 
 class FileConfigSource(file_config_source.FileConfigSource):
     """Hydra's own misses a `# @package` header after a byte-order mark. Hydra insists on the same name."""
 
-    main_name = PRIMARY
+    main_name, env_chosen = PRIMARY, False
 
     def load_config(self, config_path: str) -> ConfigResult:
         name = self._normalize_file_name(config_path)
         text, config = _read(Path(self.path, name))
-        if name == self._normalize_file_name(self.main_name) and "defaults" not in config:
-            _on_top_of_defaults(config)
+        if name == self._normalize_file_name(self.main_name):
+            _on_top_of_defaults(config, self.env_chosen)
         return ConfigResult(self.provider, f"file://{self.path}", config, self._get_header_dict(text))
 
 
-def install_user_files(main_name: str) -> None:
-    FileConfigSource.main_name = main_name
+def install_user_files(main_name: str, env_chosen: bool) -> None:
+    FileConfigSource.main_name, FileConfigSource.env_chosen = main_name, env_chosen
     SourcesRegistry.instance().types["file"] = FileConfigSource

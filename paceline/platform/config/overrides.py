@@ -1,32 +1,31 @@
 """A user's `key=value` overrides on top of settings that came from elsewhere: a stored run or a hub."""
 
+from collections.abc import Iterable
 from typing import Any
 
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
 from paceline.core.errors import UsageError
-from paceline.platform.config.composition import hydra_errors_as_usage
+from paceline.platform.config.composition import hydra_errors_as_usage, settable
+from paceline.platform.config.nesting import nested
+
+
+def check_allowed(keys: Iterable[str], allowed: tuple[str, ...]) -> None:
+    """A name in `allowed` that ends in a dot stands for a whole group."""
+    for key in keys:
+        if not any(key.startswith(name) if name.endswith(".") else key == name for name in allowed):
+            names = ", ".join(f"{name}*" if name.endswith(".") else name for name in allowed)
+            raise UsageError(f"'{key}' cannot be changed here. Give KEY=VALUE, with a key among {names}.")
 
 
 def parse_overrides(overrides: list[str], allowed: tuple[str, ...]) -> dict[str, Any]:
-    """Nested values. `allowed` lists the groups and keys that may be given."""
-    overrides = [override.lstrip("+") for override in overrides]
-    for override in overrides:
-        key, equals, _ = override.partition("=")
-        if not equals or not any(
-            key.startswith(name) if name.endswith(".") else key == name for name in allowed
-        ):
-            keys = ", ".join(f"{name}*" if name.endswith(".") else name for name in allowed)
-            raise UsageError(f"'{key}' cannot be changed here. Give KEY=VALUE, with a key among {keys}.")
+    """Nested values, from the grammar that `paceline train` takes."""
+    check_allowed([override.lstrip("+").partition("=")[0] for override in overrides], allowed)
     with hydra_errors_as_usage():
-        values: Any = OmegaConf.to_container(OmegaConf.from_dotlist(overrides), resolve=True)
+        parsed = OverridesParser.create().parse_overrides([settable(override) for override in overrides])
+        if swept := [override.key_or_group for override in parsed if override.is_sweep_override()]:
+            raise UsageError(f"{swept[0]} takes one value here. Write a list as [a,b].")
+        given = nested({override.key_or_group: override.value() for override in parsed})
+        values: Any = OmegaConf.to_container(OmegaConf.create(given), resolve=True)
     return values
-
-
-def merged(settings: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
-    """Not OmegaConf's merge, which would resolve any `${...}` in a stranger's settings."""
-    result = dict(settings)
-    for key, value in overrides.items():
-        both_groups = isinstance(value, dict) and isinstance(settings.get(key), dict)
-        result[key] = merged(settings[key], value) if both_groups else value
-    return result

@@ -9,18 +9,17 @@ from paceline.core.settings import AUTO
 from paceline.core.task import Task
 from paceline.envs.source import find_env
 from paceline.envs.spaces import Codec
+from paceline.platform.config.nesting import dotted
 from paceline.platform.config.schema import DEFAULTS, Config, algorithms
-from paceline.platform.config.secrets import HIDDEN
-from paceline.platform.config.validation import dotted, parse_config
+from paceline.platform.config.secrets import refuse_hidden
+from paceline.platform.config.validation import parse_config
 from paceline.platform.plan import Plan
 
 
 def make_plan(values: dict[str, Any]) -> Plan:
     """Starts nothing but one environment, which it closes again. Raises `UsageError` for bad input."""
     config = parse_config(values)
-    for key, value in dotted(asdict(config.env), "env.").items():
-        if isinstance(value, str) and HIDDEN in value:
-            raise UsageError(f"{key} is a secret, so it was not saved. Pass it again as {key}=VALUE.")
+    refuse_hidden(values)
     source = find_env(config.env.id, config.env.kwargs).with_wrappers(config.env.wrappers, "env.wrappers")
     spaces = source.spaces()
     codec = Codec(*spaces)
@@ -60,13 +59,18 @@ def _check_envs(plan: Plan) -> None:
         raise UsageError("Wrappers need ordinary environments. Set env.native_vector=false.")
     if env.training_wrappers and Codec(*plan.training_source.spaces()).task(env.frame_stack) != plan.task:
         raise UsageError("env.training_wrappers change the observations or actions. Use env.wrappers.")
-    if env.eval_kwargs:
-        plan.source.with_kwargs(env.eval_kwargs).spaces()
+    evaluated = plan.source.with_kwargs(env.eval_kwargs)
+    if env.eval_kwargs and Codec(*evaluated.spaces()).task(env.frame_stack) != plan.task:
+        raise UsageError("env.eval_kwargs change the observations or actions. Put those in env.kwargs.")
 
 
 def _fill(config: Config, defaults: dict[str, Any]) -> None:
     current = dotted(asdict(config))
     for key, value in defaults.items():
+        if key not in current:
+            raise UsageError(
+                f"The defaults of {config.algo.name} name '{key}', which is no setting. Correct it."
+            )
         if current[key] == AUTO:
             group, name = key.split(".")
             setattr(getattr(config, group), name, value)

@@ -161,6 +161,7 @@ OPERATIONAL = (
     "learner.device", "learner.threads", "learner.graph", "actors.timeout",
 )  # fmt: skip
 """Settings that do not change what a run measures."""
+LIMITS = ("run.steps", "run.seconds", "run.episodes", "run.target_return")
 
 
 def algorithms() -> dict[str, type[Algorithm]]:
@@ -177,10 +178,29 @@ def algorithms() -> dict[str, type[Algorithm]]:
 def find_algorithm(name: Any) -> type[Algorithm]:
     """One of ours, or a user's as `module:Class`."""
     if isinstance(name, str) and ":" in name:
-        return find_class(name, cast(type[Algorithm], Algorithm), "algo.name")
+        found = find_class(name, cast(type[Algorithm], Algorithm), "algo.name")
+        lacking = [
+            *sorted(found.__abstractmethods__),
+            *([] if hasattr(found, "action_kinds") else ["action_kinds"]),
+        ]
+        if lacking:
+            raise UsageError(f"The algorithm {name} is not complete. Define its {', '.join(lacking)}.")
+        return found
     known = algorithms()
     if name not in list(known):
         raise UsageError(
             f"Unknown algorithm '{name}'. Choose algo={' or algo='.join(known)}, or algo=module:Class."
         )
     return known[name]
+
+
+def network_difference(theirs: dict[str, Any], ours: dict[str, Any]) -> str | None:
+    """The first `algo` setting, as JSON holds them, by which one's weights would not fit the other."""
+
+    def without_module(value: Any) -> Any:  # a user's class may have moved
+        return value.rpartition(":")[2] if isinstance(value, str) else value
+
+    for name in ("name", "encoder", "encoder_kwargs", *find_algorithm(ours["name"]).structure):
+        if without_module(theirs.get(name, ours[name])) != without_module(ours[name]):
+            return name
+    return None

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+NAMING_CODE = ("env.id", "env.wrappers", "env.training_wrappers", "algo.name", "algo.encoder")
+
 
 def named_code(settings: dict[str, Any]) -> list[tuple[str, str]]:
     """Each key that names code, with each `module:Name` in it. Takes settings that are not yet validated."""
     found = []
-    for key in ("env.id", "env.wrappers", "env.training_wrappers", "algo.name", "algo.encoder"):
+    for key in NAMING_CODE:
         group, name = key.split(".")
         value = settings.get(group, {}).get(name)
         for entry in value if isinstance(value, list) else [value]:

@@ -8,19 +8,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from paceline.core.errors import UsageError
 from paceline.core.settings import AUTO
+from paceline.platform.config.nesting import dotted
 from paceline.platform.config.schema import Config, find_algorithm
-
-
-def dotted(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """{"run": {"steps": 1}} -> {"run.steps": 1}"""
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        flat |= (
-            dotted(value, f"{prefix}{key}.")
-            if isinstance(value, dict) and value
-            else {f"{prefix}{key}": value}
-        )
-    return flat
 
 
 def parse_config(values: dict[str, Any]) -> Config:
@@ -28,7 +17,7 @@ def parse_config(values: dict[str, Any]) -> Config:
     values = _without_auto(values)
     algo = values.pop("algo", {})
     if not isinstance(algo, dict):
-        raise UsageError(f"'algo' is a group of settings. Choose its algorithm as algo={algo} or algo.name.")
+        raise UsageError(f"'algo' is a group of settings. Choose its algorithm as algo={algo}.")
     algorithm = find_algorithm(algo.get("name", "rainbow"))
     keys = list(dotted(asdict(Config(algo=algorithm()))))
     config = _validate(Config, values, "", keys)

@@ -5,7 +5,7 @@ import copy
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
-from typing import Any
+from dataclasses import asdict
 
 from paceline.core.data import Weights
 from paceline.core.errors import RunError
@@ -30,8 +30,10 @@ def initial_weights(plan: Plan) -> Arrays:
     from paceline.platform.runtimes.inline import InlineRuntime
 
     config = plan.config
-    own: dict[str, Any] = {"env": {"id": config.env.id, "kwargs": config.env.kwargs}, "seed": config.seed}
-    own |= {
+    own = {
+        "algo": asdict(config.algo),
+        "env": asdict(config.env) | {"native_vector": False},
+        "seed": config.seed,
         "replay": {"warmup": CALIBRATION_STEPS, "capacity": 2 * CALIBRATION_STEPS},
         "learner": {"group": 1, "device": "cpu"},
     }

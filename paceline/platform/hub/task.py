@@ -7,10 +7,10 @@ import gymnasium as gym
 
 from paceline.core.errors import UsageError
 from paceline.core.seeding import derive_seed
-from paceline.platform.config.overrides import merged
+from paceline.platform.config.nesting import dotted, merged
 from paceline.platform.config.resolve import make_plan
 from paceline.platform.config.user_code import named_code
-from paceline.platform.config.validation import dotted, parse_config
+from paceline.platform.config.validation import parse_config
 from paceline.platform.plan import Plan
 
 PROTOCOL = 1

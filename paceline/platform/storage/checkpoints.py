@@ -9,7 +9,8 @@ from typing import Any
 from paceline.core.data import State, Weights
 from paceline.core.errors import UsageError
 from paceline.envs.space_files import describe_space
-from paceline.platform.config.validation import dotted
+from paceline.platform.config.nesting import dotted
+from paceline.platform.config.schema import network_difference
 from paceline.platform.plan import Plan
 from paceline.platform.runtimes.base import Runtime
 from paceline.platform.storage.bundles import Bundle, Series
@@ -66,17 +67,11 @@ def changed_settings(bundle: Bundle, plan: Plan) -> dict[str, tuple[Any, Any]]:
     return {key: (saved[key], value) for key, value in present.items() if saved.get(key, value) != value}
 
 
-def _without_module(value: Any) -> Any:
-    """A user's class may have moved since it was saved."""
-    return value.rpartition(":")[2] if isinstance(value, str) else value
-
-
 def check_compatible(bundle: Bundle, plan: Plan, remedy: str) -> None:
     """Whether the saved networks fit this plan."""
     saved, present = bundle.manifest["config"]["algo"], _as_stored(plan.settings()["algo"])
-    for name in ("name", "encoder", "encoder_kwargs", *plan.config.algo.structure):
-        if _without_module(saved.get(name, present[name])) != _without_module(present[name]):
-            raise UsageError(f"The checkpoint has algo.{name}={saved[name]}, not {present[name]}. {remedy}")
+    if name := network_difference(saved, present):
+        raise UsageError(f"The checkpoint has algo.{name}={saved[name]}, not {present[name]}. {remedy}")
     if not bundle.manifest["task"].items() <= _as_stored(asdict(plan.task)).items():
         raise UsageError(
             f"The checkpoint is for other observations or actions "

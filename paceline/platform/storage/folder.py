@@ -27,6 +27,10 @@ class FolderBusy(UsageError):
     pass
 
 
+def slug(text: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", text)
+
+
 def locate(run_dir: str | None, label: str) -> str:
     """An absolute path or a URI. With no `run_dir`, a new folder named after `label`."""
     if run_dir and is_remote(run_dir):
@@ -36,7 +40,7 @@ def locate(run_dir: str | None, label: str) -> str:
     base = Path.home() / "paceline" if in_job else Path.cwd()
     if run_dir:
         return str(base / Path(run_dir.removeprefix("file://")).expanduser())
-    name = f"{re.sub(r'[^A-Za-z0-9_.-]+', '-', label)}_{time.strftime('%Y%m%d-%H%M%S')}"
+    name = f"{slug(label)}_{time.strftime('%Y%m%d-%H%M%S')}"
     path = base / "runs" / name
     return str(path.with_name(f"{name}-{os.getpid()}") if path.exists() else path)
 

@@ -14,7 +14,6 @@ class Progress:
     episodes: int = 0
     restarts: int = 0
     lost_transitions: int = 0
-    evaluations: int = 0
     evaluated_at: int = 0
     """`env_steps` when the last evaluation began."""
     eval_return: float | None = None

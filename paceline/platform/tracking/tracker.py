@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from paceline.core.reports import Collected, Evaluated, Notice, Trained
 from paceline.platform.plan import Plan
 from paceline.platform.runtimes.base import Gauges
@@ -160,7 +162,8 @@ class Tracker:
         self._display.show(row, self.seconds)
         for callback in self.callbacks:
             try:
-                self.asked_to_end |= bool(callback(dict(row)))
+                answer = callback(dict(row))  # not just anything true: `file.write` returns a count
+                self.asked_to_end |= answer is True or answer is np.True_
             except Exception as error:  # raised once the run is saved
                 self.callbacks, self.callback_error, self.asked_to_end = (), error, True
                 return

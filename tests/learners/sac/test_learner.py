@@ -69,3 +69,13 @@ def test_actors_draw_from_the_policy_and_evaluation_takes_its_centre():
     standardised = (np.arctanh(learning.explore(policy, 2000)[0]) - [0.3, -1]) / [0.5, 0.1]
     assert stats.kstest(standardised.ravel(), "norm").pvalue > 0.01
     np.testing.assert_allclose(policy.act(learning.same_observation(1)), np.tanh([[0.3, -1]]), rtol=1e-6)
+
+
+def test_a_fixed_temperature_is_the_settings_not_the_checkpoints():
+    saved, resumed = (
+        sac(learn_temperature=False, initial_temperature=alpha).make_learner(CONTINUOUS, 0, "cpu")
+        for alpha in (0.2, 0.05)
+    )
+    resumed.restore(saved.state())
+    metrics = resumed.update(to_tensors(random_batch(CONTINUOUS, 0))).metrics
+    assert metrics["temperature"].item() == pytest.approx(0.05)

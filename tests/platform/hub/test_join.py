@@ -144,7 +144,7 @@ def test_a_known_worker_starts_without_its_hub_and_a_new_one_says_so(hub, tmp_pa
 @pytest.mark.parametrize(
     ("arguments", "token", "expected"),
     [
-        ((), TOKEN, "not a stock one"),
+        ((), TOKEN, "If you trust it, add it as env.id"),
         ((RAISING,), "wrong", "refuses the token"),
         ((RAISING, "algo.hidden=[9]"), TOKEN, "algo.hidden shapes the network"),
         ((RAISING, "runtime.name=ray"), TOKEN, "cannot be changed here"),

@@ -1,5 +1,6 @@
 """Flow control and supervision, on one shared Ray."""
 
+import math
 import signal
 from pathlib import Path
 
@@ -8,7 +9,8 @@ import pytest
 
 import paceline
 from paceline.core.errors import RunError
-from tests.platform.ray.driving import workers
+from paceline.platform.runtimes.ray import workers as worker_classes
+from tests.platform.ray.driving import plan_for, workers
 from tests.support.commands import (
     FAULTY,
     TINY_SETTINGS,
@@ -188,6 +190,26 @@ def test_ppos_actors_wait_so_that_lag_is_bounded_and_no_step_is_wasted(drive, ma
         workers("LearnerWorker")[-1].kill()
         run.more_updates()
         assert run.restarted == ["learner"]
+
+
+def test_ppo_wastes_no_rollout_that_outlasts_a_heartbeat(drive):
+    run = drive("algo=ppo", "algo.batch_size=32", "actors.count=2", f"env.id={FAULTY}:Uneven-v0")
+    run.finish_at(32 * 5)
+    assert any(report.version >= 0 and not report.steps for report in run.collected)
+    assert (run.updates, sum(report.dropped for report in run.trained)) == (5, 0)
+
+
+def test_a3c_gets_weights_that_were_held_back_once_all_its_rollouts_are_stale(cluster, monkeypatch):
+    monkeypatch.setattr(worker_classes, "limit_threads", lambda _: None)  # it runs in this process
+    plan, learner = plan_for("algo=a3c", "algo.max_lag=0"), worker_classes.LearnerWorker()
+    learner.setup(plan, None, 0)
+    actor = plan.make_actor(0, plan.make_envs())
+    actor.load(learner.weights(0))
+    for next_publication, updates, published in ((math.inf, 1, 0), (0, 0, 1), (0, 0, 0)):
+        learner._next_publication = next_publication
+        learner.add(actor.collect()[0])
+        report, weights = learner.train(0)
+        assert (report.updates, len(weights)) == (updates, published)
 
 
 def test_the_api_uses_the_callers_ray_and_leaves_it_running(cluster, tmp_path):

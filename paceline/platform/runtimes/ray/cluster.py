@@ -7,7 +7,7 @@ import signal
 import site
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -37,12 +37,12 @@ def _address(plan: Plan) -> str | None:
 
 
 @contextmanager
-def ray_session(plan: Plan, jobs: int = 1) -> Iterator[None]:
-    """Ray, with room for `jobs` such runs if it is ours to start. A session already open is left alone."""
+def ray_session(*plans: Plan, jobs: int = 1) -> Iterator[None]:
+    """Ray, with room for `jobs` of these runs if it is ours to start. An open session is left alone."""
     if _session_open():
         yield
         return
-    address = _address(plan)
+    address = _address(plans[0])
     os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")  # else `uv run` uploads the whole folder
     import ray
 
@@ -50,9 +50,10 @@ def ray_session(plan: Plan, jobs: int = 1) -> Iterator[None]:
         try:
             with _keeping_sigterm_handler():
                 if address is None:
-                    _start_embedded(plan, jobs, Path(scratch))
+                    cpus = max(plan.config.actors.count * plan.config.actors.cpus for plan in plans)
+                    _start_embedded(jobs * cpus, Path(scratch))
                 else:
-                    _join(plan, address)
+                    _join(plans, address)
             yield
         finally:
             ray.shutdown()
@@ -74,7 +75,7 @@ def _keeping_sigterm_handler() -> Iterator[None]:
         raise Stopped(signal.SIGTERM)
 
 
-def _start_embedded(plan: Plan, jobs: int, home: Path) -> None:
+def _start_embedded(cpus: float, home: Path) -> None:
     import ray
 
     # A Ray head asks cloud metadata addresses which provider it runs on, unless this file is in its home.
@@ -88,7 +89,6 @@ def _start_embedded(plan: Plan, jobs: int, home: Path) -> None:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_enable_metrics_collection": "0",  # there is no Ray dashboard to show them
     }
-    actors = plan.config.actors
     with (
         mock.patch.dict(os.environ, environment),
         mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # this process read it on import
@@ -96,7 +96,7 @@ def _start_embedded(plan: Plan, jobs: int, home: Path) -> None:
         ray.init(
             address="local",
             # Logical CPUs: on one machine every actor that was asked for runs, however few the cores.
-            num_cpus=max(1, int(jobs * actors.count * actors.cpus + 0.999)),
+            num_cpus=max(1, int(cpus + 0.999)),
             include_dashboard=False,
             logging_level=logging.ERROR,
         )
@@ -108,12 +108,12 @@ def restore_home() -> None:
         os.environ["HOME"] = os.environ[REAL_HOME]
 
 
-def _join(plan: Plan, address: str) -> None:
+def _join(plans: Sequence[Plan], address: str) -> None:
     import ray
 
     # Under `ray job submit` the working directory is already on its way to the workers.
     in_job = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
-    modules = [] if in_job else _local_modules(plan)
+    modules = [] if in_job else sorted({path for plan in plans for path in _local_modules(plan)})
     try:
         ray.init(
             address, logging_level=logging.ERROR, runtime_env={"py_modules": modules} if modules else None

@@ -29,6 +29,7 @@ class RayRuntime:
         self._learner_state: State | None = None
         self._published: tuple[int, list[Any]] = (0, [])
         self._collecting: set[Slot] = set()
+        self._mid_chunk: set[Slot] = set()
         self._actor_versions: dict[Slot, int] = {}
         self._shard_sizes = [0] * plan.shards
         self._next_check = 0.0
@@ -144,8 +145,9 @@ class RayRuntime:
         if not (self.limiter.may_collect and weights and any(self._buffers())):
             return
         steps_wanted = min(steps_wanted, self.limiter.room)
-        # The longest idle first, so that a tight limit does not always favour the same actors.
-        for actor in sorted(set(self._actors) - self._collecting, key=lambda actor: actor.heard):
+        # A chunk that is begun keeps its place. Then the longest idle, so that a tight limit favours no one.
+        idle = set(self._actors) - self._collecting
+        for actor in sorted(idle, key=lambda actor: (actor not in self._mid_chunk, actor.heard)):
             if actor.ready and len(self._collecting) * self._plan.chunk_steps < steps_wanted:
                 self._collecting.add(actor)
                 news = weights if self._actor_versions.get(actor) != version else []
@@ -157,6 +159,10 @@ class RayRuntime:
         self.limiter.inserted(report.inserted)
         if report.steps:
             actor.failures_in_a_row = 0
+        if report.steps or report.version < 0:
+            self._mid_chunk.discard(actor)
+        else:
+            self._mid_chunk.add(actor)
         self._reports.append(report)
 
     def _actor_ready(self, actor: Slot, _: None) -> None:
@@ -165,6 +171,7 @@ class RayRuntime:
 
     def _actor_lost(self, actor: Slot) -> int:
         self._collecting.discard(actor)
+        self._mid_chunk.discard(actor)
         self._actor_versions[actor] = -1
         return 0
 

@@ -1,5 +1,6 @@
 """Keeps workers alive: tracks their calls, and replaces those that die, raise or fall silent."""
 
+import re
 import time
 from collections import deque
 from collections.abc import Callable
@@ -175,7 +176,8 @@ class Supervisor:
 def _describe(error: Exception) -> tuple[str, str]:
     """What the worker did, in a few words, and the traceback or Ray's account."""
     if isinstance(error, RayTaskError):
-        return f"raised {type(error.cause).__name__}: {error.cause}", f"\n\n{error.traceback_str}"
+        uncoloured = re.sub(r"\x1b\[\d+m", "", str(error))
+        return f"raised {type(error.cause).__name__}: {error.cause}", f"\n\n{uncoloured}"
     if isinstance(error, TimeoutError):
         return ("did not answer" if isinstance(error, RayError) else str(error)), ""
     return "died", f"\n\n{error}"

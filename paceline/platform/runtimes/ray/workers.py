@@ -84,7 +84,7 @@ class LearnerWorker(Worker):
         self._feed = (ReplayFeed if plan.replay_needs else QueueFeed)(plan, self._trainer)
         self._shards: list[Any] = []
         self._prefetch: tuple[list[Request], list[Any]] | None = None
-        self._next_publication = 0.0
+        self._published, self._next_publication = -1, 0.0
         self._actors_wait = plan.lag_window is not None
         return self._trainer.learner.updates, self._publish(env_steps)
 
@@ -101,7 +101,8 @@ class LearnerWorker(Worker):
         report = (
             feed.train(env_steps) if isinstance(feed, QueueFeed) else self._train_on_replay(feed, env_steps)
         )
-        return report, self._publish(env_steps) if report.updates else []
+        # Also without an update: once all rollouts are too old, only new weights can bring another.
+        return report, self._publish(env_steps) if report.version != self._published else []
 
     def weights(self, env_steps: int) -> Weights:
         return self._trainer.weights(env_steps)
@@ -135,7 +136,7 @@ class LearnerWorker(Worker):
         if started < self._next_publication and not self._actors_wait:
             return []
         clock = time.thread_time()
-        reference = ray.put(self._trainer.weights(env_steps))
+        reference, self._published = ray.put(self._trainer.weights(env_steps)), self._trainer.learner.updates
         self._next_publication = started + (time.thread_time() - clock) / MAX_SHARE_PUBLISHING
         return [reference]
 

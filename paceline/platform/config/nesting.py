@@ -1,0 +1,37 @@
+"""Settings as nested dicts, and under dotted keys."""
+
+from typing import Any
+
+
+def dotted(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """{"run": {"steps": 1}} -> {"run.steps": 1}"""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        flat |= (
+            dotted(value, f"{prefix}{key}.")
+            if isinstance(value, dict) and value
+            else {f"{prefix}{key}": value}
+        )
+    return flat
+
+
+def nested(values: dict[str, Any]) -> dict[str, Any]:
+    """{"run.steps": 1} -> {"run": {"steps": 1}}. Keys inside keyword arguments stay whole."""
+    result: dict[str, Any] = {}
+    for key, value in values.items():
+        path = str(key).split(".")
+        if isinstance(value, dict) and not any(part.endswith("kwargs") or part == "hydra" for part in path):
+            value = nested(value)
+        for part in reversed(path):
+            value = {part: value}
+        result = merged(result, value)
+    return result
+
+
+def merged(settings: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    """Not OmegaConf's merge, which would resolve any `${...}` in a stranger's settings."""
+    result = dict(settings)
+    for key, value in overrides.items():
+        both_groups = isinstance(value, dict) and isinstance(settings.get(key), dict)
+        result[key] = merged(settings[key], value) if both_groups else value
+    return result
