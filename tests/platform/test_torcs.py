@@ -23,7 +23,8 @@ def torcs():
 
 @pytest.mark.parametrize("preset", ["td3_torcs", "a3c_torcs", "rainbow_torcs", "sac_torcs", "ppo_torcs"])
 def test_each_preset_trains(tmp_path, preset):
-    assert train(tmp_path, f"experiment={preset}", "actors.count=1", "eval.every=200") == 0
+    settings = "actors.count=1", "eval.every=200", "env.eval_kwargs.time_limit=2"
+    assert train(tmp_path, f"experiment={preset}", *settings) == 0
     assert summary(tmp_path)["updates"] > 0
     assert any("eval/distance" in row for row in rows(tmp_path))
 
