@@ -1,5 +1,5 @@
 # @package _global_
-# The experiment of Wagh, Duraimurugan and Gujar, for `paceline hub`. docs/hub.md says what is ours.
+# The experiment of Wagh, Duraimurugan and Gujar, for `paceline hub`. docs/results.md says what is ours.
 defaults:
   - override /algo: td3
 
@@ -13,7 +13,7 @@ env:
     start: random
     time_limit: 10
 algo:
-  lr: 3e-4
+  lr: 1e-3
   gamma: 0.9
   batch_size: 64
   hidden: [32, 32]
@@ -22,7 +22,7 @@ algo:
 learner:
   group: 1
 replay:
-  ratio: 8
+  ratio: 64
   warmup: 200
   capacity: 5000
 run:
