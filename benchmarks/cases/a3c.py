@@ -1,9 +1,10 @@
 """A3C on CartPole-v1, against the better of Stable-Baselines3's A2C and Sample Factory."""
 
+from collections.abc import Callable
 from functools import partial
 
 from benchmarks import steady
-from benchmarks.measurement import Budget, alternate, median
+from benchmarks.measurement import Budget, Result, alternate, median
 from benchmarks.peer import SAMPLE_FACTORY, SB3
 from benchmarks.report import Row
 
@@ -23,6 +24,12 @@ SAMPLE_FACTORY_TUNING = [
 ]
 
 
+def _by_steps(side: Callable[[], Result]) -> Result:
+    """A native vector spends a row of the batch on each reset, which is no sample."""
+    result = side()
+    return {**result, "rate": result["steps"], "ratio": 1}
+
+
 def run(budget: Budget) -> list[Row]:
     common = {"work": WORK, "seconds": budget.seconds}
     sides = {
@@ -31,8 +38,8 @@ def run(budget: Budget) -> list[Row]:
         "Sample Factory": partial(
             SAMPLE_FACTORY.run, "sample_factory_appo.py", tuning=SAMPLE_FACTORY_TUNING, **common
         ),
-        "Paceline, native": steady.side(
-            [*OVERRIDES, "actors.envs=1024", "env.native_vector=true"], budget.seconds
+        "Paceline, native": partial(
+            _by_steps, steady.side([*OVERRIDES, "actors.envs=1024", "env.native_vector=true"], budget.seconds)
         ),
     }
     sb3, looped, sample_factory, native = alternate(sides, budget.pairs)

@@ -5,6 +5,10 @@ from dataclasses import dataclass, field
 from paceline.core.data import Weights
 
 
+def format_return(value: float) -> str:
+    return f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3g}"
+
+
 @dataclass
 class Episode:
     score: float

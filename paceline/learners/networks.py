@@ -6,6 +6,15 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+LARGE = 1_000_000  # weights, which then no longer fit in a core's cache
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """x Wᵀ + b. A CPU multiplies a large matrix by a small batch sooner with the matrix on the left."""
+    if weight.numel() < LARGE:
+        return nn.functional.linear(x, weight, bias)
+    return torch.addmm(bias[:, None], weight, x.T).T
+
 
 class MLP(nn.Module):
     """Linear layers of the given widths, with a ReLU between them and none after the last."""

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
+from paceline.learners.networks import LARGE
+
 
 def _trainable(network: nn.Module) -> list[nn.Parameter]:
     return [parameter for parameter in network.parameters() if parameter.requires_grad]
@@ -18,6 +20,17 @@ def _flatten(parameters: list[nn.Parameter]) -> Tensor:
     for parameter, part in zip(parameters, flat.split([p.numel() for p in parameters]), strict=True):
         parameter.data = part.view_as(parameter)
     return flat
+
+
+def _join(parts: list[Tensor]) -> Tensor:
+    """`torch.cat`, which on the CPU copies with one thread however much there is."""
+    sizes = [len(part) for part in parts]
+    if sum(sizes) < LARGE or parts[0].is_cuda:
+        return torch.cat(parts)
+    joined = parts[0].new_empty(sum(sizes))
+    for place, part in zip(joined.split(sizes), parts, strict=True):
+        place.copy_(part)
+    return joined
 
 
 class Adam(nn.Module):
@@ -46,7 +59,7 @@ class Adam(nn.Module):
         return minimize(loss, self)[0]
 
     def step(self, gradients: Sequence[Tensor]) -> Tensor:
-        gradient = torch.cat([part.flatten() for part in gradients])
+        gradient = _join([part.flatten() for part in gradients])
         norm = gradient.dot(gradient).sqrt()
         not_finite = (norm - norm).nan_to_num(1.0)
         self.skipped += not_finite

@@ -8,7 +8,7 @@ from typing import Any
 
 from paceline.core.data import State
 from paceline.core.errors import RunError, Stopped, UsageError
-from paceline.core.reports import Notice
+from paceline.core.reports import Notice, format_return
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.plan import Plan
 from paceline.platform.signals import StopRequest
@@ -79,7 +79,8 @@ def open_session(
         finally:
             tracker.close(failed)
             summary = session.write_summary(failed)
-        score = "" if progress.eval_return is None else f", evaluation return {progress.eval_return:,.1f}"
+        evaluated = progress.eval_return
+        score = "" if evaluated is None else f", evaluation return {format_return(evaluated)}"
         display.say(
             f"{summary['status'].capitalize()} after {progress.env_steps:,} steps and "
             f"{summary['seconds']:.0f} s{score}. Saved in {hide_secrets(folder.location)}"

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from paceline.core.reports import format_return
 from paceline.web.dashboard import STATIC, chart_library
 from paceline.web.pooling import pool, pool_curves
 
@@ -62,15 +63,11 @@ def _scores(group: Group, final: float, low: float, high: float) -> list[Any]:
         group.label,
         ", ".join(sorted({run.status for run in runs})),
         len(runs),
-        _figure(final),
-        f"{_figure(low)} to {_figure(high)}" if len(runs) > 1 else "one seed",
+        format_return(final),
+        f"{format_return(low)} to {format_return(high)}" if len(runs) > 1 else "one seed",
         f"{median(run.steps[-1] for run in runs):,.0f}",
         f"{median(run.seconds[-1] for run in runs):,.0f}",
     ]
-
-
-def _figure(value: float) -> str:
-    return f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3g}"
 
 
 def _settings_table(groups: list[Group]) -> str:

@@ -57,7 +57,7 @@ def test_eval_takes_wrappers_as_train_does(tmp_path, capsys):
         main(["eval", str(tmp_path), "eval.max_steps=1", f"env.wrappers=[{{name:{OWN}:Bonus,amount:5}}]"])
         == 0
     )
-    assert "Mean return 6.0" in capsys.readouterr().out
+    assert "Mean return 6 " in capsys.readouterr().out
 
 
 def test_a_hub_starts_with_its_owners_code():

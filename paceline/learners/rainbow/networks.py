@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from paceline.core.task import MASK, Task
 from paceline.learners.encoders import Encoder
 from paceline.learners.inputs import Inputs, Tensors, masked
-from paceline.learners.networks import MLP
+from paceline.learners.networks import MLP, linear
 from paceline.learners.rainbow.config import Rainbow
 from paceline.learners.rainbow.losses import categorical_loss, huber_td_loss
 
@@ -28,14 +27,14 @@ class NoisyLinear(nn.Linear):
 
     def forward(self, x: Tensor, noise: Iterator[Tensor] | None = None) -> Tensor:
         if noise is None:
-            return functional.linear(x, self.weight, self.bias)
+            return linear(x, self.weight, self.bias)
         noise_in, noise_out = next(noise), next(noise)
         if noise_in.dim() == 1 and len(x) > SMALL_BATCH:
             weight = self.weight.addcmul(self.weight_sigma, noise_out.outer(noise_in))
-            return functional.linear(x, weight, self.bias.addcmul(self.bias_sigma, noise_out))
+            return linear(x, weight, self.bias.addcmul(self.bias_sigma, noise_out))
         # The same sum without forming the weights, which also allows noise for each row.
-        spread = functional.linear(x * noise_in, self.weight_sigma, self.bias_sigma)
-        return functional.linear(x, self.weight, self.bias).addcmul(spread, noise_out)
+        spread = linear(x * noise_in, self.weight_sigma, self.bias_sigma)
+        return linear(x, self.weight, self.bias).addcmul(spread, noise_out)
 
 
 class Stream(nn.Module):

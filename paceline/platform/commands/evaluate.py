@@ -12,6 +12,7 @@ from typing import Any
 import gymnasium as gym
 
 from paceline.core.errors import UsageError
+from paceline.core.reports import format_return
 from paceline.envs.families import TORCS
 from paceline.envs.video import RecordFirstEpisode
 from paceline.platform.commands.arguments import Parser, add_run, at_least
@@ -46,8 +47,9 @@ def main(argv: list[str]) -> None:
         print(json.dumps(result))
         return
     returns = result["returns"]
-    spread = f" over {len(returns)} episodes (from {min(returns):,.1f} to {max(returns):,.1f})"
-    print(f"Mean return {result['mean_return']:,.1f}{spread if len(returns) > 1 else ''}")
+    low, high = format_return(min(returns)), format_return(max(returns))
+    spread = f" over {len(returns)} episodes (from {low} to {high})"
+    print(f"Mean return {format_return(result['mean_return'])}{spread if len(returns) > 1 else ''}")
     if "lap_times" in result:
         print(describe_races(result))
 

@@ -28,4 +28,4 @@ def write_output(path: Path, content: bytes) -> None:
     except OSError as error:
         partial.unlink(missing_ok=True)
         raise RunError(f"Cannot write {path}: {error}") from error
-    print(f"Wrote {path} ({len(content) / 1e6:.1f} MB)")
+    print(f"Wrote {path} ({len(content) / 1e3:,.0f} kB)")

@@ -45,7 +45,10 @@ def learner_threads(plan: Plan) -> int:
         return config.learner.threads
     cores = min(MAX_LEARNER_THREADS, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1)
     work = config.algo.batch_size * sum(width**2 for width in config.algo.hidden)
-    return cores if plan.task.has_screen else max(1, min(cores - 1, int(work / WORK_PER_THREAD)))
+    # With an update for every step or two, actors have so little to do that they need no core of their own.
+    light_actors = plan.replay_needs and (config.replay.ratio or 0) >= config.algo.batch_size / 2
+    available = cores if light_actors else cores - 1
+    return cores if plan.task.has_screen else max(1, min(available, int(work / WORK_PER_THREAD)))
 
 
 def machine_memory() -> int:

@@ -10,6 +10,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from paceline.core.reports import format_return
 from paceline.platform.config.schema import RunConfig
 
 PLAIN_SECONDS = 5.0
@@ -47,7 +48,7 @@ class Display:
         rate = self._rate(steps) or latest.get("actors/steps_per_second", 0)
         parts = [f"{steps:,} steps", f"{rate:,.0f}/s"]
         for label, key in (("return", "episode/return"), ("eval", "eval/return")):
-            parts += [f"{label} {latest[key]:,.1f}"] if key in latest else []
+            parts += [f"{label} {format_return(latest[key])}"] if key in latest else []
         left, done = [], [0.0]
         if limits.steps:
             left += [(limits.steps - steps) / rate] if rate else []

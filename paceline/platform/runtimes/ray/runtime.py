@@ -110,10 +110,9 @@ class RayRuntime:
 
     def evaluate(self, weights: Weights, seed: int) -> None:
         self._evaluation = weights, seed
+        self._start_evaluator()
         if self._evaluator.ready:
             self._begin_evaluation()
-        elif self._evaluator.handle is None:  # only now, so that it does not slow the start of training
-            self._supervisor.start(self._evaluator)
 
     def weights(self) -> Weights:
         return self._supervisor.ask(self._learner, "weights", self._env_steps)
@@ -207,6 +206,7 @@ class RayRuntime:
             self._published = report.version, weights
         if report.updates:
             self._learner.failures_in_a_row = 0
+            self._start_evaluator()  # only now, so that it does not delay the first update
         self._reports.append(report)
 
     def _learner_ready(self, learner: Slot, published: tuple[int, list[Any]]) -> None:
@@ -261,6 +261,10 @@ class RayRuntime:
         return lost
 
     # The evaluator
+
+    def _start_evaluator(self) -> None:
+        if self._evaluator.handle is None and self._plan.config.eval.every:
+            self._supervisor.start(self._evaluator)
 
     def _evaluator_ready(self, _: Slot, __: None) -> None:
         if self._evaluation:
