@@ -27,19 +27,20 @@ def _set(nodes: np.ndarray, starts: np.ndarray, leaves: np.ndarray, masses: np.n
 @numba.njit(cache=True)
 def _find(nodes: np.ndarray, starts: np.ndarray, draws: np.ndarray) -> np.ndarray:
     index = np.zeros(len(draws), np.int64)
-    left = draws.copy()
+    left, edges = draws.copy(), np.zeros(FANOUT)
     # One level at a time for all draws: their cache misses then overlap.
     for level in range(1, len(starts)):
         for i in range(len(draws)):
             first = starts[level] + index[i] * FANOUT
-            chosen, skipped, before = 0, 0.0, 0.0
-            for child in range(FANOUT):
-                mass = nodes[first + child]
-                # The last non-empty child that starts at or before the draw: never an empty slot.
-                if (mass > 0.0) & (before <= left[i]):
-                    chosen, skipped = child, before
-                before += mass
-            left[i] -= skipped
+            chosen, before, draw = 0, 0.0, left[i]
+            for child in range(FANOUT - 1):  # without a branch, which would be mispredicted
+                before += nodes[np.uint64(first + child)]
+                edges[child + 1] = before
+                chosen += before <= draw
+            left[i] = draw - edges[chosen]
+            while chosen and nodes[first + chosen] == 0.0:  # rounding went past the end: take the last leaf
+                chosen -= 1
+                left[i] = np.inf
             index[i] = index[i] * FANOUT + chosen
     return index
 

@@ -11,21 +11,30 @@ from paceline.learners.networks import MLP
 
 
 class Critics(nn.Module):
-    """Two Q functions. They share only the encoder."""
+    """Two Q functions that share only the encoder. Their layers are stacked, so one product serves both."""
 
     def __init__(self, config: Algorithm, task: Task) -> None:
         super().__init__()
         self.encoder = Encoder(config, task)
         widths = [self.encoder.width + task.actions, *config.hidden, 1]
-        self.q1, self.q2 = MLP(widths), MLP(widths)
+        pairs = list(zip(MLP(widths).layers, MLP(widths).layers, strict=True))
+        self.weights = nn.ParameterList(torch.stack([a.weight.T, b.weight.T]) for a, b in pairs)
+        self.biases = nn.ParameterList(torch.stack([a.bias, b.bias])[:, None] for a, b in pairs)
 
     def forward(self, inputs: Tensors, action: Tensor) -> Tensor:
         """[B, 2]"""
-        pair = torch.cat([self.encoder(inputs), action], dim=1)
-        return torch.cat([self.q1(pair), self.q2(pair)], dim=1)
+        return self._values(inputs, action, list(self.weights), list(self.biases)).T
 
     def first(self, inputs: Tensors, action: Tensor) -> Tensor:
-        return self.q1(torch.cat([self.encoder(inputs), action], dim=1))
+        """[B]"""
+        return self._values(inputs, action, [w[0] for w in self.weights], [b[0] for b in self.biases])
+
+    def _values(self, inputs: Tensors, action: Tensor, weights: list[Tensor], biases: list[Tensor]) -> Tensor:
+        x = torch.cat([self.encoder(inputs), action], dim=1).expand(*weights[0].shape[:-2], -1, -1)
+        affine = torch.baddbmm if x.dim() == 3 else torch.addmm
+        for weight, bias in zip(weights[:-1], biases[:-1], strict=True):
+            x = affine(bias, x, weight).relu_()
+        return (x * weights[-1].mT).sum(-1) + biases[-1][..., 0]  # a product with one column is slower
 
 
 def clipped_double_q_target(reward: Tensor, discount: Tensor, next_q: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from functools import reduce
 
 import torch
 from torch import Tensor, nn
@@ -22,15 +23,12 @@ def _flatten(parameters: list[nn.Parameter]) -> Tensor:
     return flat
 
 
-def _join(parts: list[Tensor]) -> Tensor:
-    """`torch.cat`, which on the CPU copies with one thread however much there is."""
-    sizes = [len(part) for part in parts]
-    if sum(sizes) < LARGE or parts[0].is_cuda:
-        return torch.cat(parts)
-    joined = parts[0].new_empty(sum(sizes))
-    for place, part in zip(joined.split(sizes), parts, strict=True):
-        place.copy_(part)
-    return joined
+def _pieces(gradients: Sequence[Tensor]) -> list[Tensor]:
+    """One tensor, for the fewest kernels. On the CPU, copying a large matrix costs more than that saves."""
+    parts = [gradient.flatten() for gradient in gradients]
+    if parts[0].is_cuda or max(map(len, parts)) < LARGE:
+        return [torch.cat(parts)]
+    return [part if len(part) >= LARGE else part.clone() for part in parts]  # biases may share a gradient
 
 
 class Adam(nn.Module):
@@ -59,12 +57,15 @@ class Adam(nn.Module):
         return minimize(loss, self)[0]
 
     def step(self, gradients: Sequence[Tensor]) -> Tensor:
-        gradient = _join([part.flatten() for part in gradients])
-        norm = gradient.dot(gradient).sqrt()
+        pieces = _pieces(gradients)
+        sizes = [len(piece) for piece in pieces]
+        flat, mean, mean_square = (list(t.split(sizes)) for t in (self.flat, self.mean, self.mean_square))
+        steps = [self.steps, *(self.steps.clone() for _ in pieces[1:])]
+        norm = reduce(torch.add, [piece.dot(piece) for piece in pieces]).sqrt()
         not_finite = (norm - norm).nan_to_num(1.0)
         self.skipped += not_finite
         adam(
-            [self.flat], [gradient], [self.mean], [self.mean_square], [], [self.steps],
+            flat, pieces, mean, mean_square, [], steps,
             fused=True, capturable=self.flat.is_cuda, found_inf=not_finite,
             grad_scale=None if self._max_norm is None else (norm / self._max_norm).clamp(min=1),
             lr=self.lr, beta1=0.9, beta2=0.999, eps=self._eps,

@@ -129,6 +129,15 @@ def mlp(parameters, name, x):
     return x
 
 
+def both_q(critics, state, action):
+    """Each critic on its own, from its slice of the stacked layers."""
+    for which in range(2):
+        x = torch.cat([state, action], 1)
+        for i in range(3):
+            x = (torch.relu(x) if i else x) @ critics[f"weights.{i}"][which] + critics[f"biases.{i}"][which]
+        yield x[:, 0]
+
+
 def descend(optimizer, loss, max_norm=None):
     optimizer.zero_grad()
     loss.backward()

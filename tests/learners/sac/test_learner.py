@@ -11,7 +11,16 @@ from torch.distributions import Normal, TanhTransform
 from paceline.learners.base import to_tensors
 from paceline.learners.sac.networks import squashed_sample
 from tests.support import learning
-from tests.support.learning import CONTINUOUS, assert_close, descend, mlp, parameters_of, random_batch, sac
+from tests.support.learning import (
+    CONTINUOUS,
+    assert_close,
+    both_q,
+    descend,
+    mlp,
+    parameters_of,
+    random_batch,
+    sac,
+)
 
 
 def sample(actor, state, generator):
@@ -19,10 +28,6 @@ def sample(actor, state, generator):
     u = mean + log_std.exp() * torch.randn(16, 2, generator=generator)
     log_prob = Normal(mean, log_std.exp()).log_prob(u) - TanhTransform().log_abs_det_jacobian(u, u.tanh())
     return u.tanh(), log_prob.sum(1)
-
-
-def both_q(critics, state, action):
-    return [mlp(critics, name, torch.cat([state, action], 1))[:, 0] for name in ("q1", "q2")]
 
 
 @pytest.mark.parametrize(

@@ -4,15 +4,20 @@ import pytest
 import torch
 
 from paceline.learners.base import to_tensors
-from tests.support.learning import CONTINUOUS, assert_close, descend, mlp, parameters_of, random_batch, td3
+from tests.support.learning import (
+    CONTINUOUS,
+    assert_close,
+    both_q,
+    descend,
+    mlp,
+    parameters_of,
+    random_batch,
+    td3,
+)
 
 
 def act(actor, state):
     return mlp(actor, "head", state).tanh()
-
-
-def q(critics, name, state, action):
-    return mlp(critics, name, torch.cat([state, action], 1))[:, 0]
 
 
 @pytest.mark.parametrize("delay", [1, 2, 3])
@@ -29,14 +34,12 @@ def test_updates_equal_the_reference(delay):
         with torch.no_grad():
             noise = (0.8 * torch.randn(16, 2, generator=generator)).clamp(-0.9, 0.9)
             next_action = (act(target_actor, following) + noise).clamp(-1, 1)
-            next_q = torch.minimum(*(q(target_critics, n, following, next_action) for n in ("q1", "q2")))
-        errors = [
-            q(critics, n, state, batch.action) - batch.reward - batch.discount * next_q for n in ("q1", "q2")
-        ]
+            next_q = torch.minimum(*both_q(target_critics, following, next_action))
+        errors = [q - batch.reward - batch.discount * next_q for q in both_q(critics, state, batch.action)]
         loss = sum((batch.weight * error**2).mean() for error in errors)
         descend(critic_adam, loss)
         if step % delay == 0:
-            descend(actor_adam, -q(critics, "q1", state, act(actor, state)).mean())
+            descend(actor_adam, -next(both_q(critics, state, act(actor, state))).mean())
             for target, online in ((target_actor, actor), (target_critics, critics)):
                 target.update({name: 0.3 * online[name] + 0.7 * target[name] for name in target})
 

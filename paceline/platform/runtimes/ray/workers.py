@@ -19,7 +19,8 @@ from paceline.platform.runtimes.ray.shard_worker import Worker, setting_up
 from paceline.platform.runtimes.resources import keep_freed_memory, learner_threads, limit_threads
 
 HEARTBEAT = 0.5
-MAX_SHARE_PUBLISHING = 0.1
+# The share of a learner's time that may go into publishing weights. Replay needs them less fresh.
+PUBLISHING_SHARE, PUBLISHING_SHARE_WITH_REPLAY = 0.1, 0.02
 
 
 def _finished(refs: list[Any]) -> bool:
@@ -85,6 +86,7 @@ class LearnerWorker(Worker):
         self._shards: list[Any] = []
         self._prefetch: tuple[list[Request], list[Any]] | None = None
         self._published, self._next_publication = -1, 0.0
+        self._publishing_share = PUBLISHING_SHARE_WITH_REPLAY if plan.replay_needs else PUBLISHING_SHARE
         self._actors_wait = plan.lag_window is not None
         return self._trainer.learner.updates, self._publish(env_steps)
 
@@ -137,7 +139,7 @@ class LearnerWorker(Worker):
             return []
         clock = time.thread_time()
         reference, self._published = ray.put(self._trainer.weights(env_steps)), self._trainer.learner.updates
-        self._next_publication = started + (time.thread_time() - clock) / MAX_SHARE_PUBLISHING
+        self._next_publication = started + (time.thread_time() - clock) / self._publishing_share
         return [reference]
 
 
