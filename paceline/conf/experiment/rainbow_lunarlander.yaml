@@ -4,17 +4,21 @@ defaults:
   - override /env: lunarlander
 
 algo:
-  n_step: 6
+  lr: 2e-3
+  n_step: 14
   gamma: 0.995
   normalize_observations: true
-  atoms: 41
-  v_min: -200
+  atoms: 21
+  v_min: -120
   v_max: 200
-  target_period: 25
+  target_period: 8
+  # Ape-X's exploration. With noisy layers it hovers for long before it finds that landing pays.
+  noisy: false
+  actor_epsilons: true
 actors:
   envs: 8
 replay:
-  ratio: 12
+  ratio: 8
 eval:
   every: 5000
 run:

@@ -4,12 +4,15 @@ defaults:
   - override /env: pendulum
 
 algo:
+  lr: 3e-3
   gamma: 0.98
+  hidden: [64, 64]
   n_step: 3
   tau: 0.02
 replay:
-  ratio: 64
+  ratio: 128
+  warmup: 400
 eval:
-  every: 1000
+  every: 500
 run:
   target_return: -200
