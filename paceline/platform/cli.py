@@ -1,6 +1,7 @@
 """The `paceline` command: picks the subcommand, and turns errors into messages and exit statuses."""
 
 import importlib
+import io
 import signal
 import sys
 from pathlib import Path
@@ -25,6 +26,8 @@ def main(argv: list[str] | None = None) -> int:
         lines = [f"  {command:<10} {summary}" for command, (_, summary) in COMMANDS.items()]
         print("usage: paceline COMMAND [--help] ...\n", *lines, sep="\n")
         return 0
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name outside the locale must not end a run
     # As with `python -m paceline`, so that env.id=module:Id finds a module in the current folder.
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))

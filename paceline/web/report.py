@@ -45,15 +45,15 @@ def render(title: str, groups: list[Group], notes: list[str]) -> str:
         for group in groups
     ]
     headings = ["Runs", "Status", "Seeds", "Final return", "95% interval", "Median steps", "Median seconds"]
-    return Template((STATIC / "report.html").read_text()).substitute(
+    return Template((STATIC / "report.html").read_text("utf-8")).substitute(
         title=escape(title),
         scores=_table(headings, [_scores(group, *finals[group.label]) for group in groups]),
         settings=_settings_table(groups),
         notes="".join(f"<li>{escape(note)}</li>" for note in notes),
         curves=json.dumps(curves).replace("<", r"\u003c"),
-        style=(STATIC / "style.css").read_text(),
+        style=(STATIC / "style.css").read_text("utf-8"),
         library=chart_library().read_text(encoding="utf-8"),
-        script=(STATIC / "report.js").read_text(),
+        script=(STATIC / "report.js").read_text("utf-8"),
     )
 
 

@@ -10,7 +10,7 @@ from paceline.platform.config.nesting import dotted
 from paceline.platform.config.resolve import make_plan
 from paceline.platform.config.schema import algorithms
 from paceline.platform.config.validation import parse_config
-from tests.support.commands import FAULTY, ROOT, summary, train
+from tests.support.commands import FAULTY, ROOT, spawn, summary, train
 
 CONF = ROOT / "paceline/conf"
 SAVED_AS = {
@@ -137,3 +137,8 @@ def test_secrets_reach_the_environment_but_no_file(tmp_path, capsys, monkeypatch
     assert main(["eval", str(tmp_path)]) == 2
     assert "Pass it again as env.kwargs.api_key=VALUE" in capsys.readouterr().err
     assert main(["eval", str(tmp_path), *secrets]) == 0
+
+
+def test_a_name_that_the_terminal_cannot_show_does_not_end_the_command():
+    with spawn("train", "wandb.project='Zoë'", "--cfg", "job", env={"PYTHONIOENCODING": "ascii"}) as process:
+        assert "project: Zo\\xeb" in process.communicate()[0]

@@ -153,6 +153,7 @@ def test_the_worker_runs_on_debians_own_python(make, monkeypatch):
     require(Path(debian).exists(), debian)
     expected = play(make(), steps=50)[-1][4]
     monkeypatch.setattr(sys, "executable", debian)
+    monkeypatch.setattr(type(Path()), "__module__", "pathlib")  # so that 3.11 can read 3.13's pickles
     env = make()
     assert Path(psutil.Process(env.worker.process.pid).exe()) == Path(debian).resolve()
     assert play(env, steps=50)[-1][4] == expected
