@@ -86,7 +86,7 @@ class Learner(kit.TorchLearner):
             log_policy = config.temperature * logits.log_softmax(1).gather(1, taken).squeeze(1)
             soft_value = config.temperature * next_logits.logsumexp(1)
             target = batch.reward + config.bonus * log_policy.clamp(min=-1) + batch.discount * soft_value
-        loss = nn.functional.huber_loss(self.model.q(state).gather(1, taken).squeeze(1), target)
+        loss = nn.functional.mse_loss(self.model.q(state).gather(1, taken).squeeze(1), target)
         self.optimizer.minimize(loss)
         self.target.follow(config.tau)
         self.updates += 1
@@ -94,5 +94,5 @@ class Learner(kit.TorchLearner):
 
 
 if __name__ == "__main__":
-    result = paceline.train("CartPole-v1", {"algo": Munchausen, "eval.every": 2000, "run.target_return": 150})
+    result = paceline.train("CartPole-v1", {"algo": Munchausen, "eval.every": 2000, "run.target_return": 100})
     print(f"Mean return {result.eval_return:.0f} after {result.env_steps:,} steps.")

@@ -72,6 +72,8 @@ def _out_variant(op: Any) -> tuple[Any, list[str]]:
     def inputs(overload: Any) -> list[tuple[str, str]]:
         return [(a.name, str(a.type)) for a in overload._schema.arguments if not a.is_out]
 
+    if "reduction" in dict(inputs(op)):  # such losses resize their `out`, and use it as scratch space
+        return None, []
     for name in op.overloadpacket.overloads():
         other = getattr(op.overloadpacket, name)
         outputs = [argument.name for argument in other._schema.arguments if argument.is_out]

@@ -48,6 +48,16 @@ def test_code_that_reads_values_is_not_replayed(read):
     assert not recording.replayable
 
 
+@pytest.mark.parametrize("name", ["huber_loss", "mse_loss", "smooth_l1_loss", "binary_cross_entropy"])
+def test_a_users_reducing_loss_is_replayed_exactly_and_quietly(name, capfd):
+    loss, x, y = getattr(torch.nn.functional, name), torch.zeros(9), torch.linspace(0, 1, 9)
+    with Recording() as recording:
+        doubled = 2 * loss(x, y)
+    x += 0.3
+    recording.replay()
+    assert doubled.equal(2 * loss(x, y)) and not capfd.readouterr().err
+
+
 def test_each_phase_traces_as_one_graph_that_reads_no_value(case):
     case.task = with_images(case.task)
     learner, batch = case.trainer().learner, to_tensors(select(case.group(0), 0))
