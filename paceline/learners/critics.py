@@ -1,5 +1,7 @@
 """Clipped double Q-learning (Fujimoto et al. 2018), for the algorithms with continuous actions."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 
@@ -7,7 +9,6 @@ from paceline.core.algorithm import Algorithm
 from paceline.core.task import Task
 from paceline.learners.encoders import Encoder
 from paceline.learners.inputs import Tensors
-from paceline.learners.networks import MLP
 
 
 class Critics(nn.Module):
@@ -17,7 +18,7 @@ class Critics(nn.Module):
         super().__init__()
         self.encoder = Encoder(config, task)
         widths = [self.encoder.width + task.actions, *config.hidden, 1]
-        pairs = list(zip(MLP(widths).layers, MLP(widths).layers, strict=True))
+        pairs = list(zip(*([nn.Linear(*shape) for shape in pairwise(widths)] for _ in range(2)), strict=True))
         self.weights = nn.ParameterList(torch.stack([a.weight.T, b.weight.T]) for a, b in pairs)
         self.biases = nn.ParameterList(torch.stack([a.bias, b.bias])[:, None] for a, b in pairs)
 
