@@ -28,7 +28,8 @@ def main() -> None:
             steady.train([*work, *mode, "runtime=inline"], arguments.seconds, arguments.device)
             for mode in MODES.values()
         ]
-        print("", name, *(f"{result['rate']:,.0f}" for result in results), "", sep=" | ", flush=True)
+        rates = " | ".join(f"{result['rate']:,.0f}" for result in results)
+        print(f"| {name} | {rates} |", flush=True)
 
 
 if __name__ == "__main__":
