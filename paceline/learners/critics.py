@@ -18,7 +18,8 @@ class Critics(nn.Module):
         super().__init__()
         self.encoder = Encoder(config, task)
         widths = [self.encoder.width + task.actions, *config.hidden, 1]
-        pairs = list(zip(*([nn.Linear(*shape) for shape in pairwise(widths)] for _ in range(2)), strict=True))
+        first, second = ([nn.Linear(*shape) for shape in pairwise(widths)] for _ in range(2))
+        pairs = list(zip(first, second, strict=True))
         self.weights = nn.ParameterList(torch.stack([a.weight.T, b.weight.T]) for a, b in pairs)
         self.biases = nn.ParameterList(torch.stack([a.bias, b.bias])[:, None] for a, b in pairs)
 

@@ -15,7 +15,6 @@ class Agent:
     def __init__(self, policy: Policy, codec: Codec, frame_stack: int) -> None:
         self._policy, self._codec, self._frame_stack = policy, codec, frame_stack
         self._frames: deque[Observations] = deque(maxlen=frame_stack)
-        self._size = 0
 
     def act(self, observation: Any) -> Any:
         """The best action for one observation, or for each of a batch. There is no exploration."""
@@ -30,10 +29,9 @@ class Agent:
             raise UsageError(f"The observation should hold {wanted}, or be a batch of such. It has {shapes}.")
         frame = self._codec.encode([array[np.newaxis] for array in arrays] if single else arrays)
         self._codec.check_masks(frame)
-        size = 1 if single else shapes[0][0]
-        if self._frame_stack > 1 and self._frames and size != self._size:
+        name = next(iter(frame))
+        if self._frame_stack > 1 and self._frames and len(frame[name]) != len(self._frames[0][name]):
             raise UsageError("The frames remembered are for a batch of another size. Call reset() first.")
-        self._size = size
         self._frames.extend([frame] * (1 if self._frames else self._frame_stack))
         actions = self._codec.decode(self._policy.act(concatenate(self._frames, axis=1)))
         return actions[0] if single else actions
