@@ -26,6 +26,8 @@ class Collected:
     inserted: int = 0
     lost: int = 0
     """Transitions that their buffer did not take because it had died."""
+    stored: tuple[int, int] | None = None
+    """The shard that took them, and how many it then held."""
     episodes: list[Episode] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
     """One sentence for each step dropped for a NaN."""

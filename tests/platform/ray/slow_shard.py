@@ -6,4 +6,4 @@ from paceline.platform.runtimes.ray.shard_worker import ShardWorker
 class SlowShard(ShardWorker):
     def add(self, chunk):
         time.sleep(1)
-        super().add(chunk)
+        return super().add(chunk)

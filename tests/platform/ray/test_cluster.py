@@ -137,6 +137,8 @@ def test_a_job_spreads_over_both_nodes_and_reaches_its_target_after_one_is_kille
     )
     job, folder = cluster.submit("survive", *settings, "learner.group=8", "eval.every=8000")
     wait_until(lambda: any(row["updates"] and row["actors/running"] == 2 for row in rows(folder)))
+    # Each actor begins with a shard of its own, so only now is the worker's sure to hold something.
+    wait_until(lambda: len({episode["worker"] for episode in rows(folder, "episodes")}) == 2)
     placed = {
         tuple(event["text"].rstrip(".").split()[i] for i in (1, -1)) for event in rows(folder, "events")[1:]
     }

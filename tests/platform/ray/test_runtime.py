@@ -112,6 +112,14 @@ def test_training_goes_on_through_each_kind_of_kill(drive):
     assert run.restarted == ["actor", "shard", "learner", "shard"]
 
 
+def test_a_shard_that_dies_just_after_a_chunk_is_counted_in_full(drive):
+    run = drive(f"env.id={FAULTY}:Plain-v0", "algo.n_step=1")
+    run.finish_at(16)
+    workers("ShardWorker")[0].kill()
+    run.until(lambda: run.restarted == ["shard"], steps=16)
+    assert sum(notice.lost for notice in run.notices) == 16
+
+
 def test_an_on_policy_learner_comes_back_until_its_restarts_run_out(drive):
     run = drive("algo=a3c", "runtime.max_restarts=1")
     run.more_updates()

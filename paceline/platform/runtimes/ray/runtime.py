@@ -156,6 +156,8 @@ class RayRuntime:
         self._collecting.remove(actor)
         self._actor_versions[actor] = report.version
         self.limiter.inserted(report.inserted)
+        if report.stored:
+            self._shard_grew(*report.stored)
         if report.steps:
             actor.failures_in_a_row = 0
         if report.steps or report.version < 0:
@@ -243,6 +245,11 @@ class RayRuntime:
                     self._supervisor.call(shard, "size", then=partial(self._shard_measured, shard))
             if self._learner.ready and not self._learner.calls:
                 self._supervisor.call(self._learner, "locate")
+
+    def _shard_grew(self, index: int, size: int) -> None:
+        """A dead shard cannot say what it held, so its size is noted with every chunk."""
+        if self._shards[index].ready:
+            self._shard_sizes[index] = max(self._shard_sizes[index], size)  # actors report in any order
 
     def _shard_measured(self, shard: Slot, size: int) -> None:
         self._shard_sizes[shard.index] = size

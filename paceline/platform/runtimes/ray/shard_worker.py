@@ -35,8 +35,9 @@ class ShardWorker(Worker):
 
         self._replay = Replay(*arguments)
 
-    def add(self, chunk: Chunk) -> None:
+    def add(self, chunk: Chunk) -> int:
         self._replay.add(chunk)
+        return self._replay.size
 
     def exchange(self, request: Request) -> Reply:
         return serve(self._replay, request)

@@ -34,12 +34,12 @@ class ActorWorker(Worker):
         limit_threads(1)
         self._plan, self._index = plan, index
         self._actor = plan.make_actor(index, plan.make_envs(), generation)
-        self._buffers: list[Any] = []
+        self._buffers: list[tuple[int, Any]] = []
         self._chunks = 0
-        self._delivery: tuple[Any, Collected] | None = None
+        self._delivery: tuple[int, Any, Collected] | None = None
 
     def connect(self, buffers: list[Any]) -> None:
-        self._buffers = [buffer for buffer in buffers if buffer is not None]
+        self._buffers = [(index, buffer) for index, buffer in enumerate(buffers) if buffer is not None]
 
     def collect(self, version: int, weights: list[Any]) -> Collected:
         """`weights` holds a reference to that version, unless this actor has reported it already."""
@@ -51,16 +51,18 @@ class ActorWorker(Worker):
             chunk, report = self._actor.collect(HEARTBEAT)
             if chunk is None:
                 return report
-            buffer = self._buffers[self._plan.shard_turn(self._index, self._chunks) % len(self._buffers)]
+            turn = self._plan.shard_turn(self._index, self._chunks)
+            shard, buffer = self._buffers[turn % len(self._buffers)]
             self._chunks += 1
-            self._delivery = buffer.add.remote(chunk), report
+            self._delivery = shard, buffer.add.remote(chunk), report
         # One chunk in flight at most: a slow shard slows its actors, and nothing piles up.
-        receipt, report = self._delivery
+        shard, receipt, report = self._delivery
         if not _finished([receipt]):
             return Collected(self._index, report.version)
         self._delivery = None
         try:
-            ray.get(receipt)
+            if size := ray.get(receipt):  # a queue gives none
+                report.stored = shard, size
         except RayActorError:
             report.lost, report.inserted = report.inserted, 0
         return report
