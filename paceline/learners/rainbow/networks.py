@@ -12,7 +12,6 @@ from paceline.learners.networks import MLP, linear
 from paceline.learners.rainbow.config import Rainbow
 from paceline.learners.rainbow.losses import categorical_loss, huber_td_loss
 
-SMALL_BATCH = 32  # up to here, a second product costs less than forming the noisy weights
 Normal = Callable[[int], Tensor]
 """Draws that many standard normal values along the last axis, for the whole batch or for each row."""
 
@@ -29,10 +28,11 @@ class NoisyLinear(nn.Linear):
         if noise is None:
             return linear(x, self.weight, self.bias)
         noise_in, noise_out = next(noise), next(noise)
-        if noise_in.dim() == 1 and len(x) > SMALL_BATCH:
-            weight = self.weight.addcmul(self.weight_sigma, noise_out.outer(noise_in))
+        if noise_in.dim() == 1:
+            # In place: for a large layer, a second matrix would push the first out of the cache.
+            weight = (self.weight_sigma * noise_in).mul_(noise_out[:, None]).add_(self.weight)
             return linear(x, weight, self.bias.addcmul(self.bias_sigma, noise_out))
-        # The same sum without forming the weights, which also allows noise for each row.
+        # With noise for each row, the same sum without forming each row's weights.
         spread = linear(x * noise_in, self.weight_sigma, self.bias_sigma)
         return linear(x, self.weight, self.bias).addcmul(spread, noise_out)
 
