@@ -16,7 +16,7 @@ def run(budget: Budget) -> list[Row]:
     seconds = 2 * budget.seconds  # a group of updates takes about half a second
     sides = {
         "Tianshou": partial(TIANSHOU.run, "tianshou_rainbow.py", work=WORK, seconds=budget.seconds),
-        "Paceline": steady.side([*rainbow.overrides_for(WORK), "actors.count=1"], seconds),
+        "Paceline": steady.side(rainbow.overrides_for(WORK), seconds),
     }
     theirs, ours = alternate(sides, budget.pairs)
     return [steady.compare("Rainbow, Pong", ours, "Tianshou", theirs, 1.5)]

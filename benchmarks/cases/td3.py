@@ -9,7 +9,7 @@ from benchmarks.peer import SB3, SBX
 from benchmarks.report import Row
 
 PEERS = (SB3, SBX)
-WORK = {"env": "HalfCheetah-v5", "hidden": [256, 256], "batch": 256, "warmup": 1_000}
+WORK = {"env": "HalfCheetah-v5", "hidden": [256, 256], "batch": 256, "warmup": 1_000, "group": 128}
 OVERRIDES = (
     "algo=td3",
     f"env.id={WORK['env']}",
@@ -17,9 +17,9 @@ OVERRIDES = (
     f"algo.batch_size={WORK['batch']}",
     f"replay.ratio={WORK['batch']}",
     f"replay.warmup={WORK['warmup']}",
-    "actors.count=1",
+    f"learner.group={WORK['group']}",
     "actors.envs=8",
-    "actors.rollout=4",
+    "actors.rollout=8",
     "replay.shards=1",
 )
 
@@ -27,7 +27,7 @@ OVERRIDES = (
 def run(budget: Budget) -> list[Row]:
     sides = {
         "SB3": partial(SB3.run, "sb3_steady.py", name="td3", work=WORK, seconds=budget.seconds),
-        "Paceline": steady.side(OVERRIDES, budget.seconds),
+        "Paceline": steady.side(OVERRIDES, 2 * budget.seconds),  # a group takes about half a second
         "SBX": partial(SBX.run, "sb3_steady.py", name="sbx", work=WORK, seconds=budget.seconds),
     }
     sb3, ours, sbx = alternate(sides, budget.pairs)

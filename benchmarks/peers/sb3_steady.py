@@ -17,18 +17,18 @@ def learn(model: Any, steps: int, ratio: int) -> int:
 
 
 def td3(algorithm: Any, work: dict[str, Any]) -> Any:
-    """32 updates at a time, which SBX fuses into one compiled call, after 4 steps of 8 environments."""
+    """A group of updates at a time, which SBX fuses into one compiled call."""
     model = algorithm(
         "MlpPolicy",
         make_vec_env(work["env"], 8),
         batch_size=work["batch"],
         learning_starts=work["warmup"],
-        train_freq=4,
-        gradient_steps=32,
+        train_freq=work["group"] // 8,
+        gradient_steps=work["group"],
         policy_kwargs={"net_arch": work["hidden"]},
     )
     model.set_logger(Logger(None, []))
-    learn(model, work["warmup"] + 32, 1)
+    learn(model, work["warmup"] + work["group"], 1)
     return model
 
 
@@ -56,7 +56,7 @@ def measure(name: str, work: dict[str, Any], seconds: float) -> dict[str, float]
     else:
         model = td3(TD3, work)
         parameters = sum(p.numel() for p in [*model.actor.parameters(), *model.critic.parameters()])
-    result = best_rate([partial(learn, model, 32, work["batch"])], seconds)
+    result = best_rate([partial(learn, model, work["group"], work["batch"])], seconds)
     return {**result, "ratio": work["batch"], "parameters": parameters}
 
 

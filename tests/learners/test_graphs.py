@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_leaves
 
 from paceline.core.data import select
 from paceline.learners.base import to_tensors
+from paceline.learners.kernels import bound
 from paceline.learners.recording import READS_VALUES, Recording
 from tests.support.learning import tensors, with_images
 
@@ -56,6 +57,14 @@ def test_a_users_reducing_loss_is_replayed_exactly_and_quietly(name, capfd):
     x += 0.3
     recording.replay()
     assert doubled.equal(2 * loss(x, y)) and not capfd.readouterr().err
+
+
+def test_a_binding_stands_in_only_for_the_operator_it_would_call():
+    x, aten = torch.full((2,), 4.0), torch.ops.aten
+    add, divide = bound(aten.add.out, (x, x), {"out": x}), bound(aten.div.Scalar_out, (x, 4), {"out": x})
+    assert (add.func, divide.func) == (torch.add, aten.div.Scalar_out)  # torch.div would call div.out
+    assert x.tolist() == [4, 4]
+    assert (add().tolist(), divide().tolist()) == ([8, 8], [2, 2])
 
 
 def test_each_phase_traces_as_one_graph_that_reads_no_value(case):
