@@ -13,7 +13,7 @@ WORK = {**rainbow.WORK, "env": "ALE/Pong-v5", "hidden": [512], "batch": 32, "rat
 
 
 def run(budget: Budget) -> list[Row]:
-    seconds = 2 * budget.seconds  # a group of updates takes about half a second
+    seconds = 6 * budget.seconds  # the actors' steps come in bursts, two seconds apart
     sides = {
         "Tianshou": partial(TIANSHOU.run, "tianshou_rainbow.py", work=WORK, seconds=budget.seconds),
         "Paceline": steady.side(rainbow.overrides_for(WORK), seconds),

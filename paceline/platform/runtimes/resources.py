@@ -15,10 +15,15 @@ from paceline.platform.plan import Plan
 
 MAX_LEARNER_THREADS = 8
 WORK_PER_THREAD = 8e6  # multiply-adds in one forward pass; with less, threads cost more than they save
+# How long a thread spins before it sleeps: about 0.1 ms, which spans the gap between kernels. With OpenMP's
+# own 300,000, threads that share a core spin away the time that each is waiting for the other to use.
+SPINS = 5000
 
 
 def limit_threads(count: int) -> Callable[[], None]:
     """Returns what undoes it, for when the process is a user's own."""
+    if count > 1 and "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", str(SPINS))  # read once, as torch is imported
     import torch
 
     def apply(threads: int, flush: bool) -> None:
