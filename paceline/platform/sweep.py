@@ -1,6 +1,5 @@
 """`paceline train -m`: each job in its own folder, so that a sweep started again goes on where it was."""
 
-import fcntl
 import hashlib
 import re
 import sys
@@ -19,7 +18,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import IntervalSweep
 from omegaconf import DictConfig
 
-from paceline.core.errors import RunError, UsageError
+from paceline.core.errors import RunError, Stopped, UsageError
 from paceline.platform.config.composition import (
     CommandLine,
     compose,
@@ -35,6 +34,7 @@ from paceline.platform.run import check_machine, train_in
 from paceline.platform.runtimes.ray.cluster import ray_session, restore_home
 from paceline.platform.storage.checkpoints import Checkpoints, changed_settings
 from paceline.platform.storage.folder import RunFolder, copy_into, locate, open_for_writing
+from paceline.platform.turns import Turns
 
 MAX_NAME = 120
 MAX_VALUES_CHECKED = 12
@@ -64,6 +64,7 @@ def sweep(command: CommandLine) -> None:
             settings["sweeper"] = {"direction": "maximize", "max_failure_rate": 1.0, "sampler": {"seed": 0}}
         if plugins["hydra/launcher"] == "ray":
             stack.enter_context(ray_session(*plans, jobs=plan.config.runtime.jobs))
+            stack.enter_context(Turns(scratch).passing_on_signals())
             settings["launcher"] = {"ray": {"remote": _job_reservation(plan.config.runtime.jobs)}}
         ConfigStore.instance().store("sweep", {"hydra": settings}, group="paceline_mode", package="_global_")
         try:
@@ -137,6 +138,10 @@ class Job:
         name = self._name(list(HydraConfig.get().overrides.task))
         try:
             return self._train(make_plan(plain_values(config)), name)["eval_return"]
+        except Stopped:
+            if not Turns(self.scratch).called_off:
+                raise
+            return None
         except Exception as error:
             known = isinstance(error, UsageError | RunError)
             print(f"[{name}] {error if known else traceback.format_exc()}", file=sys.stderr)
@@ -159,13 +164,11 @@ class Job:
         config.wandb.group = config.wandb.group or self.location.rpartition("/")[2]
         check_machine(plan)
         # Optuna may propose the same values twice at once. The second job then waits, and finds them done.
-        with (self.scratch / f"{name}.turn").open("w") as turn:
-            fcntl.flock(turn, fcntl.LOCK_EX)
-            with open_for_writing(config.run.dir, resume=True) as folder:
-                if _is_done(folder, plan):
-                    print(f"[{name}] Finished earlier; skipped.")
-                    return folder.summary()
-                return train_in(folder, plan, time.monotonic(), f"[{name}] ")
+        with Turns(self.scratch).take(name), open_for_writing(config.run.dir, resume=True) as folder:
+            if _is_done(folder, plan):
+                print(f"[{name}] Finished earlier; skipped.")
+                return folder.summary()
+            return train_in(folder, plan, time.monotonic(), f"[{name}] ")
 
     def _name(self, overrides: list[str]) -> str:
         """From what varies, not from the job's number, so that a sweep can be extended."""

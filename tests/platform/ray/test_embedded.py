@@ -72,3 +72,18 @@ def test_a_sweep_starts_one_ray_after_another(host, tmp_path):
     small = "algo=a3c", "actors.count=1", "wandb.mode=disabled"
     host.run("paceline", "train", "-m", f"run.dir={tmp_path / 'sweep'}", *TINY, *small, "seed=0,1")
     assert [summary(job)["status"] for job in (tmp_path / "sweep").iterdir()] == ["finished"] * 2
+
+
+@pytest.mark.parametrize(("number", "runtime"), [(signal.SIGTERM, "ray"), (signal.SIGINT, "inline")])
+def test_a_stopped_sweep_saves_the_jobs_that_run_side_by_side(host, tmp_path, number, runtime):
+    folder = tmp_path / "sweep"
+    endless = "algo=a3c", "actors.count=1", "wandb.mode=disabled", "run.steps=null", f"runtime={runtime}"
+    two_of_three = "hydra/launcher=ray", "runtime.jobs=2", "seed=0,1,2"
+    command = host.start("paceline", "train", "-m", f"run.dir={folder}", *TINY, *endless, *two_of_three)
+    wait_until(lambda: sum(any(row["updates"] for row in rows(job)) for job in folder.glob("*")) == 2)
+    command.children()[0].send_signal(number)
+    output = command.communicate()[0]
+    assert (command.returncode, "Traceback" in output) == (128 + number, False), output
+    assert [summary(job)["status"] for job in folder.iterdir()] == ["stopped"] * 2
+    for job in folder.iterdir():
+        assert checkpoint(job).manifest["progress"]["updates"] == summary(job)["updates"] > 0

@@ -1,0 +1,69 @@
+"""How a sweep's jobs, which may be other processes on its machine, take turns and are told to stop."""
+
+import fcntl
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from paceline.core.errors import Stopped
+
+WATCH_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Turns:
+    folder: Path
+
+    @property
+    def called_off(self) -> bool:
+        return (self.folder / "stop").exists()
+
+    @contextmanager
+    def take(self, name: str) -> Iterator[None]:
+        """In a job. Waits for any other of that name, and gets SIGTERM if the sweep is stopped."""
+        finished = threading.Event()
+
+        def watch() -> None:
+            while not finished.wait(WATCH_SECONDS):
+                if self.called_off:
+                    return os.kill(os.getpid(), signal.SIGTERM)
+
+        with (self.folder / f"{name}.turn").open("w") as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            if self.called_off:
+                raise Stopped(signal.SIGTERM)
+            threading.Thread(target=watch, daemon=True).start()
+            try:
+                yield
+            finally:
+                finished.set()
+
+    @contextmanager
+    def passing_on_signals(self) -> Iterator[None]:
+        """In the sweep, whose end would kill its jobs: they save first. A second Ctrl-C does not wait."""
+        received = signal.SIGINT
+
+        def interrupt(*_: object) -> None:
+            nonlocal received
+            received = signal.SIGTERM
+            raise KeyboardInterrupt  # which, unlike an exception of ours, gets out of `ray.get`
+
+        previous = signal.signal(signal.SIGTERM, interrupt)
+        try:
+            yield
+        except KeyboardInterrupt:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)  # supervisors often send it twice
+            self._call_off()
+            raise Stopped(received) from None
+        finally:
+            signal.signal(signal.SIGTERM, previous)
+
+    def _call_off(self) -> None:
+        (self.folder / "stop").touch()
+        for path in self.folder.glob("*.turn"):
+            with path.open() as turn:
+                fcntl.flock(turn, fcntl.LOCK_SH)
