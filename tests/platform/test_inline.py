@@ -8,7 +8,18 @@ import numpy as np
 import pytest
 
 from paceline.platform.cli import main
-from tests.support.commands import FAULTY, ROOT, TINY, checkpoint, events, rows, spawn, summary, train
+from tests.support.commands import (
+    FAULTY,
+    ROOT,
+    TINY,
+    checkpoint,
+    events,
+    require,
+    rows,
+    spawn,
+    summary,
+    train,
+)
 
 ALGORITHMS = [("algo=rainbow",), ("algo=td3", "env=pendulum"), ("algo=a3c",), ("algo=a3c", "env=pendulum")]
 
@@ -123,10 +134,11 @@ def test_inline_needs_no_ray_and_draws_a_live_bar_on_a_terminal(tmp_path):
     assert "208 steps" in shown
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="torch uses GNU OpenMP only there")
 @pytest.mark.parametrize(("chosen", "spins"), [({}, 5000), ({"OMP_WAIT_POLICY": "passive"}, 0)])
 def test_a_learners_threads_spin_briefly_unless_the_user_chose(tmp_path, monkeypatch, chosen, spins):
     monkeypatch.delenv("GOMP_SPINCOUNT", raising=False)
     settings = "runtime=inline", "learner.threads=2", f"run.dir={tmp_path}"
     process = spawn("train", *TINY, *settings, env={"OMP_DISPLAY_ENV": "verbose", **chosen})
-    assert f"GOMP_SPINCOUNT = '{spins}'" in process.communicate()[0]
+    output = process.communicate()[0]
+    require("GOMP_SPINCOUNT" in output, "a torch built with GNU OpenMP")
+    assert f"GOMP_SPINCOUNT = '{spins}'" in output

@@ -3,7 +3,8 @@
 import ctypes
 import os
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -20,11 +21,23 @@ WORK_PER_THREAD = 8e6  # multiply-adds in one forward pass; with less, threads c
 SPINS = 5000
 
 
+@contextmanager
+def _brief_spins() -> Iterator[None]:
+    """Around torch's first import, when GNU OpenMP reads its settings. A user's own choice stands."""
+    ours = {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"}.isdisjoint(os.environ)
+    if ours:
+        os.environ["GOMP_SPINCOUNT"] = str(SPINS)
+    try:
+        yield
+    finally:
+        if ours:
+            del os.environ["GOMP_SPINCOUNT"]
+
+
 def limit_threads(count: int) -> Callable[[], None]:
     """Returns what undoes it, for when the process is a user's own."""
-    if count > 1 and "OMP_WAIT_POLICY" not in os.environ:
-        os.environ.setdefault("GOMP_SPINCOUNT", str(SPINS))  # read once, as torch is imported
-    import torch
+    with _brief_spins():
+        import torch
 
     def apply(threads: int, flush: bool) -> None:
         torch.set_num_threads(threads)
