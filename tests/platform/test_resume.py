@@ -209,7 +209,7 @@ def test_fifty_kills_at_random_moments_never_spoil_a_run(tmp_path):
     command = [sys.executable, "-m", "tests.support.kill_repeatedly", str(tmp_path)]
     outcome = json.loads(subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout)
     assert outcome["statuses"] == [-signal.SIGKILL] * 50  # none ended by itself, as a failed resume would
-    assert outcome["in_mid_save"] >= 5
+    assert outcome["in_mid_save"] >= 10
     assert outcome["steps"] == sorted(outcome["steps"])
     steps = outcome["steps"][-1] + 160
     assert train(tmp_path, RESUME, f"run.steps={steps}") == 0
