@@ -45,14 +45,15 @@ class Turns:
     @contextmanager
     def passing_on_signals(self) -> Iterator[None]:
         """In the sweep, whose end would kill its jobs: they save first. A second Ctrl-C does not wait."""
-        received = signal.SIGINT
+        received: int = signal.SIGINT
 
-        def interrupt(*_: object) -> None:
+        def interrupt(number: int, _: object) -> None:
             nonlocal received
-            received = signal.SIGTERM
+            received = number
             raise KeyboardInterrupt  # which, unlike an exception of ours, gets out of `ray.get`
 
-        previous = signal.signal(signal.SIGTERM, interrupt)
+        # SIGINT too, as a single run does: a script's background jobs start with it ignored.
+        previous = {number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
         try:
             yield
         except KeyboardInterrupt:
@@ -60,7 +61,8 @@ class Turns:
             self._call_off()
             raise Stopped(received) from None
         finally:
-            signal.signal(signal.SIGTERM, previous)
+            for number, handler in previous.items():
+                signal.signal(number, handler)
 
     def _call_off(self) -> None:
         (self.folder / "stop").touch()

@@ -79,7 +79,8 @@ def test_a_stopped_sweep_saves_the_jobs_that_run_side_by_side(host, tmp_path, nu
     folder = tmp_path / "sweep"
     endless = "algo=a3c", "actors.count=1", "wandb.mode=disabled", "run.steps=null", f"runtime={runtime}"
     two_of_three = "hydra/launcher=ray", "runtime.jobs=2", "seed=0,1,2"
-    command = host.start("paceline", "train", "-m", f"run.dir={folder}", *TINY, *endless, *two_of_three)
+    in_background = "env", "--ignore-signal=INT", "paceline"  # as a script's `&` leaves it
+    command = host.start(*in_background, "train", "-m", f"run.dir={folder}", *TINY, *endless, *two_of_three)
     wait_until(lambda: sum(any(row["updates"] for row in rows(job)) for job in folder.glob("*")) == 2)
     command.children()[0].send_signal(number)
     output = command.communicate()[0]
