@@ -13,9 +13,12 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import psutil
+
 from paceline.core.errors import Stopped, UsageError
 from paceline.platform.config.user_code import named_code
 from paceline.platform.plan import Plan
+from paceline.platform.runtimes.ray.leftovers import ending_children_of
 
 REAL_HOME = "PACELINE_REAL_HOME"
 # One for the process: Ray remembers its token, and a sweep starts several Rays in a row.
@@ -47,16 +50,20 @@ def ray_session(*plans: Plan, jobs: int = 1) -> Iterator[None]:
     import ray
 
     with tempfile.TemporaryDirectory(prefix="paceline-") as scratch:
+        earlier = set(psutil.Process().children())
+        services: set[psutil.Process] = set()
         try:
             with _keeping_sigterm_handler():
                 if address is None:
                     cpus = max(plan.config.actors.count * plan.config.actors.cpus for plan in plans)
                     _start_embedded(jobs * cpus, Path(scratch))
+                    services = set(psutil.Process().children()) - earlier
                 else:
                     _join(plans, address)
             yield
         finally:
-            ray.shutdown()
+            with ending_children_of(services):
+                ray.shutdown()
 
 
 @contextmanager
