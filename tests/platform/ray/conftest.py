@@ -3,7 +3,10 @@ from contextlib import ExitStack, closing
 import pytest
 
 from paceline.platform.runtimes.ray.cluster import ray_session
-from tests.platform.ray.driving import Drive, plan_for
+from tests.platform.ray.driving import Drive, plan_for, workers
+from tests.support.commands import wait_until
+
+KINDS = "ActorWorker", "ShardWorker", "LearnerWorker"
 
 
 @pytest.fixture(scope="module")
@@ -21,5 +24,7 @@ def cluster():
 def drive(cluster):
     from paceline.platform.runtimes.ray.runtime import RayRuntime
 
+    # Tests pick their victims by process name, and an earlier test's workers take up to 5 s to exit.
+    wait_until(lambda: not any(map(workers, KINDS)))
     with ExitStack() as stack:
         yield lambda *overrides: Drive(stack.enter_context(closing(RayRuntime(plan_for(*overrides)))))

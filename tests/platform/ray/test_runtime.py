@@ -106,10 +106,12 @@ def test_training_goes_on_through_each_kind_of_kill(drive):
     assert run.versions[0] == saved
     assert run.runtime.gauges().stored == 300
 
-    workers("ShardWorker")[0].send_signal(signal.SIGSTOP)
+    hung = workers("ShardWorker")[0]
+    hung.send_signal(signal.SIGSTOP)
     run.until(lambda: run.said("was silent for 8 s"))
     run.more_updates()
     assert run.restarted == ["actor", "shard", "learner", "shard"]
+    wait_until(lambda: is_gone(hung), 30)  # or its memory would never come back
 
 
 def test_a_shard_that_dies_just_after_a_chunk_is_counted_in_full(drive):
