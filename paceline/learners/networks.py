@@ -31,5 +31,7 @@ class MLP(nn.Module):
 
 def return_scale(reward: Tensor, discount: Tensor) -> Tensor:
     """How large returns may get: what the typical reward adds up to for ever, or else the largest one."""
-    horizon = 1 / (1 - discount.median()).clamp(min=1e-3)
+    # An untrained agent may end most n-step transitions early, which says nothing of a trained one's horizon.
+    ongoing = discount.where(discount > 0, torch.nan).nanmedian().nan_to_num(0)
+    horizon = 1 / (1 - ongoing).clamp(min=1e-3)
     return torch.maximum(reward.mean().abs() * horizon, reward.abs().max())

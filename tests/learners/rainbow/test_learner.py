@@ -125,3 +125,13 @@ def test_an_unset_support_is_fitted_once_to_hold_the_returns_and_reaches_actors(
             each.update(batch)
     assert -200 < policy_of(config, DISCRETE, learner).model.support[0] <= -100
     assert_close(fixed.model.support, SUPPORT)
+
+
+@pytest.mark.parametrize(("ongoing", "highest"), [(1, 1.2 * 20 / (1 - 0.9)), (0, 1.2 * 20)])
+def test_the_support_holds_long_returns_unless_every_transition_of_the_warm_up_ends(ongoing, highest):
+    learner = rainbow(v_min=None, v_max=None).make_learner(DISCRETE, 0, "cpu")
+    batch = to_tensors(random_batch(DISCRETE, 0))
+    batch.reward[:], batch.discount[:] = 20, 0
+    batch.discount[:ongoing] = 0.9
+    learner.prepare(batch, 0)
+    assert learner.model.support[-1].item() == pytest.approx(highest)
