@@ -6,13 +6,16 @@ import time
 import numpy as np
 
 from paceline.actors.stream import Stream
-from paceline.actors.transitions import TransitionWriter
 from paceline.core.data import Chunk, Rollout, State, Weights, map_arrays
-from paceline.core.protocols import Explorer, Policy
+from paceline.core.protocols import Explorer, Policy, Writer
 from paceline.core.reports import Collected
+
+STRAGGLER_FACTOR = 1.5
 
 
 class RolloutActor:
+    """Steps its environments for `length` steps at a time, and has its writer make a chunk of them."""
+
     def __init__(
         self,
         index: int,
@@ -21,12 +24,10 @@ class RolloutActor:
         policy: Policy,
         explorer: Explorer,
         length: int,
-        writer: TransitionWriter | None,
+        writer: Writer,
         *,
         clip_rewards: bool = False,
-        first_priorities: bool = False,
     ) -> None:
-        """With a `writer` the chunks hold transitions for replay; without, rollouts for the queue."""
         self.stream = stream
         self.version: int | None = None
         self._index = index
@@ -36,8 +37,12 @@ class RolloutActor:
         self._length = length
         self._writer = writer
         self._clip_rewards = clip_rewards
-        self._first_priorities = first_priorities
         self._rows: list[Rollout[np.ndarray]] = []
+        self._seconds_in_rollout = 0.0
+
+    @property
+    def mid_rollout(self) -> bool:
+        return bool(self._rows)
 
     def wants(self, version: int) -> bool:
         """Weights change only between rollouts, so that one version stands behind each chunk."""
@@ -47,33 +52,49 @@ class RolloutActor:
         self._policy.load(weights)
         self.version = weights.version
 
-    def collect(self, seconds: float = math.inf) -> tuple[Chunk | None, Collected]:
-        """Step until the rollout is full. If `seconds` pass first there is no chunk yet: call again."""
+    def collect(self, seconds: float = math.inf, pace: float = math.inf) -> tuple[Chunk | None, Collected]:
+        """Steps until the rollout is full. If `seconds` pass first there is no chunk yet: call again.
+
+        `pace` is the time that other actors take for a rollout, where they all wait for the slowest. An
+        actor that is far slower sends the steps that it managed in that time, as in DD-PPO.
+        """
         assert self.version is not None, "load weights before collecting"
-        started = time.monotonic()
-        stream, rows = self.stream, self._rows
-        while len(rows) < self._length and time.monotonic() - started < seconds:
-            rows.append(stream.step(*self._policy.explore(stream.observation, self._explorer)))
+        started, elapsed, stream = time.monotonic(), 0.0, self.stream
+        while (
+            not (finished := self._is_finished(self._seconds_in_rollout + elapsed, pace))
+            and elapsed < seconds
+        ):
+            self._rows.append(stream.step(*self._policy.explore(stream.observation, self._explorer)))
+            elapsed = time.monotonic() - started
+        self._seconds_in_rollout += elapsed
         report, chunk = Collected(self._index, self.version), None
-        if len(rows) == self._length:
-            rollout = map_arrays(lambda *steps: np.array(steps), *rows)
-            chunk = self._make_chunk(rollout, self.version)
+        if finished:
+            report.rollout_seconds = self._seconds_in_rollout * self._length / len(self._rows)
+            rollout = self._take_rollout()
+            data = self._writer.write(rollout)
+            chunk = Chunk(data, data.size, self._sender, self.version)
             report.steps, report.inserted = int((rollout.episode_step >= 0).sum()), chunk.size
             report.episodes, report.faults = [episode for _, episode in stream.episodes], stream.faults
-            self._rows, stream.episodes, stream.faults = [], [], []
+            stream.episodes, stream.faults = [], []
         report.busy_seconds = time.monotonic() - started
         return chunk, report
 
-    def _make_chunk(self, rollout: Rollout[np.ndarray], version: int) -> Chunk:
-        if self._clip_rewards:
-            rollout = rollout._replace(reward=rollout.reward.clip(-1, 1))
-        if self._writer is None:
-            rollout = rollout._replace(reward=rollout.reward.astype(np.float32))
-            return Chunk(rollout, rollout.reward.size, self._sender, version)
-        transitions = self._writer.write(rollout)
-        if self._first_priorities and transitions.size:
-            transitions.rows.priority[:] = self._policy.priorities(transitions.unpack())
-        return Chunk(transitions, transitions.size, self._sender, version)
+    def _is_finished(self, seconds: float, pace: float) -> bool:
+        rows = len(self._rows)
+        per_row = seconds / max(1, rows)
+        straggling = per_row * self._length > STRAGGLER_FACTOR * pace and seconds + per_row > pace
+        return rows == self._length or straggling
+
+    def _take_rollout(self) -> Rollout[np.ndarray]:
+        """A rollout that was cut short is filled up with rows that are no transitions."""
+        last = self._rows[-1]
+        filler = last._replace(
+            reward=np.zeros_like(last.reward), episode_step=np.full_like(last.episode_step, -1)
+        )
+        rows = self._rows + [filler] * (self._length - len(self._rows))
+        self._rows, self._seconds_in_rollout = [], 0.0
+        rollout = map_arrays(lambda *steps: np.array(steps), *rows)
+        return rollout._replace(reward=rollout.reward.clip(-1, 1)) if self._clip_rewards else rollout
 
     def state(self) -> State:
         """Between rollouts. The environments' own state is their owner's to save."""
@@ -81,11 +102,10 @@ class RolloutActor:
             "sender": self._sender,
             "rng": self._explorer.rng.bit_generator.state,
             "stream": self.stream.state(),
-            "writer": self._writer.state() if self._writer else None,
+            "writer": self._writer.state(),
         }
 
     def restore(self, state: State) -> None:
         self._sender, self._explorer.rng.bit_generator.state = state["sender"], state["rng"]
         self.stream.restore(state["stream"])
-        if self._writer:
-            self._writer.restore(state["writer"])
+        self._writer.restore(state["writer"])

@@ -1,18 +1,32 @@
 """From rollouts to n-step transitions whose frames are each held once."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from paceline.core.algorithm import ReplayNeeds
-from paceline.core.data import Rollout, Rows, State, Transitions, concatenate, select, unstack_frames
+from paceline.core.compression import compress
+from paceline.core.data import Batch, Rollout, Rows, State, Transitions, concatenate, select, unstack_frames
 
 
 class TransitionWriter:
     """Keeps a rollout's last n - 1 steps until the next rollout completes their returns."""
 
-    def __init__(self, needs: ReplayNeeds, gamma: float, frame_stack: int) -> None:
+    def __init__(
+        self,
+        needs: ReplayNeeds,
+        gamma: float,
+        frame_stack: int,
+        compressed: tuple[str, ...] = (),
+        prioritize: Callable[[Batch[np.ndarray]], np.ndarray] | None = None,
+    ) -> None:
+        """`compressed` names the fields to compress, and `prioritize` gives first priorities."""
         self._n_step = needs.n_step
         self._gamma = gamma
         self._frame_stack = frame_stack
+        self._compressed = compressed
+        self._prioritize = prioritize
+        self._sent_frame_ids = np.zeros(0, np.int64)
         self._whole_episodes = needs.whole_episodes
         self._tail: Rollout[np.ndarray] | None = None
         self._unwritten = np.zeros((0, 0), bool)
@@ -20,6 +34,21 @@ class TransitionWriter:
         self._held: dict[int, list[Transitions]] = {}
 
     def write(self, rollout: Rollout[np.ndarray]) -> Transitions:
+        transitions = self._complete_transitions(rollout)
+        if self._prioritize and transitions.size:
+            transitions.rows.priority[:] = self._prioritize(transitions.unpack())
+        return self._compress(transitions, envs=rollout.reward.shape[1]) if self._compressed else transitions
+
+    def _compress(self, transitions: Transitions, envs: int) -> Transitions:
+        # Frames that the last chunk had too get blocks of their own, which a shard that has them can drop.
+        ids, frames = transitions.frame_ids, transitions.frames
+        series = 2 * (ids // 2 % envs) + np.isin(ids, self._sent_frame_ids)
+        self._sent_frame_ids = ids
+        return transitions._replace(
+            frames=frames | {n: compress(frames[n], series) for n in self._compressed}
+        )
+
+    def _complete_transitions(self, rollout: Rollout[np.ndarray]) -> Transitions:
         window, unwritten = rollout, rollout.episode_step >= 0
         if self._tail is not None:
             window = concatenate([self._tail, rollout])

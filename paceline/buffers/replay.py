@@ -1,5 +1,6 @@
 """One shard of prioritized replay (Schaul et al. 2016, the proportional variant)."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -23,9 +24,19 @@ class Sample(NamedTuple):
 class Replay:
     """A transition's mass is its priority to the power `exponent`. An exponent of 0 is uniform replay."""
 
-    def __init__(self, task: Task, capacity: int, exponent: float, seed: int, generation: int = 0) -> None:
+    def __init__(
+        self,
+        task: Task,
+        capacity: int,
+        exponent: float,
+        seed: int,
+        generation: int = 0,
+        compressed: tuple[str, ...] = (),
+        block_bytes: float = math.inf,
+    ) -> None:
+        """`compressed` names the fields that are kept compressed, in at most `block_bytes` of memory."""
         # A replacement shard has keys of its own, so late updates meant for the dead one miss.
-        self._storage = Storage(task, capacity, generation * KEYS_PER_GENERATION)
+        self._storage = Storage(task, capacity, generation * KEYS_PER_GENERATION, compressed, block_bytes)
         self._tree = SumTree(capacity)
         self._exponent = exponent
         self._rng = np.random.default_rng(seed)
@@ -38,6 +49,14 @@ class Replay:
     @property
     def mass(self) -> float:
         return self._tree.total
+
+    @property
+    def short_of_memory(self) -> bool:
+        return self._storage.short_of_memory
+
+    def masses(self) -> np.ndarray:
+        """Returns a copy of every stored transition's mass, oldest first."""
+        return self._tree.masses[self._slots(self._storage.first_key, self._storage.next_key)]
 
     def add(self, chunk: Chunk) -> None:
         priorities = chunk.data.rows.priority
@@ -75,8 +94,9 @@ class Replay:
         self.max_mass, self._rng.bit_generator.state = state["max_mass"], state["rng"]
 
     def put_back(self, first_key: int, piece: Transitions) -> None:
+        oldest = self._storage.first_key
         self._storage.put_back(first_key, piece)
-        self._tree.set(self._slots(first_key, first_key + piece.size), piece.rows.priority)
+        self._set_masses(oldest, first_key, piece.rows.priority)
 
     def adopt(self, piece: Transitions, sender: str) -> None:
         """Add what another shard's `read` gave, keeping its masses."""
@@ -94,9 +114,14 @@ class Replay:
             return
         first_key, next_key = storage.first_key, storage.next_key
         storage.append(transitions, sender)
-        evicted = self._slots(first_key, storage.first_key)
+        self._set_masses(first_key, next_key, masses)
+
+    def _set_masses(self, oldest: int, first_new: int, masses: np.ndarray) -> None:
+        """Accounts for a write that began at key `first_new`, when `oldest` was the first key stored."""
+        evicted = self._slots(oldest, self._storage.first_key)
         self._tree.set(evicted, np.zeros(len(evicted)))
-        self._tree.set(self._slots(next_key, storage.next_key), masses)
+        kept = max(first_new, self._storage.first_key)  # A lack of memory can evict even the newest.
+        self._tree.set(self._slots(kept, first_new + len(masses)), masses[kept - first_new :])
 
     def _slots(self, first_key: int, end_key: int) -> np.ndarray:
         return np.arange(first_key, end_key) % self._storage.capacity

@@ -65,12 +65,12 @@ class ShardedSampler:
         self._max_mass = max([self._max_mass, *(reply.max_mass for reply in replies if reply)])
 
     def merge(
-        self, requests: Sequence[Request], replies: Sequence[Reply | None], beta: float
+        self, requests: Sequence[Request | None], replies: Sequence[Reply | None], beta: float
     ) -> Batch[np.ndarray] | None:
         """A group of batches, [K, B, ...]. A dead shard's reply is None, and the group is then shorter."""
         samples, owners = [], []
         for shard, (request, reply) in enumerate(zip(requests, replies, strict=True)):
-            if reply and reply.sample:
+            if request and reply and reply.sample:
                 # The share that was used, not today's, keeps the weights exact when masses have moved on.
                 samples.append(
                     reply.sample._replace(probabilities=reply.sample.probabilities * request.share)

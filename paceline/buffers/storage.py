@@ -1,13 +1,17 @@
 """Preallocated rings of transitions and of the frames they name."""
 
+import math
+
 import numpy as np
 
-from paceline.core.data import Batch, Rows, State, Transitions, select, stack_frames
+from paceline.buffers.frames import FrameRing, ring_bytes
+from paceline.core.data import Batch, Rows, State, Transitions, select
 from paceline.core.task import Task
 
 SPARE_BYTES = 4 << 20
 TREE_BYTES = 10
 MAX_SENDERS = 4096
+FRAMES_RELEASED_AT_ONCE = 8
 
 
 def frame_capacity(task: Task, capacity: int) -> int:
@@ -22,10 +26,12 @@ def _record(task: Task) -> np.dtype:
     return np.dtype(list(zip(Rows._fields[:-1], [frames, action, "f4", "f4", frames], strict=True)))
 
 
-def replay_bytes(task: Task, capacity: int) -> int:
-    """What a full shard takes, its priority tree included."""
-    row_bytes = _record(task).itemsize + TREE_BYTES
-    return frame_capacity(task, capacity) * (task.frame_bytes + 8) + capacity * row_bytes
+def replay_bytes(task: Task, capacity: int, compressed: tuple[str, ...] = ()) -> int:
+    """Returns the memory that a full shard takes with its priority tree, apart from compressed blocks."""
+    frames = frame_capacity(task, capacity)
+    return (
+        ring_bytes(task, frames, compressed) + 8 * frames + capacity * (_record(task).itemsize + TREE_BYTES)
+    )
 
 
 class Storage:
@@ -35,15 +41,21 @@ class Storage:
     last one, so it can go to any shard; a shard that already has them does not store them again.
     """
 
-    def __init__(self, task: Task, capacity: int, first_key: int = 0) -> None:
+    def __init__(
+        self,
+        task: Task,
+        capacity: int,
+        first_key: int = 0,
+        compressed: tuple[str, ...] = (),
+        block_bytes: float = math.inf,
+    ) -> None:
+        """When the `compressed` fields take more than `block_bytes`, the oldest transitions leave early."""
         self.capacity = capacity
         self.first_key = self.next_key = first_key
         self._frame_capacity = frame_capacity(task, capacity)
         self._next_frame = 0
-        self._frames = {
-            name: np.zeros((self._frame_capacity, *field.shape), field.dtype)
-            for name, field in task.fields.items()
-        }
+        self._released = 0  # The frames below this number were given up for lack of memory.
+        self._frames = FrameRing(task, self._frame_capacity, compressed, block_bytes)
         self._last_user = np.full(self._frame_capacity, -1)
         self._records = np.zeros(capacity, _record(task))
         self._recent: dict[str, np.ndarray] = {}  # sender -> [its frame ids, their numbers here]
@@ -51,6 +63,11 @@ class Storage:
     @property
     def size(self) -> int:
         return self.next_key - self.first_key
+
+    @property
+    def short_of_memory(self) -> bool:
+        """Whether frames compress so badly that fewer than `capacity` transitions are kept."""
+        return self._released > max(0, self._next_frame - self._frame_capacity)
 
     def fits(self, transitions: Transitions) -> bool:
         """Whether `append` can take these at once without overwriting its own frames."""
@@ -61,10 +78,9 @@ class Storage:
         fresh = numbers >= self._next_frame
         if fresh.any():
             # When frames run out first, the transitions that need the oldest ones go with them.
-            last_user = int(self._last_user[numbers[fresh] % self._frame_capacity].max())
-            self.first_key = max(self.first_key, last_user + 1)
+            self._evict_users(numbers[fresh])
         self._next_frame += int(fresh.sum())
-        self._write_frames(numbers[fresh], select(transitions.frames, fresh))
+        self._frames.write(numbers[fresh], select(transitions.frames, fresh))
 
         rows = transitions.rows
         rows = rows._replace(
@@ -74,6 +90,16 @@ class Storage:
         self._write_rows(self.next_key, rows)
         self.next_key += transitions.size
         self.first_key = max(self.first_key, self.next_key - self.capacity)
+        self._keep_within_memory()
+
+    def _keep_within_memory(self) -> None:
+        """Gives up the oldest frames, and the transitions that need them, until the rest fit."""
+        while self._frames.over_limit and self._released < self._next_frame:
+            oldest = max(self._released, self._next_frame - self._frame_capacity)
+            self._released = min(oldest + FRAMES_RELEASED_AT_ONCE, self._next_frame)
+            numbers = np.arange(oldest, self._released)
+            self._evict_users(numbers)
+            self._frames.release(numbers)
 
     def keys_of(self, slots: np.ndarray) -> np.ndarray:
         return self.first_key + (slots - self.first_key) % self.capacity
@@ -81,11 +107,11 @@ class Storage:
     def gather(self, slots: np.ndarray) -> Batch[np.ndarray]:
         records = self._records.take(slots)
         return Batch(
-            stack_frames(self._frames, records["observation"] % self._frame_capacity),
+            self._frames.stack(records["observation"]),
             records["action"].copy(),
             records["reward"].copy(),
             records["discount"].copy(),
-            stack_frames(self._frames, records["next_observation"] % self._frame_capacity),
+            self._frames.stack(records["next_observation"]),
             np.ones(len(slots), np.float32),
         )
 
@@ -94,25 +120,29 @@ class Storage:
         records = self._records.take(slots)
         rows = Rows._make([*(records[name].copy() for name in Rows._fields[:-1]), priorities])
         numbers = np.union1d(rows.observation, rows.next_observation)
-        return Transitions(rows, numbers, select(self._frames, numbers % self._frame_capacity))
+        return Transitions(rows, numbers, self._frames.read(numbers))
 
     def put_back(self, first_key: int, transitions: Transitions) -> None:
         """Return what `read` gave to the very same slots, after `restore`."""
-        self._write_frames(transitions.frame_ids, transitions.frames)
+        self._frames.write(transitions.frame_ids, transitions.frames)
         self._write_rows(first_key, transitions.rows)
+        self._keep_within_memory()
 
     def state(self) -> State:
         counters = {"first_key": self.first_key, "next_key": self.next_key, "next_frame": self._next_frame}
-        return {**counters, "recent": dict(self._recent)}
+        return {**counters, "released": self._released, "recent": dict(self._recent)}
 
     def restore(self, state: State) -> None:
         self.first_key, self.next_key = state["first_key"], state["next_key"]
         self._next_frame, self._recent = state["next_frame"], dict(state["recent"])
+        self._released = state.get("released", 0)
 
     def _number_frames(self, ids: np.ndarray, sender: str) -> np.ndarray:
         """Each frame's number: its old one if the sender sent it lately, else the next free one."""
         known = self._recent.pop(sender, np.zeros((2, 0), np.int64))
-        known = known[:, (known[0] >= ids[0]) & (known[1] >= self._next_frame - self._frame_capacity // 4)]
+        # Only the newest quarter is reused, since a transition leaves with the oldest of its frames.
+        held = self._next_frame - self._released if self.short_of_memory else self._frame_capacity
+        known = known[:, (known[0] >= ids[0]) & (known[1] >= self._next_frame - held // 4)]
         _, here, there = np.intersect1d(ids, known[0], assume_unique=True, return_indices=True)
         numbers = np.full(len(ids), -1)
         numbers[here] = known[1, there]
@@ -123,9 +153,9 @@ class Storage:
             del self._recent[next(iter(self._recent))]
         return numbers
 
-    def _write_frames(self, numbers: np.ndarray, frames: dict[str, np.ndarray]) -> None:
-        for name, ring in self._frames.items():
-            ring[numbers % self._frame_capacity] = frames[name]
+    def _evict_users(self, numbers: np.ndarray) -> None:
+        last_user = int(self._last_user[numbers % self._frame_capacity].max())
+        self.first_key = max(self.first_key, last_user + 1)
 
     def _write_rows(self, first_key: int, rows: Rows) -> None:
         keys = np.arange(first_key, first_key + len(rows.reward))

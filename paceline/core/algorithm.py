@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, ClassVar
 
 from paceline.core.naming import find_class
 from paceline.core.protocols import Learner, Policy
 from paceline.core.settings import AUTO, Convolutions, Count, Fraction, Positive, Settings, Widths
-from paceline.core.task import ActionKind, Task
+from paceline.core.task import VECTOR, ActionKind, Task
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,15 @@ class Algorithm(Settings, ABC):
 
     @abstractmethod
     def make_learner(self, task: Task, seed: int, device: str) -> Learner: ...
+
+    def count_outputs(self, task: Task) -> int:
+        """Returns how many numbers the network gives for one observation, for the memory check."""
+        return task.actions
+
+    def count_weights(self, task: Task) -> int:
+        """Returns roughly how many weights the network has after its convolutions, for the memory check."""
+        inputs = task.stacked_shape(VECTOR)[0] if VECTOR in task.fields and not self.encoder else 0
+        return sum(a * b for a, b in pairwise([inputs, *self.hidden, self.count_outputs(task)]))
 
     def check(self) -> None:
         """Raise `UsageError` for settings that contradict each other."""

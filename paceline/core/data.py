@@ -71,6 +71,11 @@ class Rollout(NamedTuple, Generic[Array]):
     episode_step: Array
     """0 at an episode's first step; -1 where the row is no transition (an autoreset step, or a NaN)."""
 
+    @property
+    def size(self) -> int:
+        """The number of rows, whether or not they are transitions."""
+        return np.asarray(self.reward).size
+
 
 class Batch(NamedTuple, Generic[Array]):
     """n-step transitions ready for a learner: the target is `reward + discount * value(next_observation)`."""

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from paceline.core.data import Batch, Observations, State, Weights
+from paceline.core.data import Batch, Observations, Rollout, State, Transitions, Weights
 
 
 class Explorer(NamedTuple):
@@ -27,6 +27,16 @@ class Policy(Protocol):
 
     def priorities(self, batch: Batch[np.ndarray]) -> np.ndarray:
         """First priorities. Called only for algorithms whose `ReplayNeeds` ask for them."""
+
+
+class Writer(Protocol):
+    """Turns an actor's rollouts into the data that its algorithm's store takes."""
+
+    def write(self, rollout: Rollout[np.ndarray]) -> Transitions | Rollout[np.ndarray]: ...
+
+    def state(self) -> State | None: ...
+
+    def restore(self, state: State) -> None: ...
 
 
 class Update(NamedTuple):

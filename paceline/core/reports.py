@@ -32,6 +32,8 @@ class Collected:
     faults: list[str] = field(default_factory=list)
     """One sentence for each step dropped for a NaN."""
     busy_seconds: float = 0.0
+    rollout_seconds: float = 0.0
+    """The time that a whole rollout takes at the speed of this one."""
 
 
 @dataclass
@@ -44,6 +46,8 @@ class Trained:
     dropped: int = 0
     """Steps dropped from the queue for exceeding the bound on policy lag."""
     busy_seconds: float = 0.0
+    consumed: int = 0
+    """The samples by which this report reduces what the rate limiter holds the learner to."""
 
 
 @dataclass

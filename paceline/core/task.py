@@ -72,6 +72,15 @@ class Task:
         return sum(field.nbytes for field in self.fields.values())
 
     @property
+    def observation_bytes(self) -> int:
+        return self.frame_stack * self.frame_bytes
+
+    @property
+    def sample_bytes(self) -> int:
+        """The size of one transition in a batch, which holds two observations."""
+        return 2 * self.observation_bytes + 8 * math.prod(self.action_shape)
+
+    @property
     def has_screen(self) -> bool:
         """Whether an image is large enough for strided convolutions (Atari) or is a small grid (MinAtar)."""
         return any(is_screen(self.fields[name].shape) for name in self.images)

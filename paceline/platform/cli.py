@@ -1,5 +1,6 @@
 """The `paceline` command: picks the subcommand, and turns errors into messages and exit statuses."""
 
+import errno
 import importlib
 import io
 import signal
@@ -38,6 +39,11 @@ def main(argv: list[str] | None = None) -> int:
     except (UsageError, RunError) as error:
         print(f"paceline: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        print(f"paceline: The disk is full: {error}. Make room, and run the command again.", file=sys.stderr)
+        return 1
     except Stopped as stop:
         return 128 + stop.signal_number
     except KeyboardInterrupt:

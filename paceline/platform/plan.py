@@ -8,24 +8,29 @@ import numpy as np
 
 from paceline.actors.evaluation import Evaluation
 from paceline.actors.rollout import RolloutActor
+from paceline.actors.rollout_writer import RolloutWriter
 from paceline.actors.stream import Stream
 from paceline.actors.transitions import TransitionWriter
 from paceline.buffers.limiter import RateLimiter
 from paceline.buffers.queue import RolloutQueue
 from paceline.core.algorithm import QueueNeeds, ReplayNeeds
+from paceline.core.compression import compressible_fields
 from paceline.core.data import Weights
-from paceline.core.protocols import Explorer
+from paceline.core.protocols import Explorer, Policy, Writer
 from paceline.core.seeding import derive_seed
 from paceline.core.task import Task
 from paceline.envs.source import EnvSource
 from paceline.envs.vector import Envs, LoopedEnvs, NativeEnvs
 from paceline.platform.config.schema import Config
 from paceline.platform.config.secrets import hide_secrets
+from paceline.platform.runtimes.scheduling.settings import SchedulerSettings
+from paceline.platform.runtimes.shard import ShardSettings
 
 if TYPE_CHECKING:
     from paceline.learners.trainer import Trainer
 
 MAX_EVALUATION_ENVS = 10
+MAX_RECORDED_OUTPUT_BYTES = 4 << 20
 
 
 @dataclass
@@ -63,6 +68,10 @@ class Plan:
         return self.config.replay.shards if self.replay_needs else 0
 
     @property
+    def compressed_fields(self) -> tuple[str, ...]:
+        return compressible_fields(self.task) if self.config.replay.compress else ()
+
+    @property
     def chunk_steps(self) -> int:
         return self.config.actors.rollout * self.config.actors.envs
 
@@ -73,14 +82,43 @@ class Plan:
             return self.config.learner.group
         return max(1, self.chunk_steps // self.config.algo.batch_size)
 
+    @property
+    def batch_bytes(self) -> int:
+        return self.config.algo.batch_size * self.task.sample_bytes
+
+    @property
+    def batch_output_bytes(self) -> int:
+        return 4 * self.config.algo.batch_size * self.config.algo.count_outputs(self.task)
+
     def shard_capacity(self, index: int) -> int:
         return len(range(index, self.config.replay.capacity, self.shards))
 
-    def shard_arguments(self, index: int, generation: int = 0) -> tuple[Task, int, float, int, int]:
-        """For `Replay`. Plain values, so that a shard's process need not import environments."""
+    def shard_settings(self, index: int, generation: int, block_bytes: float) -> ShardSettings:
         assert self.replay_needs
-        seed = self.seed("shard", index, generation)
-        return self.task, self.shard_capacity(index), self.replay_needs.priority_exponent, seed, generation
+        seed, exponent = self.seed("shard", index, generation), self.replay_needs.priority_exponent
+        return ShardSettings(
+            self.task,
+            self.shard_capacity(index),
+            exponent,
+            seed,
+            generation,
+            self.compressed_fields,
+            block_bytes,
+        )
+
+    def scheduler_settings(self) -> SchedulerSettings:
+        config = self.config
+        return SchedulerSettings(
+            actors=config.actors.count,
+            shards=self.shards,
+            chunk_steps=self.chunk_steps,
+            actors_pause=self.lag_window is not None,
+            evaluates=config.eval.every is not None,
+            actor_timeout=config.actors.timeout,
+            evaluator_timeout=MAX_EVALUATION_ENVS * config.actors.timeout,
+            timeout=config.runtime.timeout,
+            max_restarts=config.runtime.max_restarts,
+        )
 
     def shard_turn(self, actor: int, chunks_sent: int) -> int:
         """An actor's chunks go to shard `turn % shards`.
@@ -107,8 +145,9 @@ class Plan:
 
         config, device = self.config, choose_device(self.config.learner.device)
         graph = config.learner.graph
-        if graph is None:  # on the CPU, a screen's convolutions gain nothing and would hold much memory
-            graph = not config.algo.encoder and (device == "cuda" or not self.task.has_screen)
+        if graph is None:  # On the CPU, large tensors gain nothing, and a recording would keep them all.
+            large = self.task.has_screen or self.batch_output_bytes > MAX_RECORDED_OUTPUT_BYTES
+            graph = not config.algo.encoder and (device == "cuda" or not large)
         learner = config.algo.make_learner(self.task, config.seed, device)
         return Trainer(learner, device, graph=graph, bf16=config.learner.bf16)
 
@@ -119,20 +158,26 @@ class Plan:
         return LoopedEnvs([self.training_source.make() for _ in range(count)])
 
     def make_actor(self, index: int, envs: Envs, generation: int = 0) -> RolloutActor:
-        config, needs, count = self.config, self.replay_needs, self.config.actors.envs
+        config, count, policy = self.config, self.config.actors.envs, self.config.algo.make_policy(self.task)
         seeds = [self.seed("env", index, generation, i) for i in range(count)]
         ranks = (index * count + np.arange(count)) / max(1, config.actors.count * count - 1)
         return RolloutActor(
             index,
             f"{self.resumes}-{index}-{generation}",
             Stream(envs, seeds, self.task.frame_stack, f"actor {index}"),
-            config.algo.make_policy(self.task),
+            policy,
             Explorer(np.random.default_rng(self.seed("explorer", index, generation)), ranks),
             config.actors.rollout,
-            TransitionWriter(needs, config.algo.gamma, self.task.frame_stack) if needs else None,
+            self._make_writer(policy),
             clip_rewards=config.env.clip_rewards,
-            first_priorities=bool(needs and needs.actor_priorities),
         )
+
+    def _make_writer(self, policy: Policy) -> Writer:
+        needs, compressed = self.replay_needs, self.compressed_fields
+        if needs is None:  # Inline, a rollout would only be decoded again at once.
+            return RolloutWriter(self.task, compressed if self.config.runtime.name == "ray" else ())
+        prioritize = policy.priorities if needs.actor_priorities else None
+        return TransitionWriter(needs, self.config.algo.gamma, self.task.frame_stack, compressed, prioritize)
 
     def make_evaluation_envs(self, episodes: int, **kwargs: Any) -> list[gym.Env]:
         """`kwargs` are for the first one alone."""

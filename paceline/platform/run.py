@@ -8,9 +8,9 @@ from paceline.core.errors import RunError, UsageError
 from paceline.core.reports import Notice
 from paceline.platform.loop import Loop
 from paceline.platform.plan import Plan
+from paceline.platform.runtimes import memory
 from paceline.platform.runtimes.base import Runtime, WorkerLost
 from paceline.platform.runtimes.ray.cluster import on_cluster, ray_session
-from paceline.platform.runtimes.resources import check_replay_fits, machine_memory
 from paceline.platform.session import Session, open_session
 from paceline.platform.storage.folder import RunFolder, locate, open_for_writing
 from paceline.platform.storage.replay_files import load_replay
@@ -34,7 +34,11 @@ def check_machine(plan: Plan) -> None:
     config = plan.config
     choose_mode(config.wandb)
     if config.runtime.name == "inline" or not on_cluster(plan):
-        check_replay_fits(plan, plan.shards, machine_memory(), "this machine")
+        available = memory.machine_memory()
+        memory.check_learner_fits(plan, available, "this machine")
+        if plan.shards:
+            memory.check_replay_fits(plan.shards * memory.least_shard_bytes(plan), available, "this machine")
+        memory.check_actors_fit(plan, config.actors.count, available, "this machine")
         if config.learner.device == "cuda":
             from paceline.learners.trainer import choose_device
 
@@ -86,7 +90,7 @@ def _restore_replay(plan: Plan, runtime: Runtime, session: Session) -> None:
         stored = load_replay(bundle, plan, runtime) if bundle else 0
     except WorkerLost as error:
         raise RunError(f"Cannot load the saved replay, because {error}. Resume again.") from error
-    runtime.limiter.refill(stored)
+    runtime.refill(stored)
     text = (
         f"Loaded {stored:,} transitions into replay."
         if stored

@@ -1,6 +1,7 @@
 """A command's hold on a run's folder: what was saved there, the logs, signals, and the summary at the end."""
 
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -30,10 +31,23 @@ class Session:
     tracker: Tracker
     stop: StopRequest
     started: float
+    upload_trouble: bool = False
 
-    def write_summary(self, failed: bool = False) -> dict[str, Any]:
+    def watch_uploads(self) -> None:
+        """Says when a remote folder falls behind and when it has caught up. Raises if it was taken over."""
+        if uploader := self.folder.uploader:
+            if trouble := uploader.trouble():
+                self.upload_trouble = True
+                self.tracker.warn("upload", f"{trouble}; training goes on, and the upload is tried again")
+            elif self.upload_trouble and uploader.is_current:
+                self.upload_trouble = False
+                self.tracker.notice(Notice(f"{hide_secrets(self.folder.location)} has caught up."))
+
+    def write_summary(self, error: BaseException | None = None) -> dict[str, Any]:
+        """`error` is why the run failed, if it did."""
         summary = {
-            "status": "failed" if failed else "stopped" if self.stop.signal_number else "finished",
+            "status": "failed" if error else "stopped" if self.stop.signal_number else "finished",
+            "error": error and _describe(error),
             **{name: getattr(self.progress, name) for name in ("env_steps", "updates", "eval_return")},
             **{name: getattr(self.progress, name) for name in ("episodes", "restarts", "lost_transitions")},
             "seconds": time.monotonic() - self.started,
@@ -42,10 +56,10 @@ class Session:
         }
         try:
             self.folder.write_summary(summary)
-            self.folder.publish()
-        except (OSError, RunError) as error:
-            if not failed:  # else the error on its way says more
-                raise RunError(f"Cannot write the run's summary: {error}") from error
+            self.folder.publish_and_wait()
+        except (OSError, RunError) as trouble:
+            if not error:  # Otherwise that error says more.
+                raise RunError(f"Cannot finish writing the run: {trouble}") from trouble
         return summary
 
 
@@ -64,7 +78,8 @@ def open_session(
         folder.forget_summary()
         folder.write_config(plan.settings())
         tracker = Tracker(plan, folder.path, folder.location.rpartition("/")[2], progress, display, started)
-        session, failed = Session(folder, checkpoints, state, progress, tracker, stop, started), False
+        session = Session(folder, checkpoints, state, progress, tracker, stop, started)
+        failure: BaseException | None = None
         try:
             tracker.notice(Notice(_opening_line(plan, folder, saved)))
             yield session
@@ -72,13 +87,13 @@ def open_session(
             stop.signal_number = stopped.signal_number
         except BaseException as error:
             # A signal to the whole process group takes Ray's own processes down, with errors to match.
-            failed = not stop.signal_number
-            if failed:
+            if not stop.signal_number:
+                failure = error
                 raise
             tracker.warn("stop", f"while stopping: {str(error).partition(chr(10))[0]}")
         finally:
-            tracker.close(failed)
-            summary = session.write_summary(failed)
+            tracker.close(failed=failure is not None)
+            summary = session.write_summary(failure)
         evaluated = progress.eval_return
         score = "" if evaluated is None else f", evaluation return {format_return(evaluated)}"
         display.say(
@@ -87,6 +102,14 @@ def open_session(
         )
         if stop.signal_number:
             raise Stopped(stop.signal_number)
+
+
+def _describe(error: BaseException) -> str:
+    """Paceline's own errors explain themselves. Any other gets its traceback, after a line that names it."""
+    text = str(error)
+    if not isinstance(error, RunError | UsageError):
+        text = f"{type(error).__name__}: {error}\n\n{''.join(traceback.format_exception(error))}"
+    return hide_secrets(text)
 
 
 def _read_state(saved: Bundle, plan: Plan, owner: str) -> State:

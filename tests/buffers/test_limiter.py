@@ -30,7 +30,7 @@ def test_the_ratio_holds_and_one_side_can_always_run(ratio, warmup, group, chunk
     rng, limiter = np.random.default_rng(0), RateLimiter(ratio, warmup, group)
     inserted = trained = pending = 0
     for _ in range(3000):
-        allowed = {"collect": limiter.may_collect, "ask": limiter.may_train, "finish": pending}
+        allowed = {"collect": limiter.room() > 0, "ask": limiter.may_train, "finish": pending}
         moves = [move for move, possible in allowed.items() if possible]
         assert moves, "deadlock"
         match moves[rng.integers(len(moves))]:
@@ -61,14 +61,14 @@ def test_without_a_ratio_only_the_warm_up_holds():
     limiter = RateLimiter(None, 10, 8)
     assert not limiter.may_train
     limiter.inserted(10**6)
-    assert limiter.may_train and limiter.may_collect and not limiter.in_debt
+    assert limiter.may_train and limiter.room() > 10**9 and not limiter.in_debt
 
 
 def test_losing_too_much_data_warms_up_again_with_no_burst_after():
     limiter = RateLimiter(1, 10, 8)
     limiter.inserted(100)
     limiter.refill(stored=4)
-    assert limiter.may_collect and not limiter.may_train
+    assert limiter.room() == 6 + 3 * 8 and not limiter.may_train
     limiter.inserted(6 + 8)
     assert drain(limiter, 8) == 1
 
@@ -84,9 +84,9 @@ def test_a_small_loss_and_a_restore_keep_the_debt():
 def test_a_window_leaves_room_for_only_so_many_groups():
     limiter = RateLimiter(1, 0, 8, window=2)
     limiter.inserted(12)
-    assert (limiter.room, limiter.may_collect) == (4, True)
+    assert limiter.room() == limiter.room(slack=5) == 4
     limiter.inserted(4)
     limiter.reserve()
-    assert not limiter.may_collect
+    assert limiter.room() == 0
     limiter.settle(8)
-    assert limiter.room == 8
+    assert limiter.room() == 8

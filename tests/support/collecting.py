@@ -3,9 +3,11 @@
 import numpy as np
 
 from paceline.actors.rollout import RolloutActor
+from paceline.actors.rollout_writer import RolloutWriter
 from paceline.actors.stream import Stream
 from paceline.actors.transitions import TransitionWriter
 from paceline.core.algorithm import ReplayNeeds
+from paceline.core.compression import decompress_steps
 from paceline.core.data import Chunk, Rows, Transitions, Weights
 from paceline.core.protocols import Explorer
 from paceline.core.task import VECTOR, Field, Task
@@ -36,7 +38,13 @@ def make_actor(
     """γ is 0.5, so that every return is exact. With `n_step=None` the chunks are rollouts."""
     stream = Stream(vectorize(envs, kind), [seed + i for i in range(len(envs))], stack, "actor 0")
     needs = ReplayNeeds(n_step, whole_episodes=whole_episodes)
-    writer = TransitionWriter(needs, 0.5, stack) if n_step else None
+    prioritize = CoinPolicy().priorities if options.pop("first_priorities", False) else None
+    compressed = options.pop("compressed", ())
+    writer = (
+        TransitionWriter(needs, 0.5, stack, compressed, prioritize)
+        if n_step
+        else RolloutWriter(scalar_task(stack), compressed)
+    )
     explorer = Explorer(np.random.default_rng(seed), np.zeros(len(envs)))
     actor = RolloutActor(0, sender, stream, CoinPolicy(), explorer, length, writer, **options)
     actor.load(Weights({}, 0))
@@ -49,6 +57,7 @@ def chunks_of(actor, count):
 
 def listed(batch):
     """(frames, reward, discount, next frames) for each row. Next frames are None where they do not count."""
+    batch = decompress_steps(batch, scalar_task())
     columns = batch.observation[VECTOR], batch.reward, batch.discount, batch.next_observation[VECTOR]
     return [
         (frames, reward, discount, following if discount else None)

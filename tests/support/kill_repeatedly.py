@@ -18,7 +18,7 @@ def saves_so_far(folder):
 
 
 def is_saving(folder):
-    return any((folder / "checkpoints" / f"{kind}.partial").exists() for kind in ("state", "replay"))
+    return any(path for kind in ("state", "replay") for path in folder.glob(f"checkpoints/{kind}.partial*"))
 
 
 def pause_in_mid_save(child, folder, rng):

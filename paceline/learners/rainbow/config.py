@@ -81,6 +81,12 @@ class Rainbow(Algorithm):
         kind = 2 if task.has_screen else 1 if task.images else 0
         return {key: values[kind] for key, values in DEFAULTS.items()}
 
+    def count_outputs(self, task: Task) -> int:
+        return task.actions * (self.atoms if self.categorical else 1)
+
+    def count_weights(self, task: Task) -> int:
+        return super().count_weights(task) * (2 if self.noisy else 1)
+
     def check(self) -> None:
         if (self.v_min is None) != (self.v_max is None):
             raise UsageError("Set both algo.v_min and algo.v_max, or neither to fit them to the rewards.")

@@ -12,6 +12,7 @@ from paceline.envs.spaces import Codec
 from paceline.platform.config.nesting import dotted
 from paceline.platform.config.schema import DEFAULTS, Config, algorithms
 from paceline.platform.config.secrets import refuse_hidden
+from paceline.platform.config.sizing import choose_sizes
 from paceline.platform.config.validation import parse_config
 from paceline.platform.plan import Plan
 
@@ -30,15 +31,15 @@ def make_plan(values: dict[str, Any]) -> Plan:
     task = codec.task(config.env.frame_stack)
     _check_actions(config, task)
 
-    capacity_given = config.replay.capacity != AUTO
-    warmup_given = config.replay.warmup != AUTO
-    _fill(config, config.algo.defaults(task))
-    _fill(config, DEFAULTS)
-    if capacity_given and not warmup_given:
+    given = {key for key, value in dotted(asdict(config)).items() if value != AUTO}
+    defaults = config.algo.defaults(task)
+    _fill(config, defaults)
+    _fill(config, {**DEFAULTS, "replay.compress": bool(task.images)})
+    if "replay.capacity" in given and "replay.warmup" not in given:
         config.replay.warmup = min(config.replay.warmup, config.replay.capacity)
-    _fill(config, {"actors.rollout": _rollout_length(config)})
     if unset := [key for key, value in dotted(asdict(config.algo), "algo.").items() if value == AUTO]:
         raise UsageError(f"{unset[0]} has no default in {config.algo.name}. Give it a value.")
+    choose_sizes(config, task, given | ({"actors.rollout"} & defaults.keys()))
     config.algo.check()
     _check_buffer(config)
     if config.run.target_return is not None and config.eval.every is None:
@@ -74,18 +75,6 @@ def _fill(config: Config, defaults: dict[str, Any]) -> None:
         if current[key] == AUTO:
             group, name = key.split(".")
             setattr(getattr(config, group), name, value)
-
-
-def _rollout_length(config: Config) -> int:
-    batch_size, needs = config.algo.batch_size, config.algo.buffer()
-    if isinstance(needs, QueueNeeds):
-        # Actors that pause share each batch between them.
-        longest = batch_size // (config.actors.count * config.actors.envs) if needs.pause_actors else 16
-        width = config.actors.envs if needs.pause_actors else 1
-        return next((length for length in range(longest, 0, -1) if batch_size % (length * width) == 0), 1)
-    # About one chunk for each group of updates, so that neither side's calls dominate.
-    steps = config.learner.group * batch_size / (config.replay.ratio or 1)
-    return min(64, max(8, round(steps / config.actors.envs)))
 
 
 def _check_actions(config: Config, task: Task) -> None:

@@ -32,13 +32,15 @@ class ActorsConfig(Settings):
 @dataclass
 class ReplayConfig(Settings):
     shards: Count = 2
-    """Processes that hold replay. A3C and PPO use none, and ignore this group."""
+    """Processes that hold replay. A3C and PPO use none."""
     capacity: Count = AUTO
     """Transitions over all shards."""
     warmup: Natural = AUTO
     """Transitions collected, with random actions, before the first update."""
     ratio: Positive | None = AUTO
     """Samples trained per step after the warm-up. `null` lets both sides run free."""
+    compress: bool = AUTO
+    """Compress frames of 1 kB and more without loss, also A3C's and PPO's. Auto is true with images."""
 
 
 @dataclass
@@ -102,7 +104,7 @@ class CheckpointConfig(Settings):
     seconds: Positive = 120.0
     """Between checkpoints. There is always one at the end."""
     replay: bool = False
-    """Save replay's contents too. Training pauses meanwhile."""
+    """Save replay's contents too. The shards write them while training goes on."""
     keep: Count = 3
     """How many to keep, beside the best."""
 

@@ -51,6 +51,7 @@ class Keeper:
         self._plan, self._target = plan, target
         self._folder, self._checkpoints = session.folder, session.checkpoints
         self._progress, self._tracker = session.progress, session.tracker
+        self._watch_uploads = session.watch_uploads
         self._workers: dict[str, WorkerStatus] = {}
         self._stored: dict[str, int] = {}
         self._saved_version: int | None = None
@@ -100,7 +101,8 @@ class Keeper:
                 await asyncio.to_thread(self._write, *self._snapshot())
             if time.monotonic() >= self._next_publication:
                 self._next_publication = time.monotonic() + self._plan.config.checkpoint.seconds
-                await asyncio.to_thread(self._folder.publish)
+                self._folder.publish()
+            self._watch_uploads()
         except (OSError, RunError) as error:
             self._tracker.warn("save", f"cannot save the target ({error}); trying again")
 

@@ -1,10 +1,16 @@
 """What a run asks of its runtime."""
 
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import NamedTuple, Protocol, TypeVar, TypeVarTuple
 
 from paceline.buffers.limiter import RateLimiter
 from paceline.core.data import State, Weights
 from paceline.core.reports import Report
+from paceline.platform.runtimes.shard import Shard
+
+Result = TypeVar("Result")
+Arguments = TypeVarTuple("Arguments")
 
 
 class WorkerLost(Exception):
@@ -25,6 +31,8 @@ class Gauges(NamedTuple):
     stored: int
     """Transitions in replay."""
     workers: list[WorkerStatus]
+    short_of_memory: bool = False
+    """Whether a shard holds less than its capacity because its frames hardly compress."""
 
 
 class Runtime(Protocol):
@@ -33,8 +41,14 @@ class Runtime(Protocol):
     def start(self, state: State | None, env_steps: int) -> None:
         """Build the pieces, from a saved `state` if given. On return the shards take calls."""
 
+    def refill(self, stored: int) -> None:
+        """Tells the limiter that replay now holds `stored` transitions."""
+
     def advance(self, env_steps: int, steps_wanted: float) -> list[Report]:
         """Do a moment's work. No new rollout starts once those under way cover `steps_wanted`."""
+
+    def take_reports(self) -> list[Report]:
+        """Returns what has been reported since `advance`, and does no work."""
 
     @property
     def settled(self) -> bool:
@@ -43,16 +57,22 @@ class Runtime(Protocol):
     @property
     def evaluating(self) -> bool: ...
 
+    def halt(self) -> None:
+        """Begins no more rollouts or updates. Evaluating and saving still work."""
+
     def evaluate(self, weights: Weights, seed: int) -> None:
         """Begin an evaluation, in place of any under way. `advance` reports its result."""
 
     def weights(self) -> Weights:
-        """The learner's latest. May raise `WorkerLost`, like `state` and `ask_shard`."""
+        """The learner's latest. May raise `WorkerLost`, like `snapshot` and `ask_shard`."""
 
-    def state(self) -> State: ...
+    def snapshot(self) -> tuple[State, Weights]:
+        """Returns what a checkpoint holds, apart from replay."""
 
-    def ask_shard(self, index: int, method: str, *arguments: Any) -> Any:
-        """Call a method of `Replay` and wait for its result."""
+    def ask_shard(
+        self, index: int, method: Callable[[Shard, *Arguments], Result], *arguments: *Arguments
+    ) -> Future[Result]:
+        """Calls a shard. Any thread may ask for `Shard.save_result`."""
 
     def gauges(self) -> Gauges: ...
 

@@ -1,20 +1,23 @@
 """The inline runtime: every piece in this process, called in a fixed order, so a seed repeats bit for bit."""
 
 import time
+from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 
-from paceline.buffers.replay import Replay
-from paceline.buffers.sharding import Reply, Request, serve
+from paceline.buffers.sharding import Reply, Request
 from paceline.core.data import State, Weights
 from paceline.core.reports import Evaluated, Notice, Report, Trained
 from paceline.platform.plan import Plan
-from paceline.platform.runtimes.base import Gauges, WorkerStatus
+from paceline.platform.runtimes import memory
+from paceline.platform.runtimes.base import Arguments, Gauges, Result, WorkerStatus
 from paceline.platform.runtimes.feeds import QueueFeed, ReplayFeed
 from paceline.platform.runtimes.resources import keep_freed_memory, learner_threads, limit_threads
 from paceline.platform.runtimes.saved_actor import SavableActor
+from paceline.platform.runtimes.shard import Shard
 
 
 class InlineRuntime:
@@ -26,11 +29,12 @@ class InlineRuntime:
         self.limiter = plan.make_limiter()
         self._trainer = plan.make_trainer()
         self._feed = (ReplayFeed if plan.replay_needs else QueueFeed)(plan, self._trainer)
-        self._shards = [Replay(*plan.shard_arguments(i)) for i in range(plan.shards)]
+        self._shards = [_make_shard(plan, index) for index in range(plan.shards)]
         self._actors: list[SavableActor] = []
         self._evaluation_envs: list[Any] = []
         self._reports: list[Report] = []
         self._chunks = self._env_steps = 0
+        self._halted = self._mid_chunk = False
 
     def start(self, state: State | None, env_steps: int) -> None:
         self._env_steps = env_steps
@@ -49,13 +53,22 @@ class InlineRuntime:
                     Notice("The episodes in progress cannot be restored, so new ones begin.")
                 )
 
+    def refill(self, stored: int) -> None:
+        self.limiter.refill(stored)
+
     def advance(self, env_steps: int, steps_wanted: float) -> list[Report]:
-        reports, self._reports = self._reports, []
+        reports = self.take_reports()
         self._env_steps = env_steps
+        if self._halted:
+            return reports
         if steps_wanted > 0 and not self.limiter.in_debt:
             reports.append(self._collect())
         if self.limiter.may_train and (steps_wanted > 0 or self.limiter.in_debt):
             reports.append(self._train())
+        return reports
+
+    def take_reports(self) -> list[Report]:
+        reports, self._reports = self._reports, []
         return reports
 
     @property
@@ -65,6 +78,9 @@ class InlineRuntime:
     @property
     def evaluating(self) -> bool:
         return any(isinstance(report, Evaluated) for report in self._reports)
+
+    def halt(self) -> None:
+        self._halted = True
 
     def evaluate(self, weights: Weights, seed: int) -> None:
         plan, episodes = self._plan, self._plan.config.eval.episodes
@@ -78,7 +94,10 @@ class InlineRuntime:
     def weights(self) -> Weights:
         return self._trainer.weights(self._env_steps)
 
-    def state(self) -> State:
+    def snapshot(self) -> tuple[State, Weights]:
+        learner = {"learner": self._trainer.learner.state()}
+        if self._mid_chunk:  # An environment has raised, so a resume must begin new episodes.
+            return learner, self.weights()
         inline = {
             "layout": self._layout(),
             "chunks": self._chunks,
@@ -86,16 +105,23 @@ class InlineRuntime:
             "limiter": self.limiter.state(),
             "actors": {str(i): actor.state() for i, actor in enumerate(self._actors)},
         }
-        return {"learner": self._trainer.learner.state(), "inline": inline}
+        return learner | {"inline": inline}, self.weights()
 
-    def ask_shard(self, index: int, method: str, *arguments: Any) -> Any:
-        return getattr(self._shards[index], method)(*arguments)
+    def ask_shard(
+        self, index: int, method: Callable[[Shard, *Arguments], Result], *arguments: *Arguments
+    ) -> Future[Result]:
+        answer: Future[Result] = Future()
+        answer.set_result(method(self._shards[index], *arguments))
+        return answer
 
     def gauges(self) -> Gauges:
         workers = [
             WorkerStatus(f"actor {i}", "this process", 0, time.time()) for i in range(len(self._actors))
         ]
-        return Gauges(len(self._actors), sum(shard.size for shard in self._shards), workers)
+        shards = [shard.status() for shard in self._shards]
+        return Gauges(
+            len(workers), sum(s.size for s in shards), workers, any(s.short_of_memory for s in shards)
+        )
 
     def shared_arrays(self) -> dict[str, np.ndarray]:
         return self._trainer.learner.shared_arrays()
@@ -120,7 +146,9 @@ class InlineRuntime:
         self._chunks += 1
         actor = self._actors[index].actor
         actor.load(self.weights())
+        self._mid_chunk = True
         chunk, report = actor.collect()
+        self._mid_chunk = False
         assert chunk is not None
         if isinstance(self._feed, QueueFeed):
             self._feed.add(chunk)
@@ -146,5 +174,12 @@ class InlineRuntime:
     def _exchange(self, feed: ReplayFeed, batches: int) -> tuple[list[Request], list[Reply]]:
         requests = feed.sampler.requests(batches)
         return requests, [
-            serve(shard, request) for shard, request in zip(self._shards, requests, strict=True)
+            shard.exchange(request) for shard, request in zip(self._shards, requests, strict=True)
         ]
+
+
+def _make_shard(plan: Plan, index: int) -> Shard:
+    share = (memory.machine_memory() - memory.learner_bytes(plan)) / plan.shards
+    shard = Shard()
+    shard.setup(plan.shard_settings(index, 0, memory.block_bytes(plan, memory.promise_to_shard(plan, share))))
+    return shard

@@ -1,4 +1,4 @@
-"""Thread and memory budgets."""
+"""How many threads a process computes with, and how they and its allocator behave."""
 
 import ctypes
 import os
@@ -6,12 +6,7 @@ import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 
-import psutil
-
-from paceline.buffers.storage import replay_bytes
-from paceline.core.errors import UsageError
 from paceline.platform.plan import Plan
 
 MAX_LEARNER_THREADS = 8
@@ -22,7 +17,7 @@ SPINS = 5000
 
 
 @contextmanager
-def _brief_spins() -> Iterator[None]:
+def brief_spins() -> Iterator[None]:
     """Around torch's first import, when GNU OpenMP reads its settings. A user's own choice stands."""
     ours = {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"}.isdisjoint(os.environ)
     if ours:
@@ -36,7 +31,7 @@ def _brief_spins() -> Iterator[None]:
 
 def limit_threads(count: int) -> Callable[[], None]:
     """Returns what undoes it, for when the process is a user's own."""
-    with _brief_spins():
+    with brief_spins():
         import torch
 
     def apply(threads: int, flush: bool) -> None:
@@ -67,20 +62,3 @@ def learner_threads(plan: Plan) -> int:
     light_actors = plan.replay_needs and (config.replay.ratio or 0) >= config.algo.batch_size / 2
     available = cores if light_actors else cores - 1
     return cores if plan.task.has_screen else max(1, min(available, int(work / WORK_PER_THREAD)))
-
-
-def machine_memory() -> int:
-    """Or the container's limit, if that is lower."""
-    total, limit = psutil.virtual_memory().total, Path("/sys/fs/cgroup/memory.max")
-    text = limit.read_text().strip() if limit.exists() else ""
-    return min(total, int(text)) if text.isdigit() else total
-
-
-def check_replay_fits(plan: Plan, shards: int, memory: float, where: str) -> None:
-    """`shards` of the plan's are to share `memory` bytes."""
-    needed = shards * replay_bytes(plan.task, plan.shard_capacity(0)) if shards else 0
-    if needed > memory:
-        raise UsageError(
-            f"Replay needs {needed / 1e9:,.1f} GB on {where}, which has {memory / 1e9:,.1f} GB. "
-            "Lower replay.capacity, or spread more replay.shards over more nodes."
-        )

@@ -3,8 +3,10 @@
 import json
 import os
 import shutil
+import uuid
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from paceline.core.data import State
 from paceline.core.errors import UsageError
 from paceline.platform.storage.arrays import decode, encode
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 PARTIAL = ".partial"
 
@@ -28,6 +30,13 @@ def write_atomically(path: Path, text: str, durably: bool = True) -> None:
     partial = path.with_name(path.name + PARTIAL)
     (_write_durably if durably else Path.write_bytes)(partial, text.encode())
     partial.replace(path)
+
+
+def write_file(draft: Path, name: str, state: State) -> int:
+    """Writes one file of a bundle, and returns its checksum."""
+    data = encode(state)
+    _write_durably(draft / f"{name}.safetensors", data)
+    return zlib.crc32(data)
 
 
 def _sync_folder(path: Path) -> None:
@@ -75,28 +84,44 @@ class Series:
         self._kind = kind
 
     def write(self, manifest: dict[str, Any], files: Iterable[tuple[str, State]], keep: int) -> None:
+        with self.discarding(self.draft()) as draft:
+            self.commit(
+                draft, manifest, {name: write_file(draft, name, state) for name, state in files}, keep
+            )
+
+    def draft(self) -> Path:
+        """Makes the folder of the next bundle. No other machine can have one of that name by chance."""
+        for abandoned in self._folder.glob(f"{self._kind}{PARTIAL}*"):
+            shutil.rmtree(abandoned, ignore_errors=True)
+        draft = self._folder / f"{self._kind}{PARTIAL}-{uuid.uuid4().hex[:12]}"
+        draft.mkdir(parents=True)
+        return draft
+
+    @contextmanager
+    def discarding(self, draft: Path) -> Iterator[Path]:
+        """Removes the draft afterwards, unless it has been committed."""
+        try:
+            yield draft
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+    def commit(self, draft: Path, manifest: dict[str, Any], checksums: dict[str, int], keep: int) -> None:
         """Older bundles are removed only once the new one is safely in place."""
         older = self._paths()
         number = int(older[-1].name.rpartition("-")[2]) + 1 if older else 1
-        partial = self._folder / f"{self._kind}{PARTIAL}"
-        shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir(parents=True)
-        try:
-            checksums = {}
-            for name, state in files:
-                data = encode(state)
-                _write_durably(partial / f"{name}.safetensors", data)
-                checksums[name] = zlib.crc32(data)
-            text = json.dumps({"format": FORMAT, **manifest, "files": checksums}, indent=1)
-            _write_durably(partial / MANIFEST, text.encode())
-            _sync_folder(partial)
-            partial.rename(self._folder / f"{self._kind}-{number:08d}")
-            _sync_folder(self._folder)
-            for path in older[: max(0, len(older) + 1 - keep)]:
-                path.rename(partial)  # so that a kill in the middle leaves no half of a bundle
-                shutil.rmtree(partial)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
+        text = json.dumps({**manifest, "format": FORMAT, "files": checksums}, indent=1)
+        _write_durably(draft / MANIFEST, text.encode())
+        _sync_folder(draft)
+        draft.rename(self._folder / f"{self._kind}-{number:08d}")
+        _sync_folder(self._folder)
+        for path in older[: max(0, len(older) + 1 - keep)]:
+            path.rename(draft)  # A kill in the middle then leaves no half of a bundle.
+            shutil.rmtree(draft)
+
+    def amend(self, changes: dict[str, Any]) -> None:
+        """Changes entries of the newest bundle's manifest."""
+        path = self._paths()[-1] / MANIFEST
+        write_atomically(path, json.dumps(json.loads(path.read_text()) | changes, indent=1))
 
     def newest(self, warn: Callable[[str], None]) -> Bundle | None:
         """The newest that is whole. None if there is none at all; `UsageError` if all are damaged."""

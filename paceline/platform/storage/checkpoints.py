@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from paceline.platform.config.schema import network_difference
 from paceline.platform.plan import Plan
 from paceline.platform.runtimes.base import Runtime
 from paceline.platform.storage.bundles import Bundle, Series
-from paceline.platform.storage.replay_files import replay_files, replay_layout
+from paceline.platform.storage.replay_files import begin_replay_save
 from paceline.platform.tracking.progress import Progress
 
 
@@ -37,10 +38,11 @@ class Checkpoints:
     def save_best(self, plan: Plan, weights: Weights, eval_return: float) -> None:
         self._bests.write({**_describe(plan), "eval_return": eval_return}, [("policy", weights._asdict())], 1)
 
-    def save_replay(self, plan: Plan, runtime: Runtime, env_steps: int) -> None:
-        self._replays.write(
-            {"env_steps": env_steps, "layout": replay_layout(plan)}, replay_files(plan, runtime), 1
-        )
+    def amend_progress(self, progress: Progress) -> None:
+        self._states.amend({"progress": asdict(progress)})
+
+    def begin_replay_save(self, plan: Plan, runtime: Runtime, env_steps: int) -> Future[None]:
+        return begin_replay_save(self._replays, plan, runtime, env_steps)
 
     def latest(self) -> Bundle | None:
         return self._states.newest(self._warn)

@@ -19,6 +19,7 @@ import yaml
 from paceline.core.errors import UsageError
 from paceline.platform.storage.bundles import write_atomically
 from paceline.platform.storage.remote import Mirror, is_remote
+from paceline.platform.storage.uploads import BackgroundUpload
 
 CONFIG_HEADER = "# The settings of this Paceline run, with every default filled in.\n"
 
@@ -48,10 +49,10 @@ def locate(run_dir: str | None, label: str) -> str:
 class RunFolder:
     """`path` is always local. For a URI it is a working copy, which `publish` uploads."""
 
-    def __init__(self, location: str, path: Path, mirror: Mirror | None) -> None:
+    def __init__(self, location: str, path: Path, uploader: BackgroundUpload | None) -> None:
         self.location = location
         self.path = path
-        self._mirror = mirror
+        self.uploader = uploader
 
     def write_config(self, settings: dict[str, Any]) -> None:
         write_atomically(self.path / "config.yaml", CONFIG_HEADER + yaml.safe_dump(settings, sort_keys=False))
@@ -68,8 +69,15 @@ class RunFolder:
         (self.path / "summary.json").unlink(missing_ok=True)
 
     def publish(self) -> None:
-        if self._mirror:  # wandb's files only grow, and are of no use before the run ends
-            self._mirror.upload(skip=() if self.summary() else ("wandb/",))
+        """Has the folder uploaded soon, if it is a working copy."""
+        if self.uploader:  # wandb's files only grow, and are of no use before the run ends.
+            self.uploader.request(skip=() if self.summary() else ("wandb/",))
+
+    def publish_and_wait(self) -> None:
+        """Raises `OSError` if the store fails or has fallen silent."""
+        self.publish()
+        if self.uploader:
+            self.uploader.wait()
 
 
 def copy_into(location: str, file: Path) -> None:
@@ -94,25 +102,27 @@ def open_for_reading(location: str) -> Iterator[Path]:
 @contextmanager
 def open_for_writing(location: str, resume: bool) -> Iterator[RunFolder]:
     with ExitStack() as stack:
-        mirror = None
+        uploader = None
         if is_remote(location):
-            path, mirror = stack.enter_context(_working_copy(location))
+            path, mirror, uploader = stack.enter_context(_working_copy(location))
             stack.enter_context(mirror.lease())
+            stack.callback(uploader.close)
             mirror.download(skip=("wandb/",) if resume else ("wandb/", "checkpoints/"))
         else:
             path = Path(location)
             stack.enter_context(_locked(path))
         _check_unused(location, path, resume)
-        yield RunFolder(location, path, mirror)
+        yield RunFolder(location, path, uploader)
 
 
 @contextmanager
-def _working_copy(location: str) -> Iterator[tuple[Path, Mirror]]:
-    path, mirror = Path(tempfile.mkdtemp(prefix="paceline-")), None
+def _working_copy(location: str) -> Iterator[tuple[Path, Mirror, BackgroundUpload]]:
+    path, uploader = Path(tempfile.mkdtemp(prefix="paceline-")), None
     try:
-        yield path, (mirror := Mirror(location, path))
+        mirror = Mirror(location, path)
+        yield path, mirror, (uploader := BackgroundUpload(mirror))
     finally:
-        if mirror is None or mirror.is_current:
+        if uploader is None or uploader.is_current:
             shutil.rmtree(path, ignore_errors=True)
         else:
             print(f"The run could not be uploaded, so its folder is kept in {path}", file=sys.stderr)

@@ -1,6 +1,8 @@
 """Keeps a local folder and one in object storage alike, through fsspec."""
 
 import contextlib
+import os
+import tempfile
 import threading
 import time
 import uuid
@@ -10,6 +12,7 @@ from pathlib import Path
 import fsspec
 
 from paceline.core.errors import RunError, UsageError
+from paceline.platform.background import in_background
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.storage.bundles import MANIFEST, PARTIAL
 
@@ -31,11 +34,43 @@ def _urgency(name: str) -> tuple[bool, bool, bool, bool]:
     )
 
 
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+@contextlib.contextmanager
+def _pinned(folder: Path) -> Iterator[dict[str, Path]]:
+    """Gives a hard link to each file, by its name, so that an upload can outlast a checkpoint's pruning."""
+    while True:
+        with tempfile.TemporaryDirectory(PARTIAL, dir=folder) as scratch:
+            try:
+                links = {name: Path(scratch, str(number)) for number, name in enumerate(_files_in(folder))}
+                for name, link in links.items():
+                    os.link(folder / name, link)
+            except FileNotFoundError:  # One was pruned just now, so a newer one may be missing from the list.
+                continue
+            yield links
+            return
+
+
+def _files_in(folder: Path, prefix: str = "") -> Iterator[str]:
+    for entry in list(os.scandir(folder)):
+        if PARTIAL in entry.name or entry.is_symlink():
+            continue
+        if entry.is_dir():
+            yield from _files_in(Path(entry), f"{prefix}{entry.name}/")
+        elif entry.is_file():
+            yield prefix + entry.name
+
+
 class Mirror:
+    """Copies a folder from and to one place in a store. Its methods wait for the store."""
+
     def __init__(self, uri: str, local: Path) -> None:
-        self._name = hide_secrets(uri)
-        self.is_current = True
-        """False after an upload that failed."""
+        self.name = hide_secrets(uri)
+        self.answered = time.monotonic()
+        """When the store last completed a request."""
         self._local = local
         self._owner = uuid.uuid4().hex
         self._uploaded: dict[str, tuple[int, int] | None] = {}
@@ -46,7 +81,7 @@ class Mirror:
         except (ImportError, ValueError) as error:
             remedy = "pip install '.[s3]'" if uri.startswith("s3://") else "install fsspec's package for it"
             raise UsageError(
-                f"Cannot open {self._name}: {error}. In your Paceline checkout, {remedy}."
+                f"Cannot open {self.name}: {error}. In your Paceline checkout, {remedy}."
             ) from None
 
     def download(self, skip: tuple[str, ...]) -> None:
@@ -61,29 +96,27 @@ class Mirror:
                     continue
                 (self._local / name).parent.mkdir(parents=True, exist_ok=True)
                 self._store.get_file(f"{self._root}/{name}", str(self._local / name))
-                self._uploaded[name] = self._stamp(name)
+                self._uploaded[name] = _stamp(self._local / name)
 
     def upload(self, skip: tuple[str, ...] = ()) -> None:
         """Raises `OSError` if the store fails. A manifest comes after its files, and goes before them."""
-        files = (path for path in self._local.rglob("*") if path.is_file() and not path.is_symlink())
-        names = (str(path.relative_to(self._local)) for path in files)
-        present = {name for name in names if PARTIAL not in name}
-        self.is_current = False
         try:
             if not self._holds_lease():
-                raise RunError(f"Another run has taken over {self._name}, so this one stops writing to it.")
-            for name in sorted(present, key=_urgency):
-                if not name.startswith(skip) and self._uploaded.get(name) != (stamp := self._stamp(name)):
-                    self._store.put_file(str(self._local / name), f"{self._root}/{name}")
-                    self._uploaded[name] = stamp
+                raise RunError(f"Another run has taken over {self.name}, so this one stops writing to it.")
+            with _pinned(self._local) as present:
+                for name in sorted(present, key=_urgency):
+                    if not name.startswith(skip) and self._uploaded.get(name) != (
+                        stamp := _stamp(present[name])
+                    ):
+                        self._store.put_file(str(present[name]), f"{self._root}/{name}")
+                        self._uploaded[name], self.answered = stamp, time.monotonic()
             for name in sorted(self._uploaded.keys() - present, key=lambda name: not name.endswith(MANIFEST)):
                 self._store.rm_file(f"{self._root}/{name}")
                 del self._uploaded[name]
         except RunError:
             raise
-        except Exception as error:  # each store's client has exceptions of its own
-            raise OSError(f"cannot write to {self._name}: {error}") from error
-        self.is_current = True
+        except Exception as error:  # Each store's client has exceptions of its own.
+            raise OSError(f"cannot write to {self.name}: {error}") from error
 
     @contextlib.contextmanager
     def lease(self) -> Iterator[None]:
@@ -94,7 +127,7 @@ class Mirror:
                     time.sleep(LEASE_SECONDS / 2)
                     if self._read_lease() not in (found, b""):
                         raise UsageError(
-                            f"Another run is writing to {self._name}. Stop it, or choose another run.dir."
+                            f"Another run is writing to {self.name}. Stop it, or choose another run.dir."
                         )
             self._write_lease()
         done = threading.Event()
@@ -105,9 +138,12 @@ class Mirror:
         finally:
             done.set()
             renewal.join(LEASE_SECONDS)
-            with contextlib.suppress(Exception):  # left behind, it only delays the next run
-                if self._holds_lease():
-                    self._store.rm_file(f"{self._root}/{LEASE}")
+            with contextlib.suppress(Exception):  # Left behind, it only delays the next run.
+                in_background(self._release).result(LEASE_SECONDS)
+
+    def _release(self) -> None:
+        if self._holds_lease():
+            self._store.rm_file(f"{self._root}/{LEASE}")
 
     def _renew(self, done: threading.Event) -> None:
         while not done.wait(LEASE_SECONDS):
@@ -126,10 +162,7 @@ class Mirror:
 
     def _write_lease(self) -> None:
         self._store.pipe_file(f"{self._root}/{LEASE}", f"{self._owner} {time.time()}".encode())
-
-    def _stamp(self, name: str) -> tuple[int, int]:
-        status = (self._local / name).stat()
-        return status.st_size, status.st_mtime_ns
+        self.answered = time.monotonic()
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
@@ -139,6 +172,6 @@ class Mirror:
             raise
         except Exception as error:  # each store's client has exceptions of its own
             raise UsageError(
-                f"Cannot use {self._name}: {error}. Check that the bucket exists and that its "
+                f"Cannot use {self.name}: {error}. Check that the bucket exists and that its "
                 "credentials are in the environment."
             ) from error

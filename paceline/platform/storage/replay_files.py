@@ -1,27 +1,48 @@
-"""Replay contents to and from a bundle, a bounded piece at a time."""
+"""Replay's contents to and from a bundle. The shards write their own files, while training goes on."""
 
-from collections.abc import Iterator
+import time
+from concurrent.futures import Future, wait
+from functools import partial
 
-from paceline.core.data import State, Transitions
+from paceline.platform.background import in_background
 from paceline.platform.plan import Plan
 from paceline.platform.runtimes.base import Runtime
-from paceline.platform.storage.bundles import Bundle
+from paceline.platform.runtimes.shard import SavedShard, Shard, read_piece
+from paceline.platform.storage.bundles import Bundle, Series
 
-PIECE_BYTES = 32 << 20
+POLL_SECONDS = 0.02, 0.5  # At first, and at most.
 
 
 def replay_layout(plan: Plan) -> list[int]:
     return [plan.shard_capacity(index) for index in range(plan.shards)]
 
 
-def replay_files(plan: Plan, runtime: Runtime) -> Iterator[tuple[str, State]]:
-    count = max(1, PIECE_BYTES // (plan.task.frame_bytes + 64))
-    for index in range(plan.shards):
-        state = runtime.ask_shard(index, "state")
-        yield f"shard-{index}", state
-        for number, key in enumerate(range(state["first_key"], state["next_key"], count)):
-            first_key, piece = runtime.ask_shard(index, "read", key, min(key + count, state["next_key"]))
-            yield f"piece-{number:06d}-{index}", {"first_key": first_key, **piece.as_state()}
+def begin_replay_save(series: Series, plan: Plan, runtime: Runtime, env_steps: int) -> Future[None]:
+    """Saves what the shards hold now. The future ends in `OSError` or `WorkerLost` if that fails."""
+    draft = series.draft()
+    begun = [runtime.ask_shard(index, Shard.begin_save, draft, index) for index in range(plan.shards)]
+
+    def complete() -> None:
+        with series.discarding(draft):
+            outcomes = [in_background(partial(_await_shard, runtime, *pair)) for pair in enumerate(begun)]
+            wait(outcomes)  # Even after one has failed, the others must not be left writing.
+            shards = [outcome.result() for outcome in outcomes]
+            layout = replay_layout(plan) if all(shard.exact for shard in shards) else None
+            checksums = {name: checksum for shard in shards for name, checksum in shard.checksums.items()}
+            series.commit(draft, {"env_steps": env_steps, "layout": layout}, checksums, keep=1)
+
+    return in_background(complete)
+
+
+def _await_shard(runtime: Runtime, index: int, begun: Future[None]) -> SavedShard:
+    begun.result()
+    pause, longest = POLL_SECONDS
+    while (result := runtime.ask_shard(index, Shard.save_result).result()) is None:
+        time.sleep(pause)
+        pause = min(longest, 1.5 * pause)
+    if isinstance(result, OSError):
+        raise result
+    return result
 
 
 def load_replay(bundle: Bundle, plan: Plan, runtime: Runtime) -> int:
@@ -29,20 +50,18 @@ def load_replay(bundle: Bundle, plan: Plan, runtime: Runtime) -> int:
     exact = bundle.manifest["layout"] == replay_layout(plan) and plan.config.runtime.name == "inline"
     if exact:
         for index in range(plan.shards):
-            runtime.ask_shard(index, "restore", bundle.read(f"shard-{index}"))
-    turn = 0
-    for name in sorted(
-        name for name in bundle.manifest["files"] if name.startswith("piece-")
-    ):  # oldest first
+            runtime.ask_shard(index, Shard.restore, bundle.read(f"shard-{index}")).result()
+    oldest_first = sorted(name for name in bundle.manifest["files"] if name.startswith("piece-"))
+    for turn, name in enumerate(oldest_first):
         state, index = bundle.read(name), int(name.rpartition("-")[2])
-        piece = Transitions.from_state(state)
+        piece = read_piece(state)
         if exact:
-            runtime.ask_shard(index, "put_back", state["first_key"], piece)
+            runtime.ask_shard(index, Shard.put_back, state["first_key"], piece).result()
             continue
         # Each piece is dealt out in equal runs, so the shards fill evenly and keep sharing frames.
         for part in range(plan.shards):
-            run = slice(part * piece.size // plan.shards, (part + 1) * piece.size // plan.shards)
-            runtime.ask_shard((turn + part) % plan.shards, "adopt", piece.subset(run), f"saved-{index}")
-        turn += 1
-    states = [runtime.ask_shard(index, "state") for index in range(plan.shards)]
-    return sum(state["next_key"] - state["first_key"] for state in states)
+            run = piece.subset(
+                slice(part * piece.size // plan.shards, (part + 1) * piece.size // plan.shards)
+            )
+            runtime.ask_shard((turn + part) % plan.shards, Shard.adopt, run, f"saved-{index}").result()
+    return sum(runtime.ask_shard(index, Shard.status).result().size for index in range(plan.shards))

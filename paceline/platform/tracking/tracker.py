@@ -132,6 +132,12 @@ class Tracker:
             row |= {"replay/size": gauges.stored, "replay/fill": gauges.stored / config.replay.capacity}
             if progress.samples and progress.env_steps > progress.warmup_steps:
                 row["replay/ratio"] = progress.samples / (progress.env_steps - progress.warmup_steps)
+        if gauges.short_of_memory and "memory" not in self._warned:
+            self.warn(
+                "memory",
+                f"these frames hardly compress, so replay keeps only {gauges.stored:,} transitions to "
+                "stay within its memory. Lower replay.capacity, add nodes, or set replay.compress=false",
+            )
         self._window = Window()
         self._write(row)
         status = {"time": time.time(), "uptime": self.seconds, "workers": self._roster.rows(gauges.workers)}

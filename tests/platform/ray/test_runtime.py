@@ -9,7 +9,7 @@ import pytest
 
 import paceline
 from paceline.core.errors import RunError
-from paceline.platform.runtimes.ray import workers as worker_classes
+from paceline.platform.runtimes.shard import Shard
 from tests.platform.ray.driving import plan_for, workers
 from tests.support.commands import (
     FAULTY,
@@ -68,7 +68,7 @@ def test_a_slow_shard_slows_its_actors_and_nothing_piles_up(drive, monkeypatch):
     monkeypatch.setattr(placement, "ShardWorker", SlowShard)
     run = drive(f"env.id={FAULTY}:Plain-v0", "algo.n_step=1", "replay.ratio=null", "actors.timeout=3")
     run.until(lambda: run.steps >= 80)
-    assert run.steps <= run.runtime.ask_shard(0, "state")["next_key"] <= run.steps + 16
+    assert run.steps <= run.runtime.ask_shard(0, Shard.status).result().size <= run.steps + 16
     assert not run.restarted
 
 
@@ -97,7 +97,7 @@ def test_training_goes_on_through_each_kind_of_kill(drive):
     assert run.said("150 transitions were lost")
     run.until(lambda: run.runtime.gauges().stored == 300)
 
-    saved = run.runtime.state()["learner"]["updates"]
+    saved = run.runtime.snapshot()[0]["learner"]["updates"]
     run.more_updates()
     workers("LearnerWorker")[0].kill()
     run.until(lambda: run.restarted[-1] == "learner")
@@ -210,16 +210,19 @@ def test_ppo_wastes_no_rollout_that_outlasts_a_heartbeat(drive):
 
 
 def test_a3c_gets_weights_that_were_held_back_once_all_its_rollouts_are_stale(cluster, monkeypatch):
-    monkeypatch.setattr(worker_classes, "limit_threads", lambda _: None)  # it runs in this process
-    plan, learner = plan_for("algo=a3c", "algo.max_lag=0"), worker_classes.LearnerWorker()
-    learner.setup(plan, None, 0)
+    from paceline.platform.runtimes.ray import learner_worker
+    from paceline.platform.runtimes.ray.worker import share
+
+    monkeypatch.setattr(learner_worker, "limit_threads", lambda _: None)  # it runs in this process
+    plan, learner = plan_for("algo=a3c", "algo.max_lag=0"), learner_worker.LearnerWorker()
+    learner.setup(share(plan), None, 0)
     actor = plan.make_actor(0, plan.make_envs())
     actor.load(learner.weights(0))
     for next_publication, updates, published in ((math.inf, 1, 0), (0, 0, 1), (0, 0, 0)):
         learner._next_publication = next_publication
         learner.add(actor.collect()[0])
         report, weights = learner.train(0)
-        assert (report.updates, len(weights)) == (updates, published)
+        assert (report.updates, bool(weights)) == (updates, published)
 
 
 def test_the_api_uses_the_callers_ray_and_leaves_it_running(cluster, tmp_path):

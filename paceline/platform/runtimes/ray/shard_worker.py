@@ -1,49 +1,50 @@
 """A replay shard as a Ray actor. Kept apart from the other workers so that it imports little."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+import os
+from collections.abc import Callable
+from pathlib import Path
 
-from paceline.buffers.sharding import Reply, Request, serve
-from paceline.core.data import Chunk
+import ray
+from ray.exceptions import RayError
 
-
-@contextmanager
-def setting_up() -> Iterator[None]:
-    """What imports make lives for ever, and searching it for garbage takes a sixth of a worker's start."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
+from paceline.buffers.sharding import Reply, Request
+from paceline.core.data import Chunk, State
+from paceline.platform.runtimes.ray.worker import RayWorker, on_node, setting_up
+from paceline.platform.runtimes.shard import Shard, ShardSettings, ShardStatus
+from paceline.platform.storage.bundles import write_file
 
 
-class Worker:
-    def locate(self) -> str:
-        """The first call to every worker: it returns once Ray has found room for the process."""
-        import ray
+class ShardWorker(RayWorker, Shard):
+    """A shard that tells the driver of its failures, and can save from a node without the run's folder."""
 
-        return ray.util.get_node_ip_address()
+    def __init__(self, driver_node: str) -> None:
+        self._driver_node = driver_node
 
-
-class ShardWorker(Worker):
     @setting_up()
-    def setup(self, *arguments: Any) -> None:
-        from paceline.buffers.replay import Replay
-
-        self._replay = Replay(*arguments)
+    def setup(self, settings: ShardSettings) -> None:
+        super().setup(settings)
 
     def add(self, chunk: Chunk) -> int:
-        self._replay.add(chunk)
-        return self._replay.size
+        with self.remembering_failure():
+            return super().add(chunk)
 
     def exchange(self, request: Request) -> Reply:
-        return serve(self._replay, request)
+        with self.remembering_failure():
+            return super().exchange(request)
 
-    def size(self) -> int:
-        return self._replay.size
+    def status(self) -> ShardStatus:
+        self.check()
+        return super().status()
 
-    def ask(self, method: str, *arguments: Any) -> Any:
-        return getattr(self._replay, method)(*arguments)
+    def _writer_into(self, folder: Path) -> Callable[[str, State], int]:
+        if os.access(folder, os.W_OK):  # Its name is unique, so this is the driver's file system.
+            return super()._writer_into(folder)
+        writer = ray.remote(write_file).options(num_cpus=0, scheduling_strategy=on_node(self._driver_node))
+
+        def write_on_drivers_node(name: str, state: State) -> int:
+            try:
+                return ray.get(writer.remote(folder, name, state))
+            except RayError as error:
+                raise OSError(str(getattr(error, "cause", error))) from None
+
+        return write_on_drivers_node

@@ -1,0 +1,25 @@
+"""The writer of on-policy algorithms, which train on rollouts as they were collected."""
+
+import numpy as np
+
+from paceline.core.compression import compress_rollout
+from paceline.core.data import Rollout, State
+from paceline.core.task import Task
+
+
+class RolloutWriter:
+    """Passes each rollout on whole, with the `compressed` fields compressed. It keeps no state."""
+
+    def __init__(self, task: Task, compressed: tuple[str, ...] = ()) -> None:
+        self._task = task
+        self._compressed = compressed
+
+    def write(self, rollout: Rollout[np.ndarray]) -> Rollout[np.ndarray]:
+        rollout = rollout._replace(reward=rollout.reward.astype(np.float32))
+        return compress_rollout(rollout, self._task, self._compressed)
+
+    def state(self) -> None:
+        return None
+
+    def restore(self, state: State) -> None:
+        pass

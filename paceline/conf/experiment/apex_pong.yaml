@@ -1,0 +1,38 @@
+# @package _global_
+# Ape-X DQN (Horgan et al. 2018) at a size that two CPU cores can train, with the network of Mnih et al. 2013.
+defaults:
+  - override /algo: rainbow
+  - override /env: pong
+
+env:
+  kwargs:
+    repeat_action_probability: 0  # The paper came before sticky actions.
+algo:
+  categorical: false
+  noisy: false
+  actor_epsilons: true
+  actor_priorities: true
+  convolutions: [[16, 8, 4], [32, 4, 2]]
+  hidden: [256]
+  lr: 5e-4
+  adam_eps: 1.5e-5
+  batch_size: 64
+  priority_exponent: 0.6
+  beta_steps: 1e15  # β stays at 0.4.
+  target_period: 250
+actors:
+  count: 8
+  envs: 4
+  rollout: 32
+replay:
+  shards: 2
+  capacity: 200000
+  warmup: 10000
+  ratio: 4
+checkpoint:
+  replay: true
+eval:
+  every: 100000
+run:
+  steps: 3e6
+  target_return: 18

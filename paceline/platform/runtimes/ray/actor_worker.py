@@ -1,0 +1,74 @@
+"""The rollout actor and the evaluator as Ray actors."""
+
+import time
+from contextlib import suppress
+from functools import partial
+
+from ray.exceptions import RayError
+
+from paceline.core.data import Weights
+from paceline.core.reports import Episode
+from paceline.platform.plan import Plan
+from paceline.platform.runtimes.ray.cluster import restore_home
+from paceline.platform.runtimes.ray.outbox import Outbox
+from paceline.platform.runtimes.ray.worker import PATIENCE, RayWorker, fetch, setting_up
+from paceline.platform.runtimes.resources import limit_threads
+from paceline.platform.runtimes.scheduling.contracts import Grant, GrantResult, Publication, Shared
+
+
+class ActorWorker(RayWorker):
+    """Collects what it is granted, and sends each chunk straight to a store."""
+
+    @setting_up()
+    def setup(self, shared_plan: Shared, index: int, generation: int) -> None:
+        restore_home()
+        limit_threads(1)
+        plan: Plan = fetch(shared_plan)
+        self._actor = plan.make_actor(index, plan.make_envs(), generation)
+        self._outbox = Outbox(partial(plan.shard_turn, index))
+
+    def collect(self, grant: Grant) -> GrantResult:
+        actor, outbox = self._actor, self._outbox
+        deadline, busy_seconds = time.monotonic() + grant.seconds, 0.0
+        if grant.stores:
+            outbox.connect(fetch(grant.stores))
+        has_room = outbox.wait_for_room(grant.seconds)
+        for _ in range(grant.chunks if has_room else 0):
+            self._update_weights(grant.publication)
+            if actor.version is None:
+                break
+            chunk, report = actor.collect(max(1e-9, deadline - time.monotonic()), grant.pace)
+            if chunk is None:
+                busy_seconds = report.busy_seconds
+                break
+            outbox.send(chunk, report)
+            if time.monotonic() >= deadline or not outbox.wait_for_room(PATIENCE):
+                break
+        return GrantResult(
+            outbox.take_delivered(), actor.version, busy_seconds, actor.mid_rollout, outbox.blocked
+        )
+
+    def _update_weights(self, publication: Publication | None) -> None:
+        if publication and self._actor.wants(publication.version):
+            with suppress(RayError):  # They died with their learner, whose replacement will publish others.
+                self._actor.load(fetch(publication.weights, timeout=10 * PATIENCE))
+
+
+class EvaluatorWorker(RayWorker):
+    """Plays evaluations in slices of time, so that the driver can tell a long one from a hang."""
+
+    @setting_up()
+    def setup(self, shared_plan: Shared) -> None:
+        restore_home()
+        limit_threads(1)
+        self._plan: Plan = fetch(shared_plan)
+        self._envs = self._plan.make_evaluation_envs(self._plan.config.eval.episodes)
+
+    def begin(self, weights: Weights, seed: int) -> list[Episode] | None:
+        self._evaluation = self._plan.make_evaluation(
+            self._envs, weights, self._plan.config.eval.episodes, seed
+        )
+        return self.play()
+
+    def play(self) -> list[Episode] | None:
+        return self._evaluation.play(PATIENCE)

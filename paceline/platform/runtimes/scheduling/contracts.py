@@ -1,0 +1,141 @@
+"""What the scheduler needs from a cluster and from its workers, whether they are Ray's or simulated."""
+
+from concurrent.futures import Future
+from typing import Any, NamedTuple, NewType, Protocol
+
+from paceline.core.data import State, Weights
+from paceline.core.reports import Collected, Episode, Trained
+from paceline.platform.runtimes.shard import ShardSettings
+
+Handle = NewType("Handle", object)
+"""A cluster's address of one worker process."""
+Shared = NewType("Shared", object)
+"""A cluster's reference to a value, which only the workers that need it fetch."""
+
+
+class Publication(NamedTuple):
+    """One version of the weights, as the learner offers it to the actors."""
+
+    version: int
+    weights: Shared
+
+
+class Grant(NamedTuple):
+    """An actor's permission to collect."""
+
+    chunks: int
+    """The most chunks that it may finish, counting one that it has already begun."""
+    seconds: float
+    """After this time the actor answers, even in the middle of a chunk."""
+    publication: Publication | None
+    """Newer weights than the actor has reported, if there are any."""
+    stores: Shared | None
+    """The handles of the workers that take chunks, if they have changed. One that is down is None."""
+    pace: float
+    """The seconds that a typical actor takes for a rollout, or infinity unless actors wait for each other."""
+
+
+class GrantResult(NamedTuple):
+    """What an actor did with a grant."""
+
+    delivered: list[Collected]
+    """One report for each chunk whose store has answered or died since the last result."""
+    version: int | None
+    """The version of the actor's weights, or None if it has none yet."""
+    busy_seconds: float
+    mid_chunk: bool = False
+    blocked: bool = False
+    """Whether every store still owes the actor a receipt, so that it cannot send another chunk."""
+
+
+class Worker(Protocol):
+    """What every worker answers."""
+
+    def locate(self) -> str:
+        """Returns its node's address. As the first call, it also tells that the worker has a place."""
+
+
+class Actor(Worker, Protocol):
+    """A worker that steps environments and delivers chunks."""
+
+    def setup(self, plan: Shared, index: int, generation: int) -> None: ...
+
+    def collect(self, grant: Grant) -> GrantResult: ...
+
+
+class Learner(Worker, Protocol):
+    """The worker that trains."""
+
+    def setup(self, plan: Shared, state: State | None, env_steps: int) -> Publication: ...
+
+    def connect(self, shards: list[Handle | None]) -> None: ...
+
+    def check(self) -> None:
+        """Raises if an actor's call has failed here."""
+
+    def train(self, env_steps: int) -> tuple[Trained, Publication | None]:
+        """Trains on one group of batches."""
+
+    def weights(self, env_steps: int) -> Weights: ...
+
+    def snapshot(self, env_steps: int) -> tuple[State, Weights]:
+        """Returns everything that a checkpoint holds of the learner."""
+
+
+class Evaluator(Worker, Protocol):
+    """The worker that plays without exploration. Its calls return None until all episodes have ended."""
+
+    def setup(self, plan: Shared) -> None: ...
+
+    def begin(self, weights: Weights, seed: int) -> list[Episode] | None: ...
+
+    def play(self) -> list[Episode] | None: ...
+
+
+class Failure(NamedTuple):
+    """Why a call to a worker failed."""
+
+    summary: str
+    """What the worker did, in a few words that follow its name."""
+    details: str = ""
+    """The traceback, or the cluster's own account."""
+    fatal: Exception | None = None
+    """An error of the run itself, which another worker would only repeat."""
+
+
+class Cluster(Protocol):
+    """Starts workers, carries calls to them, and keeps the time."""
+
+    plan: Shared
+    learner_needs_gpu: bool
+
+    @property
+    def has_many_nodes(self) -> bool: ...
+
+    def now(self) -> float: ...
+
+    def start_actor(self) -> Handle: ...
+
+    def start_learner(self) -> Handle: ...
+
+    def start_evaluator(self) -> Handle: ...
+
+    def start_shard(self, index: int, generation: int) -> tuple[Handle, ShardSettings]: ...
+
+    def stop(self, worker: Handle) -> None: ...
+
+    def submit(self, worker: Handle, method: str, arguments: tuple[object, ...]) -> Future[Any]:
+        """Never waits. A worker answers its calls in order."""
+
+    def explain(self, error: BaseException) -> Failure: ...
+
+    def share(self, value: object) -> Shared: ...
+
+    def learner_overdue(self) -> bool:
+        """Whether a learner that has no place yet has waited `runtime.wait` since this was last true."""
+
+    def gives_up_on_gpu(self, mid_run: bool) -> bool:
+        """Whether an overdue learner should move to a CPU. Raises if it needs a GPU and there is none."""
+
+    def check_actors_fit(self) -> None:
+        """Raises once it has waited in vain for a node that can hold an actor."""

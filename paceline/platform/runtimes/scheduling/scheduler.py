@@ -1,0 +1,260 @@
+"""The driver's decisions: it says who may work, while data goes straight from worker to worker."""
+
+import math
+from functools import partial
+from typing import Any
+
+from paceline.buffers.limiter import RateLimiter
+from paceline.core.data import State, Weights
+from paceline.core.reports import Collected, Episode, Evaluated, Notice, Report, Trained
+from paceline.platform.runtimes.base import Gauges, WorkerStatus
+from paceline.platform.runtimes.scheduling.actor_pool import ActorPool
+from paceline.platform.runtimes.scheduling.contracts import Cluster, Evaluator, Handle, Learner, Publication
+from paceline.platform.runtimes.scheduling.credit import CreditPolicy
+from paceline.platform.runtimes.scheduling.settings import SchedulerSettings
+from paceline.platform.runtimes.scheduling.supervisor import Slot, Supervisor
+from paceline.platform.runtimes.shard import Shard, ShardSettings, ShardStatus
+
+CHECK_SECONDS = 1.0
+LEARNER_CALLS = 2  # One runs and one is queued, so that the learner never waits for the driver.
+
+
+class Scheduler:
+    """No method waits. Its owner calls `step` when `supervisor.news` is set, and a few times a second."""
+
+    def __init__(
+        self, settings: SchedulerSettings, limiter: RateLimiter, cluster: Cluster, reports: list[Report]
+    ) -> None:
+        """What the workers report is appended to `reports`, for the owner to take."""
+        self.supervisor = Supervisor(cluster, settings.max_restarts, reports)
+        self.env_steps = 0
+        self.step_limit = 0.0
+        self.halted = False
+        """While true, no rollout or update is begun."""
+        self.learner_state: State | None = None
+        """What a new learner starts from."""
+        self.evaluation: tuple[Weights, int] | None = None
+        self._settings, self._limiter, self._cluster, self._reports = settings, limiter, cluster, reports
+        # Weights reach an actor with each grant, and the learner's own store wants them fresh.
+        max_chunks = math.inf if settings.shards else 1
+        self._credit = CreditPolicy(settings.actors, limiter.groups_for(settings.chunk_steps), max_chunks)
+        self._actors = ActorPool(
+            settings, cluster, self.supervisor, limiter, self._credit, self._delivered, self._ready, reports
+        )
+        self.learner = Slot(
+            "learner",
+            settings.timeout,
+            lambda _: cluster.start_learner(),
+            self._set_up_learner,
+            self._learner_lost,
+        )
+        self.shards = [
+            Slot("shard", settings.timeout, self._start_shard, self._set_up_shard, self._shard_lost, index)
+            for index in range(settings.shards)
+        ]
+        self._evaluator = Slot(
+            "evaluator",
+            settings.evaluator_timeout,
+            lambda _: cluster.start_evaluator(),
+            self._set_up_evaluator,
+            lambda _: 0,
+        )
+        self._shard_settings: dict[int, ShardSettings] = {}
+        self._shard_statuses = [ShardStatus()] * settings.shards
+        self._groups_asked = 0
+        self._starved = False
+        self._last_step = self._last_check = cluster.now()
+
+    def start(self, learner_state: State | None, env_steps: int) -> None:
+        self.learner_state, self.env_steps = learner_state, env_steps
+        self.supervisor.start(self.learner)
+        for shard in self.shards:
+            self.supervisor.start(shard)
+
+    def step(self) -> None:
+        """Handles the answers that have arrived, and hands out the work that they allow."""
+        now, actors = self._cluster.now(), self._actors
+        if not self.learner.ready:
+            self._credit.learner_absent(now - self._last_step)
+        self._last_step = now
+        self._update_steps_wanted()
+        self.supervisor.handle_answers()
+        if now - self._last_check >= CHECK_SECONDS:
+            self._last_check = now
+            self._check_workers()
+        if self.halted:
+            return
+        if self.learner.node or not self._cluster.learner_needs_gpu:
+            actors.start()
+        self._schedule_learner()
+        actors.grant_to_idle()
+
+    @property
+    def settled(self) -> bool:
+        return not (self._actors.credit_held or self._groups_asked or self._limiter.in_debt)
+
+    def evaluate(self, weights: Weights, seed: int) -> None:
+        self.evaluation = weights, seed
+        self._start_evaluator()
+        if self._evaluator.ready:
+            self._begin_evaluation()
+
+    def gauges(self, wall_clock: float) -> Gauges:
+        offset = wall_clock - self._cluster.now()
+        workers = [
+            WorkerStatus(
+                s.name.removeprefix("the "), s.node, s.generation, s.heard + offset if s.node else None
+            )
+            for s in self.supervisor.slots
+        ]
+        short_of_memory = any(status.short_of_memory for status in self._shard_statuses)
+        return Gauges(self._actors.running, self._stored, workers, short_of_memory)
+
+    def _update_steps_wanted(self) -> None:
+        self._actors.steps_wanted = 0 if self.halted else self.step_limit - self.env_steps
+
+    def _delivered(self, report: Collected) -> None:
+        self.env_steps += report.steps
+        self._update_steps_wanted()
+        self._limiter.inserted(report.inserted)
+        if report.stored:
+            self._shard_grew(*report.stored)
+        self._reports.append(report)
+
+    def _check_workers(self) -> None:
+        """A death shows only in the answer to a call, so workers with no call under way get one."""
+        for shard in self.shards:
+            if shard.ready and not shard.calls:
+                self.supervisor.call(shard, Shard.status, then=partial(self._shard_measured, shard))
+        if self.learner.ready and not self.learner.calls:
+            self.supervisor.call(self.learner, Learner.check)
+        if self.learner.node is None and self._cluster.learner_overdue():
+            self._make_room_for_learner()
+        if not self._actors.ever_ran:
+            self._cluster.check_actors_fit()
+        self.supervisor.replace_silent(grace=self._credit.call_seconds)
+
+    def _ready(self, slot: Slot[Any]) -> None:
+        slot.ready = True
+        if slot.generation or self._cluster.has_many_nodes:
+            self._reports.append(Notice(f"Started {slot.name} on {slot.node}."))
+
+    def _connect(self) -> None:
+        """Tells the actors where to deliver, and the learner where to sample."""
+        shards = [shard.handle if shard.ready else None for shard in self.shards]
+        self._actors.deliver_to(shards or [self.learner.handle if self.learner.ready else None])
+        if self.learner.ready:
+            self.supervisor.call(self.learner, Learner.connect, shards)
+
+    # The learner
+
+    def _set_up_learner(self, slot: Slot[Learner]) -> None:
+        def ready(publication: Publication) -> None:
+            self._ready(slot)
+            self._actors.offer(publication)
+            self._reports.append(Trained(publication.version))
+            self._connect()
+
+        self.supervisor.call(
+            slot, Learner.setup, self._cluster.plan, self.learner_state, self.env_steps, then=ready
+        )
+
+    def _make_room_for_learner(self) -> None:
+        if self._cluster.gives_up_on_gpu(mid_run=self.learner.generation > 0):
+            self.supervisor.start(self.learner)
+        else:  # The GPU is another job's, which may be waiting for these actors' CPUs.
+            self._actors.stop()
+
+    def _schedule_learner(self) -> None:
+        limiter = self._limiter
+        while self.learner.ready and self._groups_asked < LEARNER_CALLS and limiter.may_train:
+            if self._actors.steps_wanted <= 0 and not limiter.in_debt:
+                return
+            limiter.reserve()
+            self._groups_asked += 1
+            self.supervisor.call(self.learner, Learner.train, self.env_steps, then=self._trained)
+
+    def _trained(self, result: tuple[Trained, Publication | None]) -> None:
+        report, publication = result
+        self._limiter.settle(report.consumed)
+        self._groups_asked -= 1
+        self._starved = not report.updates and self._limiter.room() <= 0
+        if publication:
+            self._actors.offer(publication)
+        self._credit.learner_answered(report.busy_seconds, report.consumed / self._limiter.group)
+        if report.updates:
+            self.learner.failures_in_a_row = 0
+            self._start_evaluator()  # Only now, so that it does not delay the first update.
+        self._reports.append(report)
+
+    def _learner_lost(self, _: Slot[Learner]) -> int:
+        for _group in range(self._groups_asked):
+            self._limiter.settle(0)
+        self._groups_asked = 0
+        self._actors.offer(None)
+        if not self.shards:
+            self._limiter.refill(0)
+            self._connect()
+        return 0
+
+    # The shards
+
+    @property
+    def _stored(self) -> int:
+        return sum(status.size for status in self._shard_statuses)
+
+    def _start_shard(self, slot: Slot[Shard]) -> Handle:
+        handle, self._shard_settings[slot.index] = self._cluster.start_shard(slot.index, slot.generation)
+        return handle
+
+    def _set_up_shard(self, slot: Slot[Shard]) -> None:
+        def ready(_: None) -> None:
+            self._ready(slot)
+            self._connect()
+
+        self.supervisor.call(slot, Shard.setup, self._shard_settings[slot.index], then=ready)
+
+    def _shard_grew(self, index: int, size: int) -> None:
+        """A dead shard cannot say what it held, so its size is noted with every chunk, in any order."""
+        if self.shards[index].ready and size > self._shard_statuses[index].size:
+            self._shard_statuses[index] = self._shard_statuses[index]._replace(size=size)
+
+    def _shard_measured(self, slot: Slot[Shard], status: ShardStatus) -> None:
+        self._shard_statuses[slot.index] = status
+        slot.failures_in_a_row = 0
+        if self._starved and not self._stored:  # The transitions that earned the learner its debt are gone.
+            self._limiter.refill(0)
+
+    def _shard_lost(self, slot: Slot[Shard]) -> int:
+        lost, self._shard_statuses[slot.index] = self._shard_statuses[slot.index].size, ShardStatus()
+        self._limiter.refill(self._stored)
+        self._connect()
+        return lost
+
+    # The evaluator
+
+    def _start_evaluator(self) -> None:
+        if self._evaluator not in self.supervisor.slots and self._settings.evaluates:
+            self.supervisor.start(self._evaluator)
+
+    def _set_up_evaluator(self, slot: Slot[Evaluator]) -> None:
+        def ready(_: None) -> None:
+            slot.ready = True
+            if self.evaluation:
+                self._begin_evaluation()
+
+        self.supervisor.call(slot, Evaluator.setup, self._cluster.plan, then=ready)
+
+    def _begin_evaluation(self) -> None:
+        assert self.evaluation
+        then = partial(self._played, self.evaluation)
+        self.supervisor.call(self._evaluator, Evaluator.begin, *self.evaluation, then=then)
+
+    def _played(self, evaluation: tuple[Weights, int], episodes: list[Episode] | None) -> None:
+        if evaluation is not self.evaluation:  # A newer one has taken its place.
+            return
+        if episodes is None:
+            self.supervisor.call(self._evaluator, Evaluator.play, then=partial(self._played, evaluation))
+            return
+        self._evaluator.failures_in_a_row, self.evaluation = 0, None
+        self._reports.append(Evaluated(evaluation[0], episodes))

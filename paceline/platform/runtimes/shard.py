@@ -1,0 +1,123 @@
+"""A replay shard as both runtimes call it, with few imports so that its process starts soon."""
+
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from paceline.buffers.sharding import Reply, Request, serve
+from paceline.core.compression import from_state, to_state
+from paceline.core.data import Chunk, State, Transitions
+from paceline.core.task import Task
+from paceline.platform.background import in_background
+from paceline.platform.storage.bundles import write_file
+
+if TYPE_CHECKING:
+    import numpy as np
+
+PIECE_BYTES = 16 << 20
+
+
+class ShardSettings(NamedTuple):
+    """The arguments of `Replay`."""
+
+    task: Task
+    capacity: int
+    exponent: float
+    seed: int
+    generation: int
+    compressed: tuple[str, ...]
+    block_bytes: float
+
+
+class ShardStatus(NamedTuple):
+    """How many transitions a shard holds, and whether a lack of memory keeps that below its capacity."""
+
+    size: int = 0
+    short_of_memory: bool = False
+
+
+class SavedShard(NamedTuple):
+    """The files that a shard has written."""
+
+    checksums: dict[str, int]
+    exact: bool
+    """False if some transitions were overwritten before they could be saved."""
+
+
+class Shard:
+    """Serves replay, and saves it from a second thread while it goes on serving."""
+
+    def setup(self, settings: ShardSettings) -> None:
+        from paceline.buffers.replay import Replay  # Only now, since it loads a compiler.
+
+        self._replay = Replay(*settings)
+        self._piece_size = max(1, PIECE_BYTES // (settings.task.frame_bytes + 64))
+        self._lock = threading.Lock()
+        self._saving: Future[SavedShard] | None = None
+
+    def add(self, chunk: Chunk) -> int:
+        """Returns how many transitions the shard then holds."""
+        with self._lock:
+            self._replay.add(chunk)
+        return self._replay.size
+
+    def exchange(self, request: Request) -> Reply:
+        return serve(self._replay, request)
+
+    def status(self) -> ShardStatus:
+        return ShardStatus(self._replay.size, self._replay.short_of_memory)
+
+    def begin_save(self, folder: Path, index: int) -> None:
+        """Starts to write the contents as they are now, oldest first, to stay ahead of new chunks."""
+        state = self._replay.state()
+        self._exact = True
+        pieces = self._pieces(state["first_key"], self._replay.masses())
+        first = next(pieces, None)  # The very next chunk may overwrite it.
+
+        def save() -> SavedShard:
+            write = self._writer_into(folder)
+            checksums = {f"shard-{index}": write(f"shard-{index}", state)}
+            for number, piece in enumerate(chain([first] if first else [], pieces)):
+                checksums[f"piece-{number:06d}-{index}"] = write(f"piece-{number:06d}-{index}", piece)
+            return SavedShard(checksums, self._exact)
+
+        self._saving = in_background(save)
+
+    def save_result(self) -> SavedShard | OSError | None:
+        """Returns None until the save has ended. A disk's error is returned, since the shard is sound."""
+        if self._saving is None:
+            return OSError("a shard was replaced while it was saving")
+        if not self._saving.done():
+            return None
+        error = self._saving.exception()
+        return error if isinstance(error, OSError) else self._saving.result()
+
+    def restore(self, state: State) -> None:
+        self._replay.restore(state)
+
+    def put_back(self, first_key: int, piece: Transitions) -> None:
+        self._replay.put_back(first_key, piece)
+
+    def adopt(self, piece: Transitions, sender: str) -> None:
+        self._replay.adopt(piece, sender)
+
+    def _writer_into(self, folder: Path) -> Callable[[str, State], int]:
+        return partial(write_file, folder)
+
+    def _pieces(self, oldest: int, masses: "np.ndarray") -> Iterator[State]:
+        end = oldest + len(masses)
+        for start in range(oldest, end, self._piece_size):
+            with self._lock:
+                first_key, piece = self._replay.read(start, min(start + self._piece_size, end))
+            self._exact &= first_key == start
+            piece.rows.priority[:] = masses[first_key - oldest :][: piece.size]
+            yield {"first_key": first_key, **piece.as_state(), "frames": to_state(piece.frames)}
+
+
+def read_piece(state: State) -> Transitions:
+    """Turns a file that `begin_save` wrote back into transitions, whose priorities are their masses."""
+    return Transitions.from_state(state | {"frames": from_state(state["frames"])})
