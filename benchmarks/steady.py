@@ -1,5 +1,6 @@
 """Our side of a comparison: `paceline train` in steady state, and the table row against a peer."""
 
+import statistics
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -13,7 +14,6 @@ from paceline.platform.config.composition import compose, parse_command_line, pl
 from paceline.platform.config.resolve import make_plan
 from paceline.platform.plan import Plan
 
-SETTLE_SECONDS = 1
 RATIO_TOLERANCE = 0.05
 ENDLESS = ("eval.every=null", "run.target_return=null", "run.steps=null", "wandb.mode=disabled")
 
@@ -24,25 +24,33 @@ def plan_for(*overrides: str) -> Plan:
     return make_plan(plain_values(compose(command, command.overrides)))
 
 
-def train(overrides: Sequence[str], seconds: float, device: str = "cpu") -> Result:
+def train(overrides: Sequence[str], seconds: float, device: str = "cpu", settle: float = 1) -> Result:
     """Samples trained and steps taken a second, once every actor runs. Nothing is evaluated."""
     plan = plan_for(*overrides)
-    rows = _watch([*overrides, *ENDLESS, f"learner.device={device}"], seconds, plan.config.actors.count)
+    rows = _watch(
+        [*overrides, *ENDLESS, f"learner.device={device}"], seconds, plan.config.actors.count, settle
+    )
     elapsed, updates, steps = (rows[-1][key] - rows[0][key] for key in ("time", "updates", "env_steps"))
     samples = updates * plan.config.algo.batch_size
-    return {"rate": samples / elapsed, "steps": steps / elapsed, "ratio": samples / max(1, steps)}
+    busy = 1 - statistics.fmean(row["learner/wait_share"] for row in rows[1:])
+    return {
+        "rate": samples / elapsed,
+        "steps": steps / elapsed,
+        "ratio": samples / max(1, steps),
+        "busy": busy,
+    }
 
 
-def _watch(overrides: list[str], seconds: float, actors: int) -> list[dict[str, float]]:
+def _watch(overrides: list[str], seconds: float, actors: int, settle: float) -> list[dict[str, float]]:
     """Rows of metrics.jsonl that span `seconds`. The run is stopped then, however long it took to start."""
     with tempfile.TemporaryDirectory() as folder, Path(folder, "output").open("w") as output:
-        arguments = "train", *overrides, f"run.dir={folder}/run", f"run.seconds={seconds + 300}"
+        arguments = "train", *overrides, f"run.dir={folder}/run", f"run.seconds={seconds + 600}"
         with runs.start(*arguments, stdout=output, stderr=output) as process:
             try:
                 while process.poll() is None:
                     rows = runs.rows(Path(folder, "run"))
                     rows = [row for row in rows if row["updates"] and row["actors/running"] == actors]
-                    rows = [row for row in rows if row["time"] >= rows[0]["time"] + SETTLE_SECONDS]
+                    rows = [row for row in rows if row["time"] >= rows[0]["time"] + settle]
                     if rows and rows[-1]["time"] - rows[0]["time"] >= seconds:
                         return rows
                     time.sleep(0.5)

@@ -41,10 +41,12 @@ class NoiseEnvs:
         return {name: pool[self._rng.integers(POOL_FRAMES, size=count)] for name, pool in self._pool.items()}
 
 
-def chunks(task: Task, envs: int, rollout: int, n_step: int, episode_steps: int) -> Iterator[Chunk]:
+def chunks(
+    task: Task, envs: int, rollout: int, n_step: int, episode_steps: int, compressed: tuple[str, ...] = ()
+) -> Iterator[Chunk]:
     """One actor's, for ever."""
     stream = Stream(NoiseEnvs(task, episode_steps), range(envs), task.frame_stack, "noise")
-    writer = TransitionWriter(ReplayNeeds(n_step), 0.99, task.frame_stack)
+    writer = TransitionWriter(ReplayNeeds(n_step), 0.99, task.frame_stack, compressed)
     while True:
         rows = [stream.step(np.zeros(envs, np.int64), {}) for _ in range(rollout)]
         transitions = writer.write(map_arrays(lambda *steps: np.array(steps), *rows))

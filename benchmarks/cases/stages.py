@@ -1,5 +1,6 @@
 """The CPU cost of a transition and of a broadcast at each stage, for `apex_atari` through real Ray."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,7 @@ from benchmarks import steady
 from benchmarks.measurement import Budget
 from benchmarks.report import Row
 from paceline.buffers.sharding import ShardedSampler
+from paceline.core.compression import decompress_steps
 from paceline.platform.runtimes.ray.cluster import ray_session
 from paceline.platform.runtimes.ray.shard_worker import ShardWorker
 from paceline.platform.runtimes.resources import keep_freed_memory, limit_threads
@@ -36,8 +38,8 @@ def run(budget: Budget) -> list[Row]:
     limit_threads(1)
     keep_freed_memory()
     with ray_session(plan):
-        shard = ray.remote(TimedShard).remote()
-        ray.get(shard.setup.remote(*plan.shard_arguments(0)))
+        shard = ray.remote(TimedShard).remote(ray.get_runtime_context().get_node_id())
+        ray.get(shard.setup.remote(plan.shard_settings(0, 0, math.inf)))
 
         def cost(work: Callable[[], Any], rounds: int, items: int = 1) -> np.ndarray:
             """Microseconds an item, here and in the shard, after as many rounds unmeasured."""
@@ -64,22 +66,23 @@ def run(budget: Budget) -> list[Row]:
             requests = sampler.requests(1)
             replies = [ray.get(shard.exchange.remote(requests[0]))]
             sampler.note_masses(replies)
-            sampler.merge(requests, replies, 0.4)
+            if group := sampler.merge(requests, replies, 0.4):
+                decompress_steps(group, plan.task)
 
         merging, sampling = cost(fetch, 10, batch_size)
         publishing, _ = cost(lambda: ray.put(trainer.weights(0)), 10)
         reference = ray.put(trainer.weights(0))
         loading, _ = cost(lambda: actor.load(ray.get(reference)), 10)
-        calling, _ = cost(lambda: ray.get(ray.wait([shard.size.remote()])[0]), 300)
+        calling, _ = cost(lambda: shard.status.remote().future().result(), 300)
     megabytes = sum(array.nbytes for array in trainer.weights(0).arrays.values()) / 1e6
     costs = {
         "Actor: emulating, acting and prioritizing a transition": acting,
         "Actor: sending a transition": sending,
         "Shard: storing a transition": adding,
         "Shard: drawing and sending a sample": sampling,
-        "Learner: receiving and merging a sample": merging,
+        "Learner: receiving, merging and decoding a sample": merging,
         f"Learner: publishing {megabytes:.0f} MB of weights": publishing,
         "Actor: loading them": loading,
-        "Driver: one call, for each chunk or group": calling,
+        "Driver: one call": calling,
     }
     return [Row(f"{name}, CPU µs", f"{microseconds:,.0f}") for name, microseconds in costs.items()]

@@ -31,16 +31,17 @@ class Session:
     tracker: Tracker
     stop: StopRequest
     started: float
-    upload_trouble: bool = False
+    late_upload: int = 0
+    """The number of the upload that was last known to be late."""
 
     def watch_uploads(self) -> None:
         """Says when a remote folder falls behind and when it has caught up. Raises if it was taken over."""
         if uploader := self.folder.uploader:
             if trouble := uploader.trouble():
-                self.upload_trouble = True
+                self.late_upload = uploader.requested
                 self.tracker.warn("upload", f"{trouble}; training goes on, and the upload is tried again")
-            elif self.upload_trouble and uploader.is_current:
-                self.upload_trouble = False
+            elif self.late_upload and uploader.completed >= self.late_upload:
+                self.late_upload = 0
                 self.tracker.notice(Notice(f"{hide_secrets(self.folder.location)} has caught up."))
 
     def write_summary(self, error: BaseException | None = None) -> dict[str, Any]:

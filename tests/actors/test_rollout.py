@@ -102,3 +102,16 @@ def test_rewards_are_clipped_before_they_are_summed_and_scores_are_not():
 def test_first_priorities_come_from_the_policy_when_asked_for(wanted, expected):
     chunk, _ = make_actor([Counting(9)], n_step=2, stack=2, first_priorities=wanted).collect()
     np.testing.assert_array_equal(chunk.data.rows.priority, expected)
+
+
+@pytest.mark.parametrize(("pace", "steps"), [(2.5, 2), (0.1, 1), (5.5, 8)])
+def test_a_straggler_sends_what_it_managed_at_the_others_pace(monkeypatch, pace, steps):
+    actor = make_actor([Counting(99)], length=8, n_step=None)
+    clock = type(
+        "Clock", (), {"monotonic": lambda: actor.stream.envs.envs[0].steps}
+    )  # A step takes a second.
+    monkeypatch.setattr("paceline.actors.rollout.time", clock)
+    chunk, report = actor.collect(pace=pace)
+    assert (report.steps, report.inserted, report.rollout_seconds) == (steps, 8, 8)
+    assert chunk.data.episode_step[:, 0].tolist() == [*range(steps), *[-1] * (8 - steps)]
+    assert actor.collect()[0].data.observation["vector"][0].item() == steps

@@ -1,63 +1,23 @@
 """Against SeaweedFS, a real S3 server, on loopback."""
 
 import json
-import socket
-import subprocess
+import signal
 
-import fsspec
 import pytest
 
+import paceline
 from paceline.platform.cli import main
-from paceline.platform.storage import remote
+from paceline.platform.storage import remote, uploads
 from paceline.platform.storage.folder import open_for_writing
-from tests.support.commands import require_program, train, wait_until
-
-KEY, SECRET = "test-key", "test-s3cr3t"
-
-
-def free_ports(count):
-    servers = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [server.getsockname()[1] for server in servers]
-    for server in servers:
-        server.close()
-    return ports
+from tests.support.commands import TINY_SETTINGS, require_program, train
+from tests.support.seaweed import SECRET, s3_server
 
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
     require_program("weed")
-    folder = tmp_path_factory.mktemp("seaweed")
-    identity = {
-        "name": "test",
-        "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
-        "actions": ["Admin"],
-    }
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    services = [
-        f"{name}.port{kind}" for name in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
-    ]
-    ports = dict(zip(services, free_ports(len(services)), strict=True))
-    command = ["weed", "server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.volumeSizeLimitMB=64"]
-    command += [f"-dir={folder}", f"-s3.config={folder}/s3.json", *(f"-{k}={v}" for k, v in ports.items())]
-    server = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-
-    def is_up():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", ports["s3.port"])) == 0
-
-    try:
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("AWS_ACCESS_KEY_ID", KEY)
-            patch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
-            patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{ports['s3.port']}")
-            patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-            wait_until(is_up)
-            files = fsspec.filesystem("s3", use_listings_cache=False, skip_instance_cache=True)
-            files.mkdir("runs")
-            yield files
-    finally:
-        server.kill()
-        server.wait()
+    with s3_server(tmp_path_factory.mktemp("seaweed")) as (files, files.server):
+        yield files
 
 
 def policy(store, run):
@@ -105,3 +65,29 @@ def test_a_run_that_cannot_be_uploaded_at_its_end_is_kept(store, capsys, monkeyp
     [kept] = tmp_path.glob("paceline-*")
     assert f"is kept in {kept}" in capsys.readouterr().err
     assert main(["eval", str(kept)]) == 0
+
+
+def test_training_goes_on_while_the_store_hangs_and_the_copy_catches_up(store, capsys, monkeypatch):
+    monkeypatch.setattr(uploads, "SILENT_SECONDS", 2)
+    said, steps = "", {}
+
+    def freeze_and_thaw(row):
+        nonlocal said
+        said += capsys.readouterr().out
+        if "frozen" not in steps:
+            store.server.send_signal(signal.SIGSTOP)
+            steps["frozen"] = row["env_steps"]
+        elif "thawed" not in steps and "has not answered for 2 s; training goes on" in said:
+            store.server.send_signal(signal.SIGCONT)
+            monkeypatch.setattr(uploads, "SILENT_SECONDS", 30)
+            steps["thawed"] = row["env_steps"]
+        return "s3://runs/hang has caught up" in said
+
+    settings = {"runtime": "inline", "run.dir": "s3://runs/hang", "run.steps": None, "checkpoint.seconds": 1}
+    try:
+        result = paceline.train("CartPole-v1", TINY_SETTINGS | settings, callbacks=[freeze_and_thaw])
+    finally:
+        store.server.send_signal(signal.SIGCONT)
+    assert steps["thawed"] > steps["frozen"]
+    manifest = store.cat_file(sorted(store.glob("runs/hang/checkpoints/state-*/manifest.json"))[-1])
+    assert json.loads(manifest)["progress"]["env_steps"] == result.env_steps

@@ -72,12 +72,55 @@ class NaNReward(Plain):
 
 
 class Raising(Plain):
-    """Raises on every step while the file `switch` exists, or always if none is named."""
+    """Raises on every step once it has made `after` of them."""
+
+    made = 0
 
     def step(self, action):
-        if "switch" not in self.kwargs or Path(self.kwargs["switch"]).exists():
+        if self.made >= self.kwargs.get("after", 0):
+            raise ZeroDivisionError("the simulator is on fire")
+        self.made += 1
+        return super().step(action)
+
+
+class OneBadSeat(Plain):
+    """Raises on every step if it began with one of the `seeds`."""
+
+    def reset(self, *, seed=None, options=None):
+        self.bad = getattr(self, "bad", seed in self.kwargs["seeds"])
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        if self.bad:
             raise ZeroDivisionError("the simulator is on fire")
         return super().step(action)
+
+
+class OneSlowSeat(OneBadSeat):
+    """Takes 10 ms a step, or 100 ms if it began with one of the `seeds`."""
+
+    def step(self, action):
+        time.sleep(0.1 if self.bad else 0.01)
+        return Plain.step(self, action)
+
+
+class Wide(Plain):
+    """Has as many observations and actions as are asked for."""
+
+    def __init__(self, floats=2, actions=2):
+        self.observation_space, self.action_space = spaces.Box(-1, 1, (floats,)), spaces.Discrete(actions)
+
+    def observe(self):
+        return np.zeros(self.observation_space.shape, np.float32)
+
+
+class Noise(Plain):
+    """Its frames do not compress."""
+
+    observation_space = spaces.Box(0, 255, (40, 40), np.uint8)
+
+    def observe(self):
+        return self.np_random.integers(256, size=(40, 40), dtype=np.uint8)
 
 
 class BlockedOrSlow(Plain):
@@ -147,5 +190,5 @@ class FarFromZero(Plain):
         return np.float32([5000 + self.signal])
 
 
-for env in (Plain, AnySpaces, NaNReward, Raising, BlockedOrSlow, Uneven, WithChild, Heavy, FarFromZero):
+for env in (Plain, *Plain.__subclasses__(), OneSlowSeat):
     gym.register(f"{env.__name__}-v0", f"{__name__}:{env.__name__}")

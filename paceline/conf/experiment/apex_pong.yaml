@@ -14,8 +14,7 @@ algo:
   actor_priorities: true
   convolutions: [[16, 8, 4], [32, 4, 2]]
   hidden: [256]
-  lr: 5e-4
-  adam_eps: 1.5e-5
+  lr: 2e-4
   batch_size: 64
   priority_exponent: 0.6
   beta_steps: 1e15  # β stays at 0.4.

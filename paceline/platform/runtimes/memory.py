@@ -12,7 +12,7 @@ from paceline.platform.plan import Plan
 PROCESS_BYTES = 200e6  # A Ray worker that has imported torch.
 ASSUMED_COMPRESSION = 8  # Atari frames compress 20 to 100 times.
 REPLAY_SHARE = 0.5  # Of the free memory, compressed frames may take this much if they need it.
-CGROUPS = Path("/sys/fs/cgroup")
+CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 # How many copies of each thing exist at the peak, rounded up from measurements of Rainbow.
 LEARNER_WEIGHT_COPIES, LEARNER_OUTPUT_COPIES, GROUP_COPIES = 10, 20, 4
@@ -21,12 +21,12 @@ ACTOR_WEIGHT_COPIES, CHUNK_COPIES = 2, 6
 
 def machine_memory() -> int:
     """Returns this machine's memory, or the tightest limit of a container or job that this process is in."""
-    return min([psutil.virtual_memory().total, *_cgroup_limits(Path("/proc/self/cgroup"))])
+    return min([psutil.virtual_memory().total, *_cgroup_limits()])
 
 
-def _cgroup_limits(membership: Path) -> list[int]:
+def _cgroup_limits() -> list[int]:
     files = []
-    for line in membership.read_text().splitlines() if membership.exists() else []:
+    for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else []:
         _, controllers, name = line.split(":", 2)
         groups = [Path(name.lstrip("/")), *Path(name.lstrip("/")).parents]
         if not controllers:

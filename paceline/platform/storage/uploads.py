@@ -17,7 +17,7 @@ class BackgroundUpload:
         self._mirror = mirror
         self._changed = threading.Condition()
         self._skip: tuple[str, ...] = ()
-        self._requested = self._attempted = self._completed = 0
+        self.requested = self._attempted = self.completed = 0
         self._error: OSError | RunError | None = None
         self._waiting_since: float | None = None
         self._closed = False
@@ -25,12 +25,12 @@ class BackgroundUpload:
 
     @property
     def is_current(self) -> bool:
-        return self._completed == self._requested
+        return self.completed == self.requested
 
     def request(self, skip: tuple[str, ...]) -> None:
         """`skip` holds the beginnings of the names to leave out."""
         with self._changed:
-            self._requested, self._skip = self._requested + 1, skip
+            self.requested, self._skip = self.requested + 1, skip
             self._changed.notify_all()
 
     def trouble(self) -> str | None:
@@ -45,7 +45,7 @@ class BackgroundUpload:
         """Waits for the last request for as long as the store keeps answering."""
         self._waiting_since = self._waiting_since or time.monotonic()
         with self._changed:
-            while self._attempted < self._requested:
+            while self._attempted < self.requested:
                 if silence := self._silence(max(self._waiting_since, self._mirror.answered)):
                     raise OSError(silence)
                 self._changed.wait(0.5)
@@ -65,12 +65,12 @@ class BackgroundUpload:
         while True:
             with self._changed:
                 self._changed.wait_for(
-                    lambda: self._closed or self._requested > self._attempted,
+                    lambda: self._closed or self.requested > self._attempted,
                     None if self.is_current else RETRY_SECONDS,
                 )
                 if self._closed:
                     return
-                request, skip = self._requested, self._skip
+                request, skip = self.requested, self._skip
             error = None
             try:
                 self._mirror.upload(skip)
@@ -78,5 +78,5 @@ class BackgroundUpload:
                 error = failure
             with self._changed:
                 self._attempted, self._error = request, error
-                self._completed = self._completed if error else request
+                self.completed = self.completed if error else request
                 self._changed.notify_all()

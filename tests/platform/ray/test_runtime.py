@@ -10,6 +10,7 @@ import pytest
 import paceline
 from paceline.core.errors import RunError
 from paceline.platform.runtimes.shard import Shard
+from paceline.platform.storage.checkpoints import Checkpoints
 from tests.platform.ray.driving import plan_for, workers
 from tests.support.commands import (
     FAULTY,
@@ -63,7 +64,7 @@ def test_a_gigabyte_passes_through_a_small_object_store_without_spilling(drive):
 
 def test_a_slow_shard_slows_its_actors_and_nothing_piles_up(drive, monkeypatch):
     from paceline.platform.runtimes.ray import placement
-    from tests.platform.ray.slow_shard import SlowShard
+    from tests.platform.ray.faulty_shards import SlowShard
 
     monkeypatch.setattr(placement, "ShardWorker", SlowShard)
     run = drive(f"env.id={FAULTY}:Plain-v0", "algo.n_step=1", "replay.ratio=null", "actors.timeout=3")
@@ -234,3 +235,61 @@ def test_the_api_uses_the_callers_ray_and_leaves_it_running(cluster, tmp_path):
     assert {episode["length"] for episode in rows(tmp_path, "episodes")} == {length}
     assert ray.get(kept) == "mine"
     wait_until(lambda: ray.available_resources().get("CPU") == 4)
+
+
+def seeds_of_actor(index):
+    """As the `seeds` of an environment that tells actors apart."""
+    return f"env.kwargs.seeds={[plan_for().seed('env', index, life, 0) for life in range(3)]}"
+
+
+def test_an_actor_that_always_raises_is_set_aside_and_named(drive):
+    run = drive(f"env.id={FAULTY}:OneBadSeat-v0", seeds_of_actor(1), "actors.count=2")
+    run.until(lambda: run.said("actor 1 failed 3 times in a row, so the run goes on without it"))
+    assert "ZeroDivisionError: the simulator is on fire" in run.notices[-1].text
+    run.more_updates()
+    assert (run.restarted, run.runtime.gauges().actors) == (["actor", "actor"], 1)
+
+
+def test_ppo_does_not_wait_for_a_straggler_and_stays_on_policy(drive):
+    env = f"env.id={FAULTY}:OneSlowSeat-v0", seeds_of_actor(2), "actors.envs=1", "actors.rollout=16"
+    run = drive(*env, "algo=ppo", "algo.batch_size=48", "actors.count=3")
+    run.until(lambda: sum(report.actor == 2 and 0 < report.steps < 16 for report in run.collected) >= 5)
+    assert {report.metrics["policy_lag"] for report in run.trained if report.updates} == {0}
+    assert not any(report.dropped for report in run.trained)
+
+
+def test_training_and_logging_go_on_beside_a_frozen_shard_which_rejoins(drive):
+    run = drive(f"env.id={FAULTY}:Plain-v0", "replay.shards=2", "actors.count=2", "algo.n_step=1")
+    run.until(lambda: run.runtime.gauges().stored == 300)
+    frozen = workers("ShardWorker")[0]
+    frozen.send_signal(signal.SIGSTOP)
+    try:
+        run.more_updates(300)
+    finally:
+        frozen.send_signal(signal.SIGCONT)
+    run.collected.clear()
+    run.until(lambda: {report.stored[0] for report in run.collected if report.stored} == {0, 1})
+    assert not run.restarted
+
+
+def test_a_shard_that_runs_out_of_memory_is_replaced_alone(drive, monkeypatch):
+    from paceline.platform.runtimes.ray import placement
+    from tests.platform.ray.faulty_shards import GreedyShard
+
+    monkeypatch.setattr(placement, "ShardWorker", GreedyShard)
+    run = drive(f"env.id={FAULTY}:Plain-v0", "replay.shards=2")
+    run.until(lambda: run.said("Started shard 0"))
+    run.more_updates()
+    assert run.restarted == ["shard"]
+    assert run.said("Replacing shard 0, which ran out of memory")
+
+
+def test_a_run_that_fails_on_ray_saves_its_learner_and_its_replay(cluster, tmp_path):
+    env = f"env.id={FAULTY}:Raising-v0", "env.kwargs.after=80", "runtime.max_restarts=0"
+    assert train(tmp_path, *ON_RAY, *env, "checkpoint.replay=true") == 1
+    assert "the simulator is on fire" in summary(tmp_path)["error"].splitlines()[0]
+    assert checkpoint(tmp_path).manifest["progress"]["updates"] == summary(tmp_path)["updates"] > 0
+    assert Checkpoints(tmp_path, pytest.fail).replay().manifest["files"].keys() == {
+        "shard-0",
+        "piece-000000-0",
+    }

@@ -10,13 +10,13 @@ from ray.exceptions import RayError
 
 from paceline.core.data import Chunk
 from paceline.core.reports import Collected
-from paceline.platform.runtimes.ray.worker import PATIENCE
+from paceline.platform.runtimes.ray.worker import PATIENCE, finished
 
 
 class Delivery(NamedTuple):
     """A chunk whose store has not answered yet."""
 
-    receipt: "ray.ObjectRef[int | None]"
+    receipt: ray.ObjectRef
     report: Collected
     overdue_at: float
 
@@ -56,7 +56,7 @@ class Outbox:
         free = [index for index in self._stores if index not in self._in_flight]
         index = free[self._turn(self._sent) % len(free)]
         self._sent += 1
-        receipt = self._stores[index].add.remote(chunk)
+        receipt: ray.ObjectRef = self._stores[index].add.remote(chunk)
         self._in_flight[index] = Delivery(receipt, report, time.monotonic() + PATIENCE)
 
     def take_delivered(self) -> list[Collected]:
@@ -74,9 +74,8 @@ class Outbox:
 
     def _receive(self, seconds: float) -> None:
         """Waits up to `seconds` for one receipt."""
-        stores: dict[Any, int] = {delivery.receipt: index for index, delivery in self._in_flight.items()}
-        arrived: list[Any] = ray.wait(list(stores), timeout=seconds)[0] if stores else []
-        for receipt in arrived:
+        stores = {delivery.receipt: index for index, delivery in self._in_flight.items()}
+        for receipt in finished(list(stores), seconds, at_most=1):
             report = self._in_flight.pop(stores[receipt]).report
             try:
                 if size := ray.get(receipt):  # A queue gives no size.

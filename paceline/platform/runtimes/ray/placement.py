@@ -121,11 +121,13 @@ class RayCluster:
         return getattr(worker, method).remote(*arguments).future()
 
     def explain(self, error: BaseException) -> Failure:
+        if isinstance(error, OutOfMemoryError):
+            return Failure("ran out of memory", f"\n\n{error}")
         if isinstance(error, RayTaskError):
             cause, uncoloured = error.cause, re.sub(r"\x1b\[\d+m", "", str(error))
             fatal = type(cause)(str(cause)) if isinstance(cause, UsageError | RunError) else None
             return Failure(f"raised {type(cause).__name__}: {cause}", f"\n\n{uncoloured}", fatal)
-        return Failure("ran out of memory" if isinstance(error, OutOfMemoryError) else "died", f"\n\n{error}")
+        return Failure("died", f"\n\n{error}")
 
     def share(self, value: object) -> Shared:
         return share(value)

@@ -7,7 +7,7 @@ from ray.actor import ActorHandle
 from ray.exceptions import RayError
 
 from paceline.buffers.sharding import Reply, Request
-from paceline.platform.runtimes.ray.worker import PATIENCE
+from paceline.platform.runtimes.ray.worker import PATIENCE, finished
 
 
 class Exchange(NamedTuple):
@@ -43,10 +43,8 @@ class Prefetcher:
     def receive(self) -> tuple[list[Request | None], list[Reply | None]] | None:
         """Returns each shard's request and reply, or None for those of a late one, or if all are late."""
         pending = self._pending
-        if awaited := [pending[index].reply for index in pending.keys() - self._late or pending]:
-            ray.wait(awaited, num_returns=len(awaited), timeout=PATIENCE)
-        replies = [exchange.reply for exchange in pending.values()]
-        if not (arrived := set(ray.wait(replies, num_returns=len(replies), timeout=0)[0] if replies else [])):
+        finished([pending[index].reply for index in pending.keys() - self._late or pending], PATIENCE)
+        if not (arrived := finished([exchange.reply for exchange in pending.values()], 0)):
             return None
         answered = {index: pending.pop(index) for index in list(pending) if pending[index].reply in arrived}
         self._late = set(pending)

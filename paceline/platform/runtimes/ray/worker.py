@@ -30,6 +30,11 @@ def fetch(shared: Shared, timeout: float | None = None) -> Any:
     return ray.get(cast(Reference, shared).target, timeout=timeout)
 
 
+def finished(calls: list[Any], seconds: float, at_most: int | None = None) -> list[Any]:
+    """Waits up to `seconds` for all of these calls, or `at_most` of them, and returns those that ended."""
+    return ray.wait(calls, num_returns=at_most or len(calls), timeout=seconds)[0] if calls else []
+
+
 def on_node(node_id: str) -> NodeAffinitySchedulingStrategy:
     # Ray ignores a soft affinity for workers that reserve no CPU.
     return NodeAffinitySchedulingStrategy(node_id, soft=False)
