@@ -64,9 +64,7 @@ class Watched:
         time.sleep(until) if isinstance(until, int | float) else wait_until(until)
         times = [started, *self.groups[first:], time.monotonic()]
         seconds, pause = times[-1] - started, max(b - a for a, b in pairwise(times))
-        print(
-            f"> {name}: {seconds:.0f} s, {(len(times) - 2) / seconds:.2f} groups/s, longest pause {pause:.2f} s"
-        )
+        print(f"> {name}: {seconds:.0f} s, {(len(times) - 2) / seconds:.2f} groups/s, pause {pause:.2f} s")
 
 
 def wait_until(condition: Callable[[], object]) -> None:

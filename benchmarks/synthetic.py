@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from gymnasium.spaces import Box, Discrete
 
 from paceline.actors.stream import Stream
 from paceline.actors.transitions import TransitionWriter
 from paceline.core.algorithm import ReplayNeeds
 from paceline.core.data import Chunk, Observations, map_arrays
 from paceline.core.task import Task
+from paceline.envs.spaces import Codec
 from paceline.envs.vector import Step
 
 POOL_FRAMES = 64
@@ -20,6 +22,7 @@ class NoiseEnvs:
     def __init__(self, task: Task, episode_steps: int) -> None:
         self._rng = np.random.default_rng(0)
         self._episode_steps = episode_steps
+        self.codec = Codec(Box(0, 255, (1,)), Discrete(2))  # The stream asks it only for bounds.
         self._pool = {
             name: self._rng.integers(256, size=(POOL_FRAMES, *field.shape)).astype(field.dtype)
             for name, field in task.fields.items()

@@ -8,8 +8,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
-from paceline.core.algorithm import Algorithm
 from paceline.core.settings import AUTO
+from paceline.learners.settings import BuiltIn
 from paceline.platform.config.schema import Config, algorithms
 
 PAGE = Path(__file__).with_name("settings.md")
@@ -30,7 +30,7 @@ def meanings(schema: type) -> dict[str, str]:
         body = ast.parse(inspect.getsource(base)).body[0].body
         for line, following in pairwise(body):
             if isinstance(line, ast.AnnAssign) and isinstance(following, ast.Expr):
-                found[line.target.id] = following.value.value
+                found[line.target.id] = " ".join(following.value.value.split())
     return found
 
 
@@ -53,9 +53,9 @@ def render() -> str:
     sections = [INTRODUCTION, table("seed", Config, "", ["seed"])]
     for group in (field for field in fields(Config) if is_dataclass(field.type)):
         sections.append(table(group.name, group.type, f"{group.name}.", names_of(group.type)))
-    sections.append(table("algo", algorithms()["rainbow"], "algo.", names_of(Algorithm)))
+    sections.append(table("algo", algorithms()["rainbow"], "algo.", names_of(BuiltIn)))
     for name, algorithm in algorithms().items():
-        own = [key for key in names_of(algorithm) if key not in names_of(Algorithm)]
+        own = [key for key in names_of(algorithm) if key not in names_of(BuiltIn)]
         sections.append(table(f"algo={name}", algorithm, "algo.", own))
     return "\n".join(sections)
 

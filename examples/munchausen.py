@@ -94,5 +94,5 @@ class Learner(kit.TorchLearner):
 
 
 if __name__ == "__main__":
-    result = paceline.train("CartPole-v1", {"algo": Munchausen, "eval.every": 2000, "run.target_return": 100})
+    result = paceline.train("CartPole-v1", {"algo": Munchausen, "eval.every": 2000, "run.target_return": 150})
     print(f"Mean return {result.eval_return:.0f} after {result.env_steps:,} steps.")

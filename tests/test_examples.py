@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.commands import ROOT, summary
 
-GOALS = {"quickstart": 200, "warehouse": 0.9, "munchausen": 100}
+GOALS = {"quickstart": 200, "warehouse": 0.9, "munchausen": 150}
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem)

@@ -2,15 +2,16 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable
+from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from paceline.actors.stream import Stream
-from paceline.core.protocols import Policy
-from paceline.core.reports import Episode
-from paceline.core.seeding import derive_seed
-from paceline.envs.vector import LoopedEnvs
+from paceline.core.data import Observations
+from paceline.core.reports import CUT, Episode
+from paceline.core.task import MASK, Task
 
 
 def episode_shares(episodes: int, envs: int) -> list[int]:
@@ -18,15 +19,48 @@ def episode_shares(episodes: int, envs: int) -> list[int]:
     return [len(range(i, episodes, envs)) for i in range(envs)]
 
 
+class EvaluationLimit(gym.Wrapper):
+    """Ends an episode after `steps`, and marks it as cut unless it was ending anyway."""
+
+    def __init__(self, env: gym.Env, steps: int) -> None:
+        super().__init__(env)
+        self._limit, self._steps = steps, 0
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        self._steps = 0
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> Any:
+        outcome = self.env.step(action)
+        self._steps += 1
+        if self._steps < self._limit or outcome[2] or outcome[3]:
+            return outcome
+        return *outcome[:3], True, {**outcome[4], "episode_stats": {CUT: 1}}
+
+
+class RandomPolicy:
+    """Chooses uniformly among the allowed actions."""
+
+    def __init__(self, task: Task, seed: int) -> None:
+        self._task, self._rng = task, np.random.default_rng(seed)
+
+    def act(self, observation: Observations) -> np.ndarray:
+        task, count = self._task, len(next(iter(observation.values())))
+        scores = self._rng.random((count, task.actions - task.dimensions))
+        if MASK in observation:
+            scores += observation[MASK][:, -scores.shape[1] :]
+        branches = np.split(scores, np.cumsum(task.branches)[:-1], axis=1) if scores.size else []
+        values = self._rng.uniform(-1, 1, (count, task.dimensions))
+        return np.column_stack([*(branch.argmax(1) for branch in branches), values])
+
+
 class Evaluation:
-    def __init__(
-        self, envs: Sequence[gym.Env], policy: Policy, frame_stack: int, episodes: int, seed: int
-    ) -> None:
-        seeds = [derive_seed(seed, i) for i in range(len(envs))]
-        self._stream = Stream(LoopedEnvs(envs), seeds, frame_stack, "the evaluator")
-        self._policy = policy
-        self._shares = episode_shares(episodes, len(envs))
-        self._played: list[list[Episode]] = [[] for _ in envs]
+    """Plays a number of episodes, shared out over the environments of a stream."""
+
+    def __init__(self, stream: Stream, act: Callable[[Observations], np.ndarray], episodes: int) -> None:
+        self._stream, self._act = stream, act
+        self._shares = episode_shares(episodes, stream.size)
+        self._played: list[list[Episode]] = [[] for _ in self._shares]
 
     def play(self, seconds: float = math.inf) -> list[Episode] | None:
         """All the episodes, or None if `seconds` pass first: call again to go on."""
@@ -34,7 +68,7 @@ class Evaluation:
         while any(self._shares):
             if time.monotonic() - started > seconds:
                 return None
-            stream.step(self._policy.act(stream.observation), {})
+            stream.step(self._act(stream.observation), {})
             for i, episode in stream.episodes:
                 if self._shares[i]:
                     self._shares[i] -= 1

@@ -75,7 +75,11 @@ class RolloutActor:
             chunk = Chunk(data, data.size, self._sender, self.version)
             report.steps, report.inserted = int((rollout.episode_step >= 0).sum()), chunk.size
             report.episodes, report.faults = [episode for _, episode in stream.episodes], stream.faults
-            stream.episodes, stream.faults = [], []
+            stream.check_bounds(rollout)
+            if len(rewards := rollout.reward[rollout.episode_step >= 0]):
+                report.reward_range = float(rewards.min()), float(rewards.max())
+            report.warnings = stream.warnings
+            stream.episodes, stream.faults, stream.warnings = [], [], {}
         report.busy_seconds = time.monotonic() - started
         return chunk, report
 

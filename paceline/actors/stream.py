@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from paceline.actors.screening import beyond_bounds, numeric_stats, zero_unusable
 from paceline.core.data import Observations, Rollout, State
 from paceline.core.errors import RunError
 from paceline.core.reports import Episode
@@ -13,26 +14,27 @@ MAX_FAULTS_IN_A_ROW = 50
 MAX_REWARD = float(np.finfo(np.float32).max)
 
 
-def _non_finite(observations: Observations, count: int) -> np.ndarray:
-    """Which rows hold a NaN or an infinity. Those are zeroed, so that no network ever sees one."""
-    bad = np.zeros(count, bool)
-    for array in observations.values():
-        if array.dtype.kind == "f" and not np.isfinite(array).all():
-            bad |= ~np.isfinite(array.reshape(count, -1)).all(axis=1)
-            array[bad] = 0
-    return bad
-
-
 class Stream:
-    def __init__(self, envs: Envs, seeds: Sequence[int], frame_stack: int, name: str) -> None:
+    """Turns the steps of a vector of environments into the rows of a rollout."""
+
+    def __init__(
+        self, envs: Envs, seeds: Sequence[int], frame_stack: int, name: str, saturating: bool = False
+    ) -> None:
+        """`saturating` says that the policy can take an infinite observation, where the space allows one."""
         self.envs = envs
+        self.size = len(seeds)
         self.episodes: list[tuple[int, Episode]] = []
-        """Finished episodes and their environments, until the owner clears them. Likewise `faults`."""
+        """Finished episodes and their environments, until the owner clears them."""
+        self.warnings: dict[str, str] = {}
+        """A sentence about each kind of trouble, until the owner clears them."""
         self.faults: list[str] = []
+        """A sentence about each dropped step, until the owner clears them."""
         self._name = name
         self._frame_stack = frame_stack
+        self._bounds = envs.codec.bounds()
+        self._saturating = self._bounds if saturating else None
         first = envs.reset(seeds)
-        self._broken = _non_finite(first, len(seeds))
+        self._broken = zero_unusable(first, self._saturating)
         self.observation = {key: self._fill_stack(frame) for key, frame in first.items()}
         self._scores = np.zeros(len(seeds))
         self._lengths = np.zeros(len(seeds), np.int64)
@@ -59,14 +61,33 @@ class Stream:
         self._lengths += ~step.resetting
         # An episode given up for a NaN counts as it stands, or an evaluation could wait for ever.
         for i in np.flatnonzero(ended | (step.resetting & (self._lengths > 0))).tolist():
-            self.episodes.append(
-                (i, Episode(float(self._scores[i]), int(self._lengths[i]), step.stats.get(i, {})))
-            )
+            stats = self._numbers_in(step.stats[i]) if step.stats.get(i) is not None else {}
+            self.episodes.append((i, Episode(float(self._scores[i]), int(self._lengths[i]), stats)))
         over = ended | step.resetting
         self._scores[over] = self._lengths[over] = 0
         return Rollout(
             observation, action, extras, reward, reached, step.terminated, step.truncated, episode_step
         )
+
+    def check_bounds(self, rollout: Rollout[np.ndarray]) -> None:
+        """Warns of observations outside their space. Bytes can hardly be, and are too many to look at."""
+        valid = rollout.episode_step >= 0
+        floats = {
+            name: stacks[valid] for name, stacks in rollout.observation.items() if stacks.dtype.kind == "f"
+        }
+        if valid.any() and (example := beyond_bounds(floats, self._bounds)):
+            self.warnings["bounds"] = (
+                f"the environment observed {example}. Such values are used as they are; "
+                "check that its observation_space is right"
+            )
+
+    def _numbers_in(self, stats: object) -> dict[str, float]:
+        numbers, others = numeric_stats(stats)
+        if others:
+            self.warnings["stats"] = (
+                f"info['episode_stats'] should hold single numbers, so {', '.join(others)} is not logged"
+            )
+        return numbers
 
     def state(self) -> State:
         counters = {"scores": self._scores, "lengths": self._lengths, "episode_step": self._episode_step}
@@ -91,14 +112,14 @@ class Stream:
 
     def _screen(self, step: Step) -> np.ndarray:
         """Which steps a NaN has spoilt. Each is reported, and an environment that persists ends the run."""
-        count = len(step.reward)
-        bad_reached = _non_finite(step.reached, count)
+        # Nothing is bootstrapped from the observation that ends an episode, so it may be anything.
+        bad_reached = zero_unusable(step.reached, self._saturating) & ~step.terminated
         bad_observation = self._broken | bad_reached
         if step.observation is step.reached:
             self._broken = bad_reached
         else:
             reset = step.terminated | step.truncated
-            self._broken = _non_finite(step.observation, count) | (bad_reached & ~reset)
+            self._broken = zero_unusable(step.observation, self._saturating) | (bad_reached & ~reset)
         bad = bad_observation | ~(np.abs(step.reward) <= MAX_REWARD)
         self._faults_in_a_row = np.where(bad | step.resetting, self._faults_in_a_row + bad, 0)
         for i in np.flatnonzero(bad & (bad_reached | ~step.resetting)):

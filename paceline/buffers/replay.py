@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from paceline.buffers.growth import FULL_GROWTH, Growth
 from paceline.buffers.storage import Storage
 from paceline.buffers.tree import SumTree
 from paceline.core.data import Batch, Chunk, State, Transitions
@@ -33,12 +34,14 @@ class Replay:
         generation: int = 0,
         compressed: tuple[str, ...] = (),
         block_bytes: float = math.inf,
+        growth: Growth = FULL_GROWTH,
     ) -> None:
         """`compressed` names the fields that are kept compressed, in at most `block_bytes` of memory."""
         # A replacement shard has keys of its own, so late updates meant for the dead one miss.
         self._storage = Storage(task, capacity, generation * KEYS_PER_GENERATION, compressed, block_bytes)
         self._tree = SumTree(capacity)
         self._exponent = exponent
+        self._growth = growth
         self._rng = np.random.default_rng(seed)
         self.max_mass = 1.0
 
@@ -61,7 +64,13 @@ class Replay:
     def add(self, chunk: Chunk) -> None:
         priorities = chunk.data.rows.priority
         masses = np.where(np.isfinite(priorities), self._masses(priorities), self.max_mass)
+        before = self.size
         self._append(chunk.data, masses, chunk.sender)
+        allowed = max(self._growth.least, before + math.ceil(self._growth.share * chunk.size))
+        if self.size > allowed:
+            oldest = self._storage.first_key
+            self._storage.forget(self.size - allowed)
+            self._clear_masses_from(oldest)
 
     def sample(self, count: int) -> Sample:
         """One draw from each of `count` equal slices of the mass. The shard must not be empty."""
@@ -118,10 +127,13 @@ class Replay:
 
     def _set_masses(self, oldest: int, first_new: int, masses: np.ndarray) -> None:
         """Accounts for a write that began at key `first_new`, when `oldest` was the first key stored."""
-        evicted = self._slots(oldest, self._storage.first_key)
-        self._tree.set(evicted, np.zeros(len(evicted)))
+        self._clear_masses_from(oldest)
         kept = max(first_new, self._storage.first_key)  # A lack of memory can evict even the newest.
         self._tree.set(self._slots(kept, first_new + len(masses)), masses[kept - first_new :])
+
+    def _clear_masses_from(self, oldest: int) -> None:
+        evicted = self._slots(oldest, self._storage.first_key)
+        self._tree.set(evicted, np.zeros(len(evicted)))
 
     def _slots(self, first_key: int, end_key: int) -> np.ndarray:
         return np.arange(first_key, end_key) % self._storage.capacity

@@ -101,6 +101,10 @@ class Storage:
             self._evict_users(numbers)
             self._frames.release(numbers)
 
+    def forget(self, count: int) -> None:
+        """Gives up the oldest transitions."""
+        self.first_key += count
+
     def keys_of(self, slots: np.ndarray) -> np.ndarray:
         return self.first_key + (slots - self.first_key) % self.capacity
 

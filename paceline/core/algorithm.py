@@ -4,12 +4,14 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
+
+from annotated_types import Ge, Le
 
 from paceline.core.naming import find_class
 from paceline.core.protocols import Learner, Policy
 from paceline.core.settings import AUTO, Convolutions, Count, Fraction, Positive, Settings, Widths
-from paceline.core.task import VECTOR, ActionKind, Task
+from paceline.core.task import REVISION, VECTOR, ActionKind, Task
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,10 @@ class Algorithm(Settings, ABC):
     """Subclasses import torch only inside `make_policy` and `make_learner`, so a driver never loads it."""
 
     action_kinds: ClassVar[tuple[ActionKind, ...]]
-    structure: ClassVar[tuple[str, ...]] = ("hidden", "convolutions", "normalize_observations")
+    structure: ClassVar[tuple[str, ...]] = ("hidden", "convolutions", "normalize_observations", "revision")
     """The settings that shape the networks, which a resumed run therefore cannot change."""
+    first_revision: ClassVar[dict[str, Any]] = {}
+    """The settings that the first release lacked, with the values that it behaved by."""
 
     name: str = ""
     """Set by `algo=`: one of ours, or yours as `module:Class`."""
@@ -68,7 +72,10 @@ class Algorithm(Settings, ABC):
     encoder_kwargs: dict[str, Any] = field(default_factory=dict)
     """For its constructor."""
     normalize_observations: bool = False
-    """Standardise all but images by the learner's running statistics, and clip to ±10."""
+    """Standardise observations by running statistics, apart from bytes of images, one-hot codes and masks."""
+    revision: Annotated[int, Ge(1), Le(REVISION)] = field(default=AUTO, kw_only=True)
+    """Which release's rules scale observations and rewards. Auto is 2, or 1 for a run stored without this key
+    and for a hub, so that workers of that release can join it."""
 
     @cached_property
     def encoder_class(self) -> type | None:

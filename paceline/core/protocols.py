@@ -52,7 +52,7 @@ class Learner(Protocol):
     def prepare(self, group: Any, env_steps: int) -> None:
         """Look at a group of batches before training on them: for running statistics and schedules.
 
-        Images are left out, since on a GPU they arrive while the updates run.
+        Images of bytes are left out, since on a GPU they arrive while the updates run.
         """
 
     def phase(self) -> Hashable | None:

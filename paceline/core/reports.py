@@ -1,8 +1,11 @@
 """The small messages that workers send to the driver. No transition is ever in one."""
 
 from dataclasses import dataclass, field
+from statistics import fmean
 
 from paceline.core.data import Weights
+
+CUT = "cut_episodes"
 
 
 def format_return(value: float) -> str:
@@ -16,6 +19,18 @@ class Episode:
     length: int
     stats: dict[str, float] = field(default_factory=dict)
     """The environment's own figures, from `info["episode_stats"]`."""
+
+
+def count_cut(episodes: list[Episode]) -> int:
+    """Returns how many of these evaluation episodes were ended by `eval.max_steps`."""
+    return sum(CUT in episode.stats for episode in episodes)
+
+
+def describe_cut(cut: int, episodes: int, max_steps: int) -> str:
+    return (
+        f"{cut} of {episodes} evaluation episodes were cut at eval.max_steps={max_steps}, so their "
+        "returns are partial. Raise it to play them to the end"
+    )
 
 
 @dataclass
@@ -32,6 +47,10 @@ class Collected:
     faults: list[str] = field(default_factory=list)
     """One sentence for each step dropped for a NaN."""
     busy_seconds: float = 0.0
+    warnings: dict[str, str] = field(default_factory=dict)
+    """A sentence about each kind of trouble that the environments gave, by topic."""
+    reward_range: tuple[float, float] | None = None
+    """The lowest and the highest reward, as the learner will see them."""
     rollout_seconds: float = 0.0
     """The time that a whole rollout takes at the speed of this one."""
 
@@ -46,18 +65,20 @@ class Trained:
     dropped: int = 0
     """Steps dropped from the queue for exceeding the bound on policy lag."""
     busy_seconds: float = 0.0
+    warnings: dict[str, str] = field(default_factory=dict)
     consumed: int = 0
     """The samples by which this report reduces what the rate limiter holds the learner to."""
 
 
 @dataclass
 class Evaluated:
-    weights: Weights
+    weights: Weights | None
+    """None for a policy that acts at random."""
     episodes: list[Episode]
 
     @property
     def mean_return(self) -> float:
-        return sum(episode.score for episode in self.episodes) / len(self.episodes)
+        return fmean(episode.score for episode in self.episodes)
 
 
 @dataclass
@@ -67,6 +88,8 @@ class Notice:
     text: str
     restarted: str | None = None
     lost: int = 0
+    warning: str | None = None
+    """Its topic, if it is a warning."""
 
 
 Report = Collected | Trained | Evaluated | Notice

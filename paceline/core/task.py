@@ -10,7 +10,8 @@ VECTOR = "vector"
 """The observation field that holds everything that is not an image, as one float32 vector."""
 MASK = "mask"
 """The observation field that says which discrete actions are allowed, if the environment has one."""
-ActionKind = Literal["discrete", "multi-discrete", "continuous"]
+ActionKind = Literal["discrete", "multi-discrete", "continuous", "mixed"]
+REVISION = 2
 
 
 @dataclass(frozen=True)
@@ -42,21 +43,32 @@ class Task:
 
     fields: dict[str, Field]
     actions: int
-    """The number of choices if discrete, else of dimensions."""
+    """The number of choices, plus the number of continuous dimensions."""
     discrete: bool
     frame_stack: int = 1
     branches: tuple[int, ...] = ()
-    """For MultiDiscrete actions, the number of choices in each. `actions` is then their sum."""
+    """For an action of several parts, the number of choices in each. `actions` counts them all."""
     parts: dict[str, Part] = field(default_factory=dict)
     """By the environment's own names, for a user's encoder."""
+    codes: tuple[tuple[int, int], ...] = ()
+    """The start and the length of each one-hot or binary code in the vector."""
+    revision: int = REVISION
+    """The run's `algo.revision`."""
+
+    @property
+    def dimensions(self) -> int:
+        """The number of continuous values in an action. They come after its choices, if it has both."""
+        return 0 if self.discrete else self.actions - sum(self.branches)
 
     @property
     def action_kind(self) -> ActionKind:
-        return "multi-discrete" if self.branches else "discrete" if self.discrete else "continuous"
+        if self.branches:
+            return "multi-discrete" if self.discrete else "mixed"
+        return "discrete" if self.discrete else "continuous"
 
     @property
     def action_shape(self) -> tuple[int, ...]:
-        return (len(self.branches),) if self.branches else () if self.discrete else (self.actions,)
+        return () if self.action_kind == "discrete" else (len(self.branches) + self.dimensions,)
 
     def stacked_shape(self, name: str) -> tuple[int, ...]:
         """The shape a network sees: frames joined along the first axis, oldest first."""
@@ -66,6 +78,11 @@ class Task:
     @property
     def images(self) -> list[str]:
         return [name for name in self.fields if is_image(name)]
+
+    @property
+    def measured_images(self) -> list[str]:
+        """The images of floats, which are in the user's units and so are standardised."""
+        return [name for name in self.images if self.fields[name].dtype == "float32" and self.revision > 1]
 
     @property
     def frame_bytes(self) -> int:

@@ -4,6 +4,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium import spaces
 
 from paceline.core.data import State
 
@@ -17,7 +18,7 @@ class Rewindable(gym.Wrapper):
     """
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        self._start = {"seed": seed, "rng": self.np_random.bit_generator.state}
+        self._start = {"seed": seed, "rng": _random_state(self.np_random)}
         self._actions: list[Any] = []
         return self.env.reset(seed=seed, options=options)
 
@@ -27,14 +28,39 @@ class Rewindable(gym.Wrapper):
         return self.env.step(action)
 
     def state(self) -> State:
-        return {**self._start, "actions": np.array(self._actions)}
+        actions = self._actions
+        if self._is_nested:
+            actions = [spaces.flatten(self.action_space, action) for action in actions]
+        return {**self._start, "actions": np.array(actions)}
 
     def replay(self, state: State) -> Any:
-        """The observation reached. The caller checks it: not every environment repeats itself."""
-        self.np_random.bit_generator.state = state["rng"]
+        """Returns the observation reached, which the caller checks: not every environment repeats itself."""
+        _set_random_state(self.np_random, state["rng"])
         observation, _ = self.reset(seed=state["seed"])
-        for action in state["actions"]:
+        for saved in state["actions"]:
+            action = spaces.unflatten(self.action_space, saved) if self._is_nested else saved
             observation, _, terminated, truncated, _ = self.step(action)
             if terminated or truncated:
                 break
         return observation
+
+    @property
+    def _is_nested(self) -> bool:
+        return isinstance(self.action_space, spaces.Dict | spaces.Tuple)
+
+
+def _random_state(source: object) -> State | None:
+    """Environments written for the old gym have a `RandomState`, and a few have something else."""
+    if isinstance(source, np.random.RandomState):
+        return dict(source.get_state(legacy=False))
+    return dict(source.bit_generator.state) if isinstance(source, np.random.Generator) else None
+
+
+def _set_random_state(source: object, state: Any) -> None:
+    present = _random_state(source)
+    if not (present and state and present["bit_generator"] == state["bit_generator"]):
+        return  # The first seeded reset replaced the source, and will do so again.
+    if isinstance(source, np.random.RandomState):
+        source.set_state(state)
+    elif isinstance(source, np.random.Generator):
+        source.bit_generator.state = state

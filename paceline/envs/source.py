@@ -1,16 +1,26 @@
 """From an id to environments: found and checked once in the driver, then built anywhere."""
 
 import difflib
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
+from gymnasium.envs.registration import (
+    EnvSpec,
+    find_highest_version,
+    get_env_id,
+    load_env_creator,
+    parse_env_id,
+)
 
+from paceline.core.arguments import revive
 from paceline.core.errors import UsageError
 from paceline.core.naming import GIVEN, find_class, import_module
 from paceline.envs.families import Family, family_by_name, family_of, register_installed
+
+TIME_LIMIT = "max_episode_steps"
 
 
 @dataclass(frozen=True)
@@ -35,14 +45,16 @@ class EnvSource:
     def make(self) -> gym.Env:
         family = self.family
         family.register()
-        kwargs = {"disable_env_checker": True, **family.kwargs, **self.kwargs}
-        env = family.wrap(gym.make(self.spec, **kwargs))
+        spec, kwargs = self.spec, {"disable_env_checker": True, **family.kwargs, **revive(self.kwargs)}
+        if TIME_LIMIT in kwargs and _has_parameter(spec, TIME_LIMIT):  # `gym.make` would keep it for itself.
+            spec = replace(spec, kwargs={**spec.kwargs, TIME_LIMIT: kwargs[TIME_LIMIT]})
+        env = family.wrap(gym.make(spec, **kwargs))
         for wrap in self.wrappers:
             env = wrap(env)
         return env
 
     def make_vector(self, count: int) -> gym.vector.VectorEnv:
-        return gym.make_vec(self.spec, count, vectorization_mode="vector_entry_point", **self.kwargs)
+        return gym.make_vec(self.spec, count, vectorization_mode="vector_entry_point", **revive(self.kwargs))
 
     def spaces(self) -> tuple[gym.Space, gym.Space]:
         """The observation and action space. Builds one environment, and explains why if that fails."""
@@ -63,6 +75,11 @@ class EnvSource:
         return env.observation_space, env.action_space
 
 
+def _has_parameter(spec: EnvSpec, name: str) -> bool:
+    creator = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
+    return creator is not None and name in inspect.signature(creator).parameters
+
+
 def _find_wrapper(entry: str | dict[str, Any], key: str) -> Callable[[gym.Env], gym.Env]:
     arguments = dict(entry) if isinstance(entry, dict) else {"name": entry}
     name = str(arguments.pop("name", ""))
@@ -70,7 +87,7 @@ def _find_wrapper(entry: str | dict[str, Any], key: str) -> Callable[[gym.Env], 
 
     def wrap(env: gym.Env) -> gym.Env:
         try:
-            return wrapper(env, **arguments)
+            return wrapper(env, **revive(arguments))
         except (TypeError, ValueError, AssertionError) as error:
             raise UsageError(f"{name} in {key} refuses this environment or {arguments}: {error}") from error
 

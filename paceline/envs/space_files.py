@@ -5,13 +5,17 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from paceline.envs.nested_spaces import ArraySpace
+
 
 def describe_space(space: Any) -> dict[str, Any]:
     if isinstance(space, spaces.Dict):
         return {"kind": "Dict", "parts": [[key, describe_space(part)] for key, part in space.items()]}
     if isinstance(space, spaces.Tuple):
         return {"kind": "Tuple", "parts": [describe_space(part) for part in space]}
-    described = {"dtype": str(space.dtype), "shape": list(map(int, space.shape))}
+    if not isinstance(space, ArraySpace):
+        return {"kind": "Unused"}
+    described = {"dtype": str(space.dtype), "shape": list(map(int, space.shape or ()))}
     if isinstance(space, spaces.Box):
         return {"kind": "Box", **described, "low": _bound(space.low), "high": _bound(space.high)}
     if isinstance(space, spaces.MultiBinary):
@@ -26,6 +30,8 @@ def rebuild_space(described: dict[str, Any]) -> Space:
             return spaces.Dict([(key, rebuild_space(part)) for key, part in parts])
         case {"kind": "Tuple", "parts": parts}:
             return spaces.Tuple(map(rebuild_space, parts))
+        case {"kind": "Unused"}:
+            return Space()
         case {"kind": "Box", "shape": shape, "dtype": dtype}:
             low, high = (_array(described[bound], shape, dtype) for bound in ("low", "high"))
             return spaces.Box(low, high, tuple(shape), dtype)

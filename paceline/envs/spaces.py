@@ -1,6 +1,6 @@
 """Translation between Gymnasium's spaces and the arrays that networks and buffers use."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,9 +8,11 @@ from gymnasium import Space, spaces
 
 from paceline.core.data import Observations
 from paceline.core.errors import RunError, UsageError
-from paceline.core.task import MASK, VECTOR, Field, Part, Task
+from paceline.core.task import MASK, REVISION, VECTOR, Field, Part, Task
+from paceline.envs.actions import MAX_INTEGER_CHOICES, ActionCodec
+from paceline.envs.array_ops import NUMPY, AnyArray, ArrayOps
+from paceline.envs.nested_spaces import ArraySpace, Path, category_sizes, leaves
 
-Path = tuple[Any, ...]
 MIN_IMAGE_SIDE = 5
 MASK_KEY = "action_mask"
 
@@ -24,25 +26,22 @@ class Leaf(NamedTuple):
 
     @property
     def name(self) -> str:
-        return ".".join(map(str, self.path)) or "observation"
+        return _name(self.path)
 
 
-def _leaves(space: Space, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
-        for key, part in parts:
-            yield from _leaves(part, (*path, key))
-    elif isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
-        yield path, space
-    else:
-        raise UsageError(
-            f"Observations of type {type(space).__name__} are not supported. Wrap the environment so that it "
-            "gives Box, Discrete, MultiDiscrete or MultiBinary ones, or a Tuple or Dict of them."
-        )
+class Bounds(NamedTuple):
+    """The declared limits of one encoded frame."""
+
+    low: Observations
+    high: Observations
 
 
-def channels_first(images: Any) -> Any:
-    """A batch, as an array or a tensor."""
+def _name(path: Path) -> str:
+    return ".".join(map(str, path)) or "observation"
+
+
+def channels_first(images: AnyArray) -> AnyArray:
+    """Puts the channels of a batch of images before their height and width."""
     if images.ndim == 3:
         return images[:, None]
     # Two equal neighbouring axes are the picture's sides. Failing that, channels are the shorter end.
@@ -51,7 +50,7 @@ def channels_first(images: Any) -> Any:
     return images.swapaxes(2, 3).swapaxes(1, 2) if channels_last else images
 
 
-def _image_field(space: Any) -> Field | None:
+def _image_field(space: Space) -> Field | None:
     if not isinstance(space, spaces.Box):
         return None
     is_bytes = space.dtype in (np.uint8, np.bool_)
@@ -63,57 +62,68 @@ def _image_field(space: Any) -> Field | None:
     return Field(shape, "uint8", 1 / max(1, int(space.high.max()))) if is_bytes else Field(shape, "float32")
 
 
-def category_sizes(space: Any) -> np.ndarray | None:
-    """None unless the space holds categories."""
-    if isinstance(space, spaces.Discrete):
-        return np.ravel(space.n)
-    return np.ravel(space.nvec) if isinstance(space, spaces.MultiDiscrete) else None
-
-
-def _flatten(space: Any, values: np.ndarray) -> np.ndarray:
-    values, sizes = values.reshape(len(values), -1), category_sizes(space)
-    if sizes is None:
-        return values
-    one_hot = np.zeros((len(values), sizes.sum()), np.float32)
-    np.put_along_axis(one_hot, values - np.ravel(space.start) + np.cumsum(sizes) - sizes, 1, axis=1)
-    return one_hot
-
-
 class Codec:
-    """Images each become a channels-first field; all else joins one vector, with categories one-hot."""
+    """Images each become a channels-first field, and all else joins one vector, with categories one-hot."""
 
-    def __init__(self, observation_space: Space, action_space: Space) -> None:
-        self.action_space = _checked_actions(action_space)
+    def __init__(
+        self, observation_space: Space, action_space: Space, integer_choices: float = MAX_INTEGER_CHOICES
+    ) -> None:
+        self.actions = ActionCodec(action_space, integer_choices)
         self.leaves: list[Leaf] = []
-        self._choices = category_sizes(action_space)
+        self.left_out: list[str] = []
+        """The parts of the observation that are no arrays, such as text."""
         self._fields: dict[str, Field] = {}
         self._parts: dict[str, Part] = {}
-        width = 0
-        for path, space in _leaves(observation_space):
-            if path == (MASK_KEY,):
-                self._fields[MASK], leaf = self._mask_field(space), Leaf(path, space, MASK)
-            elif image := _image_field(space):
-                leaf = Leaf(path, space, f"image{len(self._fields.keys() - {MASK})}")
-                self._fields[leaf.field], self._parts[leaf.name] = image, Part(leaf.field, image.shape)
+        self._codes: list[tuple[int, int]] = []
+        self._one_hot: dict[Path, tuple[np.ndarray, np.ndarray]] = {}
+        """For each column of a one-hot code, the element that it looks at and the value that sets it."""
+        self._width = 0
+        for path, space in leaves(observation_space):
+            if isinstance(space, ArraySpace):
+                self.leaves.append(Leaf(path, space, self._add_field(path, space)))
             else:
-                leaf, size = Leaf(path, space, VECTOR), int(spaces.flatdim(space))
-                shape = space.shape if space.shape and category_sizes(space) is None else (size,)
-                self._parts[leaf.name] = Part(VECTOR, tuple(map(int, shape)), width)
-                width += size
-            self.leaves.append(leaf)
-        if width:
-            self._fields[VECTOR] = Field((width,), "float32")
+                self.left_out.append(f"{_name(path)} ({type(space).__name__})")
+        if self._width:
+            self._fields[VECTOR] = Field((self._width,), "float32")
         if not self._parts:
-            raise UsageError("The observation holds nothing to learn from. Add an array to its space.")
+            raise UsageError(
+                f"The observation holds nothing to learn from in {observation_space}. Wrap the environment "
+                "so that it gives Box, Discrete, MultiDiscrete or MultiBinary, or a Tuple or Dict of them."
+            )
 
-    def task(self, frame_stack: int) -> Task:
-        space = self.action_space
-        branches = tuple(space.nvec.ravel().tolist()) if isinstance(space, spaces.MultiDiscrete) else ()
-        discrete = self._choices is not None
-        return Task(self._fields, int(spaces.flatdim(space)), discrete, frame_stack, branches, self._parts)
+    def task(self, frame_stack: int, revision: int = REVISION) -> Task:
+        actions = self.actions
+        return Task(
+            self._fields,
+            actions=sum(actions.choices) + actions.dimensions,
+            discrete=not actions.dimensions,
+            frame_stack=frame_stack,
+            branches=actions.branches,
+            parts=self._parts,
+            codes=tuple(self._codes),
+            revision=revision,
+        )
+
+    def bounds(self) -> Bounds:
+        def limit(space: Space, side: str, unlimited: float) -> np.ndarray:
+            if isinstance(space, spaces.Box):
+                return getattr(space, side).astype(float)[None]
+            return np.full((1, spaces.flatdim(space)), unlimited)
+
+        def encoded(side: str, unlimited: float) -> Observations:
+            fields: dict[str, list[np.ndarray]] = {}
+            for leaf in self.leaves:
+                values = limit(leaf.space, side, unlimited)
+                is_flat = leaf.field in (VECTOR, MASK)
+                fields.setdefault(leaf.field, []).append(
+                    values.reshape(1, -1) if is_flat else channels_first(values)
+                )
+            return {name: np.concatenate(parts, axis=1)[0] for name, parts in fields.items()}
+
+        return Bounds(encoded("low", -np.inf), encoded("high", np.inf))
 
     def split(self, observation: Any) -> list[np.ndarray]:
-        """A copy of each leaf of one observation, or of a batch: environments may reuse their arrays."""
+        """Copies each leaf of one observation, or of a batch, since environments may reuse their arrays."""
         arrays = []
         for leaf in self.leaves:
             value = observation
@@ -126,61 +136,74 @@ class Codec:
         return self.encode([np.array(leaf) for leaf in zip(*split_observations, strict=True)])
 
     def encode(self, batched_leaves: list[np.ndarray]) -> Observations:
+        for leaf, values in zip(self.leaves, batched_leaves, strict=True):
+            if values.dtype != leaf.space.dtype:
+                self._check_type(leaf, values)
+        return self.encode_with(NUMPY, batched_leaves)
+
+    def encode_with(self, ops: ArrayOps, batched_leaves: list[AnyArray]) -> dict[str, AnyArray]:
         encoded, vector = {}, []
-        for (_, space, field), values in zip(self.leaves, batched_leaves, strict=True):
-            if field == VECTOR:
-                vector.append(_flatten(space, values))
-            elif field == MASK:
-                encoded[MASK] = (values.reshape(len(values), -1) > 0).astype(np.uint8)
+        for (path, _, field), values in zip(self.leaves, batched_leaves, strict=True):
+            if field not in (VECTOR, MASK):
+                encoded[field] = ops.cast(channels_first(values), self._fields[field].dtype)
+                continue
+            values = values.reshape(values.shape[0], -1)
+            if field == MASK:
+                encoded[MASK] = ops.cast(ops.cast(values, np.float32) > 0, np.uint8)
+            elif path in self._one_hot:
+                element, category = map(ops.constant, self._one_hot[path])
+                vector.append(ops.cast(ops.cast(values, np.int64)[:, element] == category, np.float32))
             else:
-                encoded[field] = np.ascontiguousarray(channels_first(values), self._fields[field].dtype)
-        if vector:
-            encoded[VECTOR] = np.concatenate(vector, axis=1, dtype=np.float32)
-        return encoded
+                vector.append(ops.cast(values, np.float32))
+        return encoded | ({VECTOR: ops.join_columns(vector)} if vector else {})
 
     def check_masks(self, observation: Observations, rows: Any = slice(None)) -> None:
-        """Before acting on these `rows`. An episode's last observation may well allow nothing."""
-        if MASK in observation and self._choices is not None:
-            starts = np.cumsum(self._choices) - self._choices
+        """Is for `rows` that will be acted on. An episode's last observation may well allow nothing."""
+        if MASK in observation:
+            starts = np.cumsum(self.actions.choices) - self.actions.choices
             if not np.maximum.reduceat(observation[MASK][rows], starts, axis=1).all():
                 raise RunError(
                     f"An {MASK_KEY} allows no action although its episode goes on. "
                     "Allow at least one, or end the episode."
                 )
 
-    def decode(self, actions: np.ndarray) -> np.ndarray:
-        """Legal actions for the environment, from indices or from values in [-1, 1]."""
-        space = self.action_space
-        actions = actions.reshape(len(actions), *space.shape)
-        if self._choices is not None:
-            return (actions + space.start).astype(space.dtype)
-        scaled = (space.low + (actions + 1) / 2 * (space.high - space.low)).astype(space.dtype)
-        return np.minimum(np.maximum(scaled, space.low), space.high)
+    def _add_field(self, path: Path, space: Any) -> str:
+        if path == (MASK_KEY,):
+            self._fields[MASK] = self._mask_field(space)
+            return MASK
+        if image := _image_field(space):
+            field = f"image{len(self._fields.keys() - {MASK})}"
+            self._fields[field], self._parts[_name(path)] = image, Part(field, image.shape)
+            return field
+        size, sizes = int(spaces.flatdim(space)), category_sizes(space)
+        shape = space.shape if space.shape and sizes is None else (size,)
+        self._parts[_name(path)] = Part(VECTOR, tuple(map(int, shape)), self._width)
+        if sizes is not None:
+            categories = [first + np.arange(n) for first, n in zip(np.ravel(space.start), sizes, strict=True)]
+            self._one_hot[path] = np.arange(len(sizes)).repeat(sizes), np.concatenate(categories)
+        if not isinstance(space, spaces.Box):
+            self._codes.append((self._width, size))
+        self._width += size
+        return VECTOR
 
     def _mask_field(self, space: Any) -> Field:
-        if self._choices is None:
+        if not (size := sum(self.actions.choices)):
             raise UsageError(f"An {MASK_KEY} needs Discrete or MultiDiscrete actions. Remove or rename it.")
-        size = int(self._choices.sum())
         if np.prod(space.shape) != size:
             raise UsageError(
                 f"The {MASK_KEY} is {space}, and there are {size} choices. Make it MultiBinary({size})."
             )
         return Field((size,), "uint8")
 
-
-def _checked_actions(space: Space) -> Any:
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        return space
-    if not isinstance(space, spaces.Box) or not np.issubdtype(space.dtype, np.floating):
+    def _check_type(self, leaf: Leaf, values: np.ndarray) -> None:
+        """Refuses values of another type than the declared one, if storing them would change them."""
+        stored = np.int64 if leaf.path in self._one_hot else self._fields[leaf.field].dtype
+        if leaf.field == MASK or stored == "float32":
+            return
+        with np.errstate(invalid="ignore"):
+            if np.array_equal(values.astype(stored), values):
+                return
         raise UsageError(
-            f"The action space {space} is not supported. Wrap the environment so that it takes Discrete "
-            "or MultiDiscrete actions, or a bounded Box of floats."
+            f"The space of '{leaf.name}' declares {leaf.space.dtype}, but its values are {values.dtype}, "
+            f"from {values.min():g} to {values.max():g}, which that type cannot hold. Correct one of the two."
         )
-    with np.errstate(over="ignore"):  # the largest float often stands in for infinity
-        bounded = np.isfinite(space.high - space.low).all()
-    if not bounded:
-        raise UsageError(
-            f"The action space {space} has infinite bounds, so actions and noise cannot be scaled to it. "
-            "Give it finite bounds, for example with gymnasium.wrappers.TransformAction."
-        )
-    return space

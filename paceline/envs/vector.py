@@ -1,7 +1,8 @@
 """Several environments stepped as one, in one form whatever their autoreset mode."""
 
+import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
@@ -15,6 +16,8 @@ from paceline.envs.spaces import Codec
 
 
 class Step(NamedTuple):
+    """What one action of each environment led to."""
+
     reached: Observations
     """What each action led to: where an episode ended, its last observation."""
     observation: Observations
@@ -24,11 +27,15 @@ class Step(NamedTuple):
     truncated: np.ndarray
     resetting: np.ndarray
     """Where the action was ignored because the environment used this step to reset."""
-    stats: dict[int, dict[str, float]]
-    """`info["episode_stats"]` of the environments whose episode ended."""
+    stats: dict[int, object]
+    """`info["episode_stats"]` of the environments whose episode ended, as they gave it."""
 
 
 class Envs(Protocol):
+    """A vector of environments that takes and gives encoded arrays."""
+
+    codec: Codec
+
     def reset(self, seeds: Sequence[int]) -> Observations: ...
 
     def step(self, actions: np.ndarray, give_up: np.ndarray) -> Step:
@@ -38,7 +45,7 @@ class Envs(Protocol):
 
 
 def _patched(codec: Codec, base: Observations, rows: dict[int, Any]) -> Observations:
-    """`base` with some rows replaced by raw observations."""
+    """Returns `base` with some rows replaced by raw observations."""
     if not rows:
         return base
     patch = codec.encode_each([codec.split(observation) for observation in rows.values()])
@@ -48,12 +55,23 @@ def _patched(codec: Codec, base: Observations, rows: dict[int, Any]) -> Observat
     return patched
 
 
+def _numbers(reward: Any, terminated: Any, truncated: Any) -> tuple[float, bool, bool]:
+    """Also takes arrays of one element, which environments built on numpy often give."""
+    try:
+        return float(np.asarray(reward).item()), bool(terminated), bool(truncated)
+    except (TypeError, ValueError):
+        raise UsageError(
+            f"The environment's step gave the reward {reward!r}, terminated {terminated!r} and truncated "
+            f"{truncated!r}. Each should be one number."
+        ) from None
+
+
 class LoopedEnvs:
     """Steps ordinary environments one after another, and resets each as soon as its episode ends."""
 
-    def __init__(self, envs: Sequence[gym.Env]) -> None:
+    def __init__(self, envs: Sequence[gym.Env], codec: Codec | None = None) -> None:
         self.envs = envs
-        self.codec = Codec(envs[0].observation_space, envs[0].action_space)
+        self.codec = codec or Codec(envs[0].observation_space, envs[0].action_space)
 
     def reset(self, seeds: Sequence[int]) -> Observations:
         pairs = zip(self.envs, seeds, strict=True)
@@ -63,8 +81,7 @@ class LoopedEnvs:
 
     def step(self, actions: np.ndarray, give_up: np.ndarray) -> Step:
         results, reached, firsts, stats, split = [], [], {}, {}, self.codec.split
-        decoded = self.codec.decode(actions)
-        choices = decoded.tolist() if decoded.ndim == 1 and decoded.dtype.kind in "iu" else decoded
+        choices = self.codec.actions.decode_each(actions)
         for i, (env, action, broken) in enumerate(zip(self.envs, choices, give_up.tolist(), strict=True)):
             if broken:
                 reached.append(split(env.reset()[0]))
@@ -75,10 +92,14 @@ class LoopedEnvs:
                     "The environment's step should return (observation, reward, terminated, truncated, info)."
                 )
             observation, reward, terminated, truncated, info = outcome
+            if not (
+                isinstance(reward, float) and terminated is truncated is False
+            ):  # The usual case is quick.
+                reward, terminated, truncated = _numbers(reward, terminated, truncated)
             reached.append(split(observation))
-            results.append((float(reward), terminated, truncated))
+            results.append((reward, terminated, truncated))
             if terminated or truncated:
-                stats[i] = dict(info.get("episode_stats", {}))
+                stats[i] = copy.copy(info.get("episode_stats", {}))
                 firsts[i] = env.reset()[0]
         rewards, terminations, truncations = np.array(results, np.float64).T
         encoded = self.codec.encode_each(reached)
@@ -91,7 +112,7 @@ class LoopedEnvs:
             env.close()
 
     def _first_observation(self, outcome: Any) -> list[np.ndarray]:
-        """Where a new environment's usual mistakes show."""
+        """Catches the mistakes that a new environment usually makes."""
         if not (isinstance(outcome, tuple) and len(outcome) == 2 and isinstance(outcome[1], dict)):
             raise UsageError("The environment's reset should return (observation, info).")
         expected = [math.prod(leaf.space.shape or ()) for leaf in self.codec.leaves]
@@ -106,9 +127,15 @@ class LoopedEnvs:
 class NativeEnvs:
     """A Gymnasium `VectorEnv` that resets by itself, in the same step or in the next."""
 
-    def __init__(self, envs: gym.vector.VectorEnv) -> None:
+    def __init__(self, envs: gym.vector.VectorEnv, codec: Codec | None = None) -> None:
         self._envs = envs
-        self._codec = Codec(envs.single_observation_space, envs.single_action_space)
+        own = Codec(envs.single_observation_space, envs.single_action_space)
+        self.codec = codec or own
+        if own.task(1).fields != self.codec.task(1).fields:
+            raise UsageError(
+                f"The vector environment observes {envs.single_observation_space}, unlike the single one. "
+                "Set env.native_vector=false."
+            )
         mode = AutoresetMode(envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         if mode == AutoresetMode.DISABLED:
             raise UsageError("This vector environment does not reset by itself. Set env.native_vector=false.")
@@ -117,29 +144,33 @@ class NativeEnvs:
 
     def reset(self, seeds: Sequence[int]) -> Observations:
         # Native implementations agree only on taking one seed.
-        first = self._codec.encode(self._codec.split(self._envs.reset(seed=seeds[0])[0]))
-        self._codec.check_masks(first)
+        first = self.codec.encode(self.codec.split(self._envs.reset(seed=seeds[0])[0]))
+        self.codec.check_masks(first)
         return first
 
     def step(self, actions: np.ndarray, give_up: np.ndarray) -> Step:
-        observations, rewards, terminated, truncated, info = self._envs.step(self._codec.decode(actions))
-        following = reached = self._codec.encode(self._codec.split(observations))
+        observations, rewards, *flags, info = self._envs.step(self.codec.actions.decode(actions))
+        terminated, truncated = (np.array(flag, bool).ravel() for flag in flags)
+        following = reached = self.codec.encode(self.codec.split(observations))
         ended, resetting = terminated | truncated, self._resetting
         finished = np.flatnonzero(ended).tolist()
         if self._same_step:
-            reached = _patched(self._codec, following, {i: info["final_obs"][i] for i in finished})
+            reached = _patched(self.codec, following, {i: info["final_obs"][i] for i in finished})
             info = info.get("final_info", {})
         else:
             self._resetting = ended
-        self._codec.check_masks(following, ~self._resetting)
-        # Gymnasium batches each key beside a mask named `_key`.
-        batched = info.get("episode_stats", {})
-        stats = {
-            i: {key: float(batched[key][i]) for key in batched if key[0] != "_" and batched[f"_{key}"][i]}
-            for i in finished
-        }
-        flags = np.array(terminated, bool), np.array(truncated, bool)
-        return Step(reached, following, np.array(rewards, np.float64), *flags, resetting, stats)
+        self.codec.check_masks(following, ~self._resetting)
+        stats = {i: _unbatch(info.get("episode_stats", {}), i) for i in finished}
+        rewards = np.array(rewards, np.float64).ravel()
+        return Step(reached, following, rewards, terminated, truncated, resetting, stats)
 
     def close(self) -> None:
         self._envs.close()
+
+
+def _unbatch(batched: Any, i: int) -> object:
+    """Gymnasium batches each key of a dict beside a mask named `_key`."""
+    if not isinstance(batched, Mapping):
+        return batched[i]
+    keys = [key for key in batched if f"_{key}" in batched]
+    return {key: _unbatch(batched[key], i) for key in keys if batched[f"_{key}"][i]}

@@ -82,6 +82,9 @@ class TorchLearner(nn.Module):
     def prepare(self, group: Any, env_steps: int) -> None:
         self.model.inputs.observe(group.observation)
 
+    def after_group(self, group: Any) -> None:
+        """Is called once a group's updates are made, for changes that must not come before them."""
+
     def phase(self) -> Hashable | None:
         return None
 

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from paceline.core.algorithm import Algorithm, ReplayNeeds
+from paceline.core.algorithm import ReplayNeeds
 from paceline.core.settings import Count, Fraction, NonNegative
 from paceline.core.task import Task
+from paceline.learners.settings import BuiltIn
 
 
 @dataclass
-class ContinuousControl(Algorithm):
+class ContinuousControl(BuiltIn):
     action_kinds = ("continuous",)
 
     tau: Fraction = 0.005
@@ -28,7 +29,7 @@ class ContinuousControl(Algorithm):
     def defaults(self, task: Task) -> dict[str, Any]:
         small = not task.images and task.frame_bytes <= 4 * 10
         batch_size = 128 if small else 256
-        return {
+        return super().defaults(task) | {
             "algo.lr": 1e-3 if small else 3e-4,
             "algo.batch_size": batch_size,
             "algo.hidden": [128, 128] if small else [256, 256],

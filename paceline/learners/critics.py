@@ -31,6 +31,10 @@ class Critics(nn.Module):
         """[B]"""
         return self._values(inputs, action, [w[0] for w in self.weights], [b[0] for b in self.biases])
 
+    def outputs(self) -> list[Tensor]:
+        """Returns the parameters of the last layers, in which the values are linear."""
+        return [self.weights[-1], self.biases[-1]]
+
     def _values(self, inputs: Tensors, action: Tensor, weights: list[Tensor], biases: list[Tensor]) -> Tensor:
         x = torch.cat([self.encoder(inputs), action], dim=1).expand(*weights[0].shape[:-2], -1, -1)
         affine = torch.baddbmm if x.dim() == 3 else torch.addmm

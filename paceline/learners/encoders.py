@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from paceline.core.algorithm import Algorithm
+from paceline.core.arguments import revive
 from paceline.core.errors import UsageError
 from paceline.core.task import VECTOR, Part, Task, is_screen
 from paceline.learners.inputs import Tensors
@@ -78,7 +79,7 @@ class CustomEncoder(nn.Module):
         self._task = task
         shapes = {name: self._shape(part) for name, part in task.parts.items()}
         try:
-            self.module = config.encoder_class(shapes, **config.encoder_kwargs)
+            self.module = config.encoder_class(shapes, **revive(config.encoder_kwargs))
             with torch.no_grad():
                 features = self.module.eval()({name: torch.zeros(2, *s) for name, s in shapes.items()})
         except (TypeError, KeyError, ValueError, RuntimeError) as error:

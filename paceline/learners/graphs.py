@@ -10,9 +10,17 @@ from torch import Tensor
 from paceline.core.data import map_arrays
 from paceline.core.protocols import Update
 from paceline.learners.base import TorchLearner
+from paceline.learners.checking import agree
 from paceline.learners.recording import Recording
 
 CUDA_WARM_UPS = 3  # cuBLAS and cuDNN set themselves up in the first calls, which a graph cannot hold
+# A value that was baked into a recording may happen to be right at first.
+CHECKED_REPLAYS = {1, 2, *(4**power for power in range(1, 16))}
+NOT_REPLAYABLE = (
+    "a recorded update differed from the plain one, so updates now run plainly, which is slower. "
+    "Keep the update to tensor operations, with no `.tolist()`, `.numpy()` or `torch.tensor`, "
+    "or set learner.graph=false"
+)
 
 
 class Graph(NamedTuple):
@@ -24,8 +32,11 @@ class Graph(NamedTuple):
 class GraphedUpdates:
     """Gives the results of `learner.update`. All batches must have the same shapes."""
 
-    def __init__(self, learner: TorchLearner) -> None:
+    def __init__(self, learner: TorchLearner, warn: Callable[[dict[str, str]], None]) -> None:
+        """`warn` hears, by topic, why updates are no longer replayed."""
         self._learner = learner
+        self._warn = warn
+        self._replays: Counter[Hashable] = Counter()
         self._batch: Any = None
         self._graphs: dict[Hashable, Graph | None] = {None: None}
         self._warm_ups: Counter[Hashable] = Counter()
@@ -38,13 +49,27 @@ class GraphedUpdates:
             output = self._capture_on_gpu(phase, self._stream) if self._stream else self._record(phase)
         elif graph := self._graphs[phase]:
             self._load(batch)
-            graph.replay()
-            learner.updates += 1
-            output = graph.output
+            self._replays[phase] += 1
+            checking = self._stream is None and self._replays[phase] in CHECKED_REPLAYS
+            output = self._check(graph) if checking else self._replay(graph)
         else:
             return learner.update(batch)
         metrics = dict(zip(output.metrics, torch.stack(list(output.metrics.values())), strict=True))
         return Update(metrics, None if output.priorities is None else output.priorities.clone())
+
+    def _replay(self, graph: Graph) -> Update:
+        graph.replay()
+        self._learner.updates += 1
+        return graph.output
+
+    def _check(self, graph: Graph) -> Update:
+        same, output = agree(
+            self._learner, lambda: self._replay(graph), lambda: self._learner.update(self._batch)
+        )
+        if not same:
+            self._graphs = dict.fromkeys(self._graphs)
+            self._warn({"recording": NOT_REPLAYABLE})
+        return output
 
     def _load(self, batch: Any) -> None:
         if self._batch is None:

@@ -8,54 +8,112 @@ from paceline.core.task import MASK, VECTOR, Task
 Tensors = dict[str, Tensor]
 CLIP = 10.0
 FORBIDDEN = -1e30
-LARGEST = 1e15  # whose square still fits in float32
+LARGEST = 1e15  # Its square still fits in float32. A reading from here on counts as saturated.
+RESOLUTION = 2e-7  # Differences below this share of a value are float32's rounding.
 
 
-class Inputs(nn.Module):
-    """Scales images and, if asked, standardises the vector. The statistics travel with the weights."""
+class Standardiser(nn.Module):
+    """Subtracts a running mean and divides by a running deviation, whatever the units, and clips to ±10."""
 
     count: Tensor
     mean: Tensor
     variance: Tensor
+    floor: Tensor
+    active: Tensor
+
+    def keep_statistics(self, shape: tuple[int, ...], active: Tensor, revision: int) -> None:
+        """The statistics have this shape. Features that are not `active` pass unchanged."""
+        self._relative_floor = revision > 1
+        self.register_buffer("count", torch.zeros((), dtype=torch.float64))
+        self.register_buffer("mean", torch.zeros(shape))
+        self.register_buffer("variance", torch.ones(shape))
+        self.register_buffer("floor", torch.full(shape, 1e-8), persistent=self._relative_floor)
+        self.register_buffer("active", active, persistent=False)
+
+    def standardise(self, values: Tensor) -> Tensor:
+        return ((values - self.mean) * (self.variance + self.floor).rsqrt()).clamp(-CLIP, CLIP)
+
+    def fold_in(self, values: Tensor, weights: Tensor) -> None:
+        """Adds the rows of values [N, F] whose weight [N, 1] is 1 to the statistics (Chan et al. 1979)."""
+        readable = values.abs() < LARGEST
+        values, used = values.where(readable, 0), weights * readable
+        added = used.sum(0)
+        # In float32, a large constant feature would get a mean beside its value and a variance of noise.
+        mean = ((used * values).sum(0, dtype=torch.float64) / added.clamp(min=1)).float()
+        variance = (used * (values - mean).square()).sum(0) / added.clamp(min=1)
+        self.count += weights.sum()
+        own_mean, own_variance = self.mean.view(-1), self.variance.view(-1)
+        blank, seen = own_mean == LARGEST, self.active & (added > 0)
+        share = (weights.sum() / self.count.clamp(min=1)).float().where(~blank, 1) * seen
+        own_mean.masked_fill_(blank & seen, 0)
+        shift = mean - own_mean
+        own_mean += share * shift
+        own_variance.copy_(own_variance.lerp(variance, share) + share * (1 - share) * shift.square())
+        if self._relative_floor:
+            self.floor.copy_((RESOLUTION * self.mean).square() + LARGEST**-2)
+
+
+class Inputs(Standardiser):
+    """Scales images and, if asked, standardises what is measured in the user's units.
+
+    Those are the vector, apart from its one-hot codes, and each channel of an image of floats. The
+    statistics travel with the weights.
+    """
 
     def __init__(self, task: Task, normalize: bool) -> None:
         super().__init__()
         self._scales = {name: task.fields[name].scale for name in task.images}
-        self._actions = task.actions
+        self._choices, self._dimensions = task.actions - task.dimensions, task.dimensions
         self._normalize = normalize and VECTOR in task.fields
         if self._normalize:
-            self.register_buffer("count", torch.zeros((), dtype=torch.float64))
-            self.register_buffer("mean", torch.zeros(task.stacked_shape(VECTOR)))
-            self.register_buffer("variance", torch.ones(task.stacked_shape(VECTOR)))
+            measured = torch.ones(task.fields[VECTOR].shape, dtype=torch.bool)
+            for start, length in task.codes if task.revision > 1 else ():
+                measured[start : start + length] = False
+            self.keep_statistics(task.stacked_shape(VECTOR), measured.repeat(task.frame_stack), task.revision)
+        self.images = nn.ModuleDict({name: Standardiser() for name in task.measured_images if normalize})
+        for name, image in self._images():
+            channels = task.stacked_shape(name)[0]
+            image.keep_statistics((channels, 1, 1), torch.ones(channels, dtype=torch.bool), task.revision)
 
     def forward(self, observation: Tensors) -> Tensors:
         inputs = {**observation, **{name: observation[name] * scale for name, scale in self._scales.items()}}
         if self._normalize:
-            standardised = (inputs[VECTOR] - self.mean) * (self.variance + 1e-8).rsqrt()
-            inputs[VECTOR] = standardised.clamp(-CLIP, CLIP)
+            inputs[VECTOR] = self.standardise(inputs[VECTOR])
+        for name, image in self._images():
+            inputs[name] = image.standardise(observation[name])
         if MASK in inputs:
-            allowed = inputs[MASK][:, -self._actions :] > 0  # the newest frame's
+            allowed = inputs[MASK][:, -self._choices :] > 0  # The newest frame's.
             # A last observation may allow nothing, yet after a time limit its value is needed.
-            inputs[MASK] = allowed | (allowed.sum(1, keepdim=True) == 0)
+            allowed = allowed | (allowed.sum(1, keepdim=True) == 0)
+            unmasked = [allowed.new_ones(allowed.shape[0], self._dimensions)] if self._dimensions else []
+            inputs[MASK] = torch.cat([allowed, *unmasked], 1) if unmasked else allowed
         return inputs
 
     def observe(self, observation: Tensors, valid: Tensor | None = None) -> None:
-        """Fold observations, with any leading axes, into the running mean and variance (Chan et al. 1979)."""
-        if not self._normalize:
-            return
-        values = observation[VECTOR].flatten(0, -2).clamp(-LARGEST, LARGEST)
-        weights = (values.new_ones(len(values)) if valid is None else valid.flatten().float())[:, None]
-        added = weights.sum()
-        # In float32, a large constant feature would get a mean beside its value and a variance of noise.
-        mean = ((weights * values).sum(0, dtype=torch.float64) / added.clamp(min=1)).float()
-        variance = (weights * (values - mean).square()).sum(0) / added.clamp(min=1)
-        self.count += added
-        share = (added / self.count.clamp(min=1)).float()
-        shift = mean - self.mean
-        self.mean += share * shift
-        self.variance.copy_(self.variance.lerp(variance, share) + share * (1 - share) * shift.square())
+        """Folds observations, with any leading axes, into the statistics. Only `valid` rows count."""
+        if self._normalize:
+            values = observation[VECTOR].flatten(0, -2)
+            self.fold_in(values, _weights(values, valid))
+        for name, image in self._images():
+            frames = observation[name].flatten(0, -4)
+            pixels = frames.movedim(1, -1).flatten(0, -2)
+            image.fold_in(pixels, _weights(frames, valid).repeat_interleave(len(pixels) // len(frames), 0))
+
+    def start_blank(self) -> None:
+        """Makes every measured input the same constant until observations have shown how large they are."""
+        for part in [*([self] if self._normalize else []), *(image for _, image in self._images())]:
+            active = part.active.view_as(part.mean)
+            part.mean.masked_fill_(active, LARGEST)  # Any ordinary value is lost in rounding beside this.
+            part.variance.masked_fill_(active, LARGEST**2)
+
+    def _images(self) -> list[tuple[str, Standardiser]]:
+        return [(name, image) for name, image in self.images.items() if isinstance(image, Standardiser)]
+
+
+def _weights(rows: Tensor, valid: Tensor | None) -> Tensor:
+    return (rows.new_ones(len(rows)) if valid is None else valid.flatten().float())[:, None]
 
 
 def masked(scores: Tensor, inputs: Tensors) -> Tensor:
-    """Scores or logits [B, actions] in which no forbidden action can win. Finite, so that no NaN arises."""
+    """Returns scores or logits [B, actions] in which no forbidden action can win, all of them finite."""
     return scores.where(inputs[MASK], FORBIDDEN) if MASK in inputs else scores

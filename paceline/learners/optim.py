@@ -3,12 +3,15 @@
 import copy
 from collections.abc import Sequence
 from functools import reduce
+from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from paceline.learners.networks import LARGE
+
+Network = TypeVar("Network", bound=nn.Module)
 
 
 def _trainable(network: nn.Module) -> list[nn.Parameter]:
@@ -81,10 +84,10 @@ def minimize(loss: Tensor, *optimizers: Adam) -> list[Tensor]:
     return [optimizer.step([next(gradients) for _ in optimizer.trained]) for optimizer in optimizers]
 
 
-class Target(nn.Module):
+class Target(nn.Module, Generic[Network]):
     """A frozen copy of a network that follows the one an optimiser trains."""
 
-    def __init__(self, network: nn.Module, optimizer: Adam) -> None:
+    def __init__(self, network: Network, optimizer: Adam) -> None:
         super().__init__()
         self.network = copy.deepcopy(network)
         self._flat = _flatten(_trainable(self.network))

@@ -33,9 +33,10 @@ class Trainer:
     def __init__(self, learner: Learner, device: str, *, graph: bool = False, bf16: bool = False) -> None:
         self.learner = learner
         self._uploader = Uploader(device)
+        self._warnings: dict[str, str] = {}
         self._update: Callable[[Any], Update] = learner.update
         if isinstance(learner, TorchLearner):
-            self._update = GraphedUpdates(learner) if graph else learner.update
+            self._update = GraphedUpdates(learner, self._warnings.update) if graph else learner.update
             for module in learner.modules():
                 if isinstance(module, Encoder):
                     module.bf16 = bf16
@@ -54,6 +55,8 @@ class Trainer:
                 self._metrics[name].append(value)
             if update.priorities is not None:
                 priorities.append(update.priorities)
+        if isinstance(self.learner, TorchLearner):
+            self.learner.after_group(group)
         return torch.stack(priorities).cpu().numpy() if priorities else None
 
     def report(self, started: float) -> Trained:
@@ -65,13 +68,14 @@ class Trainer:
         if self._skipped_in_a_row >= MAX_SKIPPED_IN_A_ROW:
             raise RunError(
                 f"The learner's gradient was NaN or infinite for {self._skipped_in_a_row} updates in a row. "
-                "Lower algo.lr, or scale down the environment's rewards and observations."
+                "Lower algo.lr, and leave algo.normalize_observations and algo.normalize_rewards on."
             )
         metrics = {name: float(torch.stack(values).nanmean()) for name, values in self._metrics.items()}
         self._metrics.clear()
-        return Trained(
-            self.learner.updates, updates, metrics, skipped, busy_seconds=time.monotonic() - started
-        )
+        report = Trained(self.learner.updates, updates, metrics, skipped, warnings=dict(self._warnings))
+        self._warnings.clear()
+        report.busy_seconds = time.monotonic() - started
+        return report
 
     def weights(self, env_steps: int) -> Weights:
         return Weights(self.learner.acting_arrays(), self.learner.updates, env_steps)

@@ -14,19 +14,17 @@ OBSERVATIONS = ("observation", "next_observation")
 
 
 class Uploader:
-    """Small arrays go at once. Images go batch by batch, as stored, while the batch before them trains."""
+    """Images of bytes go batch by batch, while the batch before them trains. All else goes at once."""
 
     def __init__(self, device: str) -> None:
         self._device = device
         self._stream = torch.cuda.Stream() if device == "cuda" else None
 
     def upload(self, arrays: Any) -> tuple[Any, Iterator[Any]]:
-        """The group [K, ...] without its images, and its K whole batches."""
+        """The group [K, ...] without its images of bytes, and its K whole batches."""
         group = to_tensors(arrays)
-        images = {
-            side: {name: getattr(group, side).pop(name) for name in getattr(arrays, side) if is_image(name)}
-            for side in OBSERVATIONS
-        }
+        pixels = [n for n, frames in group.observation.items() if is_image(n) and frames.dtype == torch.uint8]
+        images = {side: {name: getattr(group, side).pop(name) for name in pixels} for side in OBSERVATIONS}
         group = map_arrays(self._send, group)
         return group, self._batches(group, images)
 

@@ -8,6 +8,7 @@ import numpy as np
 from paceline.core.data import Observations, concatenate
 from paceline.core.errors import UsageError
 from paceline.core.protocols import Policy
+from paceline.envs.nested_spaces import assemble
 from paceline.envs.spaces import Codec
 
 
@@ -33,8 +34,8 @@ class Agent:
         if self._frame_stack > 1 and self._frames and len(frame[name]) != len(self._frames[0][name]):
             raise UsageError("The frames remembered are for a batch of another size. Call reset() first.")
         self._frames.extend([frame] * (1 if self._frames else self._frame_stack))
-        actions = self._codec.decode(self._policy.act(concatenate(self._frames, axis=1)))
-        return actions[0] if single else actions
+        parts = self._codec.actions.decode_parts(self._policy.act(concatenate(self._frames, axis=1)))
+        return assemble(self._codec.actions.space, (part[0] if single else part for part in parts))
 
     def reset(self) -> None:
         """Call when an episode begins, if the run stacks frames: `act` remembers the latest ones."""

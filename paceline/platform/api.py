@@ -10,6 +10,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from paceline.core.arguments import storable
 from paceline.core.errors import Stopped, UsageError
 from paceline.core.naming import name_of
 from paceline.platform import run
@@ -24,6 +25,15 @@ from paceline.platform.saved_policy import CODE_KEYS, load_agent
 from paceline.platform.tracking.tracker import Callback
 
 __all__ = ["Agent", "Result", "load", "train"]
+
+ARGUMENTS = (
+    "env.kwargs",
+    "env.eval_kwargs",
+    "env.wrappers.",
+    "env.training_wrappers.",
+    "algo.encoder_kwargs",
+)
+"""The beginnings of the keys whose values go to a user's constructor."""
 
 
 @dataclass(frozen=True)
@@ -77,22 +87,19 @@ def load(
 
 
 def _plain(value: Any, key: str = "") -> Any:
-    """As a config file would hold it, or refused if it would not come back the same."""
-    if isinstance(value, Mapping) and all(isinstance(name, str) for name in value):
-        return {name: _plain(item, f"{key}.{name}".lstrip(".")) for name, item in value.items()}
-    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
-        return [_plain(item, key) for item in value]
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
+    """Returns settings as a config file would hold them, and refuses what would not come back the same."""
     if isinstance(value, type) and (
         key in NAMING_CODE or key.removesuffix(".name") in (*NAMING_CODE, "algo")
     ):
         return name_of(value)
+    if key.startswith(ARGUMENTS):
+        return storable(value, key)
+    if isinstance(value, Mapping) and all(isinstance(name, str) for name in value):
+        return {name: _plain(item, f"{key}.{name}".lstrip(".")) for name, item in value.items()}
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
+        return [_plain(item, key) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if value is None or isinstance(value, str | int | float):
-        return value
-    raise UsageError(
-        f"Settings are saved with the run, and {key}={value!r} cannot be. Give numbers, text, lists or dicts "
-        "with text keys, and hand other objects to the environment in its factory."
-    )
+    return value if isinstance(value, str | int) else storable(value, key)

@@ -9,10 +9,17 @@ import torch
 from torch import Tensor, nn
 
 from paceline.core.errors import UsageError
-from paceline.core.task import MASK, VECTOR
-from paceline.envs.spaces import Leaf, category_sizes, channels_first
+from paceline.envs.array_ops import ArrayOps
+from paceline.envs.nested_spaces import Path
 from paceline.learners.base import TorchPolicy
 from paceline.platform.agent import Agent
+
+TORCH = ArrayOps(
+    constant=torch.tensor,
+    cast=lambda tensor, dtype: tensor.to(torch.from_numpy(np.zeros(0, dtype)).dtype),
+    clip=lambda tensor, low, high: tensor.maximum(low).minimum(high),
+    join_columns=lambda tensors: torch.cat(list(tensors), dim=1),
+)
 
 
 class WholeAgent(nn.Module):
@@ -23,52 +30,32 @@ class WholeAgent(nn.Module):
         if not isinstance(agent._policy, TorchPolicy):
             raise UsageError("Only a policy built on TorchPolicy can be exported. Use paceline.load.")
         self.model, self._best_action = agent._policy.model, agent._policy.best_action
-        self.leaves, self._action_space = agent._codec.leaves, agent._codec.action_space
+        self.codec = agent._codec
         self._frame_stack = agent._frame_stack
 
     def example(self) -> list[Tensor]:
         leading = (2,) if self._frame_stack == 1 else (2, self._frame_stack)
         return [
-            torch.from_numpy(np.ones(leading + leaf.space.shape, leaf.space.dtype)) for leaf in self.leaves
+            torch.from_numpy(np.ones(leading + leaf.space.shape, leaf.space.dtype))
+            for leaf in self.codec.leaves
         ]
 
-    def forward(self, arrays: list[Tensor]) -> Tensor:
-        fields: dict[str, list[Tensor]] = {}
-        for leaf, values in zip(self.leaves, arrays, strict=True):
-            frames = values if self._frame_stack == 1 else values.flatten(0, 1)
-            fields.setdefault(leaf.field, []).append(_encode(leaf, frames))
+    def forward(self, arrays: list[Tensor]) -> list[Tensor]:
+        frames = arrays if self._frame_stack == 1 else [stacks.flatten(0, 1) for stacks in arrays]
         observation = {
-            name: torch.cat(parts, 1).unflatten(0, (-1, self._frame_stack)).flatten(1, 2)
-            for name, parts in fields.items()
+            name: field.unflatten(0, (-1, self._frame_stack)).flatten(1, 2)
+            for name, field in self.codec.encode_with(TORCH, frames).items()
         }
-        return self._decode(self._best_action(self.model.inputs(observation)))
-
-    def _decode(self, action: Tensor) -> Tensor:
-        space = self._action_space
-        action, dtype = action.reshape(-1, *space.shape), torch.from_numpy(np.zeros(0, space.dtype)).dtype
-        if category_sizes(space) is not None:
-            return (action + torch.tensor(space.start)).to(dtype)
-        low, high = torch.tensor(space.low), torch.tensor(space.high)
-        return (low + (action + 1) / 2 * (high - low)).to(dtype).maximum(low).minimum(high)
+        return self.codec.actions.decode_parts(self._best_action(self.model.inputs(observation)), TORCH)
 
 
-def _encode(leaf: Leaf, values: Tensor) -> Tensor:
-    if leaf.field not in (VECTOR, MASK):
-        return channels_first(values).float()
-    values, sizes = values.reshape(values.shape[0], -1), category_sizes(leaf.space)
-    if leaf.field == MASK or sizes is None:
-        return values.float()
-    firsts = np.ravel(leaf.space.start).tolist()
-    one_hots = [
-        values[:, i, None].long() == torch.arange(first, first + size)
-        for i, (first, size) in enumerate(zip(firsts, sizes.tolist(), strict=True))
-    ]
-    return torch.cat(one_hots, 1).float()
+def _name(root: str, path: Path) -> str:
+    return ".".join([root, *map(str, path)])
 
 
 def to_onnx(agent: Agent) -> bytes:
     whole = WholeAgent(agent).eval()
-    names = [".".join(["observation", *map(str, leaf.path)]) for leaf in whole.leaves]
+    names = [_name("observation", leaf.path) for leaf in whole.codec.leaves]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the libraries that we do not use
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -76,7 +63,7 @@ def to_onnx(agent: Agent) -> bytes:
                 whole,
                 (whole.example(),),
                 input_names=names,
-                output_names=["action"],
+                output_names=[_name("action", part.path) for part in whole.codec.actions.parts],
                 dynamic_shapes=([{0: "batch"} for _ in names],),
                 dynamo=True,
                 verbose=False,

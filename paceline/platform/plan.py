@@ -6,20 +6,23 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
-from paceline.actors.evaluation import Evaluation
+from paceline.actors.evaluation import Evaluation, EvaluationLimit, RandomPolicy
 from paceline.actors.rollout import RolloutActor
 from paceline.actors.rollout_writer import RolloutWriter
 from paceline.actors.stream import Stream
 from paceline.actors.transitions import TransitionWriter
+from paceline.buffers.growth import Growth
 from paceline.buffers.limiter import RateLimiter
 from paceline.buffers.queue import RolloutQueue
-from paceline.core.algorithm import QueueNeeds, ReplayNeeds
+from paceline.core.algorithm import Algorithm, QueueNeeds, ReplayNeeds
 from paceline.core.compression import compressible_fields
 from paceline.core.data import Weights
 from paceline.core.protocols import Explorer, Policy, Writer
 from paceline.core.seeding import derive_seed
 from paceline.core.task import Task
+from paceline.envs.actions import integer_choices_for
 from paceline.envs.source import EnvSource
+from paceline.envs.spaces import Codec
 from paceline.envs.vector import Envs, LoopedEnvs, NativeEnvs
 from paceline.platform.config.schema import Config
 from paceline.platform.config.secrets import hide_secrets
@@ -30,7 +33,12 @@ if TYPE_CHECKING:
     from paceline.learners.trainer import Trainer
 
 MAX_EVALUATION_ENVS = 10
+WARM_UPS_KEPT, LEAST_KEPT = 4, 4000
 MAX_RECORDED_OUTPUT_BYTES = 4 << 20
+
+
+def make_codec(algo: Algorithm, spaces: tuple[gym.Space, gym.Space]) -> Codec:
+    return Codec(*spaces, integer_choices_for(algo.action_kinds))
 
 
 @dataclass
@@ -41,6 +49,8 @@ class Plan:
     spaces: tuple[gym.Space, gym.Space]
     """The environment's observations and actions."""
     task: Task
+    given: frozenset[str] = frozenset()
+    """The keys whose values were not left to be chosen automatically."""
     resumes: int = 0
     """How often the run has been resumed, so that fresh actors and shards get fresh random streams."""
 
@@ -50,6 +60,10 @@ class Plan:
 
     def seed(self, *path: str | int) -> int:
         return derive_seed(self.config.seed, self.resumes, *path)
+
+    @property
+    def codec(self) -> Codec:
+        return make_codec(self.config.algo, self.spaces)
 
     @property
     def replay_needs(self) -> ReplayNeeds | None:
@@ -95,6 +109,7 @@ class Plan:
 
     def shard_settings(self, index: int, generation: int, block_bytes: float) -> ShardSettings:
         assert self.replay_needs
+        replay = self.config.replay
         seed, exponent = self.seed("shard", index, generation), self.replay_needs.priority_exponent
         return ShardSettings(
             self.task,
@@ -104,6 +119,7 @@ class Plan:
             generation,
             self.compressed_fields,
             block_bytes,
+            Growth(replay.growth, max(WARM_UPS_KEPT * replay.warmup, LEAST_KEPT) // self.shards),
         )
 
     def scheduler_settings(self) -> SchedulerSettings:
@@ -154,8 +170,19 @@ class Plan:
     def make_envs(self) -> Envs:
         count = self.config.actors.envs
         if self.config.env.native_vector:
-            return NativeEnvs(self.source.make_vector(count))
-        return LoopedEnvs([self.training_source.make() for _ in range(count)])
+            return NativeEnvs(self.source.make_vector(count), self.codec)
+        return self._loop_over([self.training_source.make() for _ in range(count)])
+
+    def _loop_over(self, envs: list[gym.Env]) -> LoopedEnvs:
+        """Their own spaces count, since `env.eval_kwargs` and wrappers may change the bounds of actions."""
+        return LoopedEnvs(
+            envs, make_codec(self.config.algo, (envs[0].observation_space, envs[0].action_space))
+        )
+
+    @property
+    def _saturates(self) -> bool:
+        """Whether every network input is clipped, so that an infinite one does no harm."""
+        return self.config.algo.normalize_observations and self.task.revision > 1
 
     def make_actor(self, index: int, envs: Envs, generation: int = 0) -> RolloutActor:
         config, count, policy = self.config, self.config.actors.envs, self.config.algo.make_policy(self.task)
@@ -164,7 +191,7 @@ class Plan:
         return RolloutActor(
             index,
             f"{self.resumes}-{index}-{generation}",
-            Stream(envs, seeds, self.task.frame_stack, f"actor {index}"),
+            Stream(envs, seeds, self.task.frame_stack, f"actor {index}", self._saturates),
             policy,
             Explorer(np.random.default_rng(self.seed("explorer", index, generation)), ranks),
             config.actors.rollout,
@@ -183,9 +210,16 @@ class Plan:
         """`kwargs` are for the first one alone."""
         source = self.source.with_kwargs({**self.source.family.eval_kwargs, **self.config.env.eval_kwargs})
         sources = [source.with_kwargs(kwargs), *[source] * (min(episodes, MAX_EVALUATION_ENVS) - 1)]
-        return [gym.wrappers.TimeLimit(source.make(), self.config.eval.max_steps) for source in sources]
+        return [EvaluationLimit(source.make(), self.config.eval.max_steps) for source in sources]
 
-    def make_evaluation(self, envs: list[gym.Env], weights: Weights, episodes: int, seed: int) -> Evaluation:
+    def make_evaluation(
+        self, envs: list[gym.Env], weights: Weights | None, episodes: int, seed: int
+    ) -> Evaluation:
+        """With no weights, the policy acts at random."""
+        seeds = [derive_seed(seed, i) for i in range(len(envs))]
+        stream = Stream(self._loop_over(envs), seeds, self.task.frame_stack, "the evaluator", self._saturates)
+        if weights is None:
+            return Evaluation(stream, RandomPolicy(self.task, seed).act, episodes)
         policy = self.config.algo.make_policy(self.task)
         policy.load(weights)
-        return Evaluation(envs, policy, self.task.frame_stack, episodes, seed)
+        return Evaluation(stream, policy.act, episodes)

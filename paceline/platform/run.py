@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from dataclasses import asdict, replace
 from typing import Any
 
 from paceline.core.errors import RunError, UsageError
 from paceline.core.reports import Notice
+from paceline.platform.config.schema import Config
 from paceline.platform.loop import Loop
 from paceline.platform.plan import Plan
 from paceline.platform.runtimes import memory
@@ -13,7 +15,7 @@ from paceline.platform.runtimes.base import Runtime, WorkerLost
 from paceline.platform.runtimes.ray.cluster import on_cluster, ray_session
 from paceline.platform.session import Session, open_session
 from paceline.platform.storage.folder import RunFolder, locate, open_for_writing
-from paceline.platform.storage.replay_files import load_replay
+from paceline.platform.storage.replay_files import Recipe, load_replay
 from paceline.platform.tracking.tracker import Callback
 from paceline.platform.tracking.wandb_process import choose_mode
 
@@ -58,10 +60,7 @@ def train_in(
         open_runtime() if open_runtime else _open_runtime(plan) as runtime,
     ):
         session.tracker.callbacks = callbacks
-        runtime.start(session.state, session.progress.env_steps)
-        if session.state and plan.replay_needs:
-            _restore_replay(plan, runtime, session)
-        session.state = None  # not worth keeping in memory for a week
+        _start(plan, runtime, session)
         Loop(plan, runtime, session).run()
         session.write_summary()  # a supervisor's SIGKILL may not wait for Ray and wandb to close
     return folder.summary()
@@ -84,16 +83,36 @@ def _open_runtime(plan: Plan) -> Iterator[Runtime]:
         yield stack.enter_context(closing(runtime))
 
 
-def _restore_replay(plan: Plan, runtime: Runtime, session: Session) -> None:
-    bundle = session.checkpoints.replay()
-    try:
-        stored = load_replay(bundle, plan, runtime) if bundle else 0
-    except WorkerLost as error:
-        raise RunError(f"Cannot load the saved replay, because {error}. Resume again.") from error
-    runtime.refill(stored)
-    text = (
-        f"Loaded {stored:,} transitions into replay."
-        if stored
-        else "No replay was saved, so it warms up again."
+def _as_trained(plan: Plan, session: Session) -> Config:
+    """Returns the present config with the checkpoint's settings for the algorithm and for clipping."""
+    stored, config = session.stored_settings, plan.config
+    algo = replace(
+        config.algo, **{name: value for name, value in stored["algo"].items() if name in asdict(config.algo)}
     )
+    return replace(config, algo=algo, env=replace(config.env, clip_rewards=stored["env"]["clip_rewards"]))
+
+
+def _start(plan: Plan, runtime: Runtime, session: Session) -> None:
+    """Starts the runtime from what the session has saved, without any returns that other settings made."""
+    state, session.state = session.state, None  # It is not worth keeping in memory for a week.
+    if not (state and plan.shards):
+        return runtime.start(state, session.progress.env_steps)
+    present, trained = Recipe.of(plan.config), Recipe.of(_as_trained(plan, session))
+    runtime.start(
+        {"learner": state["learner"]} if trained.other_returns(present) else state, session.progress.env_steps
+    )
+    stored, text = 0, "No replay was saved, so it warms up again."
+    if bundle := session.checkpoints.replay():
+        recipe = Recipe(**bundle.manifest["recipe"]) if "recipe" in bundle.manifest else trained
+        if changed := recipe.other_returns(present):
+            text = (
+                f"The saved replay holds returns for another {' and '.join(changed)}, so it warms up again."
+            )
+        else:
+            try:
+                stored = load_replay(bundle, recipe.priority_exponent, plan, runtime)
+            except WorkerLost as error:
+                raise RunError(f"Cannot load the saved replay, because {error}. Resume again.") from error
+            text = f"Loaded {stored:,} transitions into replay."
+    runtime.refill(stored)
     session.tracker.notice(Notice(text))

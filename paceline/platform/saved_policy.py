@@ -10,16 +10,15 @@ from typing import Any
 from paceline.core.data import Weights
 from paceline.core.errors import UsageError
 from paceline.envs.space_files import rebuild_space
-from paceline.envs.spaces import Codec
 from paceline.platform.agent import Agent
 from paceline.platform.config.nesting import dotted, merged
 from paceline.platform.config.resolve import make_plan
 from paceline.platform.config.secrets import refuse_hidden
 from paceline.platform.config.user_code import named_code
 from paceline.platform.config.validation import parse_config
-from paceline.platform.plan import Plan
+from paceline.platform.plan import Plan, make_codec
 from paceline.platform.storage.bundles import Bundle
-from paceline.platform.storage.checkpoints import Checkpoints, check_compatible
+from paceline.platform.storage.checkpoints import Checkpoints, check_compatible, stored_settings
 from paceline.platform.storage.folder import open_for_reading
 
 CODE_KEYS = ("algo.name", "algo.encoder", "algo.encoder_kwargs.")
@@ -38,10 +37,13 @@ def load_agent(location: str, best: bool, given: dict[str, Any]) -> Agent:
     """Needs neither the environment nor its wrappers."""
     with _open(location, best, given, with_env=False) as (bundle, settings, weights):
         stored = bundle.manifest.get("spaces")  # optional in the format
-        codec = Codec(*(map(rebuild_space, stored) if stored else make_plan(settings).spaces))
+        spaces = (
+            (rebuild_space(stored[0]), rebuild_space(stored[1])) if stored else make_plan(settings).spaces
+        )
     refuse_hidden({"algo": settings["algo"]})
     config = parse_config(settings)
-    task = codec.task(config.env.frame_stack)
+    codec = make_codec(config.algo, spaces)
+    task = codec.task(config.env.frame_stack, config.algo.revision)
     policy = config.algo.make_policy(task)
     try:
         policy.load(weights)
@@ -63,7 +65,7 @@ def _open(
             lacking = "evaluated checkpoint" if best else "checkpoint"
             raise UsageError(f"There is no {lacking} in {location}. Give the folder of a run that has one.")
         # At once, since a run that is still going prunes its checkpoints.
-        settings, weights = bundle.manifest["config"], Weights(**bundle.read("policy"))
+        settings, weights = stored_settings(bundle), Weights(**bundle.read("policy"))
         with_env = with_env or "spaces" not in bundle.manifest
         for key, name in named_code(settings if with_env else {"algo": settings["algo"]}):
             if key not in dotted(given):

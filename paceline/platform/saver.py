@@ -9,6 +9,7 @@ import numpy as np
 
 from paceline.core.data import Weights
 from paceline.core.errors import RunError
+from paceline.platform.judge import Judge
 from paceline.platform.plan import Plan
 from paceline.platform.runtimes.base import Runtime, WorkerLost
 from paceline.platform.session import Session
@@ -19,10 +20,11 @@ RETRY_SECONDS = 10.0
 class Saver:
     """Saves the learner at once, and replay in the background."""
 
-    def __init__(self, plan: Plan, runtime: Runtime, session: Session, catch_up: Callable[[], None]) -> None:
+    def __init__(
+        self, plan: Plan, runtime: Runtime, session: Session, judge: Judge, catch_up: Callable[[], None]
+    ) -> None:
         """`catch_up` logs the reports that have arrived, so that the saved counters fit the saved learner."""
-        self.winner: Weights | None = None
-        """The weights that reached the target, which are saved as the policy: later ones may be worse."""
+        self._judge = judge
         self._plan, self._runtime, self._session, self._catch_up = plan, runtime, session, catch_up
         self._due = time.monotonic() + plan.config.checkpoint.seconds
         self._replay_save: Future[None] | None = None
@@ -73,7 +75,7 @@ class Saver:
         """Adds what has been logged since the last checkpoint to it, when no training has happened since."""
         session = self._session
         try:
-            if self.winner and self.winner is not self._saved_policy:
+            if self._judge.winner and self._judge.winner is not self._saved_policy:
                 self._save_learner()
             else:
                 session.tracker.mark_logs()
@@ -95,7 +97,8 @@ class Saver:
                 "The learner's weights are no longer finite, so they are not saved. Lower algo.lr."
             )
         self._catch_up()
-        self._saved_policy = self.winner or weights
+        # The learner has moved on since any weights that reached the target, and not always for the better.
+        self._saved_policy = self._judge.winner or weights
         session.tracker.write_row(self._runtime.gauges())
         session.tracker.mark_logs()
         progress = replace(session.progress, updates=state["learner"]["updates"])

@@ -14,7 +14,13 @@ from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.plan import Plan
 from paceline.platform.signals import StopRequest
 from paceline.platform.storage.bundles import Bundle
-from paceline.platform.storage.checkpoints import Checkpoints, changed_settings, check_compatible
+from paceline.platform.storage.checkpoints import (
+    Checkpoints,
+    changed_settings,
+    check_compatible,
+    inherit_rules,
+    stored_settings,
+)
 from paceline.platform.storage.folder import RunFolder
 from paceline.platform.tracking.display import Display
 from paceline.platform.tracking.progress import Progress
@@ -31,6 +37,8 @@ class Session:
     tracker: Tracker
     stop: StopRequest
     started: float
+    stored_settings: dict[str, Any]
+    """The settings of the newest checkpoint, or none."""
     late_upload: int = 0
     """The number of the upload that was last known to be late."""
 
@@ -49,6 +57,7 @@ class Session:
         summary = {
             "status": "failed" if error else "stopped" if self.stop.signal_number else "finished",
             "error": error and _describe(error),
+            "warnings": list(self.tracker.warnings.values()),
             **{name: getattr(self.progress, name) for name in ("env_steps", "updates", "eval_return")},
             **{name: getattr(self.progress, name) for name in ("episodes", "restarts", "lost_transitions")},
             "seconds": time.monotonic() - self.started,
@@ -79,10 +88,23 @@ def open_session(
         folder.forget_summary()
         folder.write_config(plan.settings())
         tracker = Tracker(plan, folder.path, folder.location.rpartition("/")[2], progress, display, started)
-        session = Session(folder, checkpoints, state, progress, tracker, stop, started)
+        session = Session(
+            folder,
+            checkpoints,
+            state,
+            progress,
+            tracker,
+            stop,
+            started,
+            stored_settings(saved) if saved else {},
+        )
         failure: BaseException | None = None
         try:
             tracker.notice(Notice(_opening_line(plan, folder, saved)))
+            if plan.codec.left_out:
+                tracker.notice(
+                    Notice(f"The networks do not see {', '.join(plan.codec.left_out)}, which is no array.")
+                )
             yield session
         except Stopped as stopped:
             stop.signal_number = stopped.signal_number
@@ -114,6 +136,7 @@ def _describe(error: BaseException) -> str:
 
 
 def _read_state(saved: Bundle, plan: Plan, owner: str) -> State:
+    inherit_rules(saved, plan)
     check_compatible(saved, plan, "Resume with the run's own settings, or choose another run.dir.")
     state = saved.read("state")
     if owner not in state:
@@ -126,7 +149,8 @@ def _read_state(saved: Bundle, plan: Plan, owner: str) -> State:
 def _opening_line(plan: Plan, folder: RunFolder, saved: Bundle | None) -> str:
     what = f"{plan.config.algo.name} on {plan.config.env.id} in {hide_secrets(folder.location)}"
     if not saved:
-        return f"Training {what}"
+        nothing = ", from the start, since it holds no checkpoint to resume" if plan.config.run.resume else ""
+        return f"Training {what}{nothing}"
     changes = changed_settings(saved, plan).items()
     changed = [f"{key} {old} -> {new}" for key, (old, new) in changes if key not in ("run.resume", "run.dir")]
     steps = saved.manifest["progress"]["env_steps"]

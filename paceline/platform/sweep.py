@@ -19,6 +19,7 @@ from hydra.core.override_parser.types import IntervalSweep
 from omegaconf import DictConfig
 
 from paceline.core.errors import RunError, Stopped, UsageError
+from paceline.core.task import REVISION
 from paceline.platform.config.composition import (
     CommandLine,
     compose,
@@ -32,7 +33,7 @@ from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.plan import Plan
 from paceline.platform.run import check_machine, train_in
 from paceline.platform.runtimes.ray.cluster import ray_session, restore_home
-from paceline.platform.storage.checkpoints import Checkpoints, changed_settings
+from paceline.platform.storage.checkpoints import Checkpoints, changed_settings, inherit_rules
 from paceline.platform.storage.folder import RunFolder, copy_into, locate, open_for_writing
 from paceline.platform.turns import Turns
 
@@ -186,7 +187,11 @@ class Job:
 
 def _is_done(folder: RunFolder, plan: Plan) -> bool:
     saved = Checkpoints(folder.path, lambda _: None).latest()
+    if saved:
+        inherit_rules(saved, plan)
     changes = changed_settings(saved, plan) if saved else {}
+    if plan.task.revision < REVISION:  # Its release chose some automatic values differently.
+        changes = {key: change for key, change in changes.items() if key in plan.given}
     differing = [key for key in changes if not key.startswith(OPERATIONAL)]
     if differing and not plan.config.run.resume:
         raise UsageError(

@@ -26,7 +26,7 @@ def actors_of(plan, generation=0):
 
 
 def test_new_weights_that_force_action_1_switch_every_actor():
-    plan = small_plan("rainbow", n_step=1, categorical=False, noisy=True, actor_epsilons=False)
+    plan = small_plan("rainbow", n_step=1, categorical=False, noisy=True, noisy_epsilon=0)
     arrays = plan.make_trainer().weights(0).arrays
     for actor in actors_of(plan):
         for version, forced in [(1, 0), (7, 1)]:
@@ -115,3 +115,14 @@ def test_a_straggler_sends_what_it_managed_at_the_others_pace(monkeypatch, pace,
     assert (report.steps, report.inserted, report.rollout_seconds) == (steps, 8, 8)
     assert chunk.data.episode_step[:, 0].tolist() == [*range(steps), *[-1] * (8 - steps)]
     assert actor.collect()[0].data.observation["vector"][0].item() == steps
+
+
+def test_ppo_trains_with_the_statistics_that_collected_its_batch():
+    plan = small_plan("ppo", epochs=1, minibatches=1)
+    trainer, actor, means = plan.make_trainer(), actors_of(plan)[0], set()
+    for _ in range(4):
+        actor.load(trainer.weights(0))
+        trainer.train(select(actor.collect()[0].data, None), 0)
+        assert trainer.report(0).metrics["kl"] == pytest.approx(0, abs=1e-12)
+        means.add(trainer.learner.model.inputs.mean[0].item())
+    assert len(means) == 4

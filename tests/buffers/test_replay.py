@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from paceline.buffers.growth import Growth
 from paceline.buffers.replay import Replay
 from tests.support.collecting import everything_in, listed, numbered, scalar_task
 
@@ -94,3 +95,12 @@ def test_adopted_transitions_keep_their_masses():
     source.add(numbered(range(2), [4, 9]))
     target.adopt(source.read(0, 2)[1], "old shard")
     assert masses(target) == {0: 2, 1: 3}
+
+
+def test_with_slow_growth_the_oldest_make_way_once_there_are_enough():
+    replay, sizes = Replay(scalar_task(), 12, 1.0, seed=0, growth=Growth(0.25, least=9)), []
+    for start in range(0, 32, 4):
+        replay.add(numbered(range(start, start + 4)))
+        sizes.append(replay.size)
+        assert masses(replay) == dict.fromkeys(range(start + 4 - replay.size, start + 4), 1)
+    assert sizes == [4, 8, 9, 10, 11, 12, 12, 12]

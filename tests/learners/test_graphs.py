@@ -11,17 +11,22 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from paceline.core.data import select
+from paceline.learners import graphs
 from paceline.learners.base import to_tensors
 from paceline.learners.kernels import bound
 from paceline.learners.recording import READS_VALUES, Recording
-from tests.support.learning import tensors, with_images
+from paceline.learners.td3.learner import TD3Learner
+from paceline.learners.trainer import Trainer
+from tests.support.learning import CONTINUOUS, Case, random_batch, td3, tensors, with_images
 
 
 @pytest.mark.parametrize("images", [False, True])
-def test_replayed_updates_equal_plain_ones_bit_for_bit(case, images):
+def test_replayed_updates_equal_plain_ones_bit_for_bit(case, images, monkeypatch):
     case.task = with_images(case.task) if images else case.task
     schedule = {"lr_decay_steps": 300} if hasattr(case.make_config(), "lr_decay_steps") else {}
-    plain, fast = (case.trainer(graph=g, normalize_observations=True, **schedule) for g in (False, True))
+    monkeypatch.setattr(graphs, "CHECKED_REPLAYS", ())
+    scaled = {"normalize_observations": True, "normalize_rewards": True}
+    plain, fast = (case.trainer(graph=graph, **scaled, **schedule) for graph in (False, True))
     groups = [case.group(0, 1, 2), case.group(3, reward_scale=np.nan), case.group(*range(4, 11))]
     for i, group in enumerate(groups):
         with mock.patch.object(fast.learner, "update", wraps=fast.learner.update) as python_update:
@@ -38,8 +43,9 @@ def test_a_recorded_update_follows_weights_loaded_later(case):
     plain.train(case.group(5), 0)
     fast.restore(plain.learner.state())
     for trainer in (plain, fast):
-        trainer.train(case.group(6, 7, 8), 0)
+        trainer.train(case.group(*range(6, 20)), 0)
     np.testing.assert_equal(tensors(fast), tensors(plain))
+    assert not fast.report(0).warnings
 
 
 @pytest.mark.parametrize("read", [lambda x: x.sum().item(), lambda x: x[x > 0], lambda x: bool(x[0])])
@@ -95,7 +101,7 @@ class DeviceWatch(TorchDispatchMode):
 def test_an_update_stays_on_its_device(case):
     case.task = with_images(case.task)
     with mock.patch("torch.Generator", return_value=torch.Generator()):  # meta has none of its own
-        trainer = case.trainer(device="meta", normalize_observations=True)
+        trainer = case.trainer(device="meta", normalize_observations=True, normalize_rewards=True)
     group, batches = trainer._uploader.upload(case.group(0, 1, 2))
     batches = list(batches)
     assert batches[0].observation["image0"].dtype == torch.uint8
@@ -103,4 +109,33 @@ def test_an_update_stays_on_its_device(case):
         trainer.learner.prepare(group, 0)
         for batch in batches:
             trainer.learner.update(batch)
+        trainer.learner.after_group(group)
     assert watch.devices == {"meta"}
+
+
+def accumulates(reward):
+    total = torch.tensor(0.0)
+    total += reward.mean()
+    return total
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        accumulates,
+        lambda reward: torch.tensor(reward.tolist()[0]),
+        lambda reward: reward[0] * reward.numpy().max(),
+    ],
+)
+def test_an_update_that_a_recording_gets_wrong_runs_plainly_with_a_warning(read):
+    class Careless(TD3Learner):
+        def update(self, batch):
+            return super().update(batch._replace(reward=batch.reward + read(batch.reward)))
+
+    plain, fast = (
+        Trainer(Careless(td3(), CONTINUOUS, 0, "cpu"), "cpu", graph=graph) for graph in (False, True)
+    )
+    for trainer in (plain, fast):
+        trainer.train(Case(td3, CONTINUOUS, random_batch).group(*range(12)), 0)
+    np.testing.assert_equal(tensors(fast), tensors(plain))
+    assert "differed from the plain one" in fast.report(0).warnings["recording"]

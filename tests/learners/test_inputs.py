@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from paceline.core.task import Field, Task
 from paceline.learners.inputs import Inputs
 from tests.support.learning import DISCRETE
 
@@ -34,3 +35,15 @@ def test_a_feature_that_never_changes_stays_near_zero():
     for size in (1000, 4096, 777):
         inputs.observe({"vector": constant.expand(size, 4).contiguous()})
         assert inputs({"vector": constant})["vector"].abs().max() < 0.1
+
+
+def test_codes_are_left_alone_and_images_of_floats_are_standardised_by_channel():
+    fields = {"vector": Field((3,), "float32"), "image0": Field((2, 1, 2), "float32")}
+    inputs = Inputs(Task(fields, 2, True, codes=((1, 2),)), normalize=True)
+    seen = {
+        "vector": torch.tensor([[1e-6, 1, 0], [3e-6, 1, 0]]),
+        "image0": torch.tensor([[[[0.0, 0]], [[7, 9]]], [[[4, 4]], [[9, 7]]]]),
+    }
+    inputs.observe(seen)
+    np.testing.assert_allclose(inputs(seen)["vector"], [[-1, 1, 0], [1, 1, 0]], rtol=1e-5)
+    np.testing.assert_allclose(inputs(seen)["image0"][0].flatten(), [-1, -1, -1, 1], rtol=1e-5)

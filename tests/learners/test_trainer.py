@@ -29,7 +29,9 @@ def test_a_group_equals_its_batches_one_by_one(case):
 
 
 def test_a_restored_learner_makes_identical_further_updates(case):
-    original, restored = (case.trainer(seed, normalize_observations=True) for seed in (0, 1))
+    original, restored = (
+        case.trainer(seed, normalize_observations=True, normalize_rewards=True) for seed in (0, 1)
+    )
     original.train(case.group(*range(5), reward_scale=50), 0)
     state, later = original.learner.state(), case.group(5, 6, 7, 8, reward_scale=200)
     expected = original.train(later, 0)

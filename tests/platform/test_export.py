@@ -75,3 +75,38 @@ def test_a_folder_without_a_run_or_a_place_to_write_is_refused(tmp_path, capsys)
     assert main(["export", str(tmp_path), "--out", str(tmp_path / "missing/policy.onnx")]) == 2
     first, second = capsys.readouterr().err.splitlines()
     assert "no checkpoint" in first and "Cannot write" in second
+
+
+@pytest.mark.parametrize(("algo", "actions"), [("ppo", "mixed"), ("a3c", "integers"), ("td3", "count")])
+def test_each_part_of_an_action_is_an_output(tmp_path, algo, actions):
+    import onnxruntime
+
+    assert (
+        train(tmp_path, f"algo={algo}", "env.id=tests.support.habits:Aims", f"env.kwargs.actions={actions}")
+        == 0
+    )
+    assert main(["export", str(tmp_path), "--out", str(tmp_path / "policy.onnx")]) == 0
+    session, batch = (
+        onnxruntime.InferenceSession(tmp_path / "policy.onnx"),
+        np.linspace(-3, 3, 40, dtype="f4")[:, None],
+    )
+    got = dict(
+        zip(
+            [output.name for output in session.get_outputs()],
+            session.run(None, {"observation": batch}),
+            strict=True,
+        )
+    )
+    action = paceline.load(tmp_path).act(batch)
+    expected = {"action": action}
+    if actions == "mixed":
+        expected = {
+            "action.gear": action["gear"],
+            "action.pedals.0": action["pedals"][0],
+            "action.pedals.1": action["pedals"][1],
+        }
+    assert {name: part.dtype for name, part in got.items()} == {
+        name: part.dtype for name, part in expected.items()
+    }
+    for name, part in expected.items():
+        np.testing.assert_allclose(got[name], part, atol=1e-4)

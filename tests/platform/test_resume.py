@@ -83,6 +83,26 @@ def test_replay_and_priorities_move_into_another_number_of_shards(tmp_path):
     assert saved_replay(tmp_path) == before
 
 
+@pytest.mark.parametrize("change", ["algo.gamma=0.5", "algo.n_step=1", "env.clip_rewards=true"])
+def test_saved_returns_are_not_trained_on_under_other_settings(tmp_path, change):
+    train(tmp_path, "checkpoint.replay=true")
+    for steps in (240, 272):  # The second finds a checkpoint with the new setting, and still the old replay.
+        assert train(tmp_path, RESUME, change, f"run.steps={steps}") == 0
+        assert rows(tmp_path)[-1]["replay/size"] <= 32
+    name = change.partition("=")[0].partition(".")[2]
+    assert events(tmp_path).count(f"holds returns for another {name}, so it warms up again") == 2
+
+
+@pytest.mark.parametrize(
+    ("change", "power"), [("algo.prioritized=false", 0), ("algo.priority_exponent=1", 2)]
+)
+def test_saved_priorities_are_converted_to_another_exponent(tmp_path, change, power):
+    train(tmp_path, "checkpoint.replay=true")
+    before = np.array(saved_replay(tmp_path))
+    assert train(tmp_path, "checkpoint.replay=true", RESUME, change) == 0
+    np.testing.assert_allclose(np.array(saved_replay(tmp_path))[:, -1], before[:, -1] ** power)
+
+
 @pytest.mark.parametrize(("with_replay", "new_updates"), [("true", 26), ("false", 20)])
 def test_a_resume_makes_no_burst_of_updates(tmp_path, with_replay, new_updates):
     """208 more steps at an eighth of an update each, less a second warm-up if replay was not saved."""

@@ -104,6 +104,13 @@ class OneSlowSeat(OneBadSeat):
         return Plain.step(self, action)
 
 
+class Lottery(Plain):
+    """One episode in four pays 1, whatever the actions."""
+
+    def step(self, action):
+        return self.observe(), float(self.np_random.random() < 0.25), True, False, {}
+
+
 class Wide(Plain):
     """Has as many observations and actions as are asked for."""
 

@@ -19,6 +19,7 @@ DISCRETE = Task({VECTOR: Field((4,), "float32")}, 3, True)
 CONTINUOUS = Task({VECTOR: Field((4,), "float32")}, 2, False)
 MASKED = Task({**DISCRETE.fields, MASK: Field((3,), "uint8")}, 3, True)
 COMMON = {"lr": 0.01, "gamma": 0.9, "batch_size": 16, "hidden": [8, 6], "normalize_observations": False}
+COMMON |= {"normalize_rewards": False}
 
 
 def rainbow(**changes):
@@ -27,6 +28,7 @@ def rainbow(**changes):
     values = {"n_step": 3, "atoms": 5, "v_min": -2.0, "v_max": 2.0, "noise_sigma": 0.5}
     updates = {"target_period": 3, "adam_eps": 1e-3, "max_grad_norm": None}
     schedules = {"priority_exponent": 0.5, "beta_steps": 100, "epsilon_end": 0.1, "epsilon_steps": 100}
+    schedules |= {"noisy_epsilon": 0.0}
     return Rainbow(**COMMON | switches | options | values | updates | schedules | changes)
 
 

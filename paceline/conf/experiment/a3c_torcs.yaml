@@ -7,6 +7,7 @@ env:
   kwargs:
     action_repeat: 8
 algo:
+  normalize_rewards: false
   lr: 1e-3
   critic_lr_scale: 4
   gamma: 0.97

@@ -10,6 +10,8 @@ env:
     repeat_action_probability: 0  # the papers came before sticky actions
   training_wrappers: [paceline.envs.wrappers:LifeEndsEpisode]
 algo:
+  normalize_observations: false
+  normalize_rewards: false
   categorical: false
   noisy: false
   actor_epsilons: true

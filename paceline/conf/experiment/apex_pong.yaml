@@ -8,6 +8,8 @@ env:
   kwargs:
     repeat_action_probability: 0  # The paper came before sticky actions.
 algo:
+  normalize_observations: false
+  normalize_rewards: false
   categorical: false
   noisy: false
   actor_epsilons: true

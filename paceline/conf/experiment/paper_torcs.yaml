@@ -13,6 +13,8 @@ env:
     start: random
     time_limit: 10
 algo:
+  normalize_observations: false
+  normalize_rewards: false
   lr: 1e-3
   gamma: 0.9
   batch_size: 64

@@ -7,6 +7,7 @@ env:
   kwargs:
     action_repeat: 8
 algo:
+  normalize_rewards: false
   lr: 1e-3
   gamma: 0.97
   gae_lambda: 0.9

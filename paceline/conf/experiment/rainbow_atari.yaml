@@ -9,6 +9,8 @@ env:
     repeat_action_probability: 0  # the papers came before sticky actions
   training_wrappers: [paceline.envs.wrappers:LifeEndsEpisode]
 algo:
+  normalize_observations: false
+  normalize_rewards: false
   v_min: -10
   v_max: 10
 eval:

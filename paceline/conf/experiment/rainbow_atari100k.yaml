@@ -9,6 +9,8 @@ env:
     repeat_action_probability: 0  # the papers came before sticky actions
   training_wrappers: [paceline.envs.wrappers:LifeEndsEpisode]
 algo:
+  normalize_observations: false
+  normalize_rewards: false
   lr: 1e-4
   convolutions: [[32, 5, 5], [64, 5, 5]]
   hidden: [256]

@@ -18,6 +18,7 @@ algo:
 actors:
   envs: 8
 replay:
+  growth: 1
   ratio: 8
 eval:
   every: 5000

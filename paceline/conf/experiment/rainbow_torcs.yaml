@@ -21,6 +21,7 @@ algo:
 actors:
   envs: 4
 replay:
+  growth: 1
   ratio: 12
   warmup: 4000
 eval:

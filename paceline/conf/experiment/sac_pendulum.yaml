@@ -8,7 +8,6 @@ algo:
   gamma: 0.98
   n_step: 3
   tau: 0.02
-  initial_temperature: 0.2
 replay:
   ratio: 64
 eval:

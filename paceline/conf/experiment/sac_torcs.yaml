@@ -4,6 +4,7 @@ defaults:
   - override /env: torcs
 
 algo:
+  normalize_rewards: false
   lr: 1e-3
   gamma: 0.98
   batch_size: 256

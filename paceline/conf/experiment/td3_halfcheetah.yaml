@@ -5,6 +5,8 @@ defaults:
   - override /env: halfcheetah
 
 algo:
+  normalize_observations: false
+  normalize_rewards: false
   lr: 1e-3
   batch_size: 100
   hidden: [400, 300]

@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from paceline.core.algorithm import Algorithm
 from paceline.core.protocols import Policy
 from paceline.core.settings import AUTO, Count, Fraction, NonNegative, Positive
 from paceline.core.task import Task
+from paceline.learners.settings import BuiltIn
 
 Estimator = Literal["nstep", "gae", "finite_gae", "vtrace"]
 
 
 @dataclass
-class OnPolicy(Algorithm):
-    action_kinds = ("discrete", "multi-discrete", "continuous")
+class OnPolicy(BuiltIn):
+    action_kinds = ("discrete", "multi-discrete", "continuous", "mixed")
 
     estimator: Estimator = "gae"
     """Of advantages. Only V-trace corrects for policy lag."""
@@ -35,10 +35,10 @@ class OnPolicy(Algorithm):
     """Learning rates fall linearly to a twentieth over that many steps."""
 
     def defaults(self, task: Task) -> dict[str, Any]:
-        return {
+        return super().defaults(task) | {
             "algo.lr": 3e-4 if task.has_screen else 7e-4,
             "algo.hidden": [512] if task.has_screen else [128] if task.images else [64, 64],
-            "algo.entropy_weight": 0.01 if task.discrete else 0.001,
+            "algo.entropy_weight": 0.01 if task.action_kind != "continuous" else 0.001,
             "eval.every": 25_000,
             "run.steps": 2_000_000,
         }

@@ -80,7 +80,39 @@ class Gaussian(nn.Module):
         return (mean.abs() - 1).relu().square().sum(1)
 
 
-def distribution_for(task: Task, initial_std: float) -> Categorical | MultiCategorical | Gaussian:
+class Mixed(nn.Module):
+    """Choices and continuous values, drawn independently. An action holds the choices first, as floats."""
+
+    def __init__(self, branches: tuple[int, ...], dimensions: int, initial_std: float) -> None:
+        super().__init__()
+        self.choices, self.values = MultiCategorical(branches), Gaussian(dimensions, initial_std)
+        self._outputs, self._columns = [sum(branches), dimensions], [len(branches), dimensions]
+
+    def mode(self, outputs: Tensor) -> Tensor:
+        logits, mean = outputs.split(self._outputs, 1)
+        return torch.cat([self.choices.mode(logits).float(), self.values.mode(mean)], 1)
+
+    def sample(self, outputs: Tensor, rng: np.random.Generator) -> Tensor:
+        logits, mean = outputs.split(self._outputs, 1)
+        return torch.cat([self.choices.sample(logits, rng).float(), self.values.sample(mean, rng)], 1)
+
+    def log_prob(self, outputs: Tensor, action: Tensor) -> Tensor:
+        (logits, mean), (choice, value) = outputs.split(self._outputs, 1), action.split(self._columns, 1)
+        return self.choices.log_prob(logits, choice.long()) + self.values.log_prob(mean, value)
+
+    def entropy(self, outputs: Tensor) -> Tensor:
+        logits, mean = outputs.split(self._outputs, 1)
+        return self.choices.entropy(logits) + self.values.entropy(mean)
+
+    def excess(self, outputs: Tensor) -> Tensor:
+        return self.values.excess(outputs.split(self._outputs, 1)[1])
+
+
+def distribution_for(task: Task, initial_std: float) -> Categorical | MultiCategorical | Gaussian | Mixed:
     if task.branches:
-        return MultiCategorical(task.branches)
+        return (
+            MultiCategorical(task.branches)
+            if task.discrete
+            else Mixed(task.branches, task.dimensions, initial_std)
+        )
     return Categorical() if task.discrete else Gaussian(task.actions, initial_std)

@@ -12,6 +12,9 @@ from paceline.learners.on_policy.config import OnPolicy
 from paceline.learners.on_policy.estimators import ESTIMATORS
 from paceline.learners.on_policy.networks import Assessment, Model
 from paceline.learners.optim import Adam, minimize
+from paceline.learners.rewards import RETURN_SIZE, RewardScale
+
+CRITIC_RANGE = 3  # Values are learned in units that keep the critic's output within about ± this.
 
 
 def flatten(rollout: Rollout[Tensor]) -> Rollout[Tensor]:
@@ -33,6 +36,10 @@ class ActorCriticLearner(TorchLearner):
         with seeded_initialisation(seed):
             # As the actors run it: a user's dropout or batch statistics would turn policy ratios into noise.
             self.model = Model(config, task).to(device).eval()
+        self.model.inputs.start_blank()
+        self.rewards = RewardScale(config.normalize_rewards).to(device)
+        if self.rewards.enabled:
+            self.model.value_scale.fill_(RETURN_SIZE / CRITIC_RANGE)
         self._config = config
         self._lrs = config.lr, config.lr * config.critic_lr_scale
         actor = nn.ModuleList([self.model.encoder, self.model.policy, self.model.distribution])
@@ -40,15 +47,22 @@ class ActorCriticLearner(TorchLearner):
         self.critic_optimizer = Adam(self.model.critic, self._lrs[1], 1e-5, config.max_grad_norm)
 
     def prepare(self, group: Rollout[Tensor], env_steps: int) -> None:
-        self.model.inputs.observe(group.observation, group.episode_step >= 0)
         if steps := self._config.lr_decay_steps:
             for optimizer, lr in zip((self.optimizer, self.critic_optimizer), self._lrs, strict=True):
                 optimizer.lr.fill_(linear_schedule(lr, lr / 20, steps, env_steps))
-        if not self.fitted:
+        discount = torch.full_like(group.reward, self._config.gamma)
+        if self.rewards.enabled:
+            rescaling = self.rewards.follow(
+                group.reward, discount * ~group.terminated, group.episode_step >= 0
+            )
+            rescaling.preserve(self.model.critic.layers[-1].parameters())
+        elif not self.fitted:
             self.fitted = True
-            # Values are learned in units that keep the critic's output within about ±3.
-            discount = torch.full_like(group.reward, self._config.gamma)
-            self.model.value_scale.copy_((return_scale(group.reward, discount) / 3).clamp(min=1))
+            self.model.value_scale.copy_((return_scale(group.reward, discount) / CRITIC_RANGE).clamp(min=1))
+
+    def after_group(self, group: Rollout[Tensor]) -> None:
+        # Only now, so that the policy which trains on a batch is the one that collected it.
+        self.model.inputs.observe(group.observation, group.episode_step >= 0)
 
     def phase(self) -> int:
         return 0
@@ -59,14 +73,16 @@ class ActorCriticLearner(TorchLearner):
         config, shape = self._config, rollout.reward.shape
         following = {name: tensor.flatten(0, 1) for name, tensor in rollout.next_observation.items()}
         value, next_value = now.value.view(shape), self.model.value(following).view(shape)
-        delta = rollout.reward + config.gamma * ~rollout.terminated * next_value - value
+        delta = self.rewards(rollout.reward) + config.gamma * ~rollout.terminated * next_value - value
         goes_on = ~(rollout.terminated | rollout.truncated) * (rollout.episode_step >= 0).float().roll(-1, 0)
         ratio = (now.log_prob.view(shape) - rollout.extras["log_prob"]).exp()
         estimator = ESTIMATORS[config.estimator]
         advantage, correction = estimator(delta, goes_on, ratio, config.gamma, config.gae_lambda)
         if config.normalize_advantages:
             weight = weights_of(rollout)
-            advantage = advantage - (weight * advantage).sum()
+            # V-trace has weighted each advantage by ρ, so the baseline that is taken from it is weighted too.
+            rho = ratio.clamp(max=1) if config.estimator == "vtrace" else 1.0
+            advantage = advantage - rho * (weight * advantage).sum() / (weight * rho).sum().clamp(min=1e-8)
             advantage = advantage / ((weight * advantage.square()).sum().sqrt() + 1e-8)
         return advantage.flatten(), (value + correction).flatten()
 
@@ -80,5 +96,5 @@ class ActorCriticLearner(TorchLearner):
         loss = policy_loss + config.value_weight * value_loss - config.entropy_weight * entropy
         grad_norm, _ = minimize(loss + weight.dot(now.excess), self.optimizer, self.critic_optimizer)
         metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
-        metrics |= {"value": weight.dot(now.value), "grad_norm": grad_norm}
+        metrics |= {"value": self.rewards.in_users_units(weight.dot(now.value)), "grad_norm": grad_norm}
         return {name: metric.detach() for name, metric in metrics.items()}

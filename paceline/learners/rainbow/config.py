@@ -1,15 +1,16 @@
 """Rainbow's settings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from annotated_types import Ge
 
-from paceline.core.algorithm import Algorithm, ReplayNeeds
+from paceline.core.algorithm import ReplayNeeds
 from paceline.core.errors import UsageError
 from paceline.core.protocols import Learner, Policy
 from paceline.core.settings import AUTO, Count, Fraction, NonNegative, Positive
 from paceline.core.task import Task
+from paceline.learners.settings import BuiltIn
 
 # For vectors, small grids, and screens (the paper's, at four frames a step).
 DEFAULTS: dict[str, tuple[Any, Any, Any]] = {
@@ -19,17 +20,20 @@ DEFAULTS: dict[str, tuple[Any, Any, Any]] = {
     "algo.target_period": (25, 250, 2_000),
     "algo.beta_steps": (200_000, 1_000_000, 50_000_000),
     "algo.epsilon_steps": (20_000, 100_000, 250_000),
+    "algo.noisy_epsilon": (0.05, 0.0, 0.0),
     "replay.ratio": (16, 8, 8),
     "replay.capacity": (100_000, 100_000, 1_000_000),
+    "replay.growth": (0.25, 1.0, 1.0),
     "replay.warmup": (1_000, 5_000, 20_000),
     "learner.group": (32, 32, 8),
 }
 
 
 @dataclass
-class Rainbow(Algorithm):
+class Rainbow(BuiltIn):
     action_kinds = ("discrete",)
-    structure = (*Algorithm.structure, "categorical", "dueling", "noisy", "atoms", "v_min", "v_max")
+    structure = (*BuiltIn.structure, "categorical", "dueling", "noisy", "atoms", "v_min", "v_max")
+    first_revision = BuiltIn.first_revision | {"noisy_epsilon": 0.0}
 
     name: str = "rainbow"
     n_step: Count = 3
@@ -48,9 +52,10 @@ class Rainbow(Algorithm):
     atoms: Annotated[int, Ge(2)] = 51
     """Points of the distribution."""
     v_min: float | None = None
-    """The lowest atom. `null`: -10, widened once to 1.2 times the returns that the warm-up suggests."""
+    """The lowest atom, in your units of reward. `null`: the support follows the returns as they grow.
+    Without `normalize_rewards` it is then ±10, widened once if the warm-up's rewards call for it."""
     v_max: float | None = None
-    """Likewise the highest. Set both if returns will grow far beyond that."""
+    """The highest atom. Set both ends, or neither."""
     noise_sigma: Positive = 0.5
     """σ0 of the noisy layers."""
     priority_exponent: NonNegative = 0.5
@@ -70,6 +75,9 @@ class Rainbow(Algorithm):
     """Without noisy layers, ε falls from 1 to this."""
     epsilon_steps: Count = AUTO
     """The steps that it takes."""
+    noisy_epsilon: Fraction = field(default=AUTO, kw_only=True)
+    """With noisy layers, ε stays at this. Their noise stops changing actions once the distributions are sharp,
+    so an action that is better than it looks is never tried. Auto is 0.05, or the paper's 0 with images."""
     actor_epsilons: bool = False
     """Ape-X: each environment has its own ε, from 0.4 down to 0.4⁸."""
     actor_priorities: bool = False
@@ -79,7 +87,7 @@ class Rainbow(Algorithm):
 
     def defaults(self, task: Task) -> dict[str, Any]:
         kind = 2 if task.has_screen else 1 if task.images else 0
-        return {key: values[kind] for key, values in DEFAULTS.items()}
+        return super().defaults(task) | {key: values[kind] for key, values in DEFAULTS.items()}
 
     def count_outputs(self, task: Task) -> int:
         return task.actions * (self.atoms if self.categorical else 1)

@@ -11,7 +11,7 @@ from paceline.learners.networks import return_scale
 from paceline.learners.optim import Adam, Target
 from paceline.learners.rainbow.config import Rainbow
 from paceline.learners.rainbow.losses import of_actions
-from paceline.learners.rainbow.networks import Model
+from paceline.learners.rainbow.networks import PAPER_SUPPORT, SUPPORT_MARGIN, Model
 
 
 class RainbowLearner(TorchLearner):
@@ -29,10 +29,14 @@ class RainbowLearner(TorchLearner):
 
     def prepare(self, group: Batch[Tensor], env_steps: int) -> None:
         super().prepare(group, env_steps)
-        if self._fit_support and not self.fitted:
+        if self.model.rewards.enabled:
+            rescaling = self.model.rewards.follow(group.reward, group.discount)
+            if not self.model.categorical:
+                rescaling.preserve([*self.model.network.outputs(), *self.target.network.outputs()])
+        elif self._fit_support and not self.fitted:
             self.fitted = True
-            # The paper's ±10, or wider if the warm-up's rewards call for it.
-            self.model.support *= (1.2 * return_scale(group.reward, group.discount) / 10).clamp(min=1)
+            edge = SUPPORT_MARGIN * return_scale(group.reward, group.discount)
+            self.model.support *= (edge / PAPER_SUPPORT).clamp(min=1)
 
     def phase(self) -> bool:
         return (self.updates + 1) % self._target_period == 0
@@ -53,5 +57,8 @@ class RainbowLearner(TorchLearner):
         self.updates += 1
         if self.updates % self._target_period == 0:
             self.target.follow()
-        q = model.q_values(logits.detach()).mean()
-        return Update({"loss": loss.detach(), "q": q, "grad_norm": grad_norm}, priorities)
+        q = model.rewards.in_users_units(model.q_values(logits.detach()).mean())
+        metrics = {"loss": loss.detach(), "q": q, "grad_norm": grad_norm}
+        if model.categorical:
+            metrics["beyond_support"] = model.beyond_support(next_logits, batch.reward, batch.discount)
+        return Update(metrics, priorities)

@@ -11,7 +11,10 @@ from paceline.learners.inputs import Inputs, Tensors, masked
 from paceline.learners.networks import MLP, linear
 from paceline.learners.rainbow.config import Rainbow
 from paceline.learners.rainbow.losses import categorical_loss, huber_td_loss
+from paceline.learners.rewards import RETURN_SIZE, RewardScale
 
+PAPER_SUPPORT = 10.0
+SUPPORT_MARGIN = 1.2
 Normal = Callable[[int], Tensor]
 """Draws that many standard normal values along the last axis, for the whole batch or for each row."""
 
@@ -78,6 +81,11 @@ class QNetwork(nn.Module):
             return advantage
         return advantage + (self.value(features, *noise) - _mean_of_allowed(advantage, inputs)).unsqueeze(1)
 
+    def outputs(self) -> list[Tensor]:
+        """Returns the parameters of the last layers, in which the logits are linear."""
+        streams = [self.advantage, self.value] if self.value else [self.advantage]
+        return [parameter for stream in streams for parameter in stream.output.parameters()]
+
 
 def _mean_of_allowed(advantage: Tensor, inputs: Tensors) -> Tensor:
     """[B, actions, atoms] -> [B, atoms]. A forbidden action's advantage is never trained, so has no say."""
@@ -95,9 +103,13 @@ class Model(nn.Module):
         self.inputs = Inputs(task, config.normalize_observations)
         self.network = QNetwork(config, task)
         self.categorical = config.categorical
-        limits = (
-            (-10.0, 10.0) if config.v_min is None or config.v_max is None else (config.v_min, config.v_max)
-        )
+        if config.v_min is not None and config.v_max is not None and config.categorical:
+            self.rewards, limits = RewardScale(False), (config.v_min, config.v_max)
+        else:
+            # A distribution cannot be carried over to a narrower support, so that only ever widens.
+            self.rewards = RewardScale(config.normalize_rewards, shrinks=not config.categorical)
+            edge = SUPPORT_MARGIN * RETURN_SIZE if self.rewards.enabled else PAPER_SUPPORT
+            limits = (-edge, edge)
         self.register_buffer("support", torch.linspace(*limits, config.atoms))
 
     def q_values(self, logits: Tensor) -> Tensor:
@@ -112,6 +124,12 @@ class Model(nn.Module):
         self, logits: Tensor, next_logits: Tensor, reward: Tensor, discount: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Each transition's loss and new priority, from the logits [B, atoms] of the two chosen actions."""
+        reward = self.rewards(reward)
         if self.categorical:
             return categorical_loss(logits, next_logits, reward, discount, self.support)
         return huber_td_loss(logits.squeeze(1), next_logits.squeeze(1), reward, discount)
+
+    def beyond_support(self, next_logits: Tensor, reward: Tensor, discount: Tensor) -> Tensor:
+        """Returns the share of the batch whose expected target lies outside the support."""
+        target = self.rewards(reward).addcmul(discount, self.q_values(next_logits))
+        return (target != target.clamp(self.support[0], self.support[-1])).float().mean()

@@ -45,12 +45,14 @@ class RainbowPolicy(TorchPolicy):
         if config.actor_epsilons:
             return 0.4 ** (1 + 7 * ranks)  # Horgan et al. 2018, section 4.1
         if config.noisy:
-            return 0.0
+            return config.noisy_epsilon
         return linear_schedule(1.0, config.epsilon_end, config.epsilon_steps, self.env_steps)
 
     @torch.inference_mode()
     def priorities(self, batch: Batch[np.ndarray]) -> np.ndarray:
         """The learner's measure, with the one network an actor has in both roles."""
+        if self.version == 0 and self.model.rewards.enabled:  # The unit of rewards is not known yet.
+            return super().priorities(batch)
         model, data = self.model, to_tensors(batch)
         logits = of_actions(model.network(model.inputs(data.observation)), data.action)
         following = model.inputs(data.next_observation)

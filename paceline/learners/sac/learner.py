@@ -12,6 +12,7 @@ from paceline.learners.base import TorchLearner, seeded_initialisation
 from paceline.learners.critics import Critics, clipped_double_q_target, critic_loss
 from paceline.learners.inputs import Tensors
 from paceline.learners.optim import Adam, Target
+from paceline.learners.rewards import RewardScale
 from paceline.learners.sac.config import SAC
 from paceline.learners.sac.networks import Model, squashed_sample
 
@@ -24,15 +25,25 @@ class SACLearner(TorchLearner):
         with seeded_initialisation(seed):
             self.model = Model(config, task).to(device)
             self.critics = Critics(config, task).to(device)
-        log_alpha = torch.full((), math.log(config.initial_temperature), device=device)
-        self._fixed_alpha = log_alpha.exp()  # not saved, so that a resume can change it
+        log_alpha = torch.full((), math.log(config.initial_temperature or 1.0), device=device)
+        self._given_alpha = log_alpha.exp() if config.initial_temperature else None  # A resume may change it.
         self.temperature = nn.ParameterDict({"log": log_alpha})
         self.actor_optimizer = Adam(self.model.actor, config.lr)
         self.critic_optimizer = Adam(self.critics, config.lr)
         self.temperature_optimizer = Adam(self.temperature, config.lr)
         self.target_critics = Target(self.critics, self.critic_optimizer)
+        self.rewards = RewardScale(config.normalize_rewards).to(device)
         self._tau, self._learn_temperature = config.tau, config.learn_temperature
         self._target_entropy = -task.actions if config.target_entropy is None else config.target_entropy
+
+    def prepare(self, group: Batch[Tensor], env_steps: int) -> None:
+        super().prepare(group, env_steps)
+        if self.rewards.enabled:
+            rescaling = self.rewards.follow(group.reward, group.discount)
+            rescaling.preserve([*self.critics.outputs(), *self.target_critics.network.outputs()])
+            # α is a reward too. One that was not given starts at 1 in the first unit that is fitted.
+            kept = rescaling.was_fitted | (self._given_alpha is not None)
+            self.temperature["log"].data += rescaling.factor.log() * kept
 
     def phase(self) -> int:
         return 0
@@ -40,10 +51,10 @@ class SACLearner(TorchLearner):
     def update(self, batch: Batch[Tensor]) -> Update:
         state, next_state = self.model.inputs(batch.observation), self.model.inputs(batch.next_observation)
         with torch.no_grad():
-            alpha = self.temperature["log"].exp() if self._learn_temperature else self._fixed_alpha
+            alpha = self._alpha()
             next_action, next_log_prob = self._sample(next_state)
             soft_q = self.target_critics(next_state, next_action) - (alpha * next_log_prob)[:, None]  # eq. 3
-            target = clipped_double_q_target(batch.reward, batch.discount, soft_q)
+            target = clipped_double_q_target(self.rewards(batch.reward), batch.discount, soft_q)
 
         q = self.critics(state, batch.action)
         loss, priorities = critic_loss(q, target, batch.weight)  # eq. 5
@@ -59,8 +70,14 @@ class SACLearner(TorchLearner):
         self.target_critics.follow(self._tau)
 
         self.updates += 1
-        metrics = {"critic_loss": loss.detach(), "actor_loss": actor_loss.detach(), "q": q.detach().mean()}
-        return Update(metrics | {"entropy": entropy, "temperature": alpha}, priorities)
+        metrics = {"critic_loss": loss.detach(), "actor_loss": actor_loss.detach(), "entropy": entropy}
+        mean_q, temperature = map(self.rewards.in_users_units, (q.detach().mean(), alpha))
+        return Update(metrics | {"q": mean_q, "temperature": temperature}, priorities)
+
+    def _alpha(self) -> Tensor:
+        if self._learn_temperature or self._given_alpha is None:
+            return self.temperature["log"].exp()
+        return self.rewards(self._given_alpha)
 
     def _sample(self, state: Tensors) -> tuple[Tensor, Tensor]:
         mean, log_std = self.model.actor(state)

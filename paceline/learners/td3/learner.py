@@ -9,6 +9,7 @@ from paceline.core.task import Task
 from paceline.learners.base import TorchLearner, seeded_initialisation
 from paceline.learners.critics import Critics, clipped_double_q_target, critic_loss
 from paceline.learners.optim import Adam, Target
+from paceline.learners.rewards import RewardScale
 from paceline.learners.td3.config import TD3
 from paceline.learners.td3.networks import Model
 
@@ -30,8 +31,15 @@ class TD3Learner(TorchLearner):
         self.critic_optimizer = Adam(self.critics, config.lr)
         self.target_actor = Target(self.model.actor, self.actor_optimizer)
         self.target_critics = Target(self.critics, self.critic_optimizer)
+        self.rewards = RewardScale(config.normalize_rewards).to(device)
         self._tau, self._policy_delay = config.tau, config.policy_delay
         self._sigma, self._clip = config.target_noise, config.target_noise_clip
+
+    def prepare(self, group: Batch[Tensor], env_steps: int) -> None:
+        super().prepare(group, env_steps)
+        if self.rewards.enabled:
+            rescaling = self.rewards.follow(group.reward, group.discount)
+            rescaling.preserve([*self.critics.outputs(), *self.target_critics.network.outputs()])
 
     def phase(self) -> bool:
         return (self.updates + 1) % self._policy_delay == 0
@@ -42,12 +50,12 @@ class TD3Learner(TorchLearner):
             normal = self.noise(*batch.action.shape)
             next_action = smoothed_action(self.target_actor(next_state), normal, self._sigma, self._clip)
             next_q = self.target_critics(next_state, next_action)
-            target = clipped_double_q_target(batch.reward, batch.discount, next_q)
+            target = clipped_double_q_target(self.rewards(batch.reward), batch.discount, next_q)
 
         q = self.critics(state, batch.action)
         loss, priorities = critic_loss(q, target, batch.weight)
         self.critic_optimizer.minimize(loss)
-        metrics = {"critic_loss": loss.detach(), "q": q.detach().mean()}
+        metrics = {"critic_loss": loss.detach(), "q": self.rewards.in_users_units(q.detach().mean())}
 
         self.updates += 1
         if self.updates % self._policy_delay == 0:

@@ -12,7 +12,7 @@ from typing import Any
 import gymnasium as gym
 
 from paceline.core.errors import UsageError
-from paceline.core.reports import format_return
+from paceline.core.reports import CUT, count_cut, describe_cut, format_return
 from paceline.envs.families import TORCS
 from paceline.envs.video import RecordFirstEpisode
 from paceline.platform.commands.arguments import Parser, add_run, at_least
@@ -76,4 +76,8 @@ def _play(arguments: argparse.Namespace) -> dict[str, Any]:
         played = plan.make_evaluation([*logs] or envs, weights, episodes, arguments.seed).play()
         returns = [episode.score for episode in played or []]
         races = report_races(logs, episodes, arguments.plot) if logs else {}
-    return {"returns": returns, "mean_return": fmean(returns), **races}
+    result = {"returns": returns, "mean_return": fmean(returns), **races}
+    if cut := count_cut(played or []):
+        print(f"Warning: {describe_cut(cut, episodes, plan.config.eval.max_steps)}.")
+        result[CUT] = cut
+    return result

@@ -28,7 +28,7 @@ def main(argv: list[str]) -> None:
     if not 0 < arguments.tau <= 1:
         raise UsageError(f"--tau {arguments.tau} is not allowed: it should be above 0 and at most 1.")
     token, command = read_token("The hub"), parse_command_line(rest)
-    plan = make_plan(plain_values(compose(command, command.overrides)))
+    plan = make_plan(plain_values(compose(command, command.overrides)), revision=1)
     config = plan.config
     choose_mode(config.wandb)
     # No date in the name: a hub that is started again should find its state.

@@ -10,7 +10,7 @@ from typing import Any
 from paceline.core.errors import UsageError
 from paceline.platform.commands.arguments import Parser
 from paceline.platform.config.overrides import parse_overrides
-from paceline.platform.config.schema import network_difference
+from paceline.platform.config.schema import network_difference, with_first_revision
 from paceline.platform.hub.client import HubClient, Unreachable
 from paceline.platform.hub.task import worker_plan
 from paceline.platform.hub.worker import JoinedRuntime
@@ -59,7 +59,7 @@ def main(argv: list[str]) -> None:
         name, folder = _claim_folder(stack, hub.url, arguments.name, overrides.get("run", {}).get("dir"))
         task = _fetch_task(hub, folder, arguments.wait)
         plan = worker_plan(task, overrides, f"{name} {folder.location}")
-        if key := network_difference(task["settings"].get("algo", {}), plan.settings()["algo"]):
+        if key := network_difference(with_first_revision(task["settings"])["algo"], plan.settings()["algo"]):
             raise UsageError(f"algo.{key} shapes the network, which is the hub's to choose. Leave it out.")
         plan.config.run.dir = folder.location
         check_machine(plan)

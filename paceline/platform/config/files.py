@@ -1,6 +1,7 @@
 """Reads users' config files for Hydra, however their editor saved them."""
 
 import codecs
+import re
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +73,13 @@ class FileConfigSource(file_config_source.FileConfigSource):
     """Hydra's own misses a `# @package` header after a byte-order mark. Hydra insists on the same name."""
 
     main_name, env_chosen = PRIMARY, False
+
+    def _normalize_file_name(self, filename: str) -> str:  # type: ignore[override]
+        """Hydra knows only the ending `.yaml`, and people also save `.yml` and `.YAML`."""
+        stem, path = re.sub(r"(?i)(\.ya?ml)+$", "", filename), Path(self.path)
+        spellings = [filename, *(stem + ending for ending in (".yaml", ".yml", ".YAML", ".YML"))]
+        found = (name for name in spellings if name != stem and (path / name).is_file())
+        return next(found, f"{stem}.yaml")
 
     def load_config(self, config_path: str) -> ConfigResult:
         name = self._normalize_file_name(config_path)

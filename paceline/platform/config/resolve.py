@@ -6,33 +6,38 @@ from typing import Any
 from paceline.core.algorithm import QueueNeeds
 from paceline.core.errors import UsageError
 from paceline.core.settings import AUTO
-from paceline.core.task import Task
-from paceline.envs.source import find_env
-from paceline.envs.spaces import Codec
+from paceline.core.task import REVISION, Task
+from paceline.envs.families import ATARI
+from paceline.envs.source import EnvSource, find_env
 from paceline.platform.config.nesting import dotted
 from paceline.platform.config.schema import DEFAULTS, Config, algorithms
 from paceline.platform.config.secrets import refuse_hidden
 from paceline.platform.config.sizing import choose_sizes
 from paceline.platform.config.validation import parse_config
-from paceline.platform.plan import Plan
+from paceline.platform.plan import Plan, make_codec
 
 
-def make_plan(values: dict[str, Any]) -> Plan:
-    """Starts nothing but one environment, which it closes again. Raises `UsageError` for bad input."""
+def make_plan(values: dict[str, Any], revision: int = REVISION) -> Plan:
+    """Starts nothing but one environment, which it closes again. Raises `UsageError` for bad input.
+
+    `revision` is the automatic value of `algo.revision`.
+    """
     config = parse_config(values)
     refuse_hidden(values)
+    given = {key for key, value in dotted(asdict(config)).items() if value != AUTO}
     source = find_env(config.env.id, config.env.kwargs).with_wrappers(config.env.wrappers, "env.wrappers")
     spaces = source.spaces()
-    codec = Codec(*spaces)
+    codec = make_codec(config.algo, spaces)
     if config.env.wrappers or config.env.training_wrappers:
         _fill(config, {"env.native_vector": False})
     _fill(config, source.family.defaults)
-    _fill(config, {"env.frame_stack": DEFAULTS["env.frame_stack"]})
-    task = codec.task(config.env.frame_stack)
+    _fill(config, {"env.frame_stack": DEFAULTS["env.frame_stack"], "algo.revision": revision})
+    task = codec.task(config.env.frame_stack, config.algo.revision)
     _check_actions(config, task)
 
-    given = {key for key, value in dotted(asdict(config)).items() if value != AUTO}
     defaults = config.algo.defaults(task)
+    if config.algo.revision == 1:
+        _fill(config, {f"algo.{name}": value for name, value in config.algo.first_revision.items()})
     _fill(config, defaults)
     _fill(config, {**DEFAULTS, "replay.compress": bool(task.images)})
     if "replay.capacity" in given and "replay.warmup" not in given:
@@ -45,7 +50,7 @@ def make_plan(values: dict[str, Any]) -> Plan:
     if config.run.target_return is not None and config.eval.every is None:
         raise UsageError("run.target_return needs evaluations. Set eval.every, or run.target_return=null.")
     training_source = source.with_wrappers(config.env.training_wrappers, "env.training_wrappers")
-    plan = Plan(config, source, training_source, spaces, task)
+    plan = Plan(config, source, training_source, spaces, task, frozenset(given))
     _check_envs(plan)
     if config.algo.encoder or config.algo.convolutions:
         config.algo.make_policy(task)  # so that a network that does not fit is refused before Ray starts
@@ -53,15 +58,22 @@ def make_plan(values: dict[str, Any]) -> Plan:
 
 
 def _check_envs(plan: Plan) -> None:
+    def differs(source: EnvSource) -> bool:
+        return (
+            make_codec(plan.config.algo, source.spaces()).task(env.frame_stack, plan.task.revision)
+            != plan.task
+        )
+
     env = plan.config.env
     if env.native_vector and plan.source.spec.vector_entry_point is None:
         raise UsageError(f"{env.id} has no vector implementation. Set env.native_vector=false.")
+    if env.native_vector and plan.source.family is ATARI:
+        raise UsageError("Atari's preprocessing needs ordinary environments. Set env.native_vector=false.")
     if env.native_vector and plan.training_source.wrappers:
         raise UsageError("Wrappers need ordinary environments. Set env.native_vector=false.")
-    if env.training_wrappers and Codec(*plan.training_source.spaces()).task(env.frame_stack) != plan.task:
+    if env.training_wrappers and differs(plan.training_source):
         raise UsageError("env.training_wrappers change the observations or actions. Use env.wrappers.")
-    evaluated = plan.source.with_kwargs(env.eval_kwargs)
-    if env.eval_kwargs and Codec(*evaluated.spaces()).task(env.frame_stack) != plan.task:
+    if env.eval_kwargs and differs(plan.source.with_kwargs(env.eval_kwargs)):
         raise UsageError("env.eval_kwargs change the observations or actions. Put those in env.kwargs.")
 
 

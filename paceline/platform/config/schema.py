@@ -5,7 +5,7 @@ import pkgutil
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, cast
 
-from annotated_types import MinLen
+from annotated_types import Gt, Le, MinLen
 
 import paceline.learners
 from paceline.core.algorithm import Algorithm
@@ -39,6 +39,10 @@ class ReplayConfig(Settings):
     """Transitions collected, with random actions, before the first update."""
     ratio: Positive | None = AUTO
     """Samples trained per step after the warm-up. `null` lets both sides run free."""
+    growth: Annotated[float, Gt(0), Le(1)] = AUTO
+    """Once replay holds four warm-ups and 4,000 transitions, it grows by this share of new ones, and the rest
+    push out the oldest. Multi-step returns of early, poor policies then stop misleading. Auto is 1, or
+    0.25 for Rainbow without images."""
     compress: bool = AUTO
     """Compress frames of 1 kB and more without loss, also A3C's and PPO's. Auto is true with images."""
 
@@ -149,6 +153,7 @@ DEFAULTS: dict[str, Any] = {
     "replay.capacity": 100_000,
     "replay.warmup": 0,
     "replay.ratio": 1.0,
+    "replay.growth": 1.0,
     "learner.group": 1,
     "run.steps": 500_000,
     "run.target_return": None,
@@ -194,6 +199,15 @@ def find_algorithm(name: Any) -> type[Algorithm]:
             f"Unknown algorithm '{name}'. Choose algo={' or algo='.join(known)}, or algo=module:Class."
         )
     return known[name]
+
+
+def with_first_revision(settings: dict[str, Any]) -> dict[str, Any]:
+    """Adds to settings from the first release the keys that it lacked, with the values that it behaved by."""
+    algo = settings.get("algo", {})
+    if "revision" in algo:
+        return settings
+    ours = algorithms().get(str(algo.get("name", "rainbow")), Algorithm)
+    return {**settings, "algo": {**ours.first_revision, **algo, "revision": 1}}
 
 
 def network_difference(theirs: dict[str, Any], ours: dict[str, Any]) -> str | None:

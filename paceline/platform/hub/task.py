@@ -5,10 +5,12 @@ from typing import Any
 
 import gymnasium as gym
 
+from paceline.core.arguments import for_json
 from paceline.core.errors import UsageError
 from paceline.core.seeding import derive_seed
 from paceline.platform.config.nesting import dotted, merged
 from paceline.platform.config.resolve import make_plan
+from paceline.platform.config.schema import with_first_revision
 from paceline.platform.config.user_code import named_code
 from paceline.platform.config.validation import parse_config
 from paceline.platform.plan import Plan
@@ -45,7 +47,12 @@ def _shared_part(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def describe_task(plan: Plan) -> dict[str, Any]:
-    return {"protocol": PROTOCOL, "settings": _shared_part(plan.settings())}
+    settings = _shared_part(for_json(plan.settings()))
+    unsaid = {"revision": 1, **plan.config.algo.first_revision}
+    if unsaid.items() <= settings["algo"].items():
+        # A worker of the first release would refuse these keys, and a later one assumes these values.
+        settings["algo"] = {name: value for name, value in settings["algo"].items() if name not in unsaid}
+    return {"protocol": PROTOCOL, "settings": settings}
 
 
 def worker_plan(task: dict[str, Any], overrides: dict[str, Any], name: str) -> Plan:
@@ -54,7 +61,7 @@ def worker_plan(task: dict[str, Any], overrides: dict[str, Any], name: str) -> P
         raise UsageError(
             "The hub speaks another protocol than this worker. Install the same Paceline on both."
         )
-    theirs = _shared_part(task["settings"])
+    theirs = _shared_part(with_first_revision(task["settings"]))
     _check_code(theirs, dotted(overrides))
     _check_env(theirs, dotted(overrides))
     own_stream = {"seed": derive_seed(0, name)}  # workers that explored alike would add nothing

@@ -100,7 +100,7 @@ class JoinedRuntime(InlineRuntime):
         try:
             self._local_copy.write({"unsent": unsent}, [("shared", copy)], keep=2)
         except OSError as error:  # the hub can still have them
-            self._reports.append(Notice(f"Warning: cannot save the local copy ({error})."))
+            self._reports.append(Notice(f"cannot save the local copy ({error}).", warning="local copy"))
 
     def _trade(self, upload: bool) -> bool:
         learner, note = self._trainer.learner, self._note

@@ -60,7 +60,7 @@ class Runtime(Protocol):
     def halt(self) -> None:
         """Begins no more rollouts or updates. Evaluating and saving still work."""
 
-    def evaluate(self, weights: Weights, seed: int) -> None:
+    def evaluate(self, weights: Weights | None, seed: int) -> None:
         """Begin an evaluation, in place of any under way. `advance` reports its result."""
 
     def weights(self) -> Weights:

@@ -82,13 +82,14 @@ class InlineRuntime:
     def halt(self) -> None:
         self._halted = True
 
-    def evaluate(self, weights: Weights, seed: int) -> None:
+    def evaluate(self, weights: Weights | None, seed: int) -> None:
         plan, episodes = self._plan, self._plan.config.eval.episodes
         if not self._evaluation_envs:
             self._evaluation_envs = [
                 self._cleanup.enter_context(env) for env in plan.make_evaluation_envs(episodes)
             ]
         played = plan.make_evaluation(self._evaluation_envs, weights, episodes, seed).play()
+        self._reports = [report for report in self._reports if not isinstance(report, Evaluated)]
         self._reports.append(Evaluated(weights, played or []))
 
     def weights(self) -> Weights:

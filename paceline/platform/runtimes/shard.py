@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from paceline.buffers.growth import FULL_GROWTH, Growth
 from paceline.buffers.sharding import Reply, Request, serve
 from paceline.core.compression import from_state, to_state
 from paceline.core.data import Chunk, State, Transitions
@@ -31,6 +32,7 @@ class ShardSettings(NamedTuple):
     generation: int
     compressed: tuple[str, ...]
     block_bytes: float
+    growth: Growth = FULL_GROWTH
 
 
 class ShardStatus(NamedTuple):

@@ -22,4 +22,8 @@ class Progress:
     """Of all its commands, start-up included."""
     log_bytes: dict[str, int] = field(default_factory=dict)
     """How long each log was, so that a resume can set aside what was written after the checkpoint."""
+    reward_range: list[float] = field(default_factory=list)
+    """The lowest and the highest reward so far, or nothing before the first."""
+    return_range: list[float] = field(default_factory=list)
+    """The lowest and the highest return of a training episode so far."""
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])

@@ -5,15 +5,19 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from paceline.core.reports import Collected, Evaluated, Notice, Trained
+from paceline.core.data import Weights
+from paceline.core.reports import CUT, Collected, Episode, Notice, Trained, count_cut, describe_cut
+from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.plan import Plan
 from paceline.platform.runtimes.base import Gauges
 from paceline.platform.storage.bundles import write_atomically
 from paceline.platform.tracking.display import Display
+from paceline.platform.tracking.health import HealthMonitor
 from paceline.platform.tracking.logs import JsonLines
 from paceline.platform.tracking.progress import Progress
 from paceline.platform.tracking.roster import Roster
@@ -40,6 +44,9 @@ class Tracker:
         self._events = JsonLines(folder / "events.jsonl")
         self._window = Window()
         self._warned: dict[str, float] = {}
+        self.warnings: dict[str, str] = {}
+        """The first warning of this command on each topic."""
+        self.health = HealthMonitor(plan.config.algo.gamma, progress, self.warn_once)
         self._first_step: float | None = None
         self._first_update: float | None = None
         self.train_seconds = 0.0
@@ -92,6 +99,9 @@ class Tracker:
             )
         if report.faults:
             self.warn("nan step", report.faults[0])
+        for topic, text in report.warnings.items():
+            self.warn_once(topic, text)
+        self.health.collected(report)
 
     def trained(self, report: Trained) -> None:
         self._progress.updates = report.version
@@ -102,25 +112,40 @@ class Tracker:
             self.train_seconds = time.monotonic() - self._first_update
         if report.skipped:
             self.warn("nan gradient", "the learner's gradient was NaN or infinite; the update was skipped")
+        for topic, text in report.warnings.items():
+            self.warn_once(topic, text)
+        self.health.trained(report)
 
-    def evaluated(self, report: Evaluated) -> None:
-        self._progress.eval_return = report.mean_return
-        self._write(
-            {"eval/weights_env_steps": report.weights.env_steps, **episode_means(report.episodes, "eval")}
-        )
+    def evaluated(self, weights: Weights, episodes: list[Episode]) -> None:
+        row = {"eval/weights_env_steps": weights.env_steps, **episode_means(episodes, "eval")}
+        self._progress.eval_return = fmean(episode.score for episode in episodes)
+        if cut := count_cut(episodes):
+            row[f"eval/{CUT}"] = cut
+            self.warn_once("cut", describe_cut(cut, len(episodes), self._plan.config.eval.max_steps))
+        self._write(row)
+
+    def reached_target(self, eval_return: float) -> None:
+        self._write({"eval/unconfirmed_return": eval_return})
 
     def notice(self, notice: Notice) -> None:
         self._progress.restarts += notice.restarted is not None
         self._progress.lost_transitions += notice.lost
-        self._display.say(notice.text)
-        event = {"time": time.time(), "env_steps": self._progress.env_steps, "text": notice.text}
+        text = f"Warning: {notice.text}" if notice.warning else notice.text
+        self._display.say(text)
+        if notice.warning:
+            self.warnings.setdefault(notice.warning, hide_secrets(notice.text[0].upper() + notice.text[1:]))
+        event = {"time": time.time(), "env_steps": self._progress.env_steps, "text": text}
         self._append(self._events, event | ({"restarted": notice.restarted} if notice.restarted else {}))
 
     def warn(self, topic: str, text: str) -> None:
-        """At most once a minute for each topic."""
+        """Is for trouble that comes and goes, and speaks at most once a minute on each topic."""
         if time.monotonic() >= self._warned.get(topic, 0):
             self._warned[topic] = time.monotonic() + REPEAT_WARNING_SECONDS
-            self.notice(Notice(f"Warning: {text}."))
+            self.notice(Notice(f"{text}.", warning=topic))
+
+    def warn_once(self, topic: str, text: str) -> None:
+        if topic not in self.warnings:
+            self.warn(topic, text)
 
     def write_row(self, gauges: Gauges) -> None:
         progress, config = self._progress, self._plan.config
@@ -132,8 +157,8 @@ class Tracker:
             row |= {"replay/size": gauges.stored, "replay/fill": gauges.stored / config.replay.capacity}
             if progress.samples and progress.env_steps > progress.warmup_steps:
                 row["replay/ratio"] = progress.samples / (progress.env_steps - progress.warmup_steps)
-        if gauges.short_of_memory and "memory" not in self._warned:
-            self.warn(
+        if gauges.short_of_memory:
+            self.warn_once(
                 "memory",
                 f"these frames hardly compress, so replay keeps only {gauges.stored:,} transitions to "
                 "stay within its memory. Lower replay.capacity, add nodes, or set replay.compress=false",
@@ -142,6 +167,7 @@ class Tracker:
         self._write(row)
         status = {"time": time.time(), "uptime": self.seconds, "workers": self._roster.rows(gauges.workers)}
         status |= {"env_steps": progress.env_steps, "eval_return": progress.eval_return}
+        status |= {"warnings": list(self.warnings.values())}
         with self._surviving_a_full_disk():
             write_atomically(self._folder / "status.json", json.dumps(status), durably=False)
 

@@ -5,6 +5,7 @@ import torch
 from torch.distributions import Categorical, Independent, Normal
 
 from paceline.learners.base import to_tensors
+from paceline.learners.on_policy.learner import flatten
 from tests.support.advantages import brute_force, chained
 from tests.support.learning import (
     CONTINUOUS,
@@ -35,7 +36,12 @@ def reference_losses(config, parameters, rollout, scale):
     valid = rollout.episode_step >= 0
     advantage = advantage[valid]
     if config.normalize_advantages:
-        advantage = (advantage - advantage.mean()) / advantage.std(correction=0)
+        rho = (
+            ratio.detach()[valid].clamp(max=1) if config.estimator == "vtrace" else torch.ones_like(advantage)
+        )
+        unweighted = advantage / rho
+        advantage = rho * (unweighted - (rho * unweighted).sum() / rho.sum())
+        advantage = advantage / advantage.square().mean().sqrt()
     return {
         "policy_loss": -(advantage * log_prob[valid]).mean(),
         "value_loss": ((target - value)[valid] / scale).square().mean(),
@@ -99,3 +105,16 @@ def test_a_mean_beyond_the_action_bounds_is_pulled_back():
     learner.update(rollout)
     assert bias.tolist() == pytest.approx([3 - 0.01] * len(bias), abs=1e-5)
     assert learner.model.distribution.excess(torch.tensor([[0.9, -3.0, 1.5]])).item() == 4.25
+
+
+def test_a_step_that_v_trace_gives_no_weight_has_no_advantage_after_normalising():
+    learner, rollout = (
+        a3c(normalize_advantages=True).make_learner(DISCRETE, 0, "cpu"),
+        to_tensors(random_rollout(DISCRETE, 0)),
+    )
+    rollout.extras["log_prob"][2] = 1e4
+    steps = flatten(rollout)
+    advantage = learner.estimate(rollout, learner.model.assess(steps.observation, steps.action))[0].view(6, 4)
+    valid = advantage[rollout.episode_step >= 0]
+    assert advantage[2].tolist() == [0] * 4
+    assert (valid.mean().item(), valid.square().mean().item()) == pytest.approx((0, 1), abs=1e-5)

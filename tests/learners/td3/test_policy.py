@@ -9,7 +9,7 @@ from paceline.envs.spaces import Codec
 from tests.support.learning import CONTINUOUS, explore, policy_of, same_observation, td3
 
 LOPSIDED = Box(np.float32([0, -100]), np.float32([1, 20]))
-decode = Codec(Discrete(2), LOPSIDED).decode
+decode = Codec(Discrete(2), LOPSIDED).actions.decode
 
 
 def test_noise_is_independent_and_scaled_by_each_dimensions_range():

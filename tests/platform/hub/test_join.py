@@ -62,8 +62,7 @@ def test_the_task_is_learned_though_the_hub_and_a_worker_are_killed(tmp_path, ca
         workers["b"].kill()
         hub = stack.enter_context(closing(Server(*command, port=hub.port)))
         wait_until(lambda: "The hub is back" in events(tmp_path / "a"))
-        # At random an episode lasts 22 steps. At about 120, Rainbow can dwell for minutes.
-        wait_until(lambda: min(returns("a")[-10:]) >= 100, 240)
+        wait_until(lambda: min(returns("a")[-5:]) >= 150, 240)  # At random, an episode lasts 22 steps.
         workers["a"].terminate()
         assert workers["a"].wait(60) == 143
 
@@ -72,7 +71,7 @@ def test_the_task_is_learned_though_the_hub_and_a_worker_are_killed(tmp_path, ca
         assert summary(tmp_path / "late")["updates"] == 0
     capsys.readouterr()
     assert main(["eval", str(folder), "--json"]) == 0
-    assert json.loads(capsys.readouterr().out)["mean_return"] > 80
+    assert json.loads(capsys.readouterr().out)["mean_return"] > 100
 
 
 @pytest.mark.parametrize("task", [("algo=td3", "env=pendulum"), ("algo=a3c",)], ids=" ".join)

@@ -64,7 +64,7 @@ class EvaluatorWorker(RayWorker):
         self._plan: Plan = fetch(shared_plan)
         self._envs = self._plan.make_evaluation_envs(self._plan.config.eval.episodes)
 
-    def begin(self, weights: Weights, seed: int) -> list[Episode] | None:
+    def begin(self, weights: Weights | None, seed: int) -> list[Episode] | None:
         self._evaluation = self._plan.make_evaluation(
             self._envs, weights, self._plan.config.eval.episodes, seed
         )

@@ -64,7 +64,7 @@ class RayRuntime:
         with self._scheduling() as scheduler:
             scheduler.halted = True
 
-    def evaluate(self, weights: Weights, seed: int) -> None:
+    def evaluate(self, weights: Weights | None, seed: int) -> None:
         with self._scheduling() as scheduler:
             scheduler.evaluate(weights, seed)
         self.evaluating = True

@@ -33,7 +33,7 @@ class Scheduler:
         """While true, no rollout or update is begun."""
         self.learner_state: State | None = None
         """What a new learner starts from."""
-        self.evaluation: tuple[Weights, int] | None = None
+        self.evaluation: tuple[Weights | None, int] | None = None
         self._settings, self._limiter, self._cluster, self._reports = settings, limiter, cluster, reports
         # Weights reach an actor with each grant, and the learner's own store wants them fresh.
         max_chunks = math.inf if settings.shards else 1
@@ -93,7 +93,7 @@ class Scheduler:
     def settled(self) -> bool:
         return not (self._actors.credit_held or self._groups_asked or self._limiter.in_debt)
 
-    def evaluate(self, weights: Weights, seed: int) -> None:
+    def evaluate(self, weights: Weights | None, seed: int) -> None:
         self.evaluation = weights, seed
         self._start_evaluator()
         if self._evaluator.ready:
@@ -250,7 +250,7 @@ class Scheduler:
         then = partial(self._played, self.evaluation)
         self.supervisor.call(self._evaluator, Evaluator.begin, *self.evaluation, then=then)
 
-    def _played(self, evaluation: tuple[Weights, int], episodes: list[Episode] | None) -> None:
+    def _played(self, evaluation: tuple[Weights | None, int], episodes: list[Episode] | None) -> None:
         if evaluation is not self.evaluation:  # A newer one has taken its place.
             return
         if episodes is None:

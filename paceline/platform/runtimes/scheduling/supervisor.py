@@ -162,10 +162,8 @@ class Supervisor:
         if trouble := self._persistent_trouble(slot):
             if not slot.set_aside(slot):
                 raise RunError(f"{slot.name} {trouble}. Last it {failure.summary}{failure.details}")
-            text = (
-                f"Warning: {slot.name} {trouble}, so the run goes on without it. Last it {failure.summary}."
-            )
-            self._reports.append(Notice(text))
+            text = f"{slot.name} {trouble}, so the run goes on without it. Last it {failure.summary}."
+            self._reports.append(Notice(text, warning=slot.name))
             return
         slot.generation += 1
         loss = f" {lost:,} transitions were lost with it." if lost else ""

@@ -1,0 +1,51 @@
+"""Checks on what environments give: bad numbers, values beyond their bounds, and unusable statistics."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from paceline.core.data import Observations
+from paceline.envs.spaces import Bounds
+
+BOUNDS_TOLERANCE = 0.01  # Of the declared range, which simulators often pass by a little.
+
+
+def zero_unusable(observations: Observations, saturating: Bounds | None) -> np.ndarray:
+    """Zeroes the rows that hold a NaN or an infinity, so that no network sees one, and says which they are.
+
+    An infinity that `saturating` allows is a sensor at the end of its range, and stays.
+    """
+    bad = np.zeros(len(next(iter(observations.values()))), bool)
+    for name, array in observations.items():
+        if array.dtype.kind == "f" and not (usable := np.isfinite(array)).all():
+            if saturating:
+                usable |= (array == saturating.low[name]) | (array == saturating.high[name])
+            bad |= ~usable.reshape(len(array), -1).all(axis=1)
+            array[bad] = 0
+    return bad
+
+
+def beyond_bounds(observations: Observations, bounds: Bounds) -> str | None:
+    """Describes a value of these stacks [N, ...] that is clearly outside its declared range, if any."""
+    for name, stacks in observations.items():
+        low, high = bounds.low[name], bounds.high[name]
+        newest = stacks[:, -len(low) :]
+        margin = BOUNDS_TOLERANCE * np.nan_to_num(high - low, posinf=0)
+        lowest, highest = newest.min(axis=0), newest.max(axis=0)
+        for extreme, wrong in ((lowest, lowest < low - margin), (highest, highest > high + margin)):
+            if wrong.any():
+                return f"{extreme[wrong][0]:g} where its space allows {low[wrong][0]:g} to {high[wrong][0]:g}"
+    return None
+
+
+def numeric_stats(stats: object) -> tuple[dict[str, float], list[str]]:
+    """Splits `info["episode_stats"]` into its numbers, and the names of what is no single number."""
+    if not isinstance(stats, Mapping):
+        return {}, ["episode_stats"]
+    numbers, others = {}, []
+    for name, value in stats.items():
+        try:
+            numbers[str(name)] = float(np.asarray(value).item())
+        except (TypeError, ValueError):
+            others.append(str(name))
+    return numbers, others

@@ -1,0 +1,115 @@
+"""From a policy's flat actions to those of the environment's own action space."""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from paceline.core.errors import UsageError
+from paceline.envs.array_ops import NUMPY, AnyArray, ArrayOps
+from paceline.envs.nested_spaces import ArraySpace, Path, assemble, category_sizes, leaves
+
+MAX_INTEGER_CHOICES = 16  # Beyond this, a policy learns sooner if it knows that neighbours are alike.
+
+
+def integer_choices_for(action_kinds: Collection[str]) -> float:
+    """Returns how many values an integer action may have and still be a choice, for such an algorithm."""
+    if "continuous" not in action_kinds:
+        return math.inf
+    return MAX_INTEGER_CHOICES if "multi-discrete" in action_kinds else 0
+
+
+class ActionPart(NamedTuple):
+    """One array of the environment's action."""
+
+    path: Path
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    low: np.ndarray
+    high: np.ndarray
+    is_choice: bool
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def decode(self, columns: AnyArray, ops: ArrayOps) -> AnyArray:
+        """`columns` hold indices for a choice, and otherwise values in [-1, 1]."""
+        values, low, high = columns.reshape(-1, *self.shape), ops.constant(self.low), ops.constant(self.high)
+        if self.is_choice:
+            return ops.cast(ops.cast(values, np.int64) + low, self.dtype)
+        if self.dtype.kind == "f":
+            return ops.clip(ops.cast(low + (values + 1) / 2 * (high - low), self.dtype), low, high)
+        # Each integer gets an equal share of [-1, 1].
+        offset = ops.cast((ops.cast(values, np.float64) + 1) / 2 * (high - low + 1), np.int64)
+        return ops.cast(ops.clip(low + offset, low, high), self.dtype)
+
+
+class ActionCodec:
+    """A flat action holds the index of every choice, and then every continuous value."""
+
+    def __init__(self, space: Space, integer_choices: float = MAX_INTEGER_CHOICES) -> None:
+        """An integer with more than `integer_choices` values is chosen as a real number, and rounded."""
+        self.space = space
+        self.parts = [_describe(path, part, integer_choices) for path, part in leaves(space)]
+        sizes = [(part.high - part.low + 1).ravel().tolist() for part in self.parts if part.is_choice]
+        self.choices = tuple(size for part in sizes for size in part)
+        self.dimensions = sum(part.size for part in self.parts if not part.is_choice)
+        if not (self.choices or self.dimensions):
+            raise UsageError(f"The action space {space} is empty. Give it at least one action.")
+        self._columns, following = [], {True: 0, False: len(self.choices)}
+        for part in self.parts:
+            self._columns.append(slice(following[part.is_choice], following[part.is_choice] + part.size))
+            following[part.is_choice] += part.size
+
+    @property
+    def branches(self) -> tuple[int, ...]:
+        """The choices, unless the whole action is one plain index."""
+        plain = len(self.choices) == 1 and not (
+            self.dimensions or isinstance(self.space, spaces.MultiDiscrete)
+        )
+        return () if plain else self.choices
+
+    def decode_parts(self, actions: AnyArray, ops: ArrayOps = NUMPY) -> list[AnyArray]:
+        """Returns a batch of legal values for each of `parts`."""
+        flat = actions.reshape(-1, len(self.choices) + self.dimensions)
+        return [part.decode(flat[:, at], ops) for part, at in zip(self.parts, self._columns, strict=True)]
+
+    def decode(self, actions: np.ndarray) -> Any:
+        """Returns a batch as a vector environment takes it."""
+        return assemble(self.space, iter(self.decode_parts(actions)))
+
+    def decode_each(self, actions: np.ndarray) -> Sequence[Any]:
+        """Returns one action for each environment, with plain integers for `Discrete` spaces."""
+        parts = [
+            part.tolist() if isinstance(space, spaces.Discrete) else part
+            for part, (_, space) in zip(self.decode_parts(actions), leaves(self.space), strict=True)
+        ]
+        if not self.parts[0].path:
+            return parts[0]
+        return [assemble(self.space, iter(values)) for values in zip(*parts, strict=True)]
+
+
+def _describe(path: Path, space: Space, integer_choices: float) -> ActionPart:
+    if not isinstance(space, ArraySpace):
+        raise UsageError(
+            f"The action space {space} is not supported. Wrap the environment so that it takes Discrete, "
+            "MultiDiscrete, MultiBinary or bounded Box actions, or a Tuple or Dict of them."
+        )
+    shape, dtype = tuple(map(int, space.shape or ())), np.dtype(space.dtype)
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        first, sizes = np.array(space.start, np.int64), np.array(category_sizes(space), np.int64)
+        return ActionPart(path, shape, dtype, first, first + sizes.reshape(shape) - 1, True)
+    if isinstance(space, spaces.MultiBinary):
+        return ActionPart(path, shape, dtype, np.zeros(shape, int), np.ones(shape, int), integer_choices >= 2)
+    low, high = (bound if dtype.kind == "f" else bound.astype(np.int64) for bound in (space.low, space.high))
+    with np.errstate(over="ignore"):  # The largest number often stands in for infinity.
+        widest = (high - low).max() if dtype.kind == "f" else (space.high.astype(float) - space.low).max()
+    if not (space.is_bounded() and widest < (np.inf if dtype.kind == "f" else 2**31 - 1)):
+        raise UsageError(
+            f"The action space {space} has infinite bounds, so actions and noise cannot be scaled to it. "
+            "Give it finite bounds, for example with gymnasium.wrappers.TransformAction."
+        )
+    return ActionPart(path, shape, dtype, low, high, dtype.kind != "f" and widest < integer_choices)

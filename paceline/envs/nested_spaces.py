@@ -1,0 +1,35 @@
+"""Dict and Tuple spaces as flat lists of their parts, and back."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+Path = tuple[str | int, ...]
+ArraySpace = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+
+
+def leaves(space: Space, path: Path = ()) -> Iterator[tuple[Path, Space]]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+        for key, part in parts:
+            yield from leaves(part, (*path, key))
+    else:
+        yield path, space
+
+
+def assemble(space: Space, values: Iterator[Any]) -> Any:
+    """Puts one value for each of the space's `leaves` into its dicts and tuples."""
+    if isinstance(space, spaces.Dict):
+        return {key: assemble(part, values) for key, part in space.spaces.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(assemble(part, values) for part in space.spaces)
+    return next(values)
+
+
+def category_sizes(space: Space) -> np.ndarray | None:
+    """Returns the number of categories in each element, or None if the space holds no categories."""
+    if isinstance(space, spaces.Discrete):
+        return np.ravel(space.n)
+    return np.ravel(space.nvec) if isinstance(space, spaces.MultiDiscrete) else None

@@ -1,0 +1,26 @@
+"""The settings that all of Paceline's own algorithms have."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from paceline.core.algorithm import Algorithm
+from paceline.core.settings import AUTO
+from paceline.core.task import Task
+
+
+@dataclass
+class BuiltIn(Algorithm):
+    """An algorithm that learns the same in any units, unless it is told not to scale them."""
+
+    structure = (*Algorithm.structure, "normalize_rewards")
+    first_revision: ClassVar[dict[str, Any]] = {"normalize_rewards": False}
+
+    normalize_observations: bool = AUTO
+    """Standardise observations by running statistics, apart from bytes of images, one-hot codes and masks.
+    Auto is true, or false for an algorithm of your own."""
+    normalize_rewards: bool = AUTO
+    """Learn from rewards in a unit that follows the size of the returns. Auto is true. Reported returns and
+    values are always in your own units."""
+
+    def defaults(self, task: Task) -> dict[str, Any]:
+        return {"algo.normalize_observations": True, "algo.normalize_rewards": True}

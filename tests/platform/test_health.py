@@ -1,0 +1,87 @@
+"""A run that is going wrong says so once, and a score is not owed to luck."""
+
+import json
+
+import numpy as np
+import pytest
+
+from paceline.actors.evaluation import RandomPolicy
+from paceline.core.task import MASK, VECTOR, Field, Task
+from paceline.platform.cli import main
+from tests.support.commands import FAULTY, ROOT, events, rows, summary, train
+
+
+@pytest.mark.parametrize(
+    ("overrides", "warning", "setting"),
+    [
+        (
+            "algo.categorical=false algo.normalize_rewards=false algo.lr=3 "
+            "algo.target_period=1 algo.hidden=[32,32] run.steps=3000",
+            "values are diverging",
+            "algo.lr",
+        ),
+        ("algo=ppo algo.lr=0.5 algo.batch_size=64 run.steps=1000", "one batch moved the policy", "algo.lr"),
+        ("algo.v_min=-1 algo.v_max=1 run.steps=3000", "returns pile up at the edge", "algo.v_max"),
+        (
+            "env.id=MountainCar-v0 run.steps=2500",
+            "the reward never varies: all 12 episodes",
+            "env.training_wrappers",
+        ),
+        (
+            "env.id=tests.support.habits:Steady env.kwargs.length=9999",
+            "the reward never varies: all 208 steps",
+            "env.",
+        ),
+        (
+            "algo=sac env=pendulum algo.lr=1e-9 eval.every=1000 eval.episodes=10",
+            "the final policy returns",
+            "run.steps",
+        ),
+    ],
+)
+def test_trouble_is_named_once_with_a_setting_to_change(tmp_path, capsys, overrides, warning, setting):
+    assert train(tmp_path, *overrides.split()) == 0
+    assert capsys.readouterr().out.count(f"Warning: {warning}") == 1
+    [text] = [text for text in summary(tmp_path)["warnings"] if text.lower().startswith(warning)]
+    assert setting in text
+    heading = warning.partition(":")[0].capitalize()
+    assert f"## {heading}" in (ROOT / "docs/troubleshooting.md").read_text()
+
+
+def test_warnings_reach_the_status_that_the_dashboard_reads(tmp_path):
+    assert train(tmp_path, "algo=ppo", "algo.lr=0.5", "algo.batch_size=64", "run.steps=1000") == 0
+    assert (
+        json.loads((tmp_path / "status.json").read_text())["warnings"] == summary(tmp_path)["warnings"] != []
+    )
+
+
+@pytest.mark.parametrize(("preset", "steps"), [("a3c_cartpole", 40_000), ("td3_pendulum", 3000)])
+def test_a_healthy_preset_raises_none_even_if_it_stops_short(tmp_path, preset, steps):
+    limits = f"run.steps={steps}", "run.target_return=null", "eval.every=1e6"
+    assert main(["train", f"experiment={preset}", "runtime=inline", *limits, f"run.dir={tmp_path}"]) == 0
+    assert summary(tmp_path)["warnings"] == []
+
+
+def test_random_play_keeps_to_the_mask_and_covers_the_rest():
+    task = Task({VECTOR: Field((1,), "float32"), MASK: Field((5,), "uint8")}, 6, False, branches=(3, 2))
+    actions = RandomPolicy(task, 0).act({MASK: np.tile([1, 0, 1, 0, 1], (300, 1))})
+    assert (set(actions[:, 0]), set(actions[:, 1])) == ({0, 2}, {1})
+    assert (actions[:, 2].min(), actions[:, 2].max()) == pytest.approx((-1, 1), abs=0.05)
+
+
+def test_a_lucky_evaluation_does_not_end_the_run_or_become_its_score(tmp_path):
+    lottery = f"env.id={FAULTY}:Lottery-v0", "eval.episodes=1", "eval.every=16", "run.target_return=1"
+    refuted = 0
+    for seed in range(4):
+        assert train(tmp_path / str(seed), *lottery, "run.steps=1e4", f"seed={seed}") == 0
+        keys = "eval/unconfirmed_return", "eval/return"
+        marks = [(key, row[key]) for row in rows(tmp_path / str(seed)) for key in keys if key in row]
+        assert marks[-2:] == [("eval/unconfirmed_return", 1), ("eval/return", 1)]
+        assert ("eval/return", 1) not in marks[:-1]
+        refuted += marks.count(("eval/unconfirmed_return", 1)) - 1
+    assert refuted
+
+
+def test_a_resume_that_finds_nothing_says_so(tmp_path):
+    assert train(tmp_path, "run.resume=true") == 0
+    assert "from the start, since it holds no checkpoint to resume" in events(tmp_path)

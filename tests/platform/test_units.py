@@ -1,0 +1,61 @@
+"""With default settings, a task's units change nothing but rounding."""
+
+import numpy as np
+import pytest
+
+import paceline
+from paceline.platform.cli import main
+from tests.support.commands import checkpoint, rows, summary, train
+
+CASES = [
+    ("algo=rainbow",),
+    ("algo=rainbow", "algo.categorical=false", "algo.actor_priorities=true"),
+    ("algo=a3c", "algo.normalize_advantages=false"),
+    ("algo=ppo",),
+    ("algo=td3", "env=pendulum", "algo.prioritized=true"),
+    ("algo=sac", "env=pendulum"),
+]
+
+
+@pytest.mark.parametrize("reward_scale", [2**-14, 2**14])
+@pytest.mark.parametrize("case", CASES, ids=" ".join)
+def test_units_that_are_powers_of_two_change_no_weight(tmp_path, case, reward_scale):
+    scale = [2.0**-10, 2.0**10, 2.0**-3, 1.0][: 3 if "env=pendulum" in case else 4]
+    units = f"env.wrappers=[{{name:tests.support.habits:Units,scale:{scale},reward_scale:{reward_scale}}}]"
+    assert train(tmp_path / "plain", *case, "run.steps=400") == 0
+    assert train(tmp_path / "other", *case, "run.steps=400", units) == 0
+    plain, other = (checkpoint(tmp_path / name).read("policy")["arrays"] for name in ("plain", "other"))
+    learned = [name for name in plain if not name.startswith(("inputs.", "rewards."))]
+    for name in learned:
+        np.testing.assert_allclose(other[name], plain[name], atol=1e-4, err_msg=name)
+    value = "learner/value" if "policy.layers.0.bias" in learned else "learner/q"
+    assert rows(tmp_path / "other")[-1][value] / reward_scale == pytest.approx(
+        rows(tmp_path / "plain")[-1][value], rel=1e-2
+    )
+
+
+@pytest.mark.parametrize("algo", ["ppo", "rainbow"])
+def test_cartpole_is_solved_far_from_zero_and_for_a_pittance(tmp_path, algo):
+    units = {
+        "name": "tests.support.habits:Units",
+        "scale": [1e3, 1e-3, 1e3, 1],
+        "shift": [5e3, 0.1, -5e3, 40],
+    }
+    settings = {"algo": algo, "env.wrappers": [units | {"reward_scale": 1e-4}], "run.target_return": 475e-4}
+    result = paceline.train("CartPole-v1", settings | {"runtime": "inline", "run.dir": tmp_path})
+    assert result.eval_return >= 475e-4
+    assert summary(tmp_path)["warnings"] == []
+
+
+def test_rainbow_finds_a_prize_that_its_warm_up_never_saw(tmp_path):
+    settings = (
+        "env.id=tests.support.habits:LatePrize",
+        "runtime=inline",
+        "run.steps=3e4",
+        "run.target_return=200",
+    )
+    assert main(["train", *settings, f"run.dir={tmp_path}"]) == 0
+    assert (
+        max(episode["return"] for episode in rows(tmp_path, "episodes") if episode["env_steps"] <= 1000) < 1
+    )
+    assert summary(tmp_path)["eval_return"] == pytest.approx(201)
