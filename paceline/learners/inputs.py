@@ -76,7 +76,9 @@ class Inputs(Standardiser):
             image.keep_statistics((channels, 1, 1), torch.ones(channels, dtype=torch.bool), task.revision)
 
     def forward(self, observation: Tensors) -> Tensors:
-        inputs = {**observation, **{name: observation[name] * scale for name, scale in self._scales.items()}}
+        # Multiplying bytes by a float takes twice as long as converting them first.
+        images = {name: observation[name].float() * scale for name, scale in self._scales.items()}
+        inputs = observation | images
         if self._normalize:
             inputs[VECTOR] = self.standardise(inputs[VECTOR])
         for name, image in self._images():

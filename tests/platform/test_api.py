@@ -127,7 +127,7 @@ def test_the_callers_hydra_threads_and_environment_are_left_alone(tmp_path):
         ("CartPole-v1", {"algo.lrr": 1}, "Did you mean algo.lr"),
         ("CartPole-v1", {"algo": "dreamer"}, "Unknown algo 'dreamer'"),
         ("CartPole-v1", {"env.kwargs.thing": object()}, "env.kwargs.thing=.* cannot be"),
-        ("CartPole-v1", {"env.kwargs": {"costs": {1: 2.0}}}, "text keys"),
+        ("CartPole-v1", {"env.kwargs": {"costs": {1: {2.0}}}}, r"env.kwargs.costs.1=\{2.0\} cannot be"),
         ("CartPole-v1", {"algo.encoder_kwargs": {"activation": torch.nn.ReLU}}, "cannot be"),
         (lambda size: None, {}, "required positional argument: 'size'"),
         (gym.make("CartPole-v1"), {}, "an id or a factory"),

@@ -72,12 +72,13 @@ class NaNReward(Plain):
 
 
 class Raising(Plain):
-    """Raises on every step once it has made `after` of them."""
+    """Raises on every step once it has made `after` of them, or only while the file `switch` exists."""
 
     made = 0
 
     def step(self, action):
-        if self.made >= self.kwargs.get("after", 0):
+        switched_on = "switch" not in self.kwargs or Path(self.kwargs["switch"]).exists()
+        if switched_on and self.made >= self.kwargs.get("after", 0):
             raise ZeroDivisionError("the simulator is on fire")
         self.made += 1
         return super().step(action)

@@ -1,5 +1,6 @@
 # @package _global_
-# Ape-X DQN (Horgan et al. 2018) at a size that two CPU cores can train, with the network of Mnih et al. 2013.
+# Ape-X DQN (Horgan et al. 2018) at a size that two CPU cores can train: frames of half the usual width, and the
+# network of Mnih et al. 2013 scaled down to match.
 defaults:
   - override /algo: rainbow
   - override /env: pong
@@ -7,6 +8,9 @@ defaults:
 env:
   kwargs:
     repeat_action_probability: 0  # The paper came before sticky actions.
+  wrappers:
+    - name: gymnasium.wrappers:ResizeObservation
+      shape: {$tuple: [42, 42]}
 algo:
   normalize_observations: false
   normalize_rewards: false
@@ -14,16 +18,16 @@ algo:
   noisy: false
   actor_epsilons: true
   actor_priorities: true
-  convolutions: [[16, 8, 4], [32, 4, 2]]
-  hidden: [256]
-  lr: 2e-4
+  convolutions: [[16, 4, 2], [32, 4, 2]]
+  hidden: [128]
+  lr: 3e-4
   batch_size: 64
   priority_exponent: 0.6
   beta_steps: 1e15  # β stays at 0.4.
   target_period: 250
 actors:
   count: 8
-  envs: 4
+  envs: 8
   rollout: 32
 replay:
   shards: 2
@@ -33,7 +37,7 @@ replay:
 checkpoint:
   replay: true
 eval:
-  every: 100000
+  every: 200000
 run:
   steps: 3e6
   target_return: 18

@@ -76,8 +76,9 @@ class Rainbow(BuiltIn):
     epsilon_steps: Count = AUTO
     """The steps that it takes."""
     noisy_epsilon: Fraction = field(default=AUTO, kw_only=True)
-    """With noisy layers, ε stays at this. Their noise stops changing actions once the distributions are sharp,
-    so an action that is better than it looks is never tried. Auto is 0.05, or the paper's 0 with images."""
+    """With noisy layers, ε stays at this. Their noise stops changing actions once the distributions are
+    sharp, so an action that is better than it looks is never tried. Auto is 0.05, or the paper's 0 with
+    images."""
     actor_epsilons: bool = False
     """Ape-X: each environment has its own ε, from 0.4 down to 0.4⁸."""
     actor_priorities: bool = False
