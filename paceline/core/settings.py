@@ -16,6 +16,14 @@ Convolutions = Annotated[list[Annotated[list[Count], Len(3, 3)]], MinLen(1)]
 AUTO: Any = "???"
 """The default of a setting that is chosen to suit the algorithm and environment. Hydra's "missing"."""
 
+OPERATIONAL = (
+    "run.", "runtime.", "checkpoint.", "wandb.",
+    "learner.device", "learner.threads", "learner.graph", "actors.timeout",
+)  # fmt: skip
+"""Settings that do not change what a run measures."""
+LIMITS = ("run.steps", "run.seconds", "run.episodes", "run.target_return")
+"""The settings that end a run."""
+
 
 class Settings:
     """Base of config dataclasses: unknown keys and non-finite numbers are errors."""

@@ -13,11 +13,11 @@ import numpy as np
 from paceline.core.arguments import storable
 from paceline.core.errors import Stopped, UsageError
 from paceline.core.naming import name_of
+from paceline.core.nesting import dotted, merged, nested
 from paceline.platform import run
 from paceline.platform.agent import Agent
 from paceline.platform.config.composition import preset_values
 from paceline.platform.config.files import GROUPS
-from paceline.platform.config.nesting import dotted, merged, nested
 from paceline.platform.config.overrides import check_allowed
 from paceline.platform.config.resolve import make_plan
 from paceline.platform.config.user_code import NAMING_CODE

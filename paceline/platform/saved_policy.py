@@ -9,9 +9,9 @@ from typing import Any
 
 from paceline.core.data import Weights
 from paceline.core.errors import UsageError
+from paceline.core.nesting import dotted, merged
 from paceline.envs.space_files import rebuild_space
 from paceline.platform.agent import Agent
-from paceline.platform.config.nesting import dotted, merged
 from paceline.platform.config.resolve import make_plan
 from paceline.platform.config.secrets import refuse_hidden
 from paceline.platform.config.user_code import named_code

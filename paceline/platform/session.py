@@ -52,10 +52,13 @@ class Session:
                 self.late_upload = 0
                 self.tracker.notice(Notice(f"{hide_secrets(self.folder.location)} has caught up."))
 
+    def status(self, error: BaseException | None) -> str:
+        return "failed" if error else "stopped" if self.stop.signal_number else "finished"
+
     def write_summary(self, error: BaseException | None = None) -> dict[str, Any]:
         """`error` is why the run failed, if it did."""
         summary = {
-            "status": "failed" if error else "stopped" if self.stop.signal_number else "finished",
+            "status": self.status(error),
             "error": error and _describe(error),
             "warnings": list(self.tracker.warnings.values()),
             **{name: getattr(self.progress, name) for name in ("env_steps", "updates", "eval_return")},
@@ -115,6 +118,10 @@ def open_session(
                 raise
             tracker.warn("stop", f"while stopping: {str(error).partition(chr(10))[0]}")
         finally:
+            reason = f": {_describe(failure).partition(chr(10))[0]}" if failure else "."
+            tracker.log_event(
+                f"{session.status(failure).capitalize()} after {progress.env_steps:,} steps{reason}"
+            )
             tracker.close(failed=failure is not None)
             summary = session.write_summary(failure)
         evaluated = progress.eval_return

@@ -19,6 +19,7 @@ from hydra.core.override_parser.types import IntervalSweep
 from omegaconf import DictConfig
 
 from paceline.core.errors import RunError, Stopped, UsageError
+from paceline.core.settings import LIMITS, OPERATIONAL
 from paceline.core.task import REVISION
 from paceline.platform.config.composition import (
     CommandLine,
@@ -28,7 +29,6 @@ from paceline.platform.config.composition import (
     run_hydra,
 )
 from paceline.platform.config.resolve import make_plan
-from paceline.platform.config.schema import LIMITS, OPERATIONAL
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.plan import Plan
 from paceline.platform.run import check_machine, train_in

@@ -1,34 +1,43 @@
 """Curves of bounded size, however long the run."""
 
+import numpy as np
+
 MAX_POINTS = 500
 
 
 class Curve:
-    """Each point is the mean and range of `width` consecutive values. When full, neighbours are merged."""
+    """Each point is the mean and range of a stretch of values. When the curve is full, neighbours merge."""
 
     def __init__(self) -> None:
+        self.count = 0
         self._width = 1
-        self._points: list[list[float]] = []  # [count, last x, sum, lowest, highest]
+        self._x, self._sums = np.full(MAX_POINTS, -np.inf), np.zeros(MAX_POINTS)
+        self._lows, self._highs = np.full(MAX_POINTS, np.inf), np.full(MAX_POINTS, -np.inf)
 
-    def add(self, x: float, y: float) -> None:
-        points = self._points
-        if points and points[-1][0] < self._width:
-            count, _, total, lowest, highest = points[-1]
-            points[-1] = [count + 1, x, total + y, y if y < lowest else lowest, y if y > highest else highest]
-        elif len(points) < MAX_POINTS:
-            points.append([1, x, y, y, y])
-        else:
+    def extend(self, x: np.ndarray, y: np.ndarray) -> None:
+        """Adds values whose x does not fall. A y of NaN stands for a row that has no value."""
+        x, y = x[np.isfinite(y)], y[np.isfinite(y)]
+        folds = (
+            (np.maximum, self._x, x, -np.inf),
+            (np.add, self._sums, y, 0.0),
+            (np.minimum, self._lows, y, np.inf),
+            (np.maximum, self._highs, y, -np.inf),
+        )
+        while self.count + len(y) > MAX_POINTS * self._width:
             self._width *= 2
-            self._points = [
-                [a[0] + b[0], b[1], a[2] + b[2], min(a[3], b[3]), max(a[4], b[4])]
-                for a, b in zip(points[::2], points[1::2], strict=True)
-            ]
-            self.add(x, y)
+            for fold, points, _, empty in folds:
+                points[:] = np.append(fold(points[::2], points[1::2]), np.full(MAX_POINTS // 2, empty))
+        owners = (self.count + np.arange(len(y))) // self._width
+        for fold, points, values, _ in folds:
+            fold.at(points, owners, values)
+        self.count += len(y)
 
     def as_json(self) -> dict[str, list[float]]:
+        sizes = np.minimum(self._width, self.count - np.arange(0, self.count, self._width))
+        used = len(sizes)
         return {
-            "x": [point[1] for point in self._points],
-            "mean": [point[2] / point[0] for point in self._points],
-            "low": [point[3] for point in self._points],
-            "high": [point[4] for point in self._points],
+            "x": self._x[:used].tolist(),
+            "mean": (self._sums[:used] / sizes).tolist(),
+            "low": self._lows[:used].tolist(),
+            "high": self._highs[:used].tolist(),
         }

@@ -22,8 +22,9 @@ def pool(scores: np.ndarray) -> np.ndarray:
 
 
 def pool_curves(curves: Sequence[tuple[np.ndarray, np.ndarray]]) -> dict[str, list[float]]:
-    """From where all have begun. One that ends early, as at its target, keeps its last value."""
+    """Pools curves from where all have begun. One that ends early, as at its target, keeps its last value."""
     first, last = max(x[0] for x, _ in curves), max(x[-1] for x, _ in curves)
-    grid = np.unique(np.linspace(first, last, POINTS))
+    extremes = [x[pick(y)] for x, y in curves for pick in (np.argmin, np.argmax)]
+    grid = np.unique(np.append(np.linspace(first, last, POINTS), extremes).clip(first))
     mean, low, high = pool(np.array([np.interp(grid, x, y) for x, y in curves])).tolist()
     return {"x": grid.tolist(), "mean": mean, "low": low, "high": high}

@@ -1,53 +1,58 @@
 """One self-contained page that compares groups of runs."""
 
 import json
-from dataclasses import dataclass
 from html import escape
 from pathlib import Path
 from statistics import median
 from string import Template
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from paceline.core.reports import format_return
 from paceline.web.dashboard import STATIC, chart_library
+from paceline.web.groups import Group, differing_keys, setting_text
 from paceline.web.pooling import pool, pool_curves
+from paceline.web.tail import Tail, parse_object, read_columns
 
 
-@dataclass(frozen=True)
-class Run:
-    folder: Path
-    status: str
+class Evaluations(NamedTuple):
+    """One run's evaluations, in order."""
+
     steps: np.ndarray
     seconds: np.ndarray
     returns: np.ndarray
 
 
-@dataclass(frozen=True)
-class Group:
-    """Runs that differ only in their seeds."""
+def read_evaluations(folder: Path) -> Evaluations:
+    tail, began = Tail(folder / "metrics.jsonl"), None
+    blocks: list[np.ndarray] = []
+    while not blocks or tail.behind:
+        lines = tail.read()
+        began = began or (parse_object(lines[0]).get("time") if lines else None)
+        names = ("eval/weights_env_steps", "seconds", "eval/return", "time")
+        blocks.append(np.array([*read_columns([x for x in lines if b'"eval/return"' in x], names).values()]))
+    steps, seconds, returns, clock = np.concatenate(blocks, axis=1)
+    points = np.stack([steps, np.where(np.isnan(seconds), clock - (began or 0), seconds), returns])
+    return Evaluations(*points[:, np.isfinite(points).all(0)])
 
-    label: str
-    settings: dict[str, Any]
-    runs: list[Run]
 
-
-def render(title: str, groups: list[Group], notes: list[str]) -> str:
-    finals = {group.label: pool(np.array([run.returns[-1] for run in group.runs])) for group in groups}
-    groups = sorted(groups, key=lambda group: -finals[group.label][0])
+def render(title: str, groups: list[Group], evaluations: dict[Path, Evaluations], notes: list[str]) -> str:
+    played = {group.label: [evaluations[run.folder] for run in group.runs] for group in groups}
+    finals = {label: pool(np.array([run.returns[-1] for run in runs])) for label, runs in played.items()}
+    groups = sorted(groups, key=lambda group: (group.crashed, -finals[group.label][0]))
     curves = [
         {
-            "label": escape(group.label, quote=False),  # the chart library reads tags in names
-            "steps": pool_curves([(run.steps, run.returns) for run in group.runs]),
-            "seconds": pool_curves([(run.seconds, run.returns) for run in group.runs]),
+            "label": escape(group.label, quote=False),  # The chart library reads tags in names.
+            "steps": pool_curves([(run.steps, run.returns) for run in played[group.label]]),
+            "seconds": pool_curves([(run.seconds, run.returns) for run in played[group.label]]),
         }
         for group in groups
     ]
     headings = ["Runs", "Status", "Seeds", "Final return", "95% interval", "Median steps", "Median seconds"]
     return Template((STATIC / "report.html").read_text("utf-8")).substitute(
         title=escape(title),
-        scores=_table(headings, [_scores(group, *finals[group.label]) for group in groups]),
+        scores=_table(headings, [_scores(g, played[g.label], *finals[g.label]) for g in groups]),
         settings=_settings_table(groups),
         notes="".join(f"<li>{escape(note)}</li>" for note in notes),
         curves=json.dumps(curves).replace("<", r"\u003c"),
@@ -57,28 +62,27 @@ def render(title: str, groups: list[Group], notes: list[str]) -> str:
     )
 
 
-def _scores(group: Group, final: float, low: float, high: float) -> list[Any]:
-    runs = group.runs
+def _scores(group: Group, played: list[Evaluations], final: float, low: float, high: float) -> list[Any]:
     return [
         group.label,
-        ", ".join(sorted({run.status for run in runs})),
-        len(runs),
+        ", ".join(sorted({run.status for run in group.runs})),
+        len(played),
         format_return(final),
-        f"{format_return(low)} to {format_return(high)}" if len(runs) > 1 else "one seed",
-        f"{median(run.steps[-1] for run in runs):,.0f}",
-        f"{median(run.seconds[-1] for run in runs):,.0f}",
+        f"{format_return(low)} to {format_return(high)}" if len(played) > 1 else "one seed",
+        f"{median(run.steps[-1] for run in played):,.0f}",
+        f"{median(run.seconds[-1] for run in played):,.0f}",
     ]
 
 
 def _settings_table(groups: list[Group]) -> str:
-    keys = sorted({key for group in groups for key in group.settings})
-    rows = [[key, *(str(group.settings.get(key, "–")) for group in groups)] for key in keys]
-    rows = [row for row in rows if len(set(row[1:])) > 1]
+    rows = [[key, *(setting_text(group, key) for group in groups)] for key in differing_keys(groups)]
     return _table(["Setting", *(group.label for group in groups)], rows) if rows else "<p>None.</p>"
 
 
 def _table(headings: list[str], rows: list[list[Any]]) -> str:
-    def line(tag: str, cells: list[Any]) -> str:
-        return f"<tr>{''.join(f'<{tag}>{escape(str(cell))}</{tag}>' for cell in cells)}</tr>"
+    def line(cells: list[Any]) -> str:
+        pairs = zip(headings, cells, strict=True)
+        return "".join(f'<td data-label="{escape(name)}">{escape(str(cell))}</td>' for name, cell in pairs)
 
-    return f"<table>{line('th', headings)}{''.join(line('td', row) for row in rows)}</table>"
+    head = "".join(f"<th>{escape(heading)}</th>" for heading in headings)
+    return f"<table><thead><tr>{head}</tr></thead>{''.join(f'<tr>{line(row)}</tr>' for row in rows)}</table>"

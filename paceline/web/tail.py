@@ -1,8 +1,16 @@
 """Following a file of JSON lines while its run writes it."""
 
 import json
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
+
+import msgspec
+import numpy as np
 
 READ_BYTES = 2 << 20
 REMEMBERED_BYTES = 256
@@ -17,7 +25,32 @@ def parse_object(text: str | bytes) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
+def read_columns(lines: list[bytes], names: Iterable[str]) -> dict[str, np.ndarray]:
+    """Returns the named numbers of every readable line, with NaN where a line lacks one."""
+    names = tuple(dict.fromkeys(names))
+    decoder = _decoder(names)
+    try:
+        rows = list(map(decoder.decode, lines))
+    except msgspec.DecodeError:
+        rows = []
+        for line in lines:
+            with suppress(msgspec.DecodeError):
+                rows.append(decoder.decode(line))
+    values = np.fromiter(chain.from_iterable(map(msgspec.structs.astuple, rows)), float)
+    return dict(zip(names, values.reshape(-1, len(names)).T, strict=True))
+
+
+@lru_cache(64)
+def _decoder(names: tuple[str, ...]) -> msgspec.json.Decoder:
+    """A decoder that skips all other keys is several times as fast as one that builds a dict."""
+    renamed = {f"field_{i}": name for i, name in enumerate(names)}
+    fields = [(field, float, math.nan) for field in renamed]
+    return msgspec.json.Decoder(msgspec.defstruct("Row", fields, rename=renamed, gc=False))
+
+
 class Tail:
+    """Reads a log from where the last read ended."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._offset = 0
@@ -29,16 +62,14 @@ class Tail:
         """A resume cuts a log back to its checkpoint."""
         return self._read(self._offset - len(self._last_read), len(self._last_read)) != self._last_read
 
-    def read(self) -> list[dict[str, Any]]:
-        """The next whole lines, up to a bounded amount."""
+    def read(self) -> list[bytes]:
+        """Returns the next whole lines, up to a bounded amount."""
         data = self._read(self._offset, READ_BYTES)
         self.behind = len(data) == READ_BYTES
         data = data[: data.rfind(b"\n") + 1 or (len(data) if self.behind else 0)]
         self._offset += len(data)
-        self._last_read = (self._last_read + data)[-REMEMBERED_BYTES:]
-        return [
-            row for line in data.decode(errors="replace").split("\n") if line and (row := parse_object(line))
-        ]
+        self._last_read = (self._last_read + data[-REMEMBERED_BYTES:])[-REMEMBERED_BYTES:]
+        return data.split(b"\n")[:-1]
 
     def _read(self, offset: int, size: int) -> bytes:
         try:

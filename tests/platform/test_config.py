@@ -4,9 +4,9 @@ import pytest
 import yaml
 
 from docs import make_settings
+from paceline.core.nesting import dotted
 from paceline.platform.cli import main
 from paceline.platform.config.composition import compose, parse_command_line, plain_values
-from paceline.platform.config.nesting import dotted
 from paceline.platform.config.resolve import make_plan
 from paceline.platform.config.schema import algorithms
 from paceline.platform.config.validation import parse_config

@@ -9,8 +9,8 @@ from tests.support.commands import rows, summary, train
 
 def test_a_long_curve_keeps_exact_means_and_extremes():
     values, curve = np.random.default_rng(0).normal(size=8 * MAX_POINTS), Curve()
-    for x, value in enumerate(values.tolist(), 1):
-        curve.add(x, value)
+    for part in np.array_split(np.arange(len(values)), 37):
+        curve.extend(part + 1, values[part])
     drawn, buckets = curve.as_json(), values.reshape(MAX_POINTS, 8)
     assert drawn["x"] == list(range(8, len(values) + 1, 8))
     np.testing.assert_allclose(drawn["mean"], buckets.mean(1))

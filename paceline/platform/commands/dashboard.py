@@ -14,7 +14,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("dir", type=Path, help="a run's folder, or a folder of runs")
     add_address(parser, port=8470)
     arguments = parser.parse_args(argv)
-    if not arguments.dir.is_dir():
+    if arguments.dir.is_file() or arguments.dir.parts[:1] == ("s3:",):
         raise UsageError(
             f"{arguments.dir} is not a folder on this machine. Give a run's folder, or a copy of it."
         )
@@ -22,4 +22,6 @@ def main(argv: list[str]) -> None:
     with listen(arguments.host, arguments.port) as listener:
         app = Guard(dashboard_app(arguments.dir), token, arguments.host)
         print(f"Dashboard at {url_of(listener)}", flush=True)
+        if not arguments.dir.exists():
+            print(f"Waiting for {arguments.dir}, which does not exist yet.", flush=True)
         serve(app, listener)

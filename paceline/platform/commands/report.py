@@ -1,23 +1,14 @@
 """`paceline report`: reads runs, groups their seeds, and writes one page."""
 
-import json
-import re
+import os
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-import yaml
 
 from paceline.core.errors import UsageError
 from paceline.platform.commands.arguments import Parser
 from paceline.platform.commands.outputs import check_output, write_output
-from paceline.platform.config.nesting import dotted
-from paceline.platform.config.schema import LIMITS, OPERATIONAL
-from paceline.web.report import Group, Run, render
-from paceline.web.runs import find_runs, headline
-from paceline.web.tail import parse_object
-
-SEED = re.compile(r"(^|[,/_-])seed[=_-]?\d+")
+from paceline.web.folders import find_runs, headline
+from paceline.web.groups import Run, group_runs
+from paceline.web.report import read_evaluations, render
 
 
 def main(argv: list[str]) -> None:
@@ -26,61 +17,34 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.html")
     arguments = parser.parse_intermixed_args(argv)
     check_output(arguments.out, "--out")
-    names: dict[Path, str] = {}
-    for folder in arguments.folders:
-        if not (found := find_runs(folder.resolve())):
-            raise UsageError(f"There is no run in {folder}. Give a local folder of a run or of a sweep.")
-        names |= {path: name for name, path in found.items()}
-    groups, notes = _read_groups(names)
+    found = _find(arguments.folders)
+    evaluations = {folder: read_evaluations(folder) for folder in found}
+    runs, unevaluated = [], []
+    for folder, (name, sweep) in found.items():
+        status, (steps, _, returns) = headline(folder)["status"], evaluations[folder]
+        if len(returns):
+            runs.append(Run(name, folder, status, steps[-1], returns[-1], sweep))
+        else:
+            unevaluated.append(f"{Path(sweep, name)} is left out: it has no evaluation ({status}).")
+    groups, notes = group_runs(runs)
     if not groups:
         raise UsageError("None of these runs has an evaluation yet. Wait for one, or set eval.every.")
     title = ", ".join(folder.resolve().name for folder in arguments.folders)
-    write_output(arguments.out, render(title, groups, notes).encode())
-    best = max((run for group in groups for run in group.runs), key=lambda run: run.returns.max())
-    print(f"The highest evaluation, {best.returns.max():,.4g}, is in {best.folder}")
+    write_output(arguments.out, render(title, groups, evaluations, notes + unevaluated).encode())
+    peaks = {run.folder: evaluations[run.folder].returns.max() for run in runs}
+    best = max(peaks, key=peaks.__getitem__)
+    print(f"The highest evaluation, {peaks[best]:,.4g}, is in {best}")
 
 
-def _read_groups(names: dict[Path, str]) -> tuple[list[Group], list[str]]:
-    groups: dict[str, Group] = {}
-    notes = []
-    for folder, name in names.items():
-        run, settings = _read_run(folder), _read_settings(folder)
-        if run is None or settings is None:
-            notes.append(
-                f"{name} is left out: it has no {'evaluation' if settings else 'readable config.yaml'}."
-            )
-            continue
-        key = json.dumps(settings, sort_keys=True, default=str)
-        if key not in groups:
-            label = (
-                SEED.sub("", name).strip(",/") or f"{settings.get('algo.name')} on {settings.get('env.id')}"
-            )
-            taken = any(group.label == label for group in groups.values())
-            groups[key] = Group(f"{label} ({len(groups) + 1})" if taken else label, settings, [])
-        groups[key].runs.append(run)
-    return list(groups.values()), notes
-
-
-def _read_settings(folder: Path) -> dict[str, Any] | None:
-    """Those that set one group apart from another."""
-    try:
-        settings = yaml.safe_load((folder / "config.yaml").read_bytes())
-    except (OSError, yaml.YAMLError):
-        return None
-    if not isinstance(settings, dict):
-        return None
-    ignored, kept = ("seed", *OPERATIONAL), (*LIMITS, "runtime.name")
-    return {
-        key: value for key, value in dotted(settings).items() if key in kept or not key.startswith(ignored)
-    }
-
-
-def _read_run(folder: Path) -> Run | None:
-    with (folder / "metrics.jsonl").open("rb") as log:
-        rows = [row for row in map(parse_object, log) if "time" in row]
-    points = [
-        (row["eval/weights_env_steps"], row.get("seconds", row["time"] - rows[0]["time"]), row["eval/return"])
-        for row in rows
-        if "eval/return" in row
-    ]
-    return Run(folder, headline(folder)["status"], *np.array(points, float).T) if points else None
+def _find(given: list[Path]) -> dict[Path, tuple[str, str]]:
+    """Returns each run's name, and the name of its sweep if several folders were given."""
+    roots = [folder.resolve() for folder in given]
+    shared = os.path.commonpath([root.parent for root in roots])
+    found: dict[Path, tuple[str, str]] = {}
+    for folder, root in zip(given, roots, strict=True):
+        if not (runs := find_runs(root)):
+            raise UsageError(f"There is no run in {folder}. Give a local folder of a run or of a sweep.")
+        for name, path in runs.items():
+            sweep = (root.parent if path == root else root).relative_to(shared).parts
+            found.setdefault(path, (name, "/".join(sweep) if len(set(roots)) > 1 else ""))
+    return found

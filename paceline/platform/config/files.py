@@ -13,7 +13,7 @@ from hydra.plugins.config_source import ConfigResult
 from omegaconf import DictConfig, OmegaConf
 
 from paceline.core.errors import UsageError
-from paceline.platform.config.nesting import nested
+from paceline.core.nesting import nested
 
 PRIMARY = "paceline"
 GROUPS = ("algo", "env", "runtime", "experiment")

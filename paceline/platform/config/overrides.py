@@ -7,8 +7,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
 from paceline.core.errors import UsageError
+from paceline.core.nesting import nested
 from paceline.platform.config.composition import hydra_errors_as_usage, settable
-from paceline.platform.config.nesting import nested
 
 
 def check_allowed(keys: Iterable[str], allowed: tuple[str, ...]) -> None:

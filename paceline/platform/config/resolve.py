@@ -5,11 +5,11 @@ from typing import Any
 
 from paceline.core.algorithm import QueueNeeds
 from paceline.core.errors import UsageError
+from paceline.core.nesting import dotted
 from paceline.core.settings import AUTO
 from paceline.core.task import REVISION, Task
 from paceline.envs.families import ATARI
 from paceline.envs.source import EnvSource, find_env
-from paceline.platform.config.nesting import dotted
 from paceline.platform.config.schema import DEFAULTS, Config, algorithms
 from paceline.platform.config.secrets import refuse_hidden
 from paceline.platform.config.sizing import choose_sizes

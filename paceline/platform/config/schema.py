@@ -163,13 +163,6 @@ DEFAULTS: dict[str, Any] = {
 }
 """For the `AUTO` settings that neither the algorithm nor the environment's family has a view on."""
 
-OPERATIONAL = (
-    "run.", "runtime.", "checkpoint.", "wandb.",
-    "learner.device", "learner.threads", "learner.graph", "actors.timeout",
-)  # fmt: skip
-"""Settings that do not change what a run measures."""
-LIMITS = ("run.steps", "run.seconds", "run.episodes", "run.target_return")
-
 
 def algorithms() -> dict[str, type[Algorithm]]:
     """Ours, by name. A folder of `paceline.learners` defines the one of its name in its `config` module."""

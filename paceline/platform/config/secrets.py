@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from paceline.core.errors import UsageError
-from paceline.platform.config.nesting import dotted
+from paceline.core.nesting import dotted
 
 HIDDEN = "<secret>"
 _SECRET_NAME = re.compile(

@@ -7,8 +7,8 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from paceline.core.errors import UsageError
+from paceline.core.nesting import dotted
 from paceline.core.settings import AUTO
-from paceline.platform.config.nesting import dotted
 from paceline.platform.config.schema import Config, find_algorithm
 
 

@@ -7,8 +7,8 @@ import gymnasium as gym
 
 from paceline.core.arguments import for_json
 from paceline.core.errors import UsageError
+from paceline.core.nesting import dotted, merged
 from paceline.core.seeding import derive_seed
-from paceline.platform.config.nesting import dotted, merged
 from paceline.platform.config.resolve import make_plan
 from paceline.platform.config.schema import with_first_revision
 from paceline.platform.config.user_code import named_code

@@ -23,6 +23,8 @@ class WorkerStatus(NamedTuple):
     restarts: int
     seen: float | None
     """When it last answered, by `time.time`."""
+    absence: str | None = None
+    """Is "stopped" for a hub's worker that has said so, and "silent" for one that is overdue."""
 
 
 class Gauges(NamedTuple):

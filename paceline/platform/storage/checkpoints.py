@@ -10,8 +10,8 @@ from typing import Any
 from paceline.core.arguments import for_json
 from paceline.core.data import State, Weights
 from paceline.core.errors import UsageError
+from paceline.core.nesting import dotted, merged
 from paceline.envs.space_files import describe_space
-from paceline.platform.config.nesting import dotted, merged
 from paceline.platform.config.schema import network_difference, with_first_revision
 from paceline.platform.plan import Plan
 from paceline.platform.runtimes.base import Runtime

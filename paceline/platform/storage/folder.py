@@ -5,13 +5,14 @@ import json
 import os
 import re
 import shutil
+import socket
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import fsspec
 import yaml
@@ -22,6 +23,7 @@ from paceline.platform.storage.remote import Mirror, is_remote
 from paceline.platform.storage.uploads import BackgroundUpload
 
 CONFIG_HEADER = "# The settings of this Paceline run, with every default filled in.\n"
+LOCK_PATIENCE_SECONDS = 0.2  # A dashboard takes the lock for a moment, to see whether the run is alive.
 
 
 class FolderBusy(UsageError):
@@ -133,19 +135,28 @@ def _locked(path: Path) -> Iterator[None]:
     """The kernel drops the lock with its process, so a killed run leaves none behind."""
     try:
         path.mkdir(parents=True, exist_ok=True)
-        file = (path / ".lock").open("w")
+        file = (path / ".lock").open("a")
     except OSError as error:
         raise UsageError(
             f"Cannot write to run.dir={path}: {error.strerror}. Choose another folder."
         ) from None
     with file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise FolderBusy(
-                f"Another run is writing to {path}. Stop it, or choose another run.dir."
-            ) from None
+        deadline = time.monotonic() + LOCK_PATIENCE_SECONDS
+        while not _try_lock(file):
+            if time.monotonic() > deadline:
+                raise FolderBusy(f"Another run is writing to {path}. Stop it, or choose another run.dir.")
+            time.sleep(0.02)
+        file.truncate(0)
+        os.write(file.fileno(), socket.gethostname().encode())  # A dashboard here can then trust the lock.
         yield
+
+
+def _try_lock(file: TextIO) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def _check_unused(location: str, path: Path, resume: bool) -> None:

@@ -47,6 +47,8 @@ class Tracker:
         self.warnings: dict[str, str] = {}
         """The first warning of this command on each topic."""
         self.health = HealthMonitor(plan.config.algo.gamma, progress, self.warn_once)
+        self.setup = _name_setup(plan)
+        """The kind of run, by which the dashboard chooses its advice."""
         self._first_step: float | None = None
         self._first_update: float | None = None
         self.train_seconds = 0.0
@@ -134,8 +136,12 @@ class Tracker:
         self._display.say(text)
         if notice.warning:
             self.warnings.setdefault(notice.warning, hide_secrets(notice.text[0].upper() + notice.text[1:]))
+        self.log_event(text, **({"restarted": notice.restarted} if notice.restarted else {}))
+
+    def log_event(self, text: str, **details: str) -> None:
+        """Adds a line to the dashboard's activity list, and prints nothing."""
         event = {"time": time.time(), "env_steps": self._progress.env_steps, "text": text}
-        self._append(self._events, event | ({"restarted": notice.restarted} if notice.restarted else {}))
+        self._append(self._events, event | details)
 
     def warn(self, topic: str, text: str) -> None:
         """Is for trouble that comes and goes, and speaks at most once a minute on each topic."""
@@ -163,11 +169,15 @@ class Tracker:
                 f"these frames hardly compress, so replay keeps only {gauges.stored:,} transitions to "
                 "stay within its memory. Lower replay.capacity, add nodes, or set replay.compress=false",
             )
-        self._window = Window()
+        self._window = Window(self._window)
         self._write(row)
-        status = {"time": time.time(), "uptime": self.seconds, "workers": self._roster.rows(gauges.workers)}
+        status = {
+            "time": time.time(),
+            "uptime": progress.seconds,
+            "workers": self._roster.rows(gauges.workers),
+        }
         status |= {"env_steps": progress.env_steps, "eval_return": progress.eval_return}
-        status |= {"warnings": list(self.warnings.values())}
+        status |= {"warnings": list(self.warnings.values()), "setup": self.setup}
         with self._surviving_a_full_disk():
             write_atomically(self._folder / "status.json", json.dumps(status), durably=False)
 
@@ -211,3 +221,11 @@ class Tracker:
             yield
         except OSError as error:
             self.warn("logs", f"cannot write the run's logs ({error})")
+
+
+def _name_setup(plan: Plan) -> str:
+    if plan.config.runtime.name == "inline":
+        return "inline"
+    if not plan.replay_needs:
+        return "rollouts"
+    return "replay" if plan.config.replay.ratio else "free replay"

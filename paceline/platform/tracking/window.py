@@ -6,6 +6,8 @@ from statistics import fmean
 
 from paceline.core.reports import Collected, Episode, Trained
 
+SHORTEST_SECONDS = 1.0
+
 
 def episode_means(episodes: list[Episode], prefix: str) -> dict[str, float]:
     values = defaultdict(list)
@@ -16,8 +18,11 @@ def episode_means(episodes: list[Episode], prefix: str) -> dict[str, float]:
 
 
 class Window:
-    def __init__(self) -> None:
+    """The reports since the last row."""
+
+    def __init__(self, previous: "Window | None" = None) -> None:
         self.started = time.monotonic()
+        self._earlier = previous._rate_basis() if previous else (0.0, defaultdict[str, float](float))
         self._episodes: list[Episode] = []
         self._totals: dict[str, float] = defaultdict(float)
         self._weighted: dict[str, float] = defaultdict(float)
@@ -39,20 +44,28 @@ class Window:
             self._average(f"learner/{name}", value, report.updates)
 
     def row(self, actors: int, batch_size: int) -> dict[str, float]:
-        totals, seconds = self._totals, max(1e-9, time.monotonic() - self.started)
+        seconds, totals = self._rate_basis()
         return {
             **episode_means(self._episodes, "episode"),
             **{name: self._weighted[name] / weight for name, weight in self._weights.items() if weight},
             "actors/running": actors,
             "actors/steps_per_second": totals["steps"] / seconds,
             "actors/wait_share": max(0.0, 1 - totals["actor_seconds"] / (seconds * max(1, actors))),
-            "actors/nan_steps": totals["faults"],
+            "actors/nan_steps": float(self._totals["faults"]),
             "learner/updates_per_second": totals["updates"] / seconds,
             "learner/samples_per_second": totals["updates"] * batch_size / seconds,
             "learner/wait_share": max(0.0, 1 - totals["learner_seconds"] / seconds),
-            "learner/skipped_updates": totals["skipped"],
-            "learner/stale_steps": totals["dropped"],
+            "learner/skipped_updates": float(self._totals["skipped"]),
+            "learner/stale_steps": float(self._totals["dropped"]),
         }
+
+    def _rate_basis(self) -> tuple[float, dict[str, float]]:
+        """A checkpoint writes a row out of turn, whose own stretch may be too short to have a rate."""
+        seconds, (earlier_seconds, earlier) = max(1e-9, time.monotonic() - self.started), self._earlier
+        if seconds >= SHORTEST_SECONDS:
+            return seconds, self._totals
+        names = earlier.keys() | self._totals.keys()
+        return seconds + earlier_seconds, defaultdict(float, {n: earlier[n] + self._totals[n] for n in names})
 
     def _average(self, name: str, value: float, weight: int) -> None:
         self._weighted[name] += value * weight

@@ -3,9 +3,9 @@
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
 
 export function drawCurve(element, curve, unit, tickformat = "") {
-  const drawn = `${curve.x.length} ${curve.x.at(-1)} ${curve.mean.at(-1)} ${colour("--accent")}`;
-  if (element.dataset.drawn === drawn) return;
-  element.dataset.drawn = drawn;
+  const drawn = JSON.stringify([curve, colour("--accent")]);
+  if (element.drawn === drawn) return;
+  element.drawn = drawn;
   const edge = { x: curve.x, mode: "lines", line: { width: 0 }, hoverinfo: "skip" };
   const traces = [
     { ...edge, y: curve.low },
@@ -26,6 +26,7 @@ export function drawCurve(element, curve, unit, tickformat = "") {
     plot_bgcolor: "rgba(0,0,0,0)",
     font: { color: colour("--muted"), family: getComputedStyle(element).fontFamily, size: 11 },
     showlegend: false,
+    dragmode: false,
     xaxis: { ...axis, showgrid: false },
     yaxis: { ...axis, tickformat, ticksuffix: " " },
   };

@@ -1,79 +1,63 @@
-// Polls the server and fills in the page. Everything from a run goes in as text, never as markup.
+// Polls the server and fills in the page.
 import { drawCurve, removeCharts } from "./charts.js";
+import { byId, element, fill, headingsOf, pill, row, runLink, setText } from "./dom.js";
+import { count, duration, moment, percent, score } from "./format.js";
+import { showSweep } from "./sweep.js";
 
 const POLL_MS = 1000;
+const TRACEBACK_LINES = 14;
 const TITLES = {
   "eval/return": "Evaluation return",
   "replay/fill": "Replay fill",
   "actors/steps_per_second": "Steps a second",
   "learner/value_loss": "Critic loss",
 };
-const VERDICTS = {
-  learner: ["The learner", "Actors are waiting for it. Try a GPU, a lower replay.ratio or fewer actors."],
-  actors: ["The actors", "The learner is waiting for data. Try more actors or a higher replay.ratio."],
-  neither: ["Balanced", "Both sides wait about as much."],
-  unknown: ["Not known yet", "It shows once the learner is updating."],
+const VERDICTS = { learner: "The learner", actors: "The actors", neither: "Balanced" };
+const UNEXPLAINED = {
+  dead: "The run's process ended without a summary, so it was probably killed. Add run.resume=true to go on.",
+  silent: "The run has written nothing for two minutes. It may have been killed or suspended.",
 };
 
-const byId = (id) => document.getElementById(id);
-const percent = (share) => (share == null ? "–" : `${Math.round(100 * share)}%`);
-const number = (value, digits = 0) => value?.toLocaleString("en", { maximumFractionDigits: digits }) ?? "–";
-
-function duration(seconds) {
-  if (seconds == null) return "–";
-  const whole = Math.max(0, Math.round(seconds));
-  const parts = [[whole / 86400, "d"], [(whole / 3600) % 24, "h"], [(whole / 60) % 60, "min"], [whole % 60, "s"]];
-  const first = parts.findIndex(([amount]) => amount >= 1);
-  return parts.slice(first).slice(0, 2).map(([amount, unit]) => `${Math.floor(amount)} ${unit}`).join(" ");
+function showStatus(status) {
+  setText("status", status);
+  byId("status").dataset.status = status;
 }
 
-function element(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
-}
-
-function setText(id, text) {
-  if (byId(id).textContent !== text) byId(id).textContent = text; // else a selection would be lost
-}
-
-function setStatus(pill, status) {
-  pill.textContent = pill.dataset.status = status;
-  return pill;
-}
-
-const row = (cells) => element("tr", {}, ...cells.map((cell) => element("td", {}, cell)));
-
-function showRuns({ runs, run }) {
+function showRuns({ runs, run, missing }) {
   byId("empty").hidden = runs.length > 0;
-  byId("sweep").hidden = runs.length < 2;
-  const shown = JSON.stringify([runs, run?.name]);
-  if (byId("runs").dataset.shown === shown) return;
-  byId("runs").dataset.shown = shown;
-  byId("runs").replaceChildren(...runs.map(({ name, status, env_steps, eval_return }) => {
-    const link = element("a", { href: `#${new URLSearchParams({ run: name })}` }, name);
-    const pill = setStatus(element("span", { className: "pill" }), status);
-    const line = row([link, pill, number(env_steps), number(eval_return, 1)]);
-    if (name === run.name) line.setAttribute("aria-current", "true");
-    return line;
+  byId("missing").hidden = !missing || !runs.length;
+  setText("missing", missing ? `There is no run named “${missing}” in this folder. Choose one below.` : "");
+  byId("sweep").hidden = runs.length < (missing ? 1 : 2);
+  fill(byId("runs"), runs.map(({ name, status, env_steps, eval_return }) => {
+    const cells = [runLink(name), pill(status), count(env_steps), score(eval_return)];
+    return row(headingsOf("runs"), cells, { "aria-current": name === run.name && !missing ? "true" : null });
   }));
 }
 
 function showHeadline(run) {
-  setStatus(byId("status"), run.status);
-  setText("best", number(run.best_reward, 1));
-  setText("evaluation", number(run.eval_return, 1));
-  setText("episodes", number(run.episodes));
-  setText("steps", number(run.env_steps));
+  showStatus(run.status);
+  setText("best", score(run.best_reward));
+  setText("evaluation", score(run.eval_return));
+  setText("episodes", count(run.episodes));
+  setText("steps", count(run.env_steps));
   setText("fill", percent(run.curves["replay/fill"]?.high.at(-1)));
-  setText("uptime", duration(run.seconds ?? run.uptime));
+  setText("uptime", duration(run.uptime ?? run.seconds));
   setText("config", run.config);
 }
 
-function showBottleneck(waiting) {
-  const [verdict, advice] = VERDICTS[waiting?.bottleneck ?? "unknown"];
-  setText("bottleneck", verdict);
-  setText("advice", advice);
+function showTrouble(run) {
+  const [reason, ...traceback] = (run.error ?? UNEXPLAINED[run.status] ?? "").trim().split("\n");
+  byId("failure").hidden = !reason;
+  setText("reason", reason);
+  setText("traceback", traceback.slice(-TRACEBACK_LINES).join("\n").trim());
+  byId("trouble").hidden = !run.warnings?.length;
+  fill(byId("warnings"), (run.warnings ?? []).map((text) => element("li", {}, text)));
+}
+
+function showBottleneck({ waiting, setup }) {
+  byId("balance").hidden = setup === "hub";
+  setText("bottleneck", VERDICTS[waiting?.bottleneck] ?? "Not known yet");
+  setText("advice", waiting?.advice ?? "It shows once the learner is updating.");
   for (const side of ["actors", "learner"]) {
     setText(`${side}-wait`, percent(waiting?.[side]));
     byId(`${side}-bar`).value = waiting?.[side] ?? 0;
@@ -94,7 +78,7 @@ function showCharts(run) {
     removeCharts(charts);
     charts.append(...metrics.map((metric) => {
       const heading = element("h2", {}, title(metric), element("small", {}, " by step"));
-      return element("section", { className: "card" }, heading, element("div", { className: "chart" }));
+      return element("section", { class: "card" }, heading, element("div", { class: "chart" }));
     }));
   }
   charts.querySelectorAll(".chart").forEach((chart, i) => {
@@ -103,14 +87,33 @@ function showCharts(run) {
 }
 
 function showWorkersAndEvents(run, now) {
-  byId("workers").replaceChildren(...(run.workers ?? []).map(({ name, node, rate, lag, restarts, seen }) => {
+  fill(byId("workers"), (run.workers ?? []).map(({ name, node, rate, lag, restarts, seen, absence }) => {
+    const title = absence ? element("span", {}, `${name} `, pill(absence)) : name;
+    const pace = count(run.status === "running" && !absence ? rate : null);
     const lastSeen = seen == null ? "–" : `${duration(now - seen)} ago`;
-    return row([name, node ?? "waiting for a node", number(rate), number(lag), number(restarts), lastSeen]);
+    const cells = [title, node ?? "waiting for a node", pace, count(lag), count(restarts), lastSeen];
+    return row(headingsOf("workers"), cells);
   }));
-  byId("events").replaceChildren(...run.events.reverse().map(({ time, text }) => {
-    const clock = new Date(1000 * time).toLocaleTimeString([], { hour12: false });
-    return element("li", {}, element("time", {}, clock), String(text));
+  fill(byId("events"), run.events.reverse().map(({ time, text }) => {
+    return element("li", {}, element("time", {}, moment(time)), String(text));
   }));
+}
+
+function show(state) {
+  const run = state.missing ? null : state.run;
+  setText("name", run?.name ?? state.title);
+  document.title = `${byId("name").textContent} · Paceline`;
+  showRuns(state);
+  showSweep(state.sweep);
+  byId("run").hidden = !run;
+  if (!run) return showStatus("waiting");
+  // The address keeps the first choice, so that the page does not jump when another run starts.
+  if (!location.hash) history.replaceState(null, "", `#${new URLSearchParams({ run: run.name })}`);
+  showHeadline(run);
+  showTrouble(run);
+  showBottleneck(run);
+  showCharts(run);
+  showWorkersAndEvents(run, state.now);
 }
 
 let timer;
@@ -123,21 +126,11 @@ async function refresh() {
     if (!response.ok) throw new Error(response.statusText);
     const state = await response.json();
     if (asked !== location.hash) return;
-    setText("name", state.run?.name ?? state.title);
-    document.title = `${byId("name").textContent} · Paceline`;
-    showRuns(state);
-    if (state.run) {
-      showHeadline(state.run);
-      showBottleneck(state.run.waiting);
-      showCharts(state.run);
-      showWorkersAndEvents(state.run, state.now);
-      if (state.run.loading) wait = 0;
-    } else {
-      setStatus(byId("status"), "waiting");
-    }
+    show(state);
+    if (state.run?.loading) wait = 0;
   } catch (error) {
     console.warn(error);
-    setStatus(byId("status"), "offline");
+    showStatus("offline");
   }
   clearTimeout(timer);
   timer = setTimeout(refresh, wait);

@@ -16,8 +16,9 @@ function traces(group, index, axis) {
   ];
 }
 
-for (const axis of ["steps", "seconds"]) {
-  const grid = { gridcolor: theme("--line"), zeroline: false, automargin: true };
+function draw(axis) {
+  // Fixed ranges leave a finger free to scroll the page.
+  const grid = { gridcolor: theme("--line"), zeroline: false, automargin: true, fixedrange: true };
   const layout = {
     margin: { t: 8, r: 8, b: 8, l: 8 },
     paper_bgcolor: "transparent",
@@ -25,9 +26,14 @@ for (const axis of ["steps", "seconds"]) {
     font: { color: theme("--muted") },
     legend: { orientation: "h" },
     showlegend: true,
+    dragmode: false,
     xaxis: { ...grid },
     yaxis: { ...grid },
   };
   const data = groups.flatMap((group, index) => traces(group, index, axis));
-  Plotly.newPlot(axis, data, layout, { responsive: true, displayModeBar: false });
+  Plotly.react(axis, data, layout, { responsive: true, displayModeBar: false });
 }
+
+const drawAll = () => ["steps", "seconds"].forEach(draw);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAll);
+drawAll();

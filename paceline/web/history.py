@@ -1,0 +1,86 @@
+"""What one run's logs have said so far, as curves and totals."""
+
+import time
+from collections import defaultdict, deque
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from paceline.web.bottleneck import diagnose
+from paceline.web.curves import Curve
+from paceline.web.tail import Tail, parse_object, read_columns
+
+RATE = "actors/steps_per_second"
+CHARTED = ("eval/return", "replay/fill")
+WAITS = ("actors/wait_share", "learner/wait_share")
+UPDATE_RATE = "learner/updates_per_second"
+READ_SECONDS = 1.0
+RATE_SECONDS = 2.0
+LINES_SEARCHED_FOR_LOSSES = 20
+
+
+class History:
+    """Follows the logs of one run."""
+
+    def __init__(self, folder: Path) -> None:
+        self._tails = {name: Tail(folder / f"{name}.jsonl") for name in ("episodes", "metrics", "events")}
+        self._rewards = Curve()
+        self._curves: dict[str, Curve] = defaultdict(Curve)
+        self._losses: set[str] = set()
+        self._events: deque[bytes] = deque(maxlen=100)
+        self._waits: deque[tuple[float, float]] = deque(maxlen=10)
+        self._rate_mark: tuple[float, float] | None = None
+        """The seconds and steps at which the last rate was taken."""
+        self._seconds = 0.0
+
+    @property
+    def outdated(self) -> bool:
+        return any(tail.was_rewritten() for tail in self._tails.values())
+
+    def catch_up(self, setup: str | None) -> dict[str, Any]:
+        """Reads what has been appended since the last call, for about `READ_SECONDS` at most."""
+        deadline, loading = time.monotonic() + READ_SECONDS, True
+        while loading and time.monotonic() < deadline:
+            returns = read_columns(self._tails["episodes"].read(), ["return"])["return"]
+            self._rewards.extend(self._rewards.count + np.isfinite(returns).cumsum(), returns)
+            self._add_metrics(self._tails["metrics"].read())
+            self._events.extend(self._tails["events"].read())
+            loading = any(tail.behind for tail in self._tails.values())
+        rewards, waits = self._rewards.as_json(), np.mean(self._waits, 0).tolist() if self._waits else None
+        return {
+            "episodes": self._rewards.count,
+            "best_reward": max(rewards["high"], default=None),
+            "rewards": rewards,
+            "curves": {name: curve.as_json() for name, curve in self._curves.items() if curve.count},
+            "waiting": diagnose(waits[0], waits[1], setup) if waits else None,
+            "events": [event for event in map(parse_object, self._events) if event],
+            "loading": loading,
+        } | ({"uptime": self._seconds} if self._seconds else {})
+
+    def _add_metrics(self, lines: list[bytes]) -> None:
+        for line in lines[:: -1 - len(lines) // LINES_SEARCHED_FOR_LOSSES]:
+            self._losses |= {name for name in parse_object(line) if name.endswith("loss")}
+        charted = [*CHARTED, *sorted(self._losses)]
+        columns = read_columns(lines, ["env_steps", "seconds", UPDATE_RATE, *WAITS, *charted])
+        steps, seconds = np.nan_to_num(columns["env_steps"]), columns["seconds"]
+        for name in charted:
+            self._curves[name].extend(steps, columns[name])
+        learning = columns[UPDATE_RATE] > 0  # This leaves out the warm-up and the idle end.
+        self._waits.extend(
+            zip(*(np.nan_to_num(columns[name][learning][-10:]) for name in WAITS), strict=True)
+        )
+        self._seconds = float(np.nanmax(seconds, initial=self._seconds))
+        self._add_rates(seconds.tolist(), steps.tolist())
+
+    def _add_rates(self, seconds: list[float], steps: list[float]) -> None:
+        """Steps arrive a chunk at a time, so a rate is taken from one arrival to a later one."""
+        points, mark = [], self._rate_mark
+        for now, count in zip(seconds, steps, strict=True):
+            if mark is None:
+                mark = (now, count) if count and now >= 0 else None
+            elif count > mark[1] and now - mark[0] >= RATE_SECONDS:
+                points.append((count, (count - mark[1]) / (now - mark[0])))
+                mark = now, count
+        self._rate_mark = mark
+        self._curves[RATE].extend(*np.reshape(points, (-1, 2)).T)
