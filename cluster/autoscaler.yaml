@@ -25,6 +25,7 @@ docker:
   image: CHANGE-ME/paceline:latest
   container_name: paceline
   run_options: [--ulimit nofile=65536:65536]
+  head_run_options: [--gpus all]
 
 head_node_type: learner
 available_node_types:

@@ -4,6 +4,7 @@
 #   sbatch --nodes=4 --gpus-per-node=1 cluster/slurm.sh algo=rainbow env=pong actors.count=48
 #
 # Before the time limit the run saves and the job is queued again, to go on from there.
+# `scancel JOB` saves the learner. `scancel --batch --signal=TERM JOB` also leaves time to save replay.
 #
 #SBATCH --job-name=paceline
 #SBATCH --nodes=2
@@ -27,18 +28,21 @@ cpus=$SLURM_CPUS_PER_TASK
 # The driver, learner, evaluator and shards reserve no CPUs, so the head keeps some from rollout actors.
 head_cpus=$((cpus > 4 ? cpus - 4 : 1))
 
-steps=()
-trap 'kill "${steps[@]}" 2>/dev/null || true; wait' EXIT
+ray_start=(ray start --block --disable-usage-stats --min-worker-port=0 --max-worker-port=0)
 
-start_node() {
-  srun --nodes=1 --ntasks=1 --nodelist="$1" --cpus-per-task="$cpus" \
-    ray start --block --disable-usage-stats --min-worker-port=0 --max-worker-port=0 "${@:2}" &
-  steps+=($!)
-}
+# `scancel` sends SIGTERM to every process at once, and ends every srun step. The head is no such step and
+# blocks that signal, so the learner on it lives until the driver has saved.
+setsid env --block-signal=TERM "${ray_start[@]}" --head --port="$port" --num-cpus="$head_cpus" \
+  --include-dashboard=false --ray-client-server-port=0 &
+head=$!
+steps=("$head")
+trap 'kill "${steps[@]}" 2>/dev/null || true; kill -KILL -- "-$head" 2>/dev/null || true; wait' EXIT
 
-start_node "${nodes[0]}" --head --port="$port" --num-cpus="$head_cpus" --include-dashboard=false
+# Only the learner uses a GPU, so nodes that offer none keep it on the head.
 for node in "${nodes[@]:1}"; do
-  start_node "$node" --address="$address" --num-cpus="$cpus"
+  srun --nodes=1 --ntasks=1 --nodelist="$node" --cpus-per-task="$cpus" \
+    "${ray_start[@]}" --address="$address" --num-cpus="$cpus" --num-gpus=0 &
+  steps+=($!)
 done
 
 # Shards are placed when training starts, so every node should be there by then.
@@ -63,8 +67,8 @@ python -m paceline train runtime.address="$address" run.dir="runs/slurm-$SLURM_J
 driver=$!
 
 out_of_time=false
-trap 'out_of_time=true; kill "$driver"' USR1
-trap 'kill "$driver"' TERM
+trap 'out_of_time=true; kill "$driver" 2>/dev/null || true' USR1
+trap 'kill "$driver" 2>/dev/null || true' TERM
 # A signal interrupts `wait` while the driver is still saving.
 while kill -0 "$driver" 2>/dev/null; do wait "$driver" || true; done
 status=0

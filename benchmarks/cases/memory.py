@@ -2,6 +2,7 @@
 
 import json
 import math
+import multiprocessing
 import pickle
 import sys
 
@@ -11,6 +12,7 @@ from benchmarks import steady
 from benchmarks.measurement import Budget, Result, run_script
 from benchmarks.report import Row
 from paceline.buffers.replay import Replay
+from paceline.platform.runtimes.shard import ShardSettings
 
 PEERS = ()
 GAMES = "Pong", "Seaquest", "MsPacman", "Enduro"
@@ -39,9 +41,17 @@ def measure(game: str) -> Result:
     actor = plan.make_actor(0, plan.make_envs())
     actor.load(plan.make_trainer().weights(0))
     played = [pickle.dumps(actor.collect()[0]) for _ in range(CHUNKS_PLAYED)]
-    replay = Replay(*plan.shard_settings(0, 0, math.inf))
+    copies = 2 * TRANSITIONS // (CHUNKS_PLAYED * plan.chunk_steps)
+    # This process has freed memory that replay would reuse unseen, so a new one is filled.
+    with multiprocessing.get_context("spawn").Pool(1) as fresh:
+        return fresh.apply(fill, (plan.shard_settings(0, 0, math.inf), played, copies))
+
+
+def fill(settings: ShardSettings, played: list[bytes], copies: int) -> Result:
+    Replay(*settings).add(pickle.loads(played[0]))  # The compiled sum tree is loaded before the count.
     before = psutil.Process().memory_info().rss
-    for copy in range(2 * TRANSITIONS // (CHUNKS_PLAYED * plan.chunk_steps)):
+    replay = Replay(*settings)
+    for copy in range(copies):
         for chunk in played:
             replay.add(pickle.loads(chunk)._replace(sender=str(copy)))
     resident = (psutil.Process().memory_info().rss - before) / replay.size

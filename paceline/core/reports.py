@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from statistics import fmean
+from typing import NamedTuple
 
 from paceline.core.data import Weights
 
@@ -70,11 +71,19 @@ class Trained:
     """The samples by which this report reduces what the rate limiter holds the learner to."""
 
 
+class Played(NamedTuple):
+    """The episodes of one evaluation, and the first of them as an MP4 file if it was filmed."""
+
+    episodes: list[Episode]
+    video: bytes | None = None
+
+
 @dataclass
 class Evaluated:
     weights: Weights | None
     """None for a policy that acts at random."""
     episodes: list[Episode]
+    video: bytes | None = None
 
     @property
     def mean_return(self) -> float:

@@ -1,5 +1,7 @@
 """Recording an episode to a video file."""
 
+import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,13 @@ from paceline.core.errors import UsageError
 
 FORMATS = (".mp4", ".mkv", ".mov", ".gif")
 MIN_HEIGHT = 160
+
+
+def rendering_arguments() -> dict[str, Any]:
+    """Returns the arguments that make an environment draw pictures, and lets MuJoCo do so with no screen."""
+    if sys.platform == "linux" and not os.environ.get("DISPLAY"):
+        os.environ.setdefault("MUJOCO_GL", "egl")
+    return {"render_mode": "rgb_array"}
 
 
 class RecordFirstEpisode(gym.Wrapper):
@@ -28,7 +37,7 @@ class RecordFirstEpisode(gym.Wrapper):
         self._finished = False
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        self._finish()
+        self.finish()
         result = self.env.reset(seed=seed, options=options)
         self._record()
         return result
@@ -39,7 +48,7 @@ class RecordFirstEpisode(gym.Wrapper):
         return result
 
     def close(self) -> None:
-        self._finish()
+        self.finish()
         super().close()
 
     def _record(self) -> None:
@@ -66,7 +75,7 @@ class RecordFirstEpisode(gym.Wrapper):
         writer.send(None)
         return writer
 
-    def _finish(self) -> None:
+    def finish(self) -> None:
         if self._writer is not None and not self._finished:
             self._finished = True
             self._writer.close()

@@ -7,14 +7,14 @@ from paceline.core.data import Weights
 from paceline.core.reports import Episode, Evaluated
 from paceline.core.seeding import derive_seed
 from paceline.platform.plan import Plan
-from paceline.platform.runtimes.base import Runtime, WorkerLost
+from paceline.platform.runtimes.base import Evaluates, WorkerLost
 from paceline.platform.session import Session
 
 
 class Judge:
     """Keeps the best weights, and confirms on fresh episodes that the target has been reached."""
 
-    def __init__(self, plan: Plan, runtime: Runtime, session: Session) -> None:
+    def __init__(self, plan: Plan, runtime: Evaluates, session: Session) -> None:
         self.winner: Weights | None = None
         """The weights that reached the target."""
         self._plan, self._runtime, self._session = plan, runtime, session
@@ -51,7 +51,7 @@ class Judge:
             self._begin(report.weights, "confirmation")
         else:
             self._latest = report.episodes
-            tracker.evaluated(report.weights, report.episodes)
+            tracker.evaluated(report.weights, report.episodes, report.video)
             self.winner = report.weights if self._reaches_target(report.mean_return) else self.winner
             self._keep_if_best(report.weights, report.mean_return)
 

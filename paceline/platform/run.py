@@ -8,6 +8,7 @@ from typing import Any
 from paceline.core.errors import RunError, UsageError
 from paceline.core.reports import Notice
 from paceline.platform.config.schema import Config
+from paceline.platform.evaluator import check_filming
 from paceline.platform.loop import Loop
 from paceline.platform.plan import Plan
 from paceline.platform.runtimes import memory
@@ -16,8 +17,8 @@ from paceline.platform.runtimes.ray.cluster import on_cluster, ray_session
 from paceline.platform.session import Session, open_session
 from paceline.platform.storage.folder import RunFolder, locate, open_for_writing
 from paceline.platform.storage.replay_files import Recipe, load_replay
+from paceline.platform.tracking.sinks import check_sinks
 from paceline.platform.tracking.tracker import Callback
-from paceline.platform.tracking.wandb_process import choose_mode
 
 
 def train(plan: Plan, started: float, callbacks: Sequence[Callback] = ()) -> dict[str, Any]:
@@ -34,7 +35,8 @@ def train(plan: Plan, started: float, callbacks: Sequence[Callback] = ()) -> dic
 def check_machine(plan: Plan) -> None:
     """What can be refused before anything is written or started."""
     config = plan.config
-    choose_mode(config.wandb)
+    check_sinks(plan)
+    check_filming(plan)
     if config.runtime.name == "inline" or not on_cluster(plan):
         available = memory.machine_memory()
         memory.check_learner_fits(plan, available, "this machine")

@@ -122,7 +122,8 @@ def open_session(
             tracker.log_event(
                 f"{session.status(failure).capitalize()} after {progress.env_steps:,} steps{reason}"
             )
-            tracker.close(failed=failure is not None)
+            best = checkpoints.best() if plan.config.wandb.artifact else None
+            tracker.close(failed=failure is not None, policy=best.path if best else None)
             summary = session.write_summary(failure)
         evaluated = progress.eval_return
         score = "" if evaluated is None else f", evaluation return {format_return(evaluated)}"

@@ -1,6 +1,7 @@
 """`paceline train -m`: each job in its own folder, so that a sweep started again goes on where it was."""
 
 import hashlib
+import os
 import re
 import sys
 import tempfile
@@ -136,6 +137,8 @@ class Job:
     def run(self, config: DictConfig) -> float | None:
         """The evaluation return, for Optuna."""
         restore_home()
+        for variable in ("WANDB_RUN_ID", "WANDB_NAME"):  # They would make one wandb run of all the jobs.
+            os.environ.pop(variable, None)
         name = self._name(list(HydraConfig.get().overrides.task))
         try:
             return self._train(make_plan(plain_values(config)), name)["eval_return"]

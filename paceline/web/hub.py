@@ -5,46 +5,54 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from fastapi import FastAPI, HTTPException, Request, Response
+from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
 
 from paceline.web.dashboard import dashboard_app
-from paceline.web.wire import Arrays, BadWeights, Note, pack, size_limit, unpack
+from paceline.web.merging import Averaging
+from paceline.web.wire import NOTE_BYTES, Arrays, BadWeights, Note, pack, size_limit, unpack
 
-PRIVATE_PATHS = ("/upload", "/download", "/task")
+PRIVATE_PATHS = ("/upload", "/download", "/task", "/leave")
 STALL_SECONDS = 10.0
 
 
 class Target:
     """Used only from the event loop, with no await in between, so concurrent uploads merge one by one."""
 
-    def __init__(self, arrays: Arrays, tau: float, version: int = 0, updates: int = 0) -> None:
+    def __init__(self, arrays: Arrays, rule: Averaging, version: int = 0, updates: int = 0) -> None:
         self.arrays = arrays
-        self.tau = tau
         self.version = version
         self.updates = updates
+        self.finished = False
+        self._rule = rule
         self._packed: bytes | None = None
 
-    def merge(self, worker: Arrays, updates: int) -> None:
-        """target <- τ worker + (1 - τ) target, into new arrays, so that a save under way keeps its own."""
-        self.arrays = {
-            name: np.asarray(self.tau * worker[name] + (1 - self.tau) * target, target.dtype)
-            for name, target in self.arrays.items()
-        }
+    def merge(self, worker: Arrays, note: Note) -> None:
+        self.arrays = self._rule.merge(self.arrays, self.version, worker, note)
         self.version += 1
-        self.updates += updates
+        self.updates += note.updates
         self._packed = None
 
-    def packed(self) -> bytes:
-        self._packed = self._packed or pack(self.arrays, Note(version=self.version, updates=self.updates))
+    def finish(self) -> None:
+        """Makes later downloads ask their workers to stop."""
+        self.finished, self._packed = True, None
+
+    def download(self) -> bytes:
+        self._rule.downloaded(self.arrays, self.version)
+        note = Note(version=self.version, updates=self.updates, finished=self.finished)
+        self._packed = self._packed or pack(self.arrays, note)
         return self._packed
 
 
 def hub_app(
-    folder: Path, target: Target, task: dict[str, Any], on_upload: Callable[[Note, str], None]
+    folder: Path,
+    target: Target,
+    task: dict[str, Any],
+    on_upload: Callable[[Note, str], None],
+    on_leave: Callable[[str], None],
 ) -> FastAPI:
-    """`on_upload` hears of each merge, and the address that it came from."""
+    """`on_upload` hears of each merge and the address that it came from, and `on_leave` of a name."""
     app, limit = dashboard_app(folder), size_limit(target.arrays)
 
     @app.get("/task")
@@ -53,7 +61,7 @@ def hub_app(
 
     @app.get("/download")
     async def download() -> Response:
-        return Response(target.packed(), media_type="application/octet-stream")
+        return Response(target.download(), media_type="application/octet-stream")
 
     @app.post("/upload")
     async def upload(request: Request) -> dict[str, int]:
@@ -61,9 +69,16 @@ def hub_app(
             arrays, note = unpack(await _read_body(request, limit), target.arrays)
         except BadWeights as error:
             raise HTTPException(400, f"These weights cannot be merged: {error}.") from None
-        target.merge(arrays, note.updates)
+        target.merge(arrays, note)
         on_upload(note, request.client.host if request.client else "")
         return {"version": target.version}
+
+    @app.post("/leave")
+    async def leave(request: Request) -> None:
+        try:
+            on_leave(Note.model_validate_json(await _read_body(request, NOTE_BYTES)).worker)
+        except ValidationError:
+            raise HTTPException(400, 'The body should be {"worker": NAME}.') from None
 
     return app
 

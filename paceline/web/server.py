@@ -1,6 +1,7 @@
 """Serving an app with uvicorn."""
 
 import socket
+from collections.abc import Callable
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -27,9 +28,18 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def serve(app: ASGIApp, listener: socket.socket) -> None:
-    """Until SIGINT or SIGTERM, which uvicorn then passes on to the handler that was there before."""
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, done: Callable[[], bool]) -> None:
+        super().__init__(config)
+        self._done = done
+
+    async def on_tick(self, counter: int) -> bool:
+        return await super().on_tick(counter) or self._done()
+
+
+def serve(app: ASGIApp, listener: socket.socket, done: Callable[[], bool] = lambda: False) -> None:
+    """Serves until `done`, SIGINT or SIGTERM. Uvicorn passes a signal on to the handler from before."""
     config = uvicorn.Config(
         app, log_level="error", ws="none", proxy_headers=False, timeout_graceful_shutdown=2
     )
-    uvicorn.Server(config).run([listener])
+    _Server(config, done).run([listener])

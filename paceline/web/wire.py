@@ -19,13 +19,15 @@ Seconds = Annotated[float, Field(ge=0, le=1e9)]
 
 
 class Note(BaseModel):
-    """In a download only `version` and `updates` are set. In an upload, the counts are since the last one."""
+    """A download sets `version`, `updates` and `finished`. An upload's counts are since the last one."""
 
     model_config = ConfigDict(allow_inf_nan=False)
 
     version: Tally = 0
     """The merges behind the target: as it is now, or as the worker last downloaded it."""
     updates: Tally = 0
+    finished: bool = False
+    """The hub has reached a limit, and asks its workers to stop."""
     worker: Annotated[str, Field(min_length=1, max_length=64)] = "anonymous"
     restarts: Tally = 0
     steps: Tally = 0

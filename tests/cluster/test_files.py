@@ -87,6 +87,7 @@ def test_autoscaler_file_fits_rays_schema():
     assert config["auth_mode"] == "token"
     head = config["available_node_types"][config["head_node_type"]]
     assert "InstanceMarketOptions" not in head["node_config"], "a spot head takes the driver with it"
+    assert head["resources"]["GPU"] == 1 and "--gpus all" in config["docker"]["head_run_options"]
 
 
 def test_runtime_envs_are_valid():

@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.commands import ROOT, rows, summary, wait_until
+from tests.support.commands import ROOT, checkpoint, rows, summary, wait_until
 
 SMALL_RUN = ["replay.shards=1", "replay.warmup=200", "eval.every=null", "run.target_return=null"]
 SMALL_RUN += ["wandb.mode=disabled"]
@@ -22,7 +22,11 @@ SMALL_RUN += ["wandb.mode=disabled"]
 HEAD, WORKER = "127.0.0.2", "127.0.0.3"
 SRUN = """
 while [[ $1 == --* ]]; do [[ $1 == --nodelist=* ]] && node=${1#*=}; shift; done
-exec "$@" --node-ip-address="$node" --object-store-memory=100000000
+NODE=$node exec "$@"
+"""
+RAY = f"""
+exec {Path(sys.executable).with_name("ray")} "$@" \\
+  --node-ip-address="${{NODE:-{HEAD}}}" --object-store-memory=100000000
 """
 SCONTROL = """
 if [[ $1 == show ]]; then tr , '\\n' <<<"$3"; else echo "$@" >"$HOME/asked"; fi
@@ -142,15 +146,29 @@ def allocation():
     }
 
 
-def test_slurm_job_saves_and_requeues_before_its_time_limit(machine):
+def warn_of_the_time_limit(machine, job):
+    job.send_signal(signal.SIGUSR1)
+
+
+def scancel(machine, job):
+    for process in machine.processes():
+        with suppress(psutil.Error):
+            process.terminate()
+
+
+@pytest.mark.parametrize("end", [warn_of_the_time_limit, scancel])
+def test_slurm_job_saves_when_it_is_ended_and_requeues_only_at_its_time_limit(machine, end):
     machine.install("srun", SRUN)
+    machine.install("ray", RAY)
     machine.install("scontrol", SCONTROL)
     run, log = machine.home / "runs" / "slurm-7", machine.home / "slurm.out"
 
     def has_trained():
         return any(row["updates"] for row in rows(run))
 
-    with log.open("w") as output:
+    with log.open("w") as output, socket.socket() as taken:
+        taken.bind((HEAD, 10001))  # Ray's client server would listen here.
+        taken.listen()
         job = subprocess.Popen(
             [ROOT / "cluster" / "slurm.sh", "actors.count=1", *SMALL_RUN],
             cwd=machine.home,
@@ -158,19 +176,22 @@ def test_slurm_job_saves_and_requeues_before_its_time_limit(machine):
             stdout=output,
             stderr=output,
         )
-    wait_until(lambda: has_trained() or job.poll() is not None, 150)
+        wait_until(lambda: has_trained() or job.poll() is not None, 150)
     assert has_trained(), log.read_text()
-    job.send_signal(signal.SIGUSR1)
+    end(machine, job)
 
     assert job.wait(90) == 143, log.read_text()
     assert summary(run)["status"] == "stopped"
-    assert any((run / "checkpoints").iterdir())
-    assert (machine.home / "asked").read_text() == "requeue 7\n"
+    assert checkpoint(run).manifest["progress"]["updates"] > 0
+    assert [path.read_text() for path in machine.home.glob("asked")] == (
+        [] if end is scancel else ["requeue 7\n"]
+    )
     wait_until(lambda: not machine.processes(), 20)
 
 
 def test_slurm_job_fails_at_once_when_a_node_cannot_start(machine):
     machine.install("srun", "exit 1")
+    machine.install("ray", RAY)
     machine.install("scontrol", SCONTROL)
     done = machine.run("cluster/slurm.sh", **allocation())
     assert done.returncode == 1

@@ -23,6 +23,7 @@ TINY = (
     "replay.ratio=2", "replay.warmup=32", "replay.capacity=300", "run.steps=200", "eval.every=null",
     "eval.episodes=2", "eval.max_steps=30",
 )  # fmt: skip
+ENDLESS = (*TINY, "run.steps=null")
 TINY_SETTINGS = {key: yaml.safe_load(value) for key, value in (setting.split("=") for setting in TINY)}
 
 

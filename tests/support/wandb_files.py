@@ -37,8 +37,9 @@ def wandb_runs(folder):
         run = next(record.run for record in found if record.HasField("run"))
         history = [values(record.history.item) for record in found if record.HasField("history")]
         exit_code = next(record.exit.exit_code for record in found if record.HasField("exit"))
+        config = values(run.config.update)
+        for record in found:
+            config |= values(record.config.update)
         facts = {"id": run.run_id, "name": run.display_name, "group": run.run_group}
-        runs.append(
-            SimpleNamespace(**facts, config=values(run.config.update), history=history, exit_code=exit_code)
-        )
+        runs.append(SimpleNamespace(**facts, config=config, history=history, exit_code=exit_code))
     return runs

@@ -1,47 +1,24 @@
-"""The page in headless Chromium."""
+"""The dashboard in headless Chromium."""
 
-import shutil
-from contextlib import ExitStack, closing
+import json
+import re
+import time
+from contextlib import closing
 
 import pytest
+import requests
 import safetensors.numpy
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from paceline.platform.cli import main
 from paceline.web.wire import Note, pack
-from tests.support.commands import TINY, require, summary, train
-from tests.support.servers import Server
+from tests.support.commands import ENDLESS, FAULTY, rows, spawn, summary, train, wait_until
+from tests.support.made_up_runs import made_up_run
+from tests.support.servers import BEARER, Server
 
 SCRIPT = "<script>window.hit=1</script><img src=x onerror=window.hit=1>"
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    require(program, "Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a new server's page. It must raise no error and ask for nothing from anywhere else."""
-    problems = []
-    with ExitStack() as stack:
-
-        def open_page(*command, **page_options):
-            server = stack.enter_context(closing(Server(*command)))
-            page = stack.enter_context(closing(browser.new_page(**page_options)))
-            page.on("pageerror", lambda error: problems.append(error))
-            page.on(
-                "request", lambda request: request.url.startswith(server.url) or problems.append(request.url)
-            )
-            page.goto(server.url)
-            return server, page
-
-        yield open_page
-    assert problems == []
+RIGHT_EDGE = (
+    "Math.max(...[...document.querySelectorAll('td, .card')].map(e => e.getBoundingClientRect().right))"
+)
 
 
 def points(page):
@@ -49,6 +26,7 @@ def points(page):
 
 
 def test_a_sweep_appears_live_and_fits_a_phone(visit, tmp_path):
+    tmp_path /= "not yet"
     _, page = visit("dashboard", tmp_path, viewport={"width": 375, "height": 740})
     expect(page.locator("#empty")).to_be_visible()
     train(tmp_path / "first", "algo=td3", "env=pendulum", "run.steps=1000")
@@ -56,6 +34,9 @@ def test_a_sweep_appears_live_and_fits_a_phone(visit, tmp_path):
     expect(page.locator("#episodes")).to_have_text("4")
     expect(page.locator("#charts")).to_contain_text("Critic loss")
     expect(page.locator("#workers tr")).to_have_count(2)
+    expect(page.locator("#advice")).to_contain_text("One process takes turns")
+    today = time.strftime("%b %-d, %Y")
+    expect(page.locator("#events li").first).to_have_text(re.compile(f"{today} .*Finished after 1,008 steps"))
     assert points(page) == 4
 
     train(tmp_path / "<b>second", "algo=a3c")
@@ -63,11 +44,11 @@ def test_a_sweep_appears_live_and_fits_a_phone(visit, tmp_path):
     for run, algorithm in (("first", "td3"), ("<b>second", "a3c")):
         page.get_by_role("link", name=run).click()
         expect(page.locator("#config")).to_contain_text(f"name: {algorithm}")
-    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    assert page.evaluate(RIGHT_EDGE) <= 375
 
 
 def test_the_hubs_page_updates_and_shows_a_workers_name_as_text(visit, tmp_path):
-    hub, page = visit("hub", f"run.dir={tmp_path}", *TINY)
+    hub, page = visit("hub", f"run.dir={tmp_path}", *ENDLESS)
     expect(page.locator("#status")).to_have_text("running")
     arrays = safetensors.numpy.load(hub.get("/download").content)
     hub.upload(pack(arrays, Note(worker=SCRIPT, steps=30, episodes=[(12.5, 10), (3, 20)]))).raise_for_status()
@@ -89,27 +70,92 @@ def test_a_million_episodes_reach_the_page_as_a_few_hundred_points(visit, tmp_pa
     assert len(server.get("/state").content) < 50_000
 
 
-def test_a_report_pools_seeds_works_offline_and_shows_names_as_text(browser, tmp_path):
-    assert train(tmp_path / "sweep", "-m", "algo=a3c,ppo", "seed=0,1", "eval.every=100") == 0
-    hostile = SCRIPT.replace("/", "")
-    assert train(tmp_path / "odd", "eval.every=100", "env.id=Acrobot-v1") == 0
-    assert train(tmp_path / "sweep/unevaluated") == 0
-    odd, out = (tmp_path / "odd").rename(tmp_path / hostile), tmp_path / "report.html"
-    assert main(["report", str(tmp_path / "sweep"), str(odd), "--out", str(out)]) == 0
+def test_a_failed_run_shows_its_reason_its_traceback_and_its_warnings(visit, tmp_path):
+    (tmp_path / "fire").touch()
+    with pytest.raises(RuntimeError):
+        train(tmp_path / "run", f"env.id={FAULTY}:Raising-v0", f"env.kwargs.switch={tmp_path}/fire")
+    ending = summary(tmp_path / "run") | {"warnings": [SCRIPT]}
+    (tmp_path / "run/summary.json").write_text(json.dumps(ending))
+    _, page = visit("dashboard", tmp_path)
+    expect(page.locator("#reason")).to_contain_text("the simulator is on fire")
+    expect(page.locator("#traceback")).to_contain_text("faulty_envs.py")
+    expect(page.locator("#warnings li")).to_have_text([SCRIPT])
 
-    with closing(browser.new_page()) as page:
-        problems = []
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("request", lambda request: request.url == out.as_uri() or problems.append(request.url))
-        page.goto(out.as_uri())
-        for chart in ("steps", "seconds"):
-            expect(page.locator(f"#{chart} .legendtext").last).to_have_text(hostile)
-        cells = page.locator("#scores tr", has_text="algo=ppo").locator("td").all_inner_texts()
-        finals = [summary(run)["eval_return"] for run in tmp_path.glob("sweep/algo=ppo*")]
-        assert (cells[2], float(cells[3])) == ("2", pytest.approx(sum(finals) / 2, abs=0.06))
-        differing = page.locator("#settings td:first-child").all_inner_texts()
-        assert {"algo.name", "env.id"} <= set(differing) and not {"seed", "run.dir", "algo.gamma"} & set(
-            differing
-        )
-        expect(page.get_by_text("unevaluated is left out")).to_be_visible()
-        assert (problems, page.evaluate("window.hit")) == ([], None)
+
+def test_a_killed_run_shows_as_dead_and_its_resume_as_the_same_run(visit, tmp_path):
+    _, page = visit("dashboard", tmp_path)
+    endless = "runtime=inline", *ENDLESS, "run.seconds=100", "checkpoint.seconds=1"
+    with spawn("train", *endless, f"run.dir={tmp_path}") as driver:
+        expect(page.locator("#status")).to_have_text("running")
+        wait_until(lambda: len(list(tmp_path.glob("checkpoints/state-*"))) > 2)
+        driver.kill()
+    expect(page.locator("#status")).to_have_text("dead")
+    expect(page.locator("#workers td[data-label='Steps/s']")).to_have_text(["–", "–"])
+    assert train(tmp_path, "run.resume=true", "run.steps=null", "run.seconds=0.2") == 0
+    expect(page.locator("#status")).to_have_text("finished")
+    seconds = rows(tmp_path)[-1]["seconds"]
+    assert seconds > summary(tmp_path)["seconds"] + 2
+    expect(page.locator("#uptime")).to_have_text(f"{round(seconds)} s")
+
+
+def test_a_hub_marks_a_worker_that_stopped_and_keeps_its_list_across_a_restart(visit, tmp_path):
+    command = "hub", f"run.dir={tmp_path}", *ENDLESS
+    with closing(Server(*command)) as hub:
+        arrays = safetensors.numpy.load(hub.get("/download").content)
+        for name in "ab":
+            hub.upload(pack(arrays, Note(worker=name, steps=5))).raise_for_status()
+        requests.post(f"{hub.url}/leave", json={"worker": "b"}, headers=BEARER).raise_for_status()
+        wait_until(lambda: '"stopped"' in (tmp_path / "status.json").read_text())
+    _, page = visit(*command)
+    expect(page.locator("#workers td:first-child")).to_have_text(["a", "b stopped"])
+    expect(page.locator("#workers td").last).to_have_text(re.compile(r"\d+ s ago"))
+    expect(page.locator("#balance")).to_be_hidden()
+
+
+def test_each_run_shows_its_own_curve_however_deep_it_lies_and_however_small_its_returns(visit, tmp_path):
+    curves = {"a/b/c/up": [0.001, 0.00312], "down": [0.005, 0.00312]}
+    for name, returns in curves.items():
+        made_up_run(tmp_path / name, returns)
+    _, page = visit("dashboard", tmp_path)
+    drawn = "[...document.querySelectorAll('#charts .chart')].map(chart => chart.data[2].y)"
+    for name, returns in curves.items():
+        page.locator("#runs").get_by_role("link", name=name).click()
+        expect(page.locator("#name")).to_have_text(name)
+        assert returns in page.evaluate(drawn)
+    expect(page.locator("#evaluation")).to_have_text("0.00312")
+
+
+def test_the_page_opens_on_the_newest_live_run_stays_there_and_keeps_the_focus(visit, tmp_path):
+    for name, status in (("a", None), ("b", None), ("c", "finished")):
+        made_up_run(tmp_path / name, [1], status)
+    _, page = visit("dashboard", tmp_path)
+    expect(page.locator("#name")).to_have_text("b")
+    page.locator("#runs").get_by_role("link", name="c").focus()
+    made_up_run(tmp_path / "a newer one", [1], None)
+    expect(page.locator("#runs a")).to_have_count(4)
+    expect(page.locator("#name")).to_have_text("b")
+    expect(page.locator("#runs").get_by_role("link", name="c")).to_be_focused()
+
+
+def test_a_link_to_an_unknown_run_says_so(visit, tmp_path):
+    made_up_run(tmp_path / "a", [1])
+    _, page = visit("dashboard", tmp_path, fragment="#run=gone")
+    expect(page.locator("#missing")).to_contain_text("no run named “gone”")
+    expect(page.locator("#run")).to_be_hidden()
+
+
+def test_a_sweep_is_judged_from_the_dashboard_alone(visit, tmp_path):
+    for rate, finals in {0.1: [1, 3], 0.02: [10, 20], 0.003: [4, 6]}.items():
+        for seed, final in enumerate(finals):
+            made_up_run(tmp_path / f"lr={rate},seed={seed}", [0, final], seed=seed, lr=rate)
+    _, page = visit("dashboard", tmp_path, viewport={"width": 1000, "height": 700})
+
+    def column(heading):
+        return page.locator(f"#groups td[data-label='{heading}']")
+
+    expect(column("Final return")).to_have_text(["15", "5", "2"])
+    expect(column("Seeds")).to_have_text(["2"] * 3)
+    expect(column("Runs")).to_have_text(["lr=0.02 best", "lr=0.003", "lr=0.1"])
+    for expected in (["0.003", "0.02", "0.1"], ["0.1", "0.02", "0.003"]):
+        page.get_by_role("button", name="algo.lr").click()
+        expect(column("algo.lr")).to_have_text(expected)

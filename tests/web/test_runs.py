@@ -1,7 +1,9 @@
 import json
 
 import numpy as np
+import pytest
 
+from paceline.web.bottleneck import diagnose
 from paceline.web.curves import MAX_POINTS, Curve
 from paceline.web.runs import Runs
 from tests.support.commands import rows, summary, train
@@ -55,3 +57,17 @@ def test_a_killed_run_shows_as_silent_and_a_path_picks_nothing_outside(tmp_path)
     (tmp_path / "sweep/job/status.json").write_text('{"time": 1}')
     run = Runs(tmp_path / "sweep").state("../private")["run"]
     assert (run["name"], run["status"]) == ("job", "silent")
+
+
+def test_the_rate_does_not_dip_between_chunks_or_at_a_checkpoints_row(tmp_path):
+    """A batch of 300 steps arrives every third second."""
+    times = [*range(3, 30), 29.01]
+    lines = [json.dumps({"seconds": t, "env_steps": 300 * (t // 3)}) + "\n" for t in times]
+    (tmp_path / "metrics.jsonl").write_text("".join(lines))
+    assert Runs(tmp_path).state(None)["run"]["curves"]["actors/steps_per_second"]["mean"] == [100] * 8
+
+
+@pytest.mark.parametrize("setup", ["rollouts", "inline", "free replay", "hub"])
+def test_only_a_run_with_a_ratio_is_advised_to_change_it(setup):
+    assert "replay.ratio" in diagnose(0.9, 0.1, "replay")["advice"]
+    assert "ratio" not in diagnose(0.9, 0.1, setup)["advice"] + diagnose(0.1, 0.9, setup)["advice"]

@@ -20,7 +20,8 @@ algo:
   actor_priorities: true
   convolutions: [[16, 4, 2], [32, 4, 2]]
   hidden: [128]
-  lr: 3e-4
+  lr: 2e-4
+  adam_eps: 3e-6  # Rainbow's 1.5e-4 is 30 times the advantage layer's gradients under this loss, and stalls it.
   batch_size: 64
   priority_exponent: 0.6
   beta_steps: 1e15  # β stays at 0.4.
@@ -33,7 +34,7 @@ replay:
   shards: 2
   capacity: 200000
   warmup: 10000
-  ratio: 4
+  ratio: 8
 checkpoint:
   replay: true
 eval:

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import sys
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
@@ -14,10 +13,11 @@ import gymnasium as gym
 from paceline.core.errors import UsageError
 from paceline.core.reports import CUT, count_cut, describe_cut, format_return
 from paceline.envs.families import TORCS
-from paceline.envs.video import RecordFirstEpisode
+from paceline.envs.video import RecordFirstEpisode, rendering_arguments
 from paceline.platform.commands.arguments import Parser, add_run, at_least
-from paceline.platform.commands.outputs import check_output, require_extra
+from paceline.platform.commands.outputs import check_output
 from paceline.platform.config.overrides import parse_overrides
+from paceline.platform.extras import require_extra
 from paceline.platform.race_report import RaceLog, describe_races, report_races
 from paceline.platform.runtimes.resources import limit_threads
 from paceline.platform.saved_policy import CODE_KEYS, load_plan
@@ -38,8 +38,6 @@ def main(argv: list[str]) -> None:
         if path := getattr(arguments, flag):
             require_extra("video", package, f"--{flag}")
             check_output(path, f"--{flag}")
-    if arguments.video and sys.platform == "linux" and not os.environ.get("DISPLAY"):
-        os.environ.setdefault("MUJOCO_GL", "egl")
 
     with redirect_stdout(sys.stderr):  # an environment that prints must not spoil the JSON
         result = _play(arguments)
@@ -63,7 +61,7 @@ def _play(arguments: argparse.Namespace) -> dict[str, Any]:
         raise UsageError(f"--plot draws a TORCS racing line, and this run is on {plan.config.env.id}.")
     if is_torcs:
         plan.config.env.eval_kwargs = RACE | plan.config.env.eval_kwargs
-    rendering = {"render_mode": "rgb_array"} if arguments.video else {}
+    rendering = rendering_arguments() if arguments.video else {}
     if rendering:
         plan.source.with_kwargs(rendering).spaces()
     with ExitStack() as stack:

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from paceline.platform.commands.arguments import Parser, add_run
-from paceline.platform.commands.outputs import check_output, require_extra, write_output
+from paceline.platform.commands.outputs import check_output, write_output
 from paceline.platform.config.overrides import parse_overrides
+from paceline.platform.extras import require_extra
 from paceline.platform.saved_policy import CODE_KEYS, load_agent
 
 

@@ -65,10 +65,13 @@ def main(argv: list[str]) -> None:
         check_machine(plan)
         write_atomically(folder.path / "task.json", json.dumps(task))
 
-        def open_runtime() -> closing[JoinedRuntime]:
-            return closing(JoinedRuntime(plan, hub, name, folder.path, arguments.sync_seconds))
+        opened: list[JoinedRuntime] = []
 
-        train_in(folder, plan, started, open_runtime=open_runtime)
+        def open_runtime() -> closing[JoinedRuntime]:
+            opened.append(JoinedRuntime(plan, hub, name, folder.path, arguments.sync_seconds))
+            return closing(opened[0])
+
+        train_in(folder, plan, started, open_runtime=open_runtime, callbacks=[lambda _: opened[0].dismissed])
 
 
 def _claim_folder(stack: ExitStack, url: str, name: str | None, run_dir: Any) -> tuple[str, RunFolder]:

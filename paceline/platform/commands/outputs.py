@@ -1,17 +1,9 @@
 """The files that a command is asked to make: checked before the work, and written whole."""
 
-import importlib.util
 import os
 from pathlib import Path
 
 from paceline.core.errors import RunError, UsageError
-
-
-def require_extra(extra: str, package: str, user: str) -> None:
-    if importlib.util.find_spec(package) is None:
-        raise UsageError(
-            f"{user} needs the '{extra}' extra. In your Paceline checkout, run: pip install '.[{extra}]'"
-        )
 
 
 def check_output(path: Path, flag: str) -> None:

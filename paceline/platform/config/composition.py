@@ -23,6 +23,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from paceline.core.errors import UsageError
+from paceline.platform.config.agent_flags import as_overrides
 from paceline.platform.config.files import GROUPS, PRIMARY, install_user_files, offer_algorithm
 from paceline.platform.config.schema import Config, algorithms
 
@@ -54,6 +55,7 @@ def parse_command_line(argv: list[str]) -> CommandLine:
     """Also prepares Hydra to compose it. Flags may stand between overrides."""
     parser = get_args_parser()
     parser.prog = "paceline train"
+    argv = [override for argument in argv for override in as_overrides(argument)]
     arguments, unknown = parser.parse_known_intermixed_args(argv)
     if unknown:
         raise UsageError(f"Unknown option '{unknown[0]}'. Settings are given as key=value, such as seed=1.")

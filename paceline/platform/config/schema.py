@@ -91,6 +91,8 @@ class RunConfig(Settings):
     """Stop when an evaluation's mean reaches this. Only presets have one."""
     resume: bool = False
     """Go on from the newest checkpoint, if there is one."""
+    tensorboard: bool = False
+    """Also write the metrics as TensorBoard event files. Needs the `tensorboard` extra."""
 
 
 @dataclass
@@ -116,13 +118,17 @@ class CheckpointConfig(Settings):
 @dataclass
 class WandbConfig(Settings):
     mode: Literal["auto", "online", "offline", "disabled"] = "auto"
-    """`auto` follows `WANDB_MODE`, else is online when logged in and offline when not."""
-    project: str = "paceline"
-    """Where runs go."""
+    """`auto` follows `WANDB_MODE` and `wandb offline`. Otherwise it is online when you are logged in."""
+    project: str | None = None
+    """The project that runs go to. `null`: the one in wandb's own settings, or else `paceline`."""
     entity: str | None = None
     """The team or user. `null`: your default."""
     group: str | None = None
     """`null`: a sweep's folder name."""
+    video: bool = False
+    """Film the first episode of each evaluation, for wandb and `videos/`. Needs the `video` extra."""
+    artifact: bool = False
+    """Send the best policy to wandb as an artifact when the run ends."""
 
 
 @dataclass

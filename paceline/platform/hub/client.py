@@ -55,6 +55,9 @@ class HubClient:
         # As a file, it goes in blocks that are timed one by one, so a slow line is not a dead one.
         self._call("POST", "/upload", NOTE_BYTES, io.BytesIO(pack(arrays, note)))
 
+    def leave(self, name: str) -> None:
+        self._call("POST", "/leave", NOTE_BYTES, io.BytesIO(Note(worker=name).model_dump_json().encode()))
+
     def _call(self, method: str, path: str, limit: int, data: io.BytesIO | None = None) -> bytes:
         options: dict[str, Any] = {
             "data": data,

@@ -2,17 +2,21 @@
 
 import asyncio
 import copy
+import math
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from dataclasses import asdict
+from typing import Any
 
-from paceline.core.data import Weights
+from paceline.core.data import State, Weights
 from paceline.core.errors import RunError
 from paceline.core.reports import Collected, Episode, Notice, Trained
+from paceline.platform.hub.evaluation import TargetEvaluations
+from paceline.platform.hub.members import Members
 from paceline.platform.hub.task import describe_task, worker_plan
+from paceline.platform.judge import Judge
 from paceline.platform.plan import Plan
-from paceline.platform.runtimes.base import Gauges, WorkerStatus
 from paceline.platform.session import Session
 from paceline.platform.tracking.progress import Progress
 from paceline.web.hub import Target
@@ -20,8 +24,7 @@ from paceline.web.wire import Arrays, Note
 
 SAVE_SECONDS = 1.0
 HEARTBEAT_SECONDS = 30.0
-PRESENT_SECONDS = 120.0
-MAX_WORKERS_SHOWN = 1_000
+LEAVING_SECONDS = 60.0
 CALIBRATION_STEPS = 500
 
 
@@ -44,91 +47,125 @@ def initial_weights(plan: Plan) -> Arrays:
         return runtime.shared_arrays()
 
 
+def learned_names(plan: Plan) -> set[str]:
+    """Returns the names of the networks' weights, as against the statistics that travel with them."""
+    learner: Any = plan.config.algo.make_learner(plan.task, 0, "cpu")
+    return {
+        name for name, _ in learner.named_parameters(remove_duplicate=False)
+    } & learner.shared_arrays().keys()
+
+
 class Keeper:
-    """Logs each upload, and saves the target within a second of a change."""
+    """Logs each upload, evaluates the target, saves it within a second of a change, and ends at a limit."""
 
     def __init__(self, plan: Plan, session: Session, target: Target) -> None:
-        self._plan, self._target = plan, target
-        self._folder, self._checkpoints = session.folder, session.checkpoints
+        self.done = False
+        """Whether a limit has been reached and the workers have had their time to leave."""
+        self._plan, self._session, self._target = plan, session, target
         self._progress, self._tracker = session.progress, session.tracker
-        self._watch_uploads = session.watch_uploads
-        self._workers: dict[str, WorkerStatus] = {}
-        self._stored: dict[str, int] = {}
+        self._tracker.setup = "hub"
+        self._members = Members(session.folder.path)
+        self._evaluations = TargetEvaluations(plan, self._weights)
+        self._judge = Judge(plan, self._evaluations, session)
         self._saved_version: int | None = None
-        self._next_publication = self._next_heartbeat = 0.0
+        self._next_publication = self._next_row = 0.0
+        self._closing_time = math.inf
+        self._evaluated_finally = False
 
     def on_upload(self, note: Note, address: str) -> None:
-        name, target = note.worker, self._target
-        known = self._workers.pop(name, None)
-        if known is None or known.restarts != note.restarts:
-            self._tracker.notice(Notice(f"{name} {'restarted on' if known else 'joined from'} {address}."))
-        self._workers[name], self._stored[name] = (
-            WorkerStatus(name, address, note.restarts, time.time()),
-            note.stored,
-        )
-        if len(self._workers) > MAX_WORKERS_SHOWN:
-            longest_silent = next(iter(self._workers))
-            del self._workers[longest_silent], self._stored[longest_silent]
-
-        episodes = [Episode(*episode) for episode in note.episodes]
+        self._announce(self._members.uploaded(note, address))
+        episodes, target = [Episode(*episode) for episode in note.episodes], self._target
         collected = Collected(0, steps=note.steps, episodes=episodes, busy_seconds=note.acting_seconds)
-        self._tracker.collected(collected, name, lag=max(0, target.version - 1 - note.version))
+        self._tracker.collected(collected, note.worker, lag=max(0, target.version - 1 - note.version))
         # Each worker is a learner too, so the share of time spent learning is their mean.
-        busy_seconds = note.learning_seconds / len(self._present())
+        busy_seconds = note.learning_seconds / len(self._members.present())
         self._tracker.trained(Trained(target.updates, note.updates, note.metrics, busy_seconds=busy_seconds))
+        self._check_limits()
+
+    def on_leave(self, name: str) -> None:
+        self._announce(self._members.left(name))
 
     @asynccontextmanager
     async def keeping(self, _: object) -> AsyncIterator[None]:
-        """The app's lifespan."""
+        """Is the app's lifespan."""
         stopping = asyncio.Event()
 
         async def keep() -> None:
             while not stopping.is_set():
                 await asyncio.sleep(SAVE_SECONDS)
+                self._evaluate()
+                self._check_limits()
                 await self._save_if_changed()
 
-        task = asyncio.create_task(keep())
-        yield
-        stopping.set()
-        await task
+        with closing(self._evaluations):
+            task = asyncio.create_task(keep())
+            yield
+            stopping.set()
+            await task
+
+    def save(self) -> None:
+        self._tracker.write_row(self._members.gauges())
+        self._write(*self._snapshot())
+
+    def _announce(self, text: str | None) -> None:
+        if text:
+            self._tracker.notice(Notice(text))
+            self._next_row = 0.0
+
+    def _evaluate(self) -> None:
+        try:
+            if report := self._evaluations.take_result():
+                self._judge.evaluated(report)
+                self._saved_version = None
+        except Exception as error:  # The workers should not lose their hub to its copy of the simulator.
+            self._tracker.warn("evaluation", f"the hub cannot evaluate ({type(error).__name__}: {error})")
+        if not self._target.finished:
+            self._judge.evaluate_if_due()
+
+    def _check_limits(self) -> None:
+        limits, progress = self._plan.config.run, self._progress
+        if not self._target.finished and (
+            self._judge.winner
+            or progress.env_steps >= (limits.steps or math.inf)
+            or self._tracker.seconds >= (limits.seconds or math.inf)
+        ):
+            self._target.finish()
+            self._closing_time = time.monotonic() + LEAVING_SECONDS
+            self._tracker.notice(Notice("The run has reached its limit, so the workers are asked to stop."))
+        if not self._target.finished or self._evaluations.evaluating:
+            return
+        if self._members.present() and time.monotonic() < self._closing_time:
+            return
+        if self._plan.config.eval.every and not self._judge.winner and not self._evaluated_finally:
+            self._evaluated_finally = True
+            self._judge.evaluate(self._weights())
+        else:
+            self.done = True
 
     async def _save_if_changed(self) -> None:
-        if self._tracker.row_due or time.monotonic() >= self._next_heartbeat:  # also while nobody uploads
-            self._next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
-            self._tracker.write_row(self._gauges())
+        if self._tracker.row_due or time.monotonic() >= self._next_row:  # Also while nobody uploads.
+            self._next_row = time.monotonic() + HEARTBEAT_SECONDS
+            self._tracker.write_row(self._members.gauges())
         try:
             if self._saved_version != self._target.version:
                 await asyncio.to_thread(self._write, *self._snapshot())
             if time.monotonic() >= self._next_publication:
                 self._next_publication = time.monotonic() + self._plan.config.checkpoint.seconds
-                self._folder.publish()
-            self._watch_uploads()
+                self._session.folder.publish()
+            self._session.watch_uploads()
         except (OSError, RunError) as error:
             self._tracker.warn("save", f"cannot save the target ({error}); trying again")
 
-    def save(self) -> None:
-        self._tracker.write_row(self._gauges())
-        self._write(*self._snapshot())
+    def _weights(self) -> Weights:
+        arrays = self._target.arrays.items()
+        acting = {name.removeprefix("model."): array for name, array in arrays if name.startswith("model.")}
+        return Weights(acting, self._target.updates, self._progress.env_steps)
 
-    def _snapshot(self) -> tuple[Progress, Target]:
+    def _snapshot(self) -> tuple[Progress, State, Weights]:
         self._tracker.mark_logs()
-        return copy.deepcopy(self._progress), copy.copy(self._target)
+        state = {name: getattr(self._target, name) for name in ("arrays", "version", "updates")}
+        return copy.deepcopy(self._progress), state, self._judge.winner or self._weights()
 
-    def _write(self, progress: Progress, target: Target) -> None:
-        acting = {
-            name.removeprefix("model."): a for name, a in target.arrays.items() if name.startswith("model.")
-        }
-        state = {"hub": {"arrays": target.arrays, "version": target.version, "updates": target.updates}}
-        self._checkpoints.save(
-            self._plan, progress, state, Weights(acting, target.updates, progress.env_steps)
-        )
-        self._saved_version = target.version
-
-    def _present(self) -> list[str]:
-        now = time.time()
-        return [name for name, worker in self._workers.items() if now - (worker.seen or 0) < PRESENT_SECONDS]
-
-    def _gauges(self) -> Gauges:
-        present = self._present()
-        stored = sum(self._stored[name] for name in present) // max(1, len(present))
-        return Gauges(len(present), stored, sorted(self._workers.values()))
+    def _write(self, progress: Progress, state: State, policy: Weights) -> None:
+        self._session.checkpoints.save(self._plan, progress, {"hub": state}, policy)
+        self._saved_version = state["version"]

@@ -20,6 +20,8 @@ MAX_RETRY_SECONDS = 30.0
 class JoinedRuntime(InlineRuntime):
     def __init__(self, plan: Plan, hub: HubClient, name: str, folder: Path, sync_seconds: float) -> None:
         super().__init__(plan)
+        self.dismissed = False
+        """Whether the hub has reached a limit."""
         self._hub = hub
         self._sync_seconds = sync_seconds
         self._local_copy = Series(folder / "checkpoints", "shared")
@@ -59,6 +61,9 @@ class JoinedRuntime(InlineRuntime):
                 self._next_attempt = 0.0
                 with contextlib.suppress(UsageError):  # it would hide why the worker is ending
                     self._sync()
+            if self._has_downloaded and not self._retry_seconds:
+                with contextlib.suppress(Unreachable, UsageError):  # The first release has no such route.
+                    self._hub.leave(self._note.worker)
         finally:
             super().close()
 
@@ -124,6 +129,9 @@ class JoinedRuntime(InlineRuntime):
         if self._retry_seconds:
             self._reports.append(Notice("The hub is back."))
         self._retry_seconds = 0.0
+        if about.finished and not self.dismissed:
+            self._reports.append(Notice("The hub has reached its limit."))
+        self.dismissed = about.finished
         learner.load_shared(target)
         self._has_downloaded = True
         self._note.version, self._trained = about.version, self._trained or about.updates > 0

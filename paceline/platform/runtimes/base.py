@@ -37,7 +37,20 @@ class Gauges(NamedTuple):
     """Whether a shard holds less than its capacity because its frames hardly compress."""
 
 
-class Runtime(Protocol):
+class Evaluates(Protocol):
+    """Has weights, and can evaluate them."""
+
+    @property
+    def evaluating(self) -> bool: ...
+
+    def evaluate(self, weights: Weights | None, seed: int) -> None:
+        """Begins an evaluation, in place of any under way. Its result comes as an `Evaluated` report."""
+
+    def weights(self) -> Weights:
+        """Returns the latest weights. May raise `WorkerLost`."""
+
+
+class Runtime(Evaluates, Protocol):
     limiter: RateLimiter
 
     def start(self, state: State | None, env_steps: int) -> None:
@@ -56,20 +69,11 @@ class Runtime(Protocol):
     def settled(self) -> bool:
         """No rollout or update is under way, and none is owed."""
 
-    @property
-    def evaluating(self) -> bool: ...
-
     def halt(self) -> None:
         """Begins no more rollouts or updates. Evaluating and saving still work."""
 
-    def evaluate(self, weights: Weights | None, seed: int) -> None:
-        """Begin an evaluation, in place of any under way. `advance` reports its result."""
-
-    def weights(self) -> Weights:
-        """The learner's latest. May raise `WorkerLost`, like `snapshot` and `ask_shard`."""
-
     def snapshot(self) -> tuple[State, Weights]:
-        """Returns what a checkpoint holds, apart from replay."""
+        """Returns what a checkpoint holds, apart from replay. May raise `WorkerLost`, like `ask_shard`."""
 
     def ask_shard(
         self, index: int, method: Callable[[Shard, *Arguments], Result], *arguments: *Arguments

@@ -1,9 +1,9 @@
-"""The inline runtime: every piece in this process, called in a fixed order, so a seed repeats bit for bit."""
+"""The inline runtime calls every piece in this process in a fixed order, so on a CPU a seed repeats."""
 
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from paceline.buffers.sharding import Reply, Request
 from paceline.core.data import State, Weights
 from paceline.core.reports import Evaluated, Notice, Report, Trained
+from paceline.platform.evaluator import Evaluator
 from paceline.platform.plan import Plan
 from paceline.platform.runtimes import memory
 from paceline.platform.runtimes.base import Arguments, Gauges, Result, WorkerStatus
@@ -31,7 +32,7 @@ class InlineRuntime:
         self._feed = (ReplayFeed if plan.replay_needs else QueueFeed)(plan, self._trainer)
         self._shards = [_make_shard(plan, index) for index in range(plan.shards)]
         self._actors: list[SavableActor] = []
-        self._evaluation_envs: list[Any] = []
+        self._evaluator: Evaluator | None = None
         self._reports: list[Report] = []
         self._chunks = self._env_steps = 0
         self._halted = self._mid_chunk = False
@@ -83,14 +84,13 @@ class InlineRuntime:
         self._halted = True
 
     def evaluate(self, weights: Weights | None, seed: int) -> None:
-        plan, episodes = self._plan, self._plan.config.eval.episodes
-        if not self._evaluation_envs:
-            self._evaluation_envs = [
-                self._cleanup.enter_context(env) for env in plan.make_evaluation_envs(episodes)
-            ]
-        played = plan.make_evaluation(self._evaluation_envs, weights, episodes, seed).play()
+        if self._evaluator is None:
+            self._evaluator = self._cleanup.enter_context(closing(Evaluator(self._plan)))
+        self._evaluator.begin(weights, seed)
+        played = self._evaluator.play()
+        assert played
         self._reports = [report for report in self._reports if not isinstance(report, Evaluated)]
-        self._reports.append(Evaluated(weights, played or []))
+        self._reports.append(Evaluated(weights, *played))
 
     def weights(self) -> Weights:
         return self._trainer.weights(self._env_steps)

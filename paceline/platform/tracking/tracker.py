@@ -21,7 +21,7 @@ from paceline.platform.tracking.health import HealthMonitor
 from paceline.platform.tracking.logs import JsonLines
 from paceline.platform.tracking.progress import Progress
 from paceline.platform.tracking.roster import Roster
-from paceline.platform.tracking.wandb_process import WandbProcess, choose_mode
+from paceline.platform.tracking.sinks import open_sinks
 from paceline.platform.tracking.window import Window, episode_means
 
 REPEAT_WARNING_SECONDS = 60.0
@@ -56,15 +56,7 @@ class Tracker:
         self.asked_to_end = False
         self.callback_error: Exception | None = None
 
-        self._wandb, wandb = None, plan.config.wandb
-        if (mode := choose_mode(wandb)) != "disabled":
-            arguments = {"mode": mode, "project": wandb.project, "entity": wandb.entity, "group": wandb.group}
-            arguments |= {
-                "id": progress.run_id,
-                "name": name,
-                "resume": "allow" if mode == "online" else None,
-            }
-            self._wandb = WandbProcess(folder, self._metrics.size, {**arguments, "config": plan.settings()})
+        self._sinks = open_sinks(plan, folder, name, progress.run_id, self._metrics.size)
 
     @property
     def seconds(self) -> float:
@@ -118,13 +110,20 @@ class Tracker:
             self.warn_once(topic, text)
         self.health.trained(report)
 
-    def evaluated(self, weights: Weights, episodes: list[Episode]) -> None:
+    def evaluated(self, weights: Weights, episodes: list[Episode], video: bytes | None = None) -> None:
         row = {"eval/weights_env_steps": weights.env_steps, **episode_means(episodes, "eval")}
         self._progress.eval_return = fmean(episode.score for episode in episodes)
         if cut := count_cut(episodes):
             row[f"eval/{CUT}"] = cut
             self.warn_once("cut", describe_cut(cut, len(episodes), self._plan.config.eval.max_steps))
         self._write(row)
+        if video:
+            path = self._folder / "videos" / f"{weights.env_steps:012d}.mp4"
+            with self._surviving_a_full_disk():
+                path.parent.mkdir(exist_ok=True)
+                path.write_bytes(video)
+                for sink in self._sinks:
+                    sink.add_video(path, weights.env_steps)
 
     def reached_target(self, eval_return: float) -> None:
         self._write({"eval/unconfirmed_return": eval_return})
@@ -135,7 +134,10 @@ class Tracker:
         text = f"Warning: {notice.text}" if notice.warning else notice.text
         self._display.say(text)
         if notice.warning:
-            self.warnings.setdefault(notice.warning, hide_secrets(notice.text[0].upper() + notice.text[1:]))
+            sentence = (
+                notice.text if notice.text.startswith("wandb") else notice.text[0].upper() + notice.text[1:]
+            )
+            self.warnings.setdefault(notice.warning, hide_secrets(sentence))
         self.log_event(text, **({"restarted": notice.restarted} if notice.restarted else {}))
 
     def log_event(self, text: str, **details: str) -> None:
@@ -185,9 +187,11 @@ class Tracker:
         """Just before a checkpoint."""
         self._progress.log_bytes = {"metrics": self._metrics.size, "episodes": self._episodes.size}
 
-    def close(self, failed: bool) -> None:
-        if self._wandb and not self._wandb.finish(failed):
-            self.warn("wandb", "wandb did not finish (see wandb/output.log); metrics.jsonl has every row")
+    def close(self, failed: bool, policy: Path | None = None) -> None:
+        """`policy` is the folder of a checkpoint that is to become an artifact."""
+        for sink in self._sinks:
+            for notice in sink.finish(failed, policy):
+                self.notice(notice)
         for log in (self._metrics, self._episodes, self._events):
             log.close()
 
@@ -202,6 +206,11 @@ class Tracker:
         }
         self._append(self._metrics, row)
         self._display.show(row, self.seconds)
+        for sink in self._sinks:
+            with self._surviving_a_full_disk():
+                sink.log(row)
+            for notice in sink.take_notices():
+                self.notice(notice)
         for callback in self.callbacks:
             try:
                 answer = callback(dict(row))  # not just anything true: `file.write` returns a count

@@ -2,75 +2,92 @@
 
 import contextlib
 import json
-import netrc
 import os
+import queue
 import subprocess
 import sys
+from concurrent.futures import wait
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlparse
 
 import psutil
 
-from paceline.core.errors import UsageError
-from paceline.platform.config.schema import WandbConfig
+from paceline.core.reports import Notice
+from paceline.platform.background import in_background
+from paceline.platform.tracking import wandb_relay
+from paceline.platform.tracking.sink import Sink
 
 FINISH_SECONDS = 30.0
+UPLOAD_SECONDS = 300.0
+RELAY = sys.executable, "-P", wandb_relay.__file__
 
 
-def _logged_in() -> bool:
-    if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
-        return True
-    host = urlparse(os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")).netloc
-    try:
-        return host in netrc.netrc(os.environ.get("NETRC")).hosts
-    except (OSError, netrc.NetrcParseError):
-        return False
+def _environment() -> dict[str, str]:
+    return {**os.environ, "WANDB_ERROR_REPORTING": "false"}
 
 
-def choose_mode(config: WandbConfig) -> str:
-    if config.mode == "online" and not _logged_in():
-        raise UsageError(
-            "wandb.mode=online needs a key. Run `wandb login`, set WANDB_API_KEY, or use offline."
-        )
-    if config.mode != "auto":
-        return config.mode
-    if os.environ.get("WANDB_MODE") in ("offline", "disabled"):
-        return os.environ["WANDB_MODE"]
-    return "online" if _logged_in() else "offline"
+def has_key() -> bool:
+    return subprocess.run([*RELAY, "has-key"], env=_environment(), capture_output=True).returncode == 0
 
 
-class WandbProcess:
-    """The process follows `metrics.jsonl` from `offset`, so nothing is queued here."""
+class WandbProcess(Sink):
+    """Drives `wandb_relay`, which reads the rows from metrics.jsonl, so that none is queued here."""
 
-    def __init__(self, folder: Path, offset: int, init_arguments: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, job: dict[str, Any]) -> None:
         (folder / "wandb").mkdir(exist_ok=True)
         with (folder / "wandb" / "output.log").open("ab") as log:
-            self._process = psutil.Popen(
-                [sys.executable, "-P", str(Path(__file__).with_name("wandb_relay.py"))],
+            self._launcher = psutil.Popen(
+                RELAY,
                 stdin=subprocess.PIPE,
-                stdout=log,
+                stdout=subprocess.PIPE,
                 stderr=log,
-                env={**os.environ, "WANDB_ERROR_REPORTING": "false"},
-                start_new_session=True,  # Ctrl-C is for the run, which then ends this in good order
+                env=_environment(),
+                start_new_session=True,  # Ctrl-C is for the run, which then ends the relay in good order.
             )
-        self._send({"folder": str(folder), "offset": offset, "init": init_arguments})
+        self._relay: psutil.Process | None = None
+        self._notices: queue.SimpleQueue[Notice] = queue.SimpleQueue()
+        self._listening = in_background(self._listen)
+        self._send({"folder": str(folder), **job})
 
-    def finish(self, failed: bool) -> bool:
-        """Whether wandb took everything in time."""
-        self._send({"exit_code": int(failed)})
+    def add_video(self, path: Path, env_steps: int) -> None:
+        self._send({"video": str(path), "env_steps": env_steps})
+
+    def take_notices(self) -> list[Notice]:
+        return [self._notices.get() for _ in range(self._notices.qsize())]
+
+    def finish(self, failed: bool, policy: Path | None) -> list[Notice]:
+        self._send({"exit_code": int(failed), "policy": policy})
         with contextlib.suppress(OSError):
-            self._process.stdin.close()
-        try:
-            return self._process.wait(FINISH_SECONDS) == 0
-        except psutil.TimeoutExpired:
-            for process in [*self._process.children(recursive=True), self._process]:
+            self._launcher.stdin.close()
+        if not wait([self._listening], UPLOAD_SECONDS if policy else FINISH_SECONDS).done:
+            self._kill()
+            wait([self._listening], FINISH_SECONDS)
+        return self.take_notices()
+
+    def _listen(self) -> None:
+        finished = False
+        with self._launcher.stdout as messages:
+            for message in map(json.loads, messages):
+                if "pid" in message:
+                    self._launcher.wait()
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        self._relay = psutil.Process(message["pid"])
+                if "warning" in message:
+                    self._notices.put(Notice(message["warning"], warning="wandb offline"))
+                finished |= "finished" in message
+        self._launcher.wait()
+        if not finished:
+            text = "wandb did not finish (see wandb/output.log). A resume sends the rows that it lacks."
+            self._notices.put(Notice(text, warning="wandb"))
+
+    def _kill(self) -> None:
+        relay = self._relay or self._launcher
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for process in [relay, *relay.children(recursive=True)]:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     process.kill()
-            self._process.wait()
-            return False
 
     def _send(self, message: dict[str, Any]) -> None:
-        with contextlib.suppress(OSError):  # if it has died, `finish` says so
-            self._process.stdin.write(json.dumps(message, default=str).encode() + b"\n")
-            self._process.stdin.flush()
+        with contextlib.suppress(OSError):  # If the relay has died, `_listen` says so.
+            self._launcher.stdin.write(json.dumps(message, default=str).encode() + b"\n")
+            self._launcher.stdin.flush()

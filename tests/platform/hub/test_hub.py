@@ -9,7 +9,7 @@ import pytest
 from safetensors.numpy import load, save
 
 from paceline.web.wire import Note, pack, size_limit, unpack
-from tests.support.commands import TINY, checkpoint, rows, wait_until
+from tests.support.commands import ENDLESS, checkpoint, rows, wait_until
 from tests.support.servers import TOKEN, Server
 from tests.support.wandb_files import wandb_runs
 
@@ -21,7 +21,7 @@ BIAS = "model.network.value.output.bias"
 def hub(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hub")
     with closing(
-        Server("hub", "--tau", TAU, f"run.dir={folder}", *TINY, "algo.normalize_observations=true")
+        Server("hub", "--tau", TAU, f"run.dir={folder}", *ENDLESS, "algo.normalize_observations=true")
     ) as hub:
         yield hub
 
@@ -107,7 +107,7 @@ def test_on_loopback_only_the_page_is_open(hub):
 
 
 def test_a_killed_hub_comes_back_with_its_target_and_logs_to_wandb(tmp_path):
-    command = "hub", f"run.dir={tmp_path}", *TINY
+    command = "hub", f"run.dir={tmp_path}", *ENDLESS
     with closing(Server(*command)) as hub:
         arrays, _ = target(hub)
         hub.upload(pack({**arrays, BIAS: arrays[BIAS] + 1}, Note(steps=5, episodes=[(1, 5)])))

@@ -15,7 +15,17 @@ from paceline.platform.cli import main
 from paceline.platform.hub.task import worker_plan
 from paceline.platform.storage.bundles import Series
 from paceline.web.access import TOKEN_VARIABLE
-from tests.support.commands import FAULTY, ROOT, TINY, checkpoint, events, rows, spawn, summary, wait_until
+from tests.support.commands import (
+    ENDLESS,
+    FAULTY,
+    ROOT,
+    checkpoint,
+    events,
+    rows,
+    spawn,
+    summary,
+    wait_until,
+)
 from tests.support.servers import TOKEN, Server
 
 RAISING = f"env.id={FAULTY}:Raising-v0"
@@ -34,7 +44,8 @@ def merges(hub):
     return hub.upload(hub.get("/download").content).json()["version"] - 1
 
 
-def test_the_task_is_learned_though_the_hub_and_a_worker_are_killed(tmp_path, capsys):
+@pytest.mark.parametrize("merge", ["average", "add"])
+def test_the_task_is_learned_though_the_hub_and_a_worker_are_killed(tmp_path, capsys, merge):
     folder = tmp_path / "hub"
     command = (
         "hub",
@@ -42,6 +53,9 @@ def test_the_task_is_learned_though_the_hub_and_a_worker_are_killed(tmp_path, ca
         "experiment=rainbow_cartpole",
         "learner.group=4",
         "algo.batch_size=64",
+        "eval.every=null",
+        "run.target_return=null",
+        f"--merge={merge}",
     )
 
     def returns(name):
@@ -76,7 +90,7 @@ def test_the_task_is_learned_though_the_hub_and_a_worker_are_killed(tmp_path, ca
 
 @pytest.mark.parametrize("task", [("algo=td3", "env=pendulum"), ("algo=a3c",)], ids=" ".join)
 def test_a_late_joiner_starts_from_the_target(tmp_path, task):
-    with closing(Server("hub", f"run.dir={tmp_path / 'hub'}", *TINY, *task)) as hub:
+    with closing(Server("hub", f"run.dir={tmp_path / 'hub'}", *ENDLESS, *task)) as hub:
         first = load(hub.get("/download").content)
         assert join(hub, tmp_path / "early", "run.steps=300", "algo.lr=0.01") == 0
         target = load(hub.get("/download").content)
@@ -86,10 +100,25 @@ def test_a_late_joiner_starts_from_the_target(tmp_path, task):
     np.testing.assert_equal({name: started_from[name] for name in target}, target)
 
 
+def test_a_hub_evaluates_and_at_its_limit_ends_its_workers_and_itself(tmp_path):
+    settings = *ENDLESS, "run.steps=600", "eval.every=100", "--merge=add"
+    with closing(Server("hub", f"run.dir={tmp_path / 'hub'}", *settings)) as hub:
+        assert join(hub, tmp_path / "worker", "--sync-seconds=0", "run.seconds=100") == 0
+        assert hub.process.wait(50) == 0
+    result, last = (
+        summary(tmp_path / "hub"),
+        [row for row in rows(tmp_path / "hub") if "eval/return" in row][-1],
+    )
+    assert (result["status"], result["eval_return"]) == ("finished", last["eval/return"])
+    assert last["eval/weights_env_steps"] == result["env_steps"] >= 600
+    assert "The hub has reached its limit" in events(tmp_path / "worker")
+    assert main(["eval", str(tmp_path / "hub"), "--best"]) == 0
+
+
 @pytest.fixture(scope="module")
 def hub(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hub")
-    with closing(Server("hub", f"run.dir={folder}", *TINY, RAISING, "env.kwargs.switch=fire")) as hub:
+    with closing(Server("hub", f"run.dir={folder}", *ENDLESS, RAISING, "env.kwargs.switch=fire")) as hub:
         yield hub
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from paceline.platform.runtimes.memory import gigabytes, machine_memory
 from tests.support.commands import FAULTY, ROOT, TINY, checkpoint, events, rows, summary, wait_until
 from tests.support.hosts import Host
 from tests.support.wandb_files import wandb_runs
@@ -112,7 +113,9 @@ def test_optuna_runs_as_a_job(cluster):
 
 
 def test_a_node_that_joins_is_used_and_job_stop_saves(cluster):
-    job, folder = cluster.submit("grow", *TINY, f"env.id={FAULTY}:Plain-v0", "algo=a3c", "run.steps=null")
+    job, folder = cluster.submit(
+        "grow", *TINY, f"env.id={FAULTY}:Plain-v0", "algo=a3c", "run.steps=null", "wandb.mode=offline"
+    )
     wait_until(lambda: any(row["updates"] for row in rows(folder)))
     assert "2 actors need 2 CPUs, and the cluster has 1" in events(folder)
     assert rows(folder)[-1]["actors/running"] == 1
@@ -123,6 +126,8 @@ def test_a_node_that_joins_is_used_and_job_stop_saves(cluster):
     job.communicate()
     assert summary(folder)["status"] == "stopped"
     assert checkpoint(folder).manifest["progress"]["updates"] == summary(folder)["updates"] > 0
+    wait_until(lambda: any(path.read_text() != "0.0" for path in folder.glob("wandb/delivered-*")))
+    assert len(wandb_runs(folder)[0].history) == len(rows(folder))
 
 
 @pytest.mark.timeout(600)
@@ -154,3 +159,13 @@ def test_a_job_spreads_over_both_nodes_and_reaches_its_target_after_one_is_kille
     assert result["eval_return"] >= 200
     assert result["lost_transitions"] > 0
     assert f"Started the learner on {HEAD}" in events(folder)
+
+
+def test_a_node_that_declares_too_much_memory_is_held_to_its_own_limit(cluster):
+    """KubeRay declares a pod's whole limit, and in a Slurm job Ray sees the whole machine."""
+    if cluster.worker:
+        cluster.worker.power_off()
+    cluster.add_worker("--memory=900000000000000")
+    huge = "replay.capacity=1e11", "replay.shards=1"
+    job, _ = cluster.submit("huge", *TINY, *huge)
+    assert f"which has {gigabytes(machine_memory())}" in job.communicate()[0]

@@ -7,7 +7,8 @@ from functools import partial
 from ray.exceptions import RayError
 
 from paceline.core.data import Weights
-from paceline.core.reports import Episode
+from paceline.core.reports import Played
+from paceline.platform.evaluator import Evaluator
 from paceline.platform.plan import Plan
 from paceline.platform.runtimes.ray.cluster import restore_home
 from paceline.platform.runtimes.ray.outbox import Outbox
@@ -61,14 +62,11 @@ class EvaluatorWorker(RayWorker):
     def setup(self, shared_plan: Shared) -> None:
         restore_home()
         limit_threads(1)
-        self._plan: Plan = fetch(shared_plan)
-        self._envs = self._plan.make_evaluation_envs(self._plan.config.eval.episodes)
+        self._evaluator = Evaluator(fetch(shared_plan))
 
-    def begin(self, weights: Weights | None, seed: int) -> list[Episode] | None:
-        self._evaluation = self._plan.make_evaluation(
-            self._envs, weights, self._plan.config.eval.episodes, seed
-        )
+    def begin(self, weights: Weights | None, seed: int) -> Played | None:
+        self._evaluator.begin(weights, seed)
         return self.play()
 
-    def play(self) -> list[Episode] | None:
-        return self._evaluation.play(PATIENCE)
+    def play(self) -> Played | None:
+        return self._evaluator.play(PATIENCE)

@@ -6,10 +6,9 @@ therefore finish, and jobs that share a cluster cannot deadlock.
 
 import re
 import time
-from collections import defaultdict
 from concurrent.futures import Future
 from functools import cache
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import ray
 from ray.exceptions import OutOfMemoryError, RayTaskError
@@ -20,6 +19,7 @@ from paceline.platform.plan import Plan
 from paceline.platform.runtimes import memory
 from paceline.platform.runtimes.ray.actor_worker import ActorWorker, EvaluatorWorker
 from paceline.platform.runtimes.ray.learner_worker import LearnerWorker
+from paceline.platform.runtimes.ray.nodes import Node, Nodes
 from paceline.platform.runtimes.ray.shard_worker import ShardWorker
 from paceline.platform.runtimes.ray.worker import on_node, share
 from paceline.platform.runtimes.scheduling.contracts import Failure, Handle, Shared
@@ -28,53 +28,31 @@ from paceline.platform.runtimes.shard import ShardSettings
 NO_GPU = "The learner needs 1 GPU, and the cluster has 0."
 
 
-class Node(NamedTuple):
-    """A live node of the cluster, and all that it offers, whether or not that is free."""
-
-    id: str
-    address: str
-    cpus: float
-    gpus: float
-    memory: float
-
-
-def _live_nodes() -> list[Node]:
-    def describe(node: dict[str, Any]) -> Node:
-        offers = defaultdict(float, node["Resources"])
-        size = offers["memory"] + offers["object_store_memory"]
-        return Node(node["NodeID"], node["NodeManagerAddress"], offers["CPU"], offers["GPU"], size)
-
-    return [describe(node) for node in ray.nodes() if node["Alive"]]
-
-
-def _has_gpu() -> bool:
-    return any(node.gpus >= 1 for node in _live_nodes())
-
-
 class RayCluster:
     """The scheduler's `Cluster` on Ray."""
 
     def __init__(self, plan: Plan, reports: list[Report]) -> None:
         self._plan = plan
         self._reports = reports
-        self._home = ray.get_runtime_context().get_node_id()
+        self._nodes = Nodes()
+        self._home = self._nodes.home
         self._remote_class = cache(ray.remote)  # Ray exports a class again each time that it is wrapped.
         self._promised: dict[int, tuple[str, float]] = {}
         """Each shard's node, and the memory that it will stay within."""
         self._started = self._learner_asked = time.monotonic()
         device = plan.config.learner.device
-        self.learner_needs_gpu = device == "cuda" or (device == "auto" and _has_gpu())
+        self.learner_needs_gpu = device == "cuda" or (device == "auto" and self._nodes.has_gpu())
         self._shortage = self._find_shortage()
         self._check_memory()
         self._announce()
         self.plan = share(plan)
-        self._nodes, self._nodes_counted = 1, -1.0
+        self._node_count, self._nodes_counted = 1, -1.0
 
     @property
     def has_many_nodes(self) -> bool:
-        if self._nodes == 1 and time.monotonic() - self._nodes_counted > 1:
-            self._nodes, self._nodes_counted = len(_live_nodes()), time.monotonic()
-        return self._nodes > 1
+        if self._node_count == 1 and time.monotonic() - self._nodes_counted > 1:
+            self._node_count, self._nodes_counted = len(self._nodes.live()), time.monotonic()
+        return self._node_count > 1
 
     def now(self) -> float:
         return time.monotonic()
@@ -93,7 +71,7 @@ class RayCluster:
 
     def start_shard(self, index: int, generation: int) -> tuple[Handle, ShardSettings]:
         """Chooses the node with the most memory for each shard that it would then hold."""
-        plan, nodes = self._plan, _live_nodes()
+        plan, nodes = self._plan, self._nodes.live()
         replaced, _ = self._promised.pop(index, (None, 0))
         # A node that has just died still counts as alive for a while, so a replacement avoids it if it can.
         if replaced != self._home:
@@ -141,7 +119,7 @@ class RayCluster:
 
     def gives_up_on_gpu(self, mid_run: bool) -> bool:
         """A busy GPU is awaited without limit. With none, `auto` takes the CPU and `cuda` ends the run."""
-        if _has_gpu():
+        if self._nodes.has_gpu():
             return False
         if self._plan.config.learner.device == "cuda":
             raise (RunError if mid_run else UsageError)(self._waited_in_vain(NO_GPU))
@@ -169,7 +147,7 @@ class RayCluster:
         )
 
     def _check_memory(self) -> None:
-        nodes = _live_nodes()
+        nodes = self._nodes.live()
         hosts = [node for node in nodes if (node.gpus if self.learner_needs_gpu else node.id == self._home)]
         if hosts:  # A GPU node may be yet to join.
             host = max(hosts, key=lambda node: node.memory)
@@ -179,7 +157,7 @@ class RayCluster:
 
     def _find_shortage(self) -> str | None:
         """Says why not even one actor fits, if that is so."""
-        needed, largest = self._plan.config.actors.cpus, max(node.cpus for node in _live_nodes())
+        needed, largest = self._plan.config.actors.cpus, max(node.cpus for node in self._nodes.live())
         if needed > largest:
             return f"An actor needs {needed:g} CPUs, and the cluster's largest node has {largest:g}."
         return None
@@ -192,7 +170,7 @@ class RayCluster:
 
     def _announce(self) -> None:
         actors, available = self._plan.config.actors, ray.cluster_resources().get("CPU", 0)
-        if shortage := NO_GPU if self.learner_needs_gpu and not _has_gpu() else self._shortage:
+        if shortage := NO_GPU if self.learner_needs_gpu and not self._nodes.has_gpu() else self._shortage:
             wait = self._plan.config.runtime.wait
             self._reports.append(Notice(f"{shortage} Waiting up to {wait:g} s for a node to join."))
         elif actors.count * actors.cpus > available:

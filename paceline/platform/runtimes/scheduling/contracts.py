@@ -4,7 +4,7 @@ from concurrent.futures import Future
 from typing import Any, NamedTuple, NewType, Protocol
 
 from paceline.core.data import State, Weights
-from paceline.core.reports import Collected, Episode, Trained
+from paceline.core.reports import Collected, Played, Trained
 from paceline.platform.runtimes.shard import ShardSettings
 
 Handle = NewType("Handle", object)
@@ -87,9 +87,9 @@ class Evaluator(Worker, Protocol):
 
     def setup(self, plan: Shared) -> None: ...
 
-    def begin(self, weights: Weights | None, seed: int) -> list[Episode] | None: ...
+    def begin(self, weights: Weights | None, seed: int) -> Played | None: ...
 
-    def play(self) -> list[Episode] | None: ...
+    def play(self) -> Played | None: ...
 
 
 class Failure(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 
 from paceline.buffers.limiter import RateLimiter
 from paceline.core.data import State, Weights
-from paceline.core.reports import Collected, Episode, Evaluated, Notice, Report, Trained
+from paceline.core.reports import Collected, Evaluated, Notice, Played, Report, Trained
 from paceline.platform.runtimes.base import Gauges, WorkerStatus
 from paceline.platform.runtimes.scheduling.actor_pool import ActorPool
 from paceline.platform.runtimes.scheduling.contracts import Cluster, Evaluator, Handle, Learner, Publication
@@ -250,11 +250,11 @@ class Scheduler:
         then = partial(self._played, self.evaluation)
         self.supervisor.call(self._evaluator, Evaluator.begin, *self.evaluation, then=then)
 
-    def _played(self, evaluation: tuple[Weights | None, int], episodes: list[Episode] | None) -> None:
+    def _played(self, evaluation: tuple[Weights | None, int], played: Played | None) -> None:
         if evaluation is not self.evaluation:  # A newer one has taken its place.
             return
-        if episodes is None:
+        if played is None:
             self.supervisor.call(self._evaluator, Evaluator.play, then=partial(self._played, evaluation))
             return
         self._evaluator.failures_in_a_row, self.evaluation = 0, None
-        self._reports.append(Evaluated(evaluation[0], episodes))
+        self._reports.append(Evaluated(evaluation[0], *played))

@@ -1,0 +1,73 @@
+"""The workers that a hub has heard from, and whether each is still there."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from paceline.platform.runtimes.base import Gauges, WorkerStatus
+from paceline.web.folders import read_text
+from paceline.web.tail import parse_object
+from paceline.web.wire import Note
+
+MAX_MEMBERS = 1_000
+FIRST_PATIENCE_SECONDS = 120.0
+LEAST_PATIENCE_SECONDS = 15.0
+GAPS_TO_WAIT = 4
+
+
+@dataclass
+class Member:
+    """What the hub knows of one worker."""
+
+    address: str
+    restarts: int
+    seen: float
+    stopped: bool = False
+    stored: int = 0
+    usual_gap: float | None = None
+    """The seconds between its uploads, which follow the longest of the recent ones."""
+
+    @property
+    def absence(self) -> str | None:
+        patience = FIRST_PATIENCE_SECONDS
+        if self.usual_gap is not None:
+            patience = max(LEAST_PATIENCE_SECONDS, GAPS_TO_WAIT * self.usual_gap)
+        return "stopped" if self.stopped else "silent" if time.time() - self.seen > patience else None
+
+
+class Members:
+    """Starts from the list in the folder's status.json, so that it survives a restart of the hub."""
+
+    def __init__(self, folder: Path) -> None:
+        self._members = {
+            row["name"]: Member(row["node"], row["restarts"], row["seen"], row.get("absence") == "stopped")
+            for row in parse_object(read_text(folder / "status.json")).get("workers", [])
+        }
+
+    def uploaded(self, note: Note, address: str) -> str | None:
+        """Returns a sentence for the activity list if the worker is new or has been started again."""
+        name, known = note.worker, self._members.pop(note.worker, None)
+        member = self._members[name] = Member(address, note.restarts, time.time(), stored=note.stored)
+        if len(self._members) > MAX_MEMBERS:
+            del self._members[next(iter(self._members))]  # This one has been silent for longest.
+        if known is None or known.restarts != note.restarts:
+            return f"{name} {'restarted on' if known else 'joined from'} {address}."
+        member.usual_gap = max(member.seen - known.seen, 0.9 * (known.usual_gap or 0))
+        return None
+
+    def left(self, name: str) -> str | None:
+        """Returns a sentence for the activity list if the worker was known."""
+        if member := self._members.get(name):
+            member.stopped, member.seen = True, time.time()
+        return f"{name} stopped." if member else None
+
+    def present(self) -> list[Member]:
+        return [member for member in self._members.values() if not member.absence]
+
+    def gauges(self) -> Gauges:
+        present = self.present()
+        workers = [
+            WorkerStatus(name, member.address, member.restarts, member.seen, member.absence)
+            for name, member in sorted(self._members.items())
+        ]
+        return Gauges(len(present), sum(member.stored for member in present) // max(1, len(present)), workers)

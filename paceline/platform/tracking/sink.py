@@ -1,0 +1,23 @@
+"""What the tracker asks of a service that it copies metrics to."""
+
+from pathlib import Path
+
+from paceline.core.reports import Notice
+
+
+class Sink:
+    """A service overrides the calls that it has a use for. Only `finish` may wait."""
+
+    def log(self, row: dict[str, float]) -> None:
+        """Takes a row that has just been appended to metrics.jsonl."""
+
+    def add_video(self, path: Path, env_steps: int) -> None:
+        """Takes the film of an evaluation."""
+
+    def take_notices(self) -> list[Notice]:
+        """Returns what the user should hear about this service since the last call."""
+        return []
+
+    def finish(self, failed: bool, policy: Path | None) -> list[Notice]:
+        """Delivers what is left. `policy` is the folder of the best checkpoint, if that is to be kept."""
+        return []

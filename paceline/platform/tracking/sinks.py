@@ -1,0 +1,95 @@
+"""The services that get a copy of a run's metrics."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from paceline.core.errors import UsageError
+from paceline.core.reports import Notice
+from paceline.platform.extras import require_extra
+from paceline.platform.plan import Plan
+from paceline.platform.tracking import wandb_relay
+from paceline.platform.tracking.sink import Sink
+from paceline.platform.tracking.wandb_process import WandbProcess, has_key
+
+
+def check_sinks(plan: Plan) -> None:
+    """Refuses the tracking settings that cannot work."""
+    config = plan.config
+    if config.wandb.mode == "online" and not _callers_run() and not has_key():
+        raise UsageError(
+            "wandb.mode=online needs a key. Run `wandb login`, set WANDB_API_KEY, or use offline."
+        )
+    if config.run.tensorboard:
+        require_extra("tensorboard", "tensorboardX", "run.tensorboard")
+    for name in ("video", "artifact"):
+        if getattr(config.wandb, name) and config.eval.every is None:
+            raise UsageError(f"wandb.{name} needs evaluations. Set eval.every, or wandb.{name}=false.")
+
+
+def open_sinks(plan: Plan, folder: Path, name: str, run_id: str, logged_bytes: int) -> list[Sink]:
+    """`logged_bytes` is how much of metrics.jsonl earlier commands wrote."""
+    config, sinks = plan.config.wandb, list[Sink]()
+    if plan.config.run.tensorboard:
+        sinks.append(TensorBoard(folder / "tensorboard"))
+    if config.mode == "disabled":
+        return sinks
+    if run := _callers_run():
+        sinks.append(CallersWandbRun(run, plan.settings()))
+    elif config.mode != "auto" or os.environ.get("WANDB_MODE") != "disabled":  # This saves a process.
+        chosen = {"project": config.project, "entity": config.entity, "group": config.group}
+        job = {"mode": config.mode, "chosen": chosen, "id": run_id, "name": name, "config": plan.settings()}
+        sinks.append(WandbProcess(folder, job | {"logged_bytes": logged_bytes}))
+    return sinks
+
+
+def _callers_run() -> Any:
+    return getattr(sys.modules.get("wandb"), "run", None)
+
+
+class CallersWandbRun(Sink):
+    """Logs to a run that the calling program began with `wandb.init`, and leaves it open."""
+
+    def __init__(self, run: Any, settings: dict[str, Any]) -> None:
+        self._run, self._defined = run, {"env_steps"}
+        run.config.setdefaults(settings)
+
+    def log(self, row: dict[str, float]) -> None:
+        for name in row.keys() - self._defined:  # A wildcard would move the caller's own charts too.
+            self._run.define_metric(name, step_metric="env_steps")
+        self._defined |= row.keys()
+        self._run.log(dict(row))
+
+    def add_video(self, path: Path, env_steps: int) -> None:
+        wandb_relay.log_video(self._run, str(path), env_steps)
+
+    def finish(self, failed: bool, policy: Path | None) -> list[Notice]:
+        if policy:
+            wandb_relay.log_policy(self._run, str(policy))
+        return []
+
+
+class TensorBoard(Sink):
+    """Writes event files, with environment steps as TensorBoard's step."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._writer: Any = None
+
+    def log(self, row: dict[str, float]) -> None:
+        from tensorboardX import FileWriter, summary
+        from tensorboardX.proto.event_pb2 import Event, SessionLog
+
+        step = int(row["env_steps"])
+        if self._writer is None:
+            self._writer = FileWriter(str(self._folder), flush_secs=10)
+            # This makes TensorBoard drop the points of any training that a kill undid.
+            self._writer.add_event(Event(session_log=SessionLog(status=SessionLog.START)), step + 1)
+        for name in row.keys() - {"env_steps", "time"}:
+            self._writer.add_summary(summary.scalar(name, row[name]), step, row["time"])
+
+    def finish(self, failed: bool, policy: Path | None) -> list[Notice]:
+        if self._writer:
+            self._writer.close()
+        return []
