@@ -87,3 +87,25 @@ class Recorded(gym.Env):
         stretch["rewards"].append(reward)
         stretch["end"] = "terminated" if terminated else "truncated" if truncated else None
         return observation, reward, terminated, truncated, {}
+
+
+class Stripe(gym.Env):
+    """Pays for naming the half of the picture that a bright row is in. Stored fixtures depend on it."""
+
+    observation_space = gym.spaces.Box(0, 255, (32, 32), np.uint8)
+    action_space = gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return self.draw(), {}
+
+    def draw(self):
+        self.row, picture = self.np_random.integers(32), np.zeros((32, 32), np.uint8)
+        picture[self.row] = 255
+        return picture
+
+    def step(self, action):
+        self.steps += 1
+        reward = float(action == self.row // 16)
+        return self.draw(), reward, self.steps == 10, False, {}

@@ -36,7 +36,8 @@ with sync_playwright() as playwright:
     browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
     for url in urls:
         refused = browser.new_page(ignore_https_errors=True).request.get(url).status
-        page = browser.new_page(ignore_https_errors=True, http_credentials={"username": "me", "password": token})
+        login = {"username": "me", "password": token}
+        page = browser.new_page(ignore_https_errors=True, http_credentials=login)
         page.goto(url)
         page.wait_for_selector("#rewards svg", timeout=60_000)
         print(json.dumps([refused, page.locator("#workers td").first.inner_text()]))

@@ -1,7 +1,6 @@
 """`paceline hub`: holds the target weights that workers on unreliable machines merge into."""
 
 import time
-from dataclasses import replace
 
 from paceline.core.errors import UsageError
 from paceline.core.reports import Notice
@@ -45,11 +44,9 @@ def main(argv: list[str]) -> None:
     config = plan.config
     # The limits of defaults and presets are sized for one run, and a hub is for running on.
     asked = {override.lstrip("+").partition("=")[0] for override in command.overrides}
-    limits = {name: getattr(config.run, name) for name in LIMITS}
-    unasked = {
-        name: value for name, value in limits.items() if value is not None and f"run.{name}" not in asked
-    }
-    config.run = replace(config.run, **dict.fromkeys(unasked))
+    unasked = [name for name in LIMITS if getattr(config.run, name) is not None and f"run.{name}" not in asked]
+    for name in unasked:
+        setattr(config.run, name, None)
     check_sinks(plan)
     check_filming(plan)
     # No date in the name: a hub that is started again should find its state.

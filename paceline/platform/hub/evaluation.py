@@ -40,7 +40,7 @@ class TargetEvaluations:
 
     def close(self) -> None:
         self._closing.set()
-        self._thread.submit(lambda: self._evaluator and self._evaluator.close())
+        self._thread.submit(lambda: self._evaluator.close() if self._evaluator else None)
         self._thread.shutdown()
 
     def _play(self, weights: Weights | None, seed: int) -> Evaluated | None:

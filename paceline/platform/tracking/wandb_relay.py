@@ -86,13 +86,9 @@ def _start_run(job: Message, mode: str, settings: Any, say: Callable[[Message], 
             return wandb.init(mode="online", **arguments)
         except (requests.RequestException, wandb.Error) as error:
             reason = str(error).partition("\n")[0] if isinstance(error, wandb.Error) else "no answer"
-            remedy = "Upload it later with `wandb sync` on its wandb/offline-run-* folders."
-            host = urlparse(settings.base_url).hostname
-            say(
-                {
-                    "warning": f"wandb at {host} cannot be used ({reason}), so the run is kept offline. {remedy}"
-                }
-            )
+            problem = f"wandb at {urlparse(settings.base_url).hostname} cannot be used ({reason})"
+            remedy = "Upload it later with `wandb sync` on its wandb/offline-run-* folders"
+            say({"warning": f"{problem}, so the run is kept offline. {remedy}."})
     return wandb.init(mode="offline", **arguments)
 
 
