@@ -14,7 +14,9 @@ LEARNER_SHARE = 0.8
 def run(budget: Budget) -> list[Row]:
     def train(actors: int, *overrides: str) -> Result:
         # Steps arrive in bursts up to a PPO batch apart, so a run is timed over many of those.
-        return steady.train([*overrides, f"actors.count={actors}"], 20 * budget.seconds, settle=60)
+        return steady.train(
+            [*overrides, f"actors.count={actors}"], 10 * budget.seconds, settle=15 if actors > 1 else 2
+        )
 
     def row(name: str, result: Result, actors: int, alone: Result) -> Row:
         efficiency = result["steps"] / actors / alone["steps"]

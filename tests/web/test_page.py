@@ -72,7 +72,7 @@ def test_a_million_episodes_reach_the_page_as_a_few_hundred_points(visit, tmp_pa
 
 def test_a_failed_run_shows_its_reason_its_traceback_and_its_warnings(visit, tmp_path):
     (tmp_path / "fire").touch()
-    with pytest.raises(RuntimeError):
+    with pytest.raises(ZeroDivisionError):
         train(tmp_path / "run", f"env.id={FAULTY}:Raising-v0", f"env.kwargs.switch={tmp_path}/fire")
     ending = summary(tmp_path / "run") | {"warnings": [SCRIPT]}
     (tmp_path / "run/summary.json").write_text(json.dumps(ending))
@@ -91,11 +91,14 @@ def test_a_killed_run_shows_as_dead_and_its_resume_as_the_same_run(visit, tmp_pa
         driver.kill()
     expect(page.locator("#status")).to_have_text("dead")
     expect(page.locator("#workers td[data-label='Steps/s']")).to_have_text(["–", "–"])
-    assert train(tmp_path, "run.resume=true", "run.steps=null", "run.seconds=0.2") == 0
+    resume = "train", "runtime=inline", *ENDLESS, "run.resume=true", "run.seconds=0.2", f"run.dir={tmp_path}"
+    spawn(*resume).communicate()
     expect(page.locator("#status")).to_have_text("finished")
-    seconds = rows(tmp_path)[-1]["seconds"]
+    seconds = round(rows(tmp_path)[-1]["seconds"])
     assert seconds > summary(tmp_path)["seconds"] + 2
-    expect(page.locator("#uptime")).to_have_text(f"{round(seconds)} s")
+    expect(page.locator("#uptime")).to_have_text(
+        f"{seconds // 60} min {seconds % 60} s".removeprefix("0 min ")
+    )
 
 
 def test_a_hub_marks_a_worker_that_stopped_and_keeps_its_list_across_a_restart(visit, tmp_path):

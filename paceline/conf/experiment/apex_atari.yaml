@@ -16,6 +16,7 @@ algo:
   noisy: false
   actor_epsilons: true
   actor_priorities: true
+  adam_eps: 3e-6  # As in apex_pong.
   batch_size: 512
   priority_exponent: 0.6
   beta_steps: 1e15  # β stays at 0.4

@@ -21,7 +21,7 @@ algo:
   convolutions: [[16, 4, 2], [32, 4, 2]]
   hidden: [128]
   lr: 2e-4
-  adam_eps: 3e-6  # Rainbow's 1.5e-4 is 30 times the advantage layer's gradients under this loss, and stalls it.
+  adam_eps: 3e-6  # Under this loss, Rainbow's 1.5e-4 is 30 times the advantage layer's gradients and stalls it.
   batch_size: 64
   priority_exponent: 0.6
   beta_steps: 1e15  # β stays at 0.4.

@@ -44,7 +44,9 @@ def main(argv: list[str]) -> None:
     config = plan.config
     # The limits of defaults and presets are sized for one run, and a hub is for running on.
     asked = {override.lstrip("+").partition("=")[0] for override in command.overrides}
-    unasked = [name for name in LIMITS if getattr(config.run, name) is not None and f"run.{name}" not in asked]
+    unasked = [
+        name for name in LIMITS if getattr(config.run, name) is not None and f"run.{name}" not in asked
+    ]
     for name in unasked:
         setattr(config.run, name, None)
     check_sinks(plan)
