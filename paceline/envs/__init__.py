@@ -11,5 +11,5 @@ register(
     disable_env_checker=True,
 )
 register(
-    "paceline/GymTorcs-v0", entry_point="paceline.envs.torcs.gym_torcs:GymTorcsEnv", nondeterministic=True
+    "paceline/GymTorcs-v0", entry_point="paceline.envs.torcs.gym_torcs.env:GymTorcsEnv", nondeterministic=True
 )

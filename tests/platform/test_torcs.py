@@ -8,7 +8,7 @@ import imageio_ffmpeg
 import pytest
 
 from paceline.core.errors import UsageError
-from paceline.envs.torcs.install import find_install
+from paceline.envs.torcs.engine.install import find_install
 from paceline.platform.cli import main
 from tests.support.commands import ROOT, require, require_program, rows, summary, train
 

@@ -9,13 +9,13 @@ import numpy as np
 from gymnasium import spaces
 
 from paceline.core.errors import RunError, UsageError
-from paceline.envs.torcs.backend import CAMERA_SIZE, CONTROL_PERIOD, VIDEO_SIZE, CarLostError, Start
-from paceline.envs.torcs.controls import AXES, DISCRETE_ACTIONS
-from paceline.envs.torcs.install import find_install
-from paceline.envs.torcs.sensors import GYM_TORCS_UNITS, SENSORS, scales
-from paceline.envs.torcs.settings import Settings, parse_settings
-from paceline.envs.torcs.task import TERMINAL_ENDS, Report, Task
-from paceline.envs.torcs.worker import Worker, WorkerLostError
+from paceline.envs.torcs.engine.backend import CAMERA_SIZE, CONTROL_PERIOD, VIDEO_SIZE, CarLostError, Start
+from paceline.envs.torcs.engine.install import find_install
+from paceline.envs.torcs.engine.sensors import GYM_TORCS_UNITS, SENSORS, scales
+from paceline.envs.torcs.episode.controls import AXES, DISCRETE_ACTIONS
+from paceline.envs.torcs.episode.rules import TERMINAL_ENDS, Report, Task
+from paceline.envs.torcs.episode.settings import Settings, parse_settings
+from paceline.envs.torcs.process.handle import Worker, WorkerLostError
 
 
 class TorcsEnv(gym.Env):

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from paceline.core.errors import UsageError
-from paceline.envs.torcs.backend import KMH
-from paceline.envs.torcs.course import Surveyor
-from paceline.envs.torcs.install import find_install
-from paceline.envs.torcs.worker import Worker
+from paceline.envs.torcs.engine.backend import KMH
+from paceline.envs.torcs.engine.course import Surveyor
+from paceline.envs.torcs.engine.install import find_install
+from paceline.envs.torcs.process.handle import Worker
 
 _PAPER, _ASPHALT, _KERB, _INK = "#0d1117", "#2a313c", "#77818f", "#e6edf3"
 

@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from paceline.envs.torcs.install import Install, find_install
+from paceline.envs.torcs.engine.install import Install, find_install
 
 LAPS = 3
 _RACE_SECONDS = 30  # A robot that is stuck for good never finishes.

@@ -8,10 +8,10 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 
 from paceline.core.errors import UsageError
-from paceline.envs.torcs.backend import CONTROL_PERIOD
+from paceline.envs.torcs.engine.backend import CONTROL_PERIOD
 from paceline.envs.torcs.env import TorcsEnv
-from paceline.envs.torcs.settings import parse_settings
-from paceline.envs.torcs.task import TERMINAL_ENDS, Report
+from paceline.envs.torcs.episode.rules import TERMINAL_ENDS, Report
+from paceline.envs.torcs.episode.settings import parse_settings
 
 
 class TorcsVectorEnv(VectorEnv):

@@ -1,7 +1,7 @@
 """`paceline torcs serve`."""
 
 from paceline.core.errors import UsageError
-from paceline.envs.torcs import server
+from paceline.envs.torcs.scr import server
 
 
 def main(argv: list[str]) -> None:

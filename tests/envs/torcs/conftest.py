@@ -9,7 +9,7 @@ import pytest
 
 import paceline.envs  # noqa: F401
 from paceline.core.errors import UsageError
-from paceline.envs.torcs.install import PREFIX_VARIABLE, find_install
+from paceline.envs.torcs.engine.install import PREFIX_VARIABLE, find_install
 from tests.envs.torcs.support import RunningServer
 from tests.support.commands import ROOT, require
 

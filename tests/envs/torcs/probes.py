@@ -4,11 +4,11 @@ import math
 import random
 from ctypes import POINTER, c_float, c_int, c_void_p
 
-from paceline.envs.torcs.backend import RANGE_ANGLES
-from paceline.envs.torcs.course import Course
-from paceline.envs.torcs.geometry import Fan
-from paceline.envs.torcs.layout import TrackPosition
-from paceline.envs.torcs.native import Native, bind
+from paceline.envs.torcs.engine.backend import RANGE_ANGLES
+from paceline.envs.torcs.engine.course import Course
+from paceline.envs.torcs.engine.geometry import Fan
+from paceline.envs.torcs.engine.layout import TrackPosition
+from paceline.envs.torcs.engine.native import Native, bind
 
 
 class RangeProbe:

@@ -5,8 +5,8 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from paceline.core.errors import UsageError
-from paceline.envs.torcs.controls import CONTROLS, DISCRETE_ACTIONS
-from paceline.envs.torcs.sensors import SENSORS
+from paceline.envs.torcs.engine.sensors import SENSORS
+from paceline.envs.torcs.episode.controls import CONTROLS, DISCRETE_ACTIONS
 from tests.envs.torcs.drivers import follow_road, play
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from paceline.envs.torcs.backend import KMH, RANGE_ANGLES, Backend
-from paceline.envs.torcs.geometry import CURVATURE_WINDOWS, MAX_RANGE
+from paceline.envs.torcs.engine.backend import KMH, RANGE_ANGLES, Backend
+from paceline.envs.torcs.engine.geometry import CURVATURE_WINDOWS, MAX_RANGE
 
 
 class Sensor(NamedTuple):

@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from paceline.envs.torcs.geometry import Fan, Geometry, Piece
-from paceline.envs.torcs.worker import Worker
+from paceline.envs.torcs.engine.geometry import Fan, Geometry, Piece
+from paceline.envs.torcs.process.handle import Worker
 from tests.envs.torcs.probes import RangeProbe
 
 # Anticlockwise: two straights of 300 m, and two half circles of radius 50 m. The road is 10 m wide.

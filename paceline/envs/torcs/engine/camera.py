@@ -6,12 +6,12 @@ from ctypes import POINTER, c_char_p, c_int, c_void_p
 from pathlib import Path
 from typing import NamedTuple
 
-from paceline.envs.torcs import layout
-from paceline.envs.torcs.backend import CAMERA_SIZE, VIDEO_SIZE
-from paceline.envs.torcs.display import Display
-from paceline.envs.torcs.layout import Car, Screen, Situation, Track
-from paceline.envs.torcs.native import bind, load
-from paceline.envs.torcs.simulator import Simulator
+from paceline.envs.torcs.engine import layout
+from paceline.envs.torcs.engine.backend import CAMERA_SIZE, VIDEO_SIZE
+from paceline.envs.torcs.engine.layout import Car, Screen, Situation, Track
+from paceline.envs.torcs.engine.native import bind, load
+from paceline.envs.torcs.engine.simulator import Simulator
+from paceline.envs.torcs.engine.xvfb import Display
 
 
 class View(NamedTuple):

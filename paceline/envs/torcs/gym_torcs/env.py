@@ -17,16 +17,16 @@ import psutil
 from gymnasium import spaces
 
 from paceline.core.errors import UsageError
+from paceline.envs.torcs.engine.install import find_install
 from paceline.envs.torcs.env import episode_stats
-from paceline.envs.torcs.gym_torcs_host import (
+from paceline.envs.torcs.gym_torcs.host import (
     PACKAGE_PORT,
     SilenceError,
     hosting,
     import_package,
     write_launcher,
 )
-from paceline.envs.torcs.install import find_install
-from paceline.envs.torcs.server import HOST
+from paceline.envs.torcs.scr.server import HOST
 
 # The fields of the package's observation in the order that its own observation space lists them.
 _FIELDS = ("angle", "track", "trackPos", "speedX", "speedY", "speedZ", "wheelSpinVel", "rpm", "opponents")

@@ -7,15 +7,15 @@ import math
 from collections.abc import Sequence
 from struct import Struct
 
-from paceline.envs.torcs.backend import CONTROL_PERIOD, KMH, Backend, CarLostError, Start, Telemetry
-from paceline.envs.torcs.camera import CHASE, ROAD, Camera
-from paceline.envs.torcs.client import ScrClient
-from paceline.envs.torcs.controls import Driver, GymTorcsDriver
-from paceline.envs.torcs.install import Install
-from paceline.envs.torcs.rewards import REWARDS
-from paceline.envs.torcs.sensors import SENSORS, Observer
-from paceline.envs.torcs.settings import Settings
-from paceline.envs.torcs.simulator import Simulator
+from paceline.envs.torcs.engine.backend import CONTROL_PERIOD, KMH, Backend, CarLostError, Start, Telemetry
+from paceline.envs.torcs.engine.camera import CHASE, ROAD, Camera
+from paceline.envs.torcs.engine.install import Install
+from paceline.envs.torcs.engine.sensors import SENSORS, Observer
+from paceline.envs.torcs.engine.simulator import Simulator
+from paceline.envs.torcs.episode.controls import Driver, GymTorcsDriver
+from paceline.envs.torcs.episode.rewards import REWARDS
+from paceline.envs.torcs.episode.settings import Settings
+from paceline.envs.torcs.scr.client import ScrClient
 
 TERMINAL_ENDS = frozenset({"off_track", "stuck", "backwards"})  # The others truncate.
 

@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from paceline.core.errors import UsageError
-from paceline.envs.torcs import gym_torcs_host
-from paceline.envs.torcs.gym_torcs_host import PACKAGE_PORT, write_launcher
+from paceline.envs.torcs.gym_torcs import host as gym_torcs_host
+from paceline.envs.torcs.gym_torcs.host import PACKAGE_PORT, write_launcher
 from tests.envs.torcs.drivers import play
 from tests.envs.torcs.support import all_end
 from tests.support.commands import require

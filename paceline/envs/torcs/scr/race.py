@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from paceline.envs.torcs import scr
-from paceline.envs.torcs.backend import Start
-from paceline.envs.torcs.install import Install
-from paceline.envs.torcs.sensors import SCR_SENSORS
-from paceline.envs.torcs.simulator import Simulator
+from paceline.envs.torcs.engine.backend import Start
+from paceline.envs.torcs.engine.install import Install
+from paceline.envs.torcs.engine.sensors import SCR_SENSORS
+from paceline.envs.torcs.engine.simulator import Simulator
+from paceline.envs.torcs.scr import messages as scr
 
 # Each effector's range. Focus is switched off by any angle beyond ±90.
 EFFECTORS = {

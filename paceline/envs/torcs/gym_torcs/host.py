@@ -18,7 +18,7 @@ from typing import Any
 from unittest.mock import patch
 
 from paceline.core.errors import UsageError
-from paceline.envs.torcs.server import HOST
+from paceline.envs.torcs.scr.server import HOST
 
 PACKAGE_PORT = 3101
 LAUNCH_SECONDS = 30.0
@@ -43,9 +43,9 @@ def write_launcher(
     folder: Path, port: int = PACKAGE_PORT, track: str = "g-track-1", car: str = "car1-trb1"
 ) -> None:
     """Writes a `torcs` that ignores the patched build's flags and serves SCR while its caller lives."""
-    command = [sys.executable, "-m", "paceline.envs.torcs.server", "--port", str(port)]
+    command = [sys.executable, "-m", "paceline.envs.torcs.scr.server", "--port", str(port)]
     command += ["--track", track, "--car", car]
-    root = shlex.quote(str(Path(__file__).parents[3]))
+    root = shlex.quote(str(Path(__file__).parents[4]))
     launcher = folder / "torcs"
     launcher.write_text(
         f'#!/bin/sh\ncd {root} && exec {shlex.join(command)} --exit-with "$PPID" >/dev/null\n'

@@ -4,10 +4,10 @@ import math
 from bisect import bisect_right
 from ctypes import addressof
 
-from paceline.envs.torcs.geometry import Geometry, Piece, Point
-from paceline.envs.torcs.install import Install
-from paceline.envs.torcs.layout import LEFT_TURN, STRAIGHT, Segment, TrackPosition
-from paceline.envs.torcs.native import Native
+from paceline.envs.torcs.engine.geometry import Geometry, Piece, Point
+from paceline.envs.torcs.engine.install import Install
+from paceline.envs.torcs.engine.layout import LEFT_TURN, STRAIGHT, Segment, TrackPosition
+from paceline.envs.torcs.engine.native import Native
 
 _GRID = b"Starting Grid"
 

@@ -6,9 +6,9 @@ from ctypes import CDLL, POINTER, RTLD_GLOBAL, byref, c_char_p, c_double, c_floa
 from typing import Any
 
 from paceline.core.errors import UsageError
-from paceline.envs.torcs import layout
-from paceline.envs.torcs.install import Install
-from paceline.envs.torcs.layout import Car, RaceInfo, Segment, Situation, Track, TrackPosition
+from paceline.envs.torcs.engine import layout
+from paceline.envs.torcs.engine.install import Install
+from paceline.envs.torcs.engine.layout import Car, RaceInfo, Segment, Situation, Track, TrackPosition
 
 _READ_FILE = 1
 _MERGE_AND_RELEASE_BOTH = 15

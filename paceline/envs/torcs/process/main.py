@@ -15,7 +15,7 @@ from types import ModuleType
 
 def skip_package_imports() -> None:
     """Lets `paceline.envs.torcs` be imported without the `__init__` files above it, which load Gymnasium."""
-    root = Path(__file__).parents[3]
+    root = Path(__file__).parents[4]
     for name in ("paceline", "paceline.core", "paceline.envs"):
         sys.modules[name] = package = ModuleType(name)
         package.__path__ = [str(root.joinpath(*name.split(".")))]
@@ -30,8 +30,8 @@ def exit_with(owner: int) -> None:
 
 def answer(requests: int, replies: int) -> None:
     from paceline.core.errors import RunError, UsageError
-    from paceline.envs.torcs.backend import CarLostError
-    from paceline.envs.torcs.channel import receive, send
+    from paceline.envs.torcs.engine.backend import CarLostError
+    from paceline.envs.torcs.process.channel import receive, send
 
     hosted = None
     reply: object

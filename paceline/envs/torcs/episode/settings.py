@@ -7,9 +7,9 @@ from numbers import Integral, Real
 from typing import Any
 
 from paceline.core.errors import UsageError
-from paceline.envs.torcs.controls import CONTROLS
-from paceline.envs.torcs.rewards import REWARDS
-from paceline.envs.torcs.sensors import SENSORS, SIMULATOR_SENSORS
+from paceline.envs.torcs.engine.sensors import SENSORS, SIMULATOR_SENSORS
+from paceline.envs.torcs.episode.controls import CONTROLS
+from paceline.envs.torcs.episode.rewards import REWARDS
 
 PRESETS: dict[str, dict[str, Any]] = {
     "gym_torcs": {

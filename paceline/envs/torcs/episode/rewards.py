@@ -7,7 +7,7 @@ in seconds.
 import math
 from collections.abc import Callable
 
-from paceline.envs.torcs.backend import CONTROL_PERIOD, KMH, Telemetry
+from paceline.envs.torcs.engine.backend import CONTROL_PERIOD, KMH, Telemetry
 
 _PER_METRE = 0.1  # A tenth of a second at racing speed earns about 0.5.
 

@@ -13,9 +13,9 @@ import psutil
 import pytest
 
 from paceline.core.errors import UsageError
-from paceline.envs.torcs.course import Surveyor
-from paceline.envs.torcs.install import PREFIX_VARIABLE
-from paceline.envs.torcs.worker import Worker, WorkerLostError
+from paceline.envs.torcs.engine.course import Surveyor
+from paceline.envs.torcs.engine.install import PREFIX_VARIABLE
+from paceline.envs.torcs.process.handle import Worker, WorkerLostError
 from tests.envs.torcs.drivers import play
 from tests.envs.torcs.support import all_end
 from tests.support.commands import ROOT, require
@@ -70,7 +70,7 @@ def test_an_unknown_track_or_car_lists_the_real_ones(make):
 )
 def test_a_different_struct_layout_is_reported(install, tmp_path, real, moved):
     shutil.copytree(ROOT / "paceline", tmp_path / "paceline")
-    layout = tmp_path / "paceline/envs/torcs/layout.py"
+    layout = tmp_path / "paceline/envs/torcs/engine/layout.py"
     layout.write_text(layout.read_text().replace(real, moved))
     result = subprocess.run([sys.executable, "-c", MAKE], cwd=tmp_path, capture_output=True, text=True)
     assert re.match(r".*UsageError: .*struct layout", result.stderr.splitlines()[-1])

@@ -7,9 +7,9 @@ import socket
 import time
 
 from paceline.core.errors import UsageError
-from paceline.envs.torcs import scr
-from paceline.envs.torcs.backend import RANGE_ANGLES, CarLostError, Start, Telemetry
-from paceline.envs.torcs.sensors import SCR_SENSORS
+from paceline.envs.torcs.engine.backend import RANGE_ANGLES, CarLostError, Start, Telemetry
+from paceline.envs.torcs.engine.sensors import SCR_SENSORS
+from paceline.envs.torcs.scr import messages as scr
 
 _GREETING = b"SCR" + scr.encode({"init": RANGE_ANGLES})
 _GREETING_INTERVAL = 0.5

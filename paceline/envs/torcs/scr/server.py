@@ -10,11 +10,11 @@ import time
 from collections.abc import Sequence
 
 from paceline.core.errors import UsageError
-from paceline.envs.torcs import scr
-from paceline.envs.torcs.backend import CarLostError
-from paceline.envs.torcs.install import find_install
-from paceline.envs.torcs.race import EFFECTORS, Race
-from paceline.envs.torcs.worker import Worker
+from paceline.envs.torcs.engine.backend import CarLostError
+from paceline.envs.torcs.engine.install import find_install
+from paceline.envs.torcs.process.handle import Worker
+from paceline.envs.torcs.scr import messages as scr
+from paceline.envs.torcs.scr.race import EFFECTORS, Race
 
 HOST = "127.0.0.1"  # The protocol has no authentication.
 _DEFAULT_ANGLES = [float(angle) for angle in range(-90, 91, 10)]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import product
 
-from paceline.envs.torcs.backend import KMH, Backend, Telemetry
+from paceline.envs.torcs.engine.backend import KMH, Backend, Telemetry
 
 _GEARS = (1, 7)  # A car with fewer stays in its highest.
 # The range of each axis of the continuous controls.

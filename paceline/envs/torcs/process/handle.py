@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from paceline.core.errors import UsageError
-from paceline.envs.torcs import channel
-from paceline.envs.torcs.backend import CarLostError
-from paceline.envs.torcs.install import Install
+from paceline.envs.torcs.engine.backend import CarLostError
+from paceline.envs.torcs.engine.install import Install
+from paceline.envs.torcs.process import channel
 
 
 class WorkerLostError(CarLostError):
@@ -32,7 +32,7 @@ class Worker:
             # Debian's python3 has expat built in, under the same names as TORCS's XML parser.
             environment["LD_PRELOAD"] = str(install.libraries / "lib/libtxml.so")
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        script = Path(__file__).with_name("worker_main.py")
+        script = Path(__file__).with_name("main.py")
         (their_requests, self._requests), (self._replies, their_replies) = os.pipe(), os.pipe()
         theirs = (their_requests, their_replies)
         self.process = subprocess.Popen(

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paceline.core.errors import UsageError
-from paceline.envs.torcs import scr
-from paceline.envs.torcs.sensors import SCR_SENSORS
+from paceline.envs.torcs.engine.sensors import SCR_SENSORS
+from paceline.envs.torcs.scr import messages as scr
 from tests.envs.torcs.drivers import play
 from tests.envs.torcs.support import SERVER, all_end
 from tests.support.commands import ROOT

@@ -1,0 +1,1 @@
+"""The rules of an episode: its settings, controls, rewards and endings."""

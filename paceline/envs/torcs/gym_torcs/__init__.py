@@ -1,0 +1,1 @@
+"""The `gym-torcs` package behind the Gymnasium interface."""
