@@ -19,7 +19,7 @@ lint: $(VENV)/.installed-dev
 gpu: $(VENV)/.installed-dev
 	$(VENV)/bin/python -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "torch finds no GPU.")'
 	$(VENV)/bin/python -m pip install -e '.[mujoco]'
-	$(VENV)/bin/pytest tests/learners/test_gpu.py
+	$(VENV)/bin/pytest tests/learners/execution/test_gpu.py
 	$(VENV)/bin/python -m benchmarks.gpu
 
 $(VENV)/bin/python:

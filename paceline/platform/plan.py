@@ -30,7 +30,7 @@ from paceline.platform.runtimes.scheduling.settings import SchedulerSettings
 from paceline.platform.runtimes.shard import ShardSettings
 
 if TYPE_CHECKING:
-    from paceline.learners.trainer import Trainer
+    from paceline.learners.execution.trainer import Trainer
 
 MAX_EVALUATION_ENVS = 10
 WARM_UPS_KEPT, LEAST_KEPT = 4, 4000
@@ -157,7 +157,7 @@ class Plan:
         return RolloutQueue(self.config.algo.batch_size // actors.rollout, max_lag)
 
     def make_trainer(self) -> "Trainer":
-        from paceline.learners.trainer import Trainer, choose_device
+        from paceline.learners.execution.trainer import Trainer, choose_device
 
         config, device = self.config, choose_device(self.config.learner.device)
         graph = config.learner.graph

@@ -44,7 +44,7 @@ def check_machine(plan: Plan) -> None:
             memory.check_replay_fits(plan.shards * memory.least_shard_bytes(plan), available, "this machine")
         memory.check_actors_fit(plan, config.actors.count, available, "this machine")
         if config.learner.device == "cuda":
-            from paceline.learners.trainer import choose_device
+            from paceline.learners.execution.trainer import choose_device
 
             choose_device("cuda")
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, cast
 
 from annotated_types import Gt, Le, MinLen
 
-import paceline.learners
+import paceline.learners.algorithms
 from paceline.core.algorithm import Algorithm
 from paceline.core.errors import UsageError
 from paceline.core.naming import find_class
@@ -171,11 +171,13 @@ DEFAULTS: dict[str, Any] = {
 
 
 def algorithms() -> dict[str, type[Algorithm]]:
-    """Ours, by name. A folder of `paceline.learners` defines the one of its name in its `config` module."""
+    """Ours, by name. A folder of `paceline.learners.algorithms` defines the one of its name in its `config` module."""
     found = {}
-    for folder in pkgutil.iter_modules(paceline.learners.__path__):
+    for folder in pkgutil.iter_modules(paceline.learners.algorithms.__path__):
         if folder.ispkg:
-            for value in vars(importlib.import_module(f"paceline.learners.{folder.name}.config")).values():
+            for value in vars(
+                importlib.import_module(f"paceline.learners.algorithms.{folder.name}.config")
+            ).values():
                 if isinstance(value, type) and issubclass(value, Algorithm) and value.name == folder.name:
                     found[folder.name] = value
     return found

@@ -11,7 +11,7 @@ from paceline.core.reports import Trained
 from paceline.platform.plan import Plan
 
 if TYPE_CHECKING:
-    from paceline.learners.trainer import Trainer
+    from paceline.learners.execution.trainer import Trainer
 
 
 class ReplayFeed:

@@ -1,0 +1,1 @@
+"""Paceline's own algorithms, one in each folder."""

@@ -1,0 +1,42 @@
+"""PPO's update: one iteration of the paper's Algorithm 1, all its epochs included."""
+
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from paceline.core.data import Rollout, map_arrays
+from paceline.core.protocols import Update
+from paceline.learners.algorithms.ppo.config import PPO
+from paceline.learners.common.on_policy.learner import ActorCriticLearner, flatten, weights_of
+
+
+def clipped_objective(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
+    """min(r A, clip(r, 1 - ε, 1 + ε) A) for each step (eq. 7)."""
+    return torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
+
+
+class PPOLearner(ActorCriticLearner):
+    _config: PPO
+
+    def update(self, rollout: Rollout[Tensor]) -> Update:
+        config, steps = self._config, flatten(rollout)
+        with torch.no_grad():
+            advantage, target = self.estimate(rollout, self.model.assess(steps.observation, steps.action))
+        data = {"steps": steps._replace(next_observation={}), "advantage": advantage, "target": target}
+
+        metrics = []
+        for _ in range(config.epochs):
+            for index in self.noise(len(advantage)).argsort().tensor_split(config.minibatches):
+                minibatch = map_arrays(partial(torch.index_select, dim=0, index=index), data)
+                metrics.append(self._step(**minibatch))
+        self.updates += 1
+        return Update(map_arrays(lambda *values: torch.stack(values).mean(), *metrics))
+
+    def _step(self, steps: Rollout[Tensor], advantage: Tensor, target: Tensor) -> dict[str, Tensor]:
+        now, weight = self.model.assess(steps.observation, steps.action), weights_of(steps)
+        # Against the policy that acted, so that clipping also bounds what lag has added.
+        log_ratio = now.log_prob - steps.extras["log_prob"]
+        policy_loss = -weight.dot(clipped_objective(log_ratio.exp(), advantage, self._config.clip))
+        kl = weight.dot(log_ratio.detach().expm1() - log_ratio.detach())
+        return self.descend(policy_loss, now, target, weight) | {"kl": kl}

@@ -1,0 +1,64 @@
+"""Rainbow's update."""
+
+import torch
+from torch import Tensor
+
+from paceline.core.data import Batch
+from paceline.core.protocols import Update
+from paceline.core.task import Task
+from paceline.learners.algorithms.rainbow.config import Rainbow
+from paceline.learners.algorithms.rainbow.losses import of_actions
+from paceline.learners.algorithms.rainbow.networks import PAPER_SUPPORT, SUPPORT_MARGIN, Model
+from paceline.learners.common.base import TorchLearner, seeded_initialisation
+from paceline.learners.common.networks import return_scale
+from paceline.learners.common.optim import Adam, Target
+
+
+class RainbowLearner(TorchLearner):
+    model: Model
+
+    def __init__(self, config: Rainbow, task: Task, seed: int, device: str) -> None:
+        super().__init__(seed, device)
+        with seeded_initialisation(seed):
+            self.model = Model(config, task).to(device)
+        self.optimizer = Adam(self.model.network, config.lr, config.adam_eps, config.max_grad_norm)
+        self.target = Target(self.model.network, self.optimizer)
+        self._double = config.double
+        self._target_period = config.target_period
+        self._fit_support = config.v_min is None
+
+    def prepare(self, group: Batch[Tensor], env_steps: int) -> None:
+        super().prepare(group, env_steps)
+        if self.model.rewards.enabled:
+            rescaling = self.model.rewards.follow(group.reward, group.discount)
+            if not self.model.categorical:
+                rescaling.preserve([*self.model.network.outputs(), *self.target.network.outputs()])
+        elif self._fit_support and not self.fitted:
+            self.fitted = True
+            edge = SUPPORT_MARGIN * return_scale(group.reward, group.discount)
+            self.model.support *= (edge / PAPER_SUPPORT).clamp(min=1)
+
+    def phase(self) -> bool:
+        return (self.updates + 1) % self._target_period == 0
+
+    def update(self, batch: Batch[Tensor]) -> Update:
+        model, online = self.model, self.model.network
+        with torch.no_grad():
+            following = model.inputs(batch.next_observation)
+            target_logits = self.target(following, self.noise)
+            chooser = online(following, self.noise) if self._double else target_logits
+            next_logits = of_actions(target_logits, model.best_action(chooser, following))
+
+        logits = of_actions(online(model.inputs(batch.observation), self.noise), batch.action)
+        losses, priorities = model.loss(logits, next_logits, batch.reward, batch.discount)
+        loss = (batch.weight * losses).mean()
+        grad_norm = self.optimizer.minimize(loss)
+
+        self.updates += 1
+        if self.updates % self._target_period == 0:
+            self.target.follow()
+        q = model.rewards.in_users_units(model.q_values(logits.detach()).mean())
+        metrics = {"loss": loss.detach(), "q": q, "grad_norm": grad_norm}
+        if model.categorical:
+            metrics["beyond_support"] = model.beyond_support(next_logits, batch.reward, batch.discount)
+        return Update(metrics, priorities)

@@ -1,0 +1,135 @@
+"""Rainbow's network: an encoder, plain layers, then noisy dueling streams that end in atoms."""
+
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor, nn
+
+from paceline.core.task import MASK, Task
+from paceline.learners.algorithms.rainbow.config import Rainbow
+from paceline.learners.algorithms.rainbow.losses import categorical_loss, huber_td_loss
+from paceline.learners.common.encoders import Encoder
+from paceline.learners.common.inputs import Inputs, Tensors, masked
+from paceline.learners.common.networks import MLP, linear
+from paceline.learners.common.rewards import RETURN_SIZE, RewardScale
+
+PAPER_SUPPORT = 10.0
+SUPPORT_MARGIN = 1.2
+Normal = Callable[[int], Tensor]
+"""Draws that many standard normal values along the last axis, for the whole batch or for each row."""
+
+
+class NoisyLinear(nn.Linear):
+    """y = (μ_w + σ_w ε_out ε_inᵀ) x + μ_b + σ_b ε_out  (Fortunato et al. 2018, factorised)"""
+
+    def __init__(self, inputs: int, outputs: int, sigma: float) -> None:
+        super().__init__(inputs, outputs)
+        self.weight_sigma = nn.Parameter(torch.full((outputs, inputs), sigma / inputs**0.5))
+        self.bias_sigma = nn.Parameter(torch.full((outputs,), sigma / inputs**0.5))
+
+    def forward(self, x: Tensor, noise: Iterator[Tensor] | None = None) -> Tensor:
+        if noise is None:
+            return linear(x, self.weight, self.bias)
+        noise_in, noise_out = next(noise), next(noise)
+        if noise_in.dim() == 1:
+            # In place: for a large layer, a second matrix would push the first out of the cache.
+            weight = (self.weight_sigma * noise_in).mul_(noise_out[:, None]).add_(self.weight)
+            return linear(x, weight, self.bias.addcmul(self.bias_sigma, noise_out))
+        # With noise for each row, the same sum without forming each row's weights.
+        spread = linear(x * noise_in, self.weight_sigma, self.bias_sigma)
+        return linear(x, self.weight, self.bias).addcmul(spread, noise_out)
+
+
+class Stream(nn.Module):
+    def __init__(self, inputs: int, width: int, outputs: int, sigma: float | None) -> None:
+        super().__init__()
+        self.hidden, self.output = (
+            nn.Linear(*shape) if sigma is None else NoisyLinear(*shape, sigma)
+            for shape in ((inputs, width), (width, outputs))
+        )
+        self.noise_sizes = [] if sigma is None else [inputs, width, width, outputs]
+
+    def forward(self, x: Tensor, *noise: Iterator[Tensor]) -> Tensor:
+        return self.output(self.hidden(x, *noise).relu_(), *noise)
+
+
+class QNetwork(nn.Module):
+    """Logits [B, actions, atoms]. Without categorical values there is one atom, and it is Q itself."""
+
+    def __init__(self, config: Rainbow, task: Task) -> None:
+        super().__init__()
+        self._shape = (-1, task.actions, config.atoms if config.categorical else 1)
+        self.encoder = Encoder(config, task)
+        *shared, width = [self.encoder.width, *config.hidden]
+        self.torso = MLP(shared) if len(shared) > 1 else None
+        sigma = config.noise_sigma if config.noisy else None
+        self.advantage = Stream(shared[-1], width, task.actions * self._shape[2], sigma)
+        self.value = Stream(shared[-1], width, self._shape[2], sigma) if config.dueling else None
+        self._noise_sizes = self.advantage.noise_sizes + (self.value.noise_sizes if self.value else [])
+
+    def forward(self, inputs: Tensors, normal: Normal | None = None) -> Tensor:
+        """Noise is off unless `normal` is given."""
+        noise = []
+        if normal and self._noise_sizes:
+            draws = normal(sum(self._noise_sizes))
+            noise = [iter(draws.abs().sqrt_().copysign_(draws).split_with_sizes(self._noise_sizes, dim=-1))]
+        features = self.encoder(inputs)
+        if self.torso:
+            features = self.torso(features).relu_()
+        advantage = self.advantage(features, *noise).view(self._shape)
+        if self.value is None:
+            return advantage
+        return advantage + (self.value(features, *noise) - _mean_of_allowed(advantage, inputs)).unsqueeze(1)
+
+    def outputs(self) -> list[Tensor]:
+        """Returns the parameters of the last layers, in which the logits are linear."""
+        streams = [self.advantage, self.value] if self.value else [self.advantage]
+        return [parameter for stream in streams for parameter in stream.output.parameters()]
+
+
+def _mean_of_allowed(advantage: Tensor, inputs: Tensors) -> Tensor:
+    """[B, actions, atoms] -> [B, atoms]. A forbidden action's advantage is never trained, so has no say."""
+    if MASK not in inputs:
+        return advantage.mean(1)
+    allowed = inputs[MASK].unsqueeze(2)
+    return (advantage * allowed).sum(1) / allowed.sum(1)
+
+
+class Model(nn.Module):
+    support: Tensor
+
+    def __init__(self, config: Rainbow, task: Task) -> None:
+        super().__init__()
+        self.inputs = Inputs(task, config.normalize_observations)
+        self.network = QNetwork(config, task)
+        self.categorical = config.categorical
+        if config.v_min is not None and config.v_max is not None and config.categorical:
+            self.rewards, limits = RewardScale(False), (config.v_min, config.v_max)
+        else:
+            # A distribution cannot be carried over to a narrower support, so that only ever widens.
+            self.rewards = RewardScale(config.normalize_rewards, shrinks=not config.categorical)
+            edge = SUPPORT_MARGIN * RETURN_SIZE if self.rewards.enabled else PAPER_SUPPORT
+            limits = (-edge, edge)
+        self.register_buffer("support", torch.linspace(*limits, config.atoms))
+
+    def q_values(self, logits: Tensor) -> Tensor:
+        """[..., atoms] -> [...]"""
+        return logits.softmax(-1) @ self.support if self.categorical else logits.squeeze(-1)
+
+    def best_action(self, logits: Tensor, inputs: Tensors) -> Tensor:
+        """Among those allowed. [B, actions, atoms] -> [B]"""
+        return masked(self.q_values(logits), inputs).argmax(1)
+
+    def loss(
+        self, logits: Tensor, next_logits: Tensor, reward: Tensor, discount: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Each transition's loss and new priority, from the logits [B, atoms] of the two chosen actions."""
+        reward = self.rewards(reward)
+        if self.categorical:
+            return categorical_loss(logits, next_logits, reward, discount, self.support)
+        return huber_td_loss(logits.squeeze(1), next_logits.squeeze(1), reward, discount)
+
+    def beyond_support(self, next_logits: Tensor, reward: Tensor, discount: Tensor) -> Tensor:
+        """Returns the share of the batch whose expected target lies outside the support."""
+        target = self.rewards(reward).addcmul(discount, self.q_values(next_logits))
+        return (target != target.clamp(self.support[0], self.support[-1])).float().mean()

@@ -1,0 +1,67 @@
+"""How Rainbow acts."""
+
+import numpy as np
+import torch
+
+from paceline.core.algorithm import linear_schedule
+from paceline.core.data import Batch, Observations
+from paceline.core.protocols import Explorer
+from paceline.core.task import MASK, Task
+from paceline.learners.algorithms.rainbow.config import Rainbow
+from paceline.learners.algorithms.rainbow.losses import of_actions
+from paceline.learners.algorithms.rainbow.networks import Model, Normal
+from paceline.learners.common.base import TorchPolicy, to_tensors
+from paceline.learners.common.inputs import Tensors
+
+
+class RainbowPolicy(TorchPolicy):
+    model: Model
+
+    def __init__(self, config: Rainbow, task: Task) -> None:
+        super().__init__(Model(config, task))
+        self._config = config
+        self._actions = task.actions
+
+    def best_action(self, inputs: Tensors, normal: Normal | None = None) -> torch.Tensor:
+        return self.model.best_action(self.model.network(inputs, normal), inputs)
+
+    @torch.inference_mode()
+    def explore(self, observation: Observations, explorer: Explorer) -> tuple[np.ndarray, Observations]:
+        rng, count = explorer.rng, len(explorer.ranks)
+        if self.version == 0:  # warm-up
+            return self._any_allowed(observation, explorer), {}
+
+        def normal(size: int) -> torch.Tensor:  # for each row, so that environments explore apart
+            return torch.from_numpy(rng.standard_normal((count, size), np.float32))
+
+        action = self.best_action(self.inputs(observation), normal).numpy()
+        epsilon = self.epsilon(explorer.ranks)
+        if np.any(epsilon):
+            action = np.where(rng.random(count) < epsilon, self._any_allowed(observation, explorer), action)
+        return action, {}
+
+    def epsilon(self, ranks: np.ndarray) -> np.ndarray | float:
+        config = self._config
+        if config.actor_epsilons:
+            return 0.4 ** (1 + 7 * ranks)  # Horgan et al. 2018, section 4.1
+        if config.noisy:
+            return config.noisy_epsilon
+        return linear_schedule(1.0, config.epsilon_end, config.epsilon_steps, self.env_steps)
+
+    @torch.inference_mode()
+    def priorities(self, batch: Batch[np.ndarray]) -> np.ndarray:
+        """The learner's measure, with the one network an actor has in both roles."""
+        if self.version == 0 and self.model.rewards.enabled:  # The unit of rewards is not known yet.
+            return super().priorities(batch)
+        model, data = self.model, to_tensors(batch)
+        logits = of_actions(model.network(model.inputs(data.observation)), data.action)
+        following = model.inputs(data.next_observation)
+        every_next = model.network(following)
+        next_logits = of_actions(every_next, model.best_action(every_next, following))
+        return model.loss(logits, next_logits, data.reward, data.discount)[1].numpy()
+
+    def _any_allowed(self, observation: Observations, explorer: Explorer) -> np.ndarray:
+        if MASK not in observation:
+            return explorer.rng.integers(self._actions, size=len(explorer.ranks))
+        allowed = observation[MASK][:, -self._actions :]
+        return (allowed + explorer.rng.random(allowed.shape)).argmax(1)

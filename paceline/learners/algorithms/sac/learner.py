@@ -1,0 +1,84 @@
+"""SAC's update: Algorithm 1 of the paper."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from paceline.core.data import Batch
+from paceline.core.protocols import Update
+from paceline.core.task import Task
+from paceline.learners.algorithms.sac.config import SAC
+from paceline.learners.algorithms.sac.networks import Model, squashed_sample
+from paceline.learners.common.base import TorchLearner, seeded_initialisation
+from paceline.learners.common.critics import Critics, clipped_double_q_target, critic_loss
+from paceline.learners.common.inputs import Tensors
+from paceline.learners.common.optim import Adam, Target
+from paceline.learners.common.rewards import RewardScale
+
+
+class SACLearner(TorchLearner):
+    model: Model
+
+    def __init__(self, config: SAC, task: Task, seed: int, device: str) -> None:
+        super().__init__(seed, device)
+        with seeded_initialisation(seed):
+            self.model = Model(config, task).to(device)
+            self.critics = Critics(config, task).to(device)
+        log_alpha = torch.full((), math.log(config.initial_temperature or 1.0), device=device)
+        self._given_alpha = log_alpha.exp() if config.initial_temperature else None  # A resume may change it.
+        self.temperature = nn.ParameterDict({"log": log_alpha})
+        self.actor_optimizer = Adam(self.model.actor, config.lr)
+        self.critic_optimizer = Adam(self.critics, config.lr)
+        self.temperature_optimizer = Adam(self.temperature, config.lr)
+        self.target_critics = Target(self.critics, self.critic_optimizer)
+        self.rewards = RewardScale(config.normalize_rewards).to(device)
+        self._tau, self._learn_temperature = config.tau, config.learn_temperature
+        self._target_entropy = -task.actions if config.target_entropy is None else config.target_entropy
+
+    def prepare(self, group: Batch[Tensor], env_steps: int) -> None:
+        super().prepare(group, env_steps)
+        if self.rewards.enabled:
+            rescaling = self.rewards.follow(group.reward, group.discount)
+            rescaling.preserve([*self.critics.outputs(), *self.target_critics.network.outputs()])
+            # α is a reward too. One that was not given starts at 1 in the first unit that is fitted.
+            kept = rescaling.was_fitted | (self._given_alpha is not None)
+            self.temperature["log"].data += rescaling.factor.log() * kept
+
+    def phase(self) -> int:
+        return 0
+
+    def update(self, batch: Batch[Tensor]) -> Update:
+        state, next_state = self.model.inputs(batch.observation), self.model.inputs(batch.next_observation)
+        with torch.no_grad():
+            alpha = self._alpha()
+            next_action, next_log_prob = self._sample(next_state)
+            soft_q = self.target_critics(next_state, next_action) - (alpha * next_log_prob)[:, None]  # eq. 3
+            target = clipped_double_q_target(self.rewards(batch.reward), batch.discount, soft_q)
+
+        q = self.critics(state, batch.action)
+        loss, priorities = critic_loss(q, target, batch.weight)  # eq. 5
+        self.critic_optimizer.minimize(loss)
+
+        action, log_prob = self._sample(state)
+        actor_loss = (alpha * log_prob - self.critics(state, action).amin(1)).mean()  # eq. 9
+        self.actor_optimizer.minimize(actor_loss)
+
+        entropy = -log_prob.detach().mean()
+        if self._learn_temperature:  # eq. 18, descended in log α so that α stays positive
+            self.temperature_optimizer.minimize(self.temperature["log"] * (entropy - self._target_entropy))
+        self.target_critics.follow(self._tau)
+
+        self.updates += 1
+        metrics = {"critic_loss": loss.detach(), "actor_loss": actor_loss.detach(), "entropy": entropy}
+        mean_q, temperature = map(self.rewards.in_users_units, (q.detach().mean(), alpha))
+        return Update(metrics | {"q": mean_q, "temperature": temperature}, priorities)
+
+    def _alpha(self) -> Tensor:
+        if self._learn_temperature or self._given_alpha is None:
+            return self.temperature["log"].exp()
+        return self.rewards(self._given_alpha)
+
+    def _sample(self, state: Tensors) -> tuple[Tensor, Tensor]:
+        mean, log_std = self.model.actor(state)
+        return squashed_sample(mean, log_std, self.noise(*mean.shape))

@@ -1,0 +1,67 @@
+"""TD3's update: Algorithm 1 of the paper."""
+
+import torch
+from torch import Tensor
+
+from paceline.core.data import Batch
+from paceline.core.protocols import Update
+from paceline.core.task import Task
+from paceline.learners.algorithms.td3.config import TD3
+from paceline.learners.algorithms.td3.networks import Model
+from paceline.learners.common.base import TorchLearner, seeded_initialisation
+from paceline.learners.common.critics import Critics, clipped_double_q_target, critic_loss
+from paceline.learners.common.optim import Adam, Target
+from paceline.learners.common.rewards import RewardScale
+
+
+def smoothed_action(action: Tensor, normal: Tensor, sigma: float, clip: float) -> Tensor:
+    """Target policy smoothing (eq. 14): actions plus clipped noise, kept within their bounds."""
+    return (action + (sigma * normal).clamp(-clip, clip)).clamp(-1, 1)
+
+
+class TD3Learner(TorchLearner):
+    model: Model
+
+    def __init__(self, config: TD3, task: Task, seed: int, device: str) -> None:
+        super().__init__(seed, device)
+        with seeded_initialisation(seed):
+            self.model = Model(config, task).to(device)
+            self.critics = Critics(config, task).to(device)
+        self.actor_optimizer = Adam(self.model.actor, config.lr)
+        self.critic_optimizer = Adam(self.critics, config.lr)
+        self.target_actor = Target(self.model.actor, self.actor_optimizer)
+        self.target_critics = Target(self.critics, self.critic_optimizer)
+        self.rewards = RewardScale(config.normalize_rewards).to(device)
+        self._tau, self._policy_delay = config.tau, config.policy_delay
+        self._sigma, self._clip = config.target_noise, config.target_noise_clip
+
+    def prepare(self, group: Batch[Tensor], env_steps: int) -> None:
+        super().prepare(group, env_steps)
+        if self.rewards.enabled:
+            rescaling = self.rewards.follow(group.reward, group.discount)
+            rescaling.preserve([*self.critics.outputs(), *self.target_critics.network.outputs()])
+
+    def phase(self) -> bool:
+        return (self.updates + 1) % self._policy_delay == 0
+
+    def update(self, batch: Batch[Tensor]) -> Update:
+        state, next_state = self.model.inputs(batch.observation), self.model.inputs(batch.next_observation)
+        with torch.no_grad():
+            normal = self.noise(*batch.action.shape)
+            next_action = smoothed_action(self.target_actor(next_state), normal, self._sigma, self._clip)
+            next_q = self.target_critics(next_state, next_action)
+            target = clipped_double_q_target(self.rewards(batch.reward), batch.discount, next_q)
+
+        q = self.critics(state, batch.action)
+        loss, priorities = critic_loss(q, target, batch.weight)
+        self.critic_optimizer.minimize(loss)
+        metrics = {"critic_loss": loss.detach(), "q": self.rewards.in_users_units(q.detach().mean())}
+
+        self.updates += 1
+        if self.updates % self._policy_delay == 0:
+            actor_loss = -self.critics.first(state, self.model.actor(state)).mean()
+            self.actor_optimizer.minimize(actor_loss)
+            self.target_actor.follow(self._tau)
+            self.target_critics.follow(self._tau)
+            metrics["actor_loss"] = actor_loss.detach()
+        return Update(metrics, priorities)

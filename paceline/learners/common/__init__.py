@@ -1,0 +1,1 @@
+"""The networks, optimiser, normalisers and estimators that the algorithms share."""

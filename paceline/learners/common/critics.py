@@ -1,0 +1,57 @@
+"""Clipped double Q-learning (Fujimoto et al. 2018), for the algorithms with continuous actions."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from paceline.core.algorithm import Algorithm
+from paceline.core.task import Task
+from paceline.learners.common.encoders import Encoder
+from paceline.learners.common.inputs import Tensors
+
+
+class Critics(nn.Module):
+    """Two Q functions that share only the encoder. Their layers are stacked, so one product serves both."""
+
+    def __init__(self, config: Algorithm, task: Task) -> None:
+        super().__init__()
+        self.encoder = Encoder(config, task)
+        widths = [self.encoder.width + task.actions, *config.hidden, 1]
+        first, second = ([nn.Linear(*shape) for shape in pairwise(widths)] for _ in range(2))
+        pairs = list(zip(first, second, strict=True))
+        self.weights = nn.ParameterList(torch.stack([a.weight.T, b.weight.T]) for a, b in pairs)
+        self.biases = nn.ParameterList(torch.stack([a.bias, b.bias])[:, None] for a, b in pairs)
+
+    def forward(self, inputs: Tensors, action: Tensor) -> Tensor:
+        """[B, 2]"""
+        return self._values(inputs, action, list(self.weights), list(self.biases)).T
+
+    def first(self, inputs: Tensors, action: Tensor) -> Tensor:
+        """[B]"""
+        return self._values(inputs, action, [w[0] for w in self.weights], [b[0] for b in self.biases])
+
+    def outputs(self) -> list[Tensor]:
+        """Returns the parameters of the last layers, in which the values are linear."""
+        return [self.weights[-1], self.biases[-1]]
+
+    def _values(self, inputs: Tensors, action: Tensor, weights: list[Tensor], biases: list[Tensor]) -> Tensor:
+        x = torch.cat([self.encoder(inputs), action], dim=1).expand(*weights[0].shape[:-2], -1, -1)
+        affine = torch.baddbmm if x.dim() == 3 else torch.addmm
+        for weight, bias in zip(weights[:-1], biases[:-1], strict=True):
+            x = affine(bias, x, weight).relu_()
+        return (x * weights[-1].mT).sum(-1) + biases[-1][..., 0]  # a product with one column is slower
+
+
+def clipped_double_q_target(reward: Tensor, discount: Tensor, next_q: Tensor) -> Tensor:
+    """y = r + γ min(Q1', Q2') (eq. 10). reward and discount [B], next_q [B, 2] -> [B]"""
+    return reward + discount * next_q.amin(1)
+
+
+def critic_loss(q: Tensor, target: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    """The sum of both critics' mean squared errors, and each transition's mean absolute error [B].
+
+    q [B, 2], target and weight [B]
+    """
+    error = q - target[:, None]
+    return (weight * error.square().sum(1)).mean(), error.detach().abs().mean(1)

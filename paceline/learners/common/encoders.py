@@ -1,0 +1,105 @@
+"""From network inputs to one feature vector: through our convolutions, or through a user's module."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from paceline.core.algorithm import Algorithm
+from paceline.core.arguments import revive
+from paceline.core.errors import UsageError
+from paceline.core.task import VECTOR, Part, Task, is_screen
+from paceline.learners.common.inputs import Tensors
+
+# (channels, kernel, stride) of each convolution.
+SCREEN_LAYERS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015
+GRID_LAYERS = ((16, 3, 1),)  # Young and Tian 2019, for MinAtar
+
+
+class Encoder(nn.Module):
+    """[B, width]: each image through convolutions, joined with the vector, unless `algo.encoder` is set."""
+
+    def __init__(self, config: Algorithm, task: Task) -> None:
+        super().__init__()
+        self.bf16 = False
+        """The work is here, so only this part gives up precision: values and targets need all of theirs."""
+        self.convolutions = nn.ModuleDict()
+        self.custom = CustomEncoder(config, task) if config.encoder else None
+        if self.custom:
+            self.width = self.custom.width
+            return
+        self.width = task.stacked_shape(VECTOR)[0] if VECTOR in task.fields else 0
+        for name in task.images:
+            shape = task.stacked_shape(name)
+            layers = config.convolutions or (SCREEN_LAYERS if is_screen(shape) else GRID_LAYERS)
+            self.convolutions[name], width = _convolutions(shape, layers)
+            self.width += width
+
+    def forward(self, inputs: Tensors) -> Tensor:
+        if not self.bf16:
+            return self._encode(inputs)
+        device = next(iter(inputs.values())).device.type
+        with torch.autocast(device, torch.bfloat16, cache_enabled=False):  # a cache would outlive a graph
+            return self._encode(inputs).float()
+
+    def _encode(self, inputs: Tensors) -> Tensor:
+        if self.custom:
+            return self.custom(inputs)
+        parts = [
+            convolve(inputs[name].contiguous(memory_format=torch.channels_last))  # the faster layout
+            for name, convolve in self.convolutions.items()
+        ]
+        if VECTOR in inputs:
+            parts.append(inputs[VECTOR])
+        return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
+
+
+def _convolutions(shape: tuple[int, ...], layers: Sequence[Sequence[int]]) -> tuple[nn.Module, int]:
+    """And how many features they give."""
+    channels, *sides = shape
+    modules: list[nn.Module] = []
+    for outputs, kernel, stride in layers:
+        modules += [nn.Conv2d(channels, outputs, kernel, stride), nn.ReLU(inplace=True)]
+        channels, sides = outputs, [(side - kernel) // stride + 1 for side in sides]
+        if min(sides) < 1:
+            raise UsageError(
+                f"algo.convolutions leave nothing of a {shape[1]}x{shape[2]} image. "
+                "Use smaller kernels or strides."
+            )
+    return nn.Sequential(*modules, nn.Flatten()), channels * math.prod(sides)
+
+
+class CustomEncoder(nn.Module):
+    """Gives a user's module the observation's parts under their own names and in their own shapes."""
+
+    def __init__(self, config: Algorithm, task: Task) -> None:
+        super().__init__()
+        assert config.encoder_class
+        self._task = task
+        shapes = {name: self._shape(part) for name, part in task.parts.items()}
+        try:
+            self.module = config.encoder_class(shapes, **revive(config.encoder_kwargs))
+            with torch.no_grad():
+                features = self.module.eval()({name: torch.zeros(2, *s) for name, s in shapes.items()})
+        except (TypeError, KeyError, ValueError, RuntimeError) as error:
+            raise UsageError(
+                f"algo.encoder={config.encoder} raised {error!r}. It is built as "
+                f"Class(shapes, **algo.encoder_kwargs) and called with a dict of batches. shapes is {shapes}."
+            ) from error
+        if not (isinstance(features, Tensor) and features.dim() == 2 and len(features) == 2):
+            raise UsageError(f"algo.encoder={config.encoder} should return one tensor, [batch, features].")
+        self.module.train()
+        self.width = features.shape[1]
+
+    def forward(self, inputs: Tensors) -> Tensor:
+        return self.module({name: self._cut(inputs, part) for name, part in self._task.parts.items()})
+
+    def _shape(self, part: Part) -> tuple[int, ...]:
+        return (part.shape[0] * self._task.frame_stack, *part.shape[1:])
+
+    def _cut(self, inputs: Tensors, part: Part) -> Tensor:
+        if part.field != VECTOR:
+            return inputs[part.field]
+        frames = inputs[VECTOR].unflatten(1, (self._task.frame_stack, -1))
+        return frames[:, :, part.start : part.start + math.prod(part.shape)].reshape(-1, *self._shape(part))

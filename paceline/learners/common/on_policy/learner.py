@@ -1,0 +1,100 @@
+"""All of an actor-critic's update but its policy loss. N is T * E, a batch's steps in one row."""
+
+import torch
+from torch import Tensor, nn
+
+from paceline.core.algorithm import linear_schedule
+from paceline.core.data import Rollout, map_arrays
+from paceline.core.task import Task
+from paceline.learners.common.base import TorchLearner, seeded_initialisation
+from paceline.learners.common.networks import return_scale
+from paceline.learners.common.on_policy.config import OnPolicy
+from paceline.learners.common.on_policy.estimators import ESTIMATORS
+from paceline.learners.common.on_policy.networks import Assessment, Model
+from paceline.learners.common.optim import Adam, minimize
+from paceline.learners.common.rewards import RETURN_SIZE, RewardScale
+
+CRITIC_RANGE = 3  # Values are learned in units that keep the critic's output within about ± this.
+
+
+def flatten(rollout: Rollout[Tensor]) -> Rollout[Tensor]:
+    """[T, E, ...] -> [N, ...]"""
+    return map_arrays(lambda tensor: tensor.flatten(0, 1), rollout)
+
+
+def weights_of(steps: Rollout[Tensor]) -> Tensor:
+    """Weights that take the mean over the rows that are transitions."""
+    valid = (steps.episode_step >= 0).float()
+    return valid / valid.sum().clamp(min=1)
+
+
+class ActorCriticLearner(TorchLearner):
+    model: Model
+
+    def __init__(self, config: OnPolicy, task: Task, seed: int, device: str) -> None:
+        super().__init__(seed, device)
+        with seeded_initialisation(seed):
+            # As the actors run it: a user's dropout or batch statistics would turn policy ratios into noise.
+            self.model = Model(config, task).to(device).eval()
+        self.model.inputs.start_blank()
+        self.rewards = RewardScale(config.normalize_rewards).to(device)
+        if self.rewards.enabled:
+            self.model.value_scale.fill_(RETURN_SIZE / CRITIC_RANGE)
+        self._config = config
+        self._lrs = config.lr, config.lr * config.critic_lr_scale
+        actor = nn.ModuleList([self.model.encoder, self.model.policy, self.model.distribution])
+        self.optimizer = Adam(actor, self._lrs[0], 1e-5, config.max_grad_norm)
+        self.critic_optimizer = Adam(self.model.critic, self._lrs[1], 1e-5, config.max_grad_norm)
+
+    def prepare(self, group: Rollout[Tensor], env_steps: int) -> None:
+        if steps := self._config.lr_decay_steps:
+            for optimizer, lr in zip((self.optimizer, self.critic_optimizer), self._lrs, strict=True):
+                optimizer.lr.fill_(linear_schedule(lr, lr / 20, steps, env_steps))
+        discount = torch.full_like(group.reward, self._config.gamma)
+        if self.rewards.enabled:
+            rescaling = self.rewards.follow(
+                group.reward, discount * ~group.terminated, group.episode_step >= 0
+            )
+            rescaling.preserve(self.model.critic.layers[-1].parameters())
+        elif not self.fitted:
+            self.fitted = True
+            self.model.value_scale.copy_((return_scale(group.reward, discount) / CRITIC_RANGE).clamp(min=1))
+
+    def after_group(self, group: Rollout[Tensor]) -> None:
+        # Only now, so that the policy which trains on a batch is the one that collected it.
+        self.model.inputs.observe(group.observation, group.episode_step >= 0)
+
+    def phase(self) -> int:
+        return 0
+
+    @torch.no_grad()
+    def estimate(self, rollout: Rollout[Tensor], now: Assessment) -> tuple[Tensor, Tensor]:
+        """Advantages [N] and value targets [N]."""
+        config, shape = self._config, rollout.reward.shape
+        following = {name: tensor.flatten(0, 1) for name, tensor in rollout.next_observation.items()}
+        value, next_value = now.value.view(shape), self.model.value(following).view(shape)
+        delta = self.rewards(rollout.reward) + config.gamma * ~rollout.terminated * next_value - value
+        goes_on = ~(rollout.terminated | rollout.truncated) * (rollout.episode_step >= 0).float().roll(-1, 0)
+        ratio = (now.log_prob.view(shape) - rollout.extras["log_prob"]).exp()
+        estimator = ESTIMATORS[config.estimator]
+        advantage, correction = estimator(delta, goes_on, ratio, config.gamma, config.gae_lambda)
+        if config.normalize_advantages:
+            weight = weights_of(rollout)
+            # V-trace has weighted each advantage by ρ, so the baseline that is taken from it is weighted too.
+            rho = ratio.clamp(max=1) if config.estimator == "vtrace" else 1.0
+            advantage = advantage - rho * (weight * advantage).sum() / (weight * rho).sum().clamp(min=1e-8)
+            advantage = advantage / ((weight * advantage.square()).sum().sqrt() + 1e-8)
+        return advantage.flatten(), (value + correction).flatten()
+
+    def descend(
+        self, policy_loss: Tensor, now: Assessment, value_target: Tensor, weight: Tensor
+    ) -> dict[str, Tensor]:
+        """One step down policy loss + c1 value loss - c2 entropy. Returns the metrics."""
+        config = self._config
+        value_loss = weight.dot(((value_target - now.value) / self.model.value_scale).square())
+        entropy = weight.dot(now.entropy)
+        loss = policy_loss + config.value_weight * value_loss - config.entropy_weight * entropy
+        grad_norm, _ = minimize(loss + weight.dot(now.excess), self.optimizer, self.critic_optimizer)
+        metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+        metrics |= {"value": self.rewards.in_users_units(weight.dot(now.value)), "grad_norm": grad_norm}
+        return {name: metric.detach() for name, metric in metrics.items()}

@@ -1,0 +1,67 @@
+"""The policy and value networks."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from paceline.core.task import Task
+from paceline.learners.common.encoders import Encoder
+from paceline.learners.common.inputs import Inputs, Tensors, masked
+from paceline.learners.common.networks import MLP
+from paceline.learners.common.on_policy.config import OnPolicy
+from paceline.learners.common.on_policy.distributions import distribution_for
+
+
+class Assessment(NamedTuple):
+    """What today's networks make of recorded steps. Each tensor is [B]."""
+
+    log_prob: Tensor
+    entropy: Tensor
+    excess: Tensor
+    value: Tensor
+
+
+def _head(widths: list[int], output_gain: float) -> MLP:
+    head = MLP(widths)
+    for layer in head.layers:
+        assert isinstance(layer, nn.Linear)
+        nn.init.orthogonal_(layer.weight, output_gain if layer is head.layers[-1] else 2**0.5)
+        nn.init.zeros_(layer.bias)
+    return head
+
+
+class Model(nn.Module):
+    """The policy and the value function share only the encoder."""
+
+    value_scale: Tensor
+
+    def __init__(self, config: OnPolicy, task: Task) -> None:
+        super().__init__()
+        self.inputs = Inputs(task, config.normalize_observations)
+        self.encoder = Encoder(config, task)
+        self.policy = _head([self.encoder.width, *config.hidden, task.actions], 0.01)
+        self.distribution = distribution_for(task, config.initial_std)
+        self.critic = _head([self.encoder.width, *config.hidden, 1], 0.1)
+        self.register_buffer("value_scale", torch.ones(()))
+
+    def outputs(self, inputs: Tensors) -> Tensor:
+        """What the distribution takes: logits or means."""
+        return masked(self.policy(self.encoder(inputs)), inputs)
+
+    def value(self, observation: Tensors) -> Tensor:
+        return self._value_of(self.encoder(self.inputs(observation)))
+
+    def assess(self, observation: Tensors, action: Tensor) -> Assessment:
+        inputs, distribution = self.inputs(observation), self.distribution
+        features = self.encoder(inputs)
+        outputs = masked(self.policy(features), inputs)
+        return Assessment(
+            distribution.log_prob(outputs, action),
+            distribution.entropy(outputs),
+            distribution.excess(outputs),
+            self._value_of(features),
+        )
+
+    def _value_of(self, features: Tensor) -> Tensor:
+        return self.value_scale * self.critic(features).squeeze(1)

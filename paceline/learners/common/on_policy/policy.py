@@ -1,0 +1,28 @@
+"""How the policy-gradient algorithms act."""
+
+import numpy as np
+import torch
+
+from paceline.core.data import Observations
+from paceline.core.protocols import Explorer
+from paceline.core.task import Task
+from paceline.learners.common.base import TorchPolicy
+from paceline.learners.common.inputs import Tensors
+from paceline.learners.common.on_policy.config import OnPolicy
+from paceline.learners.common.on_policy.networks import Model
+
+
+class StochasticPolicy(TorchPolicy):
+    model: Model
+
+    def __init__(self, config: OnPolicy, task: Task) -> None:
+        super().__init__(Model(config, task))
+
+    def best_action(self, inputs: Tensors) -> torch.Tensor:
+        return self.model.distribution.mode(self.model.outputs(inputs))
+
+    @torch.inference_mode()
+    def explore(self, observation: Observations, explorer: Explorer) -> tuple[np.ndarray, Observations]:
+        outputs, distribution = self.model.outputs(self.inputs(observation)), self.model.distribution
+        action = distribution.sample(outputs, explorer.rng)
+        return action.numpy(), {"log_prob": distribution.log_prob(outputs, action).numpy()}

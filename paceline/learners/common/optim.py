@@ -1,0 +1,105 @@
+"""Adam and target networks over one flat tensor per network: a few kernels an update, however many layers."""
+
+import copy
+from collections.abc import Sequence
+from functools import reduce
+from typing import Generic, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adam import adam
+
+from paceline.learners.common.networks import LARGE
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+def _trainable(network: nn.Module) -> list[nn.Parameter]:
+    return [parameter for parameter in network.parameters() if parameter.requires_grad]
+
+
+def _flatten(parameters: list[nn.Parameter]) -> Tensor:
+    """Move the parameters into one tensor and return it. Do this once they are on their device."""
+    flat = torch.cat([parameter.detach().flatten() for parameter in parameters])
+    for parameter, part in zip(parameters, flat.split([p.numel() for p in parameters]), strict=True):
+        parameter.data = part.view_as(parameter)
+    return flat
+
+
+def _pieces(gradients: Sequence[Tensor]) -> list[Tensor]:
+    """One tensor, for the fewest kernels. On the CPU, copying a large matrix costs more than that saves."""
+    parts = [gradient.flatten() for gradient in gradients]
+    if parts[0].is_cuda or max(map(len, parts)) < LARGE:
+        return [torch.cat(parts)]
+    return [part if len(part) >= LARGE else part.clone() for part in parts]  # biases may share a gradient
+
+
+class Adam(nn.Module):
+    """torch's fused Adam, with clipping. A non-finite gradient skips the step, with no host sync."""
+
+    mean: Tensor
+    mean_square: Tensor
+    steps: Tensor
+    skipped: Tensor
+
+    def __init__(
+        self, network: nn.Module, lr: float, eps: float = 1e-8, max_norm: float | None = None
+    ) -> None:
+        super().__init__()
+        self.trained = _trainable(network)
+        self.flat = _flatten(self.trained)
+        self.lr = self.flat.new_full((), lr)  # a tensor, so that a recorded update follows a schedule
+        self._eps = eps
+        self._max_norm = max_norm
+        self.register_buffer("mean", torch.zeros_like(self.flat))
+        self.register_buffer("mean_square", torch.zeros_like(self.flat))
+        self.register_buffer("steps", self.flat.new_zeros(()))
+        self.register_buffer("skipped", self.flat.new_zeros(()), persistent=False)
+
+    def minimize(self, loss: Tensor) -> Tensor:
+        return minimize(loss, self)[0]
+
+    def step(self, gradients: Sequence[Tensor]) -> Tensor:
+        pieces = _pieces(gradients)
+        sizes = [len(piece) for piece in pieces]
+        flat, mean, mean_square = (list(t.split(sizes)) for t in (self.flat, self.mean, self.mean_square))
+        steps = [self.steps, *(self.steps.clone() for _ in pieces[1:])]
+        norm = reduce(torch.add, [piece.dot(piece) for piece in pieces]).sqrt()
+        not_finite = (norm - norm).nan_to_num(1.0)
+        self.skipped += not_finite
+        adam(
+            flat, pieces, mean, mean_square, [], steps,
+            fused=True, capturable=self.flat.is_cuda, found_inf=not_finite,
+            grad_scale=None if self._max_norm is None else (norm / self._max_norm).clamp(min=1),
+            lr=self.lr, beta1=0.9, beta2=0.999, eps=self._eps,
+            weight_decay=0.0, amsgrad=False, maximize=False,
+        )  # fmt: skip
+        return norm
+
+
+def minimize(loss: Tensor, *optimizers: Adam) -> list[Tensor]:
+    """One step down `loss`, for these optimisers' networks alone. Returns gradient norms before clipping."""
+    parameters = [parameter for optimizer in optimizers for parameter in optimizer.trained]
+    gradients = iter(torch.autograd.grad(loss, parameters, materialize_grads=True))
+    return [optimizer.step([next(gradients) for _ in optimizer.trained]) for optimizer in optimizers]
+
+
+class Target(nn.Module, Generic[Network]):
+    """A frozen copy of a network that follows the one an optimiser trains."""
+
+    def __init__(self, network: Network, optimizer: Adam) -> None:
+        super().__init__()
+        self.network = copy.deepcopy(network)
+        self._flat = _flatten(_trainable(self.network))
+        self.network.requires_grad_(False).eval()
+        self._source = optimizer.flat
+        self._statistics = list(zip(self.network.buffers(), network.buffers(), strict=True))
+
+    def forward(self, *inputs: object) -> Tensor:
+        return self.network(*inputs)
+
+    def follow(self, tau: float = 1.0) -> None:
+        """target <- τ online + (1 - τ) target"""
+        self._flat.lerp_(self._source, tau)
+        for own, online in self._statistics:  # such as batch normalisation's, in a user's encoder
+            own.copy_(online)

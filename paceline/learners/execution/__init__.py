@@ -1,0 +1,1 @@
+"""The machinery that runs a learner's updates quickly, on the CPU or a GPU."""

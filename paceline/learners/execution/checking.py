@@ -1,0 +1,40 @@
+"""Compares a recorded update with the plain one, since a recording misses what Python does with values."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from paceline.core.protocols import Update
+from paceline.learners.common.base import TorchLearner
+
+
+def agree(
+    learner: TorchLearner, replay: Callable[[], Update], plain: Callable[[], Update]
+) -> tuple[bool, Update]:
+    """Makes one update both ways from the same start. The plain one stands, and its result is returned."""
+    tensors, updates = _tensors(learner), learner.updates
+    start, random_state = [tensor.clone() for tensor in tensors], learner.generator.get_state()
+    with torch.random.fork_rng(devices=[]):
+        replayed = [tensor.clone() for tensor in (*_results(replay()), *tensors)]
+    for tensor, value in zip(tensors, start, strict=True):
+        tensor.copy_(value)
+    learner.generator.set_state(random_state)
+    learner.updates = updates
+    update = plain()
+    expected = [*_results(update), *_tensors(learner)]
+    return len(replayed) == len(expected) and all(map(_identical, replayed, expected)), update
+
+
+def _tensors(learner: TorchLearner) -> list[Tensor]:
+    attributes = [value for module in learner.modules() for value in vars(module).values()]
+    held = [*learner.parameters(), *learner.buffers(), *attributes]
+    return [tensor.detach() for tensor in held if isinstance(tensor, Tensor)]
+
+
+def _results(update: Update) -> list[Tensor]:
+    return [*update.metrics.values(), *([] if update.priorities is None else [update.priorities])]
+
+
+def _identical(first: Tensor, second: Tensor) -> bool:
+    return first.shape == second.shape and bool(((first == second) | (first.isnan() & second.isnan())).all())

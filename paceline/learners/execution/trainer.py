@@ -1,0 +1,85 @@
+"""Runs a learner over groups of batches. The only place where its results come back to the host."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from paceline.core.data import State, Weights
+from paceline.core.errors import RunError, UsageError
+from paceline.core.protocols import Learner, Update
+from paceline.core.reports import Trained
+from paceline.learners.common.base import TorchLearner
+from paceline.learners.common.encoders import Encoder
+from paceline.learners.execution.graphs import GraphedUpdates
+from paceline.learners.execution.transfer import Uploader
+
+MAX_SKIPPED_IN_A_ROW = 100
+
+
+def choose_device(setting: str) -> str:
+    if setting == "cuda" and not torch.cuda.is_available():
+        raise UsageError(
+            "learner.device=cuda needs 1 GPU, and torch finds 0 on the learner's machine. "
+            "Install a CUDA build of torch there, or set learner.device=auto."
+        )
+    return "cuda" if setting != "cpu" and torch.cuda.is_available() else "cpu"
+
+
+class Trainer:
+    def __init__(self, learner: Learner, device: str, *, graph: bool = False, bf16: bool = False) -> None:
+        self.learner = learner
+        self._uploader = Uploader(device)
+        self._warnings: dict[str, str] = {}
+        self._update: Callable[[Any], Update] = learner.update
+        if isinstance(learner, TorchLearner):
+            self._update = GraphedUpdates(learner, self._warnings.update) if graph else learner.update
+            for module in learner.modules():
+                if isinstance(module, Encoder):
+                    module.bf16 = bf16
+        self._metrics: dict[str, list[torch.Tensor]] = defaultdict(list)
+        self._reported = learner.updates
+        self._skipped_in_a_row = 0
+
+    def train(self, arrays: Any, env_steps: int) -> np.ndarray | None:
+        """One update for each batch of a group [K, ...]. Returns priorities [K, B], if there are any."""
+        group, batches = self._uploader.upload(arrays)
+        self.learner.prepare(group, env_steps)
+        priorities = []
+        for batch in batches:
+            update = self._update(batch)
+            for name, value in update.metrics.items():
+                self._metrics[name].append(value)
+            if update.priorities is not None:
+                priorities.append(update.priorities)
+        if isinstance(self.learner, TorchLearner):
+            self.learner.after_group(group)
+        return torch.stack(priorities).cpu().numpy() if priorities else None
+
+    def report(self, started: float) -> Trained:
+        """What happened since the last report, in work begun at `started`. Each metric is its mean."""
+        updates = self.learner.updates - self._reported
+        skipped = min(updates, self.learner.take_skipped())  # an update may be many optimiser steps
+        self._reported = self.learner.updates
+        self._skipped_in_a_row = self._skipped_in_a_row + skipped if skipped == updates else 0
+        if self._skipped_in_a_row >= MAX_SKIPPED_IN_A_ROW:
+            raise RunError(
+                f"The learner's gradient was NaN or infinite for {self._skipped_in_a_row} updates in a row. "
+                "Lower algo.lr, and leave algo.normalize_observations and algo.normalize_rewards on."
+            )
+        metrics = {name: float(torch.stack(values).nanmean()) for name, values in self._metrics.items()}
+        self._metrics.clear()
+        report = Trained(self.learner.updates, updates, metrics, skipped, warnings=dict(self._warnings))
+        self._warnings.clear()
+        report.busy_seconds = time.monotonic() - started
+        return report
+
+    def weights(self, env_steps: int) -> Weights:
+        return Weights(self.learner.acting_arrays(), self.learner.updates, env_steps)
+
+    def restore(self, state: State) -> None:
+        self.learner.restore(state)
+        self._reported = self.learner.updates

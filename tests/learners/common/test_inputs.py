@@ -1,0 +1,49 @@
+"""The observation normaliser against numpy."""
+
+import numpy as np
+import torch
+
+from paceline.core.task import Field, Task
+from paceline.learners.common.inputs import Inputs
+from tests.support.learning import DISCRETE
+
+
+def test_running_statistics_equal_numpy_on_all_valid_rows():
+    rng, inputs, seen = np.random.default_rng(0), Inputs(DISCRETE, normalize=True), []
+    for size, share in [(3, 0), (1, 1), (50, 0.5), (7, None), (4, 0)]:
+        values = rng.normal([0, 1000 + size, -5, 7], [1, 2, 30, 0], (2, size, 4)).astype(np.float32)
+        valid = rng.random((2, size)) < (1 if share is None else share)
+        inputs.observe(
+            {"vector": torch.from_numpy(values)}, None if share is None else torch.from_numpy(valid)
+        )
+        seen.append(values[valid])
+    seen = np.concatenate(seen, dtype=float)
+    np.testing.assert_allclose(inputs.mean, seen.mean(0), rtol=1e-5, atol=1e-6)
+    np.testing.assert_allclose(inputs.variance, seen.var(0), rtol=1e-4, atol=1e-9)
+
+
+def test_inputs_are_standardised_and_clipped_only_when_asked():
+    seen, probe = torch.tensor([[0.0, 0, 0, 5], [4, 4, 4, 5]]), torch.tensor([[6.0, 99, -99, 5]])
+    for normalize, expected in [(True, [[2, 10, -10, 0]]), (False, probe)]:
+        inputs = Inputs(DISCRETE, normalize)
+        inputs.observe({"vector": seen})
+        np.testing.assert_allclose(inputs({"vector": probe})["vector"], expected, rtol=1e-6)
+
+
+def test_a_feature_that_never_changes_stays_near_zero():
+    inputs, constant = Inputs(DISCRETE, normalize=True), torch.tensor([0.1, 3.3, 1234.567, 98765.4])
+    for size in (1000, 4096, 777):
+        inputs.observe({"vector": constant.expand(size, 4).contiguous()})
+        assert inputs({"vector": constant})["vector"].abs().max() < 0.1
+
+
+def test_codes_are_left_alone_and_images_of_floats_are_standardised_by_channel():
+    fields = {"vector": Field((3,), "float32"), "image0": Field((2, 1, 2), "float32")}
+    inputs = Inputs(Task(fields, 2, True, codes=((1, 2),)), normalize=True)
+    seen = {
+        "vector": torch.tensor([[1e-6, 1, 0], [3e-6, 1, 0]]),
+        "image0": torch.tensor([[[[0.0, 0]], [[7, 9]]], [[[4, 4]], [[9, 7]]]]),
+    }
+    inputs.observe(seen)
+    np.testing.assert_allclose(inputs(seen)["vector"], [[-1, 1, 0], [1, 1, 0]], rtol=1e-5)
+    np.testing.assert_allclose(inputs(seen)["image0"][0].flatten(), [-1, -1, -1, 1], rtol=1e-5)

@@ -1,0 +1,17 @@
+"""The paths that only large networks take, against the plain ones."""
+
+from paceline.learners import networks, optim
+from paceline.learners.common.base import to_tensors
+from tests.support.learning import MASKED, assert_close, rainbow, random_batch
+
+
+def test_updates_are_the_same(monkeypatch):
+    def trained():
+        learner = rainbow().make_learner(MASKED, 0, "cpu")
+        updates = [learner.update(to_tensors(random_batch(MASKED, seed))) for seed in range(3)]
+        return updates[-1].priorities, learner.optimizer.mean, learner.optimizer.flat
+
+    plain = trained()
+    for module in (networks, optim):
+        monkeypatch.setattr(module, "LARGE", 0)
+    assert_close(trained(), plain)
