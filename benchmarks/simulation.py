@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from paceline.core.reports import Collected, Episode, Report, Trained
-from paceline.platform.plan import Plan
+from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.scheduling.contracts import Failure, Grant, GrantResult, Publication
 from paceline.platform.runtimes.scheduling.scheduler import Scheduler
 from paceline.platform.runtimes.shard import ShardStatus

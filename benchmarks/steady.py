@@ -11,8 +11,8 @@ from benchmarks import runs
 from benchmarks.measurement import BenchmarkError, Result, median, median_ratio
 from benchmarks.report import Row, speed_up, spread
 from paceline.platform.config.composition import compose, parse_command_line, plain_values
-from paceline.platform.config.resolve import make_plan
-from paceline.platform.plan import Plan
+from paceline.platform.planning.plan import Plan
+from paceline.platform.planning.resolve import make_plan
 
 RATIO_TOLERANCE = 0.05
 ENDLESS = ("eval.every=null", "run.target_return=null", "run.steps=null", "wandb.mode=disabled")

@@ -11,8 +11,8 @@ from benchmarks.measurement import Budget
 from benchmarks.report import Row
 from benchmarks.simulation import Costs, Outcome, Simulation
 from paceline.core.reports import Collected, Report, Trained
+from paceline.platform.storage.progress import Progress
 from paceline.platform.tracking.display import Display
-from paceline.platform.tracking.progress import Progress
 from paceline.platform.tracking.tracker import Tracker
 
 PEERS = ()

@@ -14,15 +14,15 @@ from paceline.core.arguments import storable
 from paceline.core.errors import Stopped, UsageError
 from paceline.core.naming import name_of
 from paceline.core.nesting import dotted, merged, nested
-from paceline.platform import run
-from paceline.platform.agent import Agent
 from paceline.platform.config.composition import preset_values
 from paceline.platform.config.files import GROUPS
 from paceline.platform.config.overrides import check_allowed
-from paceline.platform.config.resolve import make_plan
 from paceline.platform.config.user_code import NAMING_CODE
-from paceline.platform.saved_policy import CODE_KEYS, load_agent
+from paceline.platform.deploy.agent import Agent
+from paceline.platform.deploy.saved_policy import CODE_KEYS, load_agent
+from paceline.platform.planning.resolve import make_plan
 from paceline.platform.tracking.tracker import Callback
+from paceline.platform.training import run
 
 __all__ = ["Agent", "Result", "load", "train"]
 

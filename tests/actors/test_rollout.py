@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from paceline.core.data import Weights, select
-from paceline.platform.config.resolve import make_plan
+from paceline.platform.planning.resolve import make_plan
 from tests.support.collecting import chunks_of, make_actor, sent
 from tests.support.toy_envs import Counting
 

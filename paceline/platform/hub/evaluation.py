@@ -6,8 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from paceline.core.data import Weights
 from paceline.core.reports import Evaluated
-from paceline.platform.evaluator import Evaluator
-from paceline.platform.plan import Plan
+from paceline.platform.planning.plan import Plan
+from paceline.platform.runtimes.evaluator import Evaluator
 
 SLICE_SECONDS = 0.5
 

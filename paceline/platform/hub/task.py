@@ -9,11 +9,11 @@ from paceline.core.arguments import for_json
 from paceline.core.errors import UsageError
 from paceline.core.nesting import dotted, merged
 from paceline.core.seeding import derive_seed
-from paceline.platform.config.resolve import make_plan
 from paceline.platform.config.schema import with_first_revision
 from paceline.platform.config.user_code import named_code
 from paceline.platform.config.validation import parse_config
-from paceline.platform.plan import Plan
+from paceline.platform.planning.plan import Plan
+from paceline.platform.planning.resolve import make_plan
 
 PROTOCOL = 1
 SHARED = {

@@ -9,7 +9,7 @@ from paceline.core.data import State, Weights
 from paceline.core.errors import UsageError
 from paceline.core.reports import Collected, Notice, Report, Trained
 from paceline.platform.hub.client import HubClient, Unreachable
-from paceline.platform.plan import Plan
+from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.inline import InlineRuntime
 from paceline.platform.storage.bundles import Series
 from paceline.web.wire import MAX_EPISODES, Note

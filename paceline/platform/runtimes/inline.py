@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from paceline.buffers.feeds import QueueFeed, ReplayFeed
 from paceline.buffers.sharding import Reply, Request
 from paceline.core.data import State, Weights
 from paceline.core.reports import Evaluated, Notice, Report, Trained
-from paceline.platform.evaluator import Evaluator
-from paceline.platform.plan import Plan
-from paceline.platform.runtimes import memory
+from paceline.platform.planning import memory
+from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.base import Arguments, Gauges, Result, WorkerStatus
-from paceline.platform.runtimes.feeds import QueueFeed, ReplayFeed
+from paceline.platform.runtimes.evaluator import Evaluator
 from paceline.platform.runtimes.resources import keep_freed_memory, learner_threads, limit_threads
 from paceline.platform.runtimes.saved_actor import SavableActor
 from paceline.platform.runtimes.shard import Shard

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from paceline.platform.plan import Plan
+from paceline.platform.planning.plan import Plan
 
 MAX_LEARNER_THREADS = 8
 WORK_PER_THREAD = 8e6  # multiply-adds in one forward pass; with less, threads cost more than they save

@@ -13,7 +13,7 @@ from paceline.buffers.sharding import Reply, Request, serve
 from paceline.core.compression import from_state, to_state
 from paceline.core.data import Chunk, State, Transitions
 from paceline.core.task import Task
-from paceline.platform.background import in_background
+from paceline.platform.storage.background import in_background
 from paceline.platform.storage.bundles import write_file
 
 if TYPE_CHECKING:

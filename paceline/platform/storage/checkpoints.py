@@ -13,11 +13,11 @@ from paceline.core.errors import UsageError
 from paceline.core.nesting import dotted, merged
 from paceline.envs.space_files import describe_space
 from paceline.platform.config.schema import network_difference, with_first_revision
-from paceline.platform.plan import Plan
+from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.base import Runtime
 from paceline.platform.storage.bundles import Bundle, Series
-from paceline.platform.storage.replay_files import begin_replay_save
-from paceline.platform.tracking.progress import Progress
+from paceline.platform.storage.progress import Progress
+from paceline.platform.training.replay_files import begin_replay_save
 
 INHERITED = {
     "algo.revision", "algo.normalize_observations", "algo.normalize_rewards", "algo.initial_temperature",

@@ -12,8 +12,8 @@ from pathlib import Path
 import fsspec
 
 from paceline.core.errors import RunError, UsageError
-from paceline.platform.background import in_background
 from paceline.platform.config.secrets import hide_secrets
+from paceline.platform.storage.background import in_background
 from paceline.platform.storage.bundles import MANIFEST, PARTIAL
 
 LEASE = ".lease"

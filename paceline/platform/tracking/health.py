@@ -5,7 +5,7 @@ from collections.abc import Callable
 from statistics import fmean, variance
 
 from paceline.core.reports import Collected, Episode, Trained, format_return
-from paceline.platform.tracking.progress import Progress
+from paceline.platform.storage.progress import Progress
 
 SETTLING_UPDATES = 200
 VALUE_MARGIN = 3.0

@@ -7,8 +7,8 @@ from typing import Any
 
 from paceline.core.errors import UsageError
 from paceline.core.reports import Notice
-from paceline.platform.extras import require_extra
-from paceline.platform.plan import Plan
+from paceline.platform.config.extras import require_extra
+from paceline.platform.planning.plan import Plan
 from paceline.platform.tracking import wandb_relay
 from paceline.platform.tracking.sink import Sink
 from paceline.platform.tracking.wandb_process import WandbProcess, has_key

@@ -13,16 +13,16 @@ import numpy as np
 from paceline.core.data import Weights
 from paceline.core.reports import CUT, Collected, Episode, Notice, Trained, count_cut, describe_cut
 from paceline.platform.config.secrets import hide_secrets
-from paceline.platform.plan import Plan
+from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.base import Gauges
 from paceline.platform.storage.bundles import write_atomically
+from paceline.platform.storage.progress import Progress
 from paceline.platform.tracking.display import Display
 from paceline.platform.tracking.health import HealthMonitor
 from paceline.platform.tracking.logs import JsonLines
-from paceline.platform.tracking.progress import Progress
-from paceline.platform.tracking.roster import Roster
 from paceline.platform.tracking.sinks import open_sinks
 from paceline.platform.tracking.window import Window, episode_means
+from paceline.platform.tracking.worker_table import Roster
 
 REPEAT_WARNING_SECONDS = 60.0
 Callback = Callable[[dict[str, float]], bool | None]

@@ -13,7 +13,7 @@ from typing import Any
 import psutil
 
 from paceline.core.reports import Notice
-from paceline.platform.background import in_background
+from paceline.platform.storage.background import in_background
 from paceline.platform.tracking import wandb_relay
 from paceline.platform.tracking.sink import Sink
 

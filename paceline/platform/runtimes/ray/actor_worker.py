@@ -8,8 +8,8 @@ from ray.exceptions import RayError
 
 from paceline.core.data import Weights
 from paceline.core.reports import Played
-from paceline.platform.evaluator import Evaluator
-from paceline.platform.plan import Plan
+from paceline.platform.planning.plan import Plan
+from paceline.platform.runtimes.evaluator import Evaluator
 from paceline.platform.runtimes.ray.cluster import restore_home
 from paceline.platform.runtimes.ray.outbox import Outbox
 from paceline.platform.runtimes.ray.worker import PATIENCE, RayWorker, fetch, setting_up

@@ -17,8 +17,8 @@ import psutil
 
 from paceline.core.errors import Stopped, UsageError
 from paceline.platform.config.user_code import named_code
-from paceline.platform.plan import Plan
-from paceline.platform.runtimes.ray.leftovers import ending_children_of
+from paceline.platform.planning.plan import Plan
+from paceline.platform.runtimes.ray.shutdown import ending_children_of
 
 REAL_HOME = "PACELINE_REAL_HOME"
 # One for the process: Ray remembers its token, and a sweep starts several Rays in a row.

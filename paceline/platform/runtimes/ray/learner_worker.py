@@ -3,10 +3,10 @@
 import time
 from typing import Any
 
+from paceline.buffers.feeds import QueueFeed, ReplayFeed
 from paceline.core.data import Chunk, State, Weights
 from paceline.core.reports import Trained
-from paceline.platform.plan import Plan
-from paceline.platform.runtimes.feeds import QueueFeed, ReplayFeed
+from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.ray.cluster import restore_home
 from paceline.platform.runtimes.ray.prefetch import Prefetcher
 from paceline.platform.runtimes.ray.worker import RayWorker, fetch, setting_up, share

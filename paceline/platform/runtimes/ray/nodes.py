@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import ray
 
-from paceline.platform.runtimes.memory import machine_memory
+from paceline.platform.planning.memory import machine_memory
 from paceline.platform.runtimes.ray.worker import on_node
 
 PROBE_SECONDS = 30.0

@@ -15,8 +15,8 @@ from ray.exceptions import OutOfMemoryError, RayTaskError
 
 from paceline.core.errors import RunError, UsageError
 from paceline.core.reports import Notice, Report
-from paceline.platform.plan import Plan
-from paceline.platform.runtimes import memory
+from paceline.platform.planning import memory
+from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.ray.actor_worker import ActorWorker, EvaluatorWorker
 from paceline.platform.runtimes.ray.learner_worker import LearnerWorker
 from paceline.platform.runtimes.ray.nodes import Node, Nodes

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from paceline.core.data import State, Weights
 from paceline.core.reports import Report
-from paceline.platform.plan import Plan
+from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.base import Arguments, Gauges, Result
 from paceline.platform.runtimes.ray.placement import RayCluster
 from paceline.platform.runtimes.scheduling.contracts import Learner

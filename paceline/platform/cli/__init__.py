@@ -1,0 +1,51 @@
+"""The `paceline` command: picks the subcommand, and turns errors into messages and exit statuses."""
+
+import errno
+import importlib
+import io
+import signal
+import sys
+from pathlib import Path
+
+from paceline.core.errors import RunError, Stopped, UsageError
+
+COMMANDS = {
+    "train": ("train", "Train an agent, or sweep over settings with -m"),
+    "eval": ("evaluate", "Play a run's checkpoint"),
+    "export": ("export", "Write a run's policy as ONNX"),
+    "report": ("report", "Write one HTML page that compares runs"),
+    "dashboard": ("dashboard", "Serve a live page over a run or a sweep"),
+    "hub": ("hub", "Merge weights from workers on unreliable machines"),
+    "join": ("join", "Train on this machine for a hub"),
+    "torcs": ("torcs", "`torcs serve`: offer the simulator as an SCR server"),
+}
+
+
+def main(argv: list[str] | None = None) -> int:
+    name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if name in ("-h", "--help"):
+        lines = [f"  {command:<10} {summary}" for command, (_, summary) in COMMANDS.items()]
+        print("usage: paceline COMMAND [--help] ...\n", *lines, sep="\n")
+        return 0
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name outside the locale must not end a run
+    # As with `python -m paceline`, so that env.id=module:Id finds a module in the current folder.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        if name not in COMMANDS:
+            raise UsageError(f"Unknown command '{name}'. Choose from: {', '.join(COMMANDS)}.")
+        importlib.import_module(f"paceline.platform.cli.{COMMANDS[name][0]}").main(arguments)
+    except (UsageError, RunError) as error:
+        print(f"paceline: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        print(f"paceline: The disk is full: {error}. Make room, and run the command again.", file=sys.stderr)
+        return 1
+    except Stopped as stop:
+        return 128 + stop.signal_number
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return 0

@@ -1,0 +1,81 @@
+"""`paceline eval`: plays a checkpoint without exploration and without Ray."""
+
+import argparse
+import json
+import sys
+from contextlib import ExitStack, redirect_stdout
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import gymnasium as gym
+
+from paceline.core.errors import UsageError
+from paceline.core.reports import CUT, count_cut, describe_cut, format_return
+from paceline.envs.families import TORCS
+from paceline.envs.video import RecordFirstEpisode, rendering_arguments
+from paceline.platform.cli.arguments import Parser, add_run, at_least
+from paceline.platform.cli.outputs import check_output
+from paceline.platform.cli.race_report import RaceLog, describe_races, report_races
+from paceline.platform.config.extras import require_extra
+from paceline.platform.config.overrides import parse_overrides
+from paceline.platform.deploy.saved_policy import CODE_KEYS, load_plan
+from paceline.platform.runtimes.resources import limit_threads
+
+RACE = {"laps": 3, "time_limit": None}
+
+
+def main(argv: list[str]) -> None:
+    parser = Parser(prog="paceline eval", description="Play a run's checkpoint without exploration.")
+    add_run(parser, "such as env.kwargs.track=michigan")
+    parser.add_argument("--episodes", type=at_least(1), help="default: the run's eval.episodes")
+    parser.add_argument("--seed", type=at_least(0), default=0)
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--video", type=Path, metavar="FILE", help="record the first episode")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="TORCS: draw the racing line")
+    arguments = parser.parse_intermixed_args(argv)
+    for flag, package in {"video": "imageio_ffmpeg", "plot": "matplotlib"}.items():
+        if path := getattr(arguments, flag):
+            require_extra("video", package, f"--{flag}")
+            check_output(path, f"--{flag}")
+
+    with redirect_stdout(sys.stderr):  # an environment that prints must not spoil the JSON
+        result = _play(arguments)
+    if arguments.json:
+        print(json.dumps(result))
+        return
+    returns = result["returns"]
+    low, high = format_return(min(returns)), format_return(max(returns))
+    spread = f" over {len(returns)} episodes (from {low} to {high})"
+    print(f"Mean return {format_return(result['mean_return'])}{spread if len(returns) > 1 else ''}")
+    if "lap_times" in result:
+        print(describe_races(result))
+
+
+def _play(arguments: argparse.Namespace) -> dict[str, Any]:
+    given = parse_overrides(arguments.overrides, ("env.", "eval.", *CODE_KEYS))
+    plan, weights = load_plan(arguments.run_dir, arguments.best, given)
+    limit_threads(1)
+    is_torcs, episodes = plan.source.family is TORCS, arguments.episodes or plan.config.eval.episodes
+    if arguments.plot and not is_torcs:
+        raise UsageError(f"--plot draws a TORCS racing line, and this run is on {plan.config.env.id}.")
+    if is_torcs:
+        plan.config.env.eval_kwargs = RACE | plan.config.env.eval_kwargs
+    rendering = rendering_arguments() if arguments.video else {}
+    if rendering:
+        plan.source.with_kwargs(rendering).spaces()
+    with ExitStack() as stack:
+        envs: list[gym.Env] = [
+            stack.enter_context(env) for env in plan.make_evaluation_envs(episodes, **rendering)
+        ]
+        if arguments.video:
+            envs[0] = stack.enter_context(RecordFirstEpisode(envs[0], arguments.video))
+        logs = [RaceLog(env) for env in envs] if is_torcs else []
+        played = plan.make_evaluation([*logs] or envs, weights, episodes, arguments.seed).play()
+        returns = [episode.score for episode in played or []]
+        races = report_races(logs, episodes, arguments.plot) if logs else {}
+    result = {"returns": returns, "mean_return": fmean(returns), **races}
+    if cut := count_cut(played or []):
+        print(f"Warning: {describe_cut(cut, episodes, plan.config.eval.max_steps)}.")
+        result[CUT] = cut
+    return result

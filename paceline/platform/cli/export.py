@@ -1,0 +1,23 @@
+"""`paceline export`: writes a run's policy as ONNX."""
+
+from pathlib import Path
+
+from paceline.platform.cli.arguments import Parser, add_run
+from paceline.platform.cli.outputs import check_output, write_output
+from paceline.platform.config.extras import require_extra
+from paceline.platform.config.overrides import parse_overrides
+from paceline.platform.deploy.saved_policy import CODE_KEYS, load_agent
+
+
+def main(argv: list[str]) -> None:
+    parser = Parser(prog="paceline export", description="Write a run's policy as ONNX.")
+    add_run(parser, "algo.encoder=module:Class, if your class has moved")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE.onnx")
+    arguments = parser.parse_intermixed_args(argv)
+    require_extra("export", "onnxscript", "paceline export")
+    check_output(arguments.out, "--out")
+    agent = load_agent(arguments.run_dir, arguments.best, parse_overrides(arguments.overrides, CODE_KEYS))
+
+    from paceline.platform.deploy.export import to_onnx
+
+    write_output(arguments.out, to_onnx(agent))

@@ -1,0 +1,80 @@
+"""`paceline hub`: holds the target weights that workers on unreliable machines merge into."""
+
+import time
+
+from paceline.core.errors import UsageError
+from paceline.core.reports import Notice
+from paceline.platform.cli.arguments import Parser, add_address
+from paceline.platform.config.composition import compose, parse_command_line, plain_values
+from paceline.platform.hub.service import Keeper, initial_weights, learned_names
+from paceline.platform.hub.task import describe_task
+from paceline.platform.planning.resolve import make_plan
+from paceline.platform.runtimes.evaluator import check_filming
+from paceline.platform.storage.folder import locate, open_for_writing, slug
+from paceline.platform.tracking.sinks import check_sinks
+from paceline.platform.training.session import open_session
+from paceline.web.access import Guard, read_token
+from paceline.web.hub import PRIVATE_PATHS, Target, hub_app
+from paceline.web.merging import Adding, Averaging
+from paceline.web.server import listen, serve, url_of
+from paceline.web.wire import size_limit
+
+LIMITS = ("steps", "seconds", "target_return")
+
+
+def main(argv: list[str]) -> None:
+    started = time.monotonic()
+    description = "Merge workers' weights. Other arguments choose the task, as for `paceline train`."
+    parser = Parser(prog="paceline hub", description=description, allow_abbrev=False)
+    add_address(parser, port=8471)
+    parser.add_argument(
+        "--tau", type=float, default=0.5, help="an upload's share in an average (default: 0.5)"
+    )
+    parser.add_argument(
+        "--merge",
+        choices=("average", "add"),
+        default="average",
+        help="average the workers' weights, or add up their changes (default: average)",
+    )
+    arguments, rest = parser.parse_known_args(argv)
+    if not 0 < arguments.tau <= 1:
+        raise UsageError(f"--tau {arguments.tau} is not allowed: it should be above 0 and at most 1.")
+    token, command = read_token("The hub"), parse_command_line(rest)
+    plan = make_plan(plain_values(compose(command, command.overrides)), revision=1)
+    config = plan.config
+    # The limits of defaults and presets are sized for one run, and a hub is for running on.
+    asked = {override.lstrip("+").partition("=")[0] for override in command.overrides}
+    unasked = [
+        name for name in LIMITS if getattr(config.run, name) is not None and f"run.{name}" not in asked
+    ]
+    for name in unasked:
+        setattr(config.run, name, None)
+    check_sinks(plan)
+    check_filming(plan)
+    # No date in the name: a hub that is started again should find its state.
+    default_dir = "runs/" + slug(f"hub_{config.algo.name}_{config.env.id}")
+    config.run.dir = locate(config.run.dir or default_dir, "hub")
+
+    with (
+        listen(arguments.host, arguments.port) as listener,
+        open_for_writing(config.run.dir, resume=True) as folder,
+        open_session(folder, plan, started, "hub") as session,
+    ):
+        saved = session.state["hub"] if session.state else {"arrays": initial_weights(plan)}
+        adding = arguments.merge == "add"
+        rule = Adding(arguments.tau, learned_names(plan)) if adding else Averaging(arguments.tau)
+        target = Target(rule=rule, **saved)
+        keeper = Keeper(plan, session, target)
+        keeper.save()
+        app = hub_app(folder.path, target, describe_task(plan), keeper.on_upload, keeper.on_leave)
+        app.router.lifespan_context = keeper.keeping
+        limit = f"Uploads may have up to {size_limit(target.arrays):,} bytes."
+        session.tracker.notice(
+            Notice(f"Hub at {url_of(listener)} with {target.version:,} merges so far. {limit}")
+        )
+        if unasked:
+            keys = " or ".join(f"run.{name}" for name in unasked)
+            session.tracker.notice(Notice(f"A hub stops at {keys} only if that is on its command line."))
+        if not session.stop.signal_number:
+            serve(Guard(app, token, arguments.host, PRIVATE_PATHS), listener, lambda: keeper.done)
+        keeper.save()

@@ -1,0 +1,1 @@
+"""A trained policy outside its run: loaded into Python, or exported to ONNX."""

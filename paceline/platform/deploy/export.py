@@ -1,0 +1,80 @@
+"""An agent as one ONNX graph, from the environment's raw observation to its own action."""
+
+import logging
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from paceline.core.errors import UsageError
+from paceline.envs.array_ops import ArrayOps
+from paceline.envs.nested_spaces import Path
+from paceline.learners.common.base import TorchPolicy
+from paceline.platform.deploy.agent import Agent
+
+TORCH = ArrayOps(
+    constant=torch.tensor,
+    cast=lambda tensor, dtype: tensor.to(torch.from_numpy(np.zeros(0, dtype)).dtype),
+    clip=lambda tensor, low, high: tensor.maximum(low).minimum(high),
+    join_columns=lambda tensors: torch.cat(list(tensors), dim=1),
+)
+
+
+class WholeAgent(nn.Module):
+    """`Agent.act` on tensors. With stacked frames, each input is [B, frames, ...], oldest first."""
+
+    def __init__(self, agent: Agent) -> None:
+        super().__init__()
+        if not isinstance(agent._policy, TorchPolicy):
+            raise UsageError("Only a policy built on TorchPolicy can be exported. Use paceline.load.")
+        self.model, self._best_action = agent._policy.model, agent._policy.best_action
+        self.codec = agent._codec
+        self._frame_stack = agent._frame_stack
+
+    def example(self) -> list[Tensor]:
+        leading = (2,) if self._frame_stack == 1 else (2, self._frame_stack)
+        return [
+            torch.from_numpy(np.ones(leading + leaf.space.shape, leaf.space.dtype))
+            for leaf in self.codec.leaves
+        ]
+
+    def forward(self, arrays: list[Tensor]) -> list[Tensor]:
+        frames = arrays if self._frame_stack == 1 else [stacks.flatten(0, 1) for stacks in arrays]
+        observation = {
+            name: field.unflatten(0, (-1, self._frame_stack)).flatten(1, 2)
+            for name, field in self.codec.encode_with(TORCH, frames).items()
+        }
+        return self.codec.actions.decode_parts(self._best_action(self.model.inputs(observation)), TORCH)
+
+
+def _name(root: str, path: Path) -> str:
+    return ".".join([root, *map(str, path)])
+
+
+def to_onnx(agent: Agent) -> bytes:
+    whole = WholeAgent(agent).eval()
+    names = [_name("observation", leaf.path) for leaf in whole.codec.leaves]
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the libraries that we do not use
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program: Any = torch.onnx.export(
+                whole,
+                (whole.example(),),
+                input_names=names,
+                output_names=[_name("action", part.path) for part in whole.codec.actions.parts],
+                dynamic_shapes=([{0: "batch"} for _ in names],),
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().splitlines()[0]
+        raise UsageError(
+            f"The network cannot be traced to ONNX: {cause} "
+            "Keep your encoder or policy to tensor operations, with no branch on their values."
+        ) from error
+    model = program.model_proto
+    for node in model.graph.node:
+        del node.metadata_props[:]  # stack traces, with this machine's paths
+    return model.SerializeToString()

@@ -1,0 +1,96 @@
+"""A stored run's settings and weights, ready to play without Ray."""
+
+import importlib.machinery
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from paceline.core.data import Weights
+from paceline.core.errors import UsageError
+from paceline.core.nesting import dotted, merged
+from paceline.envs.space_files import rebuild_space
+from paceline.platform.config.secrets import refuse_hidden
+from paceline.platform.config.user_code import named_code
+from paceline.platform.config.validation import parse_config
+from paceline.platform.deploy.agent import Agent
+from paceline.platform.planning.plan import Plan, make_codec
+from paceline.platform.planning.resolve import make_plan
+from paceline.platform.storage.bundles import Bundle
+from paceline.platform.storage.checkpoints import Checkpoints, check_compatible, stored_settings
+from paceline.platform.storage.folder import open_for_reading
+
+CODE_KEYS = ("algo.name", "algo.encoder", "algo.encoder_kwargs.")
+"""What may be given again: a user's class may have moved, and secrets are not saved."""
+
+
+def load_plan(location: str, best: bool, given: dict[str, Any]) -> tuple[Plan, Weights]:
+    """With the run's environment. `given` overrides its settings."""
+    with _open(location, best, given, with_env=True) as (bundle, settings, weights):
+        plan = make_plan(settings)
+        check_compatible(bundle, plan, "Leave out the overrides that change them.")
+        return plan, weights
+
+
+def load_agent(location: str, best: bool, given: dict[str, Any]) -> Agent:
+    """Needs neither the environment nor its wrappers."""
+    with _open(location, best, given, with_env=False) as (bundle, settings, weights):
+        stored = bundle.manifest.get("spaces")  # optional in the format
+        spaces = (
+            (rebuild_space(stored[0]), rebuild_space(stored[1])) if stored else make_plan(settings).spaces
+        )
+    refuse_hidden({"algo": settings["algo"]})
+    config = parse_config(settings)
+    codec = make_codec(config.algo, spaces)
+    task = codec.task(config.env.frame_stack, config.algo.revision)
+    policy = config.algo.make_policy(task)
+    try:
+        policy.load(weights)
+    except (KeyError, ValueError) as error:
+        raise UsageError(
+            f"The saved weights do not fit the network ({error}). Use the classes that the run trained."
+        ) from error
+    return Agent(policy, codec, task.frame_stack)
+
+
+@contextmanager
+def _open(
+    location: str, best: bool, given: dict[str, Any], with_env: bool
+) -> Iterator[tuple[Bundle, dict[str, Any], Weights]]:
+    with open_for_reading(location) as folder:
+        checkpoints = Checkpoints(folder, lambda text: print(text, file=sys.stderr))
+        bundle = checkpoints.best() if best else checkpoints.latest()
+        if bundle is None:
+            lacking = "evaluated checkpoint" if best else "checkpoint"
+            raise UsageError(f"There is no {lacking} in {location}. Give the folder of a run that has one.")
+        # At once, since a run that is still going prunes its checkpoints.
+        settings, weights = stored_settings(bundle), Weights(**bundle.read("policy"))
+        with_env = with_env or "spaces" not in bundle.manifest
+        for key, name in named_code(settings if with_env else {"algo": settings["algo"]}):
+            if key not in dotted(given):
+                _refuse_code_from(folder, key, name)
+        # As eval_kwargs too, or the run's own would win.
+        settings = merged(settings, {"env": {"eval_kwargs": given.get("env", {}).get("kwargs", {})}})
+        yield bundle, merged(settings, given), weights
+
+
+def _refuse_code_from(folder: Path, key: str, name: str) -> None:
+    """A run may name a module that the user has, but not bring one along."""
+    module = name.rpartition(":")[0]
+    if any(file.is_relative_to(folder.resolve()) for file in _files_behind(module)):
+        raise UsageError(
+            f"The run names the module '{module}', which lies inside the run's own folder. "
+            f"If you trust it, say so by passing {key}={name}."
+        )
+
+
+def _files_behind(module: str) -> Iterator[Path]:
+    """What importing it would run, found without running any of it."""
+    folders = None
+    for part in module.split("."):
+        if (spec := importlib.machinery.PathFinder.find_spec(part, folders)) is None:
+            return
+        if spec.origin:
+            yield Path(spec.origin).resolve()
+        folders = list(spec.submodule_search_locations or [])

@@ -1,0 +1,171 @@
+"""The hub's folder: it is a run's folder, so the page, wandb and `paceline eval` all work on it."""
+
+import asyncio
+import copy
+import math
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+from dataclasses import asdict
+from typing import Any
+
+from paceline.core.data import State, Weights
+from paceline.core.errors import RunError
+from paceline.core.reports import Collected, Episode, Notice, Trained
+from paceline.platform.hub.evaluation import TargetEvaluations
+from paceline.platform.hub.members import Members
+from paceline.platform.hub.task import describe_task, worker_plan
+from paceline.platform.planning.plan import Plan
+from paceline.platform.storage.progress import Progress
+from paceline.platform.training.evaluation_schedule import Judge
+from paceline.platform.training.session import Session
+from paceline.web.hub import Target
+from paceline.web.wire import Arrays, Note
+
+SAVE_SECONDS = 1.0
+HEARTBEAT_SECONDS = 30.0
+LEAVING_SECONDS = 60.0
+CALIBRATION_STEPS = 500
+
+
+def initial_weights(plan: Plan) -> Arrays:
+    """After one update on a short random warm-up, so that all workers share the scales fitted to it."""
+    from paceline.platform.runtimes.inline import InlineRuntime
+
+    config = plan.config
+    own = {
+        "algo": asdict(config.algo),
+        "env": asdict(config.env) | {"native_vector": False},
+        "seed": config.seed,
+        "replay": {"warmup": CALIBRATION_STEPS, "capacity": 2 * CALIBRATION_STEPS},
+        "learner": {"group": 1, "device": "cpu"},
+    }
+    with closing(InlineRuntime(worker_plan(describe_task(plan), own, "hub"))) as runtime:
+        runtime.start(None, 0)
+        while not any(isinstance(report, Trained) and report.updates for report in runtime.advance(0, 1)):
+            pass
+        return runtime.shared_arrays()
+
+
+def learned_names(plan: Plan) -> set[str]:
+    """Returns the names of the networks' weights, as against the statistics that travel with them."""
+    learner: Any = plan.config.algo.make_learner(plan.task, 0, "cpu")
+    return {
+        name for name, _ in learner.named_parameters(remove_duplicate=False)
+    } & learner.shared_arrays().keys()
+
+
+class Keeper:
+    """Logs each upload, evaluates the target, saves it within a second of a change, and ends at a limit."""
+
+    def __init__(self, plan: Plan, session: Session, target: Target) -> None:
+        self.done = False
+        """Whether a limit has been reached and the workers have had their time to leave."""
+        self._plan, self._session, self._target = plan, session, target
+        self._progress, self._tracker = session.progress, session.tracker
+        self._tracker.setup = "hub"
+        self._members = Members(session.folder.path)
+        self._evaluations = TargetEvaluations(plan, self._weights)
+        self._judge = Judge(plan, self._evaluations, session)
+        self._saved_version: int | None = None
+        self._next_publication = self._next_row = 0.0
+        self._closing_time = math.inf
+        self._evaluated_finally = False
+
+    def on_upload(self, note: Note, address: str) -> None:
+        self._announce(self._members.uploaded(note, address))
+        episodes, target = [Episode(*episode) for episode in note.episodes], self._target
+        collected = Collected(0, steps=note.steps, episodes=episodes, busy_seconds=note.acting_seconds)
+        self._tracker.collected(collected, note.worker, lag=max(0, target.version - 1 - note.version))
+        # Each worker is a learner too, so the share of time spent learning is their mean.
+        busy_seconds = note.learning_seconds / len(self._members.present())
+        self._tracker.trained(Trained(target.updates, note.updates, note.metrics, busy_seconds=busy_seconds))
+        self._check_limits()
+
+    def on_leave(self, name: str) -> None:
+        self._announce(self._members.left(name))
+
+    @asynccontextmanager
+    async def keeping(self, _: object) -> AsyncIterator[None]:
+        """Is the app's lifespan."""
+        stopping = asyncio.Event()
+
+        async def keep() -> None:
+            while not stopping.is_set():
+                await asyncio.sleep(SAVE_SECONDS)
+                self._evaluate()
+                self._check_limits()
+                await self._save_if_changed()
+
+        with closing(self._evaluations):
+            task = asyncio.create_task(keep())
+            yield
+            stopping.set()
+            await task
+
+    def save(self) -> None:
+        self._tracker.write_row(self._members.gauges())
+        self._write(*self._snapshot())
+
+    def _announce(self, text: str | None) -> None:
+        if text:
+            self._tracker.notice(Notice(text))
+            self._next_row = 0.0
+
+    def _evaluate(self) -> None:
+        try:
+            if report := self._evaluations.take_result():
+                self._judge.evaluated(report)
+                self._saved_version = None
+        except Exception as error:  # The workers should not lose their hub to its copy of the simulator.
+            self._tracker.warn("evaluation", f"the hub cannot evaluate ({type(error).__name__}: {error})")
+        if not self._target.finished:
+            self._judge.evaluate_if_due()
+
+    def _check_limits(self) -> None:
+        limits, progress = self._plan.config.run, self._progress
+        if not self._target.finished and (
+            self._judge.winner
+            or progress.env_steps >= (limits.steps or math.inf)
+            or self._tracker.seconds >= (limits.seconds or math.inf)
+        ):
+            self._target.finish()
+            self._closing_time = time.monotonic() + LEAVING_SECONDS
+            self._tracker.notice(Notice("The run has reached its limit, so the workers are asked to stop."))
+        if not self._target.finished or self._evaluations.evaluating:
+            return
+        if self._members.present() and time.monotonic() < self._closing_time:
+            return
+        if self._plan.config.eval.every and not self._judge.winner and not self._evaluated_finally:
+            self._evaluated_finally = True
+            self._judge.evaluate(self._weights())
+        else:
+            self.done = True
+
+    async def _save_if_changed(self) -> None:
+        if self._tracker.row_due or time.monotonic() >= self._next_row:  # Also while nobody uploads.
+            self._next_row = time.monotonic() + HEARTBEAT_SECONDS
+            self._tracker.write_row(self._members.gauges())
+        try:
+            if self._saved_version != self._target.version:
+                await asyncio.to_thread(self._write, *self._snapshot())
+            if time.monotonic() >= self._next_publication:
+                self._next_publication = time.monotonic() + self._plan.config.checkpoint.seconds
+                self._session.folder.publish()
+            self._session.watch_uploads()
+        except (OSError, RunError) as error:
+            self._tracker.warn("save", f"cannot save the target ({error}); trying again")
+
+    def _weights(self) -> Weights:
+        arrays = self._target.arrays.items()
+        acting = {name.removeprefix("model."): array for name, array in arrays if name.startswith("model.")}
+        return Weights(acting, self._target.updates, self._progress.env_steps)
+
+    def _snapshot(self) -> tuple[Progress, State, Weights]:
+        self._tracker.mark_logs()
+        state = {name: getattr(self._target, name) for name in ("arrays", "version", "updates")}
+        return copy.deepcopy(self._progress), state, self._judge.winner or self._weights()
+
+    def _write(self, progress: Progress, state: State, policy: Weights) -> None:
+        self._session.checkpoints.save(self._plan, progress, {"hub": state}, policy)
+        self._saved_version = state["version"]

@@ -1,0 +1,121 @@
+"""Completes a config from its algorithm and environment, and refuses what cannot work."""
+
+from dataclasses import asdict
+from typing import Any
+
+from paceline.core.algorithm import QueueNeeds
+from paceline.core.errors import UsageError
+from paceline.core.nesting import dotted
+from paceline.core.settings import AUTO
+from paceline.core.task import REVISION, Task
+from paceline.envs.families import ATARI
+from paceline.envs.source import EnvSource, find_env
+from paceline.platform.config.schema import DEFAULTS, Config, algorithms
+from paceline.platform.config.secrets import refuse_hidden
+from paceline.platform.config.validation import parse_config
+from paceline.platform.data_paths.sizing import choose_sizes
+from paceline.platform.planning.plan import Plan, make_codec
+
+
+def make_plan(values: dict[str, Any], revision: int = REVISION) -> Plan:
+    """Starts nothing but one environment, which it closes again. Raises `UsageError` for bad input.
+
+    `revision` is the automatic value of `algo.revision`.
+    """
+    config = parse_config(values)
+    refuse_hidden(values)
+    given = {key for key, value in dotted(asdict(config)).items() if value != AUTO}
+    source = find_env(config.env.id, config.env.kwargs).with_wrappers(config.env.wrappers, "env.wrappers")
+    spaces = source.spaces()
+    codec = make_codec(config.algo, spaces)
+    if config.env.wrappers or config.env.training_wrappers:
+        _fill(config, {"env.native_vector": False})
+    _fill(config, source.family.defaults)
+    _fill(config, {"env.frame_stack": DEFAULTS["env.frame_stack"], "algo.revision": revision})
+    task = codec.task(config.env.frame_stack, config.algo.revision)
+    _check_actions(config, task)
+
+    defaults = config.algo.defaults(task)
+    if config.algo.revision == 1:
+        _fill(config, {f"algo.{name}": value for name, value in config.algo.first_revision.items()})
+    _fill(config, defaults)
+    _fill(config, {**DEFAULTS, "replay.compress": bool(task.images)})
+    if "replay.capacity" in given and "replay.warmup" not in given:
+        config.replay.warmup = min(config.replay.warmup, config.replay.capacity)
+    if unset := [key for key, value in dotted(asdict(config.algo), "algo.").items() if value == AUTO]:
+        raise UsageError(f"{unset[0]} has no default in {config.algo.name}. Give it a value.")
+    choose_sizes(config, task, given | ({"actors.rollout"} & defaults.keys()))
+    config.algo.check()
+    _check_buffer(config)
+    if config.run.target_return is not None and config.eval.every is None:
+        raise UsageError("run.target_return needs evaluations. Set eval.every, or run.target_return=null.")
+    training_source = source.with_wrappers(config.env.training_wrappers, "env.training_wrappers")
+    plan = Plan(config, source, training_source, spaces, task, frozenset(given))
+    _check_envs(plan)
+    if config.algo.encoder or config.algo.convolutions:
+        config.algo.make_policy(task)  # so that a network that does not fit is refused before Ray starts
+    return plan
+
+
+def _check_envs(plan: Plan) -> None:
+    def differs(source: EnvSource) -> bool:
+        return (
+            make_codec(plan.config.algo, source.spaces()).task(env.frame_stack, plan.task.revision)
+            != plan.task
+        )
+
+    env = plan.config.env
+    if env.native_vector and plan.source.spec.vector_entry_point is None:
+        raise UsageError(f"{env.id} has no vector implementation. Set env.native_vector=false.")
+    if env.native_vector and plan.source.family is ATARI:
+        raise UsageError("Atari's preprocessing needs ordinary environments. Set env.native_vector=false.")
+    if env.native_vector and plan.training_source.wrappers:
+        raise UsageError("Wrappers need ordinary environments. Set env.native_vector=false.")
+    if env.training_wrappers and differs(plan.training_source):
+        raise UsageError("env.training_wrappers change the observations or actions. Use env.wrappers.")
+    if env.eval_kwargs and differs(plan.source.with_kwargs(env.eval_kwargs)):
+        raise UsageError("env.eval_kwargs change the observations or actions. Put those in env.kwargs.")
+
+
+def _fill(config: Config, defaults: dict[str, Any]) -> None:
+    current = dotted(asdict(config))
+    for key, value in defaults.items():
+        if key not in current:
+            raise UsageError(
+                f"The defaults of {config.algo.name} name '{key}', which is no setting. Correct it."
+            )
+        if current[key] == AUTO:
+            group, name = key.split(".")
+            setattr(getattr(config, group), name, value)
+
+
+def _check_actions(config: Config, task: Task) -> None:
+    kind = task.action_kind
+    if kind not in config.algo.action_kinds:
+        suitable = [
+            f"algo={name}" for name, algo in sorted(algorithms().items()) if kind in algo.action_kinds
+        ]
+        raise UsageError(
+            f"{config.env.id} has {kind} actions, which {config.algo.name} cannot take. "
+            f"Use {' or '.join(suitable)}."
+        )
+
+
+def _check_buffer(config: Config) -> None:
+    replay, batch_size, rollout = config.replay, config.algo.batch_size, config.actors.rollout
+    if isinstance(needs := config.algo.buffer(), QueueNeeds):
+        if needs.pause_actors and batch_size % (rollout * config.actors.envs):
+            raise UsageError(
+                f"A batch is made of whole chunks, so algo.batch_size ({batch_size}) must be a multiple of "
+                f"actors.envs ({config.actors.envs}) times actors.rollout ({rollout}). Change one of them."
+            )
+        if batch_size % rollout:
+            raise UsageError(
+                f"A batch is made of whole rollouts, so algo.batch_size ({batch_size}) must be a multiple "
+                f"of actors.rollout ({rollout}). Change either."
+            )
+    elif replay.capacity < max(replay.warmup, replay.shards):
+        raise UsageError(
+            f"replay.capacity ({replay.capacity}) is less than replay.warmup ({replay.warmup}) or "
+            f"replay.shards ({replay.shards}). Raise the capacity."
+        )

@@ -1,0 +1,69 @@
+"""Plays a run's evaluations, on any runtime and on a hub."""
+
+import math
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from paceline.core.data import Weights
+from paceline.core.errors import UsageError
+from paceline.core.reports import Played
+from paceline.envs.video import RecordFirstEpisode, rendering_arguments
+from paceline.platform.config.extras import require_extra
+from paceline.platform.planning.plan import Plan
+
+
+def check_filming(plan: Plan) -> None:
+    """Refuses `wandb.video` where no film can be made."""
+    if plan.config.wandb.video:
+        require_extra("video", "imageio_ffmpeg", "wandb.video")
+        try:
+            with plan.make_evaluation_envs(1, **rendering_arguments())[0] as env:
+                can_render = "rgb_array" in env.metadata.get("render_modes", ())
+        except (TypeError, UsageError):
+            can_render = False
+        if not can_render:
+            raise UsageError(
+                f"{plan.config.env.id} cannot be made with render_mode='rgb_array', so it cannot be filmed. "
+                "Set wandb.video=false."
+            )
+
+
+class Evaluator:
+    """Keeps the evaluation environments, and plays one evaluation on them at a time."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._cleanup = plan, ExitStack()
+        self._films = plan.config.wandb.video
+        envs = plan.make_evaluation_envs(
+            plan.config.eval.episodes, **(rendering_arguments() if self._films else {})
+        )
+        self._envs = [self._cleanup.enter_context(env) for env in envs]
+        self._recorder: RecordFirstEpisode | None = None
+        if self._films:
+            self._film = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()), "film.mp4")
+
+    def begin(self, weights: Weights | None, seed: int) -> None:
+        """Begins an evaluation in place of any under way. With no weights, the policy acts at random."""
+        self._stop_filming()
+        envs = list(self._envs)
+        if self._films and weights:
+            envs[0] = self._recorder = RecordFirstEpisode(envs[0], self._film)
+        self._evaluation = self._plan.make_evaluation(envs, weights, self._plan.config.eval.episodes, seed)
+
+    def play(self, seconds: float = math.inf) -> Played | None:
+        """Returns None if `seconds` pass before the last episode ends. Call it again to go on."""
+        if (episodes := self._evaluation.play(seconds)) is None:
+            return None
+        return Played(episodes, self._film.read_bytes() if self._stop_filming() else None)
+
+    def close(self) -> None:
+        self._stop_filming()
+        self._cleanup.close()
+
+    def _stop_filming(self) -> bool:
+        """Returns whether a film was being made."""
+        recorder, self._recorder = self._recorder, None
+        if recorder:
+            recorder.finish()
+        return recorder is not None

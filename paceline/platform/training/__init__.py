@@ -1,0 +1,1 @@
+"""One training run on any runtime: its loop, its evaluations and its checkpoints."""

@@ -1,0 +1,119 @@
+"""When and how a training run writes its checkpoints."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from dataclasses import replace
+
+import numpy as np
+
+from paceline.core.data import Weights
+from paceline.core.errors import RunError
+from paceline.platform.planning.plan import Plan
+from paceline.platform.runtimes.base import Runtime, WorkerLost
+from paceline.platform.training.evaluation_schedule import Judge
+from paceline.platform.training.session import Session
+
+RETRY_SECONDS = 10.0
+
+
+class Saver:
+    """Saves the learner at once, and replay in the background."""
+
+    def __init__(
+        self, plan: Plan, runtime: Runtime, session: Session, judge: Judge, catch_up: Callable[[], None]
+    ) -> None:
+        """`catch_up` logs the reports that have arrived, so that the saved counters fit the saved learner."""
+        self._judge = judge
+        self._plan, self._runtime, self._session, self._catch_up = plan, runtime, session, catch_up
+        self._due = time.monotonic() + plan.config.checkpoint.seconds
+        self._replay_save: Future[None] | None = None
+        self._saved_policy: Weights | None = None
+
+    def save_if_due(self) -> None:
+        """A failure is a warning, and is tried again soon."""
+        interval = self._plan.config.checkpoint.seconds
+        try:
+            if self._replay_save and self._replay_save.done():
+                self._finish_replay_save()
+            if time.monotonic() >= self._due and not self._replay_save:
+                self._save_learner()
+                self._begin_replay_save()
+                self._due = time.monotonic() + interval
+        except (WorkerLost, OSError) as error:
+            self._due = time.monotonic() + min(interval, RETRY_SECONDS)
+            if isinstance(error, OSError):
+                text = f"cannot save a checkpoint ({error}); training goes on and will try again"
+                self._session.tracker.warn("save", text)
+
+    def save_finally(self, pause: Callable[[], None]) -> Weights | None:
+        """Returns the saved policy. A lost worker is awaited with `pause`, unless a signal leaves no time."""
+        while True:
+            try:
+                self._save_all()
+                return self._saved_policy
+            except OSError as error:
+                raise RunError(
+                    f"Cannot save the last checkpoint: {error}. Any earlier one is intact. "
+                    "Make room for run.dir, and add run.resume=true to go on."
+                ) from error
+            except WorkerLost as error:
+                if self._session.stop.signal_number is not None:
+                    self._session.tracker.warn("stop", f"not everything was saved, because {error}")
+                    return None
+                pause()
+
+    def save_after_failure(self) -> None:
+        """Never raises, since the run's own error says more."""
+        try:
+            if self._session.progress.updates:
+                self._save_all()
+        except Exception as error:
+            self._session.tracker.warn("failure", f"not everything was saved before the failure ({error})")
+
+    def record_evaluation(self) -> None:
+        """Adds what has been logged since the last checkpoint to it, when no training has happened since."""
+        session = self._session
+        try:
+            if self._judge.winner and self._judge.winner is not self._saved_policy:
+                self._save_learner()
+            else:
+                session.tracker.mark_logs()
+                session.checkpoints.amend_progress(session.progress)
+        except (WorkerLost, OSError) as error:
+            session.tracker.warn("evaluation", f"the checkpoint lacks the last evaluation ({error})")
+
+    def _save_all(self) -> None:
+        self._save_learner()  # First, since a stop may leave little time.
+        if self._replay_save:
+            wait([self._replay_save])
+        self._begin_replay_save()
+        self._finish_replay_save()
+
+    def _save_learner(self) -> None:
+        session, (state, weights) = self._session, self._runtime.snapshot()
+        if not all(np.isfinite(array).all() for array in weights.arrays.values()):
+            raise RunError(
+                "The learner's weights are no longer finite, so they are not saved. Lower algo.lr."
+            )
+        self._catch_up()
+        # The learner has moved on since any weights that reached the target, and not always for the better.
+        self._saved_policy = self._judge.winner or weights
+        session.tracker.write_row(self._runtime.gauges())
+        session.tracker.mark_logs()
+        progress = replace(session.progress, updates=state["learner"]["updates"])
+        session.checkpoints.save(self._plan, progress, state, self._saved_policy)
+        session.folder.publish()
+
+    def _begin_replay_save(self) -> None:
+        plan, session, self._replay_save = self._plan, self._session, None
+        if plan.config.checkpoint.replay and plan.shards:
+            self._replay_save = session.checkpoints.begin_replay_save(
+                plan, self._runtime, session.progress.env_steps
+            )
+
+    def _finish_replay_save(self) -> None:
+        replay_save, self._replay_save = self._replay_save, None
+        if replay_save:
+            replay_save.result()
+            self._session.folder.publish()

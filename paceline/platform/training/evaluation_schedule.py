@@ -1,0 +1,72 @@
+"""Decides when to evaluate, and what follows from each evaluation."""
+
+import math
+from contextlib import suppress
+
+from paceline.core.data import Weights
+from paceline.core.reports import Episode, Evaluated
+from paceline.core.seeding import derive_seed
+from paceline.platform.planning.plan import Plan
+from paceline.platform.runtimes.base import Evaluates, WorkerLost
+from paceline.platform.training.session import Session
+
+
+class Judge:
+    """Keeps the best weights, and confirms on fresh episodes that the target has been reached."""
+
+    def __init__(self, plan: Plan, runtime: Evaluates, session: Session) -> None:
+        self.winner: Weights | None = None
+        """The weights that reached the target."""
+        self._plan, self._runtime, self._session = plan, runtime, session
+        self._confirming: Weights | None = None
+        self._latest: list[Episode] = []
+        best = session.checkpoints.best()
+        self._best_return = best.manifest["eval_return"] if best else -math.inf
+        if best and self._reaches_target(session.progress.eval_return):  # A finished run was started again.
+            self.winner = Weights(**best.read("policy"))
+
+    def evaluate_if_due(self) -> None:
+        every, progress = self._plan.config.eval.every, self._session.progress
+        due = every and progress.env_steps // every > progress.evaluated_at // every
+        if due and progress.updates and not self._runtime.evaluating:
+            with suppress(WorkerLost):
+                self.evaluate(self._runtime.weights())
+
+    def evaluate(self, weights: Weights) -> None:
+        self._session.progress.evaluated_at = self._session.progress.env_steps
+        self._begin(weights, "evaluation")
+
+    def evaluate_random_policy(self) -> None:
+        """Plays the latest evaluation's starts again at random, to tell whether anything was learned."""
+        self._begin(None, "evaluation")
+
+    def evaluated(self, report: Evaluated) -> None:
+        tracker = self._session.tracker
+        if report.weights is None:
+            tracker.health.compare_with_random(self._latest, report.episodes)
+        elif self._reaches_target(report.mean_return) and report.weights is not self._confirming:
+            # Of many evaluations, the first to pass a bar is likely to have been lucky.
+            tracker.reached_target(report.mean_return)
+            self._confirming = report.weights
+            self._begin(report.weights, "confirmation")
+        else:
+            self._latest = report.episodes
+            tracker.evaluated(report.weights, report.episodes, report.video)
+            self.winner = report.weights if self._reaches_target(report.mean_return) else self.winner
+            self._keep_if_best(report.weights, report.mean_return)
+
+    def _begin(self, weights: Weights | None, purpose: str) -> None:
+        seed = derive_seed(self._plan.config.seed, purpose, self._session.progress.evaluated_at)
+        self._runtime.evaluate(weights, seed)
+
+    def _reaches_target(self, eval_return: float | None) -> bool:
+        target = self._plan.config.run.target_return
+        return target is not None and eval_return is not None and eval_return >= target
+
+    def _keep_if_best(self, weights: Weights, eval_return: float) -> None:
+        if eval_return > self._best_return:
+            try:
+                self._session.checkpoints.save_best(self._plan, weights, eval_return)
+                self._best_return = eval_return
+            except OSError as error:
+                self._session.tracker.warn("save", f"cannot save the best weights ({error})")

@@ -1,0 +1,165 @@
+"""A command's hold on a run's folder: what was saved there, the logs, signals, and the summary at the end."""
+
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from paceline.core.data import State
+from paceline.core.errors import RunError, Stopped, UsageError
+from paceline.core.reports import Notice, format_return
+from paceline.platform.config.secrets import hide_secrets
+from paceline.platform.planning.plan import Plan
+from paceline.platform.storage.bundles import Bundle
+from paceline.platform.storage.checkpoints import (
+    Checkpoints,
+    changed_settings,
+    check_compatible,
+    inherit_rules,
+    stored_settings,
+)
+from paceline.platform.storage.folder import RunFolder
+from paceline.platform.storage.progress import Progress
+from paceline.platform.tracking.display import Display
+from paceline.platform.tracking.tracker import Tracker
+from paceline.platform.training.signals import StopRequest
+
+
+@dataclass
+class Session:
+    folder: RunFolder
+    checkpoints: Checkpoints
+    state: State | None
+    """From the newest checkpoint, if there is one."""
+    progress: Progress
+    tracker: Tracker
+    stop: StopRequest
+    started: float
+    stored_settings: dict[str, Any]
+    """The settings of the newest checkpoint, or none."""
+    late_upload: int = 0
+    """The number of the upload that was last known to be late."""
+
+    def watch_uploads(self) -> None:
+        """Says when a remote folder falls behind and when it has caught up. Raises if it was taken over."""
+        if uploader := self.folder.uploader:
+            if trouble := uploader.trouble():
+                self.late_upload = uploader.requested
+                self.tracker.warn("upload", f"{trouble}; training goes on, and the upload is tried again")
+            elif self.late_upload and uploader.completed >= self.late_upload:
+                self.late_upload = 0
+                self.tracker.notice(Notice(f"{hide_secrets(self.folder.location)} has caught up."))
+
+    def status(self, error: BaseException | None) -> str:
+        return "failed" if error else "stopped" if self.stop.signal_number else "finished"
+
+    def write_summary(self, error: BaseException | None = None) -> dict[str, Any]:
+        """`error` is why the run failed, if it did."""
+        summary = {
+            "status": self.status(error),
+            "error": error and _describe(error),
+            "warnings": list(self.tracker.warnings.values()),
+            **{name: getattr(self.progress, name) for name in ("env_steps", "updates", "eval_return")},
+            **{name: getattr(self.progress, name) for name in ("episodes", "restarts", "lost_transitions")},
+            "seconds": time.monotonic() - self.started,
+            "first_update_seconds": self.tracker.first_update_seconds,
+            "train_seconds": self.tracker.train_seconds,
+        }
+        try:
+            self.folder.write_summary(summary)
+            self.folder.publish_and_wait()
+        except (OSError, RunError) as trouble:
+            if not error:  # Otherwise that error says more.
+                raise RunError(f"Cannot finish writing the run: {trouble}") from trouble
+        return summary
+
+
+@contextmanager
+def open_session(
+    folder: RunFolder, plan: Plan, started: float, owner: str, prefix: str = ""
+) -> Iterator[Session]:
+    """`owner`, "learner" or "hub", is whose state the folder must hold. Ends in `Stopped` after a signal."""
+    limits = plan.config.run if owner == "learner" else None
+    with StopRequest() as stop, closing(Display(limits, prefix)) as display:
+        checkpoints = Checkpoints(folder.path, display.say)
+        saved = checkpoints.latest()
+        state = _read_state(saved, plan, owner) if saved else None
+        progress = Progress(**saved.manifest["progress"]) if saved else Progress()
+        progress.resumes = plan.resumes = progress.resumes + bool(saved)
+        folder.forget_summary()
+        folder.write_config(plan.settings())
+        tracker = Tracker(plan, folder.path, folder.location.rpartition("/")[2], progress, display, started)
+        session = Session(
+            folder,
+            checkpoints,
+            state,
+            progress,
+            tracker,
+            stop,
+            started,
+            stored_settings(saved) if saved else {},
+        )
+        failure: BaseException | None = None
+        try:
+            tracker.notice(Notice(_opening_line(plan, folder, saved)))
+            if plan.codec.left_out:
+                tracker.notice(
+                    Notice(f"The networks do not see {', '.join(plan.codec.left_out)}, which is no array.")
+                )
+            yield session
+        except Stopped as stopped:
+            stop.signal_number = stopped.signal_number
+        except BaseException as error:
+            # A signal to the whole process group takes Ray's own processes down, with errors to match.
+            if not stop.signal_number:
+                failure = error
+                raise
+            tracker.warn("stop", f"while stopping: {str(error).partition(chr(10))[0]}")
+        finally:
+            reason = f": {_describe(failure).partition(chr(10))[0]}" if failure else "."
+            tracker.log_event(
+                f"{session.status(failure).capitalize()} after {progress.env_steps:,} steps{reason}"
+            )
+            best = checkpoints.best() if plan.config.wandb.artifact else None
+            tracker.close(failed=failure is not None, policy=best.path if best else None)
+            summary = session.write_summary(failure)
+        evaluated = progress.eval_return
+        score = "" if evaluated is None else f", evaluation return {format_return(evaluated)}"
+        display.say(
+            f"{summary['status'].capitalize()} after {progress.env_steps:,} steps and "
+            f"{summary['seconds']:.0f} s{score}. Saved in {hide_secrets(folder.location)}"
+        )
+        if stop.signal_number:
+            raise Stopped(stop.signal_number)
+
+
+def _describe(error: BaseException) -> str:
+    """Paceline's own errors explain themselves. Any other gets its traceback, after a line that names it."""
+    text = str(error)
+    if not isinstance(error, RunError | UsageError):
+        text = f"{type(error).__name__}: {error}\n\n{''.join(traceback.format_exception(error))}"
+    return hide_secrets(text)
+
+
+def _read_state(saved: Bundle, plan: Plan, owner: str) -> State:
+    inherit_rules(saved, plan)
+    check_compatible(saved, plan, "Resume with the run's own settings, or choose another run.dir.")
+    state = saved.read("state")
+    if owner not in state:
+        raise UsageError(
+            "A hub and a training run cannot go on from each other's folder. Choose another run.dir."
+        )
+    return state
+
+
+def _opening_line(plan: Plan, folder: RunFolder, saved: Bundle | None) -> str:
+    what = f"{plan.config.algo.name} on {plan.config.env.id} in {hide_secrets(folder.location)}"
+    if not saved:
+        nothing = ", from the start, since it holds no checkpoint to resume" if plan.config.run.resume else ""
+        return f"Training {what}{nothing}"
+    changes = changed_settings(saved, plan).items()
+    changed = [f"{key} {old} -> {new}" for key, (old, new) in changes if key not in ("run.resume", "run.dir")]
+    steps = saved.manifest["progress"]["env_steps"]
+    return f"Resuming {what}, from step {steps:,}" + (f". Changed: {', '.join(changed)}" if changed else "")
