@@ -14,7 +14,7 @@ import safetensors.numpy
 
 from benchmarks.measurement import BenchmarkError
 from benchmarks.runs import TOKEN, hub
-from paceline.web.wire import Note, pack, unpack
+from paceline.web.wire import SyncHeader, pack, unpack
 
 
 def call(connection: http.client.HTTPConnection, method: str, path: str, body: bytes | None = None) -> bytes:
@@ -29,7 +29,7 @@ def work(address: str, name: str, until: float) -> int:
     connection, uploads = http.client.HTTPConnection(address, timeout=60), 0
     arrays = safetensors.numpy.load(call(connection, "GET", "/download"))
     body = pack(
-        arrays, Note(worker=name, steps=100, updates=10, episodes=[(100.0, 100)], metrics={"loss": 1.0})
+        arrays, SyncHeader(worker=name, steps=100, updates=10, episodes=[(100.0, 100)], metrics={"loss": 1.0})
     )
     while time.monotonic() < until:
         call(connection, "POST", "/upload", body)

@@ -11,7 +11,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
-from paceline.core.reports import Collected, Episode, Report, Trained
+from paceline.core.reports import Collected, Episode, Trained, WorkerReport
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.scheduling.contracts import Failure, Grant, GrantResult, Publication
 from paceline.platform.runtimes.scheduling.scheduler import Scheduler
@@ -232,14 +232,14 @@ class Simulation:
     def __init__(self, plan: Plan, costs: Costs, seed: int = 0) -> None:
         self.cluster = SimulatedCluster(plan, costs, seed)
         self.samples = 0
-        self._reports: list[Report] = []
+        self._reports: list[WorkerReport] = []
         self.scheduler = Scheduler(
             plan.scheduler_settings(), plan.make_limiter(), self.cluster, self._reports
         )
         self.scheduler.step_limit = math.inf
         self.scheduler.start(None, 0)
 
-    def run(self, seconds: float, log: Callable[[Report], None] = lambda _: None) -> Outcome:
+    def run(self, seconds: float, log: Callable[[WorkerReport], None] = lambda _: None) -> Outcome:
         cluster, scheduler = self.cluster, self.scheduler
         end, steps, calls, cpu, training = (
             cluster.now() + seconds,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
-from paceline.actors.stream import Stream
+from paceline.actors.stream import StepStream
 from paceline.actors.transitions import TransitionWriter
 from paceline.core.algorithm import ReplayNeeds
 from paceline.core.data import Chunk, Observations, map_arrays
@@ -48,7 +48,7 @@ def chunks(
     task: Task, envs: int, rollout: int, n_step: int, episode_steps: int, compressed: tuple[str, ...] = ()
 ) -> Iterator[Chunk]:
     """One actor's, for ever."""
-    stream = Stream(NoiseEnvs(task, episode_steps), range(envs), task.frame_stack, "noise")
+    stream = StepStream(NoiseEnvs(task, episode_steps), range(envs), task.frame_stack, "noise")
     writer = TransitionWriter(ReplayNeeds(n_step), 0.99, task.frame_stack, compressed)
     while True:
         rows = [stream.step(np.zeros(envs, np.int64), {}) for _ in range(rollout)]

@@ -10,9 +10,9 @@ from benchmarks import steady
 from benchmarks.measurement import Budget
 from benchmarks.report import Row
 from benchmarks.simulation import Costs, Outcome, Simulation
-from paceline.core.reports import Collected, Report, Trained
+from paceline.core.reports import Collected, Trained, WorkerReport
 from paceline.platform.storage.progress import Progress
-from paceline.platform.tracking.display import Display
+from paceline.platform.tracking.display import ProgressDisplay
 from paceline.platform.tracking.tracker import Tracker
 
 PEERS = ()
@@ -30,15 +30,15 @@ def simulate(actors: int, shards: int) -> Outcome:
     step = math.exp(Costs.unevenness**2 / 2) / 2 / STEPS_PER_ACTOR_SECOND
     simulation = Simulation(plan, Costs(step, group=LEARNER_SHARE / groups_per_second))
     simulation.run(SECONDS)
-    with tempfile.TemporaryDirectory() as folder, closing(Display(None)) as display:
+    with tempfile.TemporaryDirectory() as folder, closing(ProgressDisplay(None)) as display:
         tracker, rows = Tracker(plan, Path(folder), "", Progress(), display, time.monotonic()), [0]
 
-        def log(report: Report) -> None:
+        def log(report: WorkerReport) -> None:
             if isinstance(report, Collected | Trained):
                 (tracker.collected if isinstance(report, Collected) else tracker.trained)(report)
             if (second := int(simulation.cluster.now())) > rows[-1]:
                 rows.append(second)
-                tracker.write_row(simulation.scheduler.gauges(0))
+                tracker.write_row(simulation.scheduler.status(0))
 
         return simulation.run(SECONDS, log)
 

@@ -60,9 +60,9 @@ class UntilScore(BaseCallback):
 def measure(env: str, seed: int, threads: int, started: float, limit: float, **goal: Any) -> dict[str, float]:
     torch.set_num_threads(threads)
     algorithm, steps, settings = ZOO[env]
-    judge = UntilScore(env, seed, deadline=started + limit, **goal)
-    model = algorithm("MlpPolicy", env, seed=seed, device="cpu", **settings).learn(steps, judge)
-    return {"seconds": time.time() - started, "steps": model.num_timesteps, "reached": judge.reached}
+    schedule = UntilScore(env, seed, deadline=started + limit, **goal)
+    model = algorithm("MlpPolicy", env, seed=seed, device="cpu", **settings).learn(steps, schedule)
+    return {"seconds": time.time() - started, "steps": model.num_timesteps, "reached": schedule.reached}
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from paceline.actors.stream import Stream
+from paceline.actors.stream import StepStream
 from paceline.core.data import Observations
 from paceline.core.reports import CUT, Episode
 from paceline.core.task import MASK, Task
@@ -57,7 +57,7 @@ class RandomPolicy:
 class Evaluation:
     """Plays a number of episodes, shared out over the environments of a stream."""
 
-    def __init__(self, stream: Stream, act: Callable[[Observations], np.ndarray], episodes: int) -> None:
+    def __init__(self, stream: StepStream, act: Callable[[Observations], np.ndarray], episodes: int) -> None:
         self._stream, self._act = stream, act
         self._shares = episode_shares(episodes, stream.size)
         self._played: list[list[Episode]] = [[] for _ in self._shares]

@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from paceline.actors.stream import Stream
+from paceline.actors.stream import StepStream
 from paceline.core.data import Chunk, Rollout, State, Weights, map_arrays
 from paceline.core.protocols import Explorer, Policy, Writer
 from paceline.core.reports import Collected
@@ -20,7 +20,7 @@ class RolloutActor:
         self,
         index: int,
         sender: str,
-        stream: Stream,
+        stream: StepStream,
         policy: Policy,
         explorer: Explorer,
         length: int,

@@ -14,7 +14,7 @@ MAX_FAULTS_IN_A_ROW = 50
 MAX_REWARD = float(np.finfo(np.float32).max)
 
 
-class Stream:
+class StepStream:
     """Turns the steps of a vector of environments into the rows of a rollout."""
 
     def __init__(

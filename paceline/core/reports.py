@@ -101,4 +101,4 @@ class Notice:
     """Its topic, if it is a warning."""
 
 
-Report = Collected | Trained | Evaluated | Notice
+WorkerReport = Collected | Trained | Evaluated | Notice

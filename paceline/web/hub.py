@@ -11,13 +11,13 @@ from starlette.requests import ClientDisconnect
 
 from paceline.web.dashboard import dashboard_app
 from paceline.web.merging import Averaging
-from paceline.web.wire import NOTE_BYTES, Arrays, BadWeights, Note, pack, size_limit, unpack
+from paceline.web.wire import NOTE_BYTES, Arrays, BadWeights, SyncHeader, pack, size_limit, unpack
 
 PRIVATE_PATHS = ("/upload", "/download", "/task", "/leave")
 STALL_SECONDS = 10.0
 
 
-class Target:
+class TargetWeights:
     """Used only from the event loop, with no await in between, so concurrent uploads merge one by one."""
 
     def __init__(self, arrays: Arrays, rule: Averaging, version: int = 0, updates: int = 0) -> None:
@@ -28,7 +28,7 @@ class Target:
         self._rule = rule
         self._packed: bytes | None = None
 
-    def merge(self, worker: Arrays, note: Note) -> None:
+    def merge(self, worker: Arrays, note: SyncHeader) -> None:
         self.arrays = self._rule.merge(self.arrays, self.version, worker, note)
         self.version += 1
         self.updates += note.updates
@@ -40,16 +40,16 @@ class Target:
 
     def download(self) -> bytes:
         self._rule.downloaded(self.arrays, self.version)
-        note = Note(version=self.version, updates=self.updates, finished=self.finished)
+        note = SyncHeader(version=self.version, updates=self.updates, finished=self.finished)
         self._packed = self._packed or pack(self.arrays, note)
         return self._packed
 
 
 def hub_app(
     folder: Path,
-    target: Target,
+    target: TargetWeights,
     task: dict[str, Any],
-    on_upload: Callable[[Note, str], None],
+    on_upload: Callable[[SyncHeader, str], None],
     on_leave: Callable[[str], None],
 ) -> FastAPI:
     """`on_upload` hears of each merge and the address that it came from, and `on_leave` of a name."""
@@ -76,7 +76,7 @@ def hub_app(
     @app.post("/leave")
     async def leave(request: Request) -> None:
         try:
-            on_leave(Note.model_validate_json(await _read_body(request, NOTE_BYTES)).worker)
+            on_leave(SyncHeader.model_validate_json(await _read_body(request, NOTE_BYTES)).worker)
         except ValidationError:
             raise HTTPException(400, 'The body should be {"worker": NAME}.') from None
 

@@ -18,7 +18,7 @@ Figure = Annotated[float, Field(ge=-1e100, le=1e100)]
 Seconds = Annotated[float, Field(ge=0, le=1e9)]
 
 
-class Note(BaseModel):
+class SyncHeader(BaseModel):
     """A download sets `version`, `updates` and `finished`. An upload's counts are since the last one."""
 
     model_config = ConfigDict(allow_inf_nan=False)
@@ -57,11 +57,11 @@ def size_limit(arrays: Arrays) -> int:
     return sum(array.nbytes for array in arrays.values()) + NOTE_BYTES
 
 
-def pack(arrays: Arrays, note: Note) -> bytes:
+def pack(arrays: Arrays, note: SyncHeader) -> bytes:
     return safetensors.numpy.save(arrays, {"note": note.model_dump_json(exclude_defaults=True)})
 
 
-def unpack(body: bytes, like: Arrays) -> tuple[Arrays, Note]:
+def unpack(body: bytes, like: Arrays) -> tuple[Arrays, SyncHeader]:
     """Raises `BadWeights` unless the arrays are finite and have the names, shapes and types of `like`."""
     try:
         arrays = safetensors.numpy.load(body)
@@ -76,7 +76,7 @@ def unpack(body: bytes, like: Arrays) -> tuple[Arrays, Note]:
         if not np.isfinite(array).all() or (name.endswith(".variance") and (array < 0).any()):
             raise BadWeights(f"{name} holds a NaN, an infinity or a negative variance")
     try:
-        return arrays, Note.model_validate_json((header.get("__metadata__") or {}).get("note", "{}"))
+        return arrays, SyncHeader.model_validate_json((header.get("__metadata__") or {}).get("note", "{}"))
     except ValidationError as error:
         problem: Any = error.errors()[0]
         raise BadWeights(

@@ -3,14 +3,14 @@
 import pytest
 
 from paceline.actors.evaluation import Evaluation
-from paceline.actors.stream import Stream
+from paceline.actors.stream import StepStream
 from tests.support.collecting import CoinPolicy
 from tests.support.toy_envs import Counting, vectorize
 
 
 def evaluation_of(envs, episodes):
     return Evaluation(
-        Stream(vectorize(envs), range(len(envs)), 1, "the evaluator"), CoinPolicy().act, episodes
+        StepStream(vectorize(envs), range(len(envs)), 1, "the evaluator"), CoinPolicy().act, episodes
     )
 
 

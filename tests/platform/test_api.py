@@ -1,4 +1,4 @@
-"""`paceline.train` and `paceline.load`, inline. tests/platform/runtimes/ray covers them beside a user's Ray."""
+"""`paceline.train` and `paceline.load`, inline. runtimes/ray covers them beside a user's Ray."""
 
 import os
 import signal

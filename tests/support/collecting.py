@@ -4,7 +4,7 @@ import numpy as np
 
 from paceline.actors.rollout import RolloutActor
 from paceline.actors.rollout_writer import RolloutWriter
-from paceline.actors.stream import Stream
+from paceline.actors.stream import StepStream
 from paceline.actors.transitions import TransitionWriter
 from paceline.core.algorithm import ReplayNeeds
 from paceline.core.compression import decompress_steps
@@ -36,7 +36,7 @@ def make_actor(
     envs, kind="looped", length=4, n_step=1, stack=1, whole_episodes=False, sender="a", seed=0, **options
 ):
     """γ is 0.5, so that every return is exact. With `n_step=None` the chunks are rollouts."""
-    stream = Stream(vectorize(envs, kind), [seed + i for i in range(len(envs))], stack, "actor 0")
+    stream = StepStream(vectorize(envs, kind), [seed + i for i in range(len(envs))], stack, "actor 0")
     needs = ReplayNeeds(n_step, whole_episodes=whole_episodes)
     prioritize = CoinPolicy().priorities if options.pop("first_priorities", False) else None
     compressed = options.pop("compressed", ())

@@ -4,18 +4,18 @@ import numpy as np
 import pytest
 
 from paceline.web import merging
-from paceline.web.hub import Target
+from paceline.web.hub import TargetWeights
 from paceline.web.merging import Adding
-from paceline.web.wire import Note
+from paceline.web.wire import SyncHeader
 
 
 @pytest.fixture
 def target():
-    return Target({"weight": np.array(10.0), "mean": np.array(10.0)}, Adding(0.5, {"weight"}))
+    return TargetWeights({"weight": np.array(10.0), "mean": np.array(10.0)}, Adding(0.5, {"weight"}))
 
 
 def upload(target, value, **note):
-    target.merge({"weight": np.array(value), "mean": np.array(value)}, Note(**note))
+    target.merge({"weight": np.array(value), "mean": np.array(value)}, SyncHeader(**note))
     return target.arrays["weight"]
 
 

@@ -10,7 +10,7 @@ import requests
 import safetensors.numpy
 from playwright.sync_api import expect
 
-from paceline.web.wire import Note, pack
+from paceline.web.wire import SyncHeader, pack
 from tests.support.commands import ENDLESS, FAULTY, rows, spawn, summary, train, wait_until
 from tests.support.made_up_runs import made_up_run
 from tests.support.servers import BEARER, Server
@@ -51,7 +51,9 @@ def test_the_hubs_page_updates_and_shows_a_workers_name_as_text(visit, tmp_path)
     hub, page = visit("hub", f"run.dir={tmp_path}", *ENDLESS)
     expect(page.locator("#status")).to_have_text("running")
     arrays = safetensors.numpy.load(hub.get("/download").content)
-    hub.upload(pack(arrays, Note(worker=SCRIPT, steps=30, episodes=[(12.5, 10), (3, 20)]))).raise_for_status()
+    hub.upload(
+        pack(arrays, SyncHeader(worker=SCRIPT, steps=30, episodes=[(12.5, 10), (3, 20)]))
+    ).raise_for_status()
     expect(page.locator("#workers td").first).to_have_text(SCRIPT)
     expect(page.locator("#events")).to_contain_text(f"{SCRIPT} joined")
     expect(page.locator("#best")).to_have_text("12.5")
@@ -106,7 +108,7 @@ def test_a_hub_marks_a_worker_that_stopped_and_keeps_its_list_across_a_restart(v
     with closing(Server(*command)) as hub:
         arrays = safetensors.numpy.load(hub.get("/download").content)
         for name in "ab":
-            hub.upload(pack(arrays, Note(worker=name, steps=5))).raise_for_status()
+            hub.upload(pack(arrays, SyncHeader(worker=name, steps=5))).raise_for_status()
         requests.post(f"{hub.url}/leave", json={"worker": "b"}, headers=BEARER).raise_for_status()
         wait_until(lambda: '"stopped"' in (tmp_path / "status.json").read_text())
     _, page = visit(*command)

@@ -13,13 +13,13 @@ from paceline.envs.torcs.engine.backend import CAMERA_SIZE, CONTROL_PERIOD, VIDE
 from paceline.envs.torcs.engine.install import find_install
 from paceline.envs.torcs.engine.sensors import GYM_TORCS_UNITS, SENSORS, scales
 from paceline.envs.torcs.episode.controls import AXES, DISCRETE_ACTIONS
-from paceline.envs.torcs.episode.rules import TERMINAL_ENDS, Report, Task
-from paceline.envs.torcs.episode.settings import Settings, parse_settings
-from paceline.envs.torcs.process.handle import Worker, WorkerLostError
+from paceline.envs.torcs.episode.rules import TERMINAL_ENDS, EpisodeRules, Report
+from paceline.envs.torcs.episode.settings import TorcsSettings, parse_settings
+from paceline.envs.torcs.process.handle import SimulatorLostError, SimulatorProcess
 
 
 class TorcsEnv(gym.Env):
-    """One car on the real TORCS. `Settings` lists the keyword arguments and docs/torcs.md explains them.
+    """One car on the real TORCS. `TorcsSettings` lists the keyword arguments and docs/torcs.md explains them.
 
     `reset` and `step` each come in two halves, so that a vector of these can work at the same time.
     """
@@ -94,7 +94,7 @@ class TorcsEnv(gym.Env):
         try:
             try:
                 report = self.worker.receive()
-            except WorkerLostError as error:
+            except SimulatorLostError as error:
                 warnings.warn(f"Restarting TORCS: {error}.", RuntimeWarning, stacklevel=2)
                 self.worker = self._start_worker()
                 report = self.worker.call("reset", self._start)
@@ -153,8 +153,10 @@ class TorcsEnv(gym.Env):
             info.update(episode_stats=episode_stats(info), end=end)
         return info
 
-    def _start_worker(self) -> Worker:
-        return Worker(self._install, Task, self.settings, self._install, patience=60 + self.settings.timeout)
+    def _start_worker(self) -> SimulatorProcess:
+        return SimulatorProcess(
+            self._install, EpisodeRules, self.settings, self._install, patience=60 + self.settings.timeout
+        )
 
 
 def episode_stats(info: dict[str, Any]) -> dict[str, float]:
@@ -169,7 +171,7 @@ def _image(pixels: bytes, size: tuple[int, int]) -> np.ndarray:
     return np.frombuffer(pixels, np.uint8).reshape(height, width, 3)[::-1].copy()
 
 
-def _observation_space(settings: Settings) -> spaces.Space:
+def _observation_space(settings: TorcsSettings) -> spaces.Space:
     size = sum(SENSORS[name].size for name in settings.sensors)
     sensors = spaces.Box(-np.inf, np.inf, (size,), np.float32)
     if not settings.camera:
@@ -178,7 +180,7 @@ def _observation_space(settings: Settings) -> spaces.Space:
     return spaces.Dict(camera=camera, sensors=sensors) if size else camera
 
 
-def _action_space(settings: Settings) -> spaces.Space:
+def _action_space(settings: TorcsSettings) -> spaces.Space:
     if settings.control == "discrete":
         return spaces.Discrete(len(DISCRETE_ACTIONS))
     low, high = np.array(AXES[settings.control], np.float32).T

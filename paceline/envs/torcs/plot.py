@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from paceline.core.errors import UsageError
 from paceline.envs.torcs.engine.backend import KMH
-from paceline.envs.torcs.engine.course import Surveyor
+from paceline.envs.torcs.engine.course import TrackShapeReader
 from paceline.envs.torcs.engine.install import find_install
-from paceline.envs.torcs.process.handle import Worker
+from paceline.envs.torcs.process.handle import SimulatorProcess
 
 _PAPER, _ASPHALT, _KERB, _INK = "#0d1117", "#2a313c", "#77818f", "#e6edf3"
 
@@ -71,7 +71,7 @@ def plot_racing_line(
 
 def _edges(track: str) -> np.ndarray:
     install = find_install()
-    worker = Worker(install, Surveyor, install)
+    worker = SimulatorProcess(install, TrackShapeReader, install)
     try:
         return np.array(worker.call("edges", track))
     finally:

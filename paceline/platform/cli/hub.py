@@ -6,7 +6,7 @@ from paceline.core.errors import UsageError
 from paceline.core.reports import Notice
 from paceline.platform.cli.arguments import Parser, add_address
 from paceline.platform.config.composition import compose, parse_command_line, plain_values
-from paceline.platform.hub.service import Keeper, initial_weights, learned_names
+from paceline.platform.hub.service import HubService, initial_weights, learned_names
 from paceline.platform.hub.task import describe_task
 from paceline.platform.planning.resolve import make_plan
 from paceline.platform.runtimes.evaluator import check_filming
@@ -14,7 +14,7 @@ from paceline.platform.storage.folder import locate, open_for_writing, slug
 from paceline.platform.tracking.sinks import check_sinks
 from paceline.platform.training.session import open_session
 from paceline.web.access import Guard, read_token
-from paceline.web.hub import PRIVATE_PATHS, Target, hub_app
+from paceline.web.hub import PRIVATE_PATHS, TargetWeights, hub_app
 from paceline.web.merging import Adding, Averaging
 from paceline.web.server import listen, serve, url_of
 from paceline.web.wire import size_limit
@@ -63,11 +63,11 @@ def main(argv: list[str]) -> None:
         saved = session.state["hub"] if session.state else {"arrays": initial_weights(plan)}
         adding = arguments.merge == "add"
         rule = Adding(arguments.tau, learned_names(plan)) if adding else Averaging(arguments.tau)
-        target = Target(rule=rule, **saved)
-        keeper = Keeper(plan, session, target)
-        keeper.save()
-        app = hub_app(folder.path, target, describe_task(plan), keeper.on_upload, keeper.on_leave)
-        app.router.lifespan_context = keeper.keeping
+        target = TargetWeights(rule=rule, **saved)
+        service = HubService(plan, session, target)
+        service.save()
+        app = hub_app(folder.path, target, describe_task(plan), service.on_upload, service.on_leave)
+        app.router.lifespan_context = service.keeping
         limit = f"Uploads may have up to {size_limit(target.arrays):,} bytes."
         session.tracker.notice(
             Notice(f"Hub at {url_of(listener)} with {target.version:,} merges so far. {limit}")
@@ -76,5 +76,5 @@ def main(argv: list[str]) -> None:
             keys = " or ".join(f"run.{name}" for name in unasked)
             session.tracker.notice(Notice(f"A hub stops at {keys} only if that is on its command line."))
         if not session.stop.signal_number:
-            serve(Guard(app, token, arguments.host, PRIVATE_PATHS), listener, lambda: keeper.done)
-        keeper.save()
+            serve(Guard(app, token, arguments.host, PRIVATE_PATHS), listener, lambda: service.done)
+        service.save()

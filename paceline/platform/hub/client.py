@@ -9,7 +9,7 @@ import requests
 from paceline.core.errors import UsageError
 from paceline.web.access import TOKEN_VARIABLE
 from paceline.web.tail import parse_object
-from paceline.web.wire import NOTE_BYTES, Arrays, BadWeights, Note, pack, size_limit, unpack
+from paceline.web.wire import NOTE_BYTES, Arrays, BadWeights, SyncHeader, pack, size_limit, unpack
 
 TIMEOUTS = (5.0, 15.0)  # to connect or send a block, and between bytes received
 
@@ -44,19 +44,21 @@ class HubClient:
             raise Unreachable("it does not answer like a hub")
         return task
 
-    def download(self, like: Arrays) -> tuple[Arrays, Note]:
+    def download(self, like: Arrays) -> tuple[Arrays, SyncHeader]:
         body = self._call("GET", "/download", size_limit(like))
         try:
             return unpack(body, like)
         except BadWeights as error:  # a login page or a cut line, as likely as not
             raise Unreachable(f"its weights do not fit: {error}") from None
 
-    def upload(self, arrays: Arrays, note: Note) -> None:
+    def upload(self, arrays: Arrays, note: SyncHeader) -> None:
         # As a file, it goes in blocks that are timed one by one, so a slow line is not a dead one.
         self._call("POST", "/upload", NOTE_BYTES, io.BytesIO(pack(arrays, note)))
 
     def leave(self, name: str) -> None:
-        self._call("POST", "/leave", NOTE_BYTES, io.BytesIO(Note(worker=name).model_dump_json().encode()))
+        self._call(
+            "POST", "/leave", NOTE_BYTES, io.BytesIO(SyncHeader(worker=name).model_dump_json().encode())
+        )
 
     def _call(self, method: str, path: str, limit: int, data: io.BytesIO | None = None) -> bytes:
         options: dict[str, Any] = {

@@ -4,10 +4,10 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from paceline.platform.runtimes.base import Gauges, WorkerStatus
+from paceline.platform.runtimes.base import RuntimeStatus, WorkerStatus
 from paceline.web.folders import read_text
 from paceline.web.tail import parse_object
-from paceline.web.wire import Note
+from paceline.web.wire import SyncHeader
 
 MAX_MEMBERS = 1_000
 FIRST_PATIENCE_SECONDS = 120.0
@@ -44,7 +44,7 @@ class Members:
             for row in parse_object(read_text(folder / "status.json")).get("workers", [])
         }
 
-    def uploaded(self, note: Note, address: str) -> str | None:
+    def uploaded(self, note: SyncHeader, address: str) -> str | None:
         """Returns a sentence for the activity list if the worker is new or has been started again."""
         name, known = note.worker, self._members.pop(note.worker, None)
         member = self._members[name] = Member(address, note.restarts, time.time(), stored=note.stored)
@@ -64,10 +64,12 @@ class Members:
     def present(self) -> list[Member]:
         return [member for member in self._members.values() if not member.absence]
 
-    def gauges(self) -> Gauges:
+    def status(self) -> RuntimeStatus:
         present = self.present()
         workers = [
             WorkerStatus(name, member.address, member.restarts, member.seen, member.absence)
             for name, member in sorted(self._members.items())
         ]
-        return Gauges(len(present), sum(member.stored for member in present) // max(1, len(present)), workers)
+        return RuntimeStatus(
+            len(present), sum(member.stored for member in present) // max(1, len(present)), workers
+        )

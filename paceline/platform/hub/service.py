@@ -17,10 +17,10 @@ from paceline.platform.hub.members import Members
 from paceline.platform.hub.task import describe_task, worker_plan
 from paceline.platform.planning.plan import Plan
 from paceline.platform.storage.progress import Progress
-from paceline.platform.training.evaluation_schedule import Judge
+from paceline.platform.training.evaluation_schedule import EvaluationSchedule
 from paceline.platform.training.session import Session
-from paceline.web.hub import Target
-from paceline.web.wire import Arrays, Note
+from paceline.web.hub import TargetWeights
+from paceline.web.wire import Arrays, SyncHeader
 
 SAVE_SECONDS = 1.0
 HEARTBEAT_SECONDS = 30.0
@@ -55,10 +55,10 @@ def learned_names(plan: Plan) -> set[str]:
     } & learner.shared_arrays().keys()
 
 
-class Keeper:
+class HubService:
     """Logs each upload, evaluates the target, saves it within a second of a change, and ends at a limit."""
 
-    def __init__(self, plan: Plan, session: Session, target: Target) -> None:
+    def __init__(self, plan: Plan, session: Session, target: TargetWeights) -> None:
         self.done = False
         """Whether a limit has been reached and the workers have had their time to leave."""
         self._plan, self._session, self._target = plan, session, target
@@ -66,13 +66,13 @@ class Keeper:
         self._tracker.setup = "hub"
         self._members = Members(session.folder.path)
         self._evaluations = TargetEvaluations(plan, self._weights)
-        self._judge = Judge(plan, self._evaluations, session)
+        self._schedule = EvaluationSchedule(plan, self._evaluations, session)
         self._saved_version: int | None = None
         self._next_publication = self._next_row = 0.0
         self._closing_time = math.inf
         self._evaluated_finally = False
 
-    def on_upload(self, note: Note, address: str) -> None:
+    def on_upload(self, note: SyncHeader, address: str) -> None:
         self._announce(self._members.uploaded(note, address))
         episodes, target = [Episode(*episode) for episode in note.episodes], self._target
         collected = Collected(0, steps=note.steps, episodes=episodes, busy_seconds=note.acting_seconds)
@@ -104,7 +104,7 @@ class Keeper:
             await task
 
     def save(self) -> None:
-        self._tracker.write_row(self._members.gauges())
+        self._tracker.write_row(self._members.status())
         self._write(*self._snapshot())
 
     def _announce(self, text: str | None) -> None:
@@ -115,17 +115,17 @@ class Keeper:
     def _evaluate(self) -> None:
         try:
             if report := self._evaluations.take_result():
-                self._judge.evaluated(report)
+                self._schedule.evaluated(report)
                 self._saved_version = None
         except Exception as error:  # The workers should not lose their hub to its copy of the simulator.
             self._tracker.warn("evaluation", f"the hub cannot evaluate ({type(error).__name__}: {error})")
         if not self._target.finished:
-            self._judge.evaluate_if_due()
+            self._schedule.evaluate_if_due()
 
     def _check_limits(self) -> None:
         limits, progress = self._plan.config.run, self._progress
         if not self._target.finished and (
-            self._judge.winner
+            self._schedule.winner
             or progress.env_steps >= (limits.steps or math.inf)
             or self._tracker.seconds >= (limits.seconds or math.inf)
         ):
@@ -136,16 +136,16 @@ class Keeper:
             return
         if self._members.present() and time.monotonic() < self._closing_time:
             return
-        if self._plan.config.eval.every and not self._judge.winner and not self._evaluated_finally:
+        if self._plan.config.eval.every and not self._schedule.winner and not self._evaluated_finally:
             self._evaluated_finally = True
-            self._judge.evaluate(self._weights())
+            self._schedule.evaluate(self._weights())
         else:
             self.done = True
 
     async def _save_if_changed(self) -> None:
         if self._tracker.row_due or time.monotonic() >= self._next_row:  # Also while nobody uploads.
             self._next_row = time.monotonic() + HEARTBEAT_SECONDS
-            self._tracker.write_row(self._members.gauges())
+            self._tracker.write_row(self._members.status())
         try:
             if self._saved_version != self._target.version:
                 await asyncio.to_thread(self._write, *self._snapshot())
@@ -164,7 +164,7 @@ class Keeper:
     def _snapshot(self) -> tuple[Progress, State, Weights]:
         self._tracker.mark_logs()
         state = {name: getattr(self._target, name) for name in ("arrays", "version", "updates")}
-        return copy.deepcopy(self._progress), state, self._judge.winner or self._weights()
+        return copy.deepcopy(self._progress), state, self._schedule.winner or self._weights()
 
     def _write(self, progress: Progress, state: State, policy: Weights) -> None:
         self._session.checkpoints.save(self._plan, progress, {"hub": state}, policy)

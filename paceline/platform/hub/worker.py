@@ -7,12 +7,12 @@ from pathlib import Path
 
 from paceline.core.data import State, Weights
 from paceline.core.errors import UsageError
-from paceline.core.reports import Collected, Notice, Report, Trained
+from paceline.core.reports import Collected, Notice, Trained, WorkerReport
 from paceline.platform.hub.client import HubClient, Unreachable
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.inline import InlineRuntime
 from paceline.platform.storage.bundles import Series
-from paceline.web.wire import MAX_EPISODES, Note
+from paceline.web.wire import MAX_EPISODES, SyncHeader
 
 MAX_RETRY_SECONDS = 30.0
 
@@ -25,7 +25,7 @@ class JoinedRuntime(InlineRuntime):
         self._hub = hub
         self._sync_seconds = sync_seconds
         self._local_copy = Series(folder / "checkpoints", "shared")
-        self._note = Note(worker=name, restarts=plan.resumes)
+        self._note = SyncHeader(worker=name, restarts=plan.resumes)
         self._trained = self._has_downloaded = False
         self._next_sync = self._next_attempt = self._retry_seconds = 0.0
 
@@ -39,7 +39,7 @@ class JoinedRuntime(InlineRuntime):
         # Work that the hub never got would be overwritten by a download.
         self._trade(upload=bool(saved and saved.manifest["unsent"]))
 
-    def advance(self, env_steps: int, steps_wanted: float) -> list[Report]:
+    def advance(self, env_steps: int, steps_wanted: float) -> list[WorkerReport]:
         reports = super().advance(env_steps, steps_wanted)
         for report in reports:
             self._count(report)
@@ -68,10 +68,10 @@ class JoinedRuntime(InlineRuntime):
             super().close()
 
     @staticmethod
-    def _episode_ended(reports: list[Report]) -> bool:
+    def _episode_ended(reports: list[WorkerReport]) -> bool:
         return any(isinstance(report, Collected) and report.episodes for report in reports)
 
-    def _count(self, report: Report) -> None:
+    def _count(self, report: WorkerReport) -> None:
         note = self._note
         if isinstance(report, Collected):
             note.steps += report.steps
@@ -114,9 +114,9 @@ class JoinedRuntime(InlineRuntime):
             if (
                 upload and self._has_downloaded
             ):  # weights of another descent would only be noise in the target
-                note.stored = self.gauges().stored
+                note.stored = self.status().stored
                 self._hub.upload(arrays, note)
-                self._note = Note(worker=note.worker, restarts=note.restarts, version=note.version)
+                self._note = SyncHeader(worker=note.worker, restarts=note.restarts, version=note.version)
             target, about = self._hub.download(arrays)
         except Unreachable as error:
             if not self._retry_seconds:

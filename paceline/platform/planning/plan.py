@@ -9,7 +9,7 @@ import numpy as np
 from paceline.actors.evaluation import Evaluation, EvaluationLimit, RandomPolicy
 from paceline.actors.rollout import RolloutActor
 from paceline.actors.rollout_writer import RolloutWriter
-from paceline.actors.stream import Stream
+from paceline.actors.stream import StepStream
 from paceline.actors.transitions import TransitionWriter
 from paceline.buffers.growth import Growth
 from paceline.buffers.limiter import RateLimiter
@@ -191,7 +191,7 @@ class Plan:
         return RolloutActor(
             index,
             f"{self.resumes}-{index}-{generation}",
-            Stream(envs, seeds, self.task.frame_stack, f"actor {index}", self._saturates),
+            StepStream(envs, seeds, self.task.frame_stack, f"actor {index}", self._saturates),
             policy,
             Explorer(np.random.default_rng(self.seed("explorer", index, generation)), ranks),
             config.actors.rollout,
@@ -217,7 +217,9 @@ class Plan:
     ) -> Evaluation:
         """With no weights, the policy acts at random."""
         seeds = [derive_seed(seed, i) for i in range(len(envs))]
-        stream = Stream(self._loop_over(envs), seeds, self.task.frame_stack, "the evaluator", self._saturates)
+        stream = StepStream(
+            self._loop_over(envs), seeds, self.task.frame_stack, "the evaluator", self._saturates
+        )
         if weights is None:
             return Evaluation(stream, RandomPolicy(self.task, seed).act, episodes)
         policy = self.config.algo.make_policy(self.task)

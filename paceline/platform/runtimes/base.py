@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, TypeVar, TypeVarTuple
 
 from paceline.buffers.limiter import RateLimiter
 from paceline.core.data import State, Weights
-from paceline.core.reports import Report
+from paceline.core.reports import WorkerReport
 from paceline.platform.runtimes.shard import Shard
 
 Result = TypeVar("Result")
@@ -27,7 +27,7 @@ class WorkerStatus(NamedTuple):
     """Is "stopped" for a hub's worker that has said so, and "silent" for one that is overdue."""
 
 
-class Gauges(NamedTuple):
+class RuntimeStatus(NamedTuple):
     actors: int
     """How many are running."""
     stored: int
@@ -59,10 +59,10 @@ class Runtime(Evaluates, Protocol):
     def refill(self, stored: int) -> None:
         """Tells the limiter that replay now holds `stored` transitions."""
 
-    def advance(self, env_steps: int, steps_wanted: float) -> list[Report]:
+    def advance(self, env_steps: int, steps_wanted: float) -> list[WorkerReport]:
         """Do a moment's work. No new rollout starts once those under way cover `steps_wanted`."""
 
-    def take_reports(self) -> list[Report]:
+    def take_reports(self) -> list[WorkerReport]:
         """Returns what has been reported since `advance`, and does no work."""
 
     @property
@@ -80,6 +80,6 @@ class Runtime(Evaluates, Protocol):
     ) -> Future[Result]:
         """Calls a shard. Any thread may ask for `Shard.save_result`."""
 
-    def gauges(self) -> Gauges: ...
+    def status(self) -> RuntimeStatus: ...
 
     def close(self) -> None: ...

@@ -11,10 +11,10 @@ import numpy as np
 from paceline.buffers.feeds import QueueFeed, ReplayFeed
 from paceline.buffers.sharding import Reply, Request
 from paceline.core.data import State, Weights
-from paceline.core.reports import Evaluated, Notice, Report, Trained
+from paceline.core.reports import Evaluated, Notice, Trained, WorkerReport
 from paceline.platform.planning import memory
 from paceline.platform.planning.plan import Plan
-from paceline.platform.runtimes.base import Arguments, Gauges, Result, WorkerStatus
+from paceline.platform.runtimes.base import Arguments, Result, RuntimeStatus, WorkerStatus
 from paceline.platform.runtimes.evaluator import Evaluator
 from paceline.platform.runtimes.resources import keep_freed_memory, learner_threads, limit_threads
 from paceline.platform.runtimes.saved_actor import SavableActor
@@ -33,7 +33,7 @@ class InlineRuntime:
         self._shards = [_make_shard(plan, index) for index in range(plan.shards)]
         self._actors: list[SavableActor] = []
         self._evaluator: Evaluator | None = None
-        self._reports: list[Report] = []
+        self._reports: list[WorkerReport] = []
         self._chunks = self._env_steps = 0
         self._halted = self._mid_chunk = False
 
@@ -57,7 +57,7 @@ class InlineRuntime:
     def refill(self, stored: int) -> None:
         self.limiter.refill(stored)
 
-    def advance(self, env_steps: int, steps_wanted: float) -> list[Report]:
+    def advance(self, env_steps: int, steps_wanted: float) -> list[WorkerReport]:
         reports = self.take_reports()
         self._env_steps = env_steps
         if self._halted:
@@ -68,7 +68,7 @@ class InlineRuntime:
             reports.append(self._train())
         return reports
 
-    def take_reports(self) -> list[Report]:
+    def take_reports(self) -> list[WorkerReport]:
         reports, self._reports = self._reports, []
         return reports
 
@@ -115,12 +115,12 @@ class InlineRuntime:
         answer.set_result(method(self._shards[index], *arguments))
         return answer
 
-    def gauges(self) -> Gauges:
+    def status(self) -> RuntimeStatus:
         workers = [
             WorkerStatus(f"actor {i}", "this process", 0, time.time()) for i in range(len(self._actors))
         ]
         shards = [shard.status() for shard in self._shards]
-        return Gauges(
+        return RuntimeStatus(
             len(workers), sum(s.size for s in shards), workers, any(s.short_of_memory for s in shards)
         )
 
@@ -142,7 +142,7 @@ class InlineRuntime:
             needs and needs.whole_episodes,
         ]
 
-    def _collect(self) -> Report:
+    def _collect(self) -> WorkerReport:
         rounds, index = divmod(self._chunks, len(self._actors))
         self._chunks += 1
         actor = self._actors[index].actor

@@ -15,7 +15,7 @@ WATCH_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
-class Turns:
+class JobLocks:
     folder: Path
 
     @property

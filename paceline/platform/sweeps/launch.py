@@ -35,7 +35,7 @@ from paceline.platform.planning.resolve import make_plan
 from paceline.platform.runtimes.ray.cluster import ray_session, restore_home
 from paceline.platform.storage.checkpoints import Checkpoints, changed_settings, inherit_rules
 from paceline.platform.storage.folder import RunFolder, copy_into, locate, open_for_writing
-from paceline.platform.sweeps.job_locks import Turns
+from paceline.platform.sweeps.job_locks import JobLocks
 from paceline.platform.training.run import check_machine, train_in
 
 MAX_NAME = 120
@@ -66,7 +66,7 @@ def sweep(command: CommandLine) -> None:
             settings["sweeper"] = {"direction": "maximize", "max_failure_rate": 1.0, "sampler": {"seed": 0}}
         if plugins["hydra/launcher"] == "ray":
             stack.enter_context(ray_session(*plans, jobs=plan.config.runtime.jobs))
-            stack.enter_context(Turns(scratch).passing_on_signals())
+            stack.enter_context(JobLocks(scratch).passing_on_signals())
             settings["launcher"] = {"ray": {"remote": _job_reservation(plan.config.runtime.jobs)}}
         ConfigStore.instance().store("sweep", {"hydra": settings}, group="paceline_mode", package="_global_")
         try:
@@ -143,7 +143,7 @@ class Job:
         try:
             return self._train(make_plan(plain_values(config)), name)["eval_return"]
         except Stopped:
-            if not Turns(self.scratch).called_off:
+            if not JobLocks(self.scratch).called_off:
                 raise
             return None
         except Exception as error:
@@ -168,7 +168,7 @@ class Job:
         config.wandb.group = config.wandb.group or self.location.rpartition("/")[2]
         check_machine(plan)
         # Optuna may propose the same values twice at once. The second job then waits, and finds them done.
-        with Turns(self.scratch).take(name), open_for_writing(config.run.dir, resume=True) as folder:
+        with JobLocks(self.scratch).take(name), open_for_writing(config.run.dir, resume=True) as folder:
             if _is_done(folder, plan):
                 print(f"[{name}] Finished earlier; skipped.")
                 return folder.summary()

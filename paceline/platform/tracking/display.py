@@ -23,7 +23,7 @@ class _Console(Console):
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-class Display:
+class ProgressDisplay:
     def __init__(self, limits: RunConfig | None, prefix: str = "") -> None:
         self._limits = limits or RunConfig(steps=None)
         self._prefix = prefix

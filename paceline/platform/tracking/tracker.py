@@ -14,15 +14,15 @@ from paceline.core.data import Weights
 from paceline.core.reports import CUT, Collected, Episode, Notice, Trained, count_cut, describe_cut
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.planning.plan import Plan
-from paceline.platform.runtimes.base import Gauges
+from paceline.platform.runtimes.base import RuntimeStatus
 from paceline.platform.storage.bundles import write_atomically
 from paceline.platform.storage.progress import Progress
-from paceline.platform.tracking.display import Display
+from paceline.platform.tracking.display import ProgressDisplay
 from paceline.platform.tracking.health import HealthMonitor
 from paceline.platform.tracking.logs import JsonLines
 from paceline.platform.tracking.sinks import open_sinks
 from paceline.platform.tracking.window import Window, episode_means
-from paceline.platform.tracking.worker_table import Roster
+from paceline.platform.tracking.worker_table import WorkerTable
 
 REPEAT_WARNING_SECONDS = 60.0
 Callback = Callable[[dict[str, float]], bool | None]
@@ -31,12 +31,18 @@ Callback = Callable[[dict[str, float]], bool | None]
 
 class Tracker:
     def __init__(
-        self, plan: Plan, folder: Path, name: str, progress: Progress, display: Display, started: float
+        self,
+        plan: Plan,
+        folder: Path,
+        name: str,
+        progress: Progress,
+        display: ProgressDisplay,
+        started: float,
     ) -> None:
         """`started` is when the command began, by `time.monotonic`."""
         self._started, self._earlier_seconds = started, progress.seconds
         self._plan, self._progress, self._display = plan, progress, display
-        self._folder, self._roster = folder, Roster()
+        self._folder, self._worker_table = folder, WorkerTable()
         self._metrics, self._episodes = (
             JsonLines(folder / f"{log}.jsonl", progress.log_bytes.get(log, 0))
             for log in ("metrics", "episodes")
@@ -85,7 +91,7 @@ class Tracker:
         progress.lost_transitions += report.lost
         self._window.collected(report, lag)
         if report.steps:
-            self._roster.delivered(worker, report.steps, lag)
+            self._worker_table.delivered(worker, report.steps, lag)
         if report.episodes:
             shared = {"env_steps": progress.env_steps, "worker": worker}
             self._append(
@@ -155,7 +161,7 @@ class Tracker:
         if topic not in self.warnings:
             self.warn(topic, text)
 
-    def write_row(self, gauges: Gauges) -> None:
+    def write_row(self, gauges: RuntimeStatus) -> None:
         progress, config = self._progress, self._plan.config
         row: dict[str, Any] = {
             key: getattr(progress, key) for key in ("episodes", "restarts", "lost_transitions")
@@ -176,7 +182,7 @@ class Tracker:
         status = {
             "time": time.time(),
             "uptime": progress.seconds,
-            "workers": self._roster.rows(gauges.workers),
+            "workers": self._worker_table.rows(gauges.workers),
         }
         status |= {"env_steps": progress.env_steps, "eval_return": progress.eval_return}
         status |= {"warnings": list(self.warnings.values()), "setup": self.setup}

@@ -10,7 +10,7 @@ from paceline.platform.runtimes.base import WorkerStatus
 RATE_ROWS = 10
 
 
-class Roster:
+class WorkerTable:
     def __init__(self) -> None:
         self._steps: Counter[str] = Counter()
         self._lags: dict[str, int] = {}

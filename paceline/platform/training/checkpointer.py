@@ -11,20 +11,25 @@ from paceline.core.data import Weights
 from paceline.core.errors import RunError
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.base import Runtime, WorkerLost
-from paceline.platform.training.evaluation_schedule import Judge
+from paceline.platform.training.evaluation_schedule import EvaluationSchedule
 from paceline.platform.training.session import Session
 
 RETRY_SECONDS = 10.0
 
 
-class Saver:
+class Checkpointer:
     """Saves the learner at once, and replay in the background."""
 
     def __init__(
-        self, plan: Plan, runtime: Runtime, session: Session, judge: Judge, catch_up: Callable[[], None]
+        self,
+        plan: Plan,
+        runtime: Runtime,
+        session: Session,
+        schedule: EvaluationSchedule,
+        catch_up: Callable[[], None],
     ) -> None:
         """`catch_up` logs the reports that have arrived, so that the saved counters fit the saved learner."""
-        self._judge = judge
+        self._schedule = schedule
         self._plan, self._runtime, self._session, self._catch_up = plan, runtime, session, catch_up
         self._due = time.monotonic() + plan.config.checkpoint.seconds
         self._replay_save: Future[None] | None = None
@@ -75,7 +80,7 @@ class Saver:
         """Adds what has been logged since the last checkpoint to it, when no training has happened since."""
         session = self._session
         try:
-            if self._judge.winner and self._judge.winner is not self._saved_policy:
+            if self._schedule.winner and self._schedule.winner is not self._saved_policy:
                 self._save_learner()
             else:
                 session.tracker.mark_logs()
@@ -98,8 +103,8 @@ class Saver:
             )
         self._catch_up()
         # The learner has moved on since any weights that reached the target, and not always for the better.
-        self._saved_policy = self._judge.winner or weights
-        session.tracker.write_row(self._runtime.gauges())
+        self._saved_policy = self._schedule.winner or weights
+        session.tracker.write_row(self._runtime.status())
         session.tracker.mark_logs()
         progress = replace(session.progress, updates=state["learner"]["updates"])
         session.checkpoints.save(self._plan, progress, state, self._saved_policy)

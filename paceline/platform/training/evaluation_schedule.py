@@ -11,7 +11,7 @@ from paceline.platform.runtimes.base import Evaluates, WorkerLost
 from paceline.platform.training.session import Session
 
 
-class Judge:
+class EvaluationSchedule:
     """Keeps the best weights, and confirms on fresh episodes that the target has been reached."""
 
     def __init__(self, plan: Plan, runtime: Evaluates, session: Session) -> None:

@@ -3,22 +3,24 @@
 import math
 from collections.abc import Iterable
 
-from paceline.core.reports import Collected, Evaluated, Notice, Report, Trained
+from paceline.core.reports import Collected, Evaluated, Notice, Trained, WorkerReport
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.base import Runtime
-from paceline.platform.training.checkpointer import Saver
-from paceline.platform.training.evaluation_schedule import Judge
+from paceline.platform.training.checkpointer import Checkpointer
+from paceline.platform.training.evaluation_schedule import EvaluationSchedule
 from paceline.platform.training.session import Session
 
 
-class Loop:
+class TrainingLoop:
     """Drives one runtime through one command's training."""
 
     def __init__(self, plan: Plan, runtime: Runtime, session: Session) -> None:
         self._plan, self._runtime, self._session = plan, runtime, session
         self._progress, self._tracker = session.progress, session.tracker
-        self._judge = Judge(plan, runtime, session)
-        self._saver = Saver(plan, runtime, session, self._judge, lambda: self._log(runtime.take_reports()))
+        self._schedule = EvaluationSchedule(plan, runtime, session)
+        self._checkpointer = Checkpointer(
+            plan, runtime, session, self._schedule, lambda: self._log(runtime.take_reports())
+        )
         self._earlier_warmup = session.progress.warmup_steps
 
     def run(self) -> None:
@@ -26,18 +28,18 @@ class Loop:
             self._train()
         except Exception:
             self._runtime.halt()
-            self._saver.save_after_failure()
+            self._checkpointer.save_after_failure()
             raise
         self._runtime.halt()
         if not self._interrupted():
             self._tracker.health.check_rewards_vary()
-        weights = self._saver.save_finally(pause=lambda: self._advance(0))
+        weights = self._checkpointer.save_finally(pause=lambda: self._advance(0))
         if weights and self._plan.config.eval.every and not self._interrupted():
-            self._judge.evaluate(weights)
+            self._schedule.evaluate(weights)
             self._await_evaluation()
-            self._saver.record_evaluation()
+            self._checkpointer.record_evaluation()
             if weights.version and not self._interrupted():
-                self._judge.evaluate_random_policy()
+                self._schedule.evaluate_random_policy()
                 self._await_evaluation()
         if self._tracker.callback_error:
             raise self._tracker.callback_error
@@ -53,22 +55,22 @@ class Loop:
             self._advance(steps_wanted)
             self._session.watch_uploads()
             if not self._interrupted():
-                self._judge.evaluate_if_due()
-                self._saver.save_if_due()
+                self._schedule.evaluate_if_due()
+                self._checkpointer.save_if_due()
 
     def _await_evaluation(self) -> None:
         while self._runtime.evaluating and not self._interrupted():
             self._advance(0)
 
     def _interrupted(self) -> bool:
-        return bool(self._judge.winner or self._session.stop.signal_number or self._tracker.asked_to_end)
+        return bool(self._schedule.winner or self._session.stop.signal_number or self._tracker.asked_to_end)
 
     def _advance(self, steps_wanted: float) -> None:
         self._log(self._runtime.advance(self._progress.env_steps, steps_wanted))
         if self._tracker.row_due:
-            self._tracker.write_row(self._runtime.gauges())
+            self._tracker.write_row(self._runtime.status())
 
-    def _log(self, reports: Iterable[Report]) -> None:
+    def _log(self, reports: Iterable[WorkerReport]) -> None:
         tracker = self._tracker
         for report in reports:
             match report:
@@ -77,7 +79,7 @@ class Loop:
                 case Trained():
                     tracker.trained(report)
                 case Evaluated():
-                    self._judge.evaluated(report)
+                    self._schedule.evaluated(report)
                 case Notice():
                     tracker.notice(report)
         self._progress.warmup_steps = self._earlier_warmup + self._runtime.limiter.warmed_with

@@ -16,7 +16,7 @@ from paceline.platform.runtimes.ray.cluster import on_cluster, ray_session
 from paceline.platform.storage.folder import RunFolder, locate, open_for_writing
 from paceline.platform.tracking.sinks import check_sinks
 from paceline.platform.tracking.tracker import Callback
-from paceline.platform.training.loop import Loop
+from paceline.platform.training.loop import TrainingLoop
 from paceline.platform.training.replay_files import Recipe, load_replay
 from paceline.platform.training.session import Session, open_session
 
@@ -63,7 +63,7 @@ def train_in(
     ):
         session.tracker.callbacks = callbacks
         _start(plan, runtime, session)
-        Loop(plan, runtime, session).run()
+        TrainingLoop(plan, runtime, session).run()
         session.write_summary()  # a supervisor's SIGKILL may not wait for Ray and wandb to close
     return folder.summary()
 

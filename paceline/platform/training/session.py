@@ -22,7 +22,7 @@ from paceline.platform.storage.checkpoints import (
 )
 from paceline.platform.storage.folder import RunFolder
 from paceline.platform.storage.progress import Progress
-from paceline.platform.tracking.display import Display
+from paceline.platform.tracking.display import ProgressDisplay
 from paceline.platform.tracking.tracker import Tracker
 from paceline.platform.training.signals import StopRequest
 
@@ -82,7 +82,7 @@ def open_session(
 ) -> Iterator[Session]:
     """`owner`, "learner" or "hub", is whose state the folder must hold. Ends in `Stopped` after a signal."""
     limits = plan.config.run if owner == "learner" else None
-    with StopRequest() as stop, closing(Display(limits, prefix)) as display:
+    with StopRequest() as stop, closing(ProgressDisplay(limits, prefix)) as display:
         checkpoints = Checkpoints(folder.path, display.say)
         saved = checkpoints.latest()
         state = _read_state(saved, plan, owner) if saved else None

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load, save
 
-from paceline.web.wire import Note, pack, size_limit, unpack
+from paceline.web.wire import SyncHeader, pack, size_limit, unpack
 from tests.support.commands import ENDLESS, checkpoint, rows, wait_until
 from tests.support.servers import TOKEN, Server
 from tests.support.wandb_files import wandb_runs
@@ -48,7 +48,7 @@ def test_concurrent_uploads_lose_none(hub):
 
     def upload(i):
         marked = {**arrays, BIAS: np.eye(51, dtype=np.float32)[i]}
-        return hub.upload(pack(marked, Note(worker=f"w{i}"))).json()["version"]
+        return hub.upload(pack(marked, SyncHeader(worker=f"w{i}"))).json()["version"]
 
     with ThreadPoolExecutor(16) as pool:
         versions = np.array(list(pool.map(upload, range(32)))) - before.version
@@ -110,12 +110,14 @@ def test_a_killed_hub_comes_back_with_its_target_and_logs_to_wandb(tmp_path):
     command = "hub", f"run.dir={tmp_path}", *ENDLESS
     with closing(Server(*command)) as hub:
         arrays, _ = target(hub)
-        hub.upload(pack({**arrays, BIAS: arrays[BIAS] + 1}, Note(steps=5, episodes=[(1, 5)])))
+        hub.upload(pack({**arrays, BIAS: arrays[BIAS] + 1}, SyncHeader(steps=5, episodes=[(1, 5)])))
         merged = target(hub)
         wait_until(lambda: any("00002" in path.name for path in (tmp_path / "checkpoints").iterdir()))
     with closing(Server(*command, "wandb.mode=offline")) as hub:
         np.testing.assert_equal(target(hub), merged)
-        hub.upload(pack(arrays, Note(steps=7, updates=2, episodes=[(3, 7)], metrics={"critic_loss": 0.5})))
+        hub.upload(
+            pack(arrays, SyncHeader(steps=7, updates=2, episodes=[(3, 7)], metrics={"critic_loss": 0.5}))
+        )
         hub.process.terminate()
         assert hub.process.wait(60) == 143
     assert checkpoint(tmp_path).read("state")["hub"]["version"] == 2

@@ -11,7 +11,7 @@ from paceline.envs.torcs.engine.backend import CAMERA_SIZE, VIDEO_SIZE
 from paceline.envs.torcs.engine.layout import Car, Screen, Situation, Track
 from paceline.envs.torcs.engine.native import bind, load
 from paceline.envs.torcs.engine.simulator import Simulator
-from paceline.envs.torcs.engine.xvfb import Display
+from paceline.envs.torcs.engine.xvfb import XvfbWindow
 
 
 class View(NamedTuple):
@@ -50,7 +50,7 @@ class Camera:
     def __init__(self, simulator: Simulator, largest: View) -> None:
         self._simulator, self._native = simulator, simulator.native
         self._size = largest.size
-        self._display = Display(*largest.size)
+        self._display = XvfbWindow(*largest.size)
         install = self._native.install
         os.chdir(install.data)  # The renderer finds models and textures by relative paths.
         # TORCS's libraries leave it to its executable to link these.

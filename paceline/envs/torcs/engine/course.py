@@ -63,7 +63,7 @@ class Course:
         return self.length - behind_line, off_center if side == b"left" else -off_center
 
 
-class Surveyor:
+class TrackShapeReader:
     """What a worker hosts when only the shape of a track is wanted."""
 
     def __init__(self, install: Install) -> None:

@@ -17,7 +17,7 @@ _GLUT_DOUBLE, _GLUT_DEPTH = 0x2, 0x10
 _GL_RGB, _GL_UNSIGNED_BYTE = 0x1907, 0x1401
 
 
-class Display:
+class XvfbWindow:
     def __init__(self, width: int, height: int) -> None:
         # Mesa draws on the calling thread, as the other cores belong to other simulators and the learner.
         os.environ.setdefault("LP_NUM_THREADS", "0")

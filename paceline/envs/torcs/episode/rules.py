@@ -14,7 +14,7 @@ from paceline.envs.torcs.engine.sensors import SENSORS, Observer
 from paceline.envs.torcs.engine.simulator import Simulator
 from paceline.envs.torcs.episode.controls import Driver, GymTorcsDriver
 from paceline.envs.torcs.episode.rewards import REWARDS
-from paceline.envs.torcs.episode.settings import Settings
+from paceline.envs.torcs.episode.settings import TorcsSettings
 from paceline.envs.torcs.scr.client import ScrClient
 
 TERMINAL_ENDS = frozenset({"off_track", "stuck", "backwards"})  # The others truncate.
@@ -26,8 +26,8 @@ _STUCK_METRES, _STUCK_STEPS = 5.0, 250  # Stuck is needing over five seconds for
 Report = tuple[bytes, bytes | None, float, str | None, tuple]
 
 
-class Task:
-    def __init__(self, settings: Settings, install: Install | None) -> None:
+class EpisodeRules:
+    def __init__(self, settings: TorcsSettings, install: Install | None) -> None:
         self._settings = settings
         self._gym_torcs = settings.preset == "gym_torcs"
         self._reward = REWARDS[settings.reward]

@@ -24,7 +24,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 
 @dataclass(frozen=True)
-class Settings:
+class TorcsSettings:
     track: tuple[str, ...] = ("g-track-1",)
     car: str = "car1-trb1"
     fuel: float | None = None
@@ -53,9 +53,9 @@ class Settings:
     render_mode: str | None = None
 
 
-def parse_settings(keywords: Mapping[str, Any]) -> Settings:
+def parse_settings(keywords: Mapping[str, Any]) -> TorcsSettings:
     """Checks everything but the names of tracks and cars, which depend on what is installed."""
-    defaults = {field.name: field.default for field in fields(Settings)}
+    defaults = {field.name: field.default for field in fields(TorcsSettings)}
     for name in keywords:
         _choose("keyword argument", name, defaults)
     if (preset := keywords.get("preset")) is not None:
@@ -83,7 +83,7 @@ def parse_settings(keywords: Mapping[str, Any]) -> Settings:
         _choose("sensor", name, SENSORS) for name in _names("sensors", values["sensors"])
     )
 
-    settings = Settings(**values)
+    settings = TorcsSettings(**values)
     if not settings.track:
         raise UsageError("track is empty. Give a name such as 'g-track-1', or a list of names.")
     if not settings.sensors and not settings.camera:
@@ -95,8 +95,8 @@ def parse_settings(keywords: Mapping[str, Any]) -> Settings:
     return settings
 
 
-def _refuse_what_scr_lacks(settings: Settings) -> None:
-    stock = Settings(start="standing")
+def _refuse_what_scr_lacks(settings: TorcsSettings) -> None:
+    stock = TorcsSettings(start="standing")
     names = ("track", "car", "fuel", "start", "camera", "render_mode")
     lacking = [name for name in names if getattr(settings, name) != getattr(stock, name)]
     lacking += [f"the {name} sensor" for name in settings.sensors if name in SIMULATOR_SENSORS]

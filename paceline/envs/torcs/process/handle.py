@@ -19,11 +19,11 @@ from paceline.envs.torcs.engine.install import Install
 from paceline.envs.torcs.process import channel
 
 
-class WorkerLostError(CarLostError):
+class SimulatorLostError(CarLostError):
     """The worker died or hung, and has been cleaned up."""
 
 
-class Worker:
+class SimulatorProcess:
     """Hosts `hosted(*arguments)`. Its methods are called by name, and what they raise is raised here."""
 
     def __init__(self, install: Install | None, hosted: type, *arguments: Any, patience: float = 60) -> None:
@@ -55,7 +55,7 @@ class Worker:
         self._open, self._awaiting = True, False
         try:
             self.call(hosted, *arguments)
-        except WorkerLostError as error:
+        except SimulatorLostError as error:
             raise UsageError(
                 f"TORCS could not start: {error}. Its struct layout may differ from version 1.3.7 on x86-64; "
                 "install Debian's `torcs` package."
@@ -84,7 +84,7 @@ class Worker:
 
     def receive(self) -> Any:
         if not self._open:
-            raise WorkerLostError("the worker process was closed")
+            raise SimulatorLostError("the worker process was closed")
         if not self._poll.poll(self._patience_ms):
             self.process.kill()
             raise self._lost("stopped answering")
@@ -101,11 +101,11 @@ class Worker:
         self._open = False
         self._stop()
 
-    def _lost(self, cause: str) -> WorkerLostError:
+    def _lost(self, cause: str) -> SimulatorLostError:
         self._log.seek(0)
         last_words = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
         self.close()
-        return WorkerLostError(": ".join([f"the worker process {cause}", *last_words]))
+        return SimulatorLostError(": ".join([f"the worker process {cause}", *last_words]))
 
 
 def _stop(process: subprocess.Popen, requests: int, replies: int, log: IO[bytes], owner: int) -> None:

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from paceline.core.errors import UsageError
 from paceline.envs.torcs.engine.backend import CarLostError
 from paceline.envs.torcs.engine.install import find_install
-from paceline.envs.torcs.process.handle import Worker
+from paceline.envs.torcs.process.handle import SimulatorProcess
 from paceline.envs.torcs.scr import messages as scr
 from paceline.envs.torcs.scr.race import EFFECTORS, Race
 
@@ -57,7 +57,7 @@ class _Server:
         install = find_install()
         install.track_file(track)
         install.car_file(car)
-        self._new_worker = lambda: Worker(install, Race, install, track, car)
+        self._new_worker = lambda: SimulatorProcess(install, Race, install, track, car)
         self._worker = self._new_worker()
         self._connection, self._timeout = connection, timeout or math.inf
         self._driver: tuple[str, int] | None = None

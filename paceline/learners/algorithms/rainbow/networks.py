@@ -40,7 +40,7 @@ class NoisyLinear(nn.Linear):
         return linear(x, self.weight, self.bias).addcmul(spread, noise_out)
 
 
-class Stream(nn.Module):
+class DuelingStream(nn.Module):
     def __init__(self, inputs: int, width: int, outputs: int, sigma: float | None) -> None:
         super().__init__()
         self.hidden, self.output = (
@@ -63,8 +63,8 @@ class QNetwork(nn.Module):
         *shared, width = [self.encoder.width, *config.hidden]
         self.torso = MLP(shared) if len(shared) > 1 else None
         sigma = config.noise_sigma if config.noisy else None
-        self.advantage = Stream(shared[-1], width, task.actions * self._shape[2], sigma)
-        self.value = Stream(shared[-1], width, self._shape[2], sigma) if config.dueling else None
+        self.advantage = DuelingStream(shared[-1], width, task.actions * self._shape[2], sigma)
+        self.value = DuelingStream(shared[-1], width, self._shape[2], sigma) if config.dueling else None
         self._noise_sizes = self.advantage.noise_sizes + (self.value.noise_sizes if self.value else [])
 
     def forward(self, inputs: Tensors, normal: Normal | None = None) -> Tensor:

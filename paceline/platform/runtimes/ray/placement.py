@@ -14,7 +14,7 @@ import ray
 from ray.exceptions import OutOfMemoryError, RayTaskError
 
 from paceline.core.errors import RunError, UsageError
-from paceline.core.reports import Notice, Report
+from paceline.core.reports import Notice, WorkerReport
 from paceline.platform.planning import memory
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.ray.actor_worker import ActorWorker, EvaluatorWorker
@@ -31,7 +31,7 @@ NO_GPU = "The learner needs 1 GPU, and the cluster has 0."
 class RayCluster:
     """The scheduler's `Cluster` on Ray."""
 
-    def __init__(self, plan: Plan, reports: list[Report]) -> None:
+    def __init__(self, plan: Plan, reports: list[WorkerReport]) -> None:
         self._plan = plan
         self._reports = reports
         self._nodes = Nodes()

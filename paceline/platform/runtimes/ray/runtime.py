@@ -7,11 +7,11 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 
 from paceline.core.data import State, Weights
-from paceline.core.reports import Report
+from paceline.core.reports import WorkerReport
 from paceline.platform.planning.plan import Plan
-from paceline.platform.runtimes.base import Arguments, Gauges, Result
+from paceline.platform.runtimes.base import Arguments, Result, RuntimeStatus
 from paceline.platform.runtimes.ray.placement import RayCluster
-from paceline.platform.runtimes.scheduling.contracts import Learner
+from paceline.platform.runtimes.scheduling.contracts import RemoteLearner
 from paceline.platform.runtimes.scheduling.scheduler import Scheduler
 from paceline.platform.runtimes.shard import Shard
 
@@ -25,7 +25,7 @@ class RayRuntime:
     def __init__(self, plan: Plan) -> None:
         self.limiter = plan.make_limiter()
         self.settled = self.evaluating = False
-        self._reports: list[Report] = []
+        self._reports: list[WorkerReport] = []
         cluster = RayCluster(plan, self._reports)
         self._scheduler = Scheduler(plan.scheduler_settings(), self.limiter, cluster, self._reports)
         self._lock = threading.Lock()
@@ -44,7 +44,7 @@ class RayRuntime:
         with self._scheduling():
             self.limiter.refill(stored)
 
-    def advance(self, env_steps: int, steps_wanted: float) -> list[Report]:
+    def advance(self, env_steps: int, steps_wanted: float) -> list[WorkerReport]:
         if env_steps + steps_wanted != self._scheduler.step_limit:
             with self._scheduling() as scheduler:
                 scheduler.step_limit = env_steps + steps_wanted
@@ -53,7 +53,7 @@ class RayRuntime:
             self._raise_failure()
         return reports
 
-    def take_reports(self) -> list[Report]:
+    def take_reports(self) -> list[WorkerReport]:
         with self._lock:
             reports = self._reports.copy()
             self._reports.clear()
@@ -71,12 +71,12 @@ class RayRuntime:
 
     def weights(self) -> Weights:
         with self._scheduling() as scheduler:
-            answer = scheduler.supervisor.ask(scheduler.learner, Learner.weights, scheduler.env_steps)
+            answer = scheduler.supervisor.ask(scheduler.learner, RemoteLearner.weights, scheduler.env_steps)
         return answer.result()
 
     def snapshot(self) -> tuple[State, Weights]:
         with self._scheduling() as scheduler:
-            answer = scheduler.supervisor.ask(scheduler.learner, Learner.snapshot, scheduler.env_steps)
+            answer = scheduler.supervisor.ask(scheduler.learner, RemoteLearner.snapshot, scheduler.env_steps)
         scheduler.learner_state, weights = answer.result()
         return {"learner": scheduler.learner_state}, weights
 
@@ -86,9 +86,9 @@ class RayRuntime:
         with self._scheduling() as scheduler:
             return scheduler.supervisor.ask(scheduler.shards[index], method, *arguments)
 
-    def gauges(self) -> Gauges:
+    def status(self) -> RuntimeStatus:
         with self._lock:
-            return self._scheduler.gauges(time.time())
+            return self._scheduler.status(time.time())
 
     def close(self) -> None:
         with self._scheduling() as scheduler:

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from functools import partial
 
 from paceline.buffers.limiter import RateLimiter
-from paceline.core.reports import Collected, Report
+from paceline.core.reports import Collected, WorkerReport
 from paceline.platform.runtimes.scheduling.contracts import (
-    Actor,
     Cluster,
     Grant,
     GrantResult,
     Handle,
     Publication,
+    RemoteActor,
     Shared,
 )
 from paceline.platform.runtimes.scheduling.credit import CreditPolicy, Pace
@@ -43,8 +43,8 @@ class ActorPool:
         limiter: RateLimiter,
         credit: CreditPolicy,
         on_delivery: Callable[[Collected], None],
-        on_ready: Callable[[Slot[Actor]], None],
-        reports: list[Report],
+        on_ready: Callable[[Slot[RemoteActor]], None],
+        reports: list[WorkerReport],
     ) -> None:
         self.credit_held = 0
         """The chunks that are granted and not yet delivered, over all actors."""
@@ -56,9 +56,9 @@ class ActorPool:
         self._on_delivery, self._on_ready, self._reports = on_delivery, on_ready, reports
         self._publication: Publication | None = None
         self._stores: Shared | None = None
-        self._running: dict[Slot[Actor], ActorState] = {}
-        self._idle: deque[Slot[Actor]] = deque()
-        self._lacking_weights: list[Slot[Actor]] = []
+        self._running: dict[Slot[RemoteActor], ActorState] = {}
+        self._idle: deque[Slot[RemoteActor]] = deque()
+        self._lacking_weights: list[Slot[RemoteActor]] = []
         self._started = False
         self._slots = {
             Slot(
@@ -111,7 +111,7 @@ class ActorPool:
         steps = min(self.steps_wanted, self._limiter.room(self._credit.slack(most)))
         return max(0, math.ceil(min(most, steps / self._settings.chunk_steps - self.credit_held)))
 
-    def _grant(self, slot: Slot[Actor], chunks: int, awaited: int = 0) -> None:
+    def _grant(self, slot: Slot[RemoteActor], chunks: int, awaited: int = 0) -> None:
         """`awaited` chunks are finished, and still count until their receipts arrive."""
         state, publication = self._running[slot], self._publication
         grant = Grant(
@@ -124,10 +124,10 @@ class ActorPool:
         state.stores, state.credit = self._stores, chunks + awaited
         self.credit_held += state.credit
         self._supervisor.call(
-            slot, Actor.collect, grant, then=partial(self._answered, slot, self._cluster.now())
+            slot, RemoteActor.collect, grant, then=partial(self._answered, slot, self._cluster.now())
         )
 
-    def _answered(self, slot: Slot[Actor], granted_at: float, result: GrantResult) -> None:
+    def _answered(self, slot: Slot[RemoteActor], granted_at: float, result: GrantResult) -> None:
         state = self._running[slot]
         self.credit_held -= state.credit
         state.version, state.credit = result.version, 0
@@ -145,19 +145,21 @@ class ActorPool:
         else:
             self._idle.append(slot)
 
-    def _start(self, _: Slot[Actor]) -> Handle:
+    def _start(self, _: Slot[RemoteActor]) -> Handle:
         return self._cluster.start_actor()
 
-    def _set_up(self, slot: Slot[Actor]) -> None:
+    def _set_up(self, slot: Slot[RemoteActor]) -> None:
         def ready(_: None) -> None:
             self.ever_ran = True
             self._running[slot] = ActorState()
             self._idle.append(slot)
             self._on_ready(slot)
 
-        self._supervisor.call(slot, Actor.setup, self._cluster.plan, slot.index, slot.generation, then=ready)
+        self._supervisor.call(
+            slot, RemoteActor.setup, self._cluster.plan, slot.index, slot.generation, then=ready
+        )
 
-    def _lost(self, slot: Slot[Actor]) -> int:
+    def _lost(self, slot: Slot[RemoteActor]) -> int:
         if state := self._running.pop(slot, None):
             self.credit_held -= state.credit
             for waiting in (self._idle, self._lacking_weights):
@@ -165,6 +167,6 @@ class ActorPool:
                     waiting.remove(slot)
         return 0
 
-    def _set_aside(self, slot: Slot[Actor]) -> bool:
+    def _set_aside(self, slot: Slot[RemoteActor]) -> bool:
         del self._slots[slot]
         return bool(self._slots)

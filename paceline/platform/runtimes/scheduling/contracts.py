@@ -48,14 +48,14 @@ class GrantResult(NamedTuple):
     """Whether every store still owes the actor a receipt, so that it cannot send another chunk."""
 
 
-class Worker(Protocol):
+class RemoteWorker(Protocol):
     """What every worker answers."""
 
     def locate(self) -> str:
         """Returns its node's address. As the first call, it also tells that the worker has a place."""
 
 
-class Actor(Worker, Protocol):
+class RemoteActor(RemoteWorker, Protocol):
     """A worker that steps environments and delivers chunks."""
 
     def setup(self, plan: Shared, index: int, generation: int) -> None: ...
@@ -63,7 +63,7 @@ class Actor(Worker, Protocol):
     def collect(self, grant: Grant) -> GrantResult: ...
 
 
-class Learner(Worker, Protocol):
+class RemoteLearner(RemoteWorker, Protocol):
     """The worker that trains."""
 
     def setup(self, plan: Shared, state: State | None, env_steps: int) -> Publication: ...
@@ -82,7 +82,7 @@ class Learner(Worker, Protocol):
         """Returns everything that a checkpoint holds of the learner."""
 
 
-class Evaluator(Worker, Protocol):
+class RemoteEvaluator(RemoteWorker, Protocol):
     """The worker that plays without exploration. Its calls return None until all episodes have ended."""
 
     def setup(self, plan: Shared) -> None: ...

@@ -6,10 +6,16 @@ from typing import Any
 
 from paceline.buffers.limiter import RateLimiter
 from paceline.core.data import State, Weights
-from paceline.core.reports import Collected, Evaluated, Notice, Played, Report, Trained
-from paceline.platform.runtimes.base import Gauges, WorkerStatus
+from paceline.core.reports import Collected, Evaluated, Notice, Played, Trained, WorkerReport
+from paceline.platform.runtimes.base import RuntimeStatus, WorkerStatus
 from paceline.platform.runtimes.scheduling.actor_pool import ActorPool
-from paceline.platform.runtimes.scheduling.contracts import Cluster, Evaluator, Handle, Learner, Publication
+from paceline.platform.runtimes.scheduling.contracts import (
+    Cluster,
+    Handle,
+    Publication,
+    RemoteEvaluator,
+    RemoteLearner,
+)
 from paceline.platform.runtimes.scheduling.credit import CreditPolicy
 from paceline.platform.runtimes.scheduling.settings import SchedulerSettings
 from paceline.platform.runtimes.scheduling.supervisor import Slot, Supervisor
@@ -23,7 +29,7 @@ class Scheduler:
     """No method waits. Its owner calls `step` when `supervisor.news` is set, and a few times a second."""
 
     def __init__(
-        self, settings: SchedulerSettings, limiter: RateLimiter, cluster: Cluster, reports: list[Report]
+        self, settings: SchedulerSettings, limiter: RateLimiter, cluster: Cluster, reports: list[WorkerReport]
     ) -> None:
         """What the workers report is appended to `reports`, for the owner to take."""
         self.supervisor = Supervisor(cluster, settings.max_restarts, reports)
@@ -99,7 +105,7 @@ class Scheduler:
         if self._evaluator.ready:
             self._begin_evaluation()
 
-    def gauges(self, wall_clock: float) -> Gauges:
+    def status(self, wall_clock: float) -> RuntimeStatus:
         offset = wall_clock - self._cluster.now()
         workers = [
             WorkerStatus(
@@ -108,7 +114,7 @@ class Scheduler:
             for s in self.supervisor.slots
         ]
         short_of_memory = any(status.short_of_memory for status in self._shard_statuses)
-        return Gauges(self._actors.running, self._stored, workers, short_of_memory)
+        return RuntimeStatus(self._actors.running, self._stored, workers, short_of_memory)
 
     def _update_steps_wanted(self) -> None:
         self._actors.steps_wanted = 0 if self.halted else self.step_limit - self.env_steps
@@ -127,7 +133,7 @@ class Scheduler:
             if shard.ready and not shard.calls:
                 self.supervisor.call(shard, Shard.status, then=partial(self._shard_measured, shard))
         if self.learner.ready and not self.learner.calls:
-            self.supervisor.call(self.learner, Learner.check)
+            self.supervisor.call(self.learner, RemoteLearner.check)
         if self.learner.node is None and self._cluster.learner_overdue():
             self._make_room_for_learner()
         if not self._actors.ever_ran:
@@ -144,11 +150,11 @@ class Scheduler:
         shards = [shard.handle if shard.ready else None for shard in self.shards]
         self._actors.deliver_to(shards or [self.learner.handle if self.learner.ready else None])
         if self.learner.ready:
-            self.supervisor.call(self.learner, Learner.connect, shards)
+            self.supervisor.call(self.learner, RemoteLearner.connect, shards)
 
     # The learner
 
-    def _set_up_learner(self, slot: Slot[Learner]) -> None:
+    def _set_up_learner(self, slot: Slot[RemoteLearner]) -> None:
         def ready(publication: Publication) -> None:
             self._ready(slot)
             self._actors.offer(publication)
@@ -156,7 +162,7 @@ class Scheduler:
             self._connect()
 
         self.supervisor.call(
-            slot, Learner.setup, self._cluster.plan, self.learner_state, self.env_steps, then=ready
+            slot, RemoteLearner.setup, self._cluster.plan, self.learner_state, self.env_steps, then=ready
         )
 
     def _make_room_for_learner(self) -> None:
@@ -172,7 +178,7 @@ class Scheduler:
                 return
             limiter.reserve()
             self._groups_asked += 1
-            self.supervisor.call(self.learner, Learner.train, self.env_steps, then=self._trained)
+            self.supervisor.call(self.learner, RemoteLearner.train, self.env_steps, then=self._trained)
 
     def _trained(self, result: tuple[Trained, Publication | None]) -> None:
         report, publication = result
@@ -187,7 +193,7 @@ class Scheduler:
             self._start_evaluator()  # Only now, so that it does not delay the first update.
         self._reports.append(report)
 
-    def _learner_lost(self, _: Slot[Learner]) -> int:
+    def _learner_lost(self, _: Slot[RemoteLearner]) -> int:
         for _group in range(self._groups_asked):
             self._limiter.settle(0)
         self._groups_asked = 0
@@ -237,24 +243,26 @@ class Scheduler:
         if self._evaluator not in self.supervisor.slots and self._settings.evaluates:
             self.supervisor.start(self._evaluator)
 
-    def _set_up_evaluator(self, slot: Slot[Evaluator]) -> None:
+    def _set_up_evaluator(self, slot: Slot[RemoteEvaluator]) -> None:
         def ready(_: None) -> None:
             slot.ready = True
             if self.evaluation:
                 self._begin_evaluation()
 
-        self.supervisor.call(slot, Evaluator.setup, self._cluster.plan, then=ready)
+        self.supervisor.call(slot, RemoteEvaluator.setup, self._cluster.plan, then=ready)
 
     def _begin_evaluation(self) -> None:
         assert self.evaluation
         then = partial(self._played, self.evaluation)
-        self.supervisor.call(self._evaluator, Evaluator.begin, *self.evaluation, then=then)
+        self.supervisor.call(self._evaluator, RemoteEvaluator.begin, *self.evaluation, then=then)
 
     def _played(self, evaluation: tuple[Weights | None, int], played: Played | None) -> None:
         if evaluation is not self.evaluation:  # A newer one has taken its place.
             return
         if played is None:
-            self.supervisor.call(self._evaluator, Evaluator.play, then=partial(self._played, evaluation))
+            self.supervisor.call(
+                self._evaluator, RemoteEvaluator.play, then=partial(self._played, evaluation)
+            )
             return
         self._evaluator.failures_in_a_row, self.evaluation = 0, None
         self._reports.append(Evaluated(evaluation[0], *played))

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from paceline.core.errors import RunError
-from paceline.core.reports import Notice, Report
+from paceline.core.reports import Notice, WorkerReport
 from paceline.platform.runtimes.base import Arguments, Result, WorkerLost
-from paceline.platform.runtimes.scheduling.contracts import Cluster, Failure, Handle, Worker
+from paceline.platform.runtimes.scheduling.contracts import Cluster, Failure, Handle, RemoteWorker
 
 SETUP_SECONDS = 120.0
 MAX_FAILURES_IN_A_ROW = 3
@@ -62,7 +62,7 @@ class Call:
 class Supervisor:
     """Its work follows the answers that arrive. Only `replace_silent` looks at every worker."""
 
-    def __init__(self, cluster: Cluster, max_restarts: int, reports: list[Report]) -> None:
+    def __init__(self, cluster: Cluster, max_restarts: int, reports: list[WorkerReport]) -> None:
         self.slots: dict[Slot[Any], None] = {}
         self.news = threading.Event()
         """Set, from any thread, when an answer arrives."""
@@ -81,7 +81,7 @@ class Supervisor:
         self.slots[slot] = None
         self.vacate(slot)
         slot.handle = slot.start(slot)
-        self._submit(slot, Worker.locate, (), Call(located))
+        self._submit(slot, RemoteWorker.locate, (), Call(located))
 
     def call(
         self,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from paceline.envs.torcs.engine.geometry import Fan, Geometry, Piece
-from paceline.envs.torcs.process.handle import Worker
+from paceline.envs.torcs.process.handle import SimulatorProcess
 from tests.envs.torcs.probes import RangeProbe
 
 # Anticlockwise: two straights of 300 m, and two half circles of radius 50 m. The road is 10 m wide.
@@ -36,7 +36,7 @@ def test_curvature_ahead_sees_a_bend_coming_and_looks_past_the_finish_line():
 
 
 def test_range_finders_agree_with_torcs_on_every_track(install, closing, probes_importable):
-    probe = closing(Worker(install, RangeProbe, install))
+    probe = closing(SimulatorProcess(install, RangeProbe, install))
     for track in install.tracks():
         ours, theirs = np.array(probe.call("compare", track, 18)).T
         assert theirs.max() > 30

@@ -13,9 +13,9 @@ import psutil
 import pytest
 
 from paceline.core.errors import UsageError
-from paceline.envs.torcs.engine.course import Surveyor
+from paceline.envs.torcs.engine.course import TrackShapeReader
 from paceline.envs.torcs.engine.install import PREFIX_VARIABLE
-from paceline.envs.torcs.process.handle import Worker, WorkerLostError
+from paceline.envs.torcs.process.handle import SimulatorLostError, SimulatorProcess
 from tests.envs.torcs.drivers import play
 from tests.envs.torcs.support import all_end
 from tests.support.commands import ROOT, require
@@ -102,9 +102,9 @@ def test_a_killed_worker_truncates_the_episode_and_a_reset_recovers(make):
 
 
 def test_a_hung_worker_is_given_up_on(install):
-    worker = Worker(install, Surveyor, install, patience=2)
+    worker = SimulatorProcess(install, TrackShapeReader, install, patience=2)
     os.kill(worker.process.pid, signal.SIGSTOP)
-    with pytest.raises(WorkerLostError, match="stopped answering"):
+    with pytest.raises(SimulatorLostError, match="stopped answering"):
         worker.call("edges", "forza")
     assert worker.process.returncode == -signal.SIGKILL
 

@@ -92,11 +92,11 @@ def test_training_goes_on_through_each_kind_of_kill(drive):
     actor_prefers_action_one()
     assert min(report.version for report in run.collected if report.steps) >= version - 8
 
-    run.until(lambda: run.runtime.gauges().stored == 300)
+    run.until(lambda: run.runtime.status().stored == 300)
     workers("ShardWorker")[0].kill()
     run.until(lambda: run.restarted[-1] == "shard")
     assert run.said("150 transitions were lost")
-    run.until(lambda: run.runtime.gauges().stored == 300)
+    run.until(lambda: run.runtime.status().stored == 300)
 
     saved = run.runtime.snapshot()[0]["learner"]["updates"]
     run.more_updates()
@@ -105,7 +105,7 @@ def test_training_goes_on_through_each_kind_of_kill(drive):
     run.versions.clear()
     run.more_updates()
     assert run.versions[0] == saved
-    assert run.runtime.gauges().stored == 300
+    assert run.runtime.status().stored == 300
 
     hung = workers("ShardWorker")[0]
     hung.send_signal(signal.SIGSTOP)
@@ -247,7 +247,7 @@ def test_an_actor_that_always_raises_is_set_aside_and_named(drive):
     run.until(lambda: run.said("actor 1 failed 3 times in a row, so the run goes on without it"))
     assert "ZeroDivisionError: the simulator is on fire" in run.notices[-1].text
     run.more_updates()
-    assert (run.restarted, run.runtime.gauges().actors) == (["actor", "actor"], 1)
+    assert (run.restarted, run.runtime.status().actors) == (["actor", "actor"], 1)
 
 
 def test_ppo_does_not_wait_for_a_straggler_and_stays_on_policy(drive):
@@ -260,7 +260,7 @@ def test_ppo_does_not_wait_for_a_straggler_and_stays_on_policy(drive):
 
 def test_training_and_logging_go_on_beside_a_frozen_shard_which_rejoins(drive):
     run = drive(f"env.id={FAULTY}:Plain-v0", "replay.shards=2", "actors.count=2", "algo.n_step=1")
-    run.until(lambda: run.runtime.gauges().stored == 300)
+    run.until(lambda: run.runtime.status().stored == 300)
     frozen = workers("ShardWorker")[0]
     frozen.send_signal(signal.SIGSTOP)
     try:

@@ -1,14 +1,14 @@
 import psutil
 
-from paceline.platform.runtimes.ray import shutdown as leftovers
+from paceline.platform.runtimes.ray import shutdown
 from tests.support.commands import is_gone, wait_until
 
 
 def test_a_worker_that_outlives_its_service_is_ended_and_nothing_else(monkeypatch):
-    monkeypatch.setattr(leftovers, "GRACE_SECONDS", 0.5)
+    monkeypatch.setattr(shutdown, "GRACE_SECONDS", 0.5)
     service, bystander = psutil.Popen(["sh", "-c", "sleep 60 & wait"]), psutil.Popen(["sleep", "60"])
     [worker] = wait_until(service.children)
-    with leftovers.ending_children_of([service]):
+    with shutdown.ending_children_of([service]):
         service.kill()
         service.wait()
         assert not is_gone(worker)
