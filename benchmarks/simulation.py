@@ -12,7 +12,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from paceline.core.reports import Collected, Episode, Trained, WorkerReport
+from paceline.platform.data_paths.base import DataPath
 from paceline.platform.planning.plan import Plan
+from paceline.platform.runtimes.assembly import (
+    scheduler_settings,
+)
 from paceline.platform.runtimes.scheduling.contracts import Failure, Grant, GrantResult, Publication
 from paceline.platform.runtimes.scheduling.scheduler import Scheduler
 from paceline.platform.runtimes.shard import ShardStatus
@@ -76,8 +80,8 @@ class SimulatedShard(SimulatedWorker):
 class SimulatedActor(SimulatedWorker):
     """Has a speed of its own, and now and then takes many times as long for a chunk."""
 
-    def setup(self, plan: Plan, index: int, generation: int) -> Work:
-        self.index, self.steps = index, plan.chunk_steps
+    def setup(self, path: DataPath, index: int, generation: int) -> Work:
+        self.index, self.steps = index, path.chunk_steps
         self.usual = self.steps * self.costs.step * self.cluster.rng.lognormvariate(0, self.costs.unevenness)
         self.version, self.left, self.stores, self.stepping = None, 0.0, [], 0.0
         self.cluster.actors.append(self)
@@ -118,8 +122,8 @@ class SimulatedActor(SimulatedWorker):
 class SimulatedLearner(SimulatedWorker):
     """Trains each group in a fixed time, while the shards draw the next."""
 
-    def setup(self, plan: Plan, state: object, env_steps: int) -> Work:
-        self.batches, self.samples = plan.group_batches, plan.group_batches * plan.config.algo.batch_size
+    def setup(self, path: DataPath, state: object, env_steps: int) -> Work:
+        self.batches, self.samples = path.group_batches, path.group_samples
         self.updates, self.shards, self.drawn_at = 0, [], 0.0
         yield 0.0
         return Publication(0, "weights")
@@ -142,8 +146,9 @@ class SimulatedCluster:
 
     has_many_nodes = learner_needs_gpu = False
 
-    def __init__(self, plan: Plan, costs: Costs, seed: int) -> None:
-        self.plan, self.costs, self.rng = plan, costs, random.Random(seed)
+    def __init__(self, path: DataPath, costs: Costs, seed: int) -> None:
+        self.costs, self.rng = costs, random.Random(seed)
+        self.actor_factory = self.learner_factory = path
         self.actors: list[SimulatedActor] = []
         self.calls = 0
         self.driver_free_at = self._now = 0.0
@@ -167,9 +172,11 @@ class SimulatedCluster:
         while worker.inbox:
             worker.inbox.popleft()[1].set_exception(ConnectionError())
 
-    def submit(self, worker: SimulatedWorker, method: str, arguments: tuple[object, ...]) -> Future[Any]:
+    def submit(
+        self, worker: SimulatedWorker, method: Callable[..., object], *arguments: object
+    ) -> Future[Any]:
         def arrive() -> None:
-            worker.inbox.append((getattr(worker, method)(*arguments), answer))
+            worker.inbox.append((getattr(worker, method.__name__)(*arguments), answer))
             if not worker.alive:
                 self.stop(worker)
             elif len(worker.inbox) == 1:
@@ -230,11 +237,11 @@ class Simulation:
     """The real scheduler and rate limiter of a plan, on a simulated cluster."""
 
     def __init__(self, plan: Plan, costs: Costs, seed: int = 0) -> None:
-        self.cluster = SimulatedCluster(plan, costs, seed)
+        self.cluster = SimulatedCluster(plan.data_path, costs, seed)
         self.samples = 0
         self._reports: list[WorkerReport] = []
         self.scheduler = Scheduler(
-            plan.scheduler_settings(), plan.make_limiter(), self.cluster, self._reports
+            scheduler_settings(plan), plan.data_path.make_limiter(), self.cluster, self._reports
         )
         self.scheduler.step_limit = math.inf
         self.scheduler.start(None, 0)

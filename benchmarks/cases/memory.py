@@ -12,6 +12,10 @@ from benchmarks import steady
 from benchmarks.measurement import Budget, Result, run_script
 from benchmarks.report import Row
 from paceline.buffers.replay import Replay
+from paceline.platform.runtimes.assembly import (
+    actor_factory,
+    learner_factory,
+)
 from paceline.platform.runtimes.shard import ShardSettings
 
 PEERS = ()
@@ -38,13 +42,14 @@ def run(budget: Budget) -> list[Row]:
 def measure(game: str) -> Result:
     """Fills a shard twice over with copies of a few thousand steps of random play, with default settings."""
     plan = steady.plan_for(f"env.id=ALE/{game}-v5", "replay.shards=1", f"replay.capacity={TRANSITIONS}")
-    actor = plan.make_actor(0, plan.make_envs())
-    actor.load(plan.make_trainer().weights(0))
+    actors = actor_factory(plan)
+    actor = actors.make_actor(0, actors.make_envs())
+    actor.load(learner_factory(plan).make_trainer().weights(0))
     played = [pickle.dumps(actor.collect()[0]) for _ in range(CHUNKS_PLAYED)]
-    copies = 2 * TRANSITIONS // (CHUNKS_PLAYED * plan.chunk_steps)
+    copies = 2 * TRANSITIONS // (CHUNKS_PLAYED * plan.data_path.chunk_steps)
     # This process has freed memory that replay would reuse unseen, so a new one is filled.
     with multiprocessing.get_context("spawn").Pool(1) as fresh:
-        return fresh.apply(fill, (plan.shard_settings(0, 0, math.inf), played, copies))
+        return fresh.apply(fill, (plan.data_path.shards.settings(0, 0, plan.seeds, math.inf), played, copies))
 
 
 def fill(settings: ShardSettings, played: list[bytes], copies: int) -> Result:

@@ -32,7 +32,9 @@ def run(budget: Budget) -> list[Row]:
         row("The same with a busy learner", train(64, *RAINBOW, f"replay.ratio={ratio}"), 64, alone),
     ]
     plan, alone = steady.plan_for(*PPO), train(1, *PPO)
-    slow = f"env.kwargs.slow_seeds={[plan.seed('env', 0, 0, i) for i in range(plan.config.actors.envs)]}"
+    slow = (
+        f"env.kwargs.slow_seeds={[plan.seeds.derive('env', 0, 0, i) for i in range(plan.config.actors.envs)]}"
+    )
     return [
         *rows,
         row("PPO, 32 actors", train(32, *PPO), 32, alone),

@@ -12,6 +12,10 @@ from benchmarks.measurement import Budget
 from benchmarks.report import Row
 from paceline.buffers.sharding import ShardedSampler
 from paceline.core.compression import decompress_steps
+from paceline.platform.runtimes.assembly import (
+    actor_factory,
+    learner_factory,
+)
 from paceline.platform.runtimes.ray.cluster import ray_session
 from paceline.platform.runtimes.ray.shard_worker import ShardWorker
 from paceline.platform.runtimes.resources import keep_freed_memory, limit_threads
@@ -39,7 +43,7 @@ def run(budget: Budget) -> list[Row]:
     keep_freed_memory()
     with ray_session(plan):
         shard = ray.remote(TimedShard).remote(ray.get_runtime_context().get_node_id())
-        ray.get(shard.setup.remote(plan.shard_settings(0, 0, math.inf)))
+        ray.get(shard.setup.remote(plan.data_path.shards.settings(0, 0, plan.seeds, math.inf)))
 
         def cost(work: Callable[[], Any], rounds: int, items: int = 1) -> np.ndarray:
             """Microseconds an item, here and in the shard, after as many rounds unmeasured."""
@@ -50,16 +54,18 @@ def run(budget: Budget) -> list[Row]:
                 clocks.append(np.array([time.process_time(), ray.get(shard.clock.remote())]))
             return 1e6 * (clocks[1] - clocks[0]) / rounds / items
 
-        trainer, actor = plan.make_trainer(), plan.make_actor(0, plan.make_envs())
+        actors = actor_factory(plan)
+
+        trainer, actor = learner_factory(plan).make_trainer(), actors.make_actor(0, actors.make_envs())
         actor.load(trainer.weights(0)._replace(version=1))
         chunks, batch_size = [], plan.config.algo.batch_size
-        acting, _ = cost(lambda: chunks.append(actor.collect()[0]), 4, plan.chunk_steps)
+        acting, _ = cost(lambda: chunks.append(actor.collect()[0]), 4, plan.data_path.chunk_steps)
         senders = iter(range(1000))  # a shard would not store one sender's frames twice
 
         def deliver() -> None:
             ray.get(shard.add.remote(chunks[-1]._replace(sender=str(next(senders)))))
 
-        sending, adding = cost(deliver, 30, plan.chunk_steps)
+        sending, adding = cost(deliver, 30, plan.data_path.chunk_steps)
         sampler = ShardedSampler(1, batch_size, 0)
 
         def fetch() -> None:

@@ -14,6 +14,7 @@ from paceline.core.reports import Collected, Trained, WorkerReport
 from paceline.platform.storage.progress import Progress
 from paceline.platform.tracking.display import ProgressDisplay
 from paceline.platform.tracking.tracker import Tracker
+from paceline.platform.training.session import tracker_settings
 
 PEERS = ()
 OVERRIDES = "actors.envs=4", "actors.rollout=16", "replay.ratio=2", "algo.batch_size=512", "learner.group=8"
@@ -25,13 +26,23 @@ SECONDS = 120
 def simulate(actors: int, shards: int) -> Outcome:
     sizes = f"actors.count={actors}", f"replay.shards={shards}"
     plan = steady.plan_for(*OVERRIDES, *sizes, *steady.ENDLESS)
-    groups_per_second = plan.make_limiter().groups_for(actors * STEPS_PER_ACTOR_SECOND)
+    groups_per_second = plan.data_path.make_limiter().groups_for(actors * STEPS_PER_ACTOR_SECOND)
     # The Pareto factor's mean is 2, and the actors' mean speed is e^(σ²/2) times the median's.
     step = math.exp(Costs.unevenness**2 / 2) / 2 / STEPS_PER_ACTOR_SECOND
     simulation = Simulation(plan, Costs(step, group=LEARNER_SHARE / groups_per_second))
     simulation.run(SECONDS)
     with tempfile.TemporaryDirectory() as folder, closing(ProgressDisplay(None)) as display:
-        tracker, rows = Tracker(plan, Path(folder), "", Progress(), display, time.monotonic()), [0]
+        tracker, rows = (
+            Tracker(
+                tracker_settings(plan, "learner"),
+                Path(folder),
+                Progress(),
+                display,
+                time.monotonic(),
+                lambda _: [],
+            ),
+            [0],
+        )
 
         def log(report: WorkerReport) -> None:
             if isinstance(report, Collected | Trained):

@@ -2,14 +2,14 @@
 
 import math
 import time
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from paceline.actors.stream import StepStream
-from paceline.core.data import Observations
+from paceline.core.data import Observations, Weights
+from paceline.core.protocols import Decision, Explorer, Policy, PolicyState
 from paceline.core.reports import CUT, Episode
 from paceline.core.task import MASK, Task
 
@@ -38,27 +38,33 @@ class EvaluationLimit(gym.Wrapper):
         return *outcome[:3], True, {**outcome[4], "episode_stats": {CUT: 1}}
 
 
-class RandomPolicy:
+class RandomPolicy(Policy):
     """Chooses uniformly among the allowed actions."""
 
     def __init__(self, task: Task, seed: int) -> None:
         self._task, self._rng = task, np.random.default_rng(seed)
 
-    def act(self, observation: Observations) -> np.ndarray:
-        task, count = self._task, len(next(iter(observation.values())))
+    def load(self, weights: Weights) -> None:
+        """Does nothing, since this policy has no weights."""
+
+    def step(
+        self, observation: Observations, state: PolicyState, first: np.ndarray, explorer: Explorer | None
+    ) -> Decision:
+        task, count = self._task, len(first)
         scores = self._rng.random((count, task.actions - task.dimensions))
         if MASK in observation:
             scores += observation[MASK][:, -scores.shape[1] :]
         branches = np.split(scores, np.cumsum(task.branches)[:-1], axis=1) if scores.size else []
         values = self._rng.uniform(-1, 1, (count, task.dimensions))
-        return np.column_stack([*(branch.argmax(1) for branch in branches), values])
+        return Decision(np.column_stack([*(branch.argmax(1) for branch in branches), values]), {}, state)
 
 
 class Evaluation:
     """Plays a number of episodes, shared out over the environments of a stream."""
 
-    def __init__(self, stream: StepStream, act: Callable[[Observations], np.ndarray], episodes: int) -> None:
-        self._stream, self._act = stream, act
+    def __init__(self, stream: StepStream, policy: Policy, episodes: int) -> None:
+        self._stream, self._policy = stream, policy
+        self._state = policy.initial_state(stream.size)
         self._shares = episode_shares(episodes, stream.size)
         self._played: list[list[Episode]] = [[] for _ in self._shares]
 
@@ -68,7 +74,8 @@ class Evaluation:
         while any(self._shares):
             if time.monotonic() - started > seconds:
                 return None
-            stream.step(self._act(stream.observation), {})
+            action, _, self._state = self._policy.step(stream.observation, self._state, stream.first, None)
+            stream.step(action, {})
             for i, episode in stream.episodes:
                 if self._shares[i]:
                     self._shares[i] -= 1

@@ -33,6 +33,7 @@ class RolloutActor:
         self._index = index
         self._sender = sender
         self._policy = policy
+        self._policy_state = policy.initial_state(stream.size)
         self._explorer = explorer
         self._length = length
         self._writer = writer
@@ -64,7 +65,10 @@ class RolloutActor:
             not (finished := self._is_finished(self._seconds_in_rollout + elapsed, pace))
             and elapsed < seconds
         ):
-            self._rows.append(stream.step(*self._policy.explore(stream.observation, self._explorer)))
+            action, extras, self._policy_state = self._policy.step(
+                stream.observation, self._policy_state, stream.first, self._explorer
+            )
+            self._rows.append(stream.step(action, extras))
             elapsed = time.monotonic() - started
         self._seconds_in_rollout += elapsed
         report, chunk = Collected(self._index, self.version), None
@@ -107,9 +111,11 @@ class RolloutActor:
             "rng": self._explorer.rng.bit_generator.state,
             "stream": self.stream.state(),
             "writer": self._writer.state(),
+            **({"policy": self._policy_state} if self._policy_state else {}),
         }
 
     def restore(self, state: State) -> None:
         self._sender, self._explorer.rng.bit_generator.state = state["sender"], state["rng"]
         self.stream.restore(state["stream"])
         self._writer.restore(state["writer"])
+        self._policy_state = state.get("policy", self._policy_state)

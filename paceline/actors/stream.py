@@ -41,6 +41,11 @@ class StepStream:
         self._episode_step = np.zeros(len(seeds), np.int64)
         self._faults_in_a_row = np.zeros(len(seeds), np.int64)
 
+    @property
+    def first(self) -> np.ndarray:
+        """Whether each present observation begins an episode, or follows a dropped step."""
+        return self._episode_step == 0
+
     def step(self, action: np.ndarray, extras: Observations) -> Rollout[np.ndarray]:
         """One row of a rollout: its arrays start with [E]."""
         step = self.envs.step(action, self._broken)

@@ -1,74 +1,103 @@
-"""The learner's end of each kind of buffer: getting batches to a trainer and priorities back."""
+"""The learner's end of each kind of store, which gives it batches and takes priorities back."""
 
-import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from statistics import fmean
+from typing import NamedTuple, Protocol
 
+import numpy as np
+
+from paceline.buffers.queue import RolloutQueue
 from paceline.buffers.sharding import Reply, Request, ShardedSampler
+from paceline.core.algorithm import ReplayNeeds
 from paceline.core.compression import decompress_steps
-from paceline.core.data import Chunk, State, select
-from paceline.core.reports import Trained
-from paceline.platform.planning.plan import Plan
+from paceline.core.data import Batch, Rollout, State, select
+from paceline.core.protocols import FeedUsage
+from paceline.core.task import Task
 
-if TYPE_CHECKING:
-    from paceline.learners.execution.trainer import Trainer
+
+class Draws(NamedTuple):
+    """Each shard's request and reply for one group. A shard that is late or dead has None."""
+
+    requests: Sequence[Request | None]
+    replies: Sequence[Reply | None]
+
+
+class ShardLink(Protocol):
+    """A runtime's way of carrying a sampler's requests to the shards, and their replies back."""
+
+    def draw(self, sampler: ShardedSampler, batches: int) -> Draws | None:
+        """Returns None if no shard answers in time."""
+
+    def send_priorities(self, sampler: ShardedSampler) -> None:
+        """Delivers the sampler's new priorities, unless the next draw will carry them."""
 
 
 class ReplayFeed:
-    """The runtime carries requests to the shards and replies back, so it can overlap that with training."""
+    """Draws one group from the replay shards for each call to the learner."""
 
-    def __init__(self, plan: Plan, trainer: "Trainer") -> None:
-        assert plan.replay_needs
-        self._needs = plan.replay_needs
-        self._task = plan.task
-        self._trainer = trainer
-        self.sampler = ShardedSampler(plan.shards, plan.config.algo.batch_size, plan.seed("sampler"))
+    local_stores = ()
 
-    def train(
-        self, requests: Sequence[Request | None], replies: Sequence[Reply | None], env_steps: int
-    ) -> Trained:
-        started = time.monotonic()
-        group = self.sampler.merge(requests, replies, self._needs.beta(env_steps))
-        if group is not None:
-            priorities = self._trainer.train(decompress_steps(group, self._task), env_steps)
-            if priorities is not None and self._needs.priority_exponent:
-                self.sampler.update_priorities(priorities)
-        report = self._trainer.report(started)
-        report.consumed = 0 if group is None else group.reward.size
-        return report
+    def __init__(
+        self, task: Task, needs: ReplayNeeds, sampler: ShardedSampler, link: ShardLink, batches: int
+    ) -> None:
+        self._task, self._needs, self._sampler, self._link = task, needs, sampler, link
+        self._batches = batches
+        self._draws: Draws | None = None
+        self._consumed = 0
+
+    def fetch(self) -> None:
+        self._draws, self._consumed = self._link.draw(self._sampler, self._batches), 0
+
+    def next_group(self, version: int, env_steps: int) -> Batch[np.ndarray] | None:
+        draws, self._draws = self._draws, None
+        if draws is None or (group := self._sampler.merge(*draws, self._needs.beta(env_steps))) is None:
+            return None
+        self._consumed = group.reward.size
+        return decompress_steps(group, self._task)
+
+    def return_priorities(self, priorities: np.ndarray) -> None:
+        if self._needs.priority_exponent:
+            self._sampler.update_priorities(priorities)
+            self._link.send_priorities(self._sampler)
+
+    def take_usage(self) -> FeedUsage:
+        return FeedUsage(self._consumed)
 
     def state(self) -> State:
-        return self.sampler.state()
+        return self._sampler.state()
 
     def restore(self, state: State) -> None:
-        self.sampler.restore(state)
+        self._sampler.restore(state)
 
 
 class QueueFeed:
-    """The queue lives beside the learner: a rollout is used once, so a shard would only add a hop."""
+    """Gives the learner every whole batch that is waiting in a queue of rollouts.
 
-    def __init__(self, plan: Plan, trainer: "Trainer") -> None:
-        self._queue = plan.make_queue()
-        self._group = plan.group_batches * plan.config.algo.batch_size
-        self._task = plan.task
-        self._trainer = trainer
+    The queue is in the learner's process, because a shard would only add a hop for data that is used once.
+    """
 
-    def add(self, chunk: Chunk) -> None:
-        self._queue.add(chunk._replace(data=decompress_steps(chunk.data, self._task)))
+    def __init__(self, queue: RolloutQueue, group_samples: int) -> None:
+        self.local_stores = (queue,)
+        self._queue, self._group_samples = queue, group_samples
+        self._lags: list[float] = []
 
-    def train(self, env_steps: int) -> Trained:
-        """Use up every whole batch that is waiting."""
-        started, lags = time.monotonic(), []
-        while sample := self._queue.sample(self._trainer.learner.updates):
-            self._trainer.train(select(sample[0], None), env_steps)
-            lags.append(sample[1])
-        report = self._trainer.report(started)
+    def fetch(self) -> None:
+        self._lags = []
+
+    def next_group(self, version: int, env_steps: int) -> Rollout[np.ndarray] | None:
+        if (sample := self._queue.sample(version)) is None:
+            return None
+        rollout, lag = sample
+        self._lags.append(lag)
+        return select(rollout, np.newaxis)
+
+    def return_priorities(self, priorities: np.ndarray) -> None:
+        """Does nothing, since a rollout is never drawn again."""
+
+    def take_usage(self) -> FeedUsage:
+        dropped, self._queue.dropped = self._queue.dropped, 0
         # Whichever call comes first empties the queue, so each call counts as one group.
-        report.consumed = self._group
-        report.dropped, self._queue.dropped = self._queue.dropped, 0
-        if lags:
-            report.metrics["policy_lag"] = sum(lags) / len(lags)
-        return report
+        return FeedUsage(self._group_samples, dropped, fmean(self._lags) if self._lags else None)
 
     def state(self) -> State:
         return self._queue.state()

@@ -2,20 +2,24 @@
 
 import numpy as np
 
+from paceline.core.compression import decompress_steps
 from paceline.core.data import Chunk, Rollout, State, concatenate, select
+from paceline.core.task import Task
 
 
 class RolloutQueue:
     """A batch is `width` environments' rollouts side by side, whichever actors they came from."""
 
-    def __init__(self, width: int, max_lag: int) -> None:
+    def __init__(self, task: Task, width: int, max_lag: int) -> None:
+        self._task = task
         self._width = width
         self._max_lag = max_lag
         self._waiting: list[tuple[int, Rollout[np.ndarray]]] = []
         self.dropped = 0
 
     def add(self, chunk: Chunk) -> None:
-        self._waiting.append((chunk.version, chunk.data))
+        assert isinstance(chunk.data, Rollout)
+        self._waiting.append((chunk.version, decompress_steps(chunk.data, self._task)))
 
     def sample(self, version: int) -> tuple[Rollout[np.ndarray], float] | None:
         """The next batch and its mean lag behind `version`, or None if there is not enough yet."""

@@ -62,6 +62,7 @@ class Replay:
         return self._tree.masses[self._slots(self._storage.first_key, self._storage.next_key)]
 
     def add(self, chunk: Chunk) -> None:
+        assert isinstance(chunk.data, Transitions)
         priorities = chunk.data.rows.priority
         masses = np.where(np.isfinite(priorities), self._masses(priorities), self.max_mass)
         before = self.size

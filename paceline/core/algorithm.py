@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar
 from annotated_types import Ge, Le
 
 from paceline.core.naming import find_class
-from paceline.core.protocols import Learner, Policy
+from paceline.core.protocols import Learner, Policy, StatelessPolicy
 from paceline.core.settings import AUTO, Convolutions, Count, Fraction, Positive, Settings, Widths
 from paceline.core.task import REVISION, VECTOR, ActionKind, Task
 
@@ -91,10 +91,11 @@ class Algorithm(Settings, ABC):
         """Values for the `AUTO` settings, this class's and the run's, by dotted key."""
 
     @abstractmethod
-    def buffer(self) -> ReplayNeeds | QueueNeeds: ...
+    def buffer(self) -> ReplayNeeds | QueueNeeds:
+        """Declares the algorithm's data path, from which the platform builds its writer, store and feed."""
 
     @abstractmethod
-    def make_policy(self, task: Task) -> Policy: ...
+    def make_policy(self, task: Task) -> Policy | StatelessPolicy: ...
 
     @abstractmethod
     def make_learner(self, task: Task, seed: int, device: str) -> Learner: ...

@@ -141,8 +141,7 @@ class Transitions(NamedTuple):
 class Chunk(NamedTuple):
     """What an actor hands to a buffer in one call."""
 
-    data: Any
-    """`Transitions` for replay, a `Rollout` for the queue."""
+    data: Transitions | Rollout[np.ndarray]
     size: int
     sender: str
     """Frame ids are unique within one sender."""

@@ -1,32 +1,73 @@
-"""The contracts between the pieces. docs/architecture.md shows how they fit together."""
+"""The contracts between the parts. docs/architecture.md shows how they fit together."""
 
-from collections.abc import Hashable
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from paceline.core.data import Batch, Observations, Rollout, State, Transitions, Weights
+from paceline.core.data import Batch, Chunk, Observations, Rollout, State, Transitions, Weights
+
+PolicyState = dict[str, np.ndarray]
+"""What a policy remembers between steps. Each array has one row for each environment."""
+
+Group = Batch[np.ndarray] | Rollout[np.ndarray]
+"""Several batches along a leading axis, which the learner trains on one after the other."""
 
 
 class Explorer(NamedTuple):
-    """Which share of the run's environments a collecting policy serves, and its random stream."""
+    """What a policy explores with: a random stream, and its environments' places among all of the run's."""
 
     rng: np.random.Generator
     ranks: np.ndarray
-    """Each environment's place among all of the run's, from 0 to 1."""
+    """Each environment's place among all of the run's environments, from 0 to 1."""
 
 
-class Policy(Protocol):
+class Decision(NamedTuple):
+    """What a policy chose in one step, for each of its environments."""
+
+    action: np.ndarray
+    extras: Observations
+    """Arrays that are kept beside the actions, such as their log-probabilities."""
+    state: PolicyState
+
+
+class Policy(ABC):
+    """Chooses actions for a vector of environments, and may carry state from one step to the next."""
+
+    @abstractmethod
+    def load(self, weights: Weights) -> None: ...
+
+    def initial_state(self, envs: int) -> PolicyState:
+        return {}
+
+    @abstractmethod
+    def step(
+        self, observation: Observations, state: PolicyState, first: np.ndarray, explorer: Explorer | None
+    ) -> Decision:
+        """Explores if there is an `explorer`, and otherwise takes the best known actions.
+
+        `first` marks the environments in which an episode begins. The policy must forget their state.
+        """
+
+    def priorities(self, batch: Batch[np.ndarray]) -> np.ndarray:
+        """Returns the first priorities of new transitions. NaN stands for the highest priority so far."""
+        return np.full(len(batch.reward), np.nan)
+
+
+class StatelessPolicy(Protocol):
+    """The simpler form of a policy whose actions depend on the present observation alone."""
+
     def load(self, weights: Weights) -> None: ...
 
     def act(self, observation: Observations) -> np.ndarray:
-        """The best known action for each observation."""
+        """Returns the best known action for each observation."""
 
     def explore(self, observation: Observations, explorer: Explorer) -> tuple[np.ndarray, Observations]:
-        """Actions to collect with, and extras to keep beside them."""
+        """Returns the actions to collect with, and the extras to keep beside them."""
 
     def priorities(self, batch: Batch[np.ndarray]) -> np.ndarray:
-        """First priorities. Called only for algorithms whose `ReplayNeeds` ask for them."""
+        """Returns the first priorities of new transitions, if the algorithm's `ReplayNeeds` ask for them."""
 
 
 class Writer(Protocol):
@@ -35,6 +76,47 @@ class Writer(Protocol):
     def write(self, rollout: Rollout[np.ndarray]) -> Transitions | Rollout[np.ndarray]: ...
 
     def state(self) -> State | None: ...
+
+    def restore(self, state: State) -> None: ...
+
+
+class Store(Protocol):
+    """Takes the actors' chunks, and never blocks."""
+
+    def add(self, chunk: Chunk) -> int | None:
+        """Returns how many transitions the store then holds, if it keeps them for replay."""
+
+
+class FeedUsage(NamedTuple):
+    """What one call to the learner took from its feed."""
+
+    consumed: int
+    """The samples that count against the rate limiter."""
+    dropped: int = 0
+    """The steps that were too old to train on."""
+    policy_lag: float | None = None
+    """The mean number of updates between collecting these steps and training on them, if it is known."""
+
+
+class Feed(Protocol):
+    """Gives the learner groups of batches, and takes their priorities back."""
+
+    @property
+    def local_stores(self) -> Sequence[Store]:
+        """The stores that live in the learner's process, and so take their chunks there."""
+
+    def fetch(self) -> None:
+        """Waits briefly for the data of one call to the learner."""
+
+    def next_group(self, version: int, env_steps: int) -> Group | None:
+        """Returns None once the fetched data is used up. `version` counts the learner's updates."""
+
+    def return_priorities(self, priorities: np.ndarray) -> None:
+        """Takes the priorities [K, B] of the latest group."""
+
+    def take_usage(self) -> FeedUsage: ...
+
+    def state(self) -> State: ...
 
     def restore(self, state: State) -> None: ...
 

@@ -102,3 +102,27 @@ class Notice:
 
 
 WorkerReport = Collected | Trained | Evaluated | Notice
+
+
+class WorkerStatus(NamedTuple):
+    """One worker's row on the dashboard."""
+
+    name: str
+    node: str | None
+    restarts: int
+    seen: float | None
+    """When it last answered, by `time.time`."""
+    absence: str | None = None
+    """Is "stopped" for a hub's worker that has said so, and "silent" for one that is overdue."""
+
+
+class RuntimeStatus(NamedTuple):
+    """The state of a run's workers and stores at one moment."""
+
+    actors: int
+    """How many are running."""
+    stored: int
+    """Transitions in replay."""
+    workers: list[WorkerStatus]
+    short_of_memory: bool = False
+    """Whether a shard holds less than its capacity because its frames hardly compress."""

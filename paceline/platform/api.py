@@ -19,7 +19,7 @@ from paceline.platform.config.files import GROUPS
 from paceline.platform.config.overrides import check_allowed
 from paceline.platform.config.user_code import NAMING_CODE
 from paceline.platform.deploy.agent import Agent
-from paceline.platform.deploy.saved_policy import CODE_KEYS, load_agent
+from paceline.platform.deploy.saved_policy import CODE_KEYS, load_policy
 from paceline.platform.planning.resolve import make_plan
 from paceline.platform.tracking.tracker import Callback
 from paceline.platform.training import run
@@ -83,7 +83,7 @@ def load(
     """The latest (or best evaluated) policy. `settings` can give the encoder or the algorithm again."""
     given = nested(_plain(settings or {}))
     check_allowed(dotted(given), CODE_KEYS)
-    return load_agent(os.fspath(run_dir), best, given)
+    return Agent(*load_policy(os.fspath(run_dir), best, given))
 
 
 def _plain(value: Any, key: str = "") -> Any:

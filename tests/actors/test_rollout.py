@@ -6,7 +6,11 @@ import torch
 
 from paceline.core.data import Weights, select
 from paceline.platform.planning.resolve import make_plan
-from tests.support.collecting import chunks_of, make_actor, sent
+from paceline.platform.runtimes.assembly import (
+    evaluation_factory,
+    learner_factory,
+)
+from tests.support.collecting import chunks_of, make_actor, make_planned_actor, sent
 from tests.support.toy_envs import Counting
 
 
@@ -22,12 +26,12 @@ def small_plan(algo, env="CartPole-v1", **settings):
 
 
 def actors_of(plan, generation=0):
-    return [plan.make_actor(i, plan.make_envs(), generation) for i in range(plan.config.actors.count)]
+    return [make_planned_actor(plan, i, generation) for i in range(plan.config.actors.count)]
 
 
 def test_new_weights_that_force_action_1_switch_every_actor():
     plan = small_plan("rainbow", n_step=1, categorical=False, noisy=True, noisy_epsilon=0)
-    arrays = plan.make_trainer().weights(0).arrays
+    arrays = learner_factory(plan).make_trainer().weights(0).arrays
     for actor in actors_of(plan):
         for version, forced in [(1, 0), (7, 1)]:
             arrays["network.advantage.output.bias"][:] = 100 * np.eye(2)[forced]
@@ -51,7 +55,7 @@ def test_weights_do_not_change_in_the_middle_of_a_rollout(monkeypatch):
 
 def test_no_two_environments_or_actors_share_a_random_stream():
     plan = small_plan("td3", "Pendulum-v1", n_step=1)
-    weights = plan.make_trainer().weights(0)
+    weights = learner_factory(plan).make_trainer().weights(0)
 
     def first_draws(generation):
         draws = []
@@ -67,7 +71,7 @@ def test_no_two_environments_or_actors_share_a_random_stream():
 
 def test_actors_and_evaluation_normalise_with_the_learners_statistics():
     plan = small_plan("a3c", "Pendulum-v1", normalize_observations=True)
-    trainer, actor = plan.make_trainer(), actors_of(plan)[0]
+    trainer, actor = learner_factory(plan).make_trainer(), actors_of(plan)[0]
     actor.load(trainer.weights(0))
     seen = actor.collect()[0].data
     trainer.train(select(seen, None), 0)
@@ -85,10 +89,10 @@ def test_actors_and_evaluation_normalise_with_the_learners_statistics():
     expected = normal.log_prob(torch.from_numpy(row.action)).sum(1)
     np.testing.assert_allclose(row.extras["log_prob"], expected, atol=1e-5)
 
-    env, steps = plan.make_evaluation_envs(1)[0], []
+    env, steps = evaluation_factory(plan).make_envs(1)[0], []
     step = env.step
     env.step = lambda action: steps.append((action, *step(action))) or steps[-1][1:]
-    plan.make_evaluation([env], trainer.weights(0), 1, 0).play()
+    evaluation_factory(plan).make_evaluation([env], trainer.weights(0), 1, 0).play()
     assert steps[1][0] == pytest.approx(2 * mean_action(steps[0][1]).numpy(), abs=1e-5)
 
 
@@ -119,7 +123,7 @@ def test_a_straggler_sends_what_it_managed_at_the_others_pace(monkeypatch, pace,
 
 def test_ppo_trains_with_the_statistics_that_collected_its_batch():
     plan = small_plan("ppo", epochs=1, minibatches=1)
-    trainer, actor, means = plan.make_trainer(), actors_of(plan)[0], set()
+    trainer, actor, means = learner_factory(plan).make_trainer(), actors_of(plan)[0], set()
     for _ in range(4):
         actor.load(trainer.weights(0))
         trainer.train(select(actor.collect()[0].data, None), 0)

@@ -1,7 +1,7 @@
 """The rollout queue: order, lag and its bound."""
 
 from paceline.buffers.queue import RolloutQueue
-from tests.support.collecting import make_actor
+from tests.support.collecting import make_actor, scalar_task
 from tests.support.toy_envs import Counting
 
 
@@ -16,7 +16,7 @@ def take(queue, version):
 
 
 def test_each_rollout_is_used_once_oldest_first_with_its_mean_lag():
-    queue = RolloutQueue(width=4, max_lag=9)
+    queue = RolloutQueue(scalar_task(), width=4, max_lag=9)
     queue.add(chunk(1, 10, 20, 30))
     assert queue.sample(1) is None
     queue.add(chunk(5, 40, 50, 60, 70, 80))
@@ -27,7 +27,7 @@ def test_each_rollout_is_used_once_oldest_first_with_its_mean_lag():
 
 
 def test_rollouts_beyond_the_bound_or_from_the_future_are_dropped_and_counted():
-    queue = RolloutQueue(width=1, max_lag=2)
+    queue = RolloutQueue(scalar_task(), width=1, max_lag=2)
     for version, base in [(2, 10), (6, 20), (3, 30)]:
         queue.add(chunk(version, base))
     assert take(queue, 5) == ([30], 2)
@@ -35,7 +35,7 @@ def test_rollouts_beyond_the_bound_or_from_the_future_are_dropped_and_counted():
 
 
 def test_waiting_rollouts_survive_a_restore():
-    queue, restored = RolloutQueue(2, 9), RolloutQueue(2, 9)
+    queue, restored = RolloutQueue(scalar_task(), 2, 9), RolloutQueue(scalar_task(), 2, 9)
     queue.add(chunk(1, 10, 20, 30))
     queue.add(chunk(2, 40))
     queue.sample(2)

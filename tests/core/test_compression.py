@@ -11,7 +11,11 @@ from paceline.core import compression
 from paceline.core.compression import compress, decompress, decompress_steps
 from paceline.core.data import map_arrays
 from paceline.core.task import Field
+from paceline.platform.runtimes.assembly import (
+    learner_factory,
+)
 from paceline.platform.storage.arrays import decode, encode
+from tests.support.collecting import make_planned_actor
 
 
 @pytest.mark.parametrize("field", [Field((3, 5, 7), "uint8"), Field((11,), "float32")], ids=str)
@@ -29,8 +33,8 @@ def test_any_bytes_survive_stacking_and_a_checkpoint(field):
 
 def pong_chunks(count, *overrides):
     plan = plan_for("env=pong", "actors.envs=2", "algo.hidden=[4]", "algo.convolutions=[[2,8,8]]", *overrides)
-    actor = plan.make_actor(0, plan.make_envs())
-    actor.load(plan.make_trainer().weights(0))
+    actor = make_planned_actor(plan, 0)
+    actor.load(learner_factory(plan).make_trainer().weights(0))
     return plan, [actor.collect()[0] for _ in range(count)]
 
 
@@ -38,7 +42,7 @@ def test_pong_replay_gives_the_same_samples_in_under_8_kb_each():
     samples = []
     for setting in ("true", "false"):
         plan, chunks = pong_chunks(12, f"replay.compress={setting}", "replay.capacity=400")
-        replay = Replay(*plan.shard_settings(0, 0, block_bytes=1000 * 200))
+        replay = Replay(*plan.data_path.shards.settings(0, 0, plan.seeds, block_bytes=1000 * 200))
         for chunk in chunks:
             replay.add(chunk)
         assert replay.size == 200
@@ -64,4 +68,4 @@ def test_pong_rollouts_give_the_same_steps_in_under_8_kb_each():
 )
 def test_only_large_frames_are_compressed_by_default(env, setting, fields):
     plan = plan_for(f"env={env}")
-    assert (plan.config.replay.compress, plan.compressed_fields) == (setting, fields)
+    assert (plan.config.replay.compress, plan.data_path.compressed_fields) == (setting, fields)

@@ -10,7 +10,9 @@ from paceline.core.algorithm import ReplayNeeds
 from paceline.core.compression import decompress_steps
 from paceline.core.data import Chunk, Rows, Transitions, Weights
 from paceline.core.protocols import Explorer
+from paceline.core.stateless import as_policy
 from paceline.core.task import VECTOR, Field, Task
+from paceline.platform.runtimes.assembly import actor_factory
 from tests.support.toy_envs import vectorize
 
 
@@ -46,9 +48,15 @@ def make_actor(
         else RolloutWriter(scalar_task(stack), compressed)
     )
     explorer = Explorer(np.random.default_rng(seed), np.zeros(len(envs)))
-    actor = RolloutActor(0, sender, stream, CoinPolicy(), explorer, length, writer, **options)
+    policy = as_policy(options.pop("policy", CoinPolicy()))
+    actor = RolloutActor(0, sender, stream, policy, explorer, length, writer, **options)
     actor.load(Weights({}, 0))
     return actor
+
+
+def make_planned_actor(plan, index, generation=0):
+    factory = actor_factory(plan)
+    return factory.make_actor(index, factory.make_envs(), generation)
 
 
 def chunks_of(actor, count):

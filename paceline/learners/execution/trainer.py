@@ -10,7 +10,7 @@ import torch
 
 from paceline.core.data import State, Weights
 from paceline.core.errors import RunError, UsageError
-from paceline.core.protocols import Learner, Update
+from paceline.core.protocols import Feed, Learner, Update
 from paceline.core.reports import Trained
 from paceline.learners.common.base import TorchLearner
 from paceline.learners.common.encoders import Encoder
@@ -75,6 +75,19 @@ class Trainer:
         report = Trained(self.learner.updates, updates, metrics, skipped, warnings=dict(self._warnings))
         self._warnings.clear()
         report.busy_seconds = time.monotonic() - started
+        return report
+
+    def train_from(self, feed: Feed, env_steps: int) -> Trained:
+        """Trains on what the feed has for one call. Waiting for it does not count as busy time."""
+        feed.fetch()
+        started = time.monotonic()
+        while (group := feed.next_group(self.learner.updates, env_steps)) is not None:
+            if (priorities := self.train(group, env_steps)) is not None:
+                feed.return_priorities(priorities)
+        report = self.report(started)
+        report.consumed, report.dropped, lag = feed.take_usage()
+        if lag is not None:
+            report.metrics["policy_lag"] = lag
         return report
 
     def weights(self, env_steps: int) -> Weights:

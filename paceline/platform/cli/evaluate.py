@@ -20,6 +20,7 @@ from paceline.platform.cli.race_report import RaceLog, describe_races, report_ra
 from paceline.platform.config.extras import require_extra
 from paceline.platform.config.overrides import parse_overrides
 from paceline.platform.deploy.saved_policy import CODE_KEYS, load_plan
+from paceline.platform.runtimes.assembly import evaluation_factory
 from paceline.platform.runtimes.resources import limit_threads
 
 RACE = {"laps": 3, "time_limit": None}
@@ -64,14 +65,13 @@ def _play(arguments: argparse.Namespace) -> dict[str, Any]:
     rendering = rendering_arguments() if arguments.video else {}
     if rendering:
         plan.source.with_kwargs(rendering).spaces()
+    factory = evaluation_factory(plan)
     with ExitStack() as stack:
-        envs: list[gym.Env] = [
-            stack.enter_context(env) for env in plan.make_evaluation_envs(episodes, **rendering)
-        ]
+        envs: list[gym.Env] = [stack.enter_context(env) for env in factory.make_envs(episodes, **rendering)]
         if arguments.video:
             envs[0] = stack.enter_context(RecordFirstEpisode(envs[0], arguments.video))
         logs = [RaceLog(env) for env in envs] if is_torcs else []
-        played = plan.make_evaluation([*logs] or envs, weights, episodes, arguments.seed).play()
+        played = factory.make_evaluation([*logs] or envs, weights, episodes, arguments.seed).play()
         returns = [episode.score for episode in played or []]
         races = report_races(logs, episodes, arguments.plot) if logs else {}
     result = {"returns": returns, "mean_return": fmean(returns), **races}

@@ -6,7 +6,7 @@ from paceline.platform.cli.arguments import Parser, add_run
 from paceline.platform.cli.outputs import check_output, write_output
 from paceline.platform.config.extras import require_extra
 from paceline.platform.config.overrides import parse_overrides
-from paceline.platform.deploy.saved_policy import CODE_KEYS, load_agent
+from paceline.platform.deploy.saved_policy import CODE_KEYS, load_policy
 
 
 def main(argv: list[str]) -> None:
@@ -16,8 +16,8 @@ def main(argv: list[str]) -> None:
     arguments = parser.parse_intermixed_args(argv)
     require_extra("export", "onnxscript", "paceline export")
     check_output(arguments.out, "--out")
-    agent = load_agent(arguments.run_dir, arguments.best, parse_overrides(arguments.overrides, CODE_KEYS))
+    policy = load_policy(arguments.run_dir, arguments.best, parse_overrides(arguments.overrides, CODE_KEYS))
 
     from paceline.platform.deploy.export import to_onnx
 
-    write_output(arguments.out, to_onnx(agent))
+    write_output(arguments.out, to_onnx(policy))

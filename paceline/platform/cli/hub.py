@@ -6,12 +6,14 @@ from paceline.core.errors import UsageError
 from paceline.core.reports import Notice
 from paceline.platform.cli.arguments import Parser, add_address
 from paceline.platform.config.composition import compose, parse_command_line, plain_values
-from paceline.platform.hub.service import HubService, initial_weights, learned_names
+from paceline.platform.hub.first_weights import initial_weights, learned_names
+from paceline.platform.hub.service import HubService
 from paceline.platform.hub.task import describe_task
 from paceline.platform.planning.resolve import make_plan
-from paceline.platform.runtimes.evaluator import check_filming
+from paceline.platform.runtimes.assembly import evaluation_factory
 from paceline.platform.storage.folder import locate, open_for_writing, slug
-from paceline.platform.tracking.sinks import check_sinks
+from paceline.platform.training.evaluation_schedule import EvaluationRules
+from paceline.platform.training.run import check_tracking
 from paceline.platform.training.session import open_session
 from paceline.web.access import Guard, read_token
 from paceline.web.hub import PRIVATE_PATHS, TargetWeights, hub_app
@@ -49,8 +51,7 @@ def main(argv: list[str]) -> None:
     ]
     for name in unasked:
         setattr(config.run, name, None)
-    check_sinks(plan)
-    check_filming(plan)
+    check_tracking(plan)
     # No date in the name: a hub that is started again should find its state.
     default_dir = "runs/" + slug(f"hub_{config.algo.name}_{config.env.id}")
     config.run.dir = locate(config.run.dir or default_dir, "hub")
@@ -62,9 +63,16 @@ def main(argv: list[str]) -> None:
     ):
         saved = session.state["hub"] if session.state else {"arrays": initial_weights(plan)}
         adding = arguments.merge == "add"
-        rule = Adding(arguments.tau, learned_names(plan)) if adding else Averaging(arguments.tau)
+        rule = (
+            Adding(arguments.tau, learned_names(config.algo, plan.task))
+            if adding
+            else Averaging(arguments.tau)
+        )
         target = TargetWeights(rule=rule, **saved)
-        service = HubService(plan, session, target)
+        rules = EvaluationRules(config.eval.every, config.run.target_return, config.seed)
+        service = HubService(
+            config.run, rules, evaluation_factory(plan), config.checkpoint.seconds, session, target
+        )
         service.save()
         app = hub_app(folder.path, target, describe_task(plan), service.on_upload, service.on_leave)
         app.router.lifespan_context = service.keeping

@@ -133,8 +133,8 @@ class WandbConfig(Settings):
 
 @dataclass
 class Config(Settings):
-    algo: Any = None
-    """An `Algorithm`, of the class that `algo.name` picks."""
+    algo: Algorithm = AUTO
+    """The algorithm's settings, of the class that `algo.name` picks."""
     env: EnvConfig = field(default_factory=EnvConfig)
     actors: ActorsConfig = field(default_factory=ActorsConfig)
     replay: ReplayConfig = field(default_factory=ReplayConfig)

@@ -7,14 +7,18 @@ import numpy as np
 
 from paceline.core.data import Observations, concatenate
 from paceline.core.errors import UsageError
-from paceline.core.protocols import Policy
+from paceline.core.protocols import Policy, PolicyState, StatelessPolicy
+from paceline.core.stateless import as_policy
 from paceline.envs.nested_spaces import assemble
 from paceline.envs.spaces import Codec
 
 
 class Agent:
-    def __init__(self, policy: Policy, codec: Codec, frame_stack: int) -> None:
-        self._policy, self._codec, self._frame_stack = policy, codec, frame_stack
+    """A trained policy that takes the environment's own observations, and returns its own actions."""
+
+    def __init__(self, policy: Policy | StatelessPolicy, codec: Codec, frame_stack: int) -> None:
+        self._policy, self._codec, self._frame_stack = as_policy(policy), codec, frame_stack
+        self._state: PolicyState = {}
         self._frames: deque[Observations] = deque(maxlen=frame_stack)
 
     def act(self, observation: Any) -> Any:
@@ -30,13 +34,20 @@ class Agent:
             raise UsageError(f"The observation should hold {wanted}, or be a batch of such. It has {shapes}.")
         frame = self._codec.encode([array[np.newaxis] for array in arrays] if single else arrays)
         self._codec.check_masks(frame)
-        name = next(iter(frame))
-        if self._frame_stack > 1 and self._frames and len(frame[name]) != len(self._frames[0][name]):
-            raise UsageError("The frames remembered are for a batch of another size. Call reset() first.")
-        self._frames.extend([frame] * (1 if self._frames else self._frame_stack))
-        parts = self._codec.actions.decode_parts(self._policy.act(concatenate(self._frames, axis=1)))
+        count, first = _batch_size(frame), not self._frames
+        if (self._frame_stack > 1 or self._state) and not first and count != _batch_size(self._frames[0]):
+            raise UsageError("The agent remembers the steps of a batch of another size. Call reset() first.")
+        self._frames.extend([frame] * (self._frame_stack if first else 1))
+        state = self._policy.initial_state(count) if first else self._state
+        stacks = concatenate(self._frames, axis=1)
+        action, _, self._state = self._policy.step(stacks, state, np.full(count, first), None)
+        parts = self._codec.actions.decode_parts(action)
         return assemble(self._codec.actions.space, (part[0] if single else part for part in parts))
 
     def reset(self) -> None:
-        """Call when an episode begins, if the run stacks frames: `act` remembers the latest ones."""
+        """Forgets the earlier steps. Call it when an episode begins, if the run stacks frames."""
         self._frames.clear()
+
+
+def _batch_size(observations: Observations) -> int:
+    return len(next(iter(observations.values())))

@@ -12,7 +12,7 @@ from paceline.core.errors import UsageError
 from paceline.envs.array_ops import ArrayOps
 from paceline.envs.nested_spaces import Path
 from paceline.learners.common.base import TorchPolicy
-from paceline.platform.deploy.agent import Agent
+from paceline.platform.deploy.saved_policy import SavedPolicy
 
 TORCH = ArrayOps(
     constant=torch.tensor,
@@ -25,13 +25,13 @@ TORCH = ArrayOps(
 class WholeAgent(nn.Module):
     """`Agent.act` on tensors. With stacked frames, each input is [B, frames, ...], oldest first."""
 
-    def __init__(self, agent: Agent) -> None:
+    def __init__(self, saved: SavedPolicy) -> None:
         super().__init__()
-        if not isinstance(agent._policy, TorchPolicy):
+        if not isinstance(saved.policy, TorchPolicy):
             raise UsageError("Only a policy built on TorchPolicy can be exported. Use paceline.load.")
-        self.model, self._best_action = agent._policy.model, agent._policy.best_action
-        self.codec = agent._codec
-        self._frame_stack = agent._frame_stack
+        self.model, self._best_action = saved.policy.model, saved.policy.best_action
+        self.codec = saved.codec
+        self._frame_stack = saved.frame_stack
 
     def example(self) -> list[Tensor]:
         leading = (2,) if self._frame_stack == 1 else (2, self._frame_stack)
@@ -53,8 +53,8 @@ def _name(root: str, path: Path) -> str:
     return ".".join([root, *map(str, path)])
 
 
-def to_onnx(agent: Agent) -> bytes:
-    whole = WholeAgent(agent).eval()
+def to_onnx(saved: SavedPolicy) -> bytes:
+    whole = WholeAgent(saved).eval()
     names = [_name("observation", leaf.path) for leaf in whole.codec.leaves]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the libraries that we do not use
     try:

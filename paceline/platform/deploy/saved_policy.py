@@ -5,24 +5,34 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from paceline.core.data import Weights
 from paceline.core.errors import UsageError
 from paceline.core.nesting import dotted, merged
+from paceline.core.protocols import Policy, StatelessPolicy
 from paceline.envs.space_files import rebuild_space
+from paceline.envs.spaces import Codec
 from paceline.platform.config.secrets import refuse_hidden
 from paceline.platform.config.user_code import named_code
 from paceline.platform.config.validation import parse_config
-from paceline.platform.deploy.agent import Agent
 from paceline.platform.planning.plan import Plan, make_codec
 from paceline.platform.planning.resolve import make_plan
+from paceline.platform.planning.stored_settings import check_compatible, stored_settings
 from paceline.platform.storage.bundles import Bundle
-from paceline.platform.storage.checkpoints import Checkpoints, check_compatible, stored_settings
+from paceline.platform.storage.checkpoints import Checkpoints
 from paceline.platform.storage.folder import open_for_reading
 
 CODE_KEYS = ("algo.name", "algo.encoder", "algo.encoder_kwargs.")
 """What may be given again: a user's class may have moved, and secrets are not saved."""
+
+
+class SavedPolicy(NamedTuple):
+    """A policy with its weights loaded, and what it needs to speak the environment's own spaces."""
+
+    policy: Policy | StatelessPolicy
+    codec: Codec
+    frame_stack: int
 
 
 def load_plan(location: str, best: bool, given: dict[str, Any]) -> tuple[Plan, Weights]:
@@ -33,8 +43,8 @@ def load_plan(location: str, best: bool, given: dict[str, Any]) -> tuple[Plan, W
         return plan, weights
 
 
-def load_agent(location: str, best: bool, given: dict[str, Any]) -> Agent:
-    """Needs neither the environment nor its wrappers."""
+def load_policy(location: str, best: bool, given: dict[str, Any]) -> SavedPolicy:
+    """Loads the policy alone, which needs neither the environment nor its wrappers."""
     with _open(location, best, given, with_env=False) as (bundle, settings, weights):
         stored = bundle.manifest.get("spaces")  # optional in the format
         spaces = (
@@ -51,7 +61,7 @@ def load_agent(location: str, best: bool, given: dict[str, Any]) -> Agent:
         raise UsageError(
             f"The saved weights do not fit the network ({error}). Use the classes that the run trained."
         ) from error
-    return Agent(policy, codec, task.frame_stack)
+    return SavedPolicy(policy, codec, task.frame_stack)
 
 
 @contextmanager

@@ -6,8 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from paceline.core.data import Weights
 from paceline.core.reports import Evaluated
-from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.evaluator import Evaluator
+from paceline.platform.runtimes.factories import EvaluationFactory
 
 SLICE_SECONDS = 0.5
 
@@ -15,8 +15,8 @@ SLICE_SECONDS = 0.5
 class TargetEvaluations:
     """Implements `Evaluates`. One thread makes, plays and closes the environments, as some require."""
 
-    def __init__(self, plan: Plan, weights: Callable[[], Weights]) -> None:
-        self._plan, self._weights = plan, weights
+    def __init__(self, factory: EvaluationFactory, weights: Callable[[], Weights]) -> None:
+        self._factory, self._weights = factory, weights
         self._thread, self._closing = ThreadPoolExecutor(1), threading.Event()
         self._evaluator: Evaluator | None = None
         self._result: Future[Evaluated | None] | None = None
@@ -44,7 +44,7 @@ class TargetEvaluations:
         self._thread.shutdown()
 
     def _play(self, weights: Weights | None, seed: int) -> Evaluated | None:
-        self._evaluator = self._evaluator or Evaluator(self._plan)
+        self._evaluator = self._evaluator or Evaluator(self._factory)
         self._evaluator.begin(weights, seed)
         while not self._closing.is_set():
             if played := self._evaluator.play(SLICE_SECONDS):

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from paceline.platform.runtimes.base import RuntimeStatus, WorkerStatus
+from paceline.core.reports import RuntimeStatus, WorkerStatus
 from paceline.web.folders import read_text
 from paceline.web.tail import parse_object
 from paceline.web.wire import SyncHeader

@@ -6,67 +6,46 @@ import math
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
-from dataclasses import asdict
-from typing import Any
 
 from paceline.core.data import State, Weights
 from paceline.core.errors import RunError
 from paceline.core.reports import Collected, Episode, Notice, Trained
+from paceline.platform.config.schema import RunConfig
 from paceline.platform.hub.evaluation import TargetEvaluations
 from paceline.platform.hub.members import Members
-from paceline.platform.hub.task import describe_task, worker_plan
-from paceline.platform.planning.plan import Plan
+from paceline.platform.runtimes.factories import EvaluationFactory
 from paceline.platform.storage.progress import Progress
-from paceline.platform.training.evaluation_schedule import EvaluationSchedule
+from paceline.platform.training.evaluation_schedule import EvaluationRules, EvaluationSchedule
 from paceline.platform.training.session import Session
 from paceline.web.hub import TargetWeights
-from paceline.web.wire import Arrays, SyncHeader
+from paceline.web.wire import SyncHeader
 
 SAVE_SECONDS = 1.0
 HEARTBEAT_SECONDS = 30.0
 LEAVING_SECONDS = 60.0
-CALIBRATION_STEPS = 500
-
-
-def initial_weights(plan: Plan) -> Arrays:
-    """After one update on a short random warm-up, so that all workers share the scales fitted to it."""
-    from paceline.platform.runtimes.inline import InlineRuntime
-
-    config = plan.config
-    own = {
-        "algo": asdict(config.algo),
-        "env": asdict(config.env) | {"native_vector": False},
-        "seed": config.seed,
-        "replay": {"warmup": CALIBRATION_STEPS, "capacity": 2 * CALIBRATION_STEPS},
-        "learner": {"group": 1, "device": "cpu"},
-    }
-    with closing(InlineRuntime(worker_plan(describe_task(plan), own, "hub"))) as runtime:
-        runtime.start(None, 0)
-        while not any(isinstance(report, Trained) and report.updates for report in runtime.advance(0, 1)):
-            pass
-        return runtime.shared_arrays()
-
-
-def learned_names(plan: Plan) -> set[str]:
-    """Returns the names of the networks' weights, as against the statistics that travel with them."""
-    learner: Any = plan.config.algo.make_learner(plan.task, 0, "cpu")
-    return {
-        name for name, _ in learner.named_parameters(remove_duplicate=False)
-    } & learner.shared_arrays().keys()
 
 
 class HubService:
     """Logs each upload, evaluates the target, saves it within a second of a change, and ends at a limit."""
 
-    def __init__(self, plan: Plan, session: Session, target: TargetWeights) -> None:
+    def __init__(
+        self,
+        limits: RunConfig,
+        rules: EvaluationRules,
+        evaluations: EvaluationFactory,
+        upload_seconds: float,
+        session: Session,
+        target: TargetWeights,
+    ) -> None:
+        """`upload_seconds` is the time between uploads of a folder that is in object storage."""
         self.done = False
         """Whether a limit has been reached and the workers have had their time to leave."""
-        self._plan, self._session, self._target = plan, session, target
+        self._limits, self._upload_seconds = limits, upload_seconds
+        self._session, self._target = session, target
         self._progress, self._tracker = session.progress, session.tracker
-        self._tracker.setup = "hub"
         self._members = Members(session.folder.path)
-        self._evaluations = TargetEvaluations(plan, self._weights)
-        self._schedule = EvaluationSchedule(plan, self._evaluations, session)
+        self._evaluations = TargetEvaluations(evaluations, self._weights)
+        self._schedule = EvaluationSchedule(rules, self._evaluations, session)
         self._saved_version: int | None = None
         self._next_publication = self._next_row = 0.0
         self._closing_time = math.inf
@@ -123,7 +102,7 @@ class HubService:
             self._schedule.evaluate_if_due()
 
     def _check_limits(self) -> None:
-        limits, progress = self._plan.config.run, self._progress
+        limits, progress = self._limits, self._progress
         if not self._target.finished and (
             self._schedule.winner
             or progress.env_steps >= (limits.steps or math.inf)
@@ -136,7 +115,7 @@ class HubService:
             return
         if self._members.present() and time.monotonic() < self._closing_time:
             return
-        if self._plan.config.eval.every and not self._schedule.winner and not self._evaluated_finally:
+        if self._schedule.enabled and not self._schedule.winner and not self._evaluated_finally:
             self._evaluated_finally = True
             self._schedule.evaluate(self._weights())
         else:
@@ -150,7 +129,7 @@ class HubService:
             if self._saved_version != self._target.version:
                 await asyncio.to_thread(self._write, *self._snapshot())
             if time.monotonic() >= self._next_publication:
-                self._next_publication = time.monotonic() + self._plan.config.checkpoint.seconds
+                self._next_publication = time.monotonic() + self._upload_seconds
                 self._session.folder.publish()
             self._session.watch_uploads()
         except (OSError, RunError) as error:
@@ -167,5 +146,5 @@ class HubService:
         return copy.deepcopy(self._progress), state, self._schedule.winner or self._weights()
 
     def _write(self, progress: Progress, state: State, policy: Weights) -> None:
-        self._session.checkpoints.save(self._plan, progress, {"hub": state}, policy)
+        self._session.save(progress, {"hub": state}, policy)
         self._saved_version = state["version"]

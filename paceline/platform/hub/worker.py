@@ -50,7 +50,7 @@ class JoinedRuntime(InlineRuntime):
     def weights(self) -> Weights:
         """Version 0 makes a policy act at random, which is right only until someone has trained it."""
         weights = super().weights()
-        if not self._plan.replay_needs:
+        if not self._path.warms_up:
             return weights
         return weights._replace(version=max(1, weights.version) if self._trained else 0)
 

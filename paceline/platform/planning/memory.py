@@ -7,7 +7,7 @@ import psutil
 
 from paceline.buffers.storage import frame_capacity, replay_bytes
 from paceline.core.errors import UsageError
-from paceline.platform.planning.plan import Plan
+from paceline.platform.data_paths.base import DataPath
 
 PROCESS_BYTES = 200e6  # A Ray worker that has imported torch.
 ASSUMED_COMPRESSION = 8  # Atari frames compress 20 to 100 times.
@@ -41,92 +41,72 @@ def gigabytes(size: float) -> str:
     return f"{size / 1e9:,.1f} GB"
 
 
-def least_shard_bytes(plan: Plan) -> float:
-    """Returns the memory that one shard must have."""
-    return _fixed_shard_bytes(plan) + _raw_block_bytes(plan) / ASSUMED_COMPRESSION
+def batch_output_bytes(path: DataPath) -> int:
+    """Returns the size of what the network outputs for one batch."""
+    return 4 * path.algo.batch_size * path.algo.count_outputs(path.task)
 
 
-def promise_to_shard(plan: Plan, share: float) -> float:
-    """Returns the memory that a shard will stay within, given the `share` of memory that it could have."""
-    incompressible = _fixed_shard_bytes(plan) + 1.1 * _raw_block_bytes(plan)
-    return max(least_shard_bytes(plan), min(incompressible, REPLAY_SHARE * share))
+class MemoryNeeds:
+    """Estimates of the bytes that each kind of worker takes, with checks that they fit."""
 
-
-def block_bytes(plan: Plan, promise: float) -> float:
-    """Returns what is left of a shard's promised memory for compressed frames."""
-    return promise - _fixed_shard_bytes(plan) if plan.compressed_fields else math.inf
-
-
-def check_replay_fits(needed: float, memory: float, where: str) -> None:
-    if needed > memory:
-        raise UsageError(
-            f"Replay needs {gigabytes(needed)} on {where}, which has {gigabytes(memory)}. "
-            "Lower replay.capacity, or spread more replay.shards over more nodes."
+    def __init__(self, path: DataPath) -> None:
+        task, shards = path.task, path.shards
+        self._weights = path.algo.count_weights(task)
+        batch, outputs = path.algo.batch_size * task.sample_bytes, batch_output_bytes(path)
+        self._batch_with_outputs = batch + outputs
+        self.learner = (
+            PROCESS_BYTES
+            + LEARNER_WEIGHT_COPIES * 4 * self._weights
+            + LEARNER_OUTPUT_COPIES * outputs
+            + GROUP_COPIES * path.group_batches * batch
         )
+        # Actors in one process take turns, so only one of their chunks is being made at a time.
+        process, chunks = (PROCESS_BYTES, 1.0) if path.crosses_processes else (0, 1 / path.actors.count)
+        chunk = CHUNK_COPIES * path.chunk_steps * task.observation_bytes
+        self.actor = process + ACTOR_WEIGHT_COPIES * 4 * self._weights + chunks * chunk
 
-
-def check_learner_fits(plan: Plan, memory: float, where: str) -> None:
-    if (needed := learner_bytes(plan)) > memory:
-        raise UsageError(
-            f"The learner needs about {gigabytes(needed)} on {where}, which has {gigabytes(memory)}: "
-            f"{_learner_parts(plan)}. Lower learner.group, algo.batch_size or algo.hidden, or give the "
-            "environment smaller observations or fewer actions."
+        capacity, frame = (
+            max(shards.capacities, default=0),
+            sum(task.fields[n].nbytes for n in shards.compressed),
         )
+        self._shard_without_blocks = replay_bytes(task, capacity, shards.compressed)
+        self._blocks_uncompressed = frame * frame_capacity(task, capacity)
+        self.shard = self._shard_without_blocks + self._blocks_uncompressed / ASSUMED_COMPRESSION
+        """The least that a shard must have. It is given more if there is room."""
 
+    def promise_to_shard(self, share: float) -> float:
+        """Returns the memory that a shard will stay within, given the `share` that it could have."""
+        incompressible = self._shard_without_blocks + 1.1 * self._blocks_uncompressed
+        return max(self.shard, min(incompressible, REPLAY_SHARE * share))
 
-def check_actors_fit(plan: Plan, actors: int, memory: float, where: str) -> None:
-    """`actors` of them share `memory` with the learner."""
-    each, learner = actor_bytes(plan), learner_bytes(plan)
-    if actors * each + learner > memory:
-        fitting = int((memory - learner) / each)
-        remedy = (
-            f"Lower actors.count to {fitting:,} or less"
-            if fitting > 0
-            else "Lower algo.hidden or actors.envs"
-        )
-        raise UsageError(
-            f"{actors:,} actors and the learner need about {gigabytes(actors * each + learner)} on {where}, "
-            f"which has {gigabytes(memory)}. {remedy}, or run on a larger cluster."
-        )
+    def block_bytes(self, promise: float) -> float:
+        """Returns what is left of a shard's promised memory for compressed frames."""
+        return promise - self._shard_without_blocks if self._blocks_uncompressed else math.inf
 
+    def check_learner_fits(self, memory: float, where: str) -> None:
+        if self.learner > memory:
+            raise UsageError(
+                f"The learner needs about {gigabytes(self.learner)} on {where}, which has "
+                f"{gigabytes(memory)}: its network has {self._weights:,} weights, and one batch takes "
+                f"{gigabytes(self._batch_with_outputs)} with its outputs. Lower learner.group, "
+                "algo.batch_size or algo.hidden, or give the environment smaller observations or fewer "
+                "actions."
+            )
 
-def actor_bytes(plan: Plan) -> float:
-    process = PROCESS_BYTES if plan.config.runtime.name == "ray" else 0
-    return process + ACTOR_WEIGHT_COPIES * _weight_bytes(plan) + _chunk_bytes(plan)
+    def check_shards_fit(self, shards: int, memory: float, where: str, taken: float = 0) -> None:
+        """Other shards have already been promised `taken` of the `memory`."""
+        if (needed := taken + shards * self.shard) > memory:
+            raise UsageError(
+                f"Replay needs {gigabytes(needed)} on {where}, which has {gigabytes(memory)}. "
+                "Lower replay.capacity, or spread more replay.shards over more nodes."
+            )
 
-
-def learner_bytes(plan: Plan) -> float:
-    weights, outputs = _weight_bytes(plan), plan.batch_output_bytes
-    group = plan.group_batches * plan.batch_bytes
-    return (
-        PROCESS_BYTES
-        + LEARNER_WEIGHT_COPIES * weights
-        + LEARNER_OUTPUT_COPIES * outputs
-        + GROUP_COPIES * group
-    )
-
-
-def _learner_parts(plan: Plan) -> str:
-    return (
-        f"its network has {_weight_bytes(plan) / 4:,.0f} weights, and one batch "
-        f"takes {gigabytes(plan.batch_bytes + plan.batch_output_bytes)} with its outputs"
-    )
-
-
-def _weight_bytes(plan: Plan) -> int:
-    return 4 * plan.config.algo.count_weights(plan.task)
-
-
-def _chunk_bytes(plan: Plan) -> float:
-    # Inline actors take turns, so only one chunk is being made at a time.
-    making = 1 if plan.config.runtime.name == "ray" else 1 / plan.config.actors.count
-    return making * CHUNK_COPIES * plan.chunk_steps * plan.task.observation_bytes
-
-
-def _fixed_shard_bytes(plan: Plan) -> int:
-    return replay_bytes(plan.task, plan.shard_capacity(0), plan.compressed_fields)
-
-
-def _raw_block_bytes(plan: Plan) -> int:
-    frame = sum(plan.task.fields[name].nbytes for name in plan.compressed_fields)
-    return frame * frame_capacity(plan.task, plan.shard_capacity(0))
+    def check_actors_fit(self, actors: int, memory: float, where: str) -> None:
+        """The `actors` share the `memory` with the learner."""
+        if (needed := actors * self.actor + self.learner) > memory:
+            most = int((memory - self.learner) / self.actor)
+            remedy = f"actors.count to {most:,} or less" if most > 0 else "algo.hidden or actors.envs"
+            raise UsageError(
+                f"{actors:,} actors and the learner need about {gigabytes(needed)} on {where}, "
+                f"which has {gigabytes(memory)}. Lower {remedy}, or run on a larger cluster."
+            )

@@ -3,7 +3,6 @@
 from dataclasses import asdict
 from typing import Any
 
-from paceline.core.algorithm import QueueNeeds
 from paceline.core.errors import UsageError
 from paceline.core.nesting import dotted
 from paceline.core.settings import AUTO
@@ -13,7 +12,7 @@ from paceline.envs.source import EnvSource, find_env
 from paceline.platform.config.schema import DEFAULTS, Config, algorithms
 from paceline.platform.config.secrets import refuse_hidden
 from paceline.platform.config.validation import parse_config
-from paceline.platform.data_paths.sizing import choose_sizes
+from paceline.platform.data_paths.choice import data_path_for
 from paceline.platform.planning.plan import Plan, make_codec
 
 
@@ -44,9 +43,9 @@ def make_plan(values: dict[str, Any], revision: int = REVISION) -> Plan:
         config.replay.warmup = min(config.replay.warmup, config.replay.capacity)
     if unset := [key for key, value in dotted(asdict(config.algo), "algo.").items() if value == AUTO]:
         raise UsageError(f"{unset[0]} has no default in {config.algo.name}. Give it a value.")
-    choose_sizes(config, task, given | ({"actors.rollout"} & defaults.keys()))
+    data_path_for(config, task).choose_sizes(given | ({"actors.rollout"} & defaults.keys()))
     config.algo.check()
-    _check_buffer(config)
+    data_path_for(config, task).check()
     if config.run.target_return is not None and config.eval.every is None:
         raise UsageError("run.target_return needs evaluations. Set eval.every, or run.target_return=null.")
     training_source = source.with_wrappers(config.env.training_wrappers, "env.training_wrappers")
@@ -98,24 +97,4 @@ def _check_actions(config: Config, task: Task) -> None:
         raise UsageError(
             f"{config.env.id} has {kind} actions, which {config.algo.name} cannot take. "
             f"Use {' or '.join(suitable)}."
-        )
-
-
-def _check_buffer(config: Config) -> None:
-    replay, batch_size, rollout = config.replay, config.algo.batch_size, config.actors.rollout
-    if isinstance(needs := config.algo.buffer(), QueueNeeds):
-        if needs.pause_actors and batch_size % (rollout * config.actors.envs):
-            raise UsageError(
-                f"A batch is made of whole chunks, so algo.batch_size ({batch_size}) must be a multiple of "
-                f"actors.envs ({config.actors.envs}) times actors.rollout ({rollout}). Change one of them."
-            )
-        if batch_size % rollout:
-            raise UsageError(
-                f"A batch is made of whole rollouts, so algo.batch_size ({batch_size}) must be a multiple "
-                f"of actors.rollout ({rollout}). Change either."
-            )
-    elif replay.capacity < max(replay.warmup, replay.shards):
-        raise UsageError(
-            f"replay.capacity ({replay.capacity}) is less than replay.warmup ({replay.warmup}) or "
-            f"replay.shards ({replay.shards}). Raise the capacity."
         )

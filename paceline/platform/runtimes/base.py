@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import NamedTuple, Protocol, TypeVar, TypeVarTuple
+from typing import Protocol, TypeVar, TypeVarTuple
 
 from paceline.buffers.limiter import RateLimiter
 from paceline.core.data import State, Weights
-from paceline.core.reports import WorkerReport
+from paceline.core.reports import RuntimeStatus, WorkerReport
 from paceline.platform.runtimes.shard import Shard
 
 Result = TypeVar("Result")
@@ -15,26 +15,6 @@ Arguments = TypeVarTuple("Arguments")
 
 class WorkerLost(Exception):
     """The worker that held what was asked for is down. It is being replaced, so ask again later."""
-
-
-class WorkerStatus(NamedTuple):
-    name: str
-    node: str | None
-    restarts: int
-    seen: float | None
-    """When it last answered, by `time.time`."""
-    absence: str | None = None
-    """Is "stopped" for a hub's worker that has said so, and "silent" for one that is overdue."""
-
-
-class RuntimeStatus(NamedTuple):
-    actors: int
-    """How many are running."""
-    stored: int
-    """Transitions in replay."""
-    workers: list[WorkerStatus]
-    short_of_memory: bool = False
-    """Whether a shard holds less than its capacity because its frames hardly compress."""
 
 
 class Evaluates(Protocol):

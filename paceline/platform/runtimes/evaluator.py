@@ -10,21 +10,21 @@ from paceline.core.errors import UsageError
 from paceline.core.reports import Played
 from paceline.envs.video import RecordFirstEpisode, rendering_arguments
 from paceline.platform.config.extras import require_extra
-from paceline.platform.planning.plan import Plan
+from paceline.platform.runtimes.factories import EvaluationFactory
 
 
-def check_filming(plan: Plan) -> None:
+def check_filming(factory: EvaluationFactory, env_id: str) -> None:
     """Refuses `wandb.video` where no film can be made."""
-    if plan.config.wandb.video:
+    if factory.films:
         require_extra("video", "imageio_ffmpeg", "wandb.video")
         try:
-            with plan.make_evaluation_envs(1, **rendering_arguments())[0] as env:
+            with factory.make_envs(1, **rendering_arguments())[0] as env:
                 can_render = "rgb_array" in env.metadata.get("render_modes", ())
         except (TypeError, UsageError):
             can_render = False
         if not can_render:
             raise UsageError(
-                f"{plan.config.env.id} cannot be made with render_mode='rgb_array', so it cannot be filmed. "
+                f"{env_id} cannot be made with render_mode='rgb_array', so it cannot be filmed. "
                 "Set wandb.video=false."
             )
 
@@ -32,12 +32,10 @@ def check_filming(plan: Plan) -> None:
 class Evaluator:
     """Keeps the evaluation environments, and plays one evaluation on them at a time."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan, self._cleanup = plan, ExitStack()
-        self._films = plan.config.wandb.video
-        envs = plan.make_evaluation_envs(
-            plan.config.eval.episodes, **(rendering_arguments() if self._films else {})
-        )
+    def __init__(self, factory: EvaluationFactory) -> None:
+        self._factory, self._cleanup = factory, ExitStack()
+        self._films, self._episodes = factory.films, factory.settings.episodes
+        envs = factory.make_envs(self._episodes, **(rendering_arguments() if self._films else {}))
         self._envs = [self._cleanup.enter_context(env) for env in envs]
         self._recorder: RecordFirstEpisode | None = None
         if self._films:
@@ -49,7 +47,7 @@ class Evaluator:
         envs = list(self._envs)
         if self._films and weights:
             envs[0] = self._recorder = RecordFirstEpisode(envs[0], self._film)
-        self._evaluation = self._plan.make_evaluation(envs, weights, self._plan.config.eval.episodes, seed)
+        self._evaluation = self._factory.make_evaluation(envs, weights, self._episodes, seed)
 
     def play(self, seconds: float = math.inf) -> Played | None:
         """Returns None if `seconds` pass before the last episode ends. Call it again to go on."""

@@ -1,36 +1,71 @@
 """The inline runtime calls every piece in this process in a fixed order, so on a CPU a seed repeats."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
-from typing import Any
 
 import numpy as np
 
-from paceline.buffers.feeds import QueueFeed, ReplayFeed
-from paceline.buffers.sharding import Reply, Request
+from paceline.buffers.feeds import Draws
+from paceline.buffers.sharding import ShardedSampler
 from paceline.core.data import State, Weights
-from paceline.core.reports import Evaluated, Notice, Trained, WorkerReport
+from paceline.core.protocols import Store
+from paceline.core.reports import (
+    Collected,
+    Evaluated,
+    Notice,
+    RuntimeStatus,
+    Trained,
+    WorkerReport,
+    WorkerStatus,
+)
+from paceline.core.seeding import Seeds
+from paceline.platform.data_paths.base import DataPath
 from paceline.platform.planning import memory
 from paceline.platform.planning.plan import Plan
-from paceline.platform.runtimes.base import Arguments, Result, RuntimeStatus, WorkerStatus
+from paceline.platform.runtimes.assembly import actor_factory, evaluation_factory, learner_factory
+from paceline.platform.runtimes.base import Arguments, Result
 from paceline.platform.runtimes.evaluator import Evaluator
-from paceline.platform.runtimes.resources import keep_freed_memory, learner_threads, limit_threads
+from paceline.platform.runtimes.resources import keep_freed_memory, limit_threads
 from paceline.platform.runtimes.saved_actor import SavableActor
 from paceline.platform.runtimes.shard import Shard
 
 
+class DirectLink:
+    """A `ShardLink` to shards in this process. Their masses are always current, and no priority waits."""
+
+    def __init__(self, shards: Sequence[Shard]) -> None:
+        self._shards = shards
+
+    def draw(self, sampler: ShardedSampler, batches: int) -> Draws:
+        sampler.note_masses(self._exchange(sampler, 0).replies)
+        return self._exchange(sampler, batches)
+
+    def send_priorities(self, sampler: ShardedSampler) -> None:
+        self._exchange(sampler, 0)
+
+    def _exchange(self, sampler: ShardedSampler, batches: int) -> Draws:
+        requests = sampler.requests(batches)
+        return Draws(
+            requests, [s.exchange(request) for s, request in zip(self._shards, requests, strict=True)]
+        )
+
+
 class InlineRuntime:
+    """The `Runtime` in which the actors and the learner take turns in the caller's thread."""
+
     def __init__(self, plan: Plan) -> None:
+        self._path, learner = plan.data_path, learner_factory(plan)
+        self._actor_factory, self._evaluation_factory = actor_factory(plan), evaluation_factory(plan)
         self._cleanup = ExitStack()
-        self._cleanup.callback(limit_threads(learner_threads(plan)))
+        self._cleanup.callback(limit_threads(learner.choose_threads()))
         keep_freed_memory()
-        self._plan = plan
-        self.limiter = plan.make_limiter()
-        self._trainer = plan.make_trainer()
-        self._feed = (ReplayFeed if plan.replay_needs else QueueFeed)(plan, self._trainer)
-        self._shards = [_make_shard(plan, index) for index in range(plan.shards)]
+        self.limiter = self._path.make_limiter()
+        self._trainer = learner.make_trainer()
+        self._shards = _make_shards(self._path, plan.seeds)
+        self._feed = learner.make_feed(DirectLink(self._shards))
+        self._stores: list[Store] = [*self._shards, *self._feed.local_stores]
         self._actors: list[SavableActor] = []
         self._evaluator: Evaluator | None = None
         self._reports: list[WorkerReport] = []
@@ -39,8 +74,8 @@ class InlineRuntime:
 
     def start(self, state: State | None, env_steps: int) -> None:
         self._env_steps = env_steps
-        for index in range(self._plan.config.actors.count):
-            self._actors.append(SavableActor(self._plan, index))
+        for index in range(self._path.actors.count):
+            self._actors.append(SavableActor(self._actor_factory, index))
             self._cleanup.callback(self._actors[-1].close)
         if state is None:
             return
@@ -85,7 +120,7 @@ class InlineRuntime:
 
     def evaluate(self, weights: Weights | None, seed: int) -> None:
         if self._evaluator is None:
-            self._evaluator = self._cleanup.enter_context(closing(Evaluator(self._plan)))
+            self._evaluator = self._cleanup.enter_context(closing(Evaluator(self._evaluation_factory)))
         self._evaluator.begin(weights, seed)
         played = self._evaluator.play()
         assert played
@@ -130,19 +165,12 @@ class InlineRuntime:
     def close(self) -> None:
         self._cleanup.close()
 
-    def _layout(self) -> list[Any]:
-        """What must be unchanged for saved actors and queued rollouts to fit."""
-        config, needs = self._plan.config, self._plan.replay_needs
-        actors = config.actors
-        return [
-            actors.count,
-            actors.envs,
-            actors.rollout,
-            config.env.native_vector,
-            needs and needs.whole_episodes,
-        ]
+    def _layout(self) -> list[int | None]:
+        """Returns the settings that must be unchanged for saved actors and queued rollouts to fit."""
+        actors, native_vector = self._path.actors, self._actor_factory.env.native_vector
+        return [actors.count, actors.envs, actors.rollout, native_vector, self._path.writer_mode]
 
-    def _collect(self) -> WorkerReport:
+    def _collect(self) -> Collected:
         rounds, index = divmod(self._chunks, len(self._actors))
         self._chunks += 1
         actor = self._actors[index].actor
@@ -151,36 +179,22 @@ class InlineRuntime:
         chunk, report = actor.collect()
         self._mid_chunk = False
         assert chunk is not None
-        if isinstance(self._feed, QueueFeed):
-            self._feed.add(chunk)
-        else:
-            self._shards[self._plan.shard_turn(index, rounds) % len(self._shards)].add(chunk)
+        self._stores[self._path.store_turn(index, rounds) % len(self._stores)].add(chunk)
         self.limiter.inserted(chunk.size)
         self._env_steps += report.steps
         return report
 
     def _train(self) -> Trained:
-        feed, plan = self._feed, self._plan
-        if isinstance(feed, QueueFeed):
-            report = feed.train(self._env_steps)
-        else:
-            # An empty exchange on each side keeps masses current and leaves no priority undelivered.
-            feed.sampler.note_masses(self._exchange(feed, 0)[1])
-            report = feed.train(*self._exchange(feed, plan.group_batches), self._env_steps)
-            self._exchange(feed, 0)
+        report = self._trainer.train_from(self._feed, self._env_steps)
         self.limiter.reserve()
-        self.limiter.settle(plan.group_batches * plan.config.algo.batch_size)
+        self.limiter.settle(self.limiter.group)
         return report
 
-    def _exchange(self, feed: ReplayFeed, batches: int) -> tuple[list[Request], list[Reply]]:
-        requests = feed.sampler.requests(batches)
-        return requests, [
-            shard.exchange(request) for shard, request in zip(self._shards, requests, strict=True)
-        ]
 
-
-def _make_shard(plan: Plan, index: int) -> Shard:
-    share = (memory.machine_memory() - memory.learner_bytes(plan)) / plan.shards
-    shard = Shard()
-    shard.setup(plan.shard_settings(index, 0, memory.block_bytes(plan, memory.promise_to_shard(plan, share))))
-    return shard
+def _make_shards(path: DataPath, seeds: Seeds) -> list[Shard]:
+    needs, layout = memory.MemoryNeeds(path), path.shards
+    shards = [Shard() for _ in layout.capacities]
+    for index, shard in enumerate(shards):
+        promise = needs.promise_to_shard((memory.machine_memory() - needs.learner) / len(shards))
+        shard.setup(layout.settings(index, 0, seeds, needs.block_bytes(promise)))
+    return shards

@@ -7,10 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from paceline.platform.planning.plan import Plan
-
-MAX_LEARNER_THREADS = 8
-WORK_PER_THREAD = 8e6  # multiply-adds in one forward pass; with less, threads cost more than they save
 # How long a thread spins before it sleeps: about 0.1 ms, which spans the gap between kernels. With OpenMP's
 # own 300,000, threads that share a core spin away the time that each is waiting for the other to use.
 SPINS = 5000
@@ -50,15 +46,3 @@ def keep_freed_memory() -> None:
         trim_threshold, mmap_threshold = -1, -3  # from malloc.h
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
         ctypes.CDLL(None).mallopt(trim_threshold, 512 << 20)
-
-
-def learner_threads(plan: Plan) -> int:
-    config = plan.config
-    if config.learner.threads:
-        return config.learner.threads
-    cores = min(MAX_LEARNER_THREADS, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1)
-    work = config.algo.batch_size * sum(width**2 for width in config.algo.hidden)
-    # With an update for every step or two, actors have so little to do that they need no core of their own.
-    light_actors = plan.replay_needs and (config.replay.ratio or 0) >= config.algo.batch_size / 2
-    available = cores if light_actors else cores - 1
-    return cores if plan.task.has_screen else max(1, min(available, int(work / WORK_PER_THREAD)))

@@ -5,17 +5,17 @@ import numpy as np
 from paceline.core.data import State
 from paceline.envs.rewind import Rewindable
 from paceline.envs.vector import LoopedEnvs
-from paceline.platform.planning.plan import Plan
+from paceline.platform.runtimes.factories import ActorFactory
 
 
 class SavableActor:
-    def __init__(self, plan: Plan, index: int) -> None:
-        self._plan, self._index = plan, index
-        self._envs = plan.make_envs()
+    def __init__(self, factory: ActorFactory, index: int) -> None:
+        self._factory, self._index = factory, index
+        self._envs = factory.make_envs()
         self._rewindable: list[Rewindable] = []
         if isinstance(self._envs, LoopedEnvs):
             self._envs.envs = self._rewindable = [Rewindable(env) for env in self._envs.envs]
-        self.actor = plan.make_actor(index, self._envs)
+        self.actor = factory.make_actor(index, self._envs)
 
     def state(self) -> State:
         return {
@@ -33,7 +33,7 @@ class SavableActor:
         if all(np.array_equal(frame, saved[name][:, -frame.shape[1] :]) for name, frame in frames.items()):
             self.actor.restore(state["actor"])
             return True
-        self.actor = self._plan.make_actor(self._index, self._envs)
+        self.actor = self._factory.make_actor(self._index, self._envs)
         return False
 
     def close(self) -> None:

@@ -8,11 +8,10 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from paceline.buffers.growth import FULL_GROWTH, Growth
+from paceline.buffers.layout import ShardSettings
 from paceline.buffers.sharding import Reply, Request, serve
 from paceline.core.compression import from_state, to_state
 from paceline.core.data import Chunk, State, Transitions
-from paceline.core.task import Task
 from paceline.platform.storage.background import in_background
 from paceline.platform.storage.bundles import write_file
 
@@ -20,19 +19,6 @@ if TYPE_CHECKING:
     import numpy as np
 
 PIECE_BYTES = 16 << 20
-
-
-class ShardSettings(NamedTuple):
-    """The arguments of `Replay`."""
-
-    task: Task
-    capacity: int
-    exponent: float
-    seed: int
-    generation: int
-    compressed: tuple[str, ...]
-    block_bytes: float
-    growth: Growth = FULL_GROWTH
 
 
 class ShardStatus(NamedTuple):

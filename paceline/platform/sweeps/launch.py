@@ -32,8 +32,9 @@ from paceline.platform.config.composition import (
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.planning.plan import Plan
 from paceline.platform.planning.resolve import make_plan
+from paceline.platform.planning.stored_settings import changed_settings, inherit_rules
 from paceline.platform.runtimes.ray.cluster import ray_session, restore_home
-from paceline.platform.storage.checkpoints import Checkpoints, changed_settings, inherit_rules
+from paceline.platform.storage.checkpoints import Checkpoints
 from paceline.platform.storage.folder import RunFolder, copy_into, locate, open_for_writing
 from paceline.platform.sweeps.job_locks import JobLocks
 from paceline.platform.training.run import check_machine, train_in

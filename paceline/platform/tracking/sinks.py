@@ -8,38 +8,43 @@ from typing import Any
 from paceline.core.errors import UsageError
 from paceline.core.reports import Notice
 from paceline.platform.config.extras import require_extra
-from paceline.platform.planning.plan import Plan
+from paceline.platform.config.schema import WandbConfig
 from paceline.platform.tracking import wandb_relay
 from paceline.platform.tracking.sink import Sink
 from paceline.platform.tracking.wandb_process import WandbProcess, has_key
 
 
-def check_sinks(plan: Plan) -> None:
+def check_sinks(wandb: WandbConfig, tensorboard: bool, evaluates: bool) -> None:
     """Refuses the tracking settings that cannot work."""
-    config = plan.config
-    if config.wandb.mode == "online" and not _callers_run() and not has_key():
+    if wandb.mode == "online" and not _callers_run() and not has_key():
         raise UsageError(
             "wandb.mode=online needs a key. Run `wandb login`, set WANDB_API_KEY, or use offline."
         )
-    if config.run.tensorboard:
+    if tensorboard:
         require_extra("tensorboard", "tensorboardX", "run.tensorboard")
     for name in ("video", "artifact"):
-        if getattr(config.wandb, name) and config.eval.every is None:
+        if getattr(wandb, name) and not evaluates:
             raise UsageError(f"wandb.{name} needs evaluations. Set eval.every, or wandb.{name}=false.")
 
 
-def open_sinks(plan: Plan, folder: Path, name: str, run_id: str, logged_bytes: int) -> list[Sink]:
-    """`logged_bytes` is how much of metrics.jsonl earlier commands wrote."""
-    config, sinks = plan.config.wandb, list[Sink]()
-    if plan.config.run.tensorboard:
-        sinks.append(TensorBoard(folder / "tensorboard"))
-    if config.mode == "disabled":
+def open_sinks(
+    wandb: WandbConfig,
+    tensorboard: bool,
+    settings: dict[str, Any],
+    folder: Path,
+    name: str,
+    run_id: str,
+    logged_bytes: int,
+) -> list[Sink]:
+    """wandb shows `settings` as the run's config. Earlier commands wrote `logged_bytes` of metrics.jsonl."""
+    sinks: list[Sink] = [TensorBoard(folder / "tensorboard")] if tensorboard else []
+    if wandb.mode == "disabled":
         return sinks
     if run := _callers_run():
-        sinks.append(CallersWandbRun(run, plan.settings()))
-    elif config.mode != "auto" or os.environ.get("WANDB_MODE") != "disabled":  # This saves a process.
-        chosen = {"project": config.project, "entity": config.entity, "group": config.group}
-        job = {"mode": config.mode, "chosen": chosen, "id": run_id, "name": name, "config": plan.settings()}
+        sinks.append(CallersWandbRun(run, settings))
+    elif wandb.mode != "auto" or os.environ.get("WANDB_MODE") != "disabled":  # This saves a process.
+        chosen = {"project": wandb.project, "entity": wandb.entity, "group": wandb.group}
+        job = {"mode": wandb.mode, "chosen": chosen, "id": run_id, "name": name, "config": settings}
         sinks.append(WandbProcess(folder, job | {"logged_bytes": logged_bytes}))
     return sinks
 

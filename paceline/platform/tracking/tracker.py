@@ -6,21 +6,28 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from paceline.core.data import Weights
-from paceline.core.reports import CUT, Collected, Episode, Notice, Trained, count_cut, describe_cut
+from paceline.core.reports import (
+    CUT,
+    Collected,
+    Episode,
+    Notice,
+    RuntimeStatus,
+    Trained,
+    count_cut,
+    describe_cut,
+)
 from paceline.platform.config.secrets import hide_secrets
-from paceline.platform.planning.plan import Plan
-from paceline.platform.runtimes.base import RuntimeStatus
 from paceline.platform.storage.bundles import write_atomically
 from paceline.platform.storage.progress import Progress
 from paceline.platform.tracking.display import ProgressDisplay
 from paceline.platform.tracking.health import HealthMonitor
 from paceline.platform.tracking.logs import JsonLines
-from paceline.platform.tracking.sinks import open_sinks
+from paceline.platform.tracking.sink import Sink
 from paceline.platform.tracking.window import Window, episode_means
 from paceline.platform.tracking.worker_table import WorkerTable
 
@@ -29,19 +36,36 @@ Callback = Callable[[dict[str, float]], bool | None]
 """Gets each row of metrics. True ends the run."""
 
 
+class TrackerSettings(NamedTuple):
+    """The few settings that a run's metrics and warnings depend on."""
+
+    gamma: float
+    batch_size: int
+    eval_max_steps: int
+    replay_capacity: int
+    """The transitions that all shards together can hold, which is 0 for a run without shards."""
+    setup: str
+    """The kind of run, by which the dashboard chooses its advice."""
+
+
 class Tracker:
+    """Keeps a run's counters, and turns its workers' reports into rows of metrics, events and warnings."""
+
     def __init__(
         self,
-        plan: Plan,
+        settings: TrackerSettings,
         folder: Path,
-        name: str,
         progress: Progress,
         display: ProgressDisplay,
         started: float,
+        open_sinks: Callable[[int], list[Sink]],
     ) -> None:
-        """`started` is when the command began, by `time.monotonic`."""
+        """`started` is when the command began, by `time.monotonic`.
+
+        `open_sinks` is told how many bytes of metrics.jsonl earlier commands wrote.
+        """
         self._started, self._earlier_seconds = started, progress.seconds
-        self._plan, self._progress, self._display = plan, progress, display
+        self._settings, self._progress, self._display = settings, progress, display
         self._folder, self._worker_table = folder, WorkerTable()
         self._metrics, self._episodes = (
             JsonLines(folder / f"{log}.jsonl", progress.log_bytes.get(log, 0))
@@ -52,9 +76,7 @@ class Tracker:
         self._warned: dict[str, float] = {}
         self.warnings: dict[str, str] = {}
         """The first warning of this command on each topic."""
-        self.health = HealthMonitor(plan.config.algo.gamma, progress, self.warn_once)
-        self.setup = _name_setup(plan)
-        """The kind of run, by which the dashboard chooses its advice."""
+        self.health = HealthMonitor(settings.gamma, progress, self.warn_once)
         self._first_step: float | None = None
         self._first_update: float | None = None
         self.train_seconds = 0.0
@@ -62,7 +84,7 @@ class Tracker:
         self.asked_to_end = False
         self.callback_error: Exception | None = None
 
-        self._sinks = open_sinks(plan, folder, name, progress.run_id, self._metrics.size)
+        self._sinks = open_sinks(self._metrics.size)
 
     @property
     def seconds(self) -> float:
@@ -105,7 +127,7 @@ class Tracker:
 
     def trained(self, report: Trained) -> None:
         self._progress.updates = report.version
-        self._progress.samples += report.updates * self._plan.config.algo.batch_size
+        self._progress.samples += report.updates * self._settings.batch_size
         self._window.trained(report)
         if report.updates:
             self._first_update = self._first_update or time.monotonic() - report.busy_seconds
@@ -121,7 +143,7 @@ class Tracker:
         self._progress.eval_return = fmean(episode.score for episode in episodes)
         if cut := count_cut(episodes):
             row[f"eval/{CUT}"] = cut
-            self.warn_once("cut", describe_cut(cut, len(episodes), self._plan.config.eval.max_steps))
+            self.warn_once("cut", describe_cut(cut, len(episodes), self._settings.eval_max_steps))
         self._write(row)
         if video:
             path = self._folder / "videos" / f"{weights.env_steps:012d}.mp4"
@@ -161,20 +183,20 @@ class Tracker:
         if topic not in self.warnings:
             self.warn(topic, text)
 
-    def write_row(self, gauges: RuntimeStatus) -> None:
-        progress, config = self._progress, self._plan.config
+    def write_row(self, runtime: RuntimeStatus) -> None:
+        progress, settings = self._progress, self._settings
         row: dict[str, Any] = {
             key: getattr(progress, key) for key in ("episodes", "restarts", "lost_transitions")
         }
-        row |= self._window.row(gauges.actors, config.algo.batch_size)
-        if self._plan.replay_needs:
-            row |= {"replay/size": gauges.stored, "replay/fill": gauges.stored / config.replay.capacity}
+        row |= self._window.row(runtime.actors, settings.batch_size)
+        if settings.replay_capacity:
+            row |= {"replay/size": runtime.stored, "replay/fill": runtime.stored / settings.replay_capacity}
             if progress.samples and progress.env_steps > progress.warmup_steps:
                 row["replay/ratio"] = progress.samples / (progress.env_steps - progress.warmup_steps)
-        if gauges.short_of_memory:
+        if runtime.short_of_memory:
             self.warn_once(
                 "memory",
-                f"these frames hardly compress, so replay keeps only {gauges.stored:,} transitions to "
+                f"these frames hardly compress, so replay keeps only {runtime.stored:,} transitions to "
                 "stay within its memory. Lower replay.capacity, add nodes, or set replay.compress=false",
             )
         self._window = Window(self._window)
@@ -182,10 +204,10 @@ class Tracker:
         status = {
             "time": time.time(),
             "uptime": progress.seconds,
-            "workers": self._worker_table.rows(gauges.workers),
+            "workers": self._worker_table.rows(runtime.workers),
         }
         status |= {"env_steps": progress.env_steps, "eval_return": progress.eval_return}
-        status |= {"warnings": list(self.warnings.values()), "setup": self.setup}
+        status |= {"warnings": list(self.warnings.values()), "setup": settings.setup}
         with self._surviving_a_full_disk():
             write_atomically(self._folder / "status.json", json.dumps(status), durably=False)
 
@@ -236,11 +258,3 @@ class Tracker:
             yield
         except OSError as error:
             self.warn("logs", f"cannot write the run's logs ({error})")
-
-
-def _name_setup(plan: Plan) -> str:
-    if plan.config.runtime.name == "inline":
-        return "inline"
-    if not plan.replay_needs:
-        return "rollouts"
-    return "replay" if plan.config.replay.ratio else "free replay"

@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Iterable
 from typing import Any
 
-from paceline.platform.runtimes.base import WorkerStatus
+from paceline.core.reports import WorkerStatus
 
 RATE_ROWS = 10
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from paceline.core.data import Weights
 from paceline.core.errors import RunError
-from paceline.platform.planning.plan import Plan
+from paceline.platform.config.schema import CheckpointConfig
 from paceline.platform.runtimes.base import Runtime, WorkerLost
 from paceline.platform.training.evaluation_schedule import EvaluationSchedule
+from paceline.platform.training.replay_files import ReplayFiles
 from paceline.platform.training.session import Session
 
 RETRY_SECONDS = 10.0
@@ -22,31 +23,32 @@ class Checkpointer:
 
     def __init__(
         self,
-        plan: Plan,
+        settings: CheckpointConfig,
         runtime: Runtime,
         session: Session,
         schedule: EvaluationSchedule,
+        replay_files: ReplayFiles | None,
         catch_up: Callable[[], None],
     ) -> None:
         """`catch_up` logs the reports that have arrived, so that the saved counters fit the saved learner."""
-        self._schedule = schedule
-        self._plan, self._runtime, self._session, self._catch_up = plan, runtime, session, catch_up
-        self._due = time.monotonic() + plan.config.checkpoint.seconds
+        self._runtime, self._session, self._schedule, self._catch_up = runtime, session, schedule, catch_up
+        self._replay_files = replay_files if settings.replay else None
+        self._interval = settings.seconds
+        self._due = time.monotonic() + self._interval
         self._replay_save: Future[None] | None = None
         self._saved_policy: Weights | None = None
 
     def save_if_due(self) -> None:
         """A failure is a warning, and is tried again soon."""
-        interval = self._plan.config.checkpoint.seconds
         try:
             if self._replay_save and self._replay_save.done():
                 self._finish_replay_save()
             if time.monotonic() >= self._due and not self._replay_save:
                 self._save_learner()
                 self._begin_replay_save()
-                self._due = time.monotonic() + interval
+                self._due = time.monotonic() + self._interval
         except (WorkerLost, OSError) as error:
-            self._due = time.monotonic() + min(interval, RETRY_SECONDS)
+            self._due = time.monotonic() + min(self._interval, RETRY_SECONDS)
             if isinstance(error, OSError):
                 text = f"cannot save a checkpoint ({error}); training goes on and will try again"
                 self._session.tracker.warn("save", text)
@@ -107,15 +109,14 @@ class Checkpointer:
         session.tracker.write_row(self._runtime.status())
         session.tracker.mark_logs()
         progress = replace(session.progress, updates=state["learner"]["updates"])
-        session.checkpoints.save(self._plan, progress, state, self._saved_policy)
+        session.save(progress, state, self._saved_policy)
         session.folder.publish()
 
     def _begin_replay_save(self) -> None:
-        plan, session, self._replay_save = self._plan, self._session, None
-        if plan.config.checkpoint.replay and plan.shards:
-            self._replay_save = session.checkpoints.begin_replay_save(
-                plan, self._runtime, session.progress.env_steps
-            )
+        session, self._replay_save = self._session, None
+        if self._replay_files:
+            series = session.checkpoints.replays
+            self._replay_save = self._replay_files.begin_save(series, session.progress.env_steps)
 
     def _finish_replay_save(self) -> None:
         replay_save, self._replay_save = self._replay_save, None

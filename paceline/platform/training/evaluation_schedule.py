@@ -2,22 +2,30 @@
 
 import math
 from contextlib import suppress
+from typing import NamedTuple
 
 from paceline.core.data import Weights
 from paceline.core.reports import Episode, Evaluated
 from paceline.core.seeding import derive_seed
-from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.base import Evaluates, WorkerLost
 from paceline.platform.training.session import Session
+
+
+class EvaluationRules(NamedTuple):
+    """The settings that decide when a run is evaluated, and when it has succeeded."""
+
+    every: int | None
+    target_return: float | None
+    seed: int
 
 
 class EvaluationSchedule:
     """Keeps the best weights, and confirms on fresh episodes that the target has been reached."""
 
-    def __init__(self, plan: Plan, runtime: Evaluates, session: Session) -> None:
+    def __init__(self, rules: EvaluationRules, runtime: Evaluates, session: Session) -> None:
         self.winner: Weights | None = None
         """The weights that reached the target."""
-        self._plan, self._runtime, self._session = plan, runtime, session
+        self._rules, self._runtime, self._session = rules, runtime, session
         self._confirming: Weights | None = None
         self._latest: list[Episode] = []
         best = session.checkpoints.best()
@@ -25,8 +33,12 @@ class EvaluationSchedule:
         if best and self._reaches_target(session.progress.eval_return):  # A finished run was started again.
             self.winner = Weights(**best.read("policy"))
 
+    @property
+    def enabled(self) -> bool:
+        return self._rules.every is not None
+
     def evaluate_if_due(self) -> None:
-        every, progress = self._plan.config.eval.every, self._session.progress
+        every, progress = self._rules.every, self._session.progress
         due = every and progress.env_steps // every > progress.evaluated_at // every
         if due and progress.updates and not self._runtime.evaluating:
             with suppress(WorkerLost):
@@ -56,17 +68,17 @@ class EvaluationSchedule:
             self._keep_if_best(report.weights, report.mean_return)
 
     def _begin(self, weights: Weights | None, purpose: str) -> None:
-        seed = derive_seed(self._plan.config.seed, purpose, self._session.progress.evaluated_at)
+        seed = derive_seed(self._rules.seed, purpose, self._session.progress.evaluated_at)
         self._runtime.evaluate(weights, seed)
 
     def _reaches_target(self, eval_return: float | None) -> bool:
-        target = self._plan.config.run.target_return
+        target = self._rules.target_return
         return target is not None and eval_return is not None and eval_return >= target
 
     def _keep_if_best(self, weights: Weights, eval_return: float) -> None:
         if eval_return > self._best_return:
             try:
-                self._session.checkpoints.save_best(self._plan, weights, eval_return)
+                self._session.save_best(weights, eval_return)
                 self._best_return = eval_return
             except OSError as error:
                 self._session.tracker.warn("save", f"cannot save the best weights ({error})")

@@ -4,22 +4,30 @@ import math
 from collections.abc import Iterable
 
 from paceline.core.reports import Collected, Evaluated, Notice, Trained, WorkerReport
-from paceline.platform.planning.plan import Plan
+from paceline.platform.config.schema import CheckpointConfig, RunConfig
 from paceline.platform.runtimes.base import Runtime
 from paceline.platform.training.checkpointer import Checkpointer
 from paceline.platform.training.evaluation_schedule import EvaluationSchedule
+from paceline.platform.training.replay_files import ReplayFiles
 from paceline.platform.training.session import Session
 
 
 class TrainingLoop:
     """Drives one runtime through one command's training."""
 
-    def __init__(self, plan: Plan, runtime: Runtime, session: Session) -> None:
-        self._plan, self._runtime, self._session = plan, runtime, session
+    def __init__(
+        self,
+        limits: RunConfig,
+        checkpoint: CheckpointConfig,
+        runtime: Runtime,
+        session: Session,
+        schedule: EvaluationSchedule,
+        replay_files: ReplayFiles | None,
+    ) -> None:
+        self._limits, self._runtime, self._session, self._schedule = limits, runtime, session, schedule
         self._progress, self._tracker = session.progress, session.tracker
-        self._schedule = EvaluationSchedule(plan, runtime, session)
         self._checkpointer = Checkpointer(
-            plan, runtime, session, self._schedule, lambda: self._log(runtime.take_reports())
+            checkpoint, runtime, session, schedule, replay_files, lambda: self._log(runtime.take_reports())
         )
         self._earlier_warmup = session.progress.warmup_steps
 
@@ -34,7 +42,7 @@ class TrainingLoop:
         if not self._interrupted():
             self._tracker.health.check_rewards_vary()
         weights = self._checkpointer.save_finally(pause=lambda: self._advance(0))
-        if weights and self._plan.config.eval.every and not self._interrupted():
+        if weights and self._schedule.enabled and not self._interrupted():
             self._schedule.evaluate(weights)
             self._await_evaluation()
             self._checkpointer.record_evaluation()
@@ -45,7 +53,7 @@ class TrainingLoop:
             raise self._tracker.callback_error
 
     def _train(self) -> None:
-        limits, progress = self._plan.config.run, self._progress
+        limits, progress = self._limits, self._progress
         while not self._interrupted() and self._tracker.seconds < (limits.seconds or math.inf):
             steps_wanted = (limits.steps or math.inf) - progress.env_steps
             if progress.episodes >= (limits.episodes or math.inf):

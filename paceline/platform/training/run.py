@@ -2,23 +2,22 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from dataclasses import asdict, replace
 from typing import Any
 
-from paceline.core.errors import RunError, UsageError
-from paceline.core.reports import Notice
-from paceline.platform.config.schema import Config
+from paceline.core.errors import UsageError
 from paceline.platform.planning import memory
 from paceline.platform.planning.plan import Plan
-from paceline.platform.runtimes.base import Runtime, WorkerLost
+from paceline.platform.runtimes.assembly import evaluation_factory
+from paceline.platform.runtimes.base import Runtime
 from paceline.platform.runtimes.evaluator import check_filming
 from paceline.platform.runtimes.ray.cluster import on_cluster, ray_session
 from paceline.platform.storage.folder import RunFolder, locate, open_for_writing
 from paceline.platform.tracking.sinks import check_sinks
 from paceline.platform.tracking.tracker import Callback
+from paceline.platform.training.evaluation_schedule import EvaluationRules, EvaluationSchedule
 from paceline.platform.training.loop import TrainingLoop
-from paceline.platform.training.replay_files import Recipe, load_replay
-from paceline.platform.training.session import Session, open_session
+from paceline.platform.training.resume import start_runtime
+from paceline.platform.training.session import open_session
 
 
 def train(plan: Plan, started: float, callbacks: Sequence[Callback] = ()) -> dict[str, Any]:
@@ -32,17 +31,22 @@ def train(plan: Plan, started: float, callbacks: Sequence[Callback] = ()) -> dic
         return train_in(folder, plan, started, callbacks=callbacks)
 
 
+def check_tracking(plan: Plan) -> None:
+    """Refuses the settings for wandb and TensorBoard that cannot work here."""
+    config = plan.config
+    check_sinks(config.wandb, config.run.tensorboard, evaluates=config.eval.every is not None)
+    check_filming(evaluation_factory(plan), config.env.id)
+
+
 def check_machine(plan: Plan) -> None:
     """What can be refused before anything is written or started."""
     config = plan.config
-    check_sinks(plan)
-    check_filming(plan)
-    if config.runtime.name == "inline" or not on_cluster(plan):
-        available = memory.machine_memory()
-        memory.check_learner_fits(plan, available, "this machine")
-        if plan.shards:
-            memory.check_replay_fits(plan.shards * memory.least_shard_bytes(plan), available, "this machine")
-        memory.check_actors_fit(plan, config.actors.count, available, "this machine")
+    check_tracking(plan)
+    if config.runtime.name == "inline" or not on_cluster(config.runtime.address):
+        needs, available = memory.MemoryNeeds(plan.data_path), memory.machine_memory()
+        needs.check_learner_fits(available, "this machine")
+        needs.check_shards_fit(len(plan.data_path.shards.capacities), available, "this machine")
+        needs.check_actors_fit(config.actors.count, available, "this machine")
         if config.learner.device == "cuda":
             from paceline.learners.execution.trainer import choose_device
 
@@ -62,8 +66,10 @@ def train_in(
         open_runtime() if open_runtime else _open_runtime(plan) as runtime,
     ):
         session.tracker.callbacks = callbacks
-        _start(plan, runtime, session)
-        TrainingLoop(plan, runtime, session).run()
+        config, replay_files = plan.config, start_runtime(plan, runtime, session)
+        rules = EvaluationRules(config.eval.every, config.run.target_return, config.seed)
+        schedule = EvaluationSchedule(rules, runtime, session)
+        TrainingLoop(config.run, config.checkpoint, runtime, session, schedule, replay_files).run()
         session.write_summary()  # a supervisor's SIGKILL may not wait for Ray and wandb to close
     return folder.summary()
 
@@ -83,38 +89,3 @@ def _open_runtime(plan: Plan) -> Iterator[Runtime]:
 
             runtime = RayRuntime(plan)
         yield stack.enter_context(closing(runtime))
-
-
-def _as_trained(plan: Plan, session: Session) -> Config:
-    """Returns the present config with the checkpoint's settings for the algorithm and for clipping."""
-    stored, config = session.stored_settings, plan.config
-    algo = replace(
-        config.algo, **{name: value for name, value in stored["algo"].items() if name in asdict(config.algo)}
-    )
-    return replace(config, algo=algo, env=replace(config.env, clip_rewards=stored["env"]["clip_rewards"]))
-
-
-def _start(plan: Plan, runtime: Runtime, session: Session) -> None:
-    """Starts the runtime from what the session has saved, without any returns that other settings made."""
-    state, session.state = session.state, None  # It is not worth keeping in memory for a week.
-    if not (state and plan.shards):
-        return runtime.start(state, session.progress.env_steps)
-    present, trained = Recipe.of(plan.config), Recipe.of(_as_trained(plan, session))
-    runtime.start(
-        {"learner": state["learner"]} if trained.other_returns(present) else state, session.progress.env_steps
-    )
-    stored, text = 0, "No replay was saved, so it warms up again."
-    if bundle := session.checkpoints.replay():
-        recipe = Recipe(**bundle.manifest["recipe"]) if "recipe" in bundle.manifest else trained
-        if changed := recipe.other_returns(present):
-            text = (
-                f"The saved replay holds returns for another {' and '.join(changed)}, so it warms up again."
-            )
-        else:
-            try:
-                stored = load_replay(bundle, recipe.priority_exponent, plan, runtime)
-            except WorkerLost as error:
-                raise RunError(f"Cannot load the saved replay, because {error}. Resume again.") from error
-            text = f"Loaded {stored:,} transitions into replay."
-    runtime.refill(stored)
-    session.tracker.notice(Notice(text))

@@ -5,25 +5,28 @@ import traceback
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from paceline.core.data import State
+from paceline.core.data import State, Weights
 from paceline.core.errors import RunError, Stopped, UsageError
 from paceline.core.reports import Notice, format_return
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.planning.plan import Plan
-from paceline.platform.storage.bundles import Bundle
-from paceline.platform.storage.checkpoints import (
-    Checkpoints,
+from paceline.platform.planning.stored_settings import (
     changed_settings,
     check_compatible,
+    describe_plan,
     inherit_rules,
     stored_settings,
 )
+from paceline.platform.storage.bundles import Bundle
+from paceline.platform.storage.checkpoints import Checkpoints
 from paceline.platform.storage.folder import RunFolder
 from paceline.platform.storage.progress import Progress
 from paceline.platform.tracking.display import ProgressDisplay
-from paceline.platform.tracking.tracker import Tracker
+from paceline.platform.tracking.sinks import open_sinks
+from paceline.platform.tracking.tracker import Tracker, TrackerSettings
 from paceline.platform.training.signals import StopRequest
 
 
@@ -39,8 +42,17 @@ class Session:
     started: float
     stored_settings: dict[str, Any]
     """The settings of the newest checkpoint, or none."""
+    description: dict[str, Any]
+    """What each checkpoint's manifest says of this command's settings and environment."""
+    checkpoints_kept: int
     late_upload: int = 0
     """The number of the upload that was last known to be late."""
+
+    def save(self, progress: Progress, state: State, policy: Weights) -> None:
+        self.checkpoints.save(self.description, progress, state, policy, self.checkpoints_kept)
+
+    def save_best(self, policy: Weights, eval_return: float) -> None:
+        self.checkpoints.save_best(self.description, policy, eval_return)
 
     def watch_uploads(self) -> None:
         """Says when a remote folder falls behind and when it has caught up. Raises if it was taken over."""
@@ -90,7 +102,17 @@ def open_session(
         progress.resumes = plan.resumes = progress.resumes + bool(saved)
         folder.forget_summary()
         folder.write_config(plan.settings())
-        tracker = Tracker(plan, folder.path, folder.location.rpartition("/")[2], progress, display, started)
+        name, config = folder.location.rpartition("/")[2], plan.config
+        sinks = partial(
+            open_sinks,
+            config.wandb,
+            config.run.tensorboard,
+            plan.settings(),
+            folder.path,
+            name,
+            progress.run_id,
+        )
+        tracker = Tracker(tracker_settings(plan, owner), folder.path, progress, display, started, sinks)
         session = Session(
             folder,
             checkpoints,
@@ -100,6 +122,8 @@ def open_session(
             stop,
             started,
             stored_settings(saved) if saved else {},
+            describe_plan(plan),
+            config.checkpoint.keep,
         )
         failure: BaseException | None = None
         try:
@@ -133,6 +157,17 @@ def open_session(
         )
         if stop.signal_number:
             raise Stopped(stop.signal_number)
+
+
+def tracker_settings(plan: Plan, owner: str) -> TrackerSettings:
+    config, path = plan.config, plan.data_path
+    return TrackerSettings(
+        gamma=config.algo.gamma,
+        batch_size=config.algo.batch_size,
+        eval_max_steps=config.eval.max_steps,
+        replay_capacity=sum(path.shards.capacities),
+        setup="hub" if owner == "hub" else path.label if path.crosses_processes else "inline",
+    )
 
 
 def _describe(error: BaseException) -> str:

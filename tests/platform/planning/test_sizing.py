@@ -41,7 +41,9 @@ def test_batches_grow_with_the_actors_unless_they_are_given(overrides, expected)
 
 
 def test_large_observations_get_a_smaller_group():
-    assert [plan_for(WIDE, f"env.kwargs.floats={n}").group_batches for n in (10, 10_000, 100_000)] == [
+    assert [
+        plan_for(WIDE, f"env.kwargs.floats={n}").data_path.group_batches for n in (10, 10_000, 100_000)
+    ] == [
         32,
         6,
         1,
@@ -76,7 +78,9 @@ def test_what_cannot_fit_is_refused_before_anything_starts(
 
 @pytest.mark.parametrize(("share", "gigabytes"), [(0, 0.5), (4e9, 2.0), (1e12, 4.0)])
 def test_a_shard_is_promised_an_eighth_of_its_frames_at_least_and_all_of_them_at_most(share, gigabytes):
-    assert memory.promise_to_shard(plan_for("env=pong"), share) / 1e9 == pytest.approx(gigabytes, abs=0.03)
+    assert memory.MemoryNeeds(plan_for("env=pong").data_path).promise_to_shard(share) / 1e9 == pytest.approx(
+        gigabytes, abs=0.03
+    )
 
 
 @pytest.mark.parametrize(

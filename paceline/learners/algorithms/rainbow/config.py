@@ -7,7 +7,7 @@ from annotated_types import Ge
 
 from paceline.core.algorithm import ReplayNeeds
 from paceline.core.errors import UsageError
-from paceline.core.protocols import Learner, Policy
+from paceline.core.protocols import Learner, StatelessPolicy
 from paceline.core.settings import AUTO, Count, Fraction, NonNegative, Positive
 from paceline.core.task import Task
 from paceline.learners.common.settings import BuiltIn
@@ -112,7 +112,7 @@ class Rainbow(BuiltIn):
             self.whole_episodes,
         )
 
-    def make_policy(self, task: Task) -> Policy:
+    def make_policy(self, task: Task) -> StatelessPolicy:
         from paceline.learners.algorithms.rainbow.policy import RainbowPolicy
 
         return RainbowPolicy(self, task)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from paceline.core.protocols import Learner, Policy
+from paceline.core.protocols import Learner, StatelessPolicy
 from paceline.core.settings import AUTO, Positive
 from paceline.core.task import Task
 from paceline.learners.common.continuous import ContinuousControl
@@ -23,7 +23,7 @@ class SAC(ContinuousControl):
     def defaults(self, task: Task) -> dict[str, Any]:
         return super().defaults(task) | {"algo.initial_temperature": 1.0 if self.revision == 1 else None}
 
-    def make_policy(self, task: Task) -> Policy:
+    def make_policy(self, task: Task) -> StatelessPolicy:
         from paceline.learners.algorithms.sac.policy import SACPolicy
 
         return SACPolicy(self, task)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from paceline.core.protocols import Learner, Policy
+from paceline.core.protocols import Learner, StatelessPolicy
 from paceline.core.settings import Count, Fraction, NonNegative
 from paceline.core.task import Task
 from paceline.learners.common.continuous import ContinuousControl
@@ -22,7 +22,7 @@ class TD3(ContinuousControl):
     target_noise_clip: NonNegative = 0.5
     """Its bound."""
 
-    def make_policy(self, task: Task) -> Policy:
+    def make_policy(self, task: Task) -> StatelessPolicy:
         from paceline.learners.algorithms.td3.policy import TD3Policy
 
         return TD3Policy(self, task)

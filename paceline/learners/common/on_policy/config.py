@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from paceline.core.protocols import Policy
+from paceline.core.protocols import StatelessPolicy
 from paceline.core.settings import AUTO, Count, Fraction, NonNegative, Positive
 from paceline.core.task import Task
 from paceline.learners.common.settings import BuiltIn
@@ -43,7 +43,7 @@ class OnPolicy(BuiltIn):
             "run.steps": 2_000_000,
         }
 
-    def make_policy(self, task: Task) -> Policy:
+    def make_policy(self, task: Task) -> StatelessPolicy:
         from paceline.learners.common.on_policy.policy import StochasticPolicy
 
         return StochasticPolicy(self, task)

@@ -8,8 +8,8 @@ from ray.exceptions import RayError
 
 from paceline.core.data import Weights
 from paceline.core.reports import Played
-from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.evaluator import Evaluator
+from paceline.platform.runtimes.factories import ActorFactory, EvaluationFactory
 from paceline.platform.runtimes.ray.cluster import restore_home
 from paceline.platform.runtimes.ray.outbox import Outbox
 from paceline.platform.runtimes.ray.worker import PATIENCE, RayWorker, fetch, setting_up
@@ -21,12 +21,12 @@ class ActorWorker(RayWorker):
     """Collects what it is granted, and sends each chunk straight to a store."""
 
     @setting_up()
-    def setup(self, shared_plan: Shared, index: int, generation: int) -> None:
+    def setup(self, factory: Shared[ActorFactory], index: int, generation: int) -> None:
         restore_home()
         limit_threads(1)
-        plan: Plan = fetch(shared_plan)
-        self._actor = plan.make_actor(index, plan.make_envs(), generation)
-        self._outbox = Outbox(partial(plan.shard_turn, index))
+        actors = fetch(factory)
+        self._actor = actors.make_actor(index, actors.make_envs(), generation)
+        self._outbox = Outbox(partial(actors.path.store_turn, index))
 
     def collect(self, grant: Grant) -> GrantResult:
         actor, outbox = self._actor, self._outbox
@@ -59,10 +59,10 @@ class EvaluatorWorker(RayWorker):
     """Plays evaluations in slices of time, so that the driver can tell a long one from a hang."""
 
     @setting_up()
-    def setup(self, shared_plan: Shared) -> None:
+    def setup(self, factory: Shared[EvaluationFactory]) -> None:
         restore_home()
         limit_threads(1)
-        self._evaluator = Evaluator(fetch(shared_plan))
+        self._evaluator = Evaluator(fetch(factory))
 
     def begin(self, weights: Weights | None, seed: int) -> Played | None:
         self._evaluator.begin(weights, seed)

@@ -18,6 +18,7 @@ import psutil
 from paceline.core.errors import Stopped, UsageError
 from paceline.platform.config.user_code import named_code
 from paceline.platform.planning.plan import Plan
+from paceline.platform.runtimes.ray.internals import in_submitted_job, loopback_only
 from paceline.platform.runtimes.ray.shutdown import ending_children_of
 
 REAL_HOME = "PACELINE_REAL_HOME"
@@ -25,18 +26,18 @@ REAL_HOME = "PACELINE_REAL_HOME"
 EMBEDDED_TOKEN = secrets.token_hex(32)
 
 
-def on_cluster(plan: Plan) -> bool:
+def on_cluster(address: str | None) -> bool:
     """Whether the run will use a Ray that it does not start."""
-    return _session_open() or _address(plan) is not None
+    return _session_open() or _address(address) is not None
 
 
 def _session_open() -> bool:
     return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
-def _address(plan: Plan) -> str | None:
+def _address(given: str | None) -> str | None:
     """`ray job submit` passes its cluster in RAY_ADDRESS."""
-    return plan.config.runtime.address or os.environ.get("RAY_ADDRESS") or None
+    return given or os.environ.get("RAY_ADDRESS") or None
 
 
 @contextmanager
@@ -45,7 +46,7 @@ def ray_session(*plans: Plan, jobs: int = 1) -> Iterator[None]:
     if _session_open():
         yield
         return
-    address = _address(plans[0])
+    address = _address(plans[0].config.runtime.address)
     os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")  # else `uv run` uploads the whole folder
     import ray
 
@@ -92,14 +93,10 @@ def _start_embedded(cpus: float, home: Path) -> None:
         REAL_HOME: str(Path.home()),
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_AUTH_TOKEN": EMBEDDED_TOKEN,
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # stay on loopback
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_enable_metrics_collection": "0",  # there is no Ray dashboard to show them
     }
-    with (
-        mock.patch.dict(os.environ, environment),
-        mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # this process read it on import
-    ):
+    with mock.patch.dict(os.environ, environment), loopback_only():
         ray.init(
             address="local",
             # Logical CPUs: on one machine every actor that was asked for runs, however few the cores.
@@ -119,8 +116,7 @@ def _join(plans: Sequence[Plan], address: str) -> None:
     import ray
 
     # Under `ray job submit` the working directory is already on its way to the workers.
-    in_job = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
-    modules = [] if in_job else sorted({path for plan in plans for path in _local_modules(plan)})
+    modules = [] if in_submitted_job() else sorted({path for plan in plans for path in _local_modules(plan)})
     try:
         ray.init(
             address, logging_level=logging.ERROR, runtime_env={"py_modules": modules} if modules else None

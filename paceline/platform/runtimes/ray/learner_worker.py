@@ -1,62 +1,49 @@
 """The learner as a Ray actor."""
 
 import time
-from typing import Any
 
-from paceline.buffers.feeds import QueueFeed, ReplayFeed
 from paceline.core.data import Chunk, State, Weights
 from paceline.core.reports import Trained
-from paceline.platform.planning.plan import Plan
+from paceline.platform.runtimes.factories import LearnerFactory
 from paceline.platform.runtimes.ray.cluster import restore_home
 from paceline.platform.runtimes.ray.prefetch import Prefetcher
 from paceline.platform.runtimes.ray.worker import RayWorker, fetch, setting_up, share
-from paceline.platform.runtimes.resources import (
-    brief_spins,
-    keep_freed_memory,
-    learner_threads,
-    limit_threads,
-)
-from paceline.platform.runtimes.scheduling.contracts import Publication, Shared
-
-# The share of a learner's time that may go into publishing weights. Replay needs them less fresh.
-PUBLISHING_SHARE, PUBLISHING_SHARE_WITH_REPLAY = 0.1, 0.02
+from paceline.platform.runtimes.resources import brief_spins, keep_freed_memory, limit_threads
+from paceline.platform.runtimes.scheduling.contracts import Handle, Publication, Shared
+from paceline.platform.runtimes.shard import Shard
 
 
 class LearnerWorker(RayWorker):
     """Trains on a group of batches for each call, and publishes weights through the object store."""
 
     @setting_up()
-    def setup(self, shared_plan: Shared, state: State | None, env_steps: int) -> Publication:
+    def setup(self, factory: Shared[LearnerFactory], state: State | None, env_steps: int) -> Publication:
         restore_home()
-        with brief_spins():  # A plan with a user's encoder imports torch.
-            plan: Plan = fetch(shared_plan)
-        limit_threads(learner_threads(plan))
+        with brief_spins():  # Unpickling a user's encoder imports torch.
+            learner = fetch(factory)
+        limit_threads(learner.choose_threads())
         keep_freed_memory()
-        self._batches = plan.group_batches
-        self._trainer = plan.make_trainer()
+        self._trainer = learner.make_trainer()
         if state:
             self._trainer.restore(state)
-        self._feed = (ReplayFeed if plan.replay_needs else QueueFeed)(plan, self._trainer)
         self._prefetcher = Prefetcher()
-        self._publishing_share = PUBLISHING_SHARE_WITH_REPLAY if plan.replay_needs else PUBLISHING_SHARE
-        self._actors_wait = plan.lag_window is not None
+        self._feed = learner.make_feed(self._prefetcher)
+        self._publishing_share, self._actors_pause = learner.path.publishing_share, learner.path.actors_pause
         return self._publish(env_steps)
 
-    def connect(self, shards: list[Any]) -> None:
+    def connect(self, shards: list[Handle[Shard] | None]) -> None:
         self._prefetcher.connect(shards)
 
     def add(self, chunk: Chunk) -> None:
-        assert isinstance(self._feed, QueueFeed)
         with self.remembering_failure():
-            self._feed.add(chunk)
+            (store,) = self._feed.local_stores
+            store.add(chunk)
 
     def train(self, env_steps: int) -> tuple[Trained, Publication | None]:
-        feed = self._feed
-        report = (
-            feed.train(env_steps) if isinstance(feed, QueueFeed) else self._train_on_replay(feed, env_steps)
-        )
-        # Also without an update: once all rollouts are too old, only new weights can bring another.
-        due = self._actors_wait or time.monotonic() >= self._next_publication
+        report = self._trainer.train_from(self._feed, env_steps)
+        # Weights are offered even if this call made no update. Once all rollouts are too old, only new
+        # weights can bring about another.
+        due = self._actors_pause or time.monotonic() >= self._next_publication
         return report, self._publish(env_steps) if due and report.version != self._published else None
 
     def weights(self, env_steps: int) -> Weights:
@@ -64,15 +51,6 @@ class LearnerWorker(RayWorker):
 
     def snapshot(self, env_steps: int) -> tuple[State, Weights]:
         return self._trainer.learner.state(), self.weights(env_steps)
-
-    def _train_on_replay(self, feed: ReplayFeed, env_steps: int) -> Trained:
-        if self._prefetcher.idle:
-            self._prefetcher.send(feed.sampler.requests(self._batches))
-        if (exchanged := self._prefetcher.receive()) is None:
-            return Trained(self._trainer.learner.updates)
-        feed.sampler.note_masses(exchanged[1])
-        self._prefetcher.send(feed.sampler.requests(self._batches))
-        return feed.train(*exchanged, env_steps)
 
     def _publish(self, env_steps: int) -> Publication:
         started, clock = time.monotonic(), time.thread_time()

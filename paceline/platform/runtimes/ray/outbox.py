@@ -2,21 +2,22 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import ray
-from ray.actor import ActorHandle
 from ray.exceptions import RayError
 
 from paceline.core.data import Chunk
+from paceline.core.protocols import Store
 from paceline.core.reports import Collected
-from paceline.platform.runtimes.ray.worker import PATIENCE, finished
+from paceline.platform.runtimes.ray.worker import PATIENCE, call, finished
+from paceline.platform.runtimes.scheduling.contracts import Handle, Stores
 
 
 class Delivery(NamedTuple):
     """A chunk whose store has not answered yet."""
 
-    receipt: ray.ObjectRef
+    receipt: "ray.ObjectRef[int | None]"
     report: Collected
     overdue_at: float
 
@@ -27,7 +28,7 @@ class Outbox:
     def __init__(self, turn: Callable[[int], int]) -> None:
         """Chunk number n goes to the store `turn(n)`, counted round those that are free."""
         self._turn = turn
-        self._stores: dict[int, ActorHandle[Any]] = {}
+        self._stores: dict[int, Handle[Store]] = {}
         self._in_flight: dict[int, Delivery] = {}
         self._delivered: list[Collected] = []
         self._sent = 0
@@ -36,7 +37,7 @@ class Outbox:
     def blocked(self) -> bool:
         return len(self._in_flight) == len(self._stores)
 
-    def connect(self, stores: "list[ActorHandle[Any] | None]") -> None:
+    def connect(self, stores: Stores) -> None:
         earlier, self._stores = (
             self._stores,
             {i: store for i, store in enumerate(stores) if store is not None},
@@ -56,7 +57,7 @@ class Outbox:
         free = [index for index in self._stores if index not in self._in_flight]
         index = free[self._turn(self._sent) % len(free)]
         self._sent += 1
-        receipt: ray.ObjectRef = self._stores[index].add.remote(chunk)
+        receipt = call(self._stores[index], Store.add, chunk)
         self._in_flight[index] = Delivery(receipt, report, time.monotonic() + PATIENCE)
 
     def take_delivered(self) -> list[Collected]:

@@ -6,24 +6,37 @@ therefore finish, and jobs that share a cluster cannot deadlock.
 
 import re
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
 from functools import cache
-from typing import Any, cast
+from typing import cast
 
 import ray
+from ray.actor import ActorClass, ActorHandle
 from ray.exceptions import OutOfMemoryError, RayTaskError
 
+from paceline.buffers.layout import ShardSettings
 from paceline.core.errors import RunError, UsageError
 from paceline.core.reports import Notice, WorkerReport
-from paceline.platform.planning import memory
-from paceline.platform.planning.plan import Plan
+from paceline.platform.planning.memory import MemoryNeeds
+from paceline.platform.runtimes.base import Arguments, Result
+from paceline.platform.runtimes.factories import ActorFactory, EvaluationFactory, LearnerFactory
 from paceline.platform.runtimes.ray.actor_worker import ActorWorker, EvaluatorWorker
 from paceline.platform.runtimes.ray.learner_worker import LearnerWorker
 from paceline.platform.runtimes.ray.nodes import Node, Nodes
 from paceline.platform.runtimes.ray.shard_worker import ShardWorker
-from paceline.platform.runtimes.ray.worker import on_node, share
-from paceline.platform.runtimes.scheduling.contracts import Failure, Handle, Shared
-from paceline.platform.runtimes.shard import ShardSettings
+from paceline.platform.runtimes.ray.worker import call, on_node, share
+from paceline.platform.runtimes.scheduling.contracts import (
+    Failure,
+    Handle,
+    Kind,
+    RemoteActor,
+    RemoteEvaluator,
+    RemoteLearner,
+    Shared,
+    Value,
+)
+from paceline.platform.runtimes.shard import Shard
 
 NO_GPU = "The learner needs 1 GPU, and the cluster has 0."
 
@@ -31,21 +44,32 @@ NO_GPU = "The learner needs 1 GPU, and the cluster has 0."
 class RayCluster:
     """The scheduler's `Cluster` on Ray."""
 
-    def __init__(self, plan: Plan, reports: list[WorkerReport]) -> None:
-        self._plan = plan
+    def __init__(
+        self,
+        actors: ActorFactory,
+        learner: LearnerFactory,
+        evaluation: EvaluationFactory,
+        wait_seconds: float,
+        reports: list[WorkerReport],
+    ) -> None:
+        """`wait_seconds` is how long to wait for a node with a CPU or a GPU that the cluster lacks."""
+        self._actors, self._shards, self._seeds = actors.path.actors, learner.path.shards, learner.seeds
+        self._device, self._memory = learner.settings.device, MemoryNeeds(learner.path)
+        self._wait_seconds = wait_seconds
         self._reports = reports
         self._nodes = Nodes()
         self._home = self._nodes.home
-        self._remote_class = cache(ray.remote)  # Ray exports a class again each time that it is wrapped.
+        # Ray exports a class again each time that it is wrapped.
+        self._remote_class: Callable[[type], ActorClass] = cache(ray.remote)
         self._promised: dict[int, tuple[str, float]] = {}
         """Each shard's node, and the memory that it will stay within."""
         self._started = self._learner_asked = time.monotonic()
-        device = plan.config.learner.device
-        self.learner_needs_gpu = device == "cuda" or (device == "auto" and self._nodes.has_gpu())
+        self.learner_needs_gpu = self._device == "cuda" or (self._device == "auto" and self._nodes.has_gpu())
         self._shortage = self._find_shortage()
         self._check_memory()
         self._announce()
-        self.plan = share(plan)
+        self.actor_factory, self.learner_factory = share(actors), share(learner)
+        self.evaluation_factory = share(evaluation)
         self._node_count, self._nodes_counted = 1, -1.0
 
     @property
@@ -57,46 +81,48 @@ class RayCluster:
     def now(self) -> float:
         return time.monotonic()
 
-    def start_actor(self) -> Handle:
-        return self._spawn(ActorWorker, num_cpus=self._plan.config.actors.cpus)
+    def start_actor(self) -> Handle[RemoteActor]:
+        return self._spawn(ActorWorker, num_cpus=self._actors.cpus)
 
-    def start_learner(self) -> Handle:
+    def start_learner(self) -> Handle[RemoteLearner]:
         self._learner_asked = time.monotonic()
         if self.learner_needs_gpu:
             return self._spawn(LearnerWorker, num_gpus=1)
         return self._spawn(LearnerWorker, node_id=self._home)
 
-    def start_evaluator(self) -> Handle:
+    def start_evaluator(self) -> Handle[RemoteEvaluator]:
         return self._spawn(EvaluatorWorker, node_id=self._home)
 
-    def start_shard(self, index: int, generation: int) -> tuple[Handle, ShardSettings]:
+    def start_shard(self, index: int, generation: int) -> tuple[Handle[Shard], ShardSettings]:
         """Chooses the node with the most memory for each shard that it would then hold."""
-        plan, nodes = self._plan, self._nodes.live()
+        needs, nodes = self._memory, self._nodes.live()
         replaced, _ = self._promised.pop(index, (None, 0))
         # A node that has just died still counts as alive for a while, so a replacement avoids it if it can.
         if replaced != self._home:
             nodes = [node for node in nodes if node.id != replaced]
         held = {node.id: [size for at, size in self._promised.values() if at == node.id] for node in nodes}
         node = max(nodes, key=lambda node: node.memory / (len(held[node.id]) + 1))
-        taken, least = sum(held[node.id]), memory.least_shard_bytes(plan)
+        taken = sum(held[node.id])
         try:
-            memory.check_replay_fits(taken + least, node.memory, f"node {node.address}")
+            needs.check_shards_fit(1, node.memory, f"node {node.address}", taken)
         except UsageError as error:
             if replaced is None:
                 raise
             raise RunError(f"With a node gone, shard {index} has no room. {error}") from None
-        others = memory.learner_bytes(plan) + self._actors_that_fit(nodes) * memory.actor_bytes(plan)
-        fair_share = (sum(node.memory for node in nodes) - others) / plan.shards
-        promise = memory.promise_to_shard(plan, min(fair_share, node.memory - taken))
+        others = needs.learner + self._actors_that_fit(nodes) * needs.actor
+        fair_share = (sum(node.memory for node in nodes) - others) / len(self._shards.capacities)
+        promise = needs.promise_to_shard(min(fair_share, node.memory - taken))
         self._promised[index] = node.id, promise
-        settings = plan.shard_settings(index, generation, memory.block_bytes(plan, promise))
+        settings = self._shards.settings(index, generation, self._seeds, needs.block_bytes(promise))
         return self._spawn(ShardWorker, self._home, node_id=node.id), settings
 
-    def stop(self, worker: Handle) -> None:
-        ray.kill(cast(Any, worker))
+    def stop(self, worker: Handle[object]) -> None:
+        ray.kill(cast(ActorHandle, worker.address))
 
-    def submit(self, worker: Handle, method: str, arguments: tuple[object, ...]) -> Future[Any]:
-        return getattr(worker, method).remote(*arguments).future()
+    def submit(
+        self, worker: Handle[Kind], method: Callable[[Kind, *Arguments], Result], *arguments: *Arguments
+    ) -> Future[Result]:
+        return call(worker, method, *arguments).future()
 
     def explain(self, error: BaseException) -> Failure:
         if isinstance(error, OutOfMemoryError):
@@ -107,12 +133,12 @@ class RayCluster:
             return Failure(f"raised {type(cause).__name__}: {cause}", f"\n\n{uncoloured}", fatal)
         return Failure("died", f"\n\n{error}")
 
-    def share(self, value: object) -> Shared:
+    def share(self, value: Value) -> Shared[Value]:
         return share(value)
 
     def learner_overdue(self) -> bool:
         waited = time.monotonic() - self._learner_asked
-        if not self.learner_needs_gpu or waited < self._plan.config.runtime.wait:
+        if not self.learner_needs_gpu or waited < self._wait_seconds:
             return False
         self._learner_asked = time.monotonic()
         return True
@@ -121,7 +147,7 @@ class RayCluster:
         """A busy GPU is awaited without limit. With none, `auto` takes the CPU and `cuda` ends the run."""
         if self._nodes.has_gpu():
             return False
-        if self._plan.config.learner.device == "cuda":
+        if self._device == "cuda":
             raise (RunError if mid_run else UsageError)(self._waited_in_vain(NO_GPU))
         self.learner_needs_gpu = False
         self._reports.append(Notice("The cluster has no GPU any more, so the learner goes on with the CPU."))
@@ -129,19 +155,21 @@ class RayCluster:
 
     def check_actors_fit(self) -> None:
         """Busy nodes are waited for without limit, and missing ones for `runtime.wait`."""
-        if self._shortage and time.monotonic() - self._started > self._plan.config.runtime.wait:
+        if self._shortage and time.monotonic() - self._started > self._wait_seconds:
             self._shortage = self._find_shortage()
             if self._shortage:
                 raise UsageError(self._waited_in_vain(self._shortage))
 
-    def _spawn(self, worker: type, *arguments: object, node_id: str | None = None, **needs: float) -> Handle:
+    def _spawn(
+        self, worker: type[Kind], *arguments: object, node_id: str | None = None, **needs: float
+    ) -> Handle[Kind]:
         options = {"num_cpus": 0, "enable_task_events": False, **needs}
         strategy = on_node(node_id) if node_id else "SPREAD"
         remote = self._remote_class(worker).options(**options, scheduling_strategy=strategy)
         return Handle(remote.remote(*arguments))
 
     def _actors_that_fit(self, nodes: list[Node]) -> int:
-        actors = self._plan.config.actors
+        actors = self._actors
         return (
             min(actors.count, sum(int(n.cpus / actors.cpus) for n in nodes)) if actors.cpus else actors.count
         )
@@ -151,27 +179,27 @@ class RayCluster:
         hosts = [node for node in nodes if (node.gpus if self.learner_needs_gpu else node.id == self._home)]
         if hosts:  # A GPU node may be yet to join.
             host = max(hosts, key=lambda node: node.memory)
-            memory.check_learner_fits(self._plan, host.memory, f"node {host.address}")
+            self._memory.check_learner_fits(host.memory, f"node {host.address}")
             total = sum(node.memory for node in nodes)
-            memory.check_actors_fit(self._plan, self._actors_that_fit(nodes), total, "the cluster")
+            self._memory.check_actors_fit(self._actors_that_fit(nodes), total, "the cluster")
 
     def _find_shortage(self) -> str | None:
         """Says why not even one actor fits, if that is so."""
-        needed, largest = self._plan.config.actors.cpus, max(node.cpus for node in self._nodes.live())
+        needed, largest = self._actors.cpus, max(node.cpus for node in self._nodes.live())
         if needed > largest:
             return f"An actor needs {needed:g} CPUs, and the cluster's largest node has {largest:g}."
         return None
 
     def _waited_in_vain(self, shortage: str) -> str:
         return (
-            f"{shortage} No node with more joined within runtime.wait={self._plan.config.runtime.wait:g} s. "
+            f"{shortage} No node with more joined within runtime.wait={self._wait_seconds:g} s. "
             "Add one, or change learner.device or actors.cpus."
         )
 
     def _announce(self) -> None:
-        actors, available = self._plan.config.actors, ray.cluster_resources().get("CPU", 0)
+        actors, available = self._actors, ray.cluster_resources().get("CPU", 0)
         if shortage := NO_GPU if self.learner_needs_gpu and not self._nodes.has_gpu() else self._shortage:
-            wait = self._plan.config.runtime.wait
+            wait = self._wait_seconds
             self._reports.append(Notice(f"{shortage} Waiting up to {wait:g} s for a node to join."))
         elif actors.count * actors.cpus > available:
             self._reports.append(

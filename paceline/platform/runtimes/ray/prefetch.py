@@ -1,13 +1,15 @@
 """The learner's requests to the shards, which draw the next group while the present one trains."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import ray
-from ray.actor import ActorHandle
 from ray.exceptions import RayError
 
-from paceline.buffers.sharding import Reply, Request
-from paceline.platform.runtimes.ray.worker import PATIENCE, finished
+from paceline.buffers.feeds import Draws
+from paceline.buffers.sharding import Reply, Request, ShardedSampler
+from paceline.platform.runtimes.ray.worker import PATIENCE, call, finished
+from paceline.platform.runtimes.scheduling.contracts import Handle
+from paceline.platform.runtimes.shard import Shard
 
 
 class Exchange(NamedTuple):
@@ -18,30 +20,36 @@ class Exchange(NamedTuple):
 
 
 class Prefetcher:
-    """A shard that keeps the others waiting is left out, until the reply that it owes joins a later group."""
+    """The `ShardLink` on Ray. A shard that keeps the others waiting is left out, and joins a later group."""
 
     def __init__(self) -> None:
-        self._shards: list[ActorHandle[Any] | None] = []
+        self._shards: list[Handle[Shard] | None] = []
         self._pending: dict[int, Exchange] = {}
         self._late: set[int] = set()
 
-    @property
-    def idle(self) -> bool:
-        """Whether no request is under way, apart from those to late shards."""
-        return self._pending.keys() <= self._late
-
-    def connect(self, shards: "list[ActorHandle[Any] | None]") -> None:
+    def connect(self, shards: list[Handle[Shard] | None]) -> None:
         self._pending = {i: owed for i, owed in self._pending.items() if shards[i] == self._shards[i]}
         self._late &= self._pending.keys()
         self._shards = shards
 
-    def send(self, requests: list[Request]) -> None:
+    def draw(self, sampler: ShardedSampler, batches: int) -> Draws | None:
+        if self._pending.keys() <= self._late:  # Nothing has been asked in advance.
+            self._send(sampler.requests(batches))
+        if draws := self._receive():
+            sampler.note_masses(draws.replies)
+            self._send(sampler.requests(batches))
+        return draws
+
+    def send_priorities(self, sampler: ShardedSampler) -> None:
+        """Does nothing, because the priorities travel with the next requests."""
+
+    def _send(self, requests: list[Request]) -> None:
         for index, shard in enumerate(self._shards):
             if shard is not None and index not in self._pending:
-                self._pending[index] = Exchange(requests[index], shard.exchange.remote(requests[index]))
+                self._pending[index] = Exchange(requests[index], call(shard, Shard.exchange, requests[index]))
 
-    def receive(self) -> tuple[list[Request | None], list[Reply | None]] | None:
-        """Returns each shard's request and reply, or None for those of a late one, or if all are late."""
+    def _receive(self) -> Draws | None:
+        """Returns None if all shards are late."""
         pending = self._pending
         finished([pending[index].reply for index in pending.keys() - self._late or pending], PATIENCE)
         if not (arrived := finished([exchange.reply for exchange in pending.values()], 0)):
@@ -49,7 +57,9 @@ class Prefetcher:
         answered = {index: pending.pop(index) for index in list(pending) if pending[index].reply in arrived}
         self._late = set(pending)
         exchanges = [answered.get(index) for index in range(len(self._shards))]
-        return [e.request if e else None for e in exchanges], [_reply_of(e) if e else None for e in exchanges]
+        return Draws(
+            [e.request if e else None for e in exchanges], [_reply_of(e) if e else None for e in exchanges]
+        )
 
 
 def _reply_of(exchange: Exchange) -> Reply | None:

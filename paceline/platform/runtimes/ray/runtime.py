@@ -7,9 +7,15 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 
 from paceline.core.data import State, Weights
-from paceline.core.reports import WorkerReport
+from paceline.core.reports import RuntimeStatus, WorkerReport
 from paceline.platform.planning.plan import Plan
-from paceline.platform.runtimes.base import Arguments, Result, RuntimeStatus
+from paceline.platform.runtimes.assembly import (
+    actor_factory,
+    evaluation_factory,
+    learner_factory,
+    scheduler_settings,
+)
+from paceline.platform.runtimes.base import Arguments, Result
 from paceline.platform.runtimes.ray.placement import RayCluster
 from paceline.platform.runtimes.scheduling.contracts import RemoteLearner
 from paceline.platform.runtimes.scheduling.scheduler import Scheduler
@@ -23,11 +29,12 @@ class RayRuntime:
     """Training goes on between calls to `advance`, which only sets its limit and takes its reports."""
 
     def __init__(self, plan: Plan) -> None:
-        self.limiter = plan.make_limiter()
+        self.limiter = plan.data_path.make_limiter()
         self.settled = self.evaluating = False
         self._reports: list[WorkerReport] = []
-        cluster = RayCluster(plan, self._reports)
-        self._scheduler = Scheduler(plan.scheduler_settings(), self.limiter, cluster, self._reports)
+        factories = actor_factory(plan), learner_factory(plan), evaluation_factory(plan)
+        cluster = RayCluster(*factories, plan.config.runtime.wait, self._reports)
+        self._scheduler = Scheduler(scheduler_settings(plan), self.limiter, cluster, self._reports)
         self._lock = threading.Lock()
         self._failure: Exception | None = None
         self._closed = False

@@ -7,10 +7,11 @@ from pathlib import Path
 import ray
 from ray.exceptions import RayError
 
+from paceline.buffers.layout import ShardSettings
 from paceline.buffers.sharding import Reply, Request
 from paceline.core.data import Chunk, State
 from paceline.platform.runtimes.ray.worker import RayWorker, on_node, setting_up
-from paceline.platform.runtimes.shard import Shard, ShardSettings, ShardStatus
+from paceline.platform.runtimes.shard import Shard, ShardStatus
 from paceline.platform.storage.bundles import write_file
 
 

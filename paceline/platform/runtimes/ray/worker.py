@@ -4,35 +4,44 @@ No call waits longer than about `PATIENCE` seconds on another worker, so a silen
 """
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, cast
+from typing import cast
 
 import ray
+from ray import ObjectRef
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from paceline.platform.runtimes.scheduling.contracts import Shared
+from paceline.platform.runtimes.base import Arguments, Result
+from paceline.platform.runtimes.scheduling.contracts import Handle, Kind, Shared, Value
 
 PATIENCE = 0.5
 
 
-class Reference(NamedTuple):
-    """Wraps an object's reference, which Ray would otherwise fetch before any call that it is passed to."""
-
-    target: "ray.ObjectRef[Any]"
-
-
-def share(value: object) -> Shared:
-    return Shared(Reference(ray.put(value)))
+def call(
+    worker: Handle[Kind], method: Callable[[Kind, *Arguments], Result], *arguments: *Arguments
+) -> "ObjectRef[Result]":
+    """Calls a method of a Ray actor, in a form whose arguments and result the type checker can follow."""
+    return getattr(worker.address, method.__name__).remote(*arguments)
 
 
-def fetch(shared: Shared, timeout: float | None = None) -> Any:
-    return ray.get(cast(Reference, shared).target, timeout=timeout)
+def share(value: Value) -> Shared[Value]:
+    """The wrapper also keeps Ray from fetching the value before each call that it is passed to."""
+    return Shared(ray.put(value))
 
 
-def finished(calls: list[Any], seconds: float, at_most: int | None = None) -> list[Any]:
+def fetch(shared: Shared[Value], timeout: float | None = None) -> Value:
+    return ray.get(cast("ObjectRef[Value]", shared.reference), timeout=timeout)
+
+
+def finished(
+    calls: "list[ObjectRef[Result]]", seconds: float, at_most: int | None = None
+) -> "list[ObjectRef[Result]]":
     """Waits up to `seconds` for all of these calls, or `at_most` of them, and returns those that ended."""
-    return ray.wait(calls, num_returns=at_most or len(calls), timeout=seconds)[0] if calls else []
+    if not calls:
+        return []
+    ended, _ = ray.wait(list(calls), num_returns=at_most or len(calls), timeout=seconds)
+    return cast("list[ObjectRef[Result]]", ended)
 
 
 def on_node(node_id: str) -> NodeAffinitySchedulingStrategy:

@@ -16,6 +16,7 @@ from paceline.platform.runtimes.scheduling.contracts import (
     Publication,
     RemoteActor,
     Shared,
+    Stores,
 )
 from paceline.platform.runtimes.scheduling.credit import CreditPolicy, Pace
 from paceline.platform.runtimes.scheduling.settings import SchedulerSettings
@@ -27,7 +28,7 @@ class ActorState:
     """What the driver knows of one running actor."""
 
     version: int | None = None
-    stores: Shared | None = None
+    stores: Shared[Stores] | None = None
     credit: int = 0
     """The chunks that it may deliver before it is next heard from."""
 
@@ -55,7 +56,7 @@ class ActorPool:
         self._limiter, self._credit, self._pace = limiter, credit, Pace(settings.actors)
         self._on_delivery, self._on_ready, self._reports = on_delivery, on_ready, reports
         self._publication: Publication | None = None
-        self._stores: Shared | None = None
+        self._stores: Shared[Stores] | None = None
         self._running: dict[Slot[RemoteActor], ActorState] = {}
         self._idle: deque[Slot[RemoteActor]] = deque()
         self._lacking_weights: list[Slot[RemoteActor]] = []
@@ -93,7 +94,7 @@ class ActorPool:
             self._idle.extend(self._lacking_weights)
             self._lacking_weights.clear()
 
-    def deliver_to(self, stores: list[Handle | None]) -> None:
+    def deliver_to(self, stores: Stores) -> None:
         self._stores = self._cluster.share(stores) if any(store is not None for store in stores) else None
 
     def grant_to_idle(self) -> None:
@@ -145,7 +146,7 @@ class ActorPool:
         else:
             self._idle.append(slot)
 
-    def _start(self, _: Slot[RemoteActor]) -> Handle:
+    def _start(self, _: Slot[RemoteActor]) -> Handle[RemoteActor]:
         return self._cluster.start_actor()
 
     def _set_up(self, slot: Slot[RemoteActor]) -> None:
@@ -156,7 +157,7 @@ class ActorPool:
             self._on_ready(slot)
 
         self._supervisor.call(
-            slot, RemoteActor.setup, self._cluster.plan, slot.index, slot.generation, then=ready
+            slot, RemoteActor.setup, self._cluster.actor_factory, slot.index, slot.generation, then=ready
         )
 
     def _lost(self, slot: Slot[RemoteActor]) -> int:

@@ -1,23 +1,48 @@
 """What the scheduler needs from a cluster and from its workers, whether they are Ray's or simulated."""
 
+from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, NamedTuple, NewType, Protocol
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar
 
-from paceline.core.data import State, Weights
+from paceline.buffers.layout import ShardSettings
+from paceline.core.data import Chunk, State, Weights
+from paceline.core.protocols import Store
 from paceline.core.reports import Collected, Played, Trained
-from paceline.platform.runtimes.shard import ShardSettings
+from paceline.platform.runtimes.base import Arguments, Result
+from paceline.platform.runtimes.shard import Shard
 
-Handle = NewType("Handle", object)
-"""A cluster's address of one worker process."""
-Shared = NewType("Shared", object)
-"""A cluster's reference to a value, which only the workers that need it fetch."""
+if TYPE_CHECKING:  # A shard imports this module too, and has no use for environments.
+    from paceline.platform.runtimes.factories import ActorFactory, EvaluationFactory, LearnerFactory
+
+Kind = TypeVar("Kind")
+Value = TypeVar("Value")
+Kind_co = TypeVar("Kind_co", covariant=True)
+
+
+@dataclass(frozen=True)
+class Handle(Generic[Kind_co]):
+    """A cluster's address of one worker process. Its type says which methods the worker has."""
+
+    address: object
+
+
+@dataclass(frozen=True)
+class Shared(Generic[Kind_co]):
+    """A cluster's reference to a value, which only the workers that need the value fetch."""
+
+    reference: object
+
+
+Stores = list[Handle[Store] | None]
+"""The workers that take chunks. One that is down is None."""
 
 
 class Publication(NamedTuple):
     """One version of the weights, as the learner offers it to the actors."""
 
     version: int
-    weights: Shared
+    weights: Shared[Weights]
 
 
 class Grant(NamedTuple):
@@ -29,8 +54,8 @@ class Grant(NamedTuple):
     """After this time the actor answers, even in the middle of a chunk."""
     publication: Publication | None
     """Newer weights than the actor has reported, if there are any."""
-    stores: Shared | None
-    """The handles of the workers that take chunks, if they have changed. One that is down is None."""
+    stores: Shared[Stores] | None
+    """The workers that take chunks, if they have changed since the last grant."""
     pace: float
     """The seconds that a typical actor takes for a rollout, or infinity unless actors wait for each other."""
 
@@ -58,7 +83,7 @@ class RemoteWorker(Protocol):
 class RemoteActor(RemoteWorker, Protocol):
     """A worker that steps environments and delivers chunks."""
 
-    def setup(self, plan: Shared, index: int, generation: int) -> None: ...
+    def setup(self, factory: "Shared[ActorFactory]", index: int, generation: int) -> None: ...
 
     def collect(self, grant: Grant) -> GrantResult: ...
 
@@ -66,9 +91,14 @@ class RemoteActor(RemoteWorker, Protocol):
 class RemoteLearner(RemoteWorker, Protocol):
     """The worker that trains."""
 
-    def setup(self, plan: Shared, state: State | None, env_steps: int) -> Publication: ...
+    def setup(
+        self, factory: "Shared[LearnerFactory]", state: State | None, env_steps: int
+    ) -> Publication: ...
 
-    def connect(self, shards: list[Handle | None]) -> None: ...
+    def connect(self, shards: list[Handle[Shard] | None]) -> None: ...
+
+    def add(self, chunk: Chunk) -> None:
+        """Takes a chunk for the store in the learner's own process."""
 
     def check(self) -> None:
         """Raises if an actor's call has failed here."""
@@ -85,7 +115,7 @@ class RemoteLearner(RemoteWorker, Protocol):
 class RemoteEvaluator(RemoteWorker, Protocol):
     """The worker that plays without exploration. Its calls return None until all episodes have ended."""
 
-    def setup(self, plan: Shared) -> None: ...
+    def setup(self, factory: "Shared[EvaluationFactory]") -> None: ...
 
     def begin(self, weights: Weights | None, seed: int) -> Played | None: ...
 
@@ -106,7 +136,9 @@ class Failure(NamedTuple):
 class Cluster(Protocol):
     """Starts workers, carries calls to them, and keeps the time."""
 
-    plan: Shared
+    actor_factory: "Shared[ActorFactory]"
+    learner_factory: "Shared[LearnerFactory]"
+    evaluation_factory: "Shared[EvaluationFactory]"
     learner_needs_gpu: bool
 
     @property
@@ -114,22 +146,24 @@ class Cluster(Protocol):
 
     def now(self) -> float: ...
 
-    def start_actor(self) -> Handle: ...
+    def start_actor(self) -> Handle[RemoteActor]: ...
 
-    def start_learner(self) -> Handle: ...
+    def start_learner(self) -> Handle[RemoteLearner]: ...
 
-    def start_evaluator(self) -> Handle: ...
+    def start_evaluator(self) -> Handle[RemoteEvaluator]: ...
 
-    def start_shard(self, index: int, generation: int) -> tuple[Handle, ShardSettings]: ...
+    def start_shard(self, index: int, generation: int) -> tuple[Handle[Shard], ShardSettings]: ...
 
-    def stop(self, worker: Handle) -> None: ...
+    def stop(self, worker: Handle[object]) -> None: ...
 
-    def submit(self, worker: Handle, method: str, arguments: tuple[object, ...]) -> Future[Any]:
+    def submit(
+        self, worker: Handle[Kind], method: Callable[[Kind, *Arguments], Result], *arguments: *Arguments
+    ) -> Future[Result]:
         """Never waits. A worker answers its calls in order."""
 
     def explain(self, error: BaseException) -> Failure: ...
 
-    def share(self, value: object) -> Shared: ...
+    def share(self, value: Value) -> Shared[Value]: ...
 
     def learner_overdue(self) -> bool:
         """Whether a learner that has no place yet has waited `runtime.wait` since this was last true."""

@@ -1,25 +1,34 @@
 """The driver's decisions: it says who may work, while data goes straight from worker to worker."""
 
-import math
 from functools import partial
-from typing import Any
 
+from paceline.buffers.layout import ShardSettings
 from paceline.buffers.limiter import RateLimiter
 from paceline.core.data import State, Weights
-from paceline.core.reports import Collected, Evaluated, Notice, Played, Trained, WorkerReport
-from paceline.platform.runtimes.base import RuntimeStatus, WorkerStatus
+from paceline.core.reports import (
+    Collected,
+    Evaluated,
+    Notice,
+    Played,
+    RuntimeStatus,
+    Trained,
+    WorkerReport,
+    WorkerStatus,
+)
 from paceline.platform.runtimes.scheduling.actor_pool import ActorPool
 from paceline.platform.runtimes.scheduling.contracts import (
     Cluster,
     Handle,
+    Kind,
     Publication,
     RemoteEvaluator,
     RemoteLearner,
+    Stores,
 )
 from paceline.platform.runtimes.scheduling.credit import CreditPolicy
 from paceline.platform.runtimes.scheduling.settings import SchedulerSettings
 from paceline.platform.runtimes.scheduling.supervisor import Slot, Supervisor
-from paceline.platform.runtimes.shard import Shard, ShardSettings, ShardStatus
+from paceline.platform.runtimes.shard import Shard, ShardStatus
 
 CHECK_SECONDS = 1.0
 LEARNER_CALLS = 2  # One runs and one is queued, so that the learner never waits for the driver.
@@ -41,9 +50,9 @@ class Scheduler:
         """What a new learner starts from."""
         self.evaluation: tuple[Weights | None, int] | None = None
         self._settings, self._limiter, self._cluster, self._reports = settings, limiter, cluster, reports
-        # Weights reach an actor with each grant, and the learner's own store wants them fresh.
-        max_chunks = math.inf if settings.shards else 1
-        self._credit = CreditPolicy(settings.actors, limiter.groups_for(settings.chunk_steps), max_chunks)
+        self._credit = CreditPolicy(
+            settings.actors, limiter.groups_for(settings.chunk_steps), settings.max_chunks_per_grant
+        )
         self._actors = ActorPool(
             settings, cluster, self.supervisor, limiter, self._credit, self._delivered, self._ready, reports
         )
@@ -140,7 +149,7 @@ class Scheduler:
             self._cluster.check_actors_fit()
         self.supervisor.replace_silent(grace=self._credit.call_seconds)
 
-    def _ready(self, slot: Slot[Any]) -> None:
+    def _ready(self, slot: Slot[Kind]) -> None:
         slot.ready = True
         if slot.generation or self._cluster.has_many_nodes:
             self._reports.append(Notice(f"Started {slot.name} on {slot.node}."))
@@ -148,7 +157,8 @@ class Scheduler:
     def _connect(self) -> None:
         """Tells the actors where to deliver, and the learner where to sample."""
         shards = [shard.handle if shard.ready else None for shard in self.shards]
-        self._actors.deliver_to(shards or [self.learner.handle if self.learner.ready else None])
+        stores: Stores = [*shards] or [self.learner.handle if self.learner.ready else None]
+        self._actors.deliver_to(stores)
         if self.learner.ready:
             self.supervisor.call(self.learner, RemoteLearner.connect, shards)
 
@@ -162,7 +172,12 @@ class Scheduler:
             self._connect()
 
         self.supervisor.call(
-            slot, RemoteLearner.setup, self._cluster.plan, self.learner_state, self.env_steps, then=ready
+            slot,
+            RemoteLearner.setup,
+            self._cluster.learner_factory,
+            self.learner_state,
+            self.env_steps,
+            then=ready,
         )
 
     def _make_room_for_learner(self) -> None:
@@ -198,7 +213,7 @@ class Scheduler:
             self._limiter.settle(0)
         self._groups_asked = 0
         self._actors.offer(None)
-        if not self.shards:
+        if not self.shards:  # The only store was in the learner's process.
             self._limiter.refill(0)
             self._connect()
         return 0
@@ -209,7 +224,7 @@ class Scheduler:
     def _stored(self) -> int:
         return sum(status.size for status in self._shard_statuses)
 
-    def _start_shard(self, slot: Slot[Shard]) -> Handle:
+    def _start_shard(self, slot: Slot[Shard]) -> Handle[Shard]:
         handle, self._shard_settings[slot.index] = self._cluster.start_shard(slot.index, slot.generation)
         return handle
 
@@ -249,7 +264,7 @@ class Scheduler:
             if self.evaluation:
                 self._begin_evaluation()
 
-        self.supervisor.call(slot, RemoteEvaluator.setup, self._cluster.plan, then=ready)
+        self.supervisor.call(slot, RemoteEvaluator.setup, self._cluster.evaluation_factory, then=ready)
 
     def _begin_evaluation(self) -> None:
         assert self.evaluation

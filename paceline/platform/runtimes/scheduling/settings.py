@@ -11,6 +11,7 @@ class SchedulerSettings:
     shards: int
     """With no shards, the learner takes the actors' chunks itself."""
     chunk_steps: int
+    max_chunks_per_grant: float
     actors_pause: bool
     """Whether the actors wait for new weights, and so for each other."""
     evaluates: bool

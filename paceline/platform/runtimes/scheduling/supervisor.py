@@ -5,18 +5,16 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
 from paceline.core.errors import RunError
 from paceline.core.reports import Notice, WorkerReport
 from paceline.platform.runtimes.base import Arguments, Result, WorkerLost
-from paceline.platform.runtimes.scheduling.contracts import Cluster, Failure, Handle, RemoteWorker
+from paceline.platform.runtimes.scheduling.contracts import Cluster, Failure, Handle, Kind, RemoteWorker
 
 SETUP_SECONDS = 120.0
 MAX_FAILURES_IN_A_ROW = 3
 RESTART_WINDOW = 3600.0
-
-Kind = TypeVar("Kind")
 
 
 @dataclass(eq=False)
@@ -25,7 +23,7 @@ class Slot(Generic[Kind]):
 
     kind: str
     timeout: float
-    start: Callable[["Slot[Kind]"], Handle]
+    start: Callable[["Slot[Kind]"], Handle[Kind]]
     set_up: Callable[["Slot[Kind]"], None]
     """Called once the process has a node. Its owner then makes the first call, and sets `ready`."""
     on_lost: Callable[["Slot[Kind]"], int]
@@ -34,7 +32,7 @@ class Slot(Generic[Kind]):
     set_aside: Callable[["Slot[Kind]"], bool] = lambda _: False
     """Asked about a worker that keeps failing. Returns whether the run goes on without it."""
 
-    handle: Handle | None = None
+    handle: Handle[Kind] | None = None
     node: str | None = None
     """None until the cluster has found room for the process."""
     ready: bool = False
@@ -150,7 +148,7 @@ class Supervisor:
         assert slot.handle is not None
         if not slot.calls:
             slot.heard = self._cluster.now()
-        answer = self._cluster.submit(slot.handle, method.__name__, arguments)
+        answer = self._cluster.submit(slot.handle, method, *arguments)
         slot.calls[answer] = call
         answer.add_done_callback(arrived)
 

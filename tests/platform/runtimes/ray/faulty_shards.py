@@ -17,7 +17,7 @@ class GreedyShard(ShardWorker):
 
     def setup(self, settings):
         super().setup(settings)
-        self.doomed = settings.seed == plan_for().seed("shard", 0, 0)
+        self.doomed = settings.seed == plan_for().seeds.derive("shard", 0, 0)
 
     def _fail_if_full(self):
         if self.doomed and self._replay.size == 150:

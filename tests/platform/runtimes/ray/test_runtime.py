@@ -9,9 +9,11 @@ import pytest
 
 import paceline
 from paceline.core.errors import RunError
+from paceline.platform.runtimes.assembly import learner_factory
 from paceline.platform.runtimes.shard import Shard
 from paceline.platform.storage.checkpoints import Checkpoints
 from tests.platform.runtimes.ray.driving import plan_for, workers
+from tests.support.collecting import make_planned_actor
 from tests.support.commands import (
     FAULTY,
     TINY_SETTINGS,
@@ -216,8 +218,8 @@ def test_a3c_gets_weights_that_were_held_back_once_all_its_rollouts_are_stale(cl
 
     monkeypatch.setattr(learner_worker, "limit_threads", lambda _: None)  # it runs in this process
     plan, learner = plan_for("algo=a3c", "algo.max_lag=0"), learner_worker.LearnerWorker()
-    learner.setup(share(plan), None, 0)
-    actor = plan.make_actor(0, plan.make_envs())
+    learner.setup(share(learner_factory(plan)), None, 0)
+    actor = make_planned_actor(plan, 0)
     actor.load(learner.weights(0))
     for next_publication, updates, published in ((math.inf, 1, 0), (0, 0, 1), (0, 0, 0)):
         learner._next_publication = next_publication
@@ -239,7 +241,7 @@ def test_the_api_uses_the_callers_ray_and_leaves_it_running(cluster, tmp_path):
 
 def seeds_of_actor(index):
     """As the `seeds` of an environment that tells actors apart."""
-    return f"env.kwargs.seeds={[plan_for().seed('env', index, life, 0) for life in range(3)]}"
+    return f"env.kwargs.seeds={[plan_for().seeds.derive('env', index, life, 0) for life in range(3)]}"
 
 
 def test_an_actor_that_always_raises_is_set_aside_and_named(drive):

@@ -1,0 +1,115 @@
+"""What the platform may ask of a data path, without knowing which one it is."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from paceline.buffers.feeds import ShardLink
+from paceline.buffers.layout import ShardLayout
+from paceline.buffers.limiter import RateLimiter
+from paceline.core.algorithm import Algorithm
+from paceline.core.compression import compressible_fields
+from paceline.core.protocols import Feed, Policy, Writer
+from paceline.core.task import Task
+from paceline.platform.config.schema import ActorsConfig, LearnerConfig, ReplayConfig
+
+MIN_ROLLOUT = 16  # Advantages from shorter rollouts rest mostly on the critic's guess.
+MAX_ROLLOUT = 64
+
+
+class ReturnSettings(NamedTuple):
+    """The settings that went into the returns and priorities of stored transitions."""
+
+    gamma: float
+    n_step: int
+    clip_rewards: bool
+    priority_exponent: float
+
+    def differences(self, other: "ReturnSettings") -> list[str]:
+        """Returns the names of the settings by which the returns differ. Priorities can be converted."""
+        names = "gamma", "n_step", "clip_rewards"
+        return [name for name in names if getattr(self, name) != getattr(other, name)]
+
+
+@dataclass(frozen=True)
+class DataPath(ABC):
+    """How an algorithm's data gets from its actors to its learner: a writer, a store and a feed."""
+
+    actors_pause: ClassVar[bool] = False
+    """Whether actors wait for new weights, and so for each other."""
+    max_chunks_per_grant: ClassVar[float]
+    """Weights reach an actor only with a grant, so this bounds how many chunks it collects with old ones."""
+    publishing_share: ClassVar[float]
+    """The share of the learner's time that may go into publishing weights."""
+    warms_up: ClassVar[bool]
+    """Whether policies act at random until the learner's first update."""
+
+    algo: Algorithm
+    actors: ActorsConfig
+    replay: ReplayConfig
+    learner: LearnerConfig
+    task: Task
+    crosses_processes: bool
+    """Whether the actors and the learner are in different processes."""
+
+    @abstractmethod
+    def make_writer(self, policy: Policy) -> Writer: ...
+
+    @property
+    def shards(self) -> ShardLayout:
+        """The stores that have workers of their own. Any other is among the feed's `local_stores`."""
+        return ShardLayout(self.task)
+
+    @abstractmethod
+    def make_feed(self, link: ShardLink, seed: int) -> Feed: ...
+
+    @abstractmethod
+    def make_limiter(self) -> RateLimiter: ...
+
+    @abstractmethod
+    def choose_sizes(self, given: set[str]) -> None:
+        """Fits the default sizes of rollouts, batches and groups to each other, except the `given` keys."""
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raises `UsageError` for sizes that contradict each other."""
+
+    @property
+    @abstractmethod
+    def group_batches(self) -> int:
+        """The number of updates that one call to the learner makes."""
+
+    @property
+    @abstractmethod
+    def label(self) -> str:
+        """The name by which the dashboard chooses its advice about a bottleneck."""
+
+    @property
+    def group_samples(self) -> int:
+        return self.group_batches * self.algo.batch_size
+
+    @property
+    def chunk_steps(self) -> int:
+        return self.actors.rollout * self.actors.envs
+
+    @property
+    def compressed_fields(self) -> tuple[str, ...]:
+        return compressible_fields(self.task) if self.replay.compress else ()
+
+    @property
+    def actors_mostly_idle(self) -> bool:
+        """Whether the actors have so little to do that they need no core of their own."""
+        return False
+
+    @property
+    def writer_mode(self) -> bool | None:
+        """The setting that must be unchanged for a writer's saved state to fit, if there is one."""
+        return None
+
+    def store_turn(self, actor: int, chunks_sent: int) -> int:
+        """Returns a number that, modulo the number of stores, says which one gets an actor's next chunk."""
+        return 0
+
+    def stored_returns(self, clip_rewards: bool) -> ReturnSettings | None:
+        """Returns None if the shards keep nothing that a later command could load."""
+        return None

@@ -1,0 +1,16 @@
+"""The one place that turns an algorithm's declaration into its data path."""
+
+from paceline.core.algorithm import ReplayNeeds
+from paceline.core.task import Task
+from paceline.platform.config.schema import Config
+from paceline.platform.data_paths.base import DataPath
+from paceline.platform.data_paths.queue import QueuePath, SynchronousQueuePath
+from paceline.platform.data_paths.replay import ReplayPath
+
+
+def data_path_for(config: Config, task: Task) -> DataPath:
+    needs = config.algo.buffer()
+    settings = config.algo, config.actors, config.replay, config.learner, task, config.runtime.name == "ray"
+    if isinstance(needs, ReplayNeeds):
+        return ReplayPath(*settings, needs)
+    return (SynchronousQueuePath if needs.pause_actors else QueuePath)(*settings, needs)

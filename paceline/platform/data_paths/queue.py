@@ -1,0 +1,109 @@
+"""The data paths of on-policy algorithms: whole rollouts, in a queue beside the learner."""
+
+import math
+from dataclasses import dataclass
+
+from paceline.actors.rollout_writer import RolloutWriter
+from paceline.buffers.feeds import QueueFeed, ShardLink
+from paceline.buffers.limiter import LEAST_SLACK, RateLimiter
+from paceline.buffers.queue import RolloutQueue
+from paceline.core.algorithm import QueueNeeds
+from paceline.core.errors import UsageError
+from paceline.core.protocols import Policy
+from paceline.platform.data_paths.base import MAX_ROLLOUT, MIN_ROLLOUT, DataPath
+
+MIN_ASYNCHRONOUS_ENVS = 8
+ASYNCHRONOUS_LAG = 4  # All actors' rollouts together may fill this many batches at once.
+
+
+@dataclass(frozen=True)
+class QueuePath(DataPath):
+    """Actors send rollouts to the learner, which trains on each once. They never wait for new weights."""
+
+    max_chunks_per_grant = 1
+    publishing_share = 0.1
+    warms_up = False
+
+    needs: QueueNeeds
+
+    def make_writer(self, policy: Policy) -> RolloutWriter:
+        # Within one process, a compressed rollout would only be decoded again at once.
+        return RolloutWriter(self.task, self.compressed_fields if self.crosses_processes else ())
+
+    def make_feed(self, link: ShardLink, seed: int) -> QueueFeed:
+        max_lag = self.needs.max_lag
+        if max_lag is None:  # This is twice the lag that builds up when the actors use all of their slack.
+            max_lag = 2 * (self.actors.count + LEAST_SLACK) * self.group_batches
+        queue = RolloutQueue(self.task, self.algo.batch_size // self.actors.rollout, max_lag)
+        return QueueFeed(queue, self.group_samples)
+
+    def make_limiter(self) -> RateLimiter:
+        return RateLimiter(1.0, 0, self.group_samples)
+
+    def choose_sizes(self, given: set[str]) -> None:
+        """Bounds the batches that are being filled at once, which is how far a rollout's weights lag."""
+        actors, algo = self.actors, self.algo
+        if "actors.rollout" not in given:
+            lengths = _divisors(algo.batch_size, algo.batch_size)
+            fitting = [length for length in lengths if MIN_ROLLOUT <= length <= MAX_ROLLOUT]
+            actors.rollout = fitting[0] if fitting else _divisors(algo.batch_size, MIN_ROLLOUT)[-1]
+        most_in_flight = ASYNCHRONOUS_LAG * algo.batch_size
+        if "actors.envs" not in given:
+            fitting_envs = most_in_flight // (actors.count * actors.rollout)
+            actors.envs = min(actors.envs, max(MIN_ASYNCHRONOUS_ENVS, fitting_envs))
+        if "algo.batch_size" not in given:
+            algo.batch_size *= math.ceil(actors.count * self.chunk_steps / most_in_flight)
+
+    def check(self) -> None:
+        if self.algo.batch_size % self.actors.rollout:
+            raise UsageError(
+                f"A batch is made of whole rollouts, so algo.batch_size ({self.algo.batch_size}) must be a "
+                f"multiple of actors.rollout ({self.actors.rollout}). Change either."
+            )
+
+    @property
+    def group_batches(self) -> int:
+        return max(1, self.chunk_steps // self.algo.batch_size)
+
+    @property
+    def label(self) -> str:
+        return "rollouts"
+
+
+class SynchronousQueuePath(QueuePath):
+    """A queue whose actors wait for new weights, instead of collecting rollouts that would be too old."""
+
+    actors_pause = True
+
+    def make_limiter(self) -> RateLimiter:
+        return RateLimiter(1.0, 0, self.group_samples, window=(self.needs.max_lag or 0) + 1)
+
+    def choose_sizes(self, given: set[str]) -> None:
+        """Each actor fills one part of every batch. With more actors the batch grows, if it is free to."""
+        actors, algo = self.actors, self.algo
+        if "algo.batch_size" not in given:
+            if "actors.rollout" not in given:
+                actors.rollout = max(MIN_ROLLOUT, algo.batch_size // (actors.count * actors.envs))
+            algo.batch_size = self.chunk_steps * max(actors.count, algo.batch_size // self.chunk_steps)
+        elif "actors.rollout" not in given:
+            if "actors.envs" not in given:
+                most = max(1, min(actors.envs, algo.batch_size // (actors.count * MIN_ROLLOUT)))
+                actors.envs = _divisors(algo.batch_size, most)[-1]
+            lengths = _divisors(algo.batch_size // actors.envs, algo.batch_size) or [1]
+            share = algo.batch_size // (actors.count * actors.envs)
+            long_enough = [length for length in lengths if length >= MIN_ROLLOUT] or lengths[-1:]
+            actors.rollout = max([n for n in long_enough if n <= share], default=long_enough[0])
+
+    def check(self) -> None:
+        if self.algo.batch_size % self.chunk_steps:
+            raise UsageError(
+                f"A batch is made of whole chunks, so algo.batch_size ({self.algo.batch_size}) must be a "
+                f"multiple of actors.envs ({self.actors.envs}) times actors.rollout ({self.actors.rollout}). "
+                "Change one of them."
+            )
+
+
+def _divisors(number: int, most: int) -> list[int]:
+    """Returns the divisors of `number` up to `most`, in ascending order."""
+    small = [divisor for divisor in range(1, math.isqrt(number) + 1) if number % divisor == 0]
+    return sorted(divisor for divisor in {*small, *(number // d for d in small)} if divisor <= most)

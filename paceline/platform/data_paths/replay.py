@@ -1,0 +1,97 @@
+"""The data path of off-policy algorithms: n-step transitions, in sharded prioritized replay."""
+
+import math
+from dataclasses import dataclass
+
+from paceline.actors.transitions import TransitionWriter
+from paceline.buffers.feeds import ReplayFeed, ShardLink
+from paceline.buffers.growth import Growth
+from paceline.buffers.layout import ShardLayout
+from paceline.buffers.limiter import RateLimiter
+from paceline.buffers.sharding import ShardedSampler
+from paceline.core.algorithm import ReplayNeeds
+from paceline.core.errors import UsageError
+from paceline.core.protocols import Policy
+from paceline.platform.data_paths.base import MAX_ROLLOUT, MIN_ROLLOUT, DataPath, ReturnSettings
+
+MAX_GROUP_BYTES = 64 << 20
+# `replay.growth` applies only once replay holds this many warm-ups, and this many transitions.
+WARM_UPS_KEPT, LEAST_KEPT = 4, 4000
+
+
+@dataclass(frozen=True)
+class ReplayPath(DataPath):
+    """Actors write transitions to the shards, and the learner draws `replay.ratio` samples for each."""
+
+    max_chunks_per_grant = math.inf
+    publishing_share = 0.02
+    warms_up = True
+
+    needs: ReplayNeeds
+
+    def make_writer(self, policy: Policy) -> TransitionWriter:
+        prioritize = policy.priorities if self.needs.actor_priorities else None
+        return TransitionWriter(
+            self.needs, self.algo.gamma, self.task.frame_stack, self.compressed_fields, prioritize
+        )
+
+    @property
+    def shards(self) -> ShardLayout:
+        replay = self.replay
+        capacities = tuple(len(range(i, replay.capacity, replay.shards)) for i in range(replay.shards))
+        growth = Growth(replay.growth, max(WARM_UPS_KEPT * replay.warmup, LEAST_KEPT) // replay.shards)
+        return ShardLayout(
+            self.task, capacities, self.needs.priority_exponent, self.compressed_fields, growth
+        )
+
+    def make_feed(self, link: ShardLink, seed: int) -> ReplayFeed:
+        sampler = ShardedSampler(self.replay.shards, self.algo.batch_size, seed)
+        return ReplayFeed(self.task, self.needs, sampler, link, self.group_batches)
+
+    def make_limiter(self) -> RateLimiter:
+        return RateLimiter(self.replay.ratio, max(1, self.replay.warmup), self.group_samples)
+
+    def choose_sizes(self, given: set[str]) -> None:
+        if "learner.group" not in given:
+            fitting = MAX_GROUP_BYTES // (self.algo.batch_size * self.task.sample_bytes)
+            self.learner.group = max(1, min(self.learner.group, fitting))
+        if "actors.rollout" not in given:
+            # A chunk earns about one group of updates, so that neither side's calls dominate.
+            steps = self.group_samples / (self.replay.ratio or 1)
+            self.actors.rollout = min(MAX_ROLLOUT, max(MIN_ROLLOUT, round(steps / self.actors.envs)))
+
+    def check(self) -> None:
+        replay = self.replay
+        if replay.capacity < max(replay.warmup, replay.shards):
+            raise UsageError(
+                f"replay.capacity ({replay.capacity}) is less than replay.warmup ({replay.warmup}) or "
+                f"replay.shards ({replay.shards}). Raise the capacity."
+            )
+
+    @property
+    def group_batches(self) -> int:
+        return self.learner.group
+
+    @property
+    def label(self) -> str:
+        return "replay" if self.replay.ratio else "free replay"
+
+    @property
+    def actors_mostly_idle(self) -> bool:
+        """They are when the learner makes an update for every step or two."""
+        return (self.replay.ratio or 0) >= self.algo.batch_size / 2
+
+    @property
+    def writer_mode(self) -> bool:
+        return self.needs.whole_episodes
+
+    def store_turn(self, actor: int, chunks_sent: int) -> int:
+        """An actor stays with a shard for a while, because each move stores a few frames twice.
+
+        It does not stay so long that the shards age unevenly.
+        """
+        stay = min(1024 * self.actors.envs, self.replay.capacity // self.replay.shards // 8)
+        return actor + chunks_sent // max(1, stay // self.chunk_steps)
+
+    def stored_returns(self, clip_rewards: bool) -> ReturnSettings:
+        return ReturnSettings(self.algo.gamma, self.needs.n_step, clip_rewards, self.needs.priority_exponent)

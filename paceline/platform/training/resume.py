@@ -1,0 +1,53 @@
+"""Starts a runtime from what its run has saved, without any returns that other settings made."""
+
+from dataclasses import asdict, replace
+
+from paceline.core.errors import RunError
+from paceline.core.reports import Notice
+from paceline.platform.data_paths.base import ReturnSettings
+from paceline.platform.data_paths.choice import data_path_for
+from paceline.platform.planning.plan import Plan
+from paceline.platform.runtimes.base import Runtime, WorkerLost
+from paceline.platform.storage.bundles import Bundle
+from paceline.platform.training.replay_files import ReplayFiles
+from paceline.platform.training.session import Session
+
+
+def start_runtime(plan: Plan, runtime: Runtime, session: Session) -> ReplayFiles | None:
+    """Returns the means to save the shards' contents later, if there is anything in them to save."""
+    state, session.state = session.state, None  # The saved state is not worth keeping in memory for a week.
+    path, env_steps = plan.data_path, session.progress.env_steps
+    returns = path.stored_returns(plan.config.env.clip_rewards)
+    files = ReplayFiles(runtime, path.shards.capacities, returns) if returns else None
+    if not (state and files and (trained := _returns_as_trained(plan, session))):
+        runtime.start(state, env_steps)
+        return files
+    # Saved actors hold unfinished returns, which are of no use with other settings.
+    runtime.start({"learner": state["learner"]} if trained.differences(files.returns) else state, env_steps)
+    stored, text = _load_replay(files, session.checkpoints.replay(), trained, not path.crosses_processes)
+    runtime.refill(stored)
+    session.tracker.notice(Notice(text))
+    return files
+
+
+def _returns_as_trained(plan: Plan, session: Session) -> ReturnSettings | None:
+    stored, algo = session.stored_settings, plan.config.algo
+    algo = replace(algo, **{name: value for name, value in stored["algo"].items() if name in asdict(algo)})
+    path = data_path_for(replace(plan.config, algo=algo), plan.task)
+    return path.stored_returns(stored["env"]["clip_rewards"])
+
+
+def _load_replay(
+    files: ReplayFiles, bundle: Bundle | None, trained: ReturnSettings, exactly: bool
+) -> tuple[int, str]:
+    """Returns how many transitions replay then holds, and a sentence that tells the user."""
+    if bundle is None:
+        return 0, "No replay was saved, so it warms up again."
+    saved = ReturnSettings(**bundle.manifest["recipe"]) if "recipe" in bundle.manifest else trained
+    if changed := saved.differences(files.returns):
+        return 0, f"The saved replay holds returns for another {' and '.join(changed)}, so it warms up again."
+    try:
+        stored = files.load(bundle, saved.priority_exponent, exactly)
+    except WorkerLost as error:
+        raise RunError(f"Cannot load the saved replay, because {error}. Resume again.") from error
+    return stored, f"Loaded {stored:,} transitions into replay."
