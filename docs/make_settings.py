@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from paceline.core.settings import AUTO
-from paceline.learners.common.settings import BuiltIn
+from paceline.learners.common.builtin_config import BuiltIn
 from paceline.platform.config.schema import Config, algorithms
 
 PAGE = Path(__file__).with_name("settings.md")

@@ -4,9 +4,9 @@ from paceline.core.algorithm import Algorithm, QueueNeeds, ReplayNeeds
 from paceline.core.data import Batch, Rollout
 from paceline.core.protocols import Explorer, Update
 from paceline.core.task import Task
-from paceline.learners.common.base import TorchLearner, TorchPolicy, seeded_initialisation
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.inputs import Inputs, masked
+from paceline.learners.common.learner import TorchLearner, TorchPolicy, seeded_initialisation
 from paceline.learners.common.networks import MLP
 from paceline.learners.common.optim import Adam, Target
 

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from paceline.core.data import map_arrays
 from paceline.core.protocols import Update
-from paceline.learners.common.base import TorchLearner
-from paceline.learners.execution.checking import agree
+from paceline.learners.common.learner import TorchLearner
 from paceline.learners.execution.recording import Recording
+from paceline.learners.execution.recording_check import agree
 
 CUDA_WARM_UPS = 3  # cuBLAS and cuDNN set themselves up in the first calls, which a graph cannot hold
 # A value that was baked into a recording may happen to be right at first.

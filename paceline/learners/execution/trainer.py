@@ -12,10 +12,10 @@ from paceline.core.data import State, Weights
 from paceline.core.errors import RunError, UsageError
 from paceline.core.protocols import Learner, Update
 from paceline.core.reports import Trained
-from paceline.learners.common.base import TorchLearner
 from paceline.learners.common.encoders import Encoder
+from paceline.learners.common.learner import TorchLearner
+from paceline.learners.execution.batch_upload import Uploader
 from paceline.learners.execution.graphs import GraphedUpdates
-from paceline.learners.execution.transfer import Uploader
 
 MAX_SKIPPED_IN_A_ROW = 100
 

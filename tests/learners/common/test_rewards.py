@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from paceline.core.data import select
-from paceline.learners.common.base import to_tensors
+from paceline.learners.common.learner import to_tensors
 from paceline.learners.common.rewards import RewardScale, return_size
 from tests.support import learning
 from tests.support.learning import CONTINUOUS, DISCRETE, assert_close, random_batch, random_rollout

@@ -10,7 +10,7 @@ from paceline.core.errors import UsageError
 from paceline.core.protocols import Learner, Policy
 from paceline.core.settings import AUTO, Count, Fraction, NonNegative, Positive
 from paceline.core.task import Task
-from paceline.learners.common.settings import BuiltIn
+from paceline.learners.common.builtin_config import BuiltIn
 
 # For vectors, small grids, and screens (the paper's, at four frames a step).
 DEFAULTS: dict[str, tuple[Any, Any, Any]] = {

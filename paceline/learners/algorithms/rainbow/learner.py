@@ -9,7 +9,7 @@ from paceline.core.task import Task
 from paceline.learners.algorithms.rainbow.config import Rainbow
 from paceline.learners.algorithms.rainbow.losses import of_actions
 from paceline.learners.algorithms.rainbow.networks import PAPER_SUPPORT, SUPPORT_MARGIN, Model
-from paceline.learners.common.base import TorchLearner, seeded_initialisation
+from paceline.learners.common.learner import TorchLearner, seeded_initialisation
 from paceline.learners.common.networks import return_scale
 from paceline.learners.common.optim import Adam, Target
 

@@ -6,7 +6,7 @@ from typing import Any
 from paceline.core.protocols import Learner, Policy
 from paceline.core.settings import AUTO, Positive
 from paceline.core.task import Task
-from paceline.learners.common.continuous import ContinuousControl
+from paceline.learners.common.continuous_control.config import ContinuousControl
 
 
 @dataclass

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from paceline.core.protocols import Learner, Policy
 from paceline.core.settings import Count, Fraction, NonNegative
 from paceline.core.task import Task
-from paceline.learners.common.continuous import ContinuousControl
+from paceline.learners.common.continuous_control.config import ContinuousControl
 
 
 @dataclass

@@ -8,8 +8,8 @@ from paceline.core.protocols import Update
 from paceline.core.task import Task
 from paceline.learners.algorithms.td3.config import TD3
 from paceline.learners.algorithms.td3.networks import Model
-from paceline.learners.common.base import TorchLearner, seeded_initialisation
-from paceline.learners.common.critics import Critics, clipped_double_q_target, critic_loss
+from paceline.learners.common.continuous_control.critics import Critics, clipped_double_q_target, critic_loss
+from paceline.learners.common.learner import TorchLearner, seeded_initialisation
 from paceline.learners.common.optim import Adam, Target
 from paceline.learners.common.rewards import RewardScale
 

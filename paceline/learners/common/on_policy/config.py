@@ -6,7 +6,7 @@ from typing import Any, Literal
 from paceline.core.protocols import Policy
 from paceline.core.settings import AUTO, Count, Fraction, NonNegative, Positive
 from paceline.core.task import Task
-from paceline.learners.common.settings import BuiltIn
+from paceline.learners.common.builtin_config import BuiltIn
 
 Estimator = Literal["nstep", "gae", "finite_gae", "vtrace"]
 

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from paceline.core.algorithm import linear_schedule
 from paceline.core.data import Rollout, map_arrays
 from paceline.core.task import Task
-from paceline.learners.common.base import TorchLearner, seeded_initialisation
+from paceline.learners.common.learner import TorchLearner, seeded_initialisation
 from paceline.learners.common.networks import return_scale
 from paceline.learners.common.on_policy.config import OnPolicy
 from paceline.learners.common.on_policy.estimators import ESTIMATORS

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from paceline.learners.common.base import to_tensors
+from paceline.learners.common.learner import to_tensors
 from paceline.learners.common.on_policy.estimators import ESTIMATORS
 from tests.support.advantages import brute_force, chained
 from tests.support.learning import DISCRETE, assert_close, random_rollout

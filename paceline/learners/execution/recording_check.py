@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from paceline.core.protocols import Update
-from paceline.learners.common.base import TorchLearner
+from paceline.learners.common.learner import TorchLearner
 
 
 def agree(

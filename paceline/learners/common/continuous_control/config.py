@@ -6,7 +6,7 @@ from typing import Any
 from paceline.core.algorithm import ReplayNeeds
 from paceline.core.settings import Count, Fraction, NonNegative
 from paceline.core.task import Task
-from paceline.learners.common.settings import BuiltIn
+from paceline.learners.common.builtin_config import BuiltIn
 
 
 @dataclass
