@@ -6,9 +6,10 @@ from paceline.core.protocols import Explorer, Update
 from paceline.core.task import Task
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.inputs import Inputs, masked
-from paceline.learners.common.learner import TorchLearner, TorchPolicy, seeded_initialisation
+from paceline.learners.common.learner import TorchLearner, seeded_initialisation
 from paceline.learners.common.networks import MLP
 from paceline.learners.common.optim import Adam, Target
+from paceline.learners.common.policy import TorchPolicy
 
 __all__ = [
     "MLP", "Adam", "Algorithm", "Batch", "Encoder", "Explorer", "Inputs", "QueueNeeds", "ReplayNeeds",

@@ -10,7 +10,7 @@ from paceline.core.algorithm import Algorithm
 from paceline.core.arguments import revive
 from paceline.core.errors import UsageError
 from paceline.core.task import VECTOR, Part, Task, is_screen
-from paceline.learners.common.inputs import Tensors
+from paceline.learners.common.tensors import Tensors
 
 # (channels, kernel, stride) of each convolution.
 SCREEN_LAYERS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from paceline.core.task import MASK, VECTOR, Task
+from paceline.learners.common.tensors import Tensors
 
-Tensors = dict[str, Tensor]
 CLIP = 10.0
 FORBIDDEN = -1e30
 LARGEST = 1e15  # Its square still fits in float32. A reading from here on counts as saturated.

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from paceline.core.data import map_arrays, select
 from paceline.core.task import is_image
-from paceline.learners.common.learner import to_tensors
+from paceline.learners.common.tensors import to_tensors
 
 OBSERVATIONS = ("observation", "next_observation")
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from paceline.core.errors import UsageError
 from paceline.envs.array_ops import ArrayOps
 from paceline.envs.nested_spaces import Path
-from paceline.learners.common.learner import TorchPolicy
+from paceline.learners.common.policy import TorchPolicy
 from paceline.platform.deploy.agent import Agent
 
 TORCH = ArrayOps(

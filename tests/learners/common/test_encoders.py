@@ -16,7 +16,7 @@ from paceline.core.task import Field, Part, Task
 from paceline.envs.spaces import Codec
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.inputs import Inputs
-from paceline.learners.common.learner import to_tensors
+from paceline.learners.common.tensors import to_tensors
 from tests.support.learning import CONTINUOUS, assert_close, policy_of, ppo, random_batch, td3
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from paceline.core.protocols import Explorer
-from paceline.learners.common.learner import to_tensors
+from paceline.learners.common.tensors import to_tensors
 from tests.support.learning import MASKED, a3c, assert_close, policy_of, ppo, rainbow, random_batch
 
 

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from paceline.core.data import select
-from paceline.learners.common.learner import to_tensors
 from paceline.learners.common.rewards import RewardScale, return_size
+from paceline.learners.common.tensors import to_tensors
 from tests.support import learning
 from tests.support.learning import CONTINUOUS, DISCRETE, assert_close, random_batch, random_rollout
 

@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves
 
 from paceline.core.data import select
 from paceline.learners.algorithms.td3.learner import TD3Learner
-from paceline.learners.common.learner import to_tensors
+from paceline.learners.common.tensors import to_tensors
 from paceline.learners.execution import graphs
 from paceline.learners.execution.kernels import bound
 from paceline.learners.execution.recording import READS_VALUES, Recording

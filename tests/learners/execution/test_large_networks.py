@@ -1,7 +1,7 @@
 """The paths that only large networks take, against the plain ones."""
 
 from paceline.learners.common import networks, optim
-from paceline.learners.common.learner import to_tensors
+from paceline.learners.common.tensors import to_tensors
 from tests.support.learning import MASKED, assert_close, rainbow, random_batch
 
 

@@ -8,7 +8,7 @@ import pytest
 from paceline.core.data import select
 from paceline.core.errors import RunError
 from paceline.core.task import Field
-from paceline.learners.common.learner import to_tensors
+from paceline.learners.common.tensors import to_tensors
 from paceline.learners.execution import trainer as trainer_module
 from tests.support.learning import policy_of, tensors
 

@@ -9,9 +9,10 @@ from paceline.core.task import MASK, Task
 from paceline.learners.algorithms.rainbow.config import Rainbow
 from paceline.learners.algorithms.rainbow.losses import categorical_loss, huber_td_loss
 from paceline.learners.common.encoders import Encoder
-from paceline.learners.common.inputs import Inputs, Tensors, masked
+from paceline.learners.common.inputs import Inputs, masked
 from paceline.learners.common.networks import MLP, linear
 from paceline.learners.common.rewards import RETURN_SIZE, RewardScale
+from paceline.learners.common.tensors import Tensors
 
 PAPER_SUPPORT = 10.0
 SUPPORT_MARGIN = 1.2

@@ -10,8 +10,8 @@ from paceline.core.task import MASK, Task
 from paceline.learners.algorithms.rainbow.config import Rainbow
 from paceline.learners.algorithms.rainbow.losses import of_actions
 from paceline.learners.algorithms.rainbow.networks import Model, Normal
-from paceline.learners.common.inputs import Tensors
-from paceline.learners.common.learner import TorchPolicy, to_tensors
+from paceline.learners.common.policy import TorchPolicy
+from paceline.learners.common.tensors import Tensors, to_tensors
 
 
 class RainbowPolicy(TorchPolicy):

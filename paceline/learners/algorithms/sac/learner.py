@@ -11,10 +11,10 @@ from paceline.core.task import Task
 from paceline.learners.algorithms.sac.config import SAC
 from paceline.learners.algorithms.sac.networks import Model, squashed_sample
 from paceline.learners.common.continuous_control.critics import Critics, clipped_double_q_target, critic_loss
-from paceline.learners.common.inputs import Tensors
 from paceline.learners.common.learner import TorchLearner, seeded_initialisation
 from paceline.learners.common.optim import Adam, Target
 from paceline.learners.common.rewards import RewardScale
+from paceline.learners.common.tensors import Tensors
 
 
 class SACLearner(TorchLearner):

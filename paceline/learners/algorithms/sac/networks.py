@@ -8,8 +8,9 @@ from torch.nn import functional
 from paceline.core.task import Task
 from paceline.learners.algorithms.sac.config import SAC
 from paceline.learners.common.encoders import Encoder
-from paceline.learners.common.inputs import Inputs, Tensors
+from paceline.learners.common.inputs import Inputs
 from paceline.learners.common.networks import MLP
+from paceline.learners.common.tensors import Tensors
 
 LOG_STD_RANGE = (-20.0, 2.0)
 

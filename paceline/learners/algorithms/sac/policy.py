@@ -8,8 +8,8 @@ from paceline.core.protocols import Explorer
 from paceline.core.task import Task
 from paceline.learners.algorithms.sac.config import SAC
 from paceline.learners.algorithms.sac.networks import Model
-from paceline.learners.common.inputs import Tensors
-from paceline.learners.common.learner import TorchPolicy
+from paceline.learners.common.policy import TorchPolicy
+from paceline.learners.common.tensors import Tensors
 
 
 class SACPolicy(TorchPolicy):

@@ -5,8 +5,9 @@ from torch import Tensor, nn
 from paceline.core.task import Task
 from paceline.learners.algorithms.td3.config import TD3
 from paceline.learners.common.encoders import Encoder
-from paceline.learners.common.inputs import Inputs, Tensors
+from paceline.learners.common.inputs import Inputs
 from paceline.learners.common.networks import MLP
+from paceline.learners.common.tensors import Tensors
 
 
 class Actor(nn.Module):

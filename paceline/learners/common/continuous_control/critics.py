@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from paceline.core.algorithm import Algorithm
 from paceline.core.task import Task
 from paceline.learners.common.encoders import Encoder
-from paceline.learners.common.inputs import Tensors
+from paceline.learners.common.tensors import Tensors
 
 
 class Critics(nn.Module):

@@ -7,10 +7,11 @@ from torch import Tensor, nn
 
 from paceline.core.task import Task
 from paceline.learners.common.encoders import Encoder
-from paceline.learners.common.inputs import Inputs, Tensors, masked
+from paceline.learners.common.inputs import Inputs, masked
 from paceline.learners.common.networks import MLP
 from paceline.learners.common.on_policy.config import OnPolicy
 from paceline.learners.common.on_policy.distributions import distribution_for
+from paceline.learners.common.tensors import Tensors
 
 
 class Assessment(NamedTuple):

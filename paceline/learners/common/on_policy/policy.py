@@ -6,10 +6,10 @@ import torch
 from paceline.core.data import Observations
 from paceline.core.protocols import Explorer
 from paceline.core.task import Task
-from paceline.learners.common.inputs import Tensors
-from paceline.learners.common.learner import TorchPolicy
 from paceline.learners.common.on_policy.config import OnPolicy
 from paceline.learners.common.on_policy.networks import Model
+from paceline.learners.common.policy import TorchPolicy
+from paceline.learners.common.tensors import Tensors
 
 
 class StochasticPolicy(TorchPolicy):

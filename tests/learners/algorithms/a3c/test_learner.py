@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch.distributions import Categorical, Independent, Normal
 
-from paceline.learners.common.learner import to_tensors
 from paceline.learners.common.on_policy.learner import flatten
+from paceline.learners.common.tensors import to_tensors
 from tests.support.advantages import brute_force, chained
 from tests.support.learning import (
     CONTINUOUS,

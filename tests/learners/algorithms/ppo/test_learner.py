@@ -5,7 +5,7 @@ import torch
 from torch.distributions import Categorical, Independent, Normal
 
 from paceline.learners.algorithms.ppo.learner import clipped_objective
-from paceline.learners.common.learner import to_tensors
+from paceline.learners.common.tensors import to_tensors
 from tests.support.advantages import brute_force, chained
 from tests.support.learning import (
     CONTINUOUS,

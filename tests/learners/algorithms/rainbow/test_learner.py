@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from paceline.learners.common.learner import to_tensors
+from paceline.learners.common.tensors import to_tensors
 from tests.support.learning import (
     DISCRETE,
     assert_close,

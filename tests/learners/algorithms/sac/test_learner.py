@@ -9,7 +9,7 @@ from scipy import stats
 from torch.distributions import Normal, TanhTransform
 
 from paceline.learners.algorithms.sac.networks import squashed_sample
-from paceline.learners.common.learner import to_tensors
+from paceline.learners.common.tensors import to_tensors
 from tests.support import learning
 from tests.support.learning import (
     CONTINUOUS,

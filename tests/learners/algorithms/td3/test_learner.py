@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from paceline.learners.common.learner import to_tensors
+from paceline.learners.common.tensors import to_tensors
 from tests.support.learning import (
     CONTINUOUS,
     assert_close,

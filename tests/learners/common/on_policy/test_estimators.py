@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from paceline.learners.common.learner import to_tensors
 from paceline.learners.common.on_policy.estimators import ESTIMATORS
+from paceline.learners.common.tensors import to_tensors
 from tests.support.advantages import brute_force, chained
 from tests.support.learning import DISCRETE, assert_close, random_rollout
 

@@ -1,0 +1,42 @@
+"""The base class of torch policies, which leaves only the choice of actions to each algorithm."""
+
+from typing import Generic
+
+import numpy as np
+import torch
+
+from paceline.core.data import Batch, Observations, Weights
+from paceline.learners.common.model import ModelT
+from paceline.learners.common.tensors import Tensors
+
+
+class TorchPolicy(Generic[ModelT]):
+    """A policy that acts with a torch module. A subclass defines `best_action` and `explore`.
+
+    `model` is of the same class as the learner's, and has an `Inputs` as its `inputs`.
+    """
+
+    def __init__(self, model: ModelT) -> None:
+        self.model = model.requires_grad_(False).eval()
+        self.version = self.env_steps = 0
+        self._arrays = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
+
+    def load(self, weights: Weights) -> None:
+        for name, array in self._arrays.items():
+            array[...] = weights.arrays[name]
+        self.version, self.env_steps = weights.version, weights.env_steps
+
+    def inputs(self, observation: Observations) -> Tensors:
+        return self.model.inputs({name: torch.from_numpy(array) for name, array in observation.items()})
+
+    def best_action(self, inputs: Tensors) -> torch.Tensor:
+        """Returns the best known actions. It uses only tensors, because `paceline export` traces it."""
+        raise NotImplementedError
+
+    @torch.inference_mode()
+    def act(self, observation: Observations) -> np.ndarray:
+        return self.best_action(self.inputs(observation)).numpy()
+
+    def priorities(self, batch: Batch[np.ndarray]) -> np.ndarray:
+        """Returns first priorities for replay. NaN stands for the highest priority seen so far."""
+        return np.full(len(batch.reward), np.nan)

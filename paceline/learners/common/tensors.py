@@ -1,0 +1,37 @@
+"""Conversions between the arrays that workers exchange and the tensors that networks take."""
+
+from collections.abc import Mapping
+from typing import overload
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from paceline.core.data import Batch, Rollout, map_arrays
+
+Tensors = dict[str, Tensor]
+ArrayBatch = Batch[np.ndarray] | Rollout[np.ndarray]
+"""Either kind of training data, as it reaches a learner's process."""
+TensorBatch = Batch[Tensor] | Rollout[Tensor]
+"""Either kind of training data, as a learner's update takes it."""
+
+
+@overload
+def to_tensors(tree: Batch[np.ndarray]) -> Batch[Tensor]: ...
+@overload
+def to_tensors(tree: Rollout[np.ndarray]) -> Rollout[Tensor]: ...
+@overload
+def to_tensors(tree: Mapping[str, np.ndarray]) -> Tensors: ...
+def to_tensors(tree: object) -> object:
+    """Returns `tree` with a CPU tensor for each array. They share memory wherever they can."""
+    return map_arrays(to_tensor, tree)
+
+
+def to_tensor(array: np.ndarray) -> Tensor:
+    # Arrays from the object store are read-only, which torch does not support.
+    return torch.from_numpy(array if array.flags.writeable else array.copy())
+
+
+def to_arrays(module: nn.Module) -> dict[str, np.ndarray]:
+    """Returns a copy of the module's parameters and buffers."""
+    return {name: tensor.to("cpu", copy=True).numpy() for name, tensor in module.state_dict().items()}
