@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from paceline.core.settings import AUTO
-from paceline.learners.common.builtin_config import BuiltIn
+from paceline.learners.common.builtin_config import BuiltInConfig
 from paceline.platform.config.schema import Config, algorithms
 
 PAGE = Path(__file__).with_name("settings.md")
@@ -53,9 +53,9 @@ def render() -> str:
     sections = [INTRODUCTION, table("seed", Config, "", ["seed"])]
     for group in (field for field in fields(Config) if is_dataclass(field.type)):
         sections.append(table(group.name, group.type, f"{group.name}.", names_of(group.type)))
-    sections.append(table("algo", algorithms()["rainbow"], "algo.", names_of(BuiltIn)))
+    sections.append(table("algo", algorithms()["rainbow"], "algo.", names_of(BuiltInConfig)))
     for name, algorithm in algorithms().items():
-        own = [key for key in names_of(algorithm) if key not in names_of(BuiltIn)]
+        own = [key for key in names_of(algorithm) if key not in names_of(BuiltInConfig)]
         sections.append(table(f"algo={name}", algorithm, "algo.", own))
     return "\n".join(sections)
 

@@ -1,1 +1,1 @@
-"""One folder per algorithm, and the networks, optimiser and training loop that they share."""
+"""The algorithms, the parts that they share, and the machinery that runs their updates."""

@@ -8,11 +8,11 @@ import torch
 from paceline.core.data import Batch, Rollout, Weights, map_arrays
 from paceline.core.protocols import Explorer
 from paceline.core.task import MASK, VECTOR, Field, Task
-from paceline.learners.algorithms.a3c.config import A3C
-from paceline.learners.algorithms.ppo.config import PPO
-from paceline.learners.algorithms.rainbow.config import Rainbow
-from paceline.learners.algorithms.sac.config import SAC
-from paceline.learners.algorithms.td3.config import TD3
+from paceline.learners.algorithms.a3c.builder import A3C
+from paceline.learners.algorithms.ppo.builder import PPO
+from paceline.learners.algorithms.rainbow.builder import Rainbow
+from paceline.learners.algorithms.sac.builder import SAC
+from paceline.learners.algorithms.td3.builder import TD3
 from paceline.learners.execution.trainer import Trainer
 
 DISCRETE = Task({VECTOR: Field((4,), "float32")}, 3, True)

@@ -9,8 +9,8 @@ from paceline.core.task import Task
 
 
 @dataclass
-class BuiltIn(Algorithm):
-    """An algorithm that learns the same in any units, unless it is told not to scale them."""
+class BuiltInConfig(Algorithm):
+    """The settings that let an algorithm learn equally well in any units of observation and reward."""
 
     structure = (*Algorithm.structure, "normalize_rewards")
     first_revision: ClassVar[dict[str, Any]] = {"normalize_rewards": False}

@@ -171,13 +171,13 @@ DEFAULTS: dict[str, Any] = {
 
 
 def algorithms() -> dict[str, type[Algorithm]]:
-    """Ours, by name. A folder of `paceline.learners.algorithms` defines the one of its name in its `config` module."""
+    """Returns Paceline's own algorithms by name. Each is the class in its folder's `builder` module."""
+    package = paceline.learners.algorithms
     found = {}
-    for folder in pkgutil.iter_modules(paceline.learners.algorithms.__path__):
+    for folder in pkgutil.iter_modules(package.__path__):
         if folder.ispkg:
-            for value in vars(
-                importlib.import_module(f"paceline.learners.algorithms.{folder.name}.config")
-            ).values():
+            builder = importlib.import_module(f"{package.__name__}.{folder.name}.builder")
+            for value in vars(builder).values():
                 if isinstance(value, type) and issubclass(value, Algorithm) and value.name == folder.name:
                     found[folder.name] = value
     return found

@@ -3,20 +3,20 @@
 from dataclasses import dataclass
 from typing import Any
 
-from paceline.core.algorithm import QueueNeeds
-from paceline.core.protocols import Learner
 from paceline.core.settings import Fraction, Natural
 from paceline.core.task import Task
-from paceline.learners.common.on_policy.config import Estimator, OnPolicy
+from paceline.learners.common.on_policy.config import Estimator, OnPolicyConfig
 
 
 @dataclass
-class A3C(OnPolicy):
-    name: str = "a3c"
+class A3CConfig(OnPolicyConfig):
+    """The settings under `algo` when `algo=a3c`."""
+
     estimator: Estimator = "vtrace"
     gae_lambda: Fraction = 0.9
     max_lag: Natural | None = None
-    """Rollouts more than this many updates old are dropped, and counted. `null`: by `actors.count`."""
+    """Rollouts more than this many updates old are dropped, and counted. With `null`, the limit grows with
+    `actors.count`."""
 
     def defaults(self, task: Task) -> dict[str, Any]:
         return super().defaults(task) | {
@@ -25,11 +25,3 @@ class A3C(OnPolicy):
             "algo.batch_size": 256,
             "actors.envs": 16 if task.has_screen else 32,
         }
-
-    def buffer(self) -> QueueNeeds:
-        return QueueNeeds(self.max_lag)
-
-    def make_learner(self, task: Task, seed: int, device: str) -> Learner:
-        from paceline.learners.algorithms.a3c.learner import A3CLearner
-
-        return A3CLearner(self, task, seed, device)

@@ -3,25 +3,25 @@
 from dataclasses import dataclass
 from typing import Any
 
-from paceline.core.algorithm import QueueNeeds
 from paceline.core.errors import UsageError
-from paceline.core.protocols import Learner
 from paceline.core.settings import Count, Natural, Positive
 from paceline.core.task import Task
-from paceline.learners.common.on_policy.config import OnPolicy
+from paceline.learners.common.on_policy.config import OnPolicyConfig
 
 
 @dataclass
-class PPO(OnPolicy):
-    name: str = "ppo"
+class PPOConfig(OnPolicyConfig):
+    """The settings under `algo` when `algo=ppo`."""
+
     clip: Positive = 0.2
-    """ε of the clipped objective."""
+    """ε of the clipped objective: the probability ratio is clipped to 1 ± this value."""
     epochs: Count = 4
-    """Passes over each batch."""
+    """The number of passes that PPO makes over each batch."""
     minibatches: Count = 4
-    """Optimiser steps in each pass."""
+    """The number of minibatches, and so of optimiser steps, in each pass over a batch."""
     max_lag: Natural = 0
-    """Batches that actors may collect ahead of the learner. 0 is the paper's: they take turns."""
+    """The number of batches that actors may collect ahead of the learner. With 0, as in the paper, the
+    actors and the learner take turns."""
 
     def defaults(self, task: Task) -> dict[str, Any]:
         return super().defaults(task) | {
@@ -34,13 +34,5 @@ class PPO(OnPolicy):
         if self.minibatches > self.batch_size:
             raise UsageError(
                 f"algo.minibatches ({self.minibatches}) is more than algo.batch_size ({self.batch_size}), "
-                "so some would be empty. Lower it."
+                "so some minibatches would be empty. Lower algo.minibatches."
             )
-
-    def buffer(self) -> QueueNeeds:
-        return QueueNeeds(self.max_lag, pause_actors=True)
-
-    def make_learner(self, task: Task, seed: int, device: str) -> Learner:
-        from paceline.learners.algorithms.ppo.learner import PPOLearner
-
-        return PPOLearner(self, task, seed, device)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from paceline.core.data import Rollout, map_arrays
 from paceline.core.protocols import Update
-from paceline.learners.algorithms.ppo.config import PPO
+from paceline.learners.algorithms.ppo.config import PPOConfig
 from paceline.learners.common.on_policy.learner import ActorCriticLearner, flatten, weights_of
 
 
@@ -17,7 +17,7 @@ def clipped_objective(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
 
 
 class PPOLearner(ActorCriticLearner):
-    _config: PPO
+    _config: PPOConfig
 
     def update(self, rollout: Rollout[Tensor]) -> Update:
         config, steps = self._config, flatten(rollout)

@@ -6,7 +6,7 @@ from torch import Tensor
 from paceline.core.data import Batch
 from paceline.core.protocols import Update
 from paceline.core.task import Task
-from paceline.learners.algorithms.rainbow.config import Rainbow
+from paceline.learners.algorithms.rainbow.config import RainbowConfig
 from paceline.learners.algorithms.rainbow.losses import of_actions
 from paceline.learners.algorithms.rainbow.networks import PAPER_SUPPORT, SUPPORT_MARGIN, Model
 from paceline.learners.common.learner import TorchLearner, seeded_initialisation
@@ -17,7 +17,7 @@ from paceline.learners.common.optim import Adam, Target
 class RainbowLearner(TorchLearner):
     model: Model
 
-    def __init__(self, config: Rainbow, task: Task, seed: int, device: str) -> None:
+    def __init__(self, config: RainbowConfig, task: Task, seed: int, device: str) -> None:
         super().__init__(seed, device)
         with seeded_initialisation(seed):
             self.model = Model(config, task).to(device)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from paceline.core.task import MASK, Task
-from paceline.learners.algorithms.rainbow.config import Rainbow
+from paceline.learners.algorithms.rainbow.config import RainbowConfig
 from paceline.learners.algorithms.rainbow.losses import categorical_loss, huber_td_loss
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.inputs import Inputs, masked
@@ -57,7 +57,7 @@ class DuelingStream(nn.Module):
 class QNetwork(nn.Module):
     """Logits [B, actions, atoms]. Without categorical values there is one atom, and it is Q itself."""
 
-    def __init__(self, config: Rainbow, task: Task) -> None:
+    def __init__(self, config: RainbowConfig, task: Task) -> None:
         super().__init__()
         self._shape = (-1, task.actions, config.atoms if config.categorical else 1)
         self.encoder = Encoder(config, task)
@@ -99,7 +99,7 @@ def _mean_of_allowed(advantage: Tensor, inputs: Tensors) -> Tensor:
 class Model(nn.Module):
     support: Tensor
 
-    def __init__(self, config: Rainbow, task: Task) -> None:
+    def __init__(self, config: RainbowConfig, task: Task) -> None:
         super().__init__()
         self.inputs = Inputs(task, config.normalize_observations)
         self.network = QNetwork(config, task)

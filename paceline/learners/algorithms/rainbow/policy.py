@@ -7,7 +7,7 @@ from paceline.core.algorithm import linear_schedule
 from paceline.core.data import Batch, Observations
 from paceline.core.protocols import Explorer
 from paceline.core.task import MASK, Task
-from paceline.learners.algorithms.rainbow.config import Rainbow
+from paceline.learners.algorithms.rainbow.config import RainbowConfig
 from paceline.learners.algorithms.rainbow.losses import of_actions
 from paceline.learners.algorithms.rainbow.networks import Model, Normal
 from paceline.learners.common.policy import TorchPolicy
@@ -17,7 +17,7 @@ from paceline.learners.common.tensors import Tensors, to_tensors
 class RainbowPolicy(TorchPolicy):
     model: Model
 
-    def __init__(self, config: Rainbow, task: Task) -> None:
+    def __init__(self, config: RainbowConfig, task: Task) -> None:
         super().__init__(Model(config, task))
         self._config = config
         self._actions = task.actions

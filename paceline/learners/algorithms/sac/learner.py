@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from paceline.core.data import Batch
 from paceline.core.protocols import Update
 from paceline.core.task import Task
-from paceline.learners.algorithms.sac.config import SAC
+from paceline.learners.algorithms.sac.config import SACConfig
 from paceline.learners.algorithms.sac.networks import Model, squashed_sample
 from paceline.learners.common.continuous_control.critics import Critics, clipped_double_q_target, critic_loss
 from paceline.learners.common.learner import TorchLearner, seeded_initialisation
@@ -20,7 +20,7 @@ from paceline.learners.common.tensors import Tensors
 class SACLearner(TorchLearner):
     model: Model
 
-    def __init__(self, config: SAC, task: Task, seed: int, device: str) -> None:
+    def __init__(self, config: SACConfig, task: Task, seed: int, device: str) -> None:
         super().__init__(seed, device)
         with seeded_initialisation(seed):
             self.model = Model(config, task).to(device)

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from paceline.core.task import Task
-from paceline.learners.algorithms.sac.config import SAC
+from paceline.learners.algorithms.sac.config import SACConfig
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.inputs import Inputs
 from paceline.learners.common.networks import MLP
@@ -24,7 +24,7 @@ def squashed_sample(mean: Tensor, log_std: Tensor, normal: Tensor) -> tuple[Tens
 
 
 class Actor(nn.Module):
-    def __init__(self, config: SAC, task: Task) -> None:
+    def __init__(self, config: SACConfig, task: Task) -> None:
         super().__init__()
         self.encoder = Encoder(config, task)
         self.head = MLP([self.encoder.width, *config.hidden, 2 * task.actions])
@@ -36,7 +36,7 @@ class Actor(nn.Module):
 
 
 class Model(nn.Module):
-    def __init__(self, config: SAC, task: Task) -> None:
+    def __init__(self, config: SACConfig, task: Task) -> None:
         super().__init__()
         self.inputs = Inputs(task, config.normalize_observations)
         self.actor = Actor(config, task)

@@ -6,7 +6,7 @@ import torch
 from paceline.core.data import Observations
 from paceline.core.protocols import Explorer
 from paceline.core.task import Task
-from paceline.learners.algorithms.sac.config import SAC
+from paceline.learners.algorithms.sac.config import SACConfig
 from paceline.learners.algorithms.sac.networks import Model
 from paceline.learners.common.policy import TorchPolicy
 from paceline.learners.common.tensors import Tensors
@@ -15,7 +15,7 @@ from paceline.learners.common.tensors import Tensors
 class SACPolicy(TorchPolicy):
     model: Model
 
-    def __init__(self, config: SAC, task: Task) -> None:
+    def __init__(self, config: SACConfig, task: Task) -> None:
         super().__init__(Model(config, task))
         self._dimensions = task.actions
 

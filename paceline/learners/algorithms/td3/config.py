@@ -2,32 +2,22 @@
 
 from dataclasses import dataclass
 
-from paceline.core.protocols import Learner, Policy
 from paceline.core.settings import Count, Fraction, NonNegative
-from paceline.core.task import Task
-from paceline.learners.common.continuous_control.config import ContinuousControl
+from paceline.learners.common.continuous_control.config import ContinuousControlConfig
 
 
 @dataclass
-class TD3(ContinuousControl):
-    name: str = "td3"
+class TD3Config(ContinuousControlConfig):
+    """The settings under `algo` when `algo=td3`."""
+
     policy_delay: Count = 2
-    """Critic updates for each of the actor's and the targets'."""
+    """The number of critic updates for each update of the policy and the target networks."""
     exploration_noise: NonNegative = 0.1
-    """Its deviation while collecting. Noise is in units of each action dimension's half-range."""
+    """The standard deviation of the noise added to actions while collecting, in units of half of each
+    action dimension's range."""
     random_action_probability: Fraction = 0.0
-    """The chance of a standard normal action instead."""
+    """The probability that a standard normal action replaces the policy's while collecting."""
     target_noise: NonNegative = 0.2
-    """The deviation of target policy smoothing."""
+    """The standard deviation of target smoothing noise, in units of half of each action dimension's range."""
     target_noise_clip: NonNegative = 0.5
-    """Its bound."""
-
-    def make_policy(self, task: Task) -> Policy:
-        from paceline.learners.algorithms.td3.policy import TD3Policy
-
-        return TD3Policy(self, task)
-
-    def make_learner(self, task: Task, seed: int, device: str) -> Learner:
-        from paceline.learners.algorithms.td3.learner import TD3Learner
-
-        return TD3Learner(self, task, seed, device)
+    """Target smoothing noise is clipped to ± this value."""

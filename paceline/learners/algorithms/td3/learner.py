@@ -6,7 +6,7 @@ from torch import Tensor
 from paceline.core.data import Batch
 from paceline.core.protocols import Update
 from paceline.core.task import Task
-from paceline.learners.algorithms.td3.config import TD3
+from paceline.learners.algorithms.td3.config import TD3Config
 from paceline.learners.algorithms.td3.networks import Model
 from paceline.learners.common.continuous_control.critics import Critics, clipped_double_q_target, critic_loss
 from paceline.learners.common.learner import TorchLearner, seeded_initialisation
@@ -22,7 +22,7 @@ def smoothed_action(action: Tensor, normal: Tensor, sigma: float, clip: float) -
 class TD3Learner(TorchLearner):
     model: Model
 
-    def __init__(self, config: TD3, task: Task, seed: int, device: str) -> None:
+    def __init__(self, config: TD3Config, task: Task, seed: int, device: str) -> None:
         super().__init__(seed, device)
         with seeded_initialisation(seed):
             self.model = Model(config, task).to(device)

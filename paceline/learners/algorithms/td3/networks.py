@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from paceline.core.task import Task
-from paceline.learners.algorithms.td3.config import TD3
+from paceline.learners.algorithms.td3.config import TD3Config
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.inputs import Inputs
 from paceline.learners.common.networks import MLP
@@ -11,7 +11,7 @@ from paceline.learners.common.tensors import Tensors
 
 
 class Actor(nn.Module):
-    def __init__(self, config: TD3, task: Task) -> None:
+    def __init__(self, config: TD3Config, task: Task) -> None:
         super().__init__()
         self.encoder = Encoder(config, task)
         self.head = MLP([self.encoder.width, *config.hidden, task.actions])
@@ -21,7 +21,7 @@ class Actor(nn.Module):
 
 
 class Model(nn.Module):
-    def __init__(self, config: TD3, task: Task) -> None:
+    def __init__(self, config: TD3Config, task: Task) -> None:
         super().__init__()
         self.inputs = Inputs(task, config.normalize_observations)
         self.actor = Actor(config, task)

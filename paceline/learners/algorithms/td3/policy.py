@@ -6,7 +6,7 @@ import torch
 from paceline.core.data import Observations
 from paceline.core.protocols import Explorer
 from paceline.core.task import Task
-from paceline.learners.algorithms.td3.config import TD3
+from paceline.learners.algorithms.td3.config import TD3Config
 from paceline.learners.algorithms.td3.networks import Model
 from paceline.learners.common.policy import TorchPolicy
 from paceline.learners.common.tensors import Tensors
@@ -15,7 +15,7 @@ from paceline.learners.common.tensors import Tensors
 class TD3Policy(TorchPolicy):
     model: Model
 
-    def __init__(self, config: TD3, task: Task) -> None:
+    def __init__(self, config: TD3Config, task: Task) -> None:
         super().__init__(Model(config, task))
         self._sigma = config.exploration_noise
         self._random_probability = config.random_action_probability

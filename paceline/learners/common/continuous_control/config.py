@@ -3,28 +3,29 @@
 from dataclasses import dataclass
 from typing import Any
 
-from paceline.core.algorithm import ReplayNeeds
 from paceline.core.settings import Count, Fraction, NonNegative
 from paceline.core.task import Task
-from paceline.learners.common.builtin_config import BuiltIn
+from paceline.learners.common.builtin_config import BuiltInConfig
 
 
 @dataclass
-class ContinuousControl(BuiltIn):
+class ContinuousControlConfig(BuiltInConfig):
+    """The settings under `algo` that TD3 and SAC share."""
+
     action_kinds = ("continuous",)
 
     tau: Fraction = 0.005
-    """How far target networks move in each of their updates."""
+    """The fraction of the way that a target network moves towards its online network in each of its updates."""
     n_step: Count = 1
-    """Rewards in a return. In SAC, the steps within it earn no entropy bonus."""
+    """The number of rewards in a multi-step return. In SAC, the steps within one earn no entropy bonus."""
     prioritized: bool = False
-    """Prioritized replay, which the next three are for."""
+    """Use prioritized replay, which `priority_exponent`, `beta_start` and `beta_steps` tune."""
     priority_exponent: NonNegative = 0.6
-    """How strongly priorities weigh in sampling."""
+    """Prioritized replay samples in proportion to priority raised to this power."""
     beta_start: Fraction = 0.4
-    """The importance weights' first exponent."""
+    """β, the exponent of prioritized replay's importance weights, starts at this value."""
     beta_steps: Count = 1_000_000
-    """Steps until that exponent reaches 1."""
+    """β, the exponent of prioritized replay's importance weights, reaches 1 after this many steps."""
 
     def defaults(self, task: Task) -> dict[str, Any]:
         small = not task.images and task.frame_bytes <= 4 * 10
@@ -41,6 +42,7 @@ class ContinuousControl(BuiltIn):
             "learner.group": 8 if task.images else 32,
         }
 
-    def buffer(self) -> ReplayNeeds:
-        exponent = self.priority_exponent if self.prioritized else 0.0
-        return ReplayNeeds(self.n_step, exponent, self.beta_start, self.beta_steps)
+    @property
+    def sampling_exponent(self) -> float:
+        """The priority exponent that replay samples by, which is 0 for uniform replay."""
+        return self.priority_exponent if self.prioritized else 0.0

@@ -3,36 +3,38 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from paceline.core.protocols import Policy
 from paceline.core.settings import AUTO, Count, Fraction, NonNegative, Positive
 from paceline.core.task import Task
-from paceline.learners.common.builtin_config import BuiltIn
+from paceline.learners.common.builtin_config import BuiltInConfig
 
 Estimator = Literal["nstep", "gae", "finite_gae", "vtrace"]
 
 
 @dataclass
-class OnPolicy(BuiltIn):
+class OnPolicyConfig(BuiltInConfig):
+    """The settings under `algo` that A3C and PPO share."""
+
     action_kinds = ("discrete", "multi-discrete", "continuous", "mixed")
 
     estimator: Estimator = "gae"
-    """Of advantages. Only V-trace corrects for policy lag."""
+    """The estimator of advantages. Only V-trace corrects for policy lag."""
     gae_lambda: Fraction = 0.95
-    """λ for all estimators but `nstep`."""
+    """λ, which trades bias for variance in every advantage estimator but `nstep`."""
     entropy_weight: NonNegative = AUTO
-    """Of the entropy bonus. Auto is 0.01, or 0.001 for continuous actions."""
+    """The weight of the entropy bonus in the loss. Auto is 0.01, or 0.001 for continuous actions."""
     critic_lr_scale: Positive = AUTO
-    """The critic's learning rate over the policy's. Auto is 7 for A3C, 3 for PPO, and 1 with images."""
+    """The critic's learning rate as a multiple of `lr`. Auto is 7 for A3C, 3 for PPO, and 1 with images."""
     value_weight: NonNegative = 0.5
-    """Of the value loss."""
+    """The weight of the value loss in the total loss."""
     normalize_advantages: bool = True
-    """Within each batch."""
+    """Standardise advantages within each batch."""
     initial_std: Positive = 1.0
-    """Of the Gaussian policy, in half-ranges. Means beyond the action bounds are penalised."""
+    """The first standard deviation of a Gaussian policy, in units of half of each action dimension's range.
+    Means beyond the action bounds are penalised."""
     max_grad_norm: Positive | None = 1.0
-    """For the policy and the critic separately."""
+    """The policy's gradient and the critic's are each clipped to this norm."""
     lr_decay_steps: Count | None = None
-    """Learning rates fall linearly to a twentieth over that many steps."""
+    """Learning rates fall linearly to a twentieth over this many steps. With `null`, they stay constant."""
 
     def defaults(self, task: Task) -> dict[str, Any]:
         return super().defaults(task) | {
@@ -42,8 +44,3 @@ class OnPolicy(BuiltIn):
             "eval.every": 25_000,
             "run.steps": 2_000_000,
         }
-
-    def make_policy(self, task: Task) -> Policy:
-        from paceline.learners.common.on_policy.policy import StochasticPolicy
-
-        return StochasticPolicy(self, task)

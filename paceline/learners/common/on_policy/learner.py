@@ -8,7 +8,7 @@ from paceline.core.data import Rollout, map_arrays
 from paceline.core.task import Task
 from paceline.learners.common.learner import TorchLearner, seeded_initialisation
 from paceline.learners.common.networks import return_scale
-from paceline.learners.common.on_policy.config import OnPolicy
+from paceline.learners.common.on_policy.config import OnPolicyConfig
 from paceline.learners.common.on_policy.estimators import ESTIMATORS
 from paceline.learners.common.on_policy.networks import Assessment, Model
 from paceline.learners.common.optim import Adam, minimize
@@ -31,7 +31,7 @@ def weights_of(steps: Rollout[Tensor]) -> Tensor:
 class ActorCriticLearner(TorchLearner):
     model: Model
 
-    def __init__(self, config: OnPolicy, task: Task, seed: int, device: str) -> None:
+    def __init__(self, config: OnPolicyConfig, task: Task, seed: int, device: str) -> None:
         super().__init__(seed, device)
         with seeded_initialisation(seed):
             # As the actors run it: a user's dropout or batch statistics would turn policy ratios into noise.

@@ -9,7 +9,7 @@ from paceline.core.task import Task
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.inputs import Inputs, masked
 from paceline.learners.common.networks import MLP
-from paceline.learners.common.on_policy.config import OnPolicy
+from paceline.learners.common.on_policy.config import OnPolicyConfig
 from paceline.learners.common.on_policy.distributions import distribution_for
 from paceline.learners.common.tensors import Tensors
 
@@ -37,7 +37,7 @@ class Model(nn.Module):
 
     value_scale: Tensor
 
-    def __init__(self, config: OnPolicy, task: Task) -> None:
+    def __init__(self, config: OnPolicyConfig, task: Task) -> None:
         super().__init__()
         self.inputs = Inputs(task, config.normalize_observations)
         self.encoder = Encoder(config, task)

@@ -6,7 +6,7 @@ import torch
 from paceline.core.data import Observations
 from paceline.core.protocols import Explorer
 from paceline.core.task import Task
-from paceline.learners.common.on_policy.config import OnPolicy
+from paceline.learners.common.on_policy.config import OnPolicyConfig
 from paceline.learners.common.on_policy.networks import Model
 from paceline.learners.common.policy import TorchPolicy
 from paceline.learners.common.tensors import Tensors
@@ -15,7 +15,7 @@ from paceline.learners.common.tensors import Tensors
 class StochasticPolicy(TorchPolicy):
     model: Model
 
-    def __init__(self, config: OnPolicy, task: Task) -> None:
+    def __init__(self, config: OnPolicyConfig, task: Task) -> None:
         super().__init__(Model(config, task))
 
     def best_action(self, inputs: Tensors) -> torch.Tensor:
