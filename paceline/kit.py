@@ -1,4 +1,4 @@
-"""Everything that an algorithm outside this package needs. docs/extending.md is the guide."""
+"""The public building blocks for an algorithm of your own. docs/extending.md is the guide."""
 
 from paceline.core.algorithm import Algorithm, QueueNeeds, ReplayNeeds
 from paceline.core.data import Batch, Rollout

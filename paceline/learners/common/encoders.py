@@ -1,4 +1,4 @@
-"""From network inputs to one feature vector: through our convolutions, or through a user's module."""
+"""Encoders, which turn network inputs into one feature vector with convolutions or a user's module."""
 
 import math
 from collections.abc import Sequence
@@ -12,18 +12,22 @@ from paceline.core.errors import UsageError
 from paceline.core.task import VECTOR, Part, Task, is_screen
 from paceline.learners.common.tensors import Tensors
 
-# (channels, kernel, stride) of each convolution.
+# Each convolution is given as (channels, kernel, stride).
 SCREEN_LAYERS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015
 GRID_LAYERS = ((16, 3, 1),)  # Young and Tian 2019, for MinAtar
 
 
 class Encoder(nn.Module):
-    """[B, width]: each image through convolutions, joined with the vector, unless `algo.encoder` is set."""
+    """Turns inputs into features [B, width].
+
+    Each image goes through its own convolutions, and their outputs are joined with the vector. If
+    `algo.encoder` is set, the user's module does all of this instead.
+    """
 
     def __init__(self, config: Algorithm, task: Task) -> None:
         super().__init__()
         self.bf16 = False
-        """The work is here, so only this part gives up precision: values and targets need all of theirs."""
+        """If true, the encoder runs in bfloat16. It does most of the work, and values need full precision."""
         self.convolutions = nn.ModuleDict()
         self.custom = CustomEncoder(config, task) if config.encoder else None
         if self.custom:
@@ -40,14 +44,15 @@ class Encoder(nn.Module):
         if not self.bf16:
             return self._encode(inputs)
         device = next(iter(inputs.values())).device.type
-        with torch.autocast(device, torch.bfloat16, cache_enabled=False):  # a cache would outlive a graph
+        # Autocast's cache of converted weights would outlive a captured graph.
+        with torch.autocast(device, torch.bfloat16, cache_enabled=False):
             return self._encode(inputs).float()
 
     def _encode(self, inputs: Tensors) -> Tensor:
         if self.custom:
             return self.custom(inputs)
         parts = [
-            convolve(inputs[name].contiguous(memory_format=torch.channels_last))  # the faster layout
+            convolve(inputs[name].contiguous(memory_format=torch.channels_last))  # This layout is faster.
             for name, convolve in self.convolutions.items()
         ]
         if VECTOR in inputs:
@@ -56,7 +61,7 @@ class Encoder(nn.Module):
 
 
 def _convolutions(shape: tuple[int, ...], layers: Sequence[Sequence[int]]) -> tuple[nn.Module, int]:
-    """And how many features they give."""
+    """Returns the convolution layers and the number of features that they output."""
     channels, *sides = shape
     modules: list[nn.Module] = []
     for outputs, kernel, stride in layers:

@@ -1,4 +1,4 @@
-"""From stored observations to network inputs."""
+"""Turns stored observations into network inputs: scaled, standardised, and with a usable action mask."""
 
 import torch
 from torch import Tensor, nn
@@ -7,8 +7,8 @@ from paceline.core.task import MASK, VECTOR, Task
 from paceline.learners.common.tensors import Tensors
 
 CLIP = 10.0
-FORBIDDEN = -1e30
-LARGEST = 1e15  # Its square still fits in float32. A reading from here on counts as saturated.
+FORBIDDEN = -1e30  # A masked action gets this score.
+LARGEST = 1e15  # Readings this large count as saturated. The square of this value still fits in float32.
 RESOLUTION = 2e-7  # Differences below this share of a value are float32's rounding.
 
 
@@ -22,7 +22,7 @@ class Standardiser(nn.Module):
     active: Tensor
 
     def keep_statistics(self, shape: tuple[int, ...], active: Tensor, revision: int) -> None:
-        """The statistics have this shape. Features that are not `active` pass unchanged."""
+        """Creates statistics of this shape. Features that are not `active` pass unchanged."""
         self._relative_floor = revision > 1
         self.register_buffer("count", torch.zeros((), dtype=torch.float64))
         self.register_buffer("mean", torch.zeros(shape))
@@ -56,8 +56,8 @@ class Standardiser(nn.Module):
 class Inputs(Standardiser):
     """Scales images and, if asked, standardises what is measured in the user's units.
 
-    Those are the vector, apart from its one-hot codes, and each channel of an image of floats. The
-    statistics travel with the weights.
+    Standardising covers the vector, apart from its one-hot codes, and each channel of an image of floats.
+    The statistics travel with the weights.
     """
 
     def __init__(self, task: Task, normalize: bool) -> None:
@@ -84,7 +84,7 @@ class Inputs(Standardiser):
         for name, image in self._images():
             inputs[name] = image.standardise(observation[name])
         if MASK in inputs:
-            allowed = inputs[MASK][:, -self._choices :] > 0  # The newest frame's.
+            allowed = inputs[MASK][:, -self._choices :] > 0  # Only the newest frame's mask counts.
             # A last observation may allow nothing, yet after a time limit its value is needed.
             allowed = allowed | (allowed.sum(1, keepdim=True) == 0)
             unmasked = [allowed.new_ones(allowed.shape[0], self._dimensions)] if self._dimensions else []

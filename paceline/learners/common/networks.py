@@ -6,12 +6,12 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-LARGE = 1_000_000  # weights, which then no longer fit in a core's cache
+LARGE_LAYER = 1_000_000  # A layer with this many weights does not fit in a core's cache.
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """x Wᵀ + b. A CPU multiplies a large matrix by a small batch sooner with the matrix on the left."""
-    if weight.numel() < LARGE:
+    """Returns x Wᵀ + b. A CPU multiplies a large matrix by a small batch faster with the matrix first."""
+    if weight.numel() < LARGE_LAYER:
         return nn.functional.linear(x, weight, bias)
     return torch.addmm(bias[:, None], weight, x.T).T
 
@@ -27,11 +27,3 @@ class MLP(nn.Module):
         for i, layer in enumerate(self.layers):
             x = layer(x.relu_() if i else x)
         return x
-
-
-def return_scale(reward: Tensor, discount: Tensor) -> Tensor:
-    """How large returns may get: what the typical reward adds up to for ever, or else the largest one."""
-    # An untrained agent may end most n-step transitions early, which says nothing of a trained one's horizon.
-    ongoing = discount.where(discount > 0, torch.nan).nanmedian().nan_to_num(0)
-    horizon = 1 / (1 - ongoing).clamp(min=1e-3)
-    return torch.maximum(reward.mean().abs() * horizon, reward.abs().max())

@@ -1,4 +1,4 @@
-"""Adam and target networks over one flat tensor per network: a few kernels an update, however many layers."""
+"""Adam and target networks. Each keeps a network in one flat tensor, so a step takes only a few kernels."""
 
 import copy
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
-from paceline.learners.common.networks import LARGE
+from paceline.learners.common.networks import LARGE_LAYER
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -19,23 +19,24 @@ def _trainable(network: nn.Module) -> list[nn.Parameter]:
 
 
 def _flatten(parameters: list[nn.Parameter]) -> Tensor:
-    """Move the parameters into one tensor and return it. Do this once they are on their device."""
+    """Moves the parameters into one tensor and returns it. They must already be on their device."""
     flat = torch.cat([parameter.detach().flatten() for parameter in parameters])
     for parameter, part in zip(parameters, flat.split([p.numel() for p in parameters]), strict=True):
         parameter.data = part.view_as(parameter)
     return flat
 
 
-def _pieces(gradients: Sequence[Tensor]) -> list[Tensor]:
-    """One tensor, for the fewest kernels. On the CPU, copying a large matrix costs more than that saves."""
+def _join_gradients(gradients: Sequence[Tensor]) -> list[Tensor]:
+    """Joins gradients into one tensor to save kernels, unless that means copying a large one on the CPU."""
     parts = [gradient.flatten() for gradient in gradients]
-    if parts[0].is_cuda or max(map(len, parts)) < LARGE:
+    if parts[0].is_cuda or max(map(len, parts)) < LARGE_LAYER:
         return [torch.cat(parts)]
-    return [part if len(part) >= LARGE else part.clone() for part in parts]  # biases may share a gradient
+    # Small gradients are copied, because two biases may share one.
+    return [part if len(part) >= LARGE_LAYER else part.clone() for part in parts]
 
 
 class Adam(nn.Module):
-    """torch's fused Adam, with clipping. A non-finite gradient skips the step, with no host sync."""
+    """Torch's fused Adam with gradient clipping. It skips a non-finite gradient without waiting for a GPU."""
 
     mean: Tensor
     mean_square: Tensor
@@ -48,7 +49,7 @@ class Adam(nn.Module):
         super().__init__()
         self.trained = _trainable(network)
         self.flat = _flatten(self.trained)
-        self.lr = self.flat.new_full((), lr)  # a tensor, so that a recorded update follows a schedule
+        self.lr = self.flat.new_full((), lr)  # As a tensor, it can change under a recorded update.
         self._eps = eps
         self._max_norm = max_norm
         self.register_buffer("mean", torch.zeros_like(self.flat))
@@ -57,10 +58,11 @@ class Adam(nn.Module):
         self.register_buffer("skipped", self.flat.new_zeros(()), persistent=False)
 
     def minimize(self, loss: Tensor) -> Tensor:
+        """Takes one step down `loss`, and returns the gradient's norm before clipping."""
         return minimize(loss, self)[0]
 
     def step(self, gradients: Sequence[Tensor]) -> Tensor:
-        pieces = _pieces(gradients)
+        pieces = _join_gradients(gradients)
         sizes = [len(piece) for piece in pieces]
         flat, mean, mean_square = (list(t.split(sizes)) for t in (self.flat, self.mean, self.mean_square))
         steps = [self.steps, *(self.steps.clone() for _ in pieces[1:])]
@@ -78,7 +80,7 @@ class Adam(nn.Module):
 
 
 def minimize(loss: Tensor, *optimizers: Adam) -> list[Tensor]:
-    """One step down `loss`, for these optimisers' networks alone. Returns gradient norms before clipping."""
+    """Takes one step down `loss` with each optimiser, and returns the gradients' norms before clipping."""
     parameters = [parameter for optimizer in optimizers for parameter in optimizer.trained]
     gradients = iter(torch.autograd.grad(loss, parameters, materialize_grads=True))
     return [optimizer.step([next(gradients) for _ in optimizer.trained]) for optimizer in optimizers]
@@ -99,7 +101,7 @@ class Target(nn.Module, Generic[Network]):
         return self.network(*inputs)
 
     def follow(self, tau: float = 1.0) -> None:
-        """target <- τ online + (1 - τ) target"""
+        """Sets the target's weights to τ online + (1 - τ) target."""
         self._flat.lerp_(self._source, tau)
-        for own, online in self._statistics:  # such as batch normalisation's, in a user's encoder
+        for own, online in self._statistics:  # A user's encoder may have batch normalisation.
             own.copy_(online)

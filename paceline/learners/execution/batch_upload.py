@@ -13,7 +13,7 @@ from paceline.learners.common.tensors import to_tensors
 OBSERVATIONS = ("observation", "next_observation")
 
 
-class Uploader:
+class BatchUploader:
     """Images of bytes go batch by batch, while the batch before them trains. All else goes at once."""
 
     def __init__(self, device: str) -> None:

@@ -14,7 +14,7 @@ from paceline.core.protocols import Learner, Update
 from paceline.core.reports import Trained
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.learner import TorchLearner
-from paceline.learners.execution.batch_upload import Uploader
+from paceline.learners.execution.batch_upload import BatchUploader
 from paceline.learners.execution.graphs import GraphedUpdates
 
 MAX_SKIPPED_IN_A_ROW = 100
@@ -32,7 +32,7 @@ def choose_device(setting: str) -> str:
 class Trainer:
     def __init__(self, learner: Learner, device: str, *, graph: bool = False, bf16: bool = False) -> None:
         self.learner = learner
-        self._uploader = Uploader(device)
+        self._uploader = BatchUploader(device)
         self._warnings: dict[str, str] = {}
         self._update: Callable[[Any], Update] = learner.update
         if isinstance(learner, TorchLearner):

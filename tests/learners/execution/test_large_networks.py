@@ -13,5 +13,5 @@ def test_updates_are_the_same(monkeypatch):
 
     plain = trained()
     for module in (networks, optim):
-        monkeypatch.setattr(module, "LARGE", 0)
+        monkeypatch.setattr(module, "LARGE_LAYER", 0)
     assert_close(trained(), plain)

@@ -4,15 +4,17 @@ from torch import Tensor
 
 from paceline.core.data import Rollout
 from paceline.core.protocols import Update
-from paceline.learners.common.on_policy.learner import ActorCriticLearner, flatten, weights_of
+from paceline.learners.common.on_policy.learner import ActorCriticLearner, averaging_weights, flatten
 
 
 class A3CLearner(ActorCriticLearner):
+    """Takes one policy-gradient step on each batch of rollouts."""
+
     def update(self, rollout: Rollout[Tensor]) -> Update:
         steps = flatten(rollout)
-        now, weight = self.model.assess(steps.observation, steps.action), weights_of(steps)
-        advantage, value_target = self.estimate(rollout, now)
-        policy_loss = -weight.dot(advantage * now.log_prob)
-        metrics = self.descend(policy_loss, now, value_target, weight)
+        current, weight = self.model.assess(steps.observation, steps.action), averaging_weights(steps)
+        advantage, value_target = self.estimate(rollout, current)
+        policy_loss = -weight.dot(advantage * current.log_prob)
+        metrics = self.descend(policy_loss, current, value_target, weight)
         self.updates += 1
         return Update(metrics)

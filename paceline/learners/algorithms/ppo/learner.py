@@ -8,15 +8,17 @@ from torch import Tensor
 from paceline.core.data import Rollout, map_arrays
 from paceline.core.protocols import Update
 from paceline.learners.algorithms.ppo.config import PPOConfig
-from paceline.learners.common.on_policy.learner import ActorCriticLearner, flatten, weights_of
+from paceline.learners.common.on_policy.learner import ActorCriticLearner, averaging_weights, flatten
 
 
 def clipped_objective(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
-    """min(r A, clip(r, 1 - ε, 1 + ε) A) for each step (eq. 7)."""
+    """Returns min(r A, clip(r, 1 - ε, 1 + ε) A) for each step (eq. 7)."""
     return torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
 
 
 class PPOLearner(ActorCriticLearner):
+    """Descends the clipped objective on shuffled minibatches, for several epochs of each batch."""
+
     _config: PPOConfig
 
     def update(self, rollout: Rollout[Tensor]) -> Update:
@@ -34,9 +36,9 @@ class PPOLearner(ActorCriticLearner):
         return Update(map_arrays(lambda *values: torch.stack(values).mean(), *metrics))
 
     def _step(self, steps: Rollout[Tensor], advantage: Tensor, target: Tensor) -> dict[str, Tensor]:
-        now, weight = self.model.assess(steps.observation, steps.action), weights_of(steps)
-        # Against the policy that acted, so that clipping also bounds what lag has added.
-        log_ratio = now.log_prob - steps.extras["log_prob"]
+        current, weight = self.model.assess(steps.observation, steps.action), averaging_weights(steps)
+        # The ratio is taken against the policy that acted, so that clipping also bounds the effect of lag.
+        log_ratio = current.log_prob - steps.extras["log_prob"]
         policy_loss = -weight.dot(clipped_objective(log_ratio.exp(), advantage, self._config.clip))
         kl = weight.dot(log_ratio.detach().expm1() - log_ratio.detach())
-        return self.descend(policy_loss, now, target, weight) | {"kl": kl}
+        return self.descend(policy_loss, current, target, weight) | {"kl": kl}

@@ -8,19 +8,19 @@ from paceline.core.protocols import Update
 from paceline.core.task import Task
 from paceline.learners.algorithms.rainbow.config import RainbowConfig
 from paceline.learners.algorithms.rainbow.losses import of_actions
-from paceline.learners.algorithms.rainbow.networks import PAPER_SUPPORT, SUPPORT_MARGIN, Model
+from paceline.learners.algorithms.rainbow.networks import PAPER_SUPPORT, SUPPORT_MARGIN, RainbowModel
 from paceline.learners.common.learner import TorchLearner, seeded_initialisation
-from paceline.learners.common.networks import return_scale
 from paceline.learners.common.optim import Adam, Target
+from paceline.learners.common.rewards import rough_return_size
 
 
-class RainbowLearner(TorchLearner):
-    model: Model
+class RainbowLearner(TorchLearner[RainbowModel, Batch[Tensor]]):
+    """Trains a Q-network towards n-step targets from a target network that is copied periodically."""
 
     def __init__(self, config: RainbowConfig, task: Task, seed: int, device: str) -> None:
         super().__init__(seed, device)
         with seeded_initialisation(seed):
-            self.model = Model(config, task).to(device)
+            self.model = RainbowModel(config, task).to(device)
         self.optimizer = Adam(self.model.network, config.lr, config.adam_eps, config.max_grad_norm)
         self.target = Target(self.model.network, self.optimizer)
         self._double = config.double
@@ -35,7 +35,7 @@ class RainbowLearner(TorchLearner):
                 rescaling.preserve([*self.model.network.outputs(), *self.target.network.outputs()])
         elif self._fit_support and not self.fitted:
             self.fitted = True
-            edge = SUPPORT_MARGIN * return_scale(group.reward, group.discount)
+            edge = SUPPORT_MARGIN * rough_return_size(group.reward, group.discount)
             self.model.support *= (edge / PAPER_SUPPORT).clamp(min=1)
 
     def phase(self) -> bool:
@@ -44,10 +44,10 @@ class RainbowLearner(TorchLearner):
     def update(self, batch: Batch[Tensor]) -> Update:
         model, online = self.model, self.model.network
         with torch.no_grad():
-            following = model.inputs(batch.next_observation)
-            target_logits = self.target(following, self.noise)
-            chooser = online(following, self.noise) if self._double else target_logits
-            next_logits = of_actions(target_logits, model.best_action(chooser, following))
+            next_inputs = model.inputs(batch.next_observation)
+            target_logits = self.target(next_inputs, self.noise)
+            chooser = online(next_inputs, self.noise) if self._double else target_logits
+            next_logits = of_actions(target_logits, model.best_action(chooser, next_inputs))
 
         logits = of_actions(online(model.inputs(batch.observation), self.noise), batch.action)
         losses, priorities = model.loss(logits, next_logits, batch.reward, batch.discount)

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 
 def project(atoms: Tensor, probabilities: Tensor, support: Tensor) -> Tensor:
-    """Φ_z (Bellemare et al. 2017, eq. 7): share each atom's mass between its neighbours on `support`.
+    """Shares each atom's mass between its neighbours on `support` (Φ_z in Bellemare et al. 2017, eq. 7).
 
     atoms [B, Z], probabilities [B, Z], support [Z] evenly spaced -> [B, Z]
     """
@@ -23,9 +23,10 @@ def project(atoms: Tensor, probabilities: Tensor, support: Tensor) -> Tensor:
 def categorical_loss(
     logits: Tensor, next_logits: Tensor, reward: Tensor, discount: Tensor, support: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Cross-entropy [B] and KL divergence [B] from the projected n-step target (Hessel et al. 2018, eq. 3).
+    """Returns the cross-entropy [B] and the KL divergence [B] from the projected n-step target.
 
-    logits [B, Z] of the action taken, next_logits [B, Z] of the bootstrap action, reward and discount [B]
+    This is eq. 3 of Hessel et al. 2018. `logits` [B, Z] are those of the action taken, and `next_logits`
+    [B, Z] those of the bootstrap action. `reward` and `discount` are [B].
     """
     target = project(reward[:, None].addcmul(discount[:, None], support), next_logits.softmax(1), support)
     cross_entropy = functional.cross_entropy(logits, target, reduction="none")
@@ -34,11 +35,11 @@ def categorical_loss(
 
 
 def huber_td_loss(q: Tensor, next_q: Tensor, reward: Tensor, discount: Tensor) -> tuple[Tensor, Tensor]:
-    """The Huber loss [B] and the size [B] of the n-step TD error (Mnih et al. 2015). All inputs are [B]."""
+    """Returns the Huber loss and the size of the n-step TD error (Mnih et al. 2015). Every tensor is [B]."""
     target = reward + discount * next_q
     return functional.huber_loss(q, target, reduction="none"), (target - q.detach()).abs()
 
 
 def of_actions(logits: Tensor, action: Tensor) -> Tensor:
-    """logits [B, actions, Z], action [B] -> [B, Z]"""
+    """Picks the logits [B, Z] of each row's action [B] out of those of all actions [B, actions, Z]."""
     return logits.gather(1, action.view(-1, 1, 1).expand(-1, 1, logits.shape[2])).squeeze(1)

@@ -9,19 +9,23 @@ from paceline.core.task import MASK, Task
 from paceline.learners.algorithms.rainbow.config import RainbowConfig
 from paceline.learners.algorithms.rainbow.losses import categorical_loss, huber_td_loss
 from paceline.learners.common.encoders import Encoder
-from paceline.learners.common.inputs import Inputs, masked
+from paceline.learners.common.inputs import masked
+from paceline.learners.common.model import ActingModel
 from paceline.learners.common.networks import MLP, linear
 from paceline.learners.common.rewards import RETURN_SIZE, RewardScale
 from paceline.learners.common.tensors import Tensors
 
 PAPER_SUPPORT = 10.0
 SUPPORT_MARGIN = 1.2
-Normal = Callable[[int], Tensor]
-"""Draws that many standard normal values along the last axis, for the whole batch or for each row."""
+DrawNormal = Callable[[int], Tensor]
+"""A function that draws the given number of standard normal values, once for the batch or for each row."""
 
 
 class NoisyLinear(nn.Linear):
-    """y = (μ_w + σ_w ε_out ε_inᵀ) x + μ_b + σ_b ε_out  (Fortunato et al. 2018, factorised)"""
+    """A linear layer with factorised noise on its weights (Fortunato et al. 2018).
+
+    y = (μ_w + σ_w ε_out ε_inᵀ) x + μ_b + σ_b ε_out
+    """
 
     def __init__(self, inputs: int, outputs: int, sigma: float) -> None:
         super().__init__(inputs, outputs)
@@ -33,15 +37,17 @@ class NoisyLinear(nn.Linear):
             return linear(x, self.weight, self.bias)
         noise_in, noise_out = next(noise), next(noise)
         if noise_in.dim() == 1:
-            # In place: for a large layer, a second matrix would push the first out of the cache.
+            # This works in place, because a large layer's second matrix would push the first out of the cache.
             weight = (self.weight_sigma * noise_in).mul_(noise_out[:, None]).add_(self.weight)
             return linear(x, weight, self.bias.addcmul(self.bias_sigma, noise_out))
-        # With noise for each row, the same sum without forming each row's weights.
+        # With noise for each row, this gives the same sum without forming each row's weights.
         spread = linear(x * noise_in, self.weight_sigma, self.bias_sigma)
         return linear(x, self.weight, self.bias).addcmul(spread, noise_out)
 
 
 class DuelingStream(nn.Module):
+    """The two layers that output either the value or the advantages. They are noisy if `sigma` is given."""
+
     def __init__(self, inputs: int, width: int, outputs: int, sigma: float | None) -> None:
         super().__init__()
         self.hidden, self.output = (
@@ -55,7 +61,7 @@ class DuelingStream(nn.Module):
 
 
 class QNetwork(nn.Module):
-    """Logits [B, actions, atoms]. Without categorical values there is one atom, and it is Q itself."""
+    """Maps inputs to logits [B, actions, atoms]. Without `categorical` there is one atom: Q itself."""
 
     def __init__(self, config: RainbowConfig, task: Task) -> None:
         super().__init__()
@@ -68,7 +74,7 @@ class QNetwork(nn.Module):
         self.value = DuelingStream(shared[-1], width, self._shape[2], sigma) if config.dueling else None
         self._noise_sizes = self.advantage.noise_sizes + (self.value.noise_sizes if self.value else [])
 
-    def forward(self, inputs: Tensors, normal: Normal | None = None) -> Tensor:
+    def forward(self, inputs: Tensors, normal: DrawNormal | None = None) -> Tensor:
         """Noise is off unless `normal` is given."""
         noise = []
         if normal and self._noise_sizes:
@@ -89,42 +95,43 @@ class QNetwork(nn.Module):
 
 
 def _mean_of_allowed(advantage: Tensor, inputs: Tensors) -> Tensor:
-    """[B, actions, atoms] -> [B, atoms]. A forbidden action's advantage is never trained, so has no say."""
+    """Averages [B, actions, atoms] over the allowed actions, as the others' advantages are never trained."""
     if MASK not in inputs:
         return advantage.mean(1)
     allowed = inputs[MASK].unsqueeze(2)
     return (advantage * allowed).sum(1) / allowed.sum(1)
 
 
-class Model(nn.Module):
+class RainbowModel(ActingModel):
+    """Rainbow's Q-network, with the support and the unit of rewards that turn its logits into values."""
+
     support: Tensor
 
     def __init__(self, config: RainbowConfig, task: Task) -> None:
-        super().__init__()
-        self.inputs = Inputs(task, config.normalize_observations)
+        super().__init__(config, task)
         self.network = QNetwork(config, task)
         self.categorical = config.categorical
         if config.v_min is not None and config.v_max is not None and config.categorical:
             self.rewards, limits = RewardScale(False), (config.v_min, config.v_max)
         else:
-            # A distribution cannot be carried over to a narrower support, so that only ever widens.
+            # A distribution cannot be carried over to a narrower support, so the support only ever widens.
             self.rewards = RewardScale(config.normalize_rewards, shrinks=not config.categorical)
             edge = SUPPORT_MARGIN * RETURN_SIZE if self.rewards.enabled else PAPER_SUPPORT
             limits = (-edge, edge)
         self.register_buffer("support", torch.linspace(*limits, config.atoms))
 
     def q_values(self, logits: Tensor) -> Tensor:
-        """[..., atoms] -> [...]"""
+        """Returns the expected values [...] of logits [..., atoms]."""
         return logits.softmax(-1) @ self.support if self.categorical else logits.squeeze(-1)
 
     def best_action(self, logits: Tensor, inputs: Tensors) -> Tensor:
-        """Among those allowed. [B, actions, atoms] -> [B]"""
+        """Returns the allowed action [B] of the highest value, given logits [B, actions, atoms]."""
         return masked(self.q_values(logits), inputs).argmax(1)
 
     def loss(
         self, logits: Tensor, next_logits: Tensor, reward: Tensor, discount: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Each transition's loss and new priority, from the logits [B, atoms] of the two chosen actions."""
+        """Returns each transition's loss and new priority, given the chosen actions' logits [B, atoms]."""
         reward = self.rewards(reward)
         if self.categorical:
             return categorical_loss(logits, next_logits, reward, discount, self.support)

@@ -9,29 +9,29 @@ from paceline.core.protocols import Explorer
 from paceline.core.task import MASK, Task
 from paceline.learners.algorithms.rainbow.config import RainbowConfig
 from paceline.learners.algorithms.rainbow.losses import of_actions
-from paceline.learners.algorithms.rainbow.networks import Model, Normal
+from paceline.learners.algorithms.rainbow.networks import DrawNormal, RainbowModel
 from paceline.learners.common.policy import TorchPolicy
 from paceline.learners.common.tensors import Tensors, to_tensors
 
 
-class RainbowPolicy(TorchPolicy):
-    model: Model
+class RainbowPolicy(TorchPolicy[RainbowModel]):
+    """Takes the action of the highest value, and explores with noisy layers, ε-greedily, or both."""
 
     def __init__(self, config: RainbowConfig, task: Task) -> None:
-        super().__init__(Model(config, task))
+        super().__init__(RainbowModel(config, task))
         self._config = config
         self._actions = task.actions
 
-    def best_action(self, inputs: Tensors, normal: Normal | None = None) -> torch.Tensor:
+    def best_action(self, inputs: Tensors, normal: DrawNormal | None = None) -> torch.Tensor:
         return self.model.best_action(self.model.network(inputs, normal), inputs)
 
     @torch.inference_mode()
     def explore(self, observation: Observations, explorer: Explorer) -> tuple[np.ndarray, Observations]:
         rng, count = explorer.rng, len(explorer.ranks)
-        if self.version == 0:  # warm-up
+        if self.version == 0:  # The warm-up takes random actions.
             return self._any_allowed(observation, explorer), {}
 
-        def normal(size: int) -> torch.Tensor:  # for each row, so that environments explore apart
+        def normal(size: int) -> torch.Tensor:  # Each environment gets its own noise.
             return torch.from_numpy(rng.standard_normal((count, size), np.float32))
 
         action = self.best_action(self.inputs(observation), normal).numpy()
@@ -43,21 +43,21 @@ class RainbowPolicy(TorchPolicy):
     def epsilon(self, ranks: np.ndarray) -> np.ndarray | float:
         config = self._config
         if config.actor_epsilons:
-            return 0.4 ** (1 + 7 * ranks)  # Horgan et al. 2018, section 4.1
+            return 0.4 ** (1 + 7 * ranks)  # See Horgan et al. 2018, section 4.1.
         if config.noisy:
             return config.noisy_epsilon
         return linear_schedule(1.0, config.epsilon_end, config.epsilon_steps, self.env_steps)
 
     @torch.inference_mode()
     def priorities(self, batch: Batch[np.ndarray]) -> np.ndarray:
-        """The learner's measure, with the one network an actor has in both roles."""
+        """Computes priorities as the learner does, with the online network also serving as the target."""
         if self.version == 0 and self.model.rewards.enabled:  # The unit of rewards is not known yet.
             return super().priorities(batch)
         model, data = self.model, to_tensors(batch)
         logits = of_actions(model.network(model.inputs(data.observation)), data.action)
-        following = model.inputs(data.next_observation)
-        every_next = model.network(following)
-        next_logits = of_actions(every_next, model.best_action(every_next, following))
+        next_inputs = model.inputs(data.next_observation)
+        all_next_logits = model.network(next_inputs)
+        next_logits = of_actions(all_next_logits, model.best_action(all_next_logits, next_inputs))
         return model.loss(logits, next_logits, data.reward, data.discount)[1].numpy()
 
     def _any_allowed(self, observation: Observations, explorer: Explorer) -> np.ndarray:

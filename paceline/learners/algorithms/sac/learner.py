@@ -9,24 +9,30 @@ from paceline.core.data import Batch
 from paceline.core.protocols import Update
 from paceline.core.task import Task
 from paceline.learners.algorithms.sac.config import SACConfig
-from paceline.learners.algorithms.sac.networks import Model, squashed_sample
-from paceline.learners.common.continuous_control.critics import Critics, clipped_double_q_target, critic_loss
+from paceline.learners.algorithms.sac.networks import SACModel, squashed_sample
+from paceline.learners.common.continuous_control.critics import (
+    Critics,
+    clipped_double_q_target,
+    critic_loss,
+    follow_rewards,
+)
 from paceline.learners.common.learner import TorchLearner, seeded_initialisation
 from paceline.learners.common.optim import Adam, Target
 from paceline.learners.common.rewards import RewardScale
 from paceline.learners.common.tensors import Tensors
 
 
-class SACLearner(TorchLearner):
-    model: Model
+class SACLearner(TorchLearner[SACModel, Batch[Tensor]]):
+    """Trains two soft critics, a stochastic actor and the temperature α in every update."""
 
     def __init__(self, config: SACConfig, task: Task, seed: int, device: str) -> None:
         super().__init__(seed, device)
         with seeded_initialisation(seed):
-            self.model = Model(config, task).to(device)
+            self.model = SACModel(config, task).to(device)
             self.critics = Critics(config, task).to(device)
         log_alpha = torch.full((), math.log(config.initial_temperature or 1.0), device=device)
-        self._given_alpha = log_alpha.exp() if config.initial_temperature else None  # A resume may change it.
+        # The given α is kept out of checkpoints, because a resumed run may change it.
+        self._given_alpha = log_alpha.exp() if config.initial_temperature else None
         self.temperature = nn.ParameterDict({"log": log_alpha})
         self.actor_optimizer = Adam(self.model.actor, config.lr)
         self.critic_optimizer = Adam(self.critics, config.lr)
@@ -39,9 +45,8 @@ class SACLearner(TorchLearner):
     def prepare(self, group: Batch[Tensor], env_steps: int) -> None:
         super().prepare(group, env_steps)
         if self.rewards.enabled:
-            rescaling = self.rewards.follow(group.reward, group.discount)
-            rescaling.preserve([*self.critics.outputs(), *self.target_critics.network.outputs()])
-            # α is a reward too. One that was not given starts at 1 in the first unit that is fitted.
+            rescaling = follow_rewards(self.rewards, group, self.critics, self.target_critics.network)
+            # α is in units of reward too. If the user gave none, it starts at 1 in the first fitted unit.
             kept = rescaling.was_fitted | (self._given_alpha is not None)
             self.temperature["log"].data += rescaling.factor.log() * kept
 
@@ -65,7 +70,7 @@ class SACLearner(TorchLearner):
         self.actor_optimizer.minimize(actor_loss)
 
         entropy = -log_prob.detach().mean()
-        if self._learn_temperature:  # eq. 18, descended in log α so that α stays positive
+        if self._learn_temperature:  # Eq. 18 is descended in log α, so that α stays positive.
             self.temperature_optimizer.minimize(self.temperature["log"] * (entropy - self._target_entropy))
         self.target_critics.follow(self._tau)
 

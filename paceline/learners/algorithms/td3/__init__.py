@@ -1,1 +1,1 @@
-"""TD3 (Fujimoto et al. 2018)."""
+"""Twin delayed deep deterministic policy gradient, or TD3 (Fujimoto et al. 2018)."""

@@ -7,25 +7,30 @@ from paceline.core.data import Batch
 from paceline.core.protocols import Update
 from paceline.core.task import Task
 from paceline.learners.algorithms.td3.config import TD3Config
-from paceline.learners.algorithms.td3.networks import Model
-from paceline.learners.common.continuous_control.critics import Critics, clipped_double_q_target, critic_loss
+from paceline.learners.algorithms.td3.networks import TD3Model
+from paceline.learners.common.continuous_control.critics import (
+    Critics,
+    clipped_double_q_target,
+    critic_loss,
+    follow_rewards,
+)
 from paceline.learners.common.learner import TorchLearner, seeded_initialisation
 from paceline.learners.common.optim import Adam, Target
 from paceline.learners.common.rewards import RewardScale
 
 
 def smoothed_action(action: Tensor, normal: Tensor, sigma: float, clip: float) -> Tensor:
-    """Target policy smoothing (eq. 14): actions plus clipped noise, kept within their bounds."""
+    """Adds clipped noise to actions and keeps them in bounds (target policy smoothing, eq. 14)."""
     return (action + (sigma * normal).clamp(-clip, clip)).clamp(-1, 1)
 
 
-class TD3Learner(TorchLearner):
-    model: Model
+class TD3Learner(TorchLearner[TD3Model, Batch[Tensor]]):
+    """Trains two critics in every update, and the actor and the target networks at a slower pace."""
 
     def __init__(self, config: TD3Config, task: Task, seed: int, device: str) -> None:
         super().__init__(seed, device)
         with seeded_initialisation(seed):
-            self.model = Model(config, task).to(device)
+            self.model = TD3Model(config, task).to(device)
             self.critics = Critics(config, task).to(device)
         self.actor_optimizer = Adam(self.model.actor, config.lr)
         self.critic_optimizer = Adam(self.critics, config.lr)
@@ -38,8 +43,7 @@ class TD3Learner(TorchLearner):
     def prepare(self, group: Batch[Tensor], env_steps: int) -> None:
         super().prepare(group, env_steps)
         if self.rewards.enabled:
-            rescaling = self.rewards.follow(group.reward, group.discount)
-            rescaling.preserve([*self.critics.outputs(), *self.target_critics.network.outputs()])
+            follow_rewards(self.rewards, group, self.critics, self.target_critics.network)
 
     def phase(self) -> bool:
         return (self.updates + 1) % self._policy_delay == 0

@@ -5,12 +5,14 @@ from torch import Tensor, nn
 from paceline.core.task import Task
 from paceline.learners.algorithms.td3.config import TD3Config
 from paceline.learners.common.encoders import Encoder
-from paceline.learners.common.inputs import Inputs
+from paceline.learners.common.model import ActingModel
 from paceline.learners.common.networks import MLP
 from paceline.learners.common.tensors import Tensors
 
 
-class Actor(nn.Module):
+class DeterministicActor(nn.Module):
+    """The network that maps inputs to one action each."""
+
     def __init__(self, config: TD3Config, task: Task) -> None:
         super().__init__()
         self.encoder = Encoder(config, task)
@@ -20,8 +22,9 @@ class Actor(nn.Module):
         return self.head(self.encoder(inputs)).tanh()
 
 
-class Model(nn.Module):
+class TD3Model(ActingModel):
+    """The part of TD3 that acts. The critics stay with the learner."""
+
     def __init__(self, config: TD3Config, task: Task) -> None:
-        super().__init__()
-        self.inputs = Inputs(task, config.normalize_observations)
-        self.actor = Actor(config, task)
+        super().__init__(config, task)
+        self.actor = DeterministicActor(config, task)

@@ -6,8 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from paceline.core.algorithm import Algorithm
+from paceline.core.data import Batch
 from paceline.core.task import Task
 from paceline.learners.common.encoders import Encoder
+from paceline.learners.common.rewards import Rescaling, RewardScale
 from paceline.learners.common.tensors import Tensors
 
 
@@ -24,11 +26,11 @@ class Critics(nn.Module):
         self.biases = nn.ParameterList(torch.stack([a.bias, b.bias])[:, None] for a, b in pairs)
 
     def forward(self, inputs: Tensors, action: Tensor) -> Tensor:
-        """[B, 2]"""
+        """Returns both critics' values [B, 2]."""
         return self._values(inputs, action, list(self.weights), list(self.biases)).T
 
     def first(self, inputs: Tensors, action: Tensor) -> Tensor:
-        """[B]"""
+        """Returns the first critic's values [B]."""
         return self._values(inputs, action, [w[0] for w in self.weights], [b[0] for b in self.biases])
 
     def outputs(self) -> list[Tensor]:
@@ -40,18 +42,26 @@ class Critics(nn.Module):
         affine = torch.baddbmm if x.dim() == 3 else torch.addmm
         for weight, bias in zip(weights[:-1], biases[:-1], strict=True):
             x = affine(bias, x, weight).relu_()
-        return (x * weights[-1].mT).sum(-1) + biases[-1][..., 0]  # a product with one column is slower
+        # A matrix product with a single column would be slower than this sum.
+        return (x * weights[-1].mT).sum(-1) + biases[-1][..., 0]
 
 
 def clipped_double_q_target(reward: Tensor, discount: Tensor, next_q: Tensor) -> Tensor:
-    """y = r + γ min(Q1', Q2') (eq. 10). reward and discount [B], next_q [B, 2] -> [B]"""
+    """Returns y = r + γ min(Q1', Q2') (eq. 10). `next_q` is [B, 2], and the other tensors are [B]."""
     return reward + discount * next_q.amin(1)
 
 
 def critic_loss(q: Tensor, target: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
-    """The sum of both critics' mean squared errors, and each transition's mean absolute error [B].
+    """Returns the sum of both critics' mean squared errors, and each transition's mean absolute error [B].
 
-    q [B, 2], target and weight [B]
+    `q` is [B, 2], and `target` and `weight` are [B].
     """
     error = q - target[:, None]
     return (weight * error.square().sum(1)).mean(), error.detach().abs().mean(1)
+
+
+def follow_rewards(rewards: RewardScale, group: Batch[Tensor], online: Critics, target: Critics) -> Rescaling:
+    """Moves the unit of rewards to suit a group, and rescales the critics so that their values still hold."""
+    rescaling = rewards.follow(group.reward, group.discount)
+    rescaling.preserve([*online.outputs(), *target.outputs()])
+    return rescaling

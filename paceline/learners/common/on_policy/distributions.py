@@ -12,7 +12,7 @@ LOG_SQRT_TAU = 0.5 * math.log(math.tau)
 
 
 class Categorical(nn.Module):
-    """Over logits [B, actions]."""
+    """The distribution of one discrete choice, given logits [B, actions]."""
 
     def mode(self, logits: Tensor) -> Tensor:
         return logits.argmax(1)
@@ -27,12 +27,12 @@ class Categorical(nn.Module):
         log_probs = logits.log_softmax(1)
         return -(log_probs.exp() * log_probs).sum(1)
 
-    def excess(self, logits: Tensor) -> Tensor:
+    def bounds_penalty(self, logits: Tensor) -> Tensor:
         return logits.new_zeros(len(logits))
 
 
 class MultiCategorical(nn.Module):
-    """Independent choices, whose logits stand side by side. Actions are [B, branches]."""
+    """The distribution of independent choices, whose logits stand side by side. Actions are [B, branches]."""
 
     def __init__(self, branches: tuple[int, ...]) -> None:
         super().__init__()
@@ -52,12 +52,15 @@ class MultiCategorical(nn.Module):
     def entropy(self, logits: Tensor) -> Tensor:
         return torch.stack([self._each.entropy(part) for part in logits.split(self._branches, 1)]).sum(0)
 
-    def excess(self, logits: Tensor) -> Tensor:
-        return self._each.excess(logits)
+    def bounds_penalty(self, logits: Tensor) -> Tensor:
+        return self._each.bounds_penalty(logits)
 
 
 class Gaussian(nn.Module):
-    """Over means [B, dimensions], with a learned deviation for each dimension. The environment clips."""
+    """A Gaussian around means [B, dimensions], with a learned standard deviation for each dimension.
+
+    Samples may lie outside [-1, 1], and are clipped on their way to the environment.
+    """
 
     def __init__(self, dimensions: int, initial_std: float) -> None:
         super().__init__()
@@ -75,8 +78,8 @@ class Gaussian(nn.Module):
     def entropy(self, mean: Tensor) -> Tensor:
         return (self.log_std + 0.5 + LOG_SQRT_TAU).sum().expand(len(mean))
 
-    def excess(self, mean: Tensor) -> Tensor:
-        """A penalty for means beyond the bounds, where all samples clip alike and nothing is explored."""
+    def bounds_penalty(self, mean: Tensor) -> Tensor:
+        """Penalises means beyond the bounds, where all samples clip alike and nothing is explored."""
         return (mean.abs() - 1).relu().square().sum(1)
 
 
@@ -104,8 +107,8 @@ class Mixed(nn.Module):
         logits, mean = outputs.split(self._outputs, 1)
         return self.choices.entropy(logits) + self.values.entropy(mean)
 
-    def excess(self, outputs: Tensor) -> Tensor:
-        return self.values.excess(outputs.split(self._outputs, 1)[1])
+    def bounds_penalty(self, outputs: Tensor) -> Tensor:
+        return self.values.bounds_penalty(outputs.split(self._outputs, 1)[1])
 
 
 def distribution_for(task: Task, initial_std: float) -> Categorical | MultiCategorical | Gaussian | Mixed:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 
 def discounted_sums(terms: Tensor, factors: Tensor) -> Tensor:
-    """s_t = terms_t + factors_t s_(t+1), with nothing beyond the last step."""
+    """Returns s_t = terms_t + factors_t s_(t+1), with nothing beyond the last step."""
     sums = list(terms.unbind())
     for t, factor in reversed(list(enumerate(factors[:-1].unbind()))):
         sums[t] = sums[t].addcmul(factor, sums[t + 1])
@@ -18,12 +18,12 @@ def discounted_sums(terms: Tensor, factors: Tensor) -> Tensor:
 
 
 def nstep(delta: Tensor, goes_on: Tensor, ratio: Tensor, gamma: float, lam: float) -> tuple[Tensor, Tensor]:
-    """The discounted return to the rollout's end, bootstrapped there, minus V (Mnih et al. 2016)."""
+    """Returns the discounted return to the rollout's end, bootstrapped there, minus V (Mnih et al. 2016)."""
     return gae(delta, goes_on, ratio, gamma, 1.0)
 
 
 def gae(delta: Tensor, goes_on: Tensor, ratio: Tensor, gamma: float, lam: float) -> tuple[Tensor, Tensor]:
-    """A_t = δ_t + γλ A_(t+1) (Schulman et al. 2016, eq. 16)."""
+    """Returns A_t = δ_t + γλ A_(t+1) (Schulman et al. 2016, eq. 16)."""
     advantage = discounted_sums(delta, gamma * lam * goes_on)
     return advantage, advantage
 
@@ -31,15 +31,15 @@ def gae(delta: Tensor, goes_on: Tensor, ratio: Tensor, gamma: float, lam: float)
 def finite_gae(
     delta: Tensor, goes_on: Tensor, ratio: Tensor, gamma: float, lam: float
 ) -> tuple[Tensor, Tensor]:
-    """The λ-weighted mean of the 1- to k-step advantages that the rollout and the episode still allow."""
-    # δ_t is in all k of them, so it carries their total weight, 1 + λ + ... + λ^(k-1).
+    """Returns the λ-weighted mean of the 1- to k-step advantages that fit in the rollout and the episode."""
+    # δ_t is in all k advantages, so it carries their total weight, 1 + λ + ... + λ^(k-1).
     total_weight = discounted_sums(torch.ones_like(delta), lam * goes_on)
     advantage = discounted_sums(total_weight * delta, gamma * lam * goes_on) / total_weight
     return advantage, advantage
 
 
 def vtrace(delta: Tensor, goes_on: Tensor, ratio: Tensor, gamma: float, lam: float) -> tuple[Tensor, Tensor]:
-    """V-trace with ρ̄ = c̄ = 1 and c scaled by λ (Espeholt et al. 2018, eq. 1). `ratio` is π / μ."""
+    """Computes V-trace with ρ̄ = c̄ = 1 and c scaled by λ (Espeholt et al. 2018, eq. 1). `ratio` is π / μ."""
     rho = ratio.clamp(max=1)
     correction = discounted_sums(rho * delta, gamma * lam * rho * goes_on)  # v_s - V(x_s)
     next_correction = torch.cat([correction[1:], torch.zeros_like(correction[:1])])

@@ -1,4 +1,4 @@
-"""All of an actor-critic's update but its policy loss. N is T * E, a batch's steps in one row."""
+"""The part of an update that A3C and PPO share. N is T * E, the number of steps in a batch."""
 
 import torch
 from torch import Tensor, nn
@@ -7,35 +7,35 @@ from paceline.core.algorithm import linear_schedule
 from paceline.core.data import Rollout, map_arrays
 from paceline.core.task import Task
 from paceline.learners.common.learner import TorchLearner, seeded_initialisation
-from paceline.learners.common.networks import return_scale
 from paceline.learners.common.on_policy.config import OnPolicyConfig
 from paceline.learners.common.on_policy.estimators import ESTIMATORS
-from paceline.learners.common.on_policy.networks import Assessment, Model
+from paceline.learners.common.on_policy.networks import ActorCriticModel, Assessment
 from paceline.learners.common.optim import Adam, minimize
-from paceline.learners.common.rewards import RETURN_SIZE, RewardScale
+from paceline.learners.common.rewards import RETURN_SIZE, RewardScale, rough_return_size
 
 CRITIC_RANGE = 3  # Values are learned in units that keep the critic's output within about ± this.
 
 
 def flatten(rollout: Rollout[Tensor]) -> Rollout[Tensor]:
-    """[T, E, ...] -> [N, ...]"""
+    """Reshapes every tensor from [T, E, ...] to [N, ...]."""
     return map_arrays(lambda tensor: tensor.flatten(0, 1), rollout)
 
 
-def weights_of(steps: Rollout[Tensor]) -> Tensor:
-    """Weights that take the mean over the rows that are transitions."""
+def averaging_weights(steps: Rollout[Tensor]) -> Tensor:
+    """Returns weights that take the mean over the rows that are transitions."""
     valid = (steps.episode_step >= 0).float()
     return valid / valid.sum().clamp(min=1)
 
 
-class ActorCriticLearner(TorchLearner):
-    model: Model
+class ActorCriticLearner(TorchLearner[ActorCriticModel, Rollout[Tensor]]):
+    """Estimates advantages and trains the networks. A subclass's `update` supplies the policy loss."""
 
     def __init__(self, config: OnPolicyConfig, task: Task, seed: int, device: str) -> None:
         super().__init__(seed, device)
         with seeded_initialisation(seed):
-            # As the actors run it: a user's dropout or batch statistics would turn policy ratios into noise.
-            self.model = Model(config, task).to(device).eval()
+            # The model is in eval mode, as it is in the actors. Otherwise a user's dropout or batch
+            # statistics would turn policy ratios into noise.
+            self.model = ActorCriticModel(config, task).to(device).eval()
         self.model.inputs.start_blank()
         self.rewards = RewardScale(config.normalize_rewards).to(device)
         if self.rewards.enabled:
@@ -58,28 +58,30 @@ class ActorCriticLearner(TorchLearner):
             rescaling.preserve(self.model.critic.layers[-1].parameters())
         elif not self.fitted:
             self.fitted = True
-            self.model.value_scale.copy_((return_scale(group.reward, discount) / CRITIC_RANGE).clamp(min=1))
+            self.model.value_scale.copy_(
+                (rough_return_size(group.reward, discount) / CRITIC_RANGE).clamp(min=1)
+            )
 
     def after_group(self, group: Rollout[Tensor]) -> None:
-        # Only now, so that the policy which trains on a batch is the one that collected it.
+        # The statistics change after the update, so that a batch trains the same policy that collected it.
         self.model.inputs.observe(group.observation, group.episode_step >= 0)
 
     def phase(self) -> int:
         return 0
 
     @torch.no_grad()
-    def estimate(self, rollout: Rollout[Tensor], now: Assessment) -> tuple[Tensor, Tensor]:
-        """Advantages [N] and value targets [N]."""
+    def estimate(self, rollout: Rollout[Tensor], current: Assessment) -> tuple[Tensor, Tensor]:
+        """Returns advantages [N] and value targets [N]."""
         config, shape = self._config, rollout.reward.shape
-        following = {name: tensor.flatten(0, 1) for name, tensor in rollout.next_observation.items()}
-        value, next_value = now.value.view(shape), self.model.value(following).view(shape)
+        next_observation = {name: tensor.flatten(0, 1) for name, tensor in rollout.next_observation.items()}
+        value, next_value = current.value.view(shape), self.model.value(next_observation).view(shape)
         delta = self.rewards(rollout.reward) + config.gamma * ~rollout.terminated * next_value - value
         goes_on = ~(rollout.terminated | rollout.truncated) * (rollout.episode_step >= 0).float().roll(-1, 0)
-        ratio = (now.log_prob.view(shape) - rollout.extras["log_prob"]).exp()
+        ratio = (current.log_prob.view(shape) - rollout.extras["log_prob"]).exp()
         estimator = ESTIMATORS[config.estimator]
         advantage, correction = estimator(delta, goes_on, ratio, config.gamma, config.gae_lambda)
         if config.normalize_advantages:
-            weight = weights_of(rollout)
+            weight = averaging_weights(rollout)
             # V-trace has weighted each advantage by ρ, so the baseline that is taken from it is weighted too.
             rho = ratio.clamp(max=1) if config.estimator == "vtrace" else 1.0
             advantage = advantage - rho * (weight * advantage).sum() / (weight * rho).sum().clamp(min=1e-8)
@@ -87,14 +89,16 @@ class ActorCriticLearner(TorchLearner):
         return advantage.flatten(), (value + correction).flatten()
 
     def descend(
-        self, policy_loss: Tensor, now: Assessment, value_target: Tensor, weight: Tensor
+        self, policy_loss: Tensor, current: Assessment, value_target: Tensor, weight: Tensor
     ) -> dict[str, Tensor]:
-        """One step down policy loss + c1 value loss - c2 entropy. Returns the metrics."""
+        """Takes one step down policy loss + c1 value loss - c2 entropy, and returns the metrics."""
         config = self._config
-        value_loss = weight.dot(((value_target - now.value) / self.model.value_scale).square())
-        entropy = weight.dot(now.entropy)
+        value_loss = weight.dot(((value_target - current.value) / self.model.value_scale).square())
+        entropy = weight.dot(current.entropy)
         loss = policy_loss + config.value_weight * value_loss - config.entropy_weight * entropy
-        grad_norm, _ = minimize(loss + weight.dot(now.excess), self.optimizer, self.critic_optimizer)
+        grad_norm, _ = minimize(
+            loss + weight.dot(current.bounds_penalty), self.optimizer, self.critic_optimizer
+        )
         metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
-        metrics |= {"value": self.rewards.in_users_units(weight.dot(now.value)), "grad_norm": grad_norm}
+        metrics |= {"value": self.rewards.in_users_units(weight.dot(current.value)), "grad_norm": grad_norm}
         return {name: metric.detach() for name, metric in metrics.items()}

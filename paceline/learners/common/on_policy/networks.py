@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from paceline.core.task import Task
 from paceline.learners.common.encoders import Encoder
-from paceline.learners.common.inputs import Inputs, masked
+from paceline.learners.common.inputs import masked
+from paceline.learners.common.model import ActingModel
 from paceline.learners.common.networks import MLP
 from paceline.learners.common.on_policy.config import OnPolicyConfig
 from paceline.learners.common.on_policy.distributions import distribution_for
@@ -15,11 +16,11 @@ from paceline.learners.common.tensors import Tensors
 
 
 class Assessment(NamedTuple):
-    """What today's networks make of recorded steps. Each tensor is [B]."""
+    """What the current networks say about recorded steps. Each tensor is [B]."""
 
     log_prob: Tensor
     entropy: Tensor
-    excess: Tensor
+    bounds_penalty: Tensor
     value: Tensor
 
 
@@ -32,14 +33,13 @@ def _head(widths: list[int], output_gain: float) -> MLP:
     return head
 
 
-class Model(nn.Module):
-    """The policy and the value function share only the encoder."""
+class ActorCriticModel(ActingModel):
+    """A policy network and a value network, which share only the encoder."""
 
     value_scale: Tensor
 
     def __init__(self, config: OnPolicyConfig, task: Task) -> None:
-        super().__init__()
-        self.inputs = Inputs(task, config.normalize_observations)
+        super().__init__(config, task)
         self.encoder = Encoder(config, task)
         self.policy = _head([self.encoder.width, *config.hidden, task.actions], 0.01)
         self.distribution = distribution_for(task, config.initial_std)
@@ -47,7 +47,7 @@ class Model(nn.Module):
         self.register_buffer("value_scale", torch.ones(()))
 
     def outputs(self, inputs: Tensors) -> Tensor:
-        """What the distribution takes: logits or means."""
+        """Returns the parameters of the action distribution: logits, means, or both."""
         return masked(self.policy(self.encoder(inputs)), inputs)
 
     def value(self, observation: Tensors) -> Tensor:
@@ -60,7 +60,7 @@ class Model(nn.Module):
         return Assessment(
             distribution.log_prob(outputs, action),
             distribution.entropy(outputs),
-            distribution.excess(outputs),
+            distribution.bounds_penalty(outputs),
             self._value_of(features),
         )
 

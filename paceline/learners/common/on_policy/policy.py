@@ -7,16 +7,16 @@ from paceline.core.data import Observations
 from paceline.core.protocols import Explorer
 from paceline.core.task import Task
 from paceline.learners.common.on_policy.config import OnPolicyConfig
-from paceline.learners.common.on_policy.networks import Model
+from paceline.learners.common.on_policy.networks import ActorCriticModel
 from paceline.learners.common.policy import TorchPolicy
 from paceline.learners.common.tensors import Tensors
 
 
-class StochasticPolicy(TorchPolicy):
-    model: Model
+class StochasticPolicy(TorchPolicy[ActorCriticModel]):
+    """Explores by sampling from the policy's distribution, and otherwise takes its mode."""
 
     def __init__(self, config: OnPolicyConfig, task: Task) -> None:
-        super().__init__(Model(config, task))
+        super().__init__(ActorCriticModel(config, task))
 
     def best_action(self, inputs: Tensors) -> torch.Tensor:
         return self.model.distribution.mode(self.model.outputs(inputs))

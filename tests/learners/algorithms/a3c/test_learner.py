@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from torch.distributions import Categorical, Independent, Normal
+from torch.distributions import Categorical, DrawNormal, Independent
 
 from paceline.learners.common.on_policy.learner import flatten
 from paceline.learners.common.tensors import to_tensors
@@ -25,7 +25,7 @@ def reference_losses(config, parameters, rollout, scale):
 
     outputs = mlp(parameters, "policy", rollout.observation["vector"])
     if "distribution.log_std" in parameters:
-        policy = Independent(Normal(outputs, parameters["distribution.log_std"].exp()), 1)
+        policy = Independent(DrawNormal(outputs, parameters["distribution.log_std"].exp()), 1)
     else:
         policy = Categorical(logits=outputs)
     log_prob, value = policy.log_prob(rollout.action), value_of(rollout.observation)
@@ -104,7 +104,7 @@ def test_a_mean_beyond_the_action_bounds_is_pulled_back():
     rollout.extras["log_prob"][:] = 1e4  # so far off-policy that V-trace gives no policy gradient
     learner.update(rollout)
     assert bias.tolist() == pytest.approx([3 - 0.01] * len(bias), abs=1e-5)
-    assert learner.model.distribution.excess(torch.tensor([[0.9, -3.0, 1.5]])).item() == 4.25
+    assert learner.model.distribution.bounds_penalty(torch.tensor([[0.9, -3.0, 1.5]])).item() == 4.25
 
 
 def test_a_step_that_v_trace_gives_no_weight_has_no_advantage_after_normalising():
