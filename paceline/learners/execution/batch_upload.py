@@ -1,34 +1,33 @@
-"""Getting a group of batches onto the learner's device."""
+"""Moves a group of batches onto the learner's device."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from paceline.core.data import map_arrays, select
 from paceline.core.task import is_image
-from paceline.learners.common.tensors import to_tensors
+from paceline.learners.common.tensors import ArrayBatch, TensorBatch, Tensors, to_tensors
 
 OBSERVATIONS = ("observation", "next_observation")
 
 
 class BatchUploader:
-    """Images of bytes go batch by batch, while the batch before them trains. All else goes at once."""
+    """Sends images of bytes batch by batch, while the previous batch trains, and everything else at once."""
 
     def __init__(self, device: str) -> None:
         self._device = device
         self._stream = torch.cuda.Stream() if device == "cuda" else None
 
-    def upload(self, arrays: Any) -> tuple[Any, Iterator[Any]]:
-        """The group [K, ...] without its images of bytes, and its K whole batches."""
+    def upload(self, arrays: ArrayBatch) -> tuple[TensorBatch, Iterator[TensorBatch]]:
+        """Returns the group [K, ...] without its images of bytes, and its K whole batches."""
         group = to_tensors(arrays)
         pixels = [n for n, frames in group.observation.items() if is_image(n) and frames.dtype == torch.uint8]
         images = {side: {name: getattr(group, side).pop(name) for name in pixels} for side in OBSERVATIONS}
         group = map_arrays(self._send, group)
         return group, self._batches(group, images)
 
-    def _batches(self, group: Any, images: dict[str, Any]) -> Iterator[Any]:
+    def _batches(self, group: TensorBatch, images: dict[str, Tensors]) -> Iterator[TensorBatch]:
         unbound = map_arrays(lambda tensor: list(tensor.unbind()), group)
         for k in range(len(group.reward)):
             batch = select(unbound, k)
@@ -40,7 +39,7 @@ class BatchUploader:
         if self._stream is None:
             return tensor.to(self._device)
         training = torch.cuda.current_stream()
-        with torch.cuda.stream(self._stream):  # from pinned memory, the host does not wait for the copy
+        with torch.cuda.stream(self._stream):  # The host does not wait for a copy from pinned memory.
             sent = tensor.pin_memory().to(self._device, non_blocking=True)
         training.wait_stream(self._stream)
         sent.record_stream(training)

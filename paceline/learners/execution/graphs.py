@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,48 +10,54 @@ from torch import Tensor
 from paceline.core.data import map_arrays
 from paceline.core.protocols import Update
 from paceline.learners.common.learner import TorchLearner
-from paceline.learners.execution.recording import Recording
-from paceline.learners.execution.recording_check import agree
+from paceline.learners.common.tensors import TensorBatch
+from paceline.learners.execution.recording_check import check_replay
 
-CUDA_WARM_UPS = 3  # cuBLAS and cuDNN set themselves up in the first calls, which a graph cannot hold
-# A value that was baked into a recording may happen to be right at first.
+CUDA_WARM_UPS = 3  # The first calls set up cuBLAS and cuDNN, which a graph cannot capture.
+# These replays are checked, and not only the first, as a value baked into a recording may be right at first.
 CHECKED_REPLAYS = {1, 2, *(4**power for power in range(1, 16))}
 NOT_REPLAYABLE = (
     "a recorded update differed from the plain one, so updates now run plainly, which is slower. "
     "Keep the update to tensor operations, with no `.tolist()`, `.numpy()` or `torch.tensor`, "
     "or set learner.graph=false"
 )
+NOT_RECORDABLE = (
+    "updates cannot be recorded with torch {version}, so they run plainly, which is slower ({error}). "
+    "Install an earlier torch, or set learner.graph=false"
+)
 
 
 class Graph(NamedTuple):
+    """One captured update."""
+
     replay: Callable[[], None]
     output: Update
-    """Overwritten by each replay."""
+    """The tensors into which each replay writes its results."""
 
 
 class GraphedUpdates:
-    """Gives the results of `learner.update`. All batches must have the same shapes."""
+    """A faster stand-in for `learner.update`, with the same results. All batches must have the same shapes."""
 
     def __init__(self, learner: TorchLearner, warn: Callable[[dict[str, str]], None]) -> None:
-        """`warn` hears, by topic, why updates are no longer replayed."""
+        """`warn` is called with `{topic: reason}` if updates cannot be replayed."""
         self._learner = learner
         self._warn = warn
         self._replays: Counter[Hashable] = Counter()
-        self._batch: Any = None
+        self._batch: TensorBatch | None = None
         self._graphs: dict[Hashable, Graph | None] = {None: None}
         self._warm_ups: Counter[Hashable] = Counter()
         self._stream = torch.cuda.Stream() if learner.device.type == "cuda" else None
 
-    def __call__(self, batch: Any) -> Update:
+    def __call__(self, batch: TensorBatch) -> Update:
         learner, phase = self._learner, self._learner.phase()
         if phase not in self._graphs:
-            self._load(batch)
-            output = self._capture_on_gpu(phase, self._stream) if self._stream else self._record(phase)
+            batch, stream = self._load(batch), self._stream
+            output = self._capture_on_gpu(phase, batch, stream) if stream else self._record(phase, batch)
         elif graph := self._graphs[phase]:
-            self._load(batch)
+            batch = self._load(batch)
             self._replays[phase] += 1
             checking = self._stream is None and self._replays[phase] in CHECKED_REPLAYS
-            output = self._check(graph) if checking else self._replay(graph)
+            output = self._check(graph, batch) if checking else self._replay(graph)
         else:
             return learner.update(batch)
         metrics = dict(zip(output.metrics, torch.stack(list(output.metrics.values())), strict=True))
@@ -62,40 +68,48 @@ class GraphedUpdates:
         self._learner.updates += 1
         return graph.output
 
-    def _check(self, graph: Graph) -> Update:
-        same, output = agree(
-            self._learner, lambda: self._replay(graph), lambda: self._learner.update(self._batch)
+    def _check(self, graph: Graph, batch: TensorBatch) -> Update:
+        same, output = check_replay(
+            self._learner, lambda: self._replay(graph), lambda: self._learner.update(batch)
         )
         if not same:
             self._graphs = dict.fromkeys(self._graphs)
             self._warn({"recording": NOT_REPLAYABLE})
         return output
 
-    def _load(self, batch: Any) -> None:
+    def _load(self, batch: TensorBatch) -> TensorBatch:
+        """Copies a batch into the tensors that every captured update reads, and returns those."""
         if self._batch is None:
             self._batch = map_arrays(Tensor.clone, batch)
         else:
             map_arrays(Tensor.copy_, self._batch, batch)
+        return self._batch
 
-    def _record(self, phase: Hashable) -> Update:
+    def _record(self, phase: Hashable, batch: TensorBatch) -> Update:
+        try:
+            from paceline.learners.execution.recording import Recording
+        except ImportError as error:  # A recording relies on private names, which a later torch may lack.
+            self._graphs[phase] = None
+            self._warn({"recording": NOT_RECORDABLE.format(version=torch.__version__, error=error)})
+            return self._learner.update(batch)
         with Recording() as recording:
-            output = self._learner.update(self._batch)
+            output = self._learner.update(batch)
         self._graphs[phase] = Graph(recording.replay, output) if recording.replayable else None
         return output
 
-    def _capture_on_gpu(self, phase: Hashable, stream: torch.cuda.Stream) -> Update:
+    def _capture_on_gpu(self, phase: Hashable, batch: TensorBatch, stream: torch.cuda.Stream) -> Update:
         learner = self._learner
-        if self._warm_ups[phase] < CUDA_WARM_UPS:  # real updates, so none is wasted
+        if self._warm_ups[phase] < CUDA_WARM_UPS:  # Warm-ups are real updates, so none is wasted.
             self._warm_ups[phase] += 1
             stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(stream):
-                output = learner.update(self._batch)
+                output = learner.update(batch)
             torch.cuda.current_stream().wait_stream(stream)
             return output
         graph = torch.cuda.CUDAGraph()
         graph.register_generator_state(learner.generator)
         with torch.cuda.graph(graph, stream=stream):
-            output = learner.update(self._batch)
-        graph.replay()  # capturing ran the Python, and none of the kernels
+            output = learner.update(batch)
+        graph.replay()  # Capturing ran the Python code, but none of the kernels.
         self._graphs[phase] = Graph(graph.replay, output)
         return output

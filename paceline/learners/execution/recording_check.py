@@ -9,10 +9,13 @@ from paceline.core.protocols import Update
 from paceline.learners.common.learner import TorchLearner
 
 
-def agree(
+def check_replay(
     learner: TorchLearner, replay: Callable[[], Update], plain: Callable[[], Update]
 ) -> tuple[bool, Update]:
-    """Makes one update both ways from the same start. The plain one stands, and its result is returned."""
+    """Makes one update both ways from the same state, and keeps the effects of the plain one.
+
+    Returns whether the two were identical, and the plain update's result.
+    """
     tensors, updates = _tensors(learner), learner.updates
     start, random_state = [tensor.clone() for tensor in tensors], learner.generator.get_state()
     with torch.random.fork_rng(devices=[]):

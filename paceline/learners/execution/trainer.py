@@ -1,9 +1,8 @@
-"""Runs a learner over groups of batches. The only place where its results come back to the host."""
+"""Runs a learner over groups of batches. This is the only place where its results come back to the host."""
 
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +13,7 @@ from paceline.core.protocols import Learner, Update
 from paceline.core.reports import Trained
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.learner import TorchLearner
+from paceline.learners.common.tensors import ArrayBatch, TensorBatch
 from paceline.learners.execution.batch_upload import BatchUploader
 from paceline.learners.execution.graphs import GraphedUpdates
 
@@ -30,11 +30,13 @@ def choose_device(setting: str) -> str:
 
 
 class Trainer:
+    """Moves batches to a learner's device, runs its updates, and gathers their metrics and priorities."""
+
     def __init__(self, learner: Learner, device: str, *, graph: bool = False, bf16: bool = False) -> None:
         self.learner = learner
         self._uploader = BatchUploader(device)
         self._warnings: dict[str, str] = {}
-        self._update: Callable[[Any], Update] = learner.update
+        self._update: Callable[[TensorBatch], Update] = learner.update
         if isinstance(learner, TorchLearner):
             self._update = GraphedUpdates(learner, self._warnings.update) if graph else learner.update
             for module in learner.modules():
@@ -44,8 +46,8 @@ class Trainer:
         self._reported = learner.updates
         self._skipped_in_a_row = 0
 
-    def train(self, arrays: Any, env_steps: int) -> np.ndarray | None:
-        """One update for each batch of a group [K, ...]. Returns priorities [K, B], if there are any."""
+    def train(self, arrays: ArrayBatch, env_steps: int) -> np.ndarray | None:
+        """Makes one update for each batch of a group [K, ...]. Returns priorities [K, B], if there are any."""
         group, batches = self._uploader.upload(arrays)
         self.learner.prepare(group, env_steps)
         priorities = []
@@ -60,9 +62,9 @@ class Trainer:
         return torch.stack(priorities).cpu().numpy() if priorities else None
 
     def report(self, started: float) -> Trained:
-        """What happened since the last report, in work begun at `started`. Each metric is its mean."""
+        """Reports the updates since the last call, with each metric's mean. The work began at `started`."""
         updates = self.learner.updates - self._reported
-        skipped = min(updates, self.learner.take_skipped())  # an update may be many optimiser steps
+        skipped = min(updates, self.learner.take_skipped())  # An update may take many optimiser steps.
         self._reported = self.learner.updates
         self._skipped_in_a_row = self._skipped_in_a_row + skipped if skipped == updates else 0
         if self._skipped_in_a_row >= MAX_SKIPPED_IN_A_ROW:

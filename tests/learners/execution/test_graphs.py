@@ -14,7 +14,7 @@ from paceline.core.data import select
 from paceline.learners.algorithms.td3.learner import TD3Learner
 from paceline.learners.common.tensors import to_tensors
 from paceline.learners.execution import graphs
-from paceline.learners.execution.kernels import bound
+from paceline.learners.execution.kernels import bind
 from paceline.learners.execution.recording import READS_VALUES, Recording
 from paceline.learners.execution.trainer import Trainer
 from tests.support.learning import CONTINUOUS, Case, random_batch, td3, tensors, with_images
@@ -67,7 +67,7 @@ def test_a_users_reducing_loss_is_replayed_exactly_and_quietly(name, capfd):
 
 def test_a_binding_stands_in_only_for_the_operator_it_would_call():
     x, aten = torch.full((2,), 4.0), torch.ops.aten
-    add, divide = bound(aten.add.out, (x, x), {"out": x}), bound(aten.div.Scalar_out, (x, 4), {"out": x})
+    add, divide = bind(aten.add.out, (x, x), {"out": x}), bind(aten.div.Scalar_out, (x, 4), {"out": x})
     assert (add.func, divide.func) == (torch.add, aten.div.Scalar_out)  # torch.div would call div.out
     assert x.tolist() == [4, 4]
     assert (add().tolist(), divide().tolist()) == ([8, 8], [2, 2])

@@ -1,0 +1,57 @@
+"""Every private name of torch that Paceline uses. Only the recording of updates on the CPU needs them.
+
+With a torch that lacks one, importing this module raises `ImportError`, and updates run without a recording.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch._ops import OpOverload as Operator
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+__all__ = [
+    "Interceptor", "Operator", "Signature", "python_binding", "signature_of", "tree_leaves", "tree_map_only",
+]  # fmt: skip
+
+
+class Interceptor(TorchDispatchMode):
+    """A context manager whose `__torch_dispatch__` gets every call of a torch operator inside its block."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Otherwise torch would spend seconds importing its compiler.
+
+
+class Signature(NamedTuple):
+    """The arguments of a torch operator."""
+
+    inputs: list[tuple[str, str]]
+    """The name and the type of each argument, apart from the `out=` arguments."""
+    outputs: list[str]
+    """The names of the `out=` arguments."""
+    mutates: bool
+    """True if the operator writes into any of its arguments."""
+
+
+def signature_of(op: Operator) -> Signature:
+    arguments = op._schema.arguments
+    inputs = [(argument.name, str(argument.type)) for argument in arguments if not argument.is_out]
+    outputs = [argument.name for argument in arguments if argument.is_out]
+    return Signature(inputs, outputs, op._schema.is_mutable)
+
+
+def python_binding(op: Operator) -> Callable[..., object] | None:
+    """Returns the built-in function or tensor method of the operator's name, such as `torch.add`, if any."""
+    for namespace in ("_VariableFunctions", "TensorBase"):
+        binding = getattr(getattr(torch._C, namespace, None), op.overloadpacket.__name__, None)
+        if callable(binding):
+            return binding
+    return None
+
+
+try:
+    signature_of(torch.ops.aten.add.out)
+except AttributeError as error:
+    raise ImportError(f"The signatures of torch's operators cannot be read: {error}") from error
