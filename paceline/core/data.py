@@ -4,19 +4,26 @@ Shapes use T for time, E for environments, N for transitions, B for a batch and 
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, overload
 
 import numpy as np
 
 Array = TypeVar("Array")
 Tree = TypeVar("Tree")
+Index = int | slice | np.ndarray | tuple[int | slice, ...] | None
 Observations = dict[str, np.ndarray]
 State = dict[str, Any]
 """What a piece saves: nested dicts whose leaves are arrays or JSON values."""
 
 
-def map_arrays(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
-    """Apply `function` to the matching leaves of named tuples and dicts."""
+@overload
+def map_arrays(function: Callable[..., Array], tree: "Batch", *others: "Batch") -> "Batch[Array]": ...
+@overload
+def map_arrays(function: Callable[..., Array], tree: "Rollout", *others: "Rollout") -> "Rollout[Array]": ...
+@overload
+def map_arrays(function: Callable[..., object], tree: Tree, *others: Tree) -> Tree: ...
+def map_arrays(function: Callable[..., object], tree: Any, *others: Any) -> object:
+    """Applies `function` to the matching leaves of nested named tuples and dicts, keeping their order."""
     if isinstance(tree, dict):
         return {key: map_arrays(function, tree[key], *(other[key] for other in others)) for key in tree}
     if isinstance(tree, tuple):
@@ -24,11 +31,13 @@ def map_arrays(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     return function(tree, *others)
 
 
-def select(tree: Tree, index: Any) -> Tree:
+def select(tree: Tree, index: Index) -> Tree:
+    """Indexes every array of `tree` in the same way."""
     return map_arrays(lambda array: array[index], tree)
 
 
 def concatenate(trees: Sequence[Tree], axis: int = 0) -> Tree:
+    """Joins the matching arrays of trees that have the same structure."""
     return map_arrays(lambda *arrays: np.concatenate(arrays, axis), *trees)
 
 
