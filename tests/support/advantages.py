@@ -6,7 +6,7 @@ import torch
 
 
 def brute_force(name, rollout, value, next_value, ratio, gamma, lam):
-    """Advantages and value targets [T, E], zero in rows that are no transition."""
+    """Returns advantages and value targets [T, E], which are zero in rows that are no transition."""
     advantages, targets = torch.zeros(2, *value.shape)
     bootstrap = torch.where(rollout.terminated, 0, next_value)
     columns = [array.T.tolist() for array in (rollout.reward, value, bootstrap, ratio.clamp(max=1))]
@@ -45,7 +45,7 @@ def _first_step(name, r, v, v_next, rho, gamma, lam):
 
 
 def chained(rollout):
-    """The rollout with each step of an episode leading to the next row's observation, as real ones do."""
+    """Makes each step of an episode lead to the next row's observation, as in a real rollout."""
     goes_on = ~(rollout.terminated | rollout.truncated)[:-1] & (rollout.episode_step[1:] >= 0)
     rollout.next_observation["vector"][:-1][goes_on] = rollout.observation["vector"][1:][goes_on]
     return rollout

@@ -68,14 +68,14 @@ def _observations(rng, task, shape):
         else rng.integers(256, size=(*shape, *task.stacked_shape(name)), dtype=np.uint8)
         for name, field in task.fields.items()
     }
-    if MASK in observations:  # about half are allowed, and always at least one
+    if MASK in observations:  # About half of the actions are allowed, and always at least one.
         draws = observations[MASK]
         observations[MASK] = ((draws >= 128) | (draws == draws.max(-1, keepdims=True))).astype(np.uint8)
     return observations
 
 
 def _steps(rng, task, shape):
-    """Observations, actions, rewards and next observations."""
+    """Returns observations, actions, rewards and next observations."""
     if task.discrete:
         action = rng.integers(task.actions, size=shape)
     else:
@@ -95,7 +95,7 @@ def random_batch(task, seed, size=16):
 
 
 def random_rollout(task, seed, shape=(6, 4)):
-    """With terminations, truncations, rows that are no transition, and a lagging behaviour policy."""
+    """Returns a rollout with terminations, truncations, rows that are no transition, and policy lag."""
     rng = np.random.default_rng(seed)
     observation, action, reward, following = _steps(rng, task, shape)
     terminated, truncated, invalid = rng.random((3, *shape)) < 0.15
@@ -110,7 +110,7 @@ def policy_of(config, task, learner=None, version=1, env_steps=0):
 
 
 def explore(policy, count, ranks=0.0):
-    """What the policy does in `count` environments that all show the same observation."""
+    """Returns what the policy does in `count` environments that all show the same observation."""
     explorer = Explorer(np.random.default_rng(0), np.full(count, ranks))
     return policy.explore(same_observation(count), explorer)
 
@@ -120,7 +120,7 @@ def same_observation(count):
 
 
 def parameters_of(module):
-    """Independent copies, by name, for a reference implementation to train."""
+    """Returns copies of the parameters, by name, for a reference implementation to train."""
     return {name: value.detach().clone().requires_grad_() for name, value in module.named_parameters()}
 
 
@@ -132,7 +132,7 @@ def mlp(parameters, name, x):
 
 
 def both_q(critics, state, action):
-    """Each critic on its own, from its slice of the stacked layers."""
+    """Yields each critic's values, computed on their own from its slice of the stacked layers."""
     for which in range(2):
         x = torch.cat([state, action], 1)
         for i in range(3):

@@ -84,7 +84,8 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
         return {"tensors": to_arrays(self), "updates": self.updates, "generator": generator}
 
     def restore(self, state: State) -> None:
-        self.load_state_dict(to_tensors(state["tensors"]))
+        arrays: dict[str, np.ndarray] = state["tensors"]
+        self.load_state_dict(to_tensors(arrays))
         self.updates = state["updates"]
         self.fitted = self.updates > 0
         # CPU and CUDA generators have nothing in common, so a change of device starts a new stream.

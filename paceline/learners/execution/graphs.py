@@ -36,7 +36,7 @@ class Graph(NamedTuple):
 
 
 class GraphedUpdates:
-    """A faster stand-in for `learner.update`, with the same results. All batches must have the same shapes."""
+    """A faster stand-in for `learner.update`, with equal results. All batches must have the same shapes."""
 
     def __init__(self, learner: TorchLearner, warn: Callable[[dict[str, str]], None]) -> None:
         """`warn` is called with `{topic: reason}` if updates cannot be replayed."""

@@ -47,7 +47,7 @@ class Trainer:
         self._skipped_in_a_row = 0
 
     def train(self, arrays: ArrayBatch, env_steps: int) -> np.ndarray | None:
-        """Makes one update for each batch of a group [K, ...]. Returns priorities [K, B], if there are any."""
+        """Makes one update for each batch of a group [K, ...]. Returns their priorities [K, B], if any."""
         group, batches = self._uploader.upload(arrays)
         self.learner.prepare(group, env_steps)
         priorities = []

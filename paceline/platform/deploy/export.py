@@ -1,8 +1,7 @@
-"""An agent as one ONNX graph, from the environment's raw observation to its own action."""
+"""Exports an agent as one ONNX graph, from the environment's raw observation to its own action."""
 
 import logging
 import warnings
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,7 +13,7 @@ from paceline.envs.nested_spaces import Path
 from paceline.learners.common.policy import TorchPolicy
 from paceline.platform.deploy.agent import Agent
 
-TORCH = ArrayOps(
+TORCH_OPS = ArrayOps(
     constant=torch.tensor,
     cast=lambda tensor, dtype: tensor.to(torch.from_numpy(np.zeros(0, dtype)).dtype),
     clip=lambda tensor, low, high: tensor.maximum(low).minimum(high),
@@ -22,8 +21,11 @@ TORCH = ArrayOps(
 )
 
 
-class WholeAgent(nn.Module):
-    """`Agent.act` on tensors. With stacked frames, each input is [B, frames, ...], oldest first."""
+class AgentModule(nn.Module):
+    """A torch module that does what `Agent.act` does, so that it can be traced.
+
+    With stacked frames, each input is [B, frames, ...], oldest first.
+    """
 
     def __init__(self, agent: Agent) -> None:
         super().__init__()
@@ -34,6 +36,7 @@ class WholeAgent(nn.Module):
         self._frame_stack = agent._frame_stack
 
     def example(self) -> list[Tensor]:
+        """Returns a batch of two observations to trace the module with."""
         leading = (2,) if self._frame_stack == 1 else (2, self._frame_stack)
         return [
             torch.from_numpy(np.ones(leading + leaf.space.shape, leaf.space.dtype))
@@ -44,9 +47,9 @@ class WholeAgent(nn.Module):
         frames = arrays if self._frame_stack == 1 else [stacks.flatten(0, 1) for stacks in arrays]
         observation = {
             name: field.unflatten(0, (-1, self._frame_stack)).flatten(1, 2)
-            for name, field in self.codec.encode_with(TORCH, frames).items()
+            for name, field in self.codec.encode_with(TORCH_OPS, frames).items()
         }
-        return self.codec.actions.decode_parts(self._best_action(self.model.inputs(observation)), TORCH)
+        return self.codec.actions.decode_parts(self._best_action(self.model.inputs(observation)), TORCH_OPS)
 
 
 def _name(root: str, path: Path) -> str:
@@ -54,16 +57,17 @@ def _name(root: str, path: Path) -> str:
 
 
 def to_onnx(agent: Agent) -> bytes:
-    whole = WholeAgent(agent).eval()
-    names = [_name("observation", leaf.path) for leaf in whole.codec.leaves]
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the libraries that we do not use
+    module = AgentModule(agent).eval()
+    names = [_name("observation", leaf.path) for leaf in module.codec.leaves]
+    # The exporter would warn about each optional library that is not installed.
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
-            program: Any = torch.onnx.export(
-                whole,
-                (whole.example(),),
+            program = torch.onnx.export(
+                module,
+                (module.example(),),
                 input_names=names,
-                output_names=[_name("action", part.path) for part in whole.codec.actions.parts],
+                output_names=[_name("action", part.path) for part in module.codec.actions.parts],
                 dynamic_shapes=([{0: "batch"} for _ in names],),
                 dynamo=True,
                 verbose=False,
@@ -74,7 +78,8 @@ def to_onnx(agent: Agent) -> bytes:
             f"The network cannot be traced to ONNX: {cause} "
             "Keep your encoder or policy to tensor operations, with no branch on their values."
         ) from error
+    assert program is not None  # With dynamo=True, the exporter always returns one.
     model = program.model_proto
     for node in model.graph.node:
-        del node.metadata_props[:]  # stack traces, with this machine's paths
+        del node.metadata_props[:]  # These hold stack traces, with this machine's paths.
     return model.SerializeToString()

@@ -1,6 +1,7 @@
 """PPO's update: one iteration of the paper's Algorithm 1, all its epochs included."""
 
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,6 +17,12 @@ def clipped_objective(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
     return torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
 
 
+class _Minibatch(NamedTuple):
+    steps: Rollout[Tensor]
+    advantage: Tensor
+    target: Tensor
+
+
 class PPOLearner(ActorCriticLearner):
     """Descends the clipped objective on shuffled minibatches, for several epochs of each batch."""
 
@@ -25,13 +32,13 @@ class PPOLearner(ActorCriticLearner):
         config, steps = self._config, flatten(rollout)
         with torch.no_grad():
             advantage, target = self.estimate(rollout, self.model.assess(steps.observation, steps.action))
-        data = {"steps": steps._replace(next_observation={}), "advantage": advantage, "target": target}
+        data = _Minibatch(steps._replace(next_observation={}), advantage, target)
 
         metrics = []
         for _ in range(config.epochs):
             for index in self.noise(len(advantage)).argsort().tensor_split(config.minibatches):
                 minibatch = map_arrays(partial(torch.index_select, dim=0, index=index), data)
-                metrics.append(self._step(**minibatch))
+                metrics.append(self._step(*minibatch))
         self.updates += 1
         return Update(map_arrays(lambda *values: torch.stack(values).mean(), *metrics))
 

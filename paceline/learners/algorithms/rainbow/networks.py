@@ -37,7 +37,7 @@ class NoisyLinear(nn.Linear):
             return linear(x, self.weight, self.bias)
         noise_in, noise_out = next(noise), next(noise)
         if noise_in.dim() == 1:
-            # This works in place, because a large layer's second matrix would push the first out of the cache.
+            # This works in place, as a large layer's second matrix would push the first out of the cache.
             weight = (self.weight_sigma * noise_in).mul_(noise_out[:, None]).add_(self.weight)
             return linear(x, weight, self.bias.addcmul(self.bias_sigma, noise_out))
         # With noise for each row, this gives the same sum without forming each row's weights.

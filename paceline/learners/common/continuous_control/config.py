@@ -15,7 +15,7 @@ class ContinuousControlConfig(BuiltInConfig):
     action_kinds = ("continuous",)
 
     tau: Fraction = 0.005
-    """The fraction of the way that a target network moves towards its online network in each of its updates."""
+    """Each update of a target network moves it this fraction of the way towards its online network."""
     n_step: Count = 1
     """The number of rewards in a multi-step return. In SAC, the steps within one earn no entropy bonus."""
     prioritized: bool = False

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from torch.distributions import Categorical, DrawNormal, Independent
+from torch.distributions import Categorical, Independent, Normal
 
 from paceline.learners.common.on_policy.learner import flatten
 from paceline.learners.common.tensors import to_tensors
@@ -25,7 +25,7 @@ def reference_losses(config, parameters, rollout, scale):
 
     outputs = mlp(parameters, "policy", rollout.observation["vector"])
     if "distribution.log_std" in parameters:
-        policy = Independent(DrawNormal(outputs, parameters["distribution.log_std"].exp()), 1)
+        policy = Independent(Normal(outputs, parameters["distribution.log_std"].exp()), 1)
     else:
         policy = Categorical(logits=outputs)
     log_prob, value = policy.log_prob(rollout.action), value_of(rollout.observation)

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from torch.distributions import Categorical, DrawNormal, Independent
+from torch.distributions import Categorical, Independent, Normal
 
 from paceline.learners.algorithms.ppo.learner import clipped_objective
 from paceline.learners.common.tensors import to_tensors
@@ -29,7 +29,7 @@ def test_clipping_removes_only_the_incentive_to_move_further():
 def policy_in(parameters, states):
     outputs = mlp(parameters, "policy", states)
     if "distribution.log_std" in parameters:
-        return Independent(DrawNormal(outputs, parameters["distribution.log_std"].exp()), 1)
+        return Independent(Normal(outputs, parameters["distribution.log_std"].exp()), 1)
     return Categorical(logits=outputs)
 
 

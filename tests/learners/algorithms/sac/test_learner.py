@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from scipy import stats
-from torch.distributions import DrawNormal, TanhTransform
+from torch.distributions import Normal, TanhTransform
 
 from paceline.learners.algorithms.sac.networks import squashed_sample
 from paceline.learners.common.tensors import to_tensors
@@ -26,7 +26,7 @@ from tests.support.learning import (
 def sample(actor, state, generator):
     mean, log_std = mlp(actor, "head", state).split(2, dim=1)
     u = mean + log_std.exp() * torch.randn(16, 2, generator=generator)
-    log_prob = DrawNormal(mean, log_std.exp()).log_prob(u) - TanhTransform().log_abs_det_jacobian(u, u.tanh())
+    log_prob = Normal(mean, log_std.exp()).log_prob(u) - TanhTransform().log_abs_det_jacobian(u, u.tanh())
     return u.tanh(), log_prob.sum(1)
 
 

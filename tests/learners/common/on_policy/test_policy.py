@@ -46,7 +46,7 @@ def test_multi_discrete_choices_are_independent_categoricals():
 
 def test_gaussian_equals_torch():
     mean, action = torch.tensor([[[0.5, -1], [0, 2]], [[0.1, 3], [0, -1]]])
-    gaussian, expected = Gaussian(2, 0.3), distributions.DrawNormal(mean, 0.3)
+    gaussian, expected = Gaussian(2, 0.3), distributions.Normal(mean, 0.3)
     assert_close(gaussian.log_prob(mean, action), expected.log_prob(action).sum(1))
     assert_close(gaussian.entropy(mean), expected.entropy().sum(1))
 
