@@ -1,7 +1,7 @@
 """The paths that only large networks take, against the plain ones."""
 
-from paceline.learners import networks, optim
-from paceline.learners.common.base import to_tensors
+from paceline.learners.common import networks, optim
+from paceline.learners.common.tensors import to_tensors
 from tests.support.learning import MASKED, assert_close, rainbow, random_batch
 
 
@@ -13,5 +13,5 @@ def test_updates_are_the_same(monkeypatch):
 
     plain = trained()
     for module in (networks, optim):
-        monkeypatch.setattr(module, "LARGE", 0)
+        monkeypatch.setattr(module, "LARGE_LAYER", 0)
     assert_close(trained(), plain)

@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch.distributions import Categorical, Independent, Normal
 
-from paceline.learners.common.base import to_tensors
 from paceline.learners.common.on_policy.learner import flatten
+from paceline.learners.common.tensors import to_tensors
 from tests.support.advantages import brute_force, chained
 from tests.support.learning import (
     CONTINUOUS,
@@ -104,7 +104,7 @@ def test_a_mean_beyond_the_action_bounds_is_pulled_back():
     rollout.extras["log_prob"][:] = 1e4  # so far off-policy that V-trace gives no policy gradient
     learner.update(rollout)
     assert bias.tolist() == pytest.approx([3 - 0.01] * len(bias), abs=1e-5)
-    assert learner.model.distribution.excess(torch.tensor([[0.9, -3.0, 1.5]])).item() == 4.25
+    assert learner.model.distribution.bounds_penalty(torch.tensor([[0.9, -3.0, 1.5]])).item() == 4.25
 
 
 def test_a_step_that_v_trace_gives_no_weight_has_no_advantage_after_normalising():

@@ -1,0 +1,95 @@
+"""The base class of torch learners, which leaves only the update to each algorithm."""
+
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from typing import Generic, TypeVar
+
+import numpy as np
+import torch
+from torch import nn
+
+from paceline.core.data import State
+from paceline.core.protocols import Update
+from paceline.core.seeding import derive_seed
+from paceline.learners.common.model import ModelT
+from paceline.learners.common.optim import Adam
+from paceline.learners.common.tensors import TensorBatch, to_arrays, to_tensor, to_tensors
+
+BatchT = TypeVar("BatchT", bound=TensorBatch)
+
+
+@contextmanager
+def seeded_initialisation(seed: int) -> Iterator[None]:
+    """Initialises the layers built inside the block from `seed`, and restores torch's global random state."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(derive_seed(seed, "initialisation"))
+        yield
+
+
+class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
+    """A learner made of torch modules. A subclass builds `model`, the part that acts, and defines `update`.
+
+    Every submodule is saved in checkpoints: networks, target networks and optimisers alike.
+    """
+
+    model: ModelT
+
+    def __init__(self, seed: int, device: str) -> None:
+        super().__init__()
+        self.updates = 0
+        self.fitted = False
+        """True once value scales have been fitted to the first rewards seen, here or on a hub."""
+        self.device = torch.device(device)
+        self.generator = torch.Generator(device).manual_seed(derive_seed(seed, "updates"))
+
+    def noise(self, *shape: int) -> torch.Tensor:
+        """Draws standard normal values from the learner's own generator, which checkpoints include."""
+        return torch.randn(shape, generator=self.generator, device=self.device)
+
+    def update(self, batch: BatchT) -> Update:
+        raise NotImplementedError
+
+    def prepare(self, group: BatchT, env_steps: int) -> None:
+        """Runs before a group's updates, and adds its observations to the running statistics."""
+        self.model.inputs.observe(group.observation)
+
+    def after_group(self, group: BatchT) -> None:
+        """Runs after a group's updates, for changes that must not come before them."""
+
+    def phase(self) -> Hashable | None:
+        """Returns a key that is equal for updates that run the same operations, or None to capture none."""
+        return None
+
+    def take_skipped(self) -> int:
+        """Returns how many updates had a non-finite gradient since the last call."""
+        counters = [module.skipped for module in self.children() if isinstance(module, Adam)]
+        skipped = max((int(counter) for counter in counters), default=0)
+        for counter in counters:
+            counter.zero_()
+        return skipped
+
+    def acting_arrays(self) -> dict[str, np.ndarray]:
+        return to_arrays(self.model)
+
+    def shared_arrays(self) -> dict[str, np.ndarray]:
+        networks = {name: child for name, child in self.named_children() if not isinstance(child, Adam)}
+        return to_arrays(nn.ModuleDict(networks))
+
+    def load_shared(self, arrays: dict[str, np.ndarray]) -> None:
+        self.load_state_dict(to_tensors(arrays), strict=False)
+        self.fitted = True
+
+    def state(self) -> State:
+        generator = {self.device.type: self.generator.get_state().numpy()}
+        return {"tensors": to_arrays(self), "updates": self.updates, "generator": generator}
+
+    def restore(self, state: State) -> None:
+        arrays: dict[str, np.ndarray] = state["tensors"]
+        self.load_state_dict(to_tensors(arrays))
+        self.updates = state["updates"]
+        self.fitted = self.updates > 0
+        # CPU and CUDA generators have nothing in common, so a change of device starts a new stream.
+        if self.device.type in state["generator"]:
+            self.generator.set_state(to_tensor(state["generator"][self.device.type]))
+        else:
+            self.generator.manual_seed(derive_seed(self.generator.initial_seed(), self.updates))
