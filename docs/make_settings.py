@@ -1,15 +1,13 @@
 """Writes settings.md from the config dataclasses. Run it after changing one: python docs/make_settings.py"""
 
-import ast
-import inspect
 import json
 from dataclasses import MISSING, fields, is_dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from paceline.core.settings import AUTO
 from paceline.learners.common.builtin_config import BuiltInConfig
+from paceline.platform.config.descriptions import describe_fields
 from paceline.platform.config.schema import Config, algorithms
 
 PAGE = Path(__file__).with_name("settings.md")
@@ -23,17 +21,6 @@ changing what it has done.
 """
 
 
-def meanings(schema: type) -> dict[str, str]:
-    """The docstring under each field, its bases' included."""
-    found: dict[str, str] = {}
-    for base in filter(is_dataclass, reversed(schema.__mro__)):
-        body = ast.parse(inspect.getsource(base)).body[0].body
-        for line, following in pairwise(body):
-            if isinstance(line, ast.AnnAssign) and isinstance(following, ast.Expr):
-                found[line.target.id] = " ".join(following.value.value.split())
-    return found
-
-
 def table(title: str, schema: type, prefix: str, names: list[str]) -> str:
     lines = [f"## {title}\n", "| Key | Default | Meaning |", "|---|---|---|"]
     for field in (field for field in fields(schema) if field.name in names):
@@ -41,7 +28,9 @@ def table(title: str, schema: type, prefix: str, names: list[str]) -> str:
         default = "auto" if value == AUTO else f"`{value if isinstance(value, str) else json.dumps(value)}`"
         options = get_args(field.type) if get_origin(field.type) is Literal else ()
         choices = f" One of {', '.join(f'`{option}`' for option in options)}." if options else ""
-        lines.append(f"| `{prefix}{field.name}` | {default} | {meanings(schema)[field.name]}{choices} |")
+        lines.append(
+            f"| `{prefix}{field.name}` | {default} | {describe_fields(schema)[field.name]}{choices} |"
+        )
     return "\n".join(lines) + "\n"
 
 
@@ -51,7 +40,7 @@ def names_of(schema: type) -> list[str]:
 
 def render() -> str:
     sections = [INTRODUCTION, table("seed", Config, "", ["seed"])]
-    for group in (field for field in fields(Config) if is_dataclass(field.type)):
+    for group in (field for field in fields(Config) if is_dataclass(field.type) and field.name != "algo"):
         sections.append(table(group.name, group.type, f"{group.name}.", names_of(group.type)))
     sections.append(table("algo", algorithms()["rainbow"], "algo.", names_of(BuiltInConfig)))
     for name, algorithm in algorithms().items():

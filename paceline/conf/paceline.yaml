@@ -19,11 +19,14 @@ hydra:
     chdir: false
   help:
     template: |
-      paceline train [KEY=VALUE ...] [-m] [--config-dir DIR] [--config-name NAME]
+      usage: paceline train [KEY=VALUE ...] [-m] [--config-dir DIR] [--config-name NAME]
 
-      Presets, chosen as GROUP=NAME:
+      Trains an agent. With -m, it sweeps over the values that are separated by commas.
+
+        paceline train experiment=sac_pendulum
+        paceline train env.id=Acrobot-v1 algo=ppo actors.count=8 run.dir=runs/acrobot
+        paceline train -m algo.lr=1e-3,3e-4 seed=0,1,2
+
+      Presets, chosen as GROUP=NAME. An experiment sets the algorithm, the environment and the rest.
 
       $APP_CONFIG_GROUPS
-      Settings, given as KEY=VALUE. ??? is chosen to suit the algorithm and the environment.
-
-      $CONFIG

@@ -1,18 +1,27 @@
-"""`paceline train`, a Hydra app."""
+"""`paceline train`, which is a Hydra app that runs one training run or a sweep."""
 
 import time
+from contextlib import suppress
 
 import psutil
 from omegaconf import DictConfig
 
 from paceline.core.errors import UsageError
-from paceline.platform.config.composition import parse_command_line, plain_values, run_hydra
+from paceline.platform.cli.train_help import describe_settings
+from paceline.platform.config.composition import compose, parse_command_line, plain_values, run_hydra
+from paceline.platform.config.validation import parse_config
 from paceline.platform.planning.resolve import make_plan
 from paceline.platform.training.run import train
 
 
 def main(argv: list[str]) -> None:
     command = parse_command_line(argv)
+    if "--help" in command.information:
+        command.overrides = [] if command.multirun else command.overrides  # A sweep has no one set of values.
+        with suppress(SystemExit):  # Hydra exits once it has printed the usage and the presets.
+            run_hydra(command.for_hydra(), lambda _: None)
+        print(describe_settings(parse_config(plain_values(compose(command, command.overrides)))))
+        return
     if command.multirun and not command.information:
         from paceline.platform.sweeps.launch import sweep
 
@@ -23,6 +32,6 @@ def main(argv: list[str]) -> None:
     run_hydra(command.for_hydra(), lambda config: configs.append(config))
     if len(configs) > 1:
         raise UsageError("hydra.mode=MULTIRUN does not start a sweep here. Pass -m instead.")
-    for config in configs:  # none after --help or --cfg
+    for config in configs:  # There is none after a flag such as --cfg.
         process_age = max(0, time.time() - psutil.Process().create_time())
         train(make_plan(plain_values(config)), started=time.monotonic() - process_age)
