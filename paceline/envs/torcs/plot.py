@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from paceline.core.errors import UsageError
 from paceline.envs.torcs.engine.backend import KMH
-from paceline.envs.torcs.engine.course import TrackShapeReader
 from paceline.envs.torcs.engine.install import find_install
+from paceline.envs.torcs.engine.track import TrackShapeReader
 from paceline.envs.torcs.process.handle import SimulatorProcess
 
 _PAPER, _ASPHALT, _KERB, _INK = "#0d1117", "#2a313c", "#77818f", "#e6edf3"

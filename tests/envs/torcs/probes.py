@@ -5,10 +5,10 @@ import random
 from ctypes import POINTER, c_float, c_int, c_void_p
 
 from paceline.envs.torcs.engine.backend import RANGE_ANGLES
-from paceline.envs.torcs.engine.course import Course
 from paceline.envs.torcs.engine.geometry import Fan
 from paceline.envs.torcs.engine.layout import TrackPosition
-from paceline.envs.torcs.engine.native import Native, bind
+from paceline.envs.torcs.engine.libraries import Native, bind
+from paceline.envs.torcs.engine.track import Course
 
 
 class RangeProbe:

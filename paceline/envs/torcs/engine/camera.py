@@ -9,7 +9,7 @@ from typing import NamedTuple
 from paceline.envs.torcs.engine import layout
 from paceline.envs.torcs.engine.backend import CAMERA_SIZE, VIDEO_SIZE
 from paceline.envs.torcs.engine.layout import Car, Screen, Situation, Track
-from paceline.envs.torcs.engine.native import bind, load
+from paceline.envs.torcs.engine.libraries import bind, load
 from paceline.envs.torcs.engine.simulator import Simulator
 from paceline.envs.torcs.engine.xvfb import XvfbWindow
 

@@ -6,11 +6,11 @@ from ctypes import addressof, byref, c_double, c_int, memset, pointer, sizeof
 
 from paceline.envs.torcs.engine import layout
 from paceline.envs.torcs.engine.backend import CONTROL_PERIOD, RANGE_ANGLES, CarLostError, Start, Telemetry
-from paceline.envs.torcs.engine.course import Course
 from paceline.envs.torcs.engine.geometry import MAX_RANGE, Fan, Point
 from paceline.envs.torcs.engine.install import Install
 from paceline.envs.torcs.engine.layout import Car, RaceInfo, Situation
-from paceline.envs.torcs.engine.native import Native
+from paceline.envs.torcs.engine.libraries import Native
+from paceline.envs.torcs.engine.track import Course
 
 _TICK = c_double.from_param(0.002)
 _NO_TELEMETRY = c_int.from_param(-1)

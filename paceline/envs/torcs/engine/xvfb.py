@@ -9,7 +9,7 @@ import tempfile
 from ctypes import CDLL, byref, c_char_p, c_int, create_string_buffer
 
 from paceline.core.errors import UsageError
-from paceline.envs.torcs.engine.native import load
+from paceline.envs.torcs.engine.libraries import load
 
 _REMEDY = "Run `sudo apt install xvfb libgl1-mesa-dri`."
 _PR_SET_PDEATHSIG = 1

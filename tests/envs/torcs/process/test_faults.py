@@ -13,8 +13,8 @@ import psutil
 import pytest
 
 from paceline.core.errors import UsageError
-from paceline.envs.torcs.engine.course import TrackShapeReader
 from paceline.envs.torcs.engine.install import PREFIX_VARIABLE
+from paceline.envs.torcs.engine.track import TrackShapeReader
 from paceline.envs.torcs.process.handle import SimulatorLostError, SimulatorProcess
 from tests.envs.torcs.drivers import play
 from tests.envs.torcs.support import all_end

@@ -7,7 +7,7 @@ from ctypes import addressof
 from paceline.envs.torcs.engine.geometry import Geometry, Piece, Point
 from paceline.envs.torcs.engine.install import Install
 from paceline.envs.torcs.engine.layout import LEFT_TURN, STRAIGHT, Segment, TrackPosition
-from paceline.envs.torcs.engine.native import Native
+from paceline.envs.torcs.engine.libraries import Native
 
 _GRID = b"Starting Grid"
 
