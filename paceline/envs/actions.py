@@ -9,7 +9,7 @@ from gymnasium import Space, spaces
 
 from paceline.core.errors import UsageError
 from paceline.envs.array_ops import NUMPY, AnyArray, ArrayOps
-from paceline.envs.nested_spaces import ArraySpace, Path, assemble, category_sizes, leaves
+from paceline.envs.nested_spaces import ArraySpace, KeyPath, assemble, category_sizes, leaves
 
 MAX_INTEGER_CHOICES = 16  # Beyond this, a policy learns sooner if it knows that neighbours are alike.
 
@@ -24,7 +24,7 @@ def integer_choices_for(action_kinds: Collection[str]) -> float:
 class ActionPart(NamedTuple):
     """One array of the environment's action."""
 
-    path: Path
+    path: KeyPath
     shape: tuple[int, ...]
     dtype: np.dtype
     low: np.ndarray
@@ -92,7 +92,7 @@ class ActionCodec:
         return [assemble(self.space, iter(values)) for values in zip(*parts, strict=True)]
 
 
-def _describe(path: Path, space: Space, integer_choices: float) -> ActionPart:
+def _describe(path: KeyPath, space: Space, integer_choices: float) -> ActionPart:
     if not isinstance(space, ArraySpace):
         raise UsageError(
             f"The action space {space} is not supported. Wrap the environment so that it takes Discrete, "

@@ -28,7 +28,7 @@ def _preprocess_atari(env: gym.Env) -> gym.Env:
 
 
 @dataclass(frozen=True)
-class Family:
+class EnvFamily:
     extra: str | None = None
     register: Callable[[], object] = lambda: None
     wrap: Callable[[gym.Env], gym.Env] = lambda env: env
@@ -38,7 +38,7 @@ class Family:
     """By dotted config key."""
 
 
-ATARI = Family(
+ATARI = EnvFamily(
     "atari",
     _register_atari,
     _preprocess_atari,
@@ -46,29 +46,31 @@ ATARI = Family(
     defaults={"env.frame_stack": 4, "env.clip_rewards": True, "eval.max_steps": 27_000},
 )
 # From a standing start a race repeats exactly, so one is enough. It is timed, so faster laps score more.
-TORCS = Family(
+TORCS = EnvFamily(
     eval_kwargs={"start": "standing", "laps": None, "time_limit": 150},
     defaults={"env.native_vector": True, "eval.episodes": 1, "eval.max_steps": 100_000},
 )
 
-_BY_NAMESPACE = {"ALE": ATARI, "MinAtar": Family("minatar", _register_minatar)}
+_BY_NAMESPACE = {"ALE": ATARI, "MinAtar": EnvFamily("minatar", _register_minatar)}
 _BY_MODULE = {
     "ale_py": ATARI,
-    "gymnasium.envs.box2d": Family("box2d"),
-    "gymnasium.envs.mujoco": Family("mujoco"),
+    "gymnasium.envs.box2d": EnvFamily("box2d"),
+    "gymnasium.envs.mujoco": EnvFamily("mujoco"),
     "minatar": _BY_NAMESPACE["MinAtar"],
     "paceline.envs.torcs.env": TORCS,
 }
 
 
-def family_by_name(env_id: str) -> Family:
+def family_by_name(env_id: str) -> EnvFamily:
     """For an id that may not be registered yet."""
-    return ATARI if "NoFrameskip" in env_id else _BY_NAMESPACE.get(env_id.partition("/")[0], Family())
+    return ATARI if "NoFrameskip" in env_id else _BY_NAMESPACE.get(env_id.partition("/")[0], EnvFamily())
 
 
-def family_of(spec: gym.envs.registration.EnvSpec) -> Family:
+def family_of(spec: gym.envs.registration.EnvSpec) -> EnvFamily:
     entry_point = spec.entry_point if isinstance(spec.entry_point, str) else ""
-    return next((family for module, family in _BY_MODULE.items() if entry_point.startswith(module)), Family())
+    return next(
+        (family for module, family in _BY_MODULE.items() if entry_point.startswith(module)), EnvFamily()
+    )
 
 
 def register_installed() -> None:

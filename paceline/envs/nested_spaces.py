@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-Path = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 ArraySpace = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 
 
-def leaves(space: Space, path: Path = ()) -> Iterator[tuple[Path, Space]]:
+def leaves(space: Space, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Space]]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
         for key, part in parts:

@@ -18,7 +18,7 @@ from gymnasium.envs.registration import (
 from paceline.core.arguments import revive
 from paceline.core.errors import UsageError
 from paceline.core.naming import GIVEN, find_class, import_module
-from paceline.envs.families import Family, family_by_name, family_of, register_installed
+from paceline.envs.families import EnvFamily, family_by_name, family_of, register_installed
 
 TIME_LIMIT = "max_episode_steps"
 
@@ -32,7 +32,7 @@ class EnvSource:
     wrappers: tuple[Callable[[gym.Env], gym.Env], ...] = ()
 
     @property
-    def family(self) -> Family:
+    def family(self) -> EnvFamily:
         return family_of(self.spec)
 
     def with_kwargs(self, kwargs: dict[str, Any]) -> "EnvSource":
@@ -142,7 +142,7 @@ def _newest_version(name: str) -> EnvSpec | None:
     return gym.registry.get(get_env_id(namespace, base, find_highest_version(namespace, base)))
 
 
-def _missing(env_id: str, family: Family, error: Exception) -> UsageError:
+def _missing(env_id: str, family: EnvFamily, error: Exception) -> UsageError:
     if family.extra is None:
         return UsageError(f"{env_id} needs a package that is not installed: {error}")
     return UsageError(

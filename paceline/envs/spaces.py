@@ -11,7 +11,7 @@ from paceline.core.errors import RunError, UsageError
 from paceline.core.task import MASK, REVISION, VECTOR, Field, Part, Task
 from paceline.envs.actions import MAX_INTEGER_CHOICES, ActionCodec
 from paceline.envs.array_ops import NUMPY, AnyArray, ArrayOps
-from paceline.envs.nested_spaces import ArraySpace, Path, category_sizes, leaves
+from paceline.envs.nested_spaces import ArraySpace, KeyPath, category_sizes, leaves
 
 MIN_IMAGE_SIDE = 5
 MASK_KEY = "action_mask"
@@ -20,7 +20,7 @@ MASK_KEY = "action_mask"
 class Leaf(NamedTuple):
     """One array of the environment's observation, and the field that it goes to."""
 
-    path: Path
+    path: KeyPath
     space: Any
     field: str
 
@@ -36,7 +36,7 @@ class Bounds(NamedTuple):
     high: Observations
 
 
-def _name(path: Path) -> str:
+def _name(path: KeyPath) -> str:
     return ".".join(map(str, path)) or "observation"
 
 
@@ -75,7 +75,7 @@ class Codec:
         self._fields: dict[str, Field] = {}
         self._parts: dict[str, Part] = {}
         self._codes: list[tuple[int, int]] = []
-        self._one_hot: dict[Path, tuple[np.ndarray, np.ndarray]] = {}
+        self._one_hot: dict[KeyPath, tuple[np.ndarray, np.ndarray]] = {}
         """For each column of a one-hot code, the element that it looks at and the value that sets it."""
         self._width = 0
         for path, space in leaves(observation_space):
@@ -167,7 +167,7 @@ class Codec:
                     "Allow at least one, or end the episode."
                 )
 
-    def _add_field(self, path: Path, space: Any) -> str:
+    def _add_field(self, path: KeyPath, space: Any) -> str:
         if path == (MASK_KEY,):
             self._fields[MASK] = self._mask_field(space)
             return MASK

@@ -9,11 +9,17 @@ import numpy as np
 from gymnasium import spaces
 
 from paceline.core.errors import RunError, UsageError
-from paceline.envs.torcs.engine.backend import CAMERA_SIZE, CONTROL_PERIOD, VIDEO_SIZE, CarLostError, Start
+from paceline.envs.torcs.engine.backend import (
+    CAMERA_SIZE,
+    CONTROL_PERIOD,
+    VIDEO_SIZE,
+    CarLostError,
+    EpisodeStart,
+)
 from paceline.envs.torcs.engine.install import find_install
 from paceline.envs.torcs.engine.sensors import GYM_TORCS_UNITS, SENSORS, scales
 from paceline.envs.torcs.episode.controls import AXES, DISCRETE_ACTIONS
-from paceline.envs.torcs.episode.rules import TERMINAL_ENDS, EpisodeRules, Report
+from paceline.envs.torcs.episode.rules import TERMINAL_ENDS, EpisodeRules, StepReport
 from paceline.envs.torcs.episode.settings import TorcsSettings, parse_settings
 from paceline.envs.torcs.process.handle import SimulatorLostError, SimulatorProcess
 
@@ -42,8 +48,8 @@ class TorcsEnv(gym.Env):
             for track in settings.track:
                 self._install.track_file(track)
         self._track: str | None = None
-        self._report: Report | None = None
-        self.worker = self._start_worker()
+        self._report: StepReport | None = None
+        self.process = self._start_process()
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Any, dict[str, Any]]:
         self.begin_reset(seed)
@@ -69,35 +75,37 @@ class TorcsEnv(gym.Env):
         if self._report is None:
             raise gym.error.ResetNeeded("Call reset() before render().")
         try:
-            return _image(self.worker.call("render"), VIDEO_SIZE)
+            return _image(self.process.call("render"), VIDEO_SIZE)
         except CarLostError:  # The next step reports it; a video can go on with a black frame.
             return np.zeros((*VIDEO_SIZE[::-1], 3), np.uint8)
 
     def close(self) -> None:
-        self.worker.close()
+        self.process.close()
 
     def begin_reset(self, seed: int | None = None) -> None:
         super().reset(seed=seed)
         settings, random = self.settings, self.np_random
-        self._start = Start(settings.track[random.integers(len(settings.track))])
+        self._start = EpisodeStart(settings.track[random.integers(len(settings.track))])
         if settings.start != "standing":
             place, side, speed = random.random(3).tolist()
-            self._start = Start(self._start.track, place, side - 0.5, speed * (settings.start == "rolling"))
+            self._start = EpisodeStart(
+                self._start.track, place, side - 0.5, speed * (settings.start == "rolling")
+            )
         new_scene = (settings.camera or self.render_mode) and self._track not in (None, self._start.track)
-        if new_scene or not self.worker.usable:
-            self.worker.close()
-            self.worker = self._start_worker()
+        if new_scene or not self.process.usable:
+            self.process.close()
+            self.process = self._start_process()
         self._track = self._start.track
-        self.worker.send("reset", self._start)
+        self.process.send("reset", self._start)
 
-    def finish_reset(self) -> Report:
+    def finish_reset(self) -> StepReport:
         try:
             try:
-                report = self.worker.receive()
+                report = self.process.receive()
             except SimulatorLostError as error:
                 warnings.warn(f"Restarting TORCS: {error}.", RuntimeWarning, stacklevel=2)
-                self.worker = self._start_worker()
-                report = self.worker.call("reset", self._start)
+                self.process = self._start_process()
+                report = self.process.call("reset", self._start)
         except CarLostError as error:
             raise RunError(f"TORCS cannot start an episode on {self._start.track}: {error}.") from None
         self._report = report
@@ -120,11 +128,11 @@ class TorcsEnv(gym.Env):
     def begin_step(self, action: int | list[float]) -> None:
         if self._report is None:
             raise gym.error.ResetNeeded("Call reset() before step().")
-        self.worker.send("step", action)
+        self.process.send("step", action)
 
-    def finish_step(self) -> Report:
+    def finish_step(self) -> StepReport:
         try:
-            report = self.worker.receive()
+            report = self.process.receive()
         except CarLostError as error:
             warnings.warn(f"A TORCS episode was cut short: {error}.", RuntimeWarning, stacklevel=2)
             assert self._report
@@ -133,14 +141,14 @@ class TorcsEnv(gym.Env):
         self._report = report
         return report
 
-    def observation(self, report: Report) -> Any:
+    def observation(self, report: StepReport) -> Any:
         sensors = np.frombuffer(report[0], np.float32) * self.scales
         if report[1] is None:
             return sensors
         image = _image(report[1], CAMERA_SIZE)
         return {"camera": image, "sensors": sensors} if sensors.size else image
 
-    def info(self, report: Report) -> dict[str, Any]:
+    def info(self, report: StepReport) -> dict[str, Any]:
         distance, damage, speed, position, laps = report[4]
         info = {
             "distance": distance,
@@ -153,9 +161,9 @@ class TorcsEnv(gym.Env):
             info.update(episode_stats=episode_stats(info), end=end)
         return info
 
-    def _start_worker(self) -> SimulatorProcess:
+    def _start_process(self) -> SimulatorProcess:
         return SimulatorProcess(
-            self._install, EpisodeRules, self.settings, self._install, patience=60 + self.settings.timeout
+            self._install, EpisodeRules, self.settings, self._install, timeout=60 + self.settings.timeout
         )
 
 

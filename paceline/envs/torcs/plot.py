@@ -71,8 +71,8 @@ def plot_racing_line(
 
 def _edges(track: str) -> np.ndarray:
     install = find_install()
-    worker = SimulatorProcess(install, TrackShapeReader, install)
+    process = SimulatorProcess(install, TrackShapeReader, install)
     try:
-        return np.array(worker.call("edges", track))
+        return np.array(process.call("edges", track))
     finally:
-        worker.close()
+        process.close()

@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from paceline.envs.torcs.engine.install import Install, find_install
+from paceline.envs.torcs.engine.install import TorcsInstall, find_install
 
 LAPS = 3
 _RACE_SECONDS = 30  # A robot that is stuck for good never finishes.
@@ -55,7 +55,7 @@ def best_robot(track: str, car: str = "car1-trb1") -> RobotLaps | None:
     return min(finishers, key=lambda result: min(result.lap_times), default=None)
 
 
-def robots_of(install: Install, car: str) -> list[Robot]:
+def robots_of(install: TorcsInstall, car: str) -> list[Robot]:
     robots = []
     for module in sorted(path.stem for path in install.libraries.glob("drivers/*/*.so")):
         description = install.data / "drivers" / module / f"{module}.xml"
@@ -70,7 +70,7 @@ def robots_of(install: Install, car: str) -> list[Robot]:
     return robots
 
 
-def race(install: Install, robot: Robot, track: str) -> tuple[float, ...]:
+def race(install: TorcsInstall, robot: Robot, track: str) -> tuple[float, ...]:
     """The laps that a robot completes, alone and with its own car set-up."""
     category = install.track_file(track).parents[1].name
     with tempfile.TemporaryDirectory() as home:  # Stands in for ~/.torcs.

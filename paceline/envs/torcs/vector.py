@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 from paceline.core.errors import UsageError
 from paceline.envs.torcs.engine.backend import CONTROL_PERIOD
 from paceline.envs.torcs.env import TorcsEnv
-from paceline.envs.torcs.episode.rules import TERMINAL_ENDS, Report
+from paceline.envs.torcs.episode.rules import TERMINAL_ENDS, StepReport
 from paceline.envs.torcs.episode.settings import parse_settings
 
 
@@ -84,7 +84,7 @@ class TorcsVectorEnv(VectorEnv):
         for env in self.envs:
             env.close()
 
-    def _observations(self, reports: list[Report]) -> Any:
+    def _observations(self, reports: list[StepReport]) -> Any:
         if reports[0][1] is None:
             rows = b"".join([report[0] for report in reports])
             return np.frombuffer(rows, np.float32).reshape(self.num_envs, -1) * self.envs[0].scales
@@ -93,7 +93,7 @@ class TorcsVectorEnv(VectorEnv):
         batch: Any = create_empty_array(space, self.num_envs)
         return concatenate(space, each, batch)
 
-    def _infos(self, reports: list[Report]) -> dict[str, Any]:
+    def _infos(self, reports: list[StepReport]) -> dict[str, Any]:
         """What `_add_info` would build, at a fraction of its cost."""
         distance, damage, speed, position, lap_times = zip(*[report[4] for report in reports], strict=True)
         everyone = np.array([True] * self.num_envs)

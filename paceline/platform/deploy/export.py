@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from paceline.core.errors import UsageError
 from paceline.envs.array_ops import ArrayOps
-from paceline.envs.nested_spaces import Path
+from paceline.envs.nested_spaces import KeyPath
 from paceline.learners.common.base import TorchPolicy
 from paceline.platform.deploy.agent import Agent
 
@@ -49,7 +49,7 @@ class WholeAgent(nn.Module):
         return self.codec.actions.decode_parts(self._best_action(self.model.inputs(observation)), TORCH)
 
 
-def _name(root: str, path: Path) -> str:
+def _name(root: str, path: KeyPath) -> str:
     return ".".join([root, *map(str, path)])
 
 

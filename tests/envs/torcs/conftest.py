@@ -16,7 +16,7 @@ from tests.support.commands import ROOT, require
 
 @pytest.fixture(autouse=True)
 def no_unexpected_recovery():
-    """The environment survives a crashed worker with a warning, which must not hide a crash from a test."""
+    """The environment survives a crashed process with a warning, which must not hide a crash from a test."""
     with warnings.catch_warnings():
         warnings.filterwarnings("error", ".*TORCS", RuntimeWarning)
         yield
@@ -59,7 +59,7 @@ def serve(install, closing):
 
 @pytest.fixture
 def probes_importable(monkeypatch):
-    """Lets a worker host the classes in probes.py."""
+    """Lets a process host the classes in probes.py."""
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
 
 

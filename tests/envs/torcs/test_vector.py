@@ -49,7 +49,7 @@ def test_gymnasiums_step_limit_truncates(install, closing):
 def test_later_simulators_step_while_the_first_is_held_up(install, closing):
     envs = closing(gym.make_vec(ENV_ID, 2))
     envs.reset(seed=0)
-    first, second = (psutil.Process(env.worker.process.pid) for env in envs.envs)
+    first, second = (psutil.Process(env.process.popen.pid) for env in envs.envs)
     replies = second.io_counters().write_count
     with ThreadPoolExecutor() as pool:
         first.suspend()
@@ -62,10 +62,10 @@ def test_later_simulators_step_while_the_first_is_held_up(install, closing):
     assert answered and not finished
 
 
-def test_a_killed_worker_truncates_only_its_own_episode(install, closing):
+def test_a_killed_simulator_process_truncates_only_its_own_episode(install, closing):
     envs = closing(gym.make_vec(ENV_ID, 3))
     envs.reset(seed=0)
-    os.kill(envs.envs[1].worker.process.pid, signal.SIGKILL)
+    os.kill(envs.envs[1].process.popen.pid, signal.SIGKILL)
     with pytest.warns(RuntimeWarning, match="cut short"):
         *_, truncated, info = envs.step(np.zeros((3, 2)))
     assert truncated.tolist() == [False, True, False]

@@ -13,7 +13,7 @@ class CarLostError(Exception):
     """The episode cannot go on, through no choice of the driver's. A reset recovers."""
 
 
-class Start(NamedTuple):
+class EpisodeStart(NamedTuple):
     track: str
     lap_fraction: float | None = None  # None is pole position on the grid.
     track_pos: float = 0.0
@@ -45,7 +45,7 @@ class Telemetry:
 class Backend(Protocol):
     state: Telemetry
 
-    def reset(self, start: Start) -> None: ...
+    def reset(self, start: EpisodeStart) -> None: ...
 
     def drive(self, steer: float, accel: float, brake: float, gear: int) -> None:
         """Advances one control period and refreshes `state`."""

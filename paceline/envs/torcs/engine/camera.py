@@ -14,14 +14,14 @@ from paceline.envs.torcs.engine.simulator import Simulator
 from paceline.envs.torcs.engine.xvfb import XvfbWindow
 
 
-class View(NamedTuple):
+class CameraView(NamedTuple):
     size: tuple[int, int]
     camera: int  # Among TORCS's driver views.
     instruments: bool
 
 
-ROAD = View(CAMERA_SIZE, camera=4, instruments=False)
-CHASE = View(VIDEO_SIZE, camera=1, instruments=True)
+ROAD = CameraView(CAMERA_SIZE, camera=4, instruments=False)
+CHASE = CameraView(VIDEO_SIZE, camera=1, instruments=True)
 
 _SCREEN = b"Display Mode/0"
 _SWITCHED_OFF = {
@@ -47,11 +47,11 @@ _NO_SOUND = """<params name="sound">
 class Camera:
     """Draws the track that its first picture is taken on. Another track needs another worker."""
 
-    def __init__(self, simulator: Simulator, largest: View) -> None:
-        self._simulator, self._native = simulator, simulator.native
+    def __init__(self, simulator: Simulator, largest: CameraView) -> None:
+        self._simulator, self._torcs = simulator, simulator.torcs
         self._size = largest.size
-        self._display = XvfbWindow(*largest.size)
-        install = self._native.install
+        self._window = XvfbWindow(*largest.size)
+        install = self._torcs.install
         os.chdir(install.data)  # The renderer finds models and textures by relative paths.
         # TORCS's libraries leave it to its executable to link these.
         for needed in ("libpng16.so.16", "libXrandr.so.2", "libplibssg.so.1"):
@@ -66,9 +66,9 @@ class Camera:
         self._follow = bind(
             renderer, "_ZN15cGrCarCamBehind6updateEP6CarEltP9Situation", None, c_void_p, POINTER(Car), race
         )
-        self._view: View | None = None
+        self._view: CameraView | None = None
 
-    def picture(self, view: View) -> bytes:
+    def picture(self, view: CameraView) -> bytes:
         """RGB pixels, bottom row first."""
         simulator = self._simulator
         if self._view is None:
@@ -81,40 +81,40 @@ class Camera:
             for _ in range(60):
                 self._follow(screen.camera, simulator.car, simulator.situation)
         self._refresh(simulator.situation)
-        return self._display.read(*view.size)
+        return self._window.read(*view.size)
 
     def close(self) -> None:
-        self._display.close()
+        self._window.close()
 
-    def _select(self, view: View, screen: Screen) -> None:
-        self._native.set_number(self._settings, _SCREEN, b"camera", None, view.camera)
-        self._native.set_number(self._settings, _SCREEN, b"driver counter", None, view.instruments)
+    def _select(self, view: CameraView, screen: Screen) -> None:
+        self._torcs.set_number(self._settings, _SCREEN, b"camera", None, view.camera)
+        self._torcs.set_number(self._settings, _SCREEN, b"driver counter", None, view.instruments)
         self._apply_settings(screen, self._simulator.situation)
         self._resize(screen, 0, 0, *view.size)
         layout.check((screen.width, screen.height) == view.size, "the renderer's screen")
         self._view = view
 
     def _load_scene(self) -> None:
-        native, renderer, simulator = self._native, self._renderer, self._simulator
+        torcs, renderer, simulator = self._torcs, self._renderer, self._simulator
         # A throwaway folder stands in for ~/.torcs, so the user's own settings are neither read nor changed.
         with tempfile.TemporaryDirectory() as home:
             config = Path(home, "config")
             config.mkdir()
-            (config / "screen.xml").symlink_to(native.install.data / "config/screen.xml")
+            (config / "screen.xml").symlink_to(torcs.install.data / "config/screen.xml")
             (config / "sound.xml").write_text(_NO_SOUND)
             (config / "graph.xml").write_text(_NO_COMPRESSION)
-            bind(native.base, "_Z11SetLocalDirPc", None, c_char_p)(os.fsencode(f"{home}/"))
+            bind(torcs.base, "_Z11SetLocalDirPc", None, c_char_p)(os.fsencode(f"{home}/"))
             bind(self._client, "_Z15checkGLFeaturesv", None)()
             bind(self._client, "_Z8gfuiInitv", None)()
             menu = bind(self._client, "_Z16GfuiScreenCreatev", c_void_p)()
             # TORCS shares an open parameter file among its readers, so the renderer sees what is set here.
-            self._settings = native.read_parameters(config / "graph.xml")
+            self._settings = torcs.read_parameters(config / "graph.xml")
             for section, names in _SWITCHED_OFF.items():
                 for name in names:
-                    native.set_number(self._settings, section, name, None, 0)
-            native.set_number(self._settings, _SCREEN, b"map mode", None, _NO_MAP)
+                    torcs.set_number(self._settings, section, name, None, 0)
+            torcs.set_number(self._settings, _SCREEN, b"map mode", None, _NO_MAP)
             simulator.car.driver_parameters = simulator.car.parameters
-            bind(renderer, "_Z9initTrackP6tTrack", c_int, POINTER(Track))(simulator.course.track)
+            bind(renderer, "_Z9initTrackP6tTrack", c_int, POINTER(Track))(simulator.track.struct)
             bind(renderer, "_Z8initViewiiiiiPv", c_int, *[c_int] * 5, c_void_p)(0, 0, *self._size, 0, menu)
             # A copy, because the damage gauge needs a full scale and the physics would retire the car at it.
             situation = Situation.from_buffer_copy(simulator.situation)

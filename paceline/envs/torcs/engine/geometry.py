@@ -19,7 +19,7 @@ Point = tuple[float, float]
 _Ray = tuple[int, float, float]  # Its place in the result, and its direction: ahead of the car, and left.
 
 
-class Piece(NamedTuple):
+class RoadPiece(NamedTuple):
     """A stretch of the centre line with constant curvature, which is positive to the left."""
 
     x: float
@@ -38,12 +38,12 @@ class Piece(NamedTuple):
             heading,
         )
 
-    def reversed(self) -> "Piece":
+    def reversed(self) -> "RoadPiece":
         x, y, heading = self.pose(self.length)
-        return Piece(x, y, heading + math.pi, self.length, -self.curvature)
+        return RoadPiece(x, y, heading + math.pi, self.length, -self.curvature)
 
 
-class Fan:
+class RangeFinders:
     """Range finders at SCR's angles: degrees, negative to the left."""
 
     def __init__(self, degrees: Sequence[float]) -> None:
@@ -52,8 +52,8 @@ class Fan:
         self.spread = max(abs(angle) for angle, _ in right_to_left)
 
 
-class Geometry:
-    def __init__(self, segments: Sequence[Piece], width: float) -> None:
+class TrackGeometry:
+    def __init__(self, segments: Sequence[RoadPiece], width: float) -> None:
         self.width = width
         self._pieces = _regroup(segments)
         *self._starts, self.length = accumulate((piece.length for piece in self._pieces), initial=0.0)
@@ -65,21 +65,21 @@ class Geometry:
         bends = (self._pieces[self._index((metre + 0.5) % self.length)].curvature for metre in metres)
         self._turned = list(accumulate(bends, initial=0.0))
 
-    def ranges(self, x: float, y: float, yaw: float, from_start: float, fan: Fan) -> list[float]:
-        """From a point on the track, the distance to its edge along each ray of `fan`."""
+    def ranges(self, x: float, y: float, yaw: float, from_start: float, finders: RangeFinders) -> list[float]:
+        """From a point on the track, the distance to its edge along each ray of `finders`."""
         index = self._index(from_start)
         piece = self._pieces[index]
         road = math.remainder(
             piece.heading + (from_start - self._starts[index]) * piece.curvature - yaw, math.tau
         )
         car, to_car_frame = complex(x, y), rect(1, -yaw)
-        ranges = [MAX_RANGE] * len(fan.rays)
-        if abs(road) + fan.spread < math.pi / 2:  # As usual, every ray points down the road.
-            _sweep(self._forward, index, 1, car, to_car_frame, fan.rays.copy(), ranges)
+        ranges = [MAX_RANGE] * len(finders.rays)
+        if abs(road) + finders.spread < math.pi / 2:  # As usual, every ray points down the road.
+            _sweep(self._forward, index, 1, car, to_car_frame, finders.rays.copy(), ranges)
             return ranges
         for pieces, step in ((self._forward, 1), (self._backward, -1)):
             cos, sin = step * math.cos(road), step * math.sin(road)
-            rays = [ray for ray in fan.rays if ray[1] * cos + ray[2] * sin >= 0]
+            rays = [ray for ray in finders.rays if ray[1] * cos + ray[2] * sin >= 0]
             rays.sort(key=lambda ray: ray[2] * cos - ray[1] * sin)
             _sweep(pieces, index, step, car, to_car_frame, rays, ranges)
         return ranges
@@ -110,7 +110,7 @@ class Geometry:
         return bisect_right(self._starts, from_start, lo=1) - 1
 
 
-def _regroup(segments: Sequence[Piece]) -> list[Piece]:
+def _regroup(segments: Sequence[RoadPiece]) -> list[RoadPiece]:
     """TORCS slices a bend into many short segments. Rays cross far fewer pieces once those are joined."""
     joined = [segments[0]]
     for segment in segments[1:]:
@@ -124,11 +124,11 @@ def _regroup(segments: Sequence[Piece]) -> list[Piece]:
     for piece in joined:
         count = int(abs(piece.curvature) * piece.length / _LONGEST_ARC) + 1
         length = piece.length / count
-        pieces += [Piece(*piece.pose(part * length), length, piece.curvature) for part in range(count)]
+        pieces += [RoadPiece(*piece.pose(part * length), length, piece.curvature) for part in range(count)]
     return pieces
 
 
-def _edges(piece: Piece, half_width: float) -> tuple:
+def _edges(piece: RoadPiece, half_width: float) -> tuple:
     """A piece as `_sweep` reads it: its entry and exit (a point and a direction each), then both edges.
 
     Points are complex numbers, so that one multiplication turns them into the car's frame.

@@ -10,7 +10,7 @@ PREFIX_VARIABLE = "PACELINE_TORCS_PREFIX"
 
 
 @dataclass(frozen=True)
-class Install:
+class TorcsInstall:
     libraries: Path
     data: Path
 
@@ -31,14 +31,14 @@ class Install:
         return {name: file for name, file in sorted(files.items()) if file.is_file()}
 
 
-def find_install() -> Install:
+def find_install() -> TorcsInstall:
     chosen = os.environ.get(PREFIX_VARIABLE)
     prefixes = [Path(chosen).absolute()] if chosen else [Path("/usr"), Path("/usr/local")]
     for prefix in prefixes:
         data = prefix / "share/games/torcs"
         for libraries in (*prefix.glob("lib/*/torcs"), *prefix.glob("lib*/torcs")):
             if (libraries / "modules/simu/simuv2.so").is_file() and (data / "tracks").is_dir():
-                return Install(libraries, data)
+                return TorcsInstall(libraries, data)
     raise UsageError(
         f"TORCS is not installed under {' or '.join(map(str, prefixes))}. "
         f"Run `sudo apt install torcs`, or set {PREFIX_VARIABLE} to the prefix it was installed with."

@@ -7,7 +7,7 @@ from typing import Any
 
 from paceline.core.errors import UsageError
 from paceline.envs.torcs.engine import layout
-from paceline.envs.torcs.engine.install import Install
+from paceline.envs.torcs.engine.install import TorcsInstall
 from paceline.envs.torcs.engine.layout import Car, RaceInfo, Segment, Situation, Track, TrackPosition
 
 _READ_FILE = 1
@@ -33,8 +33,8 @@ def load(name: object) -> CDLL:
         raise UsageError(f"Cannot load {name} ({error}). Run `sudo apt install --reinstall torcs`.") from None
 
 
-class Native:
-    def __init__(self, install: Install) -> None:
+class TorcsLibraries:
+    def __init__(self, install: TorcsInstall) -> None:
         layout.check(sizeof(c_void_p) == 8, "the size of a pointer")
         self.install = install
         root = install.libraries

@@ -42,7 +42,7 @@ GYM_TORCS_UNITS = {"speedX": 50, "speedY": 50, "speedZ": 50, "rpm": 1, "wheelSpi
 
 
 def scales(names: Sequence[str], units: dict[str, int]) -> list[float]:
-    """What to multiply each of an `Observer`'s values by. `units` overrides some sensors' own."""
+    """What to multiply each of an `SensorReader`'s values by. `units` overrides some sensors' own."""
     return [
         SENSORS[name].to_scr / units.get(name, SENSORS[name].unit)
         for name in names
@@ -50,7 +50,7 @@ def scales(names: Sequence[str], units: dict[str, int]) -> list[float]:
     ]
 
 
-class Observer:
+class SensorReader:
     """Reads the chosen sensors into one flat list. The owner scales it, as it has NumPy."""
 
     def __init__(self, names: Sequence[str]) -> None:

@@ -5,12 +5,18 @@ from collections.abc import Sequence
 from ctypes import addressof, byref, c_double, c_int, memset, pointer, sizeof
 
 from paceline.envs.torcs.engine import layout
-from paceline.envs.torcs.engine.backend import CONTROL_PERIOD, RANGE_ANGLES, CarLostError, Start, Telemetry
-from paceline.envs.torcs.engine.geometry import MAX_RANGE, Fan, Point
-from paceline.envs.torcs.engine.install import Install
+from paceline.envs.torcs.engine.backend import (
+    CONTROL_PERIOD,
+    RANGE_ANGLES,
+    CarLostError,
+    EpisodeStart,
+    Telemetry,
+)
+from paceline.envs.torcs.engine.geometry import MAX_RANGE, Point, RangeFinders
+from paceline.envs.torcs.engine.install import TorcsInstall
 from paceline.envs.torcs.engine.layout import Car, RaceInfo, Situation
-from paceline.envs.torcs.engine.libraries import Native
-from paceline.envs.torcs.engine.track import Course
+from paceline.envs.torcs.engine.libraries import TorcsLibraries
+from paceline.envs.torcs.engine.track import LoadedTrack
 
 _TICK = c_double.from_param(0.002)
 _NO_TELEMETRY = c_int.from_param(-1)
@@ -25,46 +31,46 @@ _ROLLING_TOP_SPEED = 45.0
 
 
 class Simulator:
-    def __init__(self, install: Install, car: str, fuel: float | None = None) -> None:
-        self.native = Native(install)
+    def __init__(self, install: TorcsInstall, car: str, fuel: float | None = None) -> None:
+        self.torcs = TorcsLibraries(install)
         self.state = Telemetry()
         self.car = Car()
         self.situation = Situation(car_count=1, race_state=_RUNNING, cars=pointer(pointer(self.car)))
         self._situation = byref(self.situation)
         self._model = car
-        self._parameters = self.native.read_car(car)
+        self._parameters = self.torcs.read_car(car)
         if fuel is not None:
-            self.native.set_number(self._parameters, b"Car", b"initial fuel", None, fuel)
-        self._track: str | None = None
+            self.torcs.set_number(self._parameters, b"Car", b"initial fuel", None, fuel)
+        self._track_name: str | None = None
         self._running = False
         self.aim(RANGE_ANGLES)
 
     def aim(self, range_angles: Sequence[float]) -> None:
-        self._fan = Fan(range_angles)
+        self._finders = RangeFinders(range_angles)
 
-    def reset(self, start: Start) -> None:
+    def reset(self, start: EpisodeStart) -> None:
         self.close()
-        if start.track != self._track:
-            self.course, self._track = Course(self.native, start.track), start.track
-        course = self.course
+        if start.track != self._track_name:
+            self.track, self._track_name = LoadedTrack(self.torcs, start.track), start.track
+        track = self.track
         if start.lap_fraction is None:
-            from_start, track_pos = course.pole_position()
+            from_start, track_pos = track.pole_position()
         else:
-            from_start, track_pos = start.lap_fraction * course.length, start.track_pos
-        safe_speed = min(course.geometry.safe_speed(from_start, _ROLLING_GRIP), _ROLLING_TOP_SPEED)
+            from_start, track_pos = start.lap_fraction * track.length, start.track_pos
+        safe_speed = min(track.geometry.safe_speed(from_start, _ROLLING_GRIP), _ROLLING_TOP_SPEED)
         self._place(from_start, track_pos, start.speed_fraction * safe_speed)
 
-        self.state = Telemetry(from_start=course.locate(self.car.position)[0])
+        self.state = Telemetry(from_start=track.locate(self.car.position)[0])
         self.focus_angle = 0.0
         self._focus_ready = self._lap_began = self.situation.time = 0.0
         # From the grid, the first lap is timed from the start signal, as in TORCS. From anywhere else,
         # timing begins at the line.
         self._timing = start.lap_fraction is None
-        self._next_line = course.length - self.state.from_start + (course.length if self._timing else 0.0)
+        self._next_line = track.length - self.state.from_start + (track.length if self._timing else 0.0)
         self._refresh()
 
     def drive(self, steer: float, accel: float, brake: float, gear: int, clutch: float = 0.0) -> None:
-        car, tick, situation = self.car, self.native.tick, self._situation
+        car, tick, situation = self.car, self.torcs.tick, self._situation
         car.steer_command = steer
         car.accel_command = accel
         car.brake_command = brake
@@ -88,15 +94,15 @@ class Simulator:
     def read(self, sensor: str) -> list[float]:
         match sensor:
             case "track":
-                return self._ranges(self._fan)
+                return self._ranges(self._finders)
             case "curvature":
-                return self.course.geometry.curvature_ahead(self.state.from_start)
+                return self.track.geometry.curvature_ahead(self.state.from_start)
             case "yawRate":
                 return [self.car.yaw_rate]
             case "wheelSpinVel":
                 return [wheel.spin for wheel in self.car.wheels]
             case "z":
-                return [self.car.z - self.native.height(self.car.position)]
+                return [self.car.z - self.torcs.height(self.car.position)]
             case "focus":
                 return self._focus()
             case "opponents":
@@ -107,31 +113,31 @@ class Simulator:
 
     def close(self) -> None:
         if self._running:
-            self.native.stop()
+            self.torcs.stop()
         self._running = False
 
     def _place(self, from_start: float, track_pos: float, speed: float) -> None:
-        native, course, car = self.native, self.course, self.car
+        torcs, track, car = self.torcs, self.track, self.car
         memset(addressof(car), 0, sizeof(car))
         car.model, car.skill, car.parameters = self._model.encode(), _STOCK_SKILL, self._parameters
-        car.position = course.position(from_start, track_pos)
-        car.x, car.y = placed = native.to_world(car.position)
-        car.z = native.height(car.position) + _DROP_HEIGHT
-        car.yaw = course.locate(car.position)[1] % math.tau
+        car.position = track.position(from_start, track_pos)
+        car.x, car.y = placed = torcs.to_world(car.position)
+        car.z = torcs.height(car.position) + _DROP_HEIGHT
+        car.yaw = track.locate(car.position)[1] % math.tau
         if speed:
             # The physics takes the first velocity in the world's frame. Following the slope avoids a jolt.
-            slope = native.height(course.position((from_start + 1) % course.length, track_pos))
-            slope -= native.height(car.position)
+            slope = torcs.height(track.position((from_start + 1) % track.length, track_pos))
+            slope -= torcs.height(car.position)
             car.speed_x, car.speed_y = speed * math.cos(car.yaw), speed * math.sin(car.yaw)
             car.speed_z, car.pitch = speed * slope, -math.atan(slope)
-        native.start(1, course.track, 1.0, 1.0)
-        native.add_car(car, RaceInfo(track=pointer(course.track)))
+        torcs.start(1, track.struct, 1.0, 1.0)
+        torcs.add_car(car, RaceInfo(track=pointer(track.struct)))
         self._running = True
 
         # The car drops onto its springs: on the brakes, or in neutral while the road spins up its wheels.
         car.brake_command = 0.0 if speed else 1.0
         for _ in range(_SPIN_UP_TICKS if speed else _SETTLING_TICKS):
-            native.tick(self._situation, _TICK, _NO_TELEMETRY)
+            torcs.tick(self._situation, _TICK, _NO_TELEMETRY)
         self._check_layout(placed, speed)
 
         ratios = [ratio for ratio in car.gear_ratios[2:] if ratio > 0]
@@ -146,24 +152,24 @@ class Simulator:
             (car.body_length, b"Car", b"body length"),
             (car.red_line, b"Engine", b"revs limiter"),
         ):
-            expected = self.native.get_number(self._parameters, section, name, None, math.nan)
+            expected = self.torcs.get_number(self._parameters, section, name, None, math.nan)
             layout.check(math.isclose(found, expected, rel_tol=1e-4), f"the car's {name.decode()}")
         layout.check(math.dist((car.x, car.y), placed) < 5 + speed, "the car's position")
-        layout.check(self.course.holds(car.position), "the car's place on the track")
+        layout.check(self.track.holds(car.position), "the car's place on the track")
 
     def _refresh(self) -> None:
-        car, state, course = self.car, self.state, self.course
+        car, state, track = self.car, self.state, self.track
         position = car.position
         x, y, yaw, speed_x, speed_y = car.x, car.y, car.yaw, car.speed_x, car.speed_y
         speed_z, engine_speed = car.speed_z, car.engine_speed
         if not math.isfinite(x + y + yaw + speed_x + speed_y + speed_z + engine_speed):
             raise CarLostError("TORCS's physics returned NaN")
-        from_start, heading = course.locate(position)
-        gained = math.remainder(from_start - state.from_start, course.length)
+        from_start, heading = track.locate(position)
+        gained = math.remainder(from_start - state.from_start, track.length)
         state.x, state.y = x, y
         state.speed_x, state.speed_y, state.speed_z = speed_x, speed_y, speed_z
         state.angle = math.remainder(heading - yaw, math.tau)
-        state.track_pos = position.to_middle / course.half_width
+        state.track_pos = position.to_middle / track.half_width
         state.rpm, state.gear, state.damage, state.fuel = 10 * engine_speed, car.gear, car.damage, car.fuel
         state.from_start = from_start
         state.distance += gained
@@ -175,18 +181,18 @@ class Simulator:
                 state.laps += 1
                 state.last_lap_time = crossed - self._lap_began
             self._timing, self._lap_began = True, crossed
-            self._next_line += course.length
+            self._next_line += track.length
         state.lap_time = now - self._lap_began
 
-    def _ranges(self, fan: Fan) -> list[float]:
+    def _ranges(self, finders: RangeFinders) -> list[float]:
         state = self.state
         if abs(state.track_pos) > 1:
-            return [-1.0] * len(fan.rays)
-        return self.course.geometry.ranges(state.x, state.y, self.car.yaw, state.from_start, fan)
+            return [-1.0] * len(finders.rays)
+        return self.track.geometry.ranges(state.x, state.y, self.car.yaw, state.from_start, finders)
 
     def _focus(self) -> list[float]:
         """Five range finders a degree apart, which SCR lets a driver use once a second."""
         if self.situation.time < self._focus_ready or abs(self.focus_angle) > 90:
             return [-1.0] * 5
         self._focus_ready = self.situation.time + 1 - CONTROL_PERIOD / 2
-        return self._ranges(Fan([self.focus_angle + offset for offset in range(-2, 3)]))
+        return self._ranges(RangeFinders([self.focus_angle + offset for offset in range(-2, 3)]))

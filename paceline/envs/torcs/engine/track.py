@@ -4,21 +4,21 @@ import math
 from bisect import bisect_right
 from ctypes import addressof
 
-from paceline.envs.torcs.engine.geometry import Geometry, Piece, Point
-from paceline.envs.torcs.engine.install import Install
+from paceline.envs.torcs.engine.geometry import Point, RoadPiece, TrackGeometry
+from paceline.envs.torcs.engine.install import TorcsInstall
 from paceline.envs.torcs.engine.layout import LEFT_TURN, STRAIGHT, Segment, TrackPosition
-from paceline.envs.torcs.engine.libraries import Native
+from paceline.envs.torcs.engine.libraries import TorcsLibraries
 
 _GRID = b"Starting Grid"
 
 
-class Course:
-    def __init__(self, native: Native, name: str) -> None:
-        self._native = native
-        self.track, self._segments = native.read_track(name)
-        self.half_width: float = self.track.width / 2
+class LoadedTrack:
+    def __init__(self, torcs: TorcsLibraries, name: str) -> None:
+        self._torcs = torcs
+        self.struct, self._segments = torcs.read_track(name)
+        self.half_width: float = self.struct.width / 2
         pieces = [_piece(segment) for segment in self._segments]
-        self.geometry = Geometry(pieces, self.track.width)
+        self.geometry = TrackGeometry(pieces, self.struct.width)
         self.length = self.geometry.length
 
         # For each segment's address: where it starts, and the metres and turn in one unit of `to_start`.
@@ -53,12 +53,12 @@ class Course:
 
     def pole_position(self) -> tuple[float, float]:
         """Where the races of `robots` start their car, so that first laps compare."""
-        native, parameters = self._native, self.track.parameters
+        torcs, parameters = self._torcs, self.struct.parameters
         first_turn = next(segment.kind for segment in self._segments if segment.kind != STRAIGHT)
         inside = b"left" if first_turn == LEFT_TURN else b"right"
-        side = native.get_text(parameters, _GRID, b"pole position side", inside)
-        rows = max(1, int(native.get_number(parameters, _GRID, b"rows", None, 1)))
-        behind_line = native.get_number(parameters, _GRID, b"distance to start", None, 25)
+        side = torcs.get_text(parameters, _GRID, b"pole position side", inside)
+        rows = max(1, int(torcs.get_number(parameters, _GRID, b"rows", None, 1)))
+        behind_line = torcs.get_number(parameters, _GRID, b"distance to start", None, 25)
         off_center = 1 - 2 / (rows + 1)
         return self.length - behind_line, off_center if side == b"left" else -off_center
 
@@ -66,22 +66,22 @@ class Course:
 class TrackShapeReader:
     """What a worker hosts when only the shape of a track is wanted."""
 
-    def __init__(self, install: Install) -> None:
-        self._native = Native(install)
+    def __init__(self, install: TorcsInstall) -> None:
+        self._torcs = TorcsLibraries(install)
 
-    def edges(self, track: str) -> list[list[Point]]:
-        course = Course(self._native, track)
-        return [course.geometry.outline(side * course.half_width) for side in (1, -1)]
+    def edges(self, name: str) -> list[list[Point]]:
+        track = LoadedTrack(self._torcs, name)
+        return [track.geometry.outline(side * track.half_width) for side in (1, -1)]
 
     def close(self) -> None:
         """Nothing outlives the process."""
 
 
-def _piece(segment: Segment) -> Piece:
+def _piece(segment: Segment) -> RoadPiece:
     heading = segment.heading
     cos, sin = math.cos(heading), math.sin(heading)
     if segment.kind == STRAIGHT:
         (x, y), left = segment.start_right, segment.width / 2
-        return Piece(x - left * sin, y + left * cos, heading, segment.length, 0.0)
+        return RoadPiece(x - left * sin, y + left * cos, heading, segment.length, 0.0)
     (x, y), radius = segment.center, segment.radius if segment.kind == LEFT_TURN else -segment.radius
-    return Piece(x + radius * sin, y - radius * cos, heading, segment.radius * segment.arc, 1 / radius)
+    return RoadPiece(x + radius * sin, y - radius * cos, heading, segment.radius * segment.arc, 1 / radius)

@@ -22,10 +22,10 @@ CONTROLS = (*AXES, "discrete")
 _FULL_LOCK_SPEED = 14.0
 _CRUISE_KMH = 80.0
 
-Command = tuple[float, float, float, int]  # Steering, throttle, brake, gear.
+CarCommand = tuple[float, float, float, int]  # Steering, throttle, brake, gear.
 
 
-class Driver:
+class CarControls:
     """Holds one action, and works the controls that the agent leaves to it at every control step."""
 
     def __init__(self, control: str) -> None:
@@ -42,7 +42,7 @@ class Driver:
             self._accel, self._brake = _clip(axes[1], 0.0, 1.0), _clip(axes[2], 0.0, 1.0)
             self._gear = round(_clip(axes[3], *_GEARS)) if len(axes) == 4 else 0
 
-    def command(self, backend: Backend) -> Command:
+    def command(self, backend: Backend) -> CarCommand:
         if self._control == "steer":
             self._cruise(backend.state)
         gear = self._gear or backend.automatic_gear()
@@ -59,7 +59,7 @@ class Driver:
         self._press(_clip(too_slow / 20, -0.3, 0.6))
 
 
-class GymTorcsDriver(Driver):
+class GymTorcsControls(CarControls):
     """gym_torcs steers unscaled, and its automatic throttle aims at `50 - 50 steer` km/h without braking."""
 
     def _wheel(self, speed: float) -> float:

@@ -7,12 +7,19 @@ import math
 from collections.abc import Sequence
 from struct import Struct
 
-from paceline.envs.torcs.engine.backend import CONTROL_PERIOD, KMH, Backend, CarLostError, Start, Telemetry
+from paceline.envs.torcs.engine.backend import (
+    CONTROL_PERIOD,
+    KMH,
+    Backend,
+    CarLostError,
+    EpisodeStart,
+    Telemetry,
+)
 from paceline.envs.torcs.engine.camera import CHASE, ROAD, Camera
-from paceline.envs.torcs.engine.install import Install
-from paceline.envs.torcs.engine.sensors import SENSORS, Observer
+from paceline.envs.torcs.engine.install import TorcsInstall
+from paceline.envs.torcs.engine.sensors import SENSORS, SensorReader
 from paceline.envs.torcs.engine.simulator import Simulator
-from paceline.envs.torcs.episode.controls import Driver, GymTorcsDriver
+from paceline.envs.torcs.episode.controls import CarControls, GymTorcsControls
 from paceline.envs.torcs.episode.rewards import REWARDS
 from paceline.envs.torcs.episode.settings import TorcsSettings
 from paceline.envs.torcs.scr.client import ScrClient
@@ -23,15 +30,15 @@ _STUCK_METRES, _STUCK_STEPS = 5.0, 250  # Stuck is needing over five seconds for
 
 # Unscaled sensors as float32 bytes, camera bytes, reward, why the episode ended, and
 # (distance, damage, speed, position, lap times). Plain tuples cross to the owner fastest.
-Report = tuple[bytes, bytes | None, float, str | None, tuple]
+StepReport = tuple[bytes, bytes | None, float, str | None, tuple]
 
 
 class EpisodeRules:
-    def __init__(self, settings: TorcsSettings, install: Install | None) -> None:
+    def __init__(self, settings: TorcsSettings, install: TorcsInstall | None) -> None:
         self._settings = settings
         self._gym_torcs = settings.preset == "gym_torcs"
         self._reward = REWARDS[settings.reward]
-        self._observe = Observer(settings.sensors)
+        self._read_sensors = SensorReader(settings.sensors)
         self._pack = Struct(f"{sum(SENSORS[name].size for name in settings.sensors)}f").pack
         self._step_limit = round(settings.time_limit / CONTROL_PERIOD) if settings.time_limit else math.inf
         self._lap_limit = settings.laps or math.inf
@@ -41,27 +48,27 @@ class EpisodeRules:
             self._backend = ScrClient(settings.host, settings.port, settings.timeout)
             return
         self._backend = simulator = Simulator(install, settings.car, settings.fuel)
-        simulator.reset(Start(settings.track[0]))  # Checks the layout before anyone relies on it.
+        simulator.reset(EpisodeStart(settings.track[0]))  # Checks the layout before anyone relies on it.
         if settings.camera or settings.render_mode:
             self._camera = Camera(simulator, CHASE if settings.render_mode else ROAD)
 
-    def reset(self, start: Start) -> Report:
+    def reset(self, start: EpisodeStart) -> StepReport:
         self._backend.reset(start)
-        self._driver = (GymTorcsDriver if self._gym_torcs else Driver)(self._settings.control)
+        self._controls = (GymTorcsControls if self._gym_torcs else CarControls)(self._settings.control)
         self._steps = self._milestone_step = 0
         self._milestone = 0.0
         self._lap_times: tuple[float, ...] = ()
         self._clean = True
         return self._report(0.0, None)
 
-    def step(self, action: int | Sequence[float]) -> Report:
-        backend, driver = self._backend, self._driver
+    def step(self, action: int | Sequence[float]) -> StepReport:
+        backend, controls = self._backend, self._controls
         state = backend.state
-        driver.hold(action)
+        controls.hold(action)
         reward, end = 0.0, None
         for _ in range(self._settings.action_repeat):
             distance, damage, laps = state.distance, state.damage, state.laps
-            backend.drive(*driver.command(backend))
+            backend.drive(*controls.command(backend))
             self._steps += 1
             seconds = self._steps * CONTROL_PERIOD
             reward += self._reward(state, state.distance - distance, state.damage > damage, seconds)
@@ -98,9 +105,9 @@ class EpisodeRules:
             return "laps"
         return "time_limit" if self._steps >= self._step_limit else None
 
-    def _report(self, reward: float, end: str | None) -> Report:
+    def _report(self, reward: float, end: str | None) -> StepReport:
         state = self._backend.state
-        values = self._observe(self._backend, self._driver.steer)
+        values = self._read_sensors(self._backend, self._controls.steer)
         if not math.isfinite(sum(values)):
             raise CarLostError("TORCS's physics returned NaN")
         image = self._camera.picture(ROAD) if self._camera and self._settings.camera else None

@@ -21,7 +21,7 @@ from paceline.envs.torcs.engine.install import find_install
 from paceline.envs.torcs.env import episode_stats
 from paceline.envs.torcs.gym_torcs.host import (
     PACKAGE_PORT,
-    SilenceError,
+    SilentServerError,
     hosting,
     import_package,
     write_launcher,
@@ -74,7 +74,7 @@ class GymTorcsEnv(gym.Env):
             with hosting(self._package, self._path, self._port):
                 self._env = self._env or self._package.TorcsEnv(**self._keywords)
                 self._observation = _flatten(self._env.reset())
-        except SilenceError:
+        except SilentServerError:
             self.close()
             raise UsageError(
                 f"The `torcs` that gym-torcs launched did not answer on port {self._port}. It must be a "
@@ -88,7 +88,7 @@ class GymTorcsEnv(gym.Env):
         try:
             observation, reward, done, _ = self._env.step(np.asarray(action, np.float64).tolist())
             lost = self._env.client.so is None  # It hangs up when the server ends the race.
-        except SilenceError:
+        except SilentServerError:
             lost = True
         info = self._info()
         final = {"episode_stats": episode_stats(info)}

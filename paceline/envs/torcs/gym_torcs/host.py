@@ -25,7 +25,7 @@ LAUNCH_SECONDS = 30.0
 SILENT_SECONDS = 5  # Below seven, which is when the package's handshake gives up and crashes.
 
 
-class SilenceError(Exception):
+class SilentServerError(Exception):
     """Not an OSError, because the package answers those by waiting again, for ever."""
 
 
@@ -62,15 +62,17 @@ def hosting(package: Any, path: str, port: int) -> Iterator[None]:
             pass
 
         def __setattr__(self, name: str, value: Any) -> None:
-            super().__setattr__(name, _Impatient(value) if isinstance(value, socket.socket) else value)
+            super().__setattr__(
+                name, _LimitedWaitSocket(value) if isinstance(value, socket.socket) else value
+            )
 
         def setup_connection(self) -> None:
             self.host, self.port = HOST, port
             deadline = time.monotonic() + LAUNCH_SECONDS
             while time.monotonic() < deadline:
-                with contextlib.suppress(SilenceError):
+                with contextlib.suppress(SilentServerError):
                     return super().setup_connection()
-            raise SilenceError
+            raise SilentServerError
 
     launch = partial(subprocess.Popen, env={**os.environ, "PATH": path})  # Other threads read os.environ.
     with (
@@ -82,7 +84,7 @@ def hosting(package: Any, path: str, port: int) -> Iterator[None]:
         yield
 
 
-class _Impatient:
+class _LimitedWaitSocket:
     """The package's socket, whose receives time out each second, made to give up after a few in a row."""
 
     def __init__(self, connection: socket.socket) -> None:
@@ -97,7 +99,7 @@ class _Impatient:
 
     def recvfrom(self, size: int) -> tuple[bytes, Any]:
         if self._timeouts >= SILENT_SECONDS:
-            raise SilenceError
+            raise SilentServerError
         self._timeouts += 1
         received = self._connection.recvfrom(size)
         self._timeouts = 0

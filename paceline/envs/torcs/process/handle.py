@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from paceline.core.errors import UsageError
 from paceline.envs.torcs.engine.backend import CarLostError
-from paceline.envs.torcs.engine.install import Install
+from paceline.envs.torcs.engine.install import TorcsInstall
 from paceline.envs.torcs.process import channel
 
 
@@ -26,7 +26,9 @@ class SimulatorLostError(CarLostError):
 class SimulatorProcess:
     """Hosts `hosted(*arguments)`. Its methods are called by name, and what they raise is raised here."""
 
-    def __init__(self, install: Install | None, hosted: type, *arguments: Any, patience: float = 60) -> None:
+    def __init__(
+        self, install: TorcsInstall | None, hosted: type, *arguments: Any, timeout: float = 60
+    ) -> None:
         environment = dict(os.environ)
         if install:
             # Debian's python3 has expat built in, under the same names as TORCS's XML parser.
@@ -35,7 +37,7 @@ class SimulatorProcess:
         script = Path(__file__).with_name("main.py")
         (their_requests, self._requests), (self._replies, their_replies) = os.pipe(), os.pipe()
         theirs = (their_requests, their_replies)
-        self.process = subprocess.Popen(
+        self.popen = subprocess.Popen(
             [sys.executable, "-S", "-P", script, *map(str, theirs), str(os.getpid())],
             pass_fds=theirs,
             env=environment,
@@ -47,9 +49,9 @@ class SimulatorProcess:
         for pipe in theirs:
             os.close(pipe)
         self._stop = weakref.finalize(
-            self, _stop, self.process, self._requests, self._replies, self._log, os.getpid()
+            self, _stop, self.popen, self._requests, self._replies, self._log, os.getpid()
         )
-        self._patience_ms = int(patience * 1000)
+        self._timeout_ms = int(timeout * 1000)
         self._poll = select.poll()
         self._poll.register(self._replies, select.POLLIN)
         self._open, self._awaiting = True, False
@@ -85,13 +87,13 @@ class SimulatorProcess:
     def receive(self) -> Any:
         if not self._open:
             raise SimulatorLostError("the worker process was closed")
-        if not self._poll.poll(self._patience_ms):
-            self.process.kill()
+        if not self._poll.poll(self._timeout_ms):
+            self.popen.kill()
             raise self._lost("stopped answering")
         try:
             reply = channel.receive(self._replies)
         except EOFError:
-            raise self._lost(f"ended with status {self.process.wait()}") from None
+            raise self._lost(f"ended with status {self.popen.wait()}") from None
         self._awaiting = False
         if isinstance(reply, Exception):
             raise reply

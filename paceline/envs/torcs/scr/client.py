@@ -7,7 +7,7 @@ import socket
 import time
 
 from paceline.core.errors import UsageError
-from paceline.envs.torcs.engine.backend import RANGE_ANGLES, CarLostError, Start, Telemetry
+from paceline.envs.torcs.engine.backend import RANGE_ANGLES, CarLostError, EpisodeStart, Telemetry
 from paceline.envs.torcs.engine.sensors import SCR_SENSORS
 from paceline.envs.torcs.scr import messages as scr
 
@@ -27,7 +27,7 @@ class ScrClient:
         self._socket: socket.socket | None = None
         self.state = Telemetry()
 
-    def reset(self, start: Start) -> None:
+    def reset(self, start: EpisodeStart) -> None:
         self.close()
         # A new socket leaves the last race's unread messages behind; a connected one hears only the server.
         self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)

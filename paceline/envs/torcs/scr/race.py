@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from paceline.envs.torcs.engine.backend import Start
-from paceline.envs.torcs.engine.install import Install
+from paceline.envs.torcs.engine.backend import EpisodeStart
+from paceline.envs.torcs.engine.install import TorcsInstall
 from paceline.envs.torcs.engine.sensors import SCR_SENSORS
 from paceline.envs.torcs.engine.simulator import Simulator
 from paceline.envs.torcs.scr import messages as scr
@@ -19,10 +19,10 @@ EFFECTORS = {
 }
 
 
-class Race:
-    def __init__(self, install: Install, track: str, car: str) -> None:
+class ScrRace:
+    def __init__(self, install: TorcsInstall, track: str, car: str) -> None:
         self._simulator = Simulator(install, car)
-        self._start = Start(track)
+        self._start = EpisodeStart(track)
         self._simulator.reset(self._start)
 
     def restart(self, range_angles: Sequence[float]) -> bytes:

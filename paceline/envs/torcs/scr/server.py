@@ -14,7 +14,7 @@ from paceline.envs.torcs.engine.backend import CarLostError
 from paceline.envs.torcs.engine.install import find_install
 from paceline.envs.torcs.process.handle import SimulatorProcess
 from paceline.envs.torcs.scr import messages as scr
-from paceline.envs.torcs.scr.race import EFFECTORS, Race
+from paceline.envs.torcs.scr.race import EFFECTORS, ScrRace
 
 HOST = "127.0.0.1"  # The protocol has no authentication.
 _DEFAULT_ANGLES = [float(angle) for angle in range(-90, 91, 10)]
@@ -38,7 +38,7 @@ def serve(
     if timeout is not None and not 0 < timeout < math.inf:
         raise UsageError(f"timeout must be a positive number of seconds, not {timeout}.")
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as connection:
-        server = _Server(connection, track, car, timeout)
+        server = _ScrServer(connection, track, car, timeout)
         try:
             # Binding last means that a driver's early greetings are dropped, not queued and all answered.
             try:
@@ -52,13 +52,13 @@ def serve(
             server.close()
 
 
-class _Server:
+class _ScrServer:
     def __init__(self, connection: socket.socket, track: str, car: str, timeout: float | None) -> None:
         install = find_install()
         install.track_file(track)
         install.car_file(car)
-        self._new_worker = lambda: SimulatorProcess(install, Race, install, track, car)
-        self._worker = self._new_worker()
+        self._start_process = lambda: SimulatorProcess(install, ScrRace, install, track, car)
+        self._process = self._start_process()
         self._connection, self._timeout = connection, timeout or math.inf
         self._driver: tuple[str, int] | None = None
         self._repeat_at = math.inf
@@ -68,7 +68,7 @@ class _Server:
         wait = self._repeat_at - time.monotonic()
         try:
             if wait <= 0:
-                self._report(self._worker.call("step", {}))
+                self._report(self._process.call("step", {}))
                 return
             self._connection.settimeout(min(wait, _IDLE_CHECK))
             datagram, sender = self._connection.recvfrom(scr.MAX_DATAGRAM)
@@ -81,16 +81,16 @@ class _Server:
 
     def close(self) -> None:
         self._dismiss(scr.SHUTDOWN)
-        self._worker.close()
+        self._process.close()
 
     def _answer(self, message: scr.Message, sender: tuple[str, int]) -> None:
         if angles := message.get("init"):
             # The newest driver takes over, as one that crashed never says goodbye.
             if sender != self._driver:
                 self._dismiss(scr.SHUTDOWN)
-            if not self._worker.usable:
-                self._worker = self._new_worker()
-            sensors = self._worker.call("restart", angles if len(angles) == 19 else _DEFAULT_ANGLES)
+            if not self._process.usable:
+                self._process = self._start_process()
+            sensors = self._process.call("restart", angles if len(angles) == 19 else _DEFAULT_ANGLES)
             self._driver = sender
             self._send(scr.IDENTIFIED)
             self._report(sensors)
@@ -99,7 +99,7 @@ class _Server:
         elif message.get("meta") == [1]:
             self._dismiss(scr.RESTART)
         elif message.keys() & {*EFFECTORS, "meta"}:
-            self._report(self._worker.call("step", message))
+            self._report(self._process.call("step", message))
 
     def _report(self, sensors: bytes) -> None:
         self._send(sensors)

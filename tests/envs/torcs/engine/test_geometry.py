@@ -3,31 +3,31 @@ import math
 import numpy as np
 import pytest
 
-from paceline.envs.torcs.engine.geometry import Fan, Geometry, Piece
+from paceline.envs.torcs.engine.geometry import RangeFinders, RoadPiece, TrackGeometry
 from paceline.envs.torcs.process.handle import SimulatorProcess
 from tests.envs.torcs.probes import RangeProbe
 
 # Anticlockwise: two straights of 300 m, and two half circles of radius 50 m. The road is 10 m wide.
-OVAL = Geometry(
+OVAL = TrackGeometry(
     [
-        Piece(0, 0, 0, 300, 0),
-        Piece(300, 0, 0, 50 * math.pi, 1 / 50),
-        Piece(300, 100, math.pi, 300, 0),
-        Piece(0, 100, math.pi, 50 * math.pi, 1 / 50),
+        RoadPiece(0, 0, 0, 300, 0),
+        RoadPiece(300, 0, 0, 50 * math.pi, 1 / 50),
+        RoadPiece(300, 100, math.pi, 300, 0),
+        RoadPiece(0, 100, math.pi, 50 * math.pi, 1 / 50),
     ],
     width=10,
 )
 
 
 def test_ranges_on_a_straight_are_negative_to_the_left_and_end_at_200_m():
-    ranges = OVAL.ranges(10, 2, 0, 10, Fan([-90, -30, 0, 30, 90]))
+    ranges = OVAL.ranges(10, 2, 0, 10, RangeFinders([-90, -30, 0, 30, 90]))
     assert ranges == pytest.approx([3, 6, 200, 14, 7])
 
 
 def test_ranges_reach_into_the_bends_ahead_and_behind():
     to_outer_edge = math.sqrt(55**2 - 50**2)
-    assert OVAL.ranges(200, 0, 0, 200, Fan([0])) == pytest.approx([100 + to_outer_edge])
-    assert OVAL.ranges(20, 0, math.pi, 20, Fan([0])) == pytest.approx([20 + to_outer_edge])
+    assert OVAL.ranges(200, 0, 0, 200, RangeFinders([0])) == pytest.approx([100 + to_outer_edge])
+    assert OVAL.ranges(20, 0, math.pi, 20, RangeFinders([0])) == pytest.approx([20 + to_outer_edge])
 
 
 def test_curvature_ahead_sees_a_bend_coming_and_looks_past_the_finish_line():

@@ -86,27 +86,27 @@ def test_nan_physics_ends_the_episode_and_a_reset_recovers(altered_car, make):
     assert play(env, lambda _: [0, 0.2], steps=30)[-1][4]["distance"] > 3
 
 
-def test_a_killed_worker_truncates_the_episode_and_a_reset_recovers(make):
+def test_a_killed_simulator_process_truncates_the_episode_and_a_reset_recovers(make):
     env = make()
     expected = play(env, steps=20)[-1]
-    os.kill(env.worker.process.pid, signal.SIGKILL)
+    os.kill(env.process.popen.pid, signal.SIGKILL)
     with pytest.warns(RuntimeWarning, match="ended with status -9"):
         observation, reward, terminated, truncated, _ = env.step([0, 1])
     assert (reward, terminated, truncated) == (0, False, True)
     np.testing.assert_array_equal(observation, expected[0])
     assert play(env, steps=20)[-1][4] == expected[4]
 
-    os.kill(env.worker.process.pid, signal.SIGKILL)
+    os.kill(env.process.popen.pid, signal.SIGKILL)
     with pytest.warns(RuntimeWarning, match="Restarting"):
         assert play(env, steps=20)[-1][4] == expected[4]
 
 
-def test_a_hung_worker_is_given_up_on(install):
-    worker = SimulatorProcess(install, TrackShapeReader, install, patience=2)
-    os.kill(worker.process.pid, signal.SIGSTOP)
+def test_a_hung_simulator_process_is_given_up_on(install):
+    process = SimulatorProcess(install, TrackShapeReader, install, timeout=2)
+    os.kill(process.popen.pid, signal.SIGSTOP)
     with pytest.raises(SimulatorLostError, match="stopped answering"):
-        worker.call("edges", "forza")
-    assert worker.process.returncode == -signal.SIGKILL
+        process.call("edges", "forza")
+    assert process.popen.returncode == -signal.SIGKILL
 
 
 def test_an_interrupted_step_leaves_no_stale_reply(make):
@@ -116,44 +116,44 @@ def test_an_interrupted_step_leaves_no_stale_reply(make):
     np.testing.assert_array_equal(env.reset(seed=1)[0], expected)
 
 
-def test_the_worker_and_its_xvfb_die_with_a_killed_owner_despite_its_forks(install, xvfb):
+def test_the_simulator_process_and_its_xvfb_die_with_a_killed_owner_despite_its_forks(install, xvfb):
     script = (
         "import gymnasium, os, paceline.envs, sys\n"
         "env = gymnasium.make('paceline/Torcs-v0', camera=True)\n"
-        "if os.fork(): print(env.worker.process.pid, flush=True)\n"
+        "if os.fork(): print(env.process.popen.pid, flush=True)\n"
         "sys.stdin.read()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script], cwd=ROOT, **pipes) as owner:
-        worker = psutil.Process(int(owner.stdout.readline()))
-        (server,) = worker.children()
+        process = psutil.Process(int(owner.stdout.readline()))
+        (server,) = process.children()
         assert server.name() == "Xvfb"
         owner.kill()
-        assert all_end([worker, server])
+        assert all_end([process, server])
 
 
-def test_the_worker_outlives_the_thread_that_made_it_and_ends_on_close(make):
+def test_the_simulator_process_outlives_the_thread_that_made_it_and_ends_on_close(make):
     with ThreadPoolExecutor() as pool:
         env = pool.submit(make).result()
-    process = env.worker.process
+    process = env.process.popen
     assert len(play(env, steps=20)) == 20 and process.poll() is None
     env.close()
     assert process.poll() == 0
 
 
-def test_the_owner_loads_no_torcs_and_the_worker_no_numpy(make):
-    worker = make().worker.process.pid
+def test_the_owner_loads_no_torcs_and_the_simulator_process_no_numpy(make):
+    process = make().process.popen.pid
     assert "simuv2" not in Path("/proc/self/maps").read_text()
-    libraries = Path(f"/proc/{worker}/maps").read_text()
+    libraries = Path(f"/proc/{process}/maps").read_text()
     assert "simuv2" in libraries and "numpy" not in libraries
 
 
-def test_the_worker_runs_on_debians_own_python(make, monkeypatch):
+def test_the_simulator_process_runs_on_debians_own_python(make, monkeypatch):
     debian = "/usr/bin/python3"
     require(Path(debian).exists(), debian)
     expected = play(make(), steps=50)[-1][4]
     monkeypatch.setattr(sys, "executable", debian)
     monkeypatch.setattr(type(Path()), "__module__", "pathlib")  # so that 3.11 can read 3.13's pickles
     env = make()
-    assert Path(psutil.Process(env.worker.process.pid).exe()) == Path(debian).resolve()
+    assert Path(psutil.Process(env.process.popen.pid).exe()) == Path(debian).resolve()
     assert play(env, steps=50)[-1][4] == expected

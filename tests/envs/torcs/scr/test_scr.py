@@ -93,10 +93,10 @@ def test_the_server_speaks_scr(serve, udp):
 
     assert ask(driver, b"(meta 1)") == b"***restart***\0"
     assert greet(driver, server) == first
-    workers = psutil.Process(server.process.pid).children()
+    processes = psutil.Process(server.process.pid).children()
     server.close()
     assert driver.recv(100) == b"***shutdown***\0"
-    assert server.process.returncode == 143 and all_end(workers)
+    assert server.process.returncode == 143 and all_end(processes)
 
 
 def test_the_server_ignores_malformed_datagrams_and_strangers(serve, udp):
@@ -117,11 +117,11 @@ def test_with_a_timeout_the_server_repeats_the_last_action(serve, udp):
     assert any(scr.parse(driver.recv(scr.MAX_DATAGRAM))["speedX"][0] > 20 for _ in range(500))
 
 
-def test_the_server_restarts_the_race_when_its_worker_is_killed(serve, udp):
+def test_the_server_restarts_the_race_when_its_simulator_process_is_killed(serve, udp):
     server, driver = serve(), udp()
     first = greet(driver, server)
-    (worker,) = psutil.Process(server.process.pid).children()
-    worker.kill()
+    (process,) = psutil.Process(server.process.pid).children()
+    process.kill()
     assert ask(driver, b"(accel 1)") == b"***restart***\0"
     assert greet(driver, server) == first
 
