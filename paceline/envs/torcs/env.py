@@ -32,7 +32,7 @@ class TorcsEnv(gym.Env):
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
 
-    def __init__(self, **keywords: Any) -> None:
+    def __init__(self, **keywords: object) -> None:
         self.settings = settings = parse_settings(keywords)
         self.render_mode = settings.render_mode
         self.metadata = {**self.metadata, "render_fps": 1 / (CONTROL_PERIOD * settings.action_repeat)}
@@ -69,13 +69,13 @@ class TorcsEnv(gym.Env):
             self.info(report),
         )
 
-    def render(self) -> Any:
+    def render(self) -> np.ndarray | None:
         if self.render_mode is None:
             return None
         if self._report is None:
             raise gym.error.ResetNeeded("Call reset() before render().")
         try:
-            return _image(self.process.call("render"), VIDEO_SIZE)
+            return _image(self.process.call(EpisodeRules.render), VIDEO_SIZE)
         except CarLostError:  # The next step reports it; a video can go on with a black frame.
             return np.zeros((*VIDEO_SIZE[::-1], 3), np.uint8)
 
@@ -96,16 +96,16 @@ class TorcsEnv(gym.Env):
             self.process.close()
             self.process = self._start_process()
         self._track = self._start.track
-        self.process.send("reset", self._start)
+        self._await_report = self.process.begin_call(EpisodeRules.reset, self._start)
 
     def finish_reset(self) -> StepReport:
         try:
             try:
-                report = self.process.receive()
+                report = self._await_report()
             except SimulatorLostError as error:
                 warnings.warn(f"Restarting TORCS: {error}.", RuntimeWarning, stacklevel=2)
                 self.process = self._start_process()
-                report = self.process.call("reset", self._start)
+                report = self.process.call(EpisodeRules.reset, self._start)
         except CarLostError as error:
             raise RunError(f"TORCS cannot start an episode on {self._start.track}: {error}.") from None
         self._report = report
@@ -128,11 +128,11 @@ class TorcsEnv(gym.Env):
     def begin_step(self, action: int | list[float]) -> None:
         if self._report is None:
             raise gym.error.ResetNeeded("Call reset() before step().")
-        self.process.send("step", action)
+        self._await_report = self.process.begin_call(EpisodeRules.step, action)
 
     def finish_step(self) -> StepReport:
         try:
-            report = self.process.receive()
+            report = self._await_report()
         except CarLostError as error:
             warnings.warn(f"A TORCS episode was cut short: {error}.", RuntimeWarning, stacklevel=2)
             assert self._report
@@ -161,7 +161,7 @@ class TorcsEnv(gym.Env):
             info.update(episode_stats=episode_stats(info), end=end)
         return info
 
-    def _start_process(self) -> SimulatorProcess:
+    def _start_process(self) -> SimulatorProcess[EpisodeRules]:
         return SimulatorProcess(
             self._install, EpisodeRules, self.settings, self._install, timeout=60 + self.settings.timeout
         )

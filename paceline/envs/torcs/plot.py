@@ -73,6 +73,6 @@ def _edges(track: str) -> np.ndarray:
     install = find_install()
     process = SimulatorProcess(install, TrackShapeReader, install)
     try:
-        return np.array(process.call("edges", track))
+        return np.array(process.call(TrackShapeReader.edges, track))
     finally:
         process.close()

@@ -9,26 +9,39 @@ import subprocess
 import sys
 import tempfile
 import weakref
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Generic, TypeVar, TypeVarTuple
 
 from paceline.core.errors import UsageError
 from paceline.envs.torcs.engine.backend import CarLostError
 from paceline.envs.torcs.engine.install import TorcsInstall
 from paceline.envs.torcs.process import channel
 
+Hosted = TypeVar("Hosted")
+Returned = TypeVar("Returned")
+Arguments = TypeVarTuple("Arguments")
+
 
 class SimulatorLostError(CarLostError):
-    """The worker died or hung, and has been cleaned up."""
+    """The simulator process died or hung, and has been cleaned up."""
 
 
-class SimulatorProcess:
-    """Hosts `hosted(*arguments)`. Its methods are called by name, and what they raise is raised here."""
+class SimulatorProcess(Generic[Hosted]):
+    """A child process that holds one object and calls its methods, as in `call(EpisodeRules.step, action)`.
+
+    A `UsageError` or `CarLostError` from a method is raised here too, and any other as a `RunError`.
+    """
 
     def __init__(
-        self, install: TorcsInstall | None, hosted: type, *arguments: Any, timeout: float = 60
+        self,
+        install: TorcsInstall | None,
+        hosted: Callable[[*Arguments], Hosted],
+        *arguments: *Arguments,
+        timeout: float = 60,
     ) -> None:
+        """The process builds `hosted(*arguments)`, and is killed if a reply takes over `timeout` seconds."""
         environment = dict(os.environ)
         if install:
             # Debian's python3 has expat built in, under the same names as TORCS's XML parser.
@@ -56,7 +69,8 @@ class SimulatorProcess:
         self._poll.register(self._replies, select.POLLIN)
         self._open, self._awaiting = True, False
         try:
-            self.call(hosted, *arguments)
+            self._send((hosted, arguments))
+            self._receive()
         except SimulatorLostError as error:
             raise UsageError(
                 f"TORCS could not start: {error}. Its struct layout may differ from version 1.3.7 on x86-64; "
@@ -68,25 +82,37 @@ class SimulatorProcess:
 
     @property
     def usable(self) -> bool:
+        """Whether the process is open and has no unread reply."""
         return self._open and not self._awaiting
 
-    def call(self, method: str | type, *arguments: Any) -> Any:
-        self.send(method, *arguments)
-        return self.receive()
+    def call(self, method: Callable[[Hosted, *Arguments], Returned], *arguments: *Arguments) -> Returned:
+        """Calls a method of the hosted object and waits for its result."""
+        return self.begin_call(method, *arguments)()
 
-    def send(self, method: str | type, *arguments: Any) -> None:
+    def begin_call(
+        self, method: Callable[[Hosted, *Arguments], Returned], *arguments: *Arguments
+    ) -> Callable[[], Returned]:
+        """Starts a method of the hosted object, and returns a function that waits for its result."""
+        self._send((method.__name__, arguments))  # A name is quicker to pickle than a function.
+        return self._receive
+
+    def close(self) -> None:
+        self._open = False
+        self._stop()
+
+    def _send(self, request: object) -> None:
         if self._awaiting:  # An interrupt left a reply unread, and every later one would be out of step.
             self.close()
         self._awaiting = True
         if self._open:
             try:
-                channel.send(self._requests, (method, arguments))
+                channel.send(self._requests, request)
             except BrokenPipeError:
-                return  # `receive` reports it.
+                return  # `_receive` reports that the process has ended.
 
-    def receive(self) -> Any:
+    def _receive(self) -> Any:
         if not self._open:
-            raise SimulatorLostError("the worker process was closed")
+            raise SimulatorLostError("the simulator process was closed")
         if not self._poll.poll(self._timeout_ms):
             self.popen.kill()
             raise self._lost("stopped answering")
@@ -99,22 +125,18 @@ class SimulatorProcess:
             raise reply
         return reply
 
-    def close(self) -> None:
-        self._open = False
-        self._stop()
-
     def _lost(self, cause: str) -> SimulatorLostError:
         self._log.seek(0)
-        last_words = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
+        last_line = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
         self.close()
-        return SimulatorLostError(": ".join([f"the worker process {cause}", *last_words]))
+        return SimulatorLostError(": ".join([f"the simulator process {cause}", *last_line]))
 
 
 def _stop(process: subprocess.Popen, requests: int, replies: int, log: IO[bytes], owner: int) -> None:
-    if os.getpid() != owner:  # A fork that exits must leave its parent's workers alone.
+    if os.getpid() != owner:  # A fork that exits must leave its parent's simulator processes alone.
         return
     with suppress(BrokenPipeError):
-        channel.send(requests, None)  # Closing the pipe says nothing while a fork holds it open.
+        channel.send(requests, None)  # Closing the pipe would go unnoticed while a fork holds it open.
     os.close(requests)
     os.close(replies)
     log.close()

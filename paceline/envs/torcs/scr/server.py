@@ -68,7 +68,7 @@ class _ScrServer:
         wait = self._repeat_at - time.monotonic()
         try:
             if wait <= 0:
-                self._report(self._process.call("step", {}))
+                self._report(self._process.call(ScrRace.step, {}))
                 return
             self._connection.settimeout(min(wait, _IDLE_CHECK))
             datagram, sender = self._connection.recvfrom(scr.MAX_DATAGRAM)
@@ -90,7 +90,7 @@ class _ScrServer:
                 self._dismiss(scr.SHUTDOWN)
             if not self._process.usable:
                 self._process = self._start_process()
-            sensors = self._process.call("restart", angles if len(angles) == 19 else _DEFAULT_ANGLES)
+            sensors = self._process.call(ScrRace.restart, angles if len(angles) == 19 else _DEFAULT_ANGLES)
             self._driver = sender
             self._send(scr.IDENTIFIED)
             self._report(sensors)
@@ -99,7 +99,7 @@ class _ScrServer:
         elif message.get("meta") == [1]:
             self._dismiss(scr.RESTART)
         elif message.keys() & {*EFFECTORS, "meta"}:
-            self._report(self._process.call("step", message))
+            self._report(self._process.call(ScrRace.step, message))
 
     def _report(self, sensors: bytes) -> None:
         self._send(sensors)

@@ -38,6 +38,6 @@ def test_curvature_ahead_sees_a_bend_coming_and_looks_past_the_finish_line():
 def test_range_finders_agree_with_torcs_on_every_track(install, closing, probes_importable):
     probe = closing(SimulatorProcess(install, RangeProbe, install))
     for track in install.tracks():
-        ours, theirs = np.array(probe.call("compare", track, 18)).T
+        ours, theirs = np.array(probe.call(RangeProbe.compare, track, 18)).T
         assert theirs.max() > 30
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=0.2, err_msg=track)

@@ -105,7 +105,7 @@ def test_a_hung_simulator_process_is_given_up_on(install):
     process = SimulatorProcess(install, TrackShapeReader, install, timeout=2)
     os.kill(process.popen.pid, signal.SIGSTOP)
     with pytest.raises(SimulatorLostError, match="stopped answering"):
-        process.call("edges", "forza")
+        process.call(TrackShapeReader.edges, "forza")
     assert process.popen.returncode == -signal.SIGKILL
 
 
