@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from paceline.core.errors import UsageError
-from paceline.envs.array_ops import NUMPY, AnyArray, ArrayOps
+from paceline.envs.array_ops import NUMPY, ArrayOps, ArrayT
 from paceline.envs.nested_spaces import ArraySpace, KeyPath, assemble, category_sizes, leaves
 
 MAX_INTEGER_CHOICES = 16  # Beyond this, a policy learns sooner if it knows that neighbours are alike.
@@ -35,9 +35,13 @@ class ActionPart(NamedTuple):
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def decode(self, columns: AnyArray, ops: ArrayOps) -> AnyArray:
+    def decode(self, columns: ArrayT, ops: ArrayOps[ArrayT]) -> ArrayT:
         """`columns` hold indices for a choice, and otherwise values in [-1, 1]."""
-        values, low, high = columns.reshape(-1, *self.shape), ops.constant(self.low), ops.constant(self.high)
+        values, low, high = (
+            columns.reshape((-1, *self.shape)),
+            ops.constant(self.low),
+            ops.constant(self.high),
+        )
         if self.is_choice:
             return ops.cast(ops.cast(values, np.int64) + low, self.dtype)
         if self.dtype.kind == "f":
@@ -72,16 +76,20 @@ class ActionCodec:
         )
         return () if plain else self.choices
 
-    def decode_parts(self, actions: AnyArray, ops: ArrayOps = NUMPY) -> list[AnyArray]:
+    def decode_parts(self, actions: np.ndarray) -> list[np.ndarray]:
         """Returns a batch of legal values for each of `parts`."""
-        flat = actions.reshape(-1, len(self.choices) + self.dimensions)
+        return self.decode_with(NUMPY, actions)
+
+    def decode_with(self, ops: ArrayOps[ArrayT], actions: ArrayT) -> list[ArrayT]:
+        """Does what `decode_parts` does, in the array library of `ops`."""
+        flat = actions.reshape((-1, len(self.choices) + self.dimensions))
         return [part.decode(flat[:, at], ops) for part, at in zip(self.parts, self._columns, strict=True)]
 
     def decode(self, actions: np.ndarray) -> Any:
         """Returns a batch as a vector environment takes it."""
         return assemble(self.space, iter(self.decode_parts(actions)))
 
-    def decode_each(self, actions: np.ndarray) -> Sequence[Any]:
+    def decode_each(self, actions: np.ndarray) -> Sequence[Any] | np.ndarray:
         """Returns one action for each environment, with plain integers for `Discrete` spaces."""
         parts = [
             part.tolist() if isinstance(space, spaces.Discrete) else part

@@ -1,25 +1,41 @@
-"""The few array operations that differ between numpy and torch, so that one codec also serves ONNX export."""
+"""The few array operations that differ between NumPy and torch, so that one codec also serves ONNX export."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-AnyArray = Any
-"""A numpy array, or a torch tensor while a policy is exported."""
+
+class ArrayOrTensor(Protocol):
+    """The part of their interface that NumPy arrays and torch tensors share, as far as the codecs use it."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    def reshape(self, shape: tuple[int, ...], /) -> Self: ...
+    def swapaxes(self, first: int, second: int, /) -> Self: ...
+    def __getitem__(self, index: tuple[slice, Self | slice | None], /) -> Self: ...
+    def __add__(self, other: Self | int, /) -> Self: ...
+    def __sub__(self, other: Self, /) -> Self: ...
+    def __mul__(self, other: Self, /) -> Self: ...
+    def __truediv__(self, other: int, /) -> Self: ...
+    def __gt__(self, other: int, /) -> Self: ...
+    def __eq__(self, other: object, /) -> Any: ...  # The result is an array, where `object` promises a bool.
 
 
-class ArrayOps(NamedTuple):
-    """How one array library does these things."""
-
-    constant: Callable[[np.ndarray], AnyArray]
-    cast: Callable[[AnyArray, DTypeLike], AnyArray]
-    clip: Callable[[AnyArray, AnyArray, AnyArray], AnyArray]
-    join_columns: Callable[[Sequence[AnyArray]], AnyArray]
+ArrayT = TypeVar("ArrayT", bound=ArrayOrTensor)
 
 
-NUMPY = ArrayOps(
+class ArrayOps(NamedTuple, Generic[ArrayT]):
+    """One array library's way to make a constant, change a dtype, clip values and join columns."""
+
+    constant: Callable[[np.ndarray], ArrayT]
+    cast: Callable[[ArrayT, DTypeLike], ArrayT]
+    clip: Callable[[ArrayT, ArrayT, ArrayT], ArrayT]
+    join_columns: Callable[[Sequence[ArrayT]], ArrayT]
+
+
+NUMPY: ArrayOps[np.ndarray] = ArrayOps(
     constant=lambda array: array,
     cast=np.ascontiguousarray,
     clip=lambda array, low, high: np.minimum(np.maximum(array, low), high),

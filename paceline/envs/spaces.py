@@ -10,7 +10,7 @@ from paceline.core.data import Observations
 from paceline.core.errors import RunError, UsageError
 from paceline.core.task import MASK, REVISION, VECTOR, Field, Part, Task
 from paceline.envs.actions import MAX_INTEGER_CHOICES, ActionCodec
-from paceline.envs.array_ops import NUMPY, AnyArray, ArrayOps
+from paceline.envs.array_ops import NUMPY, ArrayOps, ArrayT
 from paceline.envs.nested_spaces import ArraySpace, KeyPath, category_sizes, leaves
 
 MIN_IMAGE_SIDE = 5
@@ -40,9 +40,9 @@ def _name(path: KeyPath) -> str:
     return ".".join(map(str, path)) or "observation"
 
 
-def channels_first(images: AnyArray) -> AnyArray:
+def channels_first(images: ArrayT) -> ArrayT:
     """Puts the channels of a batch of images before their height and width."""
-    if images.ndim == 3:
+    if len(images.shape) == 3:
         return images[:, None]
     # Two equal neighbouring axes are the picture's sides. Failing that, channels are the shorter end.
     first, middle, last = images.shape[1:]
@@ -141,13 +141,13 @@ class Codec:
                 self._check_type(leaf, values)
         return self.encode_with(NUMPY, batched_leaves)
 
-    def encode_with(self, ops: ArrayOps, batched_leaves: list[AnyArray]) -> dict[str, AnyArray]:
+    def encode_with(self, ops: ArrayOps[ArrayT], batched_leaves: list[ArrayT]) -> dict[str, ArrayT]:
         encoded, vector = {}, []
         for (path, _, field), values in zip(self.leaves, batched_leaves, strict=True):
             if field not in (VECTOR, MASK):
                 encoded[field] = ops.cast(channels_first(values), self._fields[field].dtype)
                 continue
-            values = values.reshape(values.shape[0], -1)
+            values = values.reshape((values.shape[0], -1))
             if field == MASK:
                 encoded[MASK] = ops.cast(ops.cast(values, np.float32) > 0, np.uint8)
             elif path in self._one_hot:

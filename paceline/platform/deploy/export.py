@@ -46,7 +46,7 @@ class WholeAgent(nn.Module):
             name: field.unflatten(0, (-1, self._frame_stack)).flatten(1, 2)
             for name, field in self.codec.encode_with(TORCH, frames).items()
         }
-        return self.codec.actions.decode_parts(self._best_action(self.model.inputs(observation)), TORCH)
+        return self.codec.actions.decode_with(TORCH, self._best_action(self.model.inputs(observation)))
 
 
 def _name(root: str, path: KeyPath) -> str:
