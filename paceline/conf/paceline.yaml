@@ -10,7 +10,7 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-# Paceline keeps its own folder, run.dir. Hydra writes nothing.
+# Hydra writes no files, because Paceline keeps each run in its own folder, run.dir.
 hydra:
   output_subdir: null
   run:

@@ -1,13 +1,13 @@
 # @package _global_
-# Ape-X DQN (Horgan et al. 2018), with Adam for RMSProp and its 360 environments four to an actor.
-# Not yet run to the end.
+# Ape-X DQN (Horgan et al. 2018) on Atari. Adam replaces the paper's RMSProp, and each actor steps four of the
+# paper's 360 environments. This preset has not been run to the end.
 defaults:
   - override /algo: rainbow
   - override /env: pong
 
 env:
   kwargs:
-    repeat_action_probability: 0  # the papers came before sticky actions
+    repeat_action_probability: 0  # Sticky actions are off, because the paper predates them.
   training_wrappers: [paceline.envs.wrappers:LifeEndsEpisode]
 algo:
   normalize_observations: false
@@ -16,10 +16,10 @@ algo:
   noisy: false
   actor_epsilons: true
   actor_priorities: true
-  adam_eps: 3e-6  # As in apex_pong.
+  adam_eps: 3e-6  # A larger epsilon stalls the advantage layer, as apex_pong.yaml explains.
   batch_size: 512
   priority_exponent: 0.6
-  beta_steps: 1e15  # β stays at 0.4
+  beta_steps: 1e15  # The schedule is so long that β stays at 0.4.
   target_period: 2500
   max_grad_norm: 40
 actors:

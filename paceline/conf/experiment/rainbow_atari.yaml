@@ -1,12 +1,13 @@
 # @package _global_
-# Hessel et al. 2018, whose other settings are our defaults for screens. Not yet run to the end.
+# Rainbow (Hessel et al. 2018) on Atari. The paper's other settings are Paceline's defaults for screens.
+# This preset has not been run to the end.
 defaults:
   - override /algo: rainbow
   - override /env: pong
 
 env:
   kwargs:
-    repeat_action_probability: 0  # the papers came before sticky actions
+    repeat_action_probability: 0  # Sticky actions are off, because the paper predates them.
   training_wrappers: [paceline.envs.wrappers:LifeEndsEpisode]
 algo:
   normalize_observations: false

@@ -6,7 +6,7 @@ defaults:
 env:
   id: ALE/KungFuMaster-v5
   kwargs:
-    repeat_action_probability: 0  # the papers came before sticky actions
+    repeat_action_probability: 0  # Sticky actions are off, because the paper predates them.
   training_wrappers: [paceline.envs.wrappers:LifeEndsEpisode]
 algo:
   normalize_observations: false

@@ -12,7 +12,8 @@ algo:
   v_min: -120
   v_max: 200
   target_period: 8
-  # Ape-X's exploration. With noisy layers it hovers for long before it finds that landing pays.
+  # This preset explores as Ape-X does. With noisy layers, the lander hovers for a long time before it finds
+  # that landing pays.
   noisy: false
   actor_epsilons: true
 actors:

@@ -15,7 +15,7 @@ algo:
   v_min: 0
   v_max: 30
   target_period: 50
-  # Ape-X's exploration, which keeps trying the brakes.
+  # This preset explores as Ape-X does, so that the car keeps trying the brakes.
   noisy: false
   actor_epsilons: true
 actors:

@@ -1,5 +1,5 @@
 # @package _global_
-# The settings of Fujimoto et al. 2018.
+# TD3 on HalfCheetah, with the settings of Fujimoto et al. 2018.
 defaults:
   - override /algo: td3
   - override /env: halfcheetah
