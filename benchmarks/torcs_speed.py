@@ -1,7 +1,7 @@
-"""Speed and memory of `paceline/Torcs-v0`: python benchmarks/torcs_speed.py [--track NAME]
+"""Measures the speed and memory of `paceline/Torcs-v0`: python benchmarks/torcs_speed.py [--track NAME]
 
-CPU time is this process's plus the workers'. The driver's own arithmetic is left out of it, by recording a
-run's actions first and then timing their replay, which TORCS repeats exactly.
+CPU time covers this process and the simulator processes. To leave out the cost of choosing actions, the
+benchmark first records a run's actions and then times their replay, which TORCS repeats exactly.
 """
 
 import argparse
@@ -36,8 +36,8 @@ def record(count: int, steps: int, **keywords: object) -> np.ndarray:
 
 
 def cpu_seconds() -> float:
-    workers = psutil.Process().children(recursive=True)
-    return time.process_time() + sum(sum(worker.cpu_times()[:2]) for worker in workers)
+    children = psutil.Process().children(recursive=True)
+    return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in children)
 
 
 def report(label: str, control_steps: int, run: Callable[[], None]) -> None:
@@ -79,12 +79,12 @@ def watch_memory(track: str, resets: int = 3000) -> None:
     started = time.perf_counter()
     with gym.make(ENV_ID, track=track) as env:
         print(f"start-up: {time.perf_counter() - started:.2f} s")
-        (worker,) = psutil.Process().children()
+        (simulator,) = psutil.Process().children()
         cpu = cpu_seconds()
         for count in range(1, resets + 1):
             env.reset()
             if count in (100, 1000, resets):
-                print(f"worker after {count:5,} resets: {worker.memory_info().rss / 1e6:.2f} MB")
+                print(f"simulator after {count:5,} resets: {simulator.memory_info().rss / 1e6:.2f} MB")
         print(f"one reset: {(cpu_seconds() - cpu) / resets * 1e3:.1f} CPU ms")
 
 

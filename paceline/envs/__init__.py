@@ -1,4 +1,4 @@
-"""Gymnasium factories and wrappers. Importing this registers Paceline's own environments."""
+"""Gymnasium factories, codecs and wrappers. Importing this package registers Paceline's own environments."""
 
 from gymnasium import register
 
@@ -6,7 +6,7 @@ register(
     "paceline/Torcs-v0",
     entry_point="paceline.envs.torcs.env:TorcsEnv",
     vector_entry_point="paceline.envs.torcs.vector:TorcsVectorEnv",
-    # It checks its own actions and call order, and Gymnasium's two wrappers would slow every step.
+    # TorcsEnv checks its own actions and call order, and Gymnasium's two wrappers would slow every step.
     order_enforce=False,
     disable_env_checker=True,
 )

@@ -1,4 +1,4 @@
-"""From a policy's flat actions to those of the environment's own action space."""
+"""Translation from a policy's flat actions to those of the environment's own action space."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -11,18 +11,22 @@ from paceline.core.errors import UsageError
 from paceline.envs.array_ops import NUMPY, ArrayOps, ArrayT
 from paceline.envs.nested_spaces import ArraySpace, KeyPath, assemble, category_sizes, leaves
 
-MAX_INTEGER_CHOICES = 16  # Beyond this, a policy learns sooner if it knows that neighbours are alike.
+# An integer with more values is learned sooner as a real number, because neighbouring values act alike.
+MAX_INTEGER_CHOICES = 16
 
 
 def integer_choices_for(action_kinds: Collection[str]) -> float:
-    """Returns how many values an integer action may have and still be a choice, for such an algorithm."""
+    """Returns the most values that an integer action may have and still count as a discrete choice.
+
+    `action_kinds` are the kinds of action that the algorithm supports.
+    """
     if "continuous" not in action_kinds:
         return math.inf
     return MAX_INTEGER_CHOICES if "multi-discrete" in action_kinds else 0
 
 
 class ActionPart(NamedTuple):
-    """One array of the environment's action."""
+    """One array of the environment's action, with its place in the action space and its bounds."""
 
     path: KeyPath
     shape: tuple[int, ...]
@@ -36,7 +40,7 @@ class ActionPart(NamedTuple):
         return math.prod(self.shape)
 
     def decode(self, columns: ArrayT, ops: ArrayOps[ArrayT]) -> ArrayT:
-        """`columns` hold indices for a choice, and otherwise values in [-1, 1]."""
+        """Returns legal values from `columns`, which hold indices for a choice or else lie in [-1, 1]."""
         values, low, high = (
             columns.reshape((-1, *self.shape)),
             ops.constant(self.low),
@@ -52,7 +56,7 @@ class ActionPart(NamedTuple):
 
 
 class ActionCodec:
-    """A flat action holds the index of every choice, and then every continuous value."""
+    """Decodes a policy's flat actions, which hold every choice's index and then each continuous value."""
 
     def __init__(self, space: Space, integer_choices: float = MAX_INTEGER_CHOICES) -> None:
         """An integer with more than `integer_choices` values is chosen as a real number, and rounded."""
@@ -70,7 +74,7 @@ class ActionCodec:
 
     @property
     def branches(self) -> tuple[int, ...]:
-        """The choices, unless the whole action is one plain index."""
+        """The number of options in each choice, or nothing if the whole action is one plain index."""
         plain = len(self.choices) == 1 and not (
             self.dimensions or isinstance(self.space, spaces.MultiDiscrete)
         )
@@ -86,7 +90,7 @@ class ActionCodec:
         return [part.decode(flat[:, at], ops) for part, at in zip(self.parts, self._columns, strict=True)]
 
     def decode(self, actions: np.ndarray) -> Any:
-        """Returns a batch as a vector environment takes it."""
+        """Returns a batch of actions in the form that a vector environment takes."""
         return assemble(self.space, iter(self.decode_parts(actions)))
 
     def decode_each(self, actions: np.ndarray) -> Sequence[Any] | np.ndarray:

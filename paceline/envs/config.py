@@ -1,4 +1,4 @@
-"""The `env` settings."""
+"""The settings under the config key `env`."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,19 +8,21 @@ from paceline.core.settings import AUTO, Count, Settings
 
 @dataclass
 class EnvConfig(Settings):
+    """The settings that say which environment to train on and how to wrap it."""
+
     id: str = "CartPole-v1"
-    """A Gymnasium id, `module:Id` for one that the module registers, or `module:EnvClass`."""
+    """The environment is a Gymnasium id, `module:Id` if a module registers it, or `module:EnvClass`."""
     kwargs: dict[str, Any] = field(default_factory=dict)
-    """For the environment's constructor."""
+    """These keyword arguments go to the environment's constructor."""
     eval_kwargs: dict[str, Any] = field(default_factory=dict)
-    """On top of those, for evaluation."""
+    """These keyword arguments add to or override `env.kwargs` during evaluation."""
     wrappers: list[str | dict[str, Any]] = field(default_factory=list)
-    """Innermost first. Each is `module:Class`, or `{name: module:Class, argument: value}`."""
+    """Wrappers are listed innermost first, as `module:Class` or `{name: module:Class, argument: value}`."""
     training_wrappers: list[str | dict[str, Any]] = field(default_factory=list)
-    """The same, outside those and left out of evaluation. They cannot change the spaces."""
+    """These wrappers go outside `env.wrappers`, in training only. They cannot change the spaces."""
     frame_stack: Count = AUTO
-    """Frames in an observation. Replay stores each once. Auto is 1, or 4 for Atari."""
+    """An observation stacks this many frames, which replay stores once each. Auto is 1, or 4 for Atari."""
     clip_rewards: bool = AUTO
-    """Clip to ±1 for learning, as auto does for Atari. Reported returns are never clipped."""
+    """Clips rewards to ±1 for learning, but never in reported returns. Auto is true only for Atari."""
     native_vector: bool = AUTO
-    """Use the id's own vector implementation instead of a loop, as auto does for TORCS."""
+    """Uses the environment's own vector implementation instead of a loop. Auto is true only for TORCS."""

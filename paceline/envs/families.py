@@ -1,4 +1,4 @@
-"""What particular families of environments need: an extra, registration, preprocessing, other defaults."""
+"""What each family of environments needs: a pip extra, registration, preprocessing and other defaults."""
 
 import importlib
 import warnings
@@ -21,7 +21,10 @@ def _register_minatar() -> None:
 
 
 def _preprocess_atari(env: gym.Env) -> gym.Env:
-    """Mnih et al. 2015: up to 30 no-ops, four frames an action, 84x84 grey. Stacking comes later."""
+    """Preprocesses Atari screens as Mnih et al. 2015 do, except that frames are stacked later.
+
+    An episode starts with up to 30 no-ops, an action lasts four frames, and screens become 84x84 and grey.
+    """
     is_ram = len(env.observation_space.shape or ()) == 1
     skips_itself = getattr(env.unwrapped, "_frameskip", 1) != 1
     return env if is_ram else gym.wrappers.AtariPreprocessing(env, frame_skip=1 if skips_itself else 4)
@@ -29,13 +32,15 @@ def _preprocess_atari(env: gym.Env) -> gym.Env:
 
 @dataclass(frozen=True)
 class EnvFamily:
+    """A group of environments, such as Atari's, that are installed, built and configured in the same way."""
+
     extra: str | None = None
     register: Callable[[], object] = lambda: None
     wrap: Callable[[gym.Env], gym.Env] = lambda env: env
     kwargs: dict[str, Any] = field(default_factory=dict)
     eval_kwargs: dict[str, Any] = field(default_factory=dict)
     defaults: dict[str, Any] = field(default_factory=dict)
-    """By dotted config key."""
+    """The family's own defaults for settings, by dotted config key."""
 
 
 ATARI = EnvFamily(
@@ -45,7 +50,8 @@ ATARI = EnvFamily(
     kwargs={"frameskip": 1},
     defaults={"env.frame_stack": 4, "env.clip_rewards": True, "eval.max_steps": 27_000},
 )
-# From a standing start a race repeats exactly, so one is enough. It is timed, so faster laps score more.
+# A race from a standing start repeats exactly, so one evaluation episode is enough. That episode has a time
+# limit, so faster laps score more.
 TORCS = EnvFamily(
     eval_kwargs={"start": "standing", "laps": None, "time_limit": 150},
     defaults={"env.native_vector": True, "eval.episodes": 1, "eval.max_steps": 100_000},
@@ -62,7 +68,7 @@ _BY_MODULE = {
 
 
 def family_by_name(env_id: str) -> EnvFamily:
-    """For an id that may not be registered yet."""
+    """Returns the family that an id's name suggests, which works before the id is registered."""
     return ATARI if "NoFrameskip" in env_id else _BY_NAMESPACE.get(env_id.partition("/")[0], EnvFamily())
 
 
@@ -74,7 +80,7 @@ def family_of(spec: gym.envs.registration.EnvSpec) -> EnvFamily:
 
 
 def register_installed() -> None:
-    """So that a misspelt id can be matched against every family that is installed."""
+    """Registers every installed family, so that a misspelt id can be matched against all of their ids."""
     for family in _BY_NAMESPACE.values():
         with warnings.catch_warnings(action="ignore"):
             try:

@@ -1,4 +1,4 @@
-"""Dict and Tuple spaces as flat lists of their parts, and back."""
+"""Conversion of nested Dict and Tuple spaces to flat lists of their parts, and back."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,6 +11,7 @@ ArraySpace = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiB
 
 
 def leaves(space: Space, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Space]]:
+    """Yields each part of a space that is not a Dict or a Tuple, with the keys that lead to it."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
         for key, part in parts:

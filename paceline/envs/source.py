@@ -1,4 +1,4 @@
-"""From an id to environments: found and checked once in the driver, then built anywhere."""
+"""Finds and checks an environment once in the driver, so that any process can then build it."""
 
 import difflib
 import inspect
@@ -25,7 +25,11 @@ TIME_LIMIT = "max_episode_steps"
 
 @dataclass(frozen=True)
 class EnvSource:
-    """Carries the whole spec, so an environment registered only in the driver works on workers too."""
+    """Everything that is needed to build an environment in any process.
+
+    The source carries the whole spec, so an environment that is registered only in the driver works on
+    workers too.
+    """
 
     spec: EnvSpec
     kwargs: dict[str, Any]
@@ -38,15 +42,19 @@ class EnvSource:
     def with_kwargs(self, kwargs: dict[str, Any]) -> "EnvSource":
         return replace(self, kwargs={**self.kwargs, **kwargs})
 
-    def with_wrappers(self, entries: list[Any], key: str) -> "EnvSource":
-        """Each entry is `module:Class`, or a dict with that as `name` beside the wrapper's arguments."""
+    def with_wrappers(self, entries: list[str | dict[str, Any]], key: str) -> "EnvSource":
+        """Returns a source with more wrappers. `key` names the setting that lists them, for error messages.
+
+        Each entry is `module:Class`, or a dict with that as `name` beside the wrapper's arguments.
+        """
         return replace(self, wrappers=(*self.wrappers, *(_find_wrapper(entry, key) for entry in entries)))
 
     def make(self) -> gym.Env:
         family = self.family
         family.register()
         spec, kwargs = self.spec, {"disable_env_checker": True, **family.kwargs, **revive(self.kwargs)}
-        if TIME_LIMIT in kwargs and _has_parameter(spec, TIME_LIMIT):  # `gym.make` would keep it for itself.
+        # `gym.make` keeps this argument for its own TimeLimit, so the constructor gets it through the spec.
+        if TIME_LIMIT in kwargs and _has_parameter(spec, TIME_LIMIT):
             spec = replace(spec, kwargs={**spec.kwargs, TIME_LIMIT: kwargs[TIME_LIMIT]})
         env = family.wrap(gym.make(spec, **kwargs))
         for wrap in self.wrappers:
@@ -57,15 +65,15 @@ class EnvSource:
         return gym.make_vec(self.spec, count, vectorization_mode="vector_entry_point", **revive(self.kwargs))
 
     def spaces(self) -> tuple[gym.Space, gym.Space]:
-        """The observation and action space. Builds one environment, and explains why if that fails."""
+        """Builds one environment and returns its observation and action space, or explains why it cannot."""
         try:
             env = self.make()
         except (ImportError, gym.error.DependencyNotInstalled) as error:
-            raise _missing(self.spec.id, self.family, error) from error
+            raise _missing_package_error(self.spec.id, self.family, error) from error
         except (TypeError, ValueError, KeyError, AssertionError) as error:
             if "must inherit from the gymnasium.Env" in str(error):
                 raise UsageError(
-                    "The environment is no gymnasium.Env. Derive its class from that."
+                    "The environment is not a gymnasium.Env. Derive its class from gymnasium.Env."
                 ) from error
             if not self.kwargs and "required" not in str(error):
                 raise
@@ -94,12 +102,12 @@ def _find_wrapper(entry: str | dict[str, Any], key: str) -> Callable[[gym.Env], 
     return wrap
 
 
-def _unregistered(creator: Any, kwargs: dict[str, Any]) -> EnvSource:
+def _unregistered(creator: Callable[..., gym.Env], kwargs: dict[str, Any]) -> EnvSource:
     return EnvSource(EnvSpec("YourEnv", creator), kwargs)
 
 
 def find_env(env_id: str, kwargs: dict[str, Any]) -> EnvSource:
-    """`env_id` is a Gymnasium id, `module:Id` for one that the module registers, or `module:EnvClass`."""
+    """Looks up a Gymnasium id, `module:Id` for an id that the module registers, or `module:EnvClass`."""
     module, _, name = env_id.rpartition(":")
     if env_id in GIVEN:
         return _unregistered(GIVEN[env_id], kwargs)
@@ -116,7 +124,7 @@ def find_env(env_id: str, kwargs: dict[str, Any]) -> EnvSource:
     try:
         family.register()
     except ImportError as error:
-        raise _missing(name, family, error) from error
+        raise _missing_package_error(name, family, error) from error
     spec = gym.registry.get(name) or _newest_version(name)
     if spec is None:
         if not _near_names(name, cutoff=0.8):
@@ -142,7 +150,7 @@ def _newest_version(name: str) -> EnvSpec | None:
     return gym.registry.get(get_env_id(namespace, base, find_highest_version(namespace, base)))
 
 
-def _missing(env_id: str, family: EnvFamily, error: Exception) -> UsageError:
+def _missing_package_error(env_id: str, family: EnvFamily, error: Exception) -> UsageError:
     if family.extra is None:
         return UsageError(f"{env_id} needs a package that is not installed: {error}")
     return UsageError(

@@ -8,7 +8,8 @@ from gymnasium import Space, spaces
 from paceline.envs.nested_spaces import ArraySpace
 
 
-def describe_space(space: Any) -> dict[str, Any]:
+def describe_space(space: Space) -> dict[str, Any]:
+    """Returns a space as JSON data. A space that holds no arrays, such as text, is marked as unused."""
     if isinstance(space, spaces.Dict):
         return {"kind": "Dict", "parts": [[key, describe_space(part)] for key, part in space.items()]}
     if isinstance(space, spaces.Tuple):
@@ -25,6 +26,7 @@ def describe_space(space: Any) -> dict[str, Any]:
 
 
 def rebuild_space(described: dict[str, Any]) -> Space:
+    """Returns the space that `describe_space` described."""
     match described:
         case {"kind": "Dict", "parts": parts}:
             return spaces.Dict([(key, rebuild_space(part)) for key, part in parts])
@@ -43,7 +45,7 @@ def rebuild_space(described: dict[str, Any]) -> Space:
 
 
 def _bound(array: np.ndarray) -> list[str]:
-    """One value if all are alike, as an image's are. As text, because JSON has no infinity."""
+    """Returns a bound as text, because JSON has no infinity. Equal values, as in an image, are kept once."""
     values = array.ravel()[:1] if (array == array.flat[0]).all() else array.ravel()
     return [repr(int(value) if isinstance(value, bool) else value) for value in values.tolist()]
 

@@ -21,16 +21,20 @@ class Leaf(NamedTuple):
     """One array of the environment's observation, and the field that it goes to."""
 
     path: KeyPath
-    space: Any
+    space: ArraySpace
     field: str
 
     @property
     def name(self) -> str:
         return _name(self.path)
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.space.shape or ()
+
 
 class Bounds(NamedTuple):
-    """The declared limits of one encoded frame."""
+    """The lowest and highest values that the observation space declares for one encoded frame."""
 
     low: Observations
     high: Observations
@@ -44,13 +48,14 @@ def channels_first(images: ArrayT) -> ArrayT:
     """Puts the channels of a batch of images before their height and width."""
     if len(images.shape) == 3:
         return images[:, None]
-    # Two equal neighbouring axes are the picture's sides. Failing that, channels are the shorter end.
+    # Two equal neighbouring axes are the picture's sides. Otherwise the shorter end holds the channels.
     first, middle, last = images.shape[1:]
     channels_last = first == middle or (middle != last and last <= first)
     return images.swapaxes(2, 3).swapaxes(1, 2) if channels_last else images
 
 
 def _image_field(space: Space) -> Field | None:
+    """Returns the field that stores this space as an image, or None if the space is not an image."""
     if not isinstance(space, spaces.Box):
         return None
     is_bytes = space.dtype in (np.uint8, np.bool_)
@@ -63,7 +68,10 @@ def _image_field(space: Space) -> Field | None:
 
 
 class Codec:
-    """Images each become a channels-first field, and all else joins one vector, with categories one-hot."""
+    """Encodes an environment's observations as arrays for the networks, and decodes actions with `actions`.
+
+    Each image becomes a channels-first field. Everything else joins one vector, with categories one-hot.
+    """
 
     def __init__(
         self, observation_space: Space, action_space: Space, integer_choices: float = MAX_INTEGER_CHOICES
@@ -71,7 +79,7 @@ class Codec:
         self.actions = ActionCodec(action_space, integer_choices)
         self.leaves: list[Leaf] = []
         self.left_out: list[str] = []
-        """The parts of the observation that are no arrays, such as text."""
+        """The parts of the observation that are left out because they are not arrays, such as text."""
         self._fields: dict[str, Field] = {}
         self._parts: dict[str, Part] = {}
         self._codes: list[tuple[int, int]] = []
@@ -133,15 +141,18 @@ class Codec:
         return arrays
 
     def encode_each(self, split_observations: Sequence[list[np.ndarray]]) -> Observations:
+        """Encodes a list of single observations, each as `split` returned it, into one batch."""
         return self.encode([np.array(leaf) for leaf in zip(*split_observations, strict=True)])
 
     def encode(self, batched_leaves: list[np.ndarray]) -> Observations:
+        """Encodes a batch of observations, given as one array for each leaf."""
         for leaf, values in zip(self.leaves, batched_leaves, strict=True):
             if values.dtype != leaf.space.dtype:
                 self._check_type(leaf, values)
         return self.encode_with(NUMPY, batched_leaves)
 
     def encode_with(self, ops: ArrayOps[ArrayT], batched_leaves: list[ArrayT]) -> dict[str, ArrayT]:
+        """Does what `encode` does, in the array library of `ops` and without checking dtypes."""
         encoded, vector = {}, []
         for (path, _, field), values in zip(self.leaves, batched_leaves, strict=True):
             if field not in (VECTOR, MASK):
@@ -157,8 +168,11 @@ class Codec:
                 vector.append(ops.cast(values, np.float32))
         return encoded | ({VECTOR: ops.join_columns(vector)} if vector else {})
 
-    def check_masks(self, observation: Observations, rows: Any = slice(None)) -> None:
-        """Is for `rows` that will be acted on. An episode's last observation may well allow nothing."""
+    def check_masks(self, observation: Observations, rows: np.ndarray | slice = slice(None)) -> None:
+        """Raises `RunError` if an action mask in `rows` allows no action.
+
+        Pass only rows that will be acted on, since an episode's last observation may allow nothing.
+        """
         if MASK in observation:
             starts = np.cumsum(self.actions.choices) - self.actions.choices
             if not np.maximum.reduceat(observation[MASK][rows], starts, axis=1).all():
@@ -167,7 +181,7 @@ class Codec:
                     "Allow at least one, or end the episode."
                 )
 
-    def _add_field(self, path: KeyPath, space: Any) -> str:
+    def _add_field(self, path: KeyPath, space: ArraySpace) -> str:
         if path == (MASK_KEY,):
             self._fields[MASK] = self._mask_field(space)
             return MASK
@@ -179,6 +193,7 @@ class Codec:
         shape = space.shape if space.shape and sizes is None else (size,)
         self._parts[_name(path)] = Part(VECTOR, tuple(map(int, shape)), self._width)
         if sizes is not None:
+            assert isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
             categories = [first + np.arange(n) for first, n in zip(np.ravel(space.start), sizes, strict=True)]
             self._one_hot[path] = np.arange(len(sizes)).repeat(sizes), np.concatenate(categories)
         if not isinstance(space, spaces.Box):
@@ -186,10 +201,10 @@ class Codec:
         self._width += size
         return VECTOR
 
-    def _mask_field(self, space: Any) -> Field:
+    def _mask_field(self, space: ArraySpace) -> Field:
         if not (size := sum(self.actions.choices)):
             raise UsageError(f"An {MASK_KEY} needs Discrete or MultiDiscrete actions. Remove or rename it.")
-        if np.prod(space.shape) != size:
+        if np.prod(space.shape or ()) != size:
             raise UsageError(
                 f"The {MASK_KEY} is {space}, and there are {size} choices. Make it MultiBinary({size})."
             )
@@ -205,5 +220,6 @@ class Codec:
                 return
         raise UsageError(
             f"The space of '{leaf.name}' declares {leaf.space.dtype}, but its values are {values.dtype}, "
-            f"from {values.min():g} to {values.max():g}, which that type cannot hold. Correct one of the two."
+            f"from {values.min():g} to {values.max():g}, which that type cannot hold. "
+            "Correct the space or the values."
         )

@@ -1,4 +1,4 @@
-"""Several environments stepped as one, in one form whatever their autoreset mode."""
+"""Vectors of environments, which give their steps in one form whatever their autoreset mode."""
 
 import copy
 import math
@@ -16,19 +16,19 @@ from paceline.envs.spaces import Codec
 
 
 class Step(NamedTuple):
-    """What one action of each environment led to."""
+    """The outcome of one action in each environment of a vector."""
 
     reached: Observations
-    """What each action led to: where an episode ended, its last observation."""
+    """The observation that each action led to. Where an episode ended, this is its last observation."""
     observation: Observations
-    """What to act on next: differs from `reached` where an environment was reset."""
+    """The observation to act on next, which differs from `reached` where an environment was reset."""
     reward: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
     resetting: np.ndarray
-    """Where the action was ignored because the environment used this step to reset."""
+    """Marks the environments that ignored their action because they used this step to reset."""
     stats: dict[int, object]
-    """`info["episode_stats"]` of the environments whose episode ended, as they gave it."""
+    """The unchecked `info["episode_stats"]` of each environment whose episode ended, by its index."""
 
 
 class Envs(Protocol):
@@ -39,7 +39,7 @@ class Envs(Protocol):
     def reset(self, seeds: Sequence[int]) -> Observations: ...
 
     def step(self, actions: np.ndarray, give_up: np.ndarray) -> Step:
-        """Environments marked in `give_up` are broken: reset them if that is possible."""
+        """Steps every environment, but resets the broken ones marked in `give_up` if that is possible."""
 
     def close(self) -> None: ...
 
@@ -56,7 +56,7 @@ def _patched(codec: Codec, base: Observations, rows: dict[int, Any]) -> Observat
 
 
 def _numbers(reward: Any, terminated: Any, truncated: Any) -> tuple[float, bool, bool]:
-    """Also takes arrays of one element, which environments built on numpy often give."""
+    """Returns plain Python values, also from the one-element arrays that NumPy environments often give."""
     try:
         return float(np.asarray(reward).item()), bool(terminated), bool(truncated)
     except (TypeError, ValueError):
@@ -92,9 +92,8 @@ class LoopedEnvs:
                     "The environment's step should return (observation, reward, terminated, truncated, info)."
                 )
             observation, reward, terminated, truncated, info = outcome
-            if not (
-                isinstance(reward, float) and terminated is truncated is False
-            ):  # The usual case is quick.
+            # The usual step needs no conversion, and skipping it saves time.
+            if not (isinstance(reward, float) and terminated is truncated is False):
                 reward, terminated, truncated = _numbers(reward, terminated, truncated)
             reached.append(split(observation))
             results.append((reward, terminated, truncated))
@@ -111,21 +110,23 @@ class LoopedEnvs:
         for env in self.envs:
             env.close()
 
-    def _first_observation(self, outcome: Any) -> list[np.ndarray]:
-        """Catches the mistakes that a new environment usually makes."""
+    def _first_observation(self, outcome: object) -> list[np.ndarray]:
+        """Returns a reset's split observation, after checking for a new environment's usual mistakes."""
         if not (isinstance(outcome, tuple) and len(outcome) == 2 and isinstance(outcome[1], dict)):
             raise UsageError("The environment's reset should return (observation, info).")
-        expected = [math.prod(leaf.space.shape or ()) for leaf in self.codec.leaves]
+        expected = [math.prod(leaf.shape) for leaf in self.codec.leaves]
         with suppress(KeyError, IndexError, TypeError, ValueError):
             arrays = self.codec.split(outcome[0])
             if [array.size for array in arrays] == expected:
                 return arrays
         space = self.envs[0].observation_space
-        raise UsageError(f"The environment's first observation does not fit {space}. Correct one of the two.")
+        raise UsageError(
+            f"The environment's first observation does not fit {space}. Correct the space or the observation."
+        )
 
 
 class NativeEnvs:
-    """A Gymnasium `VectorEnv` that resets by itself, in the same step or in the next."""
+    """Adapts a Gymnasium `VectorEnv` that resets by itself, either in the same step or in the next."""
 
     def __init__(self, envs: gym.vector.VectorEnv, codec: Codec | None = None) -> None:
         self._envs = envs
@@ -143,7 +144,7 @@ class NativeEnvs:
         self._resetting = np.zeros(envs.num_envs, bool)
 
     def reset(self, seeds: Sequence[int]) -> Observations:
-        # Native implementations agree only on taking one seed.
+        # A single seed is the only form that every native implementation accepts.
         first = self.codec.encode(self.codec.split(self._envs.reset(seed=seeds[0])[0]))
         self.codec.check_masks(first)
         return first
@@ -169,7 +170,7 @@ class NativeEnvs:
 
 
 def _unbatch(batched: Any, i: int) -> object:
-    """Gymnasium batches each key of a dict beside a mask named `_key`."""
+    """Returns row `i` of a batched info, in which Gymnasium puts a mask `_key` beside each key."""
     if not isinstance(batched, Mapping):
         return batched[i]
     keys = [key for key in batched if f"_{key}" in batched]

@@ -1,9 +1,10 @@
-"""Recording an episode to a video file."""
+"""A wrapper that records an episode to a video file."""
 
 import os
 import sys
+from collections.abc import Generator
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
@@ -14,7 +15,7 @@ FORMATS = (".mp4", ".mkv", ".mov", ".gif")
 MIN_HEIGHT = 160
 
 
-def rendering_arguments() -> dict[str, Any]:
+def rendering_arguments() -> dict[str, str]:
     """Returns the arguments that make an environment draw pictures, and lets MuJoCo do so with no screen."""
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         os.environ.setdefault("MUJOCO_GL", "egl")
@@ -22,7 +23,10 @@ def rendering_arguments() -> dict[str, Any]:
 
 
 class RecordFirstEpisode(gym.Wrapper):
-    """Frames go to the file as they come, so a long episode takes no more memory than a short one."""
+    """Records an environment's first episode to a video file.
+
+    Frames go to the file as they come, so a long episode takes no more memory than a short one.
+    """
 
     def __init__(self, env: gym.Env, path: Path) -> None:
         super().__init__(env)
@@ -30,19 +34,21 @@ class RecordFirstEpisode(gym.Wrapper):
             raise UsageError("This environment cannot render pictures (rgb_array). Leave out --video.")
         if path.suffix.lower() not in FORMATS:
             raise UsageError(
-                f"Cannot write a video named {path.name}. End it in one of {', '.join(FORMATS)}."
+                f"Cannot write a video named {path.name}. End the name in one of {', '.join(FORMATS)}."
             )
         self._path = path
-        self._writer: Any = None
+        self._writer: Generator[None, np.ndarray | None, None] | None = None
         self._finished = False
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
         self.finish()
         result = self.env.reset(seed=seed, options=options)
         self._record()
         return result
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         result = self.env.step(action)
         self._record()
         return result
@@ -63,12 +69,13 @@ class RecordFirstEpisode(gym.Wrapper):
             self._writer = self._open(frame.shape[1::-1])
         self._writer.send(np.ascontiguousarray(frame))
 
-    def _open(self, size: tuple[int, ...]) -> Any:
+    def _open(self, size: tuple[int, ...]) -> Generator[None, np.ndarray | None, None]:
         import imageio_ffmpeg
 
         gif = {"codec": "gif", "pix_fmt_out": "rgb8"} if self._path.suffix.lower() == ".gif" else {}
         fps = self.env.metadata.get("render_fps") or 30
-        target = str(self._path.resolve())  # absolute, so that ffmpeg reads no option or protocol into it
+        # The path is absolute so that ffmpeg cannot mistake it for an option or a protocol.
+        target = str(self._path.resolve())
         writer = imageio_ffmpeg.write_frames(
             target, size, fps=fps, macro_block_size=2, ffmpeg_log_level="error", **gif
         )
@@ -76,6 +83,7 @@ class RecordFirstEpisode(gym.Wrapper):
         return writer
 
     def finish(self) -> None:
+        """Closes the video file, if one has been started."""
         if self._writer is not None and not self._finished:
             self._finished = True
             self._writer.close()

@@ -1,6 +1,6 @@
-"""Wrappers for `env.wrappers`."""
+"""Gymnasium wrappers that can be named in `env.wrappers` or `env.training_wrappers`."""
 
-from typing import Any
+from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
@@ -21,13 +21,15 @@ class ActionMask(gym.Wrapper):
         mask = spaces.MultiBinary(spaces.flatdim(env.action_space))
         self.observation_space = spaces.Dict({**parts, MASK_KEY: mask})
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
         return self._with_mask(observation, info), info
 
-    def step(self, action: Any) -> Any:
-        observation, *outcome, info = self.env.step(action)
-        return self._with_mask(observation, info), *outcome, info
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        return self._with_mask(observation, info), reward, terminated, truncated, info
 
     def _with_mask(self, observation: Any, info: dict[str, Any]) -> dict[str, Any]:
         if MASK_KEY in info:
@@ -44,18 +46,20 @@ class ActionMask(gym.Wrapper):
 
 
 class LifeEndsEpisode(gym.Wrapper):
-    """Atari, as the DQN papers train on it: losing a life terminates, and `reset` goes on with the game."""
+    """Ends an Atari episode at each lost life, as the DQN papers do. `reset` then continues the same game."""
 
-    _going_on: Any = None
+    _unfinished_game: tuple[Any, dict[str, Any]] | None = None
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        going_on, self._going_on = self._going_on, None
-        observation, info = going_on if going_on and seed is None else self.env.reset(seed=seed)
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        unfinished_game, self._unfinished_game = self._unfinished_game, None
+        observation, info = unfinished_game if unfinished_game and seed is None else self.env.reset(seed=seed)
         self._lives = info["lives"]
         return observation, info
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
         lost, self._lives = 0 < info["lives"] < self._lives, info["lives"]
-        self._going_on = (observation, info) if lost and not (terminated or truncated) else None
+        self._unfinished_game = (observation, info) if lost and not (terminated or truncated) else None
         return observation, reward, terminated or lost, truncated, info

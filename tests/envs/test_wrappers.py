@@ -19,6 +19,6 @@ def test_each_life_is_an_episode_and_only_the_last_restarts_the_game():
     env, lives = LifeEndsEpisode(find_env("ALE/Breakout-v5", {}).make()), []
     for episode in range(7):
         lives.append(env.reset(seed=None if episode else 0)[1]["lives"])
-        while not env.step(1)[2]:  # serve, and let the ball drop
+        while not env.step(1)[2]:  # Serve, and let the ball drop.
             pass
     assert lives == [5, 4, 3, 2, 1, 5, 4]

@@ -1,5 +1,5 @@
-"""TORCS as a Gymnasium environment. docs/torcs.md is the manual.
+"""TORCS as a Gymnasium environment. docs/torcs.md is the manual, and lists the modules.
 
-In the owner's process: `env`, `vector`, `server`, `gym_torcs`, `plot` and `robots`.
-In the worker, which has the standard library only: `task` and what it imports.
+Each car runs in a simulator process of its own. That process has only the standard library, so `engine`,
+`episode`, `process` and `scr` must import no other package.
 """

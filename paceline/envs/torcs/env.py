@@ -1,4 +1,4 @@
-"""`paceline/Torcs-v0`: the Gymnasium face of a task that runs in a worker process."""
+"""`paceline/Torcs-v0`, the Gymnasium interface to a car that runs in a simulator process."""
 
 import math
 import warnings
@@ -27,7 +27,8 @@ from paceline.envs.torcs.process.handle import SimulatorLostError, SimulatorProc
 class TorcsEnv(gym.Env):
     """One car on the real TORCS. `TorcsSettings` lists the keyword arguments and docs/torcs.md explains them.
 
-    `reset` and `step` each come in two halves, so that a vector of these can work at the same time.
+    `reset` and `step` each have a `begin_` and a `finish_` half, so that the simulators of a vector can work
+    at the same time.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
@@ -44,9 +45,7 @@ class TorcsEnv(gym.Env):
         self._install = None
         if settings.backend == "simulator":
             self._install = find_install()
-            self._install.car_file(settings.car)
-            for track in settings.track:
-                self._install.track_file(track)
+            self._install.check_names(settings.track, settings.car)
         self._track: str | None = None
         self._report: StepReport | None = None
         self.process = self._start_process()
@@ -59,15 +58,9 @@ class TorcsEnv(gym.Env):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         self.begin_step(self.plain_action(action))
         report = self.finish_step()
-        end = report[3]
+        _, _, reward, end, _ = report
         terminated = end in TERMINAL_ENDS
-        return (
-            self.observation(report),
-            report[2],
-            terminated,
-            bool(end) and not terminated,
-            self.info(report),
-        )
+        return self.observation(report), reward, terminated, bool(end) and not terminated, self.info(report)
 
     def render(self) -> np.ndarray | None:
         if self.render_mode is None:
@@ -76,7 +69,7 @@ class TorcsEnv(gym.Env):
             raise gym.error.ResetNeeded("Call reset() before render().")
         try:
             return _image(self.process.call(EpisodeRules.render), VIDEO_SIZE)
-        except CarLostError:  # The next step reports it; a video can go on with a black frame.
+        except CarLostError:  # The next step reports the fault, and a video can go on with a black frame.
             return np.zeros((*VIDEO_SIZE[::-1], 3), np.uint8)
 
     def close(self) -> None:
@@ -112,7 +105,10 @@ class TorcsEnv(gym.Env):
         return report
 
     def plain_action(self, action: Any) -> int | list[float]:
-        """The action in Python's own types, since the worker has no NumPy. Axes are clipped there."""
+        """Checks an action and returns it in Python's own types, since the simulator process has no NumPy.
+
+        The simulator process clips each axis to its range.
+        """
         try:
             usual = type(action) is np.ndarray and action.ndim == 1 and action.dtype.kind == "f"
             values = (action if usual else np.asarray(action, np.float64).ravel()).tolist()
@@ -136,28 +132,29 @@ class TorcsEnv(gym.Env):
         except CarLostError as error:
             warnings.warn(f"A TORCS episode was cut short: {error}.", RuntimeWarning, stacklevel=2)
             assert self._report
-            sensors, image, _, _, facts = self._report
-            report = (sensors, image, 0.0, "fault", facts)
+            sensors, pixels, _, _, status = self._report
+            report = (sensors, pixels, 0.0, "fault", status)
         self._report = report
         return report
 
     def observation(self, report: StepReport) -> Any:
-        sensors = np.frombuffer(report[0], np.float32) * self.scales
-        if report[1] is None:
+        readings, pixels, _, _, _ = report
+        sensors = np.frombuffer(readings, np.float32) * self.scales
+        if pixels is None:
             return sensors
-        image = _image(report[1], CAMERA_SIZE)
+        image = _image(pixels, CAMERA_SIZE)
         return {"camera": image, "sensors": sensors} if sensors.size else image
 
     def info(self, report: StepReport) -> dict[str, Any]:
-        distance, damage, speed, position, laps = report[4]
-        info = {
+        _, _, _, end, (distance, damage, speed, position, laps) = report
+        info: dict[str, Any] = {
             "distance": distance,
             "damage": damage,
             "speed": speed,
             "position": position,
             "lap_times": laps,
         }
-        if end := report[3]:
+        if end:
             info.update(episode_stats=episode_stats(info), end=end)
         return info
 
@@ -168,13 +165,14 @@ class TorcsEnv(gym.Env):
 
 
 def episode_stats(info: dict[str, Any]) -> dict[str, float]:
+    """Returns an episode's statistics from the `info` of its last step."""
     laps = info["lap_times"]
     stats = {"distance": info["distance"], "damage": info["damage"], "laps": float(len(laps))}
     return {**stats, "best_lap_time": min(laps)} if laps else stats
 
 
 def _image(pixels: bytes, size: tuple[int, int]) -> np.ndarray:
-    """OpenGL's rows run from the bottom up."""
+    """Returns OpenGL's pixels, whose rows run from the bottom up, as an upright image."""
     width, height = size
     return np.frombuffer(pixels, np.uint8).reshape(height, width, 3)[::-1].copy()
 

@@ -22,7 +22,7 @@ def plot_racing_line(
     path: str | os.PathLike[str],
     title: str | None = None,
 ) -> None:
-    """Draws `info["position"]` and `info["speed"]` (m/s) of successive steps, later laps on top."""
+    """Draws `info["position"]` and `info["speed"]` (m/s) of successive steps, with later laps on top."""
     try:
         from matplotlib import colormaps
         from matplotlib.collections import LineCollection
@@ -47,14 +47,15 @@ def plot_racing_line(
     for edge in (left, right):
         axes.plot(*edge.T, color=_KERB, linewidth=0.7)
 
-    # The start line, and an arrow beside it for the direction of travel.
+    # Draw the start line, and an arrow beside it that shows the direction of travel.
     across = left[0] - right[0]
     ahead = np.array([across[1], -across[0]]) / np.hypot(*across) * max(width, height) * 0.06
     axes.plot(*np.array([left[0], right[0]]).T, color=_INK, linewidth=2.5, zorder=4)
     beside = left[0] + across
     axes.annotate("", tuple(beside + ahead), tuple(beside), arrowprops={"arrowstyle": "-|>", "color": _INK})
 
-    colors = ListedColormap(colormaps["turbo"](np.linspace(0.1, 0.92, 256)))  # Its ends vanish on asphalt.
+    # The dark ends of the colour map are cut off, because they would not show on the asphalt.
+    colors = ListedColormap(colormaps["turbo"](np.linspace(0.1, 0.92, 256)))
     strokes = list(np.stack([points[:-1], points[1:]], axis=1))
     line = LineCollection(strokes, array=kmh[1:], cmap=colors, linewidth=2.4, capstyle="round", zorder=3)
     line.set_clim(*np.percentile(kmh, [3, 100]))  # A standing start would use up half the scale.

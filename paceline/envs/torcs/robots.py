@@ -12,7 +12,7 @@ from typing import NamedTuple
 from paceline.envs.torcs.engine.install import TorcsInstall, find_install
 
 LAPS = 3
-_RACE_SECONDS = 30  # A robot that is stuck for good never finishes.
+_RACE_SECONDS = 30  # A race needs a time limit, because a robot that is stuck never finishes.
 _RACE = """<params name="Quick Race">
 <section name="Header"><attstr name="name" val="Quick Race"/></section>
 <section name="Tracks"><section name="1">
@@ -34,11 +34,15 @@ _RACE = """<params name="Quick Race">
 
 
 class RobotLaps(NamedTuple):
+    """A robot's name and its lap times in seconds."""
+
     name: str
-    lap_times: tuple[float, ...]  # The first is from a standing start.
+    lap_times: tuple[float, ...]  # The first lap is from a standing start.
 
 
 class Robot(NamedTuple):
+    """One of TORCS's built-in drivers, which TORCS knows by its module and its number in that module."""
+
     name: str
     module: str
     number: int
@@ -46,16 +50,16 @@ class Robot(NamedTuple):
 
 @cache
 def best_robot(track: str, car: str = "car1-trb1") -> RobotLaps | None:
-    """The robot with the fastest lap in three, or None if none drives this car to the finish."""
+    """Returns the robot with the fastest lap in three, or None if no robot finishes in this car."""
     install = find_install()
-    install.track_file(track)
-    install.car_file(car)
+    install.check_names([track], car)
     results = [RobotLaps(robot.name, race(install, robot, track)) for robot in robots_of(install, car)]
     finishers = [result for result in results if len(result.lap_times) == LAPS]
     return min(finishers, key=lambda result: min(result.lap_times), default=None)
 
 
 def robots_of(install: TorcsInstall, car: str) -> list[Robot]:
+    """Returns the installed robots that drive this car."""
     robots = []
     for module in sorted(path.stem for path in install.libraries.glob("drivers/*/*.so")):
         description = install.data / "drivers" / module / f"{module}.xml"
@@ -71,9 +75,9 @@ def robots_of(install: TorcsInstall, car: str) -> list[Robot]:
 
 
 def race(install: TorcsInstall, robot: Robot, track: str) -> tuple[float, ...]:
-    """The laps that a robot completes, alone and with its own car set-up."""
+    """Races a robot alone, with its own car set-up, and returns the times of the laps that it completes."""
     category = install.track_file(track).parents[1].name
-    with tempfile.TemporaryDirectory() as home:  # Stands in for ~/.torcs.
+    with tempfile.TemporaryDirectory() as home:  # This folder stands in for ~/.torcs.
         Path(home, "config").mkdir()
         Path(home, "config/raceengine.xml").symlink_to(install.data / "config/raceengine.xml")
         plan = Path(home, "race.xml")

@@ -1,4 +1,4 @@
-"""Several simulators that step at the same time: every worker gets its action before any is waited for."""
+"""A vector of TORCS environments whose simulators step at the same time."""
 
 from contextlib import ExitStack
 from typing import Any
@@ -15,7 +15,10 @@ from paceline.envs.torcs.episode.settings import parse_settings
 
 
 class TorcsVectorEnv(VectorEnv):
-    """Behaves as a `SyncVectorEnv` of `TorcsEnv` with same-step autoreset."""
+    """Behaves as a `SyncVectorEnv` of `TorcsEnv` with same-step autoreset.
+
+    Every simulator process gets its action before any reply is waited for.
+    """
 
     metadata = {**TorcsEnv.metadata, "autoreset_mode": AutoresetMode.SAME_STEP}  # noqa: RUF012
 
@@ -56,37 +59,37 @@ class TorcsVectorEnv(VectorEnv):
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         envs = self.envs
-        # All are checked before any is sent, so that a bad one leaves no simulator a step ahead.
+        # All actions are checked before any is sent, so that a bad one leaves no simulator a step ahead.
         plain = [env.plain_action(action) for env, action in zip(envs, actions, strict=True)]
         for env, action in zip(envs, plain, strict=True):
             env.begin_step(action)
         reports = [env.finish_step() for env in envs]
 
-        rewards = np.array([report[2] for report in reports])
+        rewards = np.array([reward for _, _, reward, _, _ in reports])
         terminated, truncated = np.zeros(self.num_envs, bool), np.zeros(self.num_envs, bool)
         finals: dict[str, Any] = {}
-        ended = [index for index, report in enumerate(reports) if report[3]]
+        ended = {index: end for index, (_, _, _, end, _) in enumerate(reports) if end}
         for index in ended:
             envs[index].begin_reset()
-        for index in ended:
+        for index, end in ended.items():
             env, report = envs[index], reports[index]
-            (terminated if report[3] in TERMINAL_ENDS else truncated)[index] = True
+            (terminated if end in TERMINAL_ENDS else truncated)[index] = True
             self._add_info(
                 finals, {"final_obs": env.observation(report), "final_info": env.info(report)}, index
             )
             reports[index] = env.finish_reset()
         return self._observations(reports), rewards, terminated, truncated, self._infos(reports) | finals
 
-    def render(self) -> Any:
+    def render(self) -> tuple[Any, ...]:
         return tuple(env.render() for env in self.envs)
 
-    def close_extras(self, **_: Any) -> None:
+    def close_extras(self, **_: object) -> None:
         for env in self.envs:
             env.close()
 
     def _observations(self, reports: list[StepReport]) -> Any:
-        if reports[0][1] is None:
-            rows = b"".join([report[0] for report in reports])
+        if not self.envs[0].settings.camera:
+            rows = b"".join([readings for readings, _, _, _, _ in reports])
             return np.frombuffer(rows, np.float32).reshape(self.num_envs, -1) * self.envs[0].scales
         space = self.single_observation_space
         each = [self.envs[0].observation(report) for report in reports]
@@ -94,8 +97,9 @@ class TorcsVectorEnv(VectorEnv):
         return concatenate(space, each, batch)
 
     def _infos(self, reports: list[StepReport]) -> dict[str, Any]:
-        """What `_add_info` would build, at a fraction of its cost."""
-        distance, damage, speed, position, lap_times = zip(*[report[4] for report in reports], strict=True)
+        """Returns the batched infos that `_add_info` would build, at a fraction of its cost."""
+        statuses = [status for _, _, _, _, status in reports]
+        distance, damage, speed, position, lap_times = zip(*statuses, strict=True)
         everyone = np.array([True] * self.num_envs)
         return {
             "distance": np.array(distance),

@@ -1,7 +1,7 @@
 """What `paceline eval` adds for TORCS: lap times beside the best robot's, and the racing line."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsFloat
 
 import gymnasium as gym
 
@@ -10,17 +10,19 @@ from paceline.envs.torcs.robots import best_robot
 
 
 class RaceLog(gym.Wrapper):
-    """Keeps the laps and the line of each finished episode."""
+    """Keeps the `info` of every step of each finished episode, which holds its lap times and racing line."""
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
         self.races: list[list[dict[str, Any]]] = []
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
         self._infos: list[dict[str, Any]] = []
         return self.env.reset(seed=seed, options=options)
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._infos.append(info)
         if terminated or truncated:
@@ -29,7 +31,11 @@ class RaceLog(gym.Wrapper):
 
 
 def report_races(logs: list[RaceLog], episodes: int, plot: Path | None) -> dict[str, Any]:
-    # An environment that has played its share goes on until the others have too.
+    """Returns the lap times of the policy and of the best robot, and draws the racing line to `plot`.
+
+    The robot and the plot are left out unless the races ran on one track of the built-in simulator.
+    """
+    # An environment keeps playing until the others have finished their shares, so drop its extra races.
     shares = episode_shares(episodes, len(logs))
     races = [race for log, share in zip(logs, shares, strict=True) for race in log.races[:share]]
     result: dict[str, Any] = {"lap_times": [lap for race in races for lap in race[-1]["lap_times"]]}
@@ -49,6 +55,7 @@ def report_races(logs: list[RaceLog], episodes: int, plot: Path | None) -> dict[
 
 
 def describe_races(result: dict[str, Any]) -> str:
+    """Returns the lap times from `report_races` as a table for the terminal."""
     rows = [("Paceline", result["lap_times"])]
     rows += [(result["robot"], result["robot_lap_times"])] if "robot" in result else []
     lines = [

@@ -36,8 +36,7 @@ class WholeAgent(nn.Module):
     def example(self) -> list[Tensor]:
         leading = (2,) if self._frame_stack == 1 else (2, self._frame_stack)
         return [
-            torch.from_numpy(np.ones(leading + leaf.space.shape, leaf.space.dtype))
-            for leaf in self.codec.leaves
+            torch.from_numpy(np.ones(leading + leaf.shape, leaf.space.dtype)) for leaf in self.codec.leaves
         ]
 
     def forward(self, arrays: list[Tensor]) -> list[Tensor]:

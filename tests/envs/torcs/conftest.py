@@ -16,7 +16,7 @@ from tests.support.commands import ROOT, require
 
 @pytest.fixture(autouse=True)
 def no_unexpected_recovery():
-    """The environment survives a crashed process with a warning, which must not hide a crash from a test."""
+    """The environment survives a simulator crash with a warning, so tests make that warning an error."""
     with warnings.catch_warnings():
         warnings.filterwarnings("error", ".*TORCS", RuntimeWarning)
         yield
@@ -42,7 +42,7 @@ def gym_torcs_package(install):
 
 @pytest.fixture
 def closing():
-    """Closes what it is given when the test ends."""
+    """Returns a function whose argument is closed when the test ends."""
     with contextlib.ExitStack() as stack:
         yield lambda thing: stack.enter_context(contextlib.closing(thing))
 
@@ -59,7 +59,7 @@ def serve(install, closing):
 
 @pytest.fixture
 def probes_importable(monkeypatch):
-    """Lets a process host the classes in probes.py."""
+    """Lets a simulator process host the classes in probes.py."""
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
 
 

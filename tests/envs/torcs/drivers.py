@@ -6,7 +6,7 @@ ANGLE, TRACK_POS, SPEED_X, AHEAD = 0, 1, 2, 7 + 9
 
 
 def follow_road(observation, top_kmh=110):
-    """A "pedal" action that keeps to the middle, and slows as the road ahead gets short."""
+    """Returns a "pedal" action that keeps to the middle, and slows as the road ahead gets short."""
     kmh = observation[SPEED_X] * 200
     target = min(top_kmh, 25 + 1.3 * observation[AHEAD] * 200)
     steer = (3 * observation[ANGLE] - 0.5 * observation[TRACK_POS]) * max(1, kmh / 70)
@@ -14,7 +14,7 @@ def follow_road(observation, top_kmh=110):
 
 
 def play(env, policy=follow_road, steps=100_000, seed=0):
-    """Every step's result, up to the end of the episode."""
+    """Returns the result of every step, up to the end of the episode."""
     observation, _ = env.reset(seed=seed)
     results = []
     for _ in range(steps):

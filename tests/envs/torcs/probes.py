@@ -1,4 +1,4 @@
-"""Classes that the tests host in a process, where they can ask TORCS itself. Standard library only."""
+"""Classes that run in a simulator process to ask TORCS itself, so they use only the standard library."""
 
 import math
 import random
@@ -12,6 +12,8 @@ from paceline.envs.torcs.engine.track import LoadedTrack
 
 
 class RangeProbe:
+    """Checks the range finders against TORCS's own track geometry."""
+
     def __init__(self, install):
         self.torcs = TorcsLibraries(install)
         tools, place = self.torcs.tools, POINTER(TrackPosition)
@@ -20,7 +22,7 @@ class RangeProbe:
         self.tangent = bind(tools, "_Z19RtTrackSideTgAngleLP10tTrkLocPos", c_float, place)
 
     def compare(self, name, poses, seed=0):
-        """(ours, TORCS's) for every ray of random poses, half of them facing any way at all."""
+        """Returns our range and TORCS's for every ray of random poses, half of which face any direction."""
         track, draw = LoadedTrack(self.torcs, name), random.Random(seed).uniform
         pairs = []
         for pose in range(poses):

@@ -1,3 +1,5 @@
+"""Helpers that start an SCR server and wait for processes to end."""
+
 import subprocess
 import sys
 
@@ -11,7 +13,7 @@ def all_end(processes, seconds=10):
 
 
 class RunningServer:
-    """`paceline torcs serve` on a free port."""
+    """Runs `paceline torcs serve` on a free port."""
 
     def __init__(self, *arguments):
         command = [*SERVER, "--port", "0", *arguments]

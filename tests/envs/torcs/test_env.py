@@ -61,7 +61,7 @@ def test_laps_are_timed_and_end_the_episode(make):
     assert (terminated, truncated, info["end"]) == (False, True, "laps")
     assert first > second
     assert first + second == pytest.approx(len(steps) * 0.1, abs=0.1)
-    assert info["distance"] == pytest.approx(25 + 2 * 2057.6, abs=1)  # From the grid.
+    assert info["distance"] == pytest.approx(25 + 2 * 2057.6, abs=1)  # The grid is 25 m back.
     assert sum(step[1] for step in steps) == pytest.approx(info["distance"] / 10)
     assert info["episode_stats"] == {
         "distance": info["distance"],

@@ -1,35 +1,38 @@
-"""What a task needs from a car, whether it runs in this process or behind an SCR server."""
+"""The interface to a car, whether the simulator runs it or an SCR server does."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-CONTROL_PERIOD = 0.02  # Seconds: drivers act at 50 Hz.
-KMH = 3.6  # km/h in one m/s.
+CONTROL_PERIOD = 0.02  # A control step lasts this many seconds, so drivers act at 50 Hz.
+KMH = 3.6  # One m/s is this many km/h.
+# The range finders point at these angles, in degrees and negative to the left.
 RANGE_ANGLES = (-45, -19, -12, -7, -4, -2.5, -1.7, -1, -0.5, 0, 0.5, 1, 1.7, 2.5, 4, 7, 12, 19, 45)
-CAMERA_SIZE, VIDEO_SIZE = (64, 64), (640, 480)  # Width and height.
+CAMERA_SIZE, VIDEO_SIZE = (64, 64), (640, 480)  # Each size is a width and a height.
 
 
 class CarLostError(Exception):
-    """The episode cannot go on, through no choice of the driver's. A reset recovers."""
+    """The episode cannot go on because the simulator or the server failed. A reset recovers from this."""
 
 
 class EpisodeStart(NamedTuple):
+    """Where the car starts an episode, and how fast it is moving then."""
+
     track: str
-    lap_fraction: float | None = None  # None is pole position on the grid.
+    lap_fraction: float | None = None  # None starts the car in pole position on the grid.
     track_pos: float = 0.0
-    speed_fraction: float = 0.0  # Of the speed that is safe there.
+    speed_fraction: float = 0.0  # This is a fraction of the speed that is safe at that place.
 
 
 @dataclass(slots=True)
 class Telemetry:
-    """The readings that every control step refreshes. Metres, seconds and radians."""
+    """The car's readings that every control step refreshes, in metres, seconds and radians."""
 
-    angle: float = 0.0  # From the car's heading to the road's, positive to the left.
-    track_pos: float = 0.0  # +1 at the left edge, -1 at the right.
+    angle: float = 0.0  # The angle runs from the car's heading to the road's, and is positive to the left.
+    track_pos: float = 0.0  # The left edge is +1 and the right edge is -1.
     speed_x: float = 0.0
     speed_y: float = 0.0
     speed_z: float = 0.0
-    rpm: float = 0.0  # SCR's unit: 10 x rad/s.
+    rpm: float = 0.0  # SCR's rpm is 10 x rad/s.
     gear: int = 0
     damage: float = 0.0
     fuel: float = 0.0
@@ -43,6 +46,8 @@ class Telemetry:
 
 
 class Backend(Protocol):
+    """A car that can be reset, driven and read. `Simulator` and `ScrClient` implement it."""
+
     state: Telemetry
 
     def reset(self, start: EpisodeStart) -> None: ...
@@ -53,6 +58,6 @@ class Backend(Protocol):
     def automatic_gear(self) -> int: ...
 
     def read(self, sensor: str) -> list[float]:
-        """A reading that `state` leaves out, by SCR's name and in its units."""
+        """Returns a reading that `state` leaves out, by SCR's name for it and in SCR's units."""
 
     def close(self) -> None: ...

@@ -15,8 +15,10 @@ from paceline.envs.torcs.engine.xvfb import XvfbWindow
 
 
 class CameraView(NamedTuple):
+    """The size, viewpoint and overlay of a picture."""
+
     size: tuple[int, int]
-    camera: int  # Among TORCS's driver views.
+    camera: int  # This is an index into TORCS's list of driver views.
     instruments: bool
 
 
@@ -45,7 +47,10 @@ _NO_SOUND = """<params name="sound">
 
 
 class Camera:
-    """Draws the track that its first picture is taken on. Another track needs another worker."""
+    """Takes pictures of a simulator's car with TORCS's renderer.
+
+    The camera always draws the track of its first picture, so another track needs another simulator process.
+    """
 
     def __init__(self, simulator: Simulator, largest: CameraView) -> None:
         self._simulator, self._torcs = simulator, simulator.torcs
@@ -69,7 +74,7 @@ class Camera:
         self._view: CameraView | None = None
 
     def picture(self, view: CameraView) -> bytes:
-        """RGB pixels, bottom row first."""
+        """Draws the scene and returns its RGB pixels, bottom row first."""
         simulator = self._simulator
         if self._view is None:
             self._load_scene()
@@ -116,7 +121,8 @@ class Camera:
             simulator.car.driver_parameters = simulator.car.parameters
             bind(renderer, "_Z9initTrackP6tTrack", c_int, POINTER(Track))(simulator.track.struct)
             bind(renderer, "_Z8initViewiiiiiPv", c_int, *[c_int] * 5, c_void_p)(0, 0, *self._size, 0, menu)
-            # A copy, because the damage gauge needs a full scale and the physics would retire the car at it.
+            # The damage gauge needs a damage limit. The limit is set on a copy of the situation, because
+            # the physics would retire a car that reached it.
             situation = Situation.from_buffer_copy(simulator.situation)
             situation.damage_limit = _FULL_DAMAGE
             bind(renderer, "_Z8initCarsP9Situation", c_int, POINTER(Situation))(situation)

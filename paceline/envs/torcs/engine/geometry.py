@@ -1,4 +1,4 @@
-"""The track as exact straights and arcs: range finders, curvature ahead and the outline."""
+"""The track as exact straights and arcs, which give the range finders, the curvature and the outline."""
 
 import math
 from bisect import bisect_right
@@ -8,15 +8,22 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 MAX_RANGE = 200.0
-CURVATURE_WINDOWS = tuple(pairwise((0, 10, 20, 35, 50, 70, 95, 125, 160, 200)))  # Metres ahead.
+# The curvature sensor averages over these stretches of road, in metres ahead of the car.
+CURVATURE_WINDOWS = tuple(pairwise((0, 10, 20, 35, 50, 70, 95, 125, 160, 200)))
 
 # A longer arc would wrap around behind its own exit, and `_sweep` tells before from after by a half-plane.
 _LONGEST_ARC = math.pi / 2
 _LINE, _INNER_ARC, _OUTER_ARC = range(3)
-_RIGHT, _LEFT = 0, -1  # The end of a sorted list of rays that can meet each edge.
+_RIGHT, _LEFT = 0, -1  # In a sorted list of rays, these are the indices of the rays nearest each edge.
 
 Point = tuple[float, float]
-_Ray = tuple[int, float, float]  # Its place in the result, and its direction: ahead of the car, and left.
+# A ray is its index in the result, and how far its direction points ahead of the car and to the left.
+_Ray = tuple[int, float, float]
+# An edge is its shape, its side of the road, and a vector and a size that `_sweep` explains.
+_Edge = tuple[int, int, complex, float]
+# A piece is its entry point and direction, its exit point and direction, the distance from the car beyond
+# which its exit is out of range, and its two edges.
+_SweptPiece = tuple[complex, complex, complex, complex, float, tuple[_Edge, _Edge]]
 
 
 class RoadPiece(NamedTuple):
@@ -29,6 +36,7 @@ class RoadPiece(NamedTuple):
     curvature: float
 
     def pose(self, along: float, left: float = 0.0) -> tuple[float, float, float]:
+        """Returns x, y and the road's heading at `along` metres into the piece and `left` metres aside."""
         turn = along * self.curvature
         chord = 2 * math.sin(turn / 2) / self.curvature if self.curvature else along
         middle, heading = self.heading + turn / 2, self.heading + turn
@@ -44,7 +52,7 @@ class RoadPiece(NamedTuple):
 
 
 class RangeFinders:
-    """Range finders at SCR's angles: degrees, negative to the left."""
+    """A set of range finders. Their angles are given as in SCR: in degrees, negative to the left."""
 
     def __init__(self, degrees: Sequence[float]) -> None:
         right_to_left = sorted((-math.radians(angle), slot) for slot, angle in enumerate(degrees))
@@ -53,6 +61,8 @@ class RangeFinders:
 
 
 class TrackGeometry:
+    """The shape of a closed track of constant width, and what a car can measure on it."""
+
     def __init__(self, segments: Sequence[RoadPiece], width: float) -> None:
         self.width = width
         self._pieces = _regroup(segments)
@@ -60,13 +70,13 @@ class TrackGeometry:
         self._forward = [_edges(piece, width / 2) for piece in self._pieces]
         self._backward = [_edges(piece.reversed(), width / 2) for piece in self._pieces]
 
-        # How far the road has turned by each metre, running on past the finish line.
+        # `_turned` holds how far the road has turned by each metre, and runs on past the finish line.
         metres = range(math.ceil(self.length) + CURVATURE_WINDOWS[-1][1] + 1)
         bends = (self._pieces[self._index((metre + 0.5) % self.length)].curvature for metre in metres)
         self._turned = list(accumulate(bends, initial=0.0))
 
     def ranges(self, x: float, y: float, yaw: float, from_start: float, finders: RangeFinders) -> list[float]:
-        """From a point on the track, the distance to its edge along each ray of `finders`."""
+        """Returns the distance from a point on the track to the edge, along each ray of `finders`."""
         index = self._index(from_start)
         piece = self._pieces[index]
         road = math.remainder(
@@ -74,7 +84,7 @@ class TrackGeometry:
         )
         car, to_car_frame = complex(x, y), rect(1, -yaw)
         ranges = [MAX_RANGE] * len(finders.rays)
-        if abs(road) + finders.spread < math.pi / 2:  # As usual, every ray points down the road.
+        if abs(road) + finders.spread < math.pi / 2:  # Usually every ray points down the road.
             _sweep(self._forward, index, 1, car, to_car_frame, finders.rays.copy(), ranges)
             return ranges
         for pieces, step in ((self._forward, 1), (self._backward, -1)):
@@ -85,12 +95,12 @@ class TrackGeometry:
         return ranges
 
     def curvature_ahead(self, from_start: float) -> list[float]:
-        """Mean curvature (1/m) over each of `CURVATURE_WINDOWS`."""
+        """Returns the mean curvature, in 1/m, over each of `CURVATURE_WINDOWS`."""
         turned, here = self._turned, int(from_start)
         return [(turned[here + far] - turned[here + near]) / (far - near) for near, far in CURVATURE_WINDOWS]
 
     def safe_speed(self, from_start: float, grip: float) -> float:
-        """The speed from which a car can brake for every bend in sight, using `grip` m/s² at most."""
+        """Returns the speed from which a car can brake for every bend in sight, at `grip` m/s² at most."""
         here = int(from_start)
         bends = pairwise(self._turned[here : here + int(MAX_RANGE)])
         return min(
@@ -99,7 +109,7 @@ class TrackGeometry:
         )
 
     def outline(self, left: float) -> list[Point]:
-        """A closed line `left` metres left of the centre line, with a point every two metres or so."""
+        """Returns a closed line `left` metres left of the centre line, with a point about every 2 m."""
         points = []
         for piece in self._pieces:
             count = math.ceil(piece.length / 2)
@@ -111,7 +121,7 @@ class TrackGeometry:
 
 
 def _regroup(segments: Sequence[RoadPiece]) -> list[RoadPiece]:
-    """TORCS slices a bend into many short segments. Rays cross far fewer pieces once those are joined."""
+    """Joins the many short segments into which TORCS slices a bend, so that rays cross fewer pieces."""
     joined = [segments[0]]
     for segment in segments[1:]:
         last = joined[-1]
@@ -128,8 +138,8 @@ def _regroup(segments: Sequence[RoadPiece]) -> list[RoadPiece]:
     return pieces
 
 
-def _edges(piece: RoadPiece, half_width: float) -> tuple:
-    """A piece as `_sweep` reads it: its entry and exit (a point and a direction each), then both edges.
+def _edges(piece: RoadPiece, half_width: float) -> _SweptPiece:
+    """Returns a piece in the form that `_sweep` reads.
 
     Points are complex numbers, so that one multiplication turns them into the car's frame.
     """
@@ -151,7 +161,7 @@ def _edges(piece: RoadPiece, half_width: float) -> tuple:
 
 
 def _sweep(
-    pieces: list[tuple],
+    pieces: list[_SweptPiece],
     index: int,
     step: int,
     car: complex,
@@ -192,7 +202,7 @@ def _sweep(
                 elif toward * toward + size < 0.0:
                     break
                 elif ((car + toward * complex(dx, dy) / to_car_frame - entry) / inward).real < 0.0:
-                    break  # It met the circle before this piece began.
+                    break  # The ray met the circle before this piece began.
                 else:
                     distance = toward - math.sqrt(toward * toward + size)
                 if distance * (dx * out_x + dy * out_y) > to_exit:

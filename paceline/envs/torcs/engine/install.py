@@ -1,6 +1,7 @@
 """Finds the installed TORCS, its tracks and its cars, without loading any of it."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,8 @@ PREFIX_VARIABLE = "PACELINE_TORCS_PREFIX"
 
 @dataclass(frozen=True)
 class TorcsInstall:
+    """The folders that hold an installed TORCS's libraries and data."""
+
     libraries: Path
     data: Path
 
@@ -26,12 +29,19 @@ class TorcsInstall:
     def car_file(self, name: str) -> Path:
         return _look_up("car", name, self.cars())
 
+    def check_names(self, tracks: Iterable[str], car: str) -> None:
+        """Raises a `UsageError` that lists the choices if a track or the car is not installed."""
+        for track in tracks:
+            self.track_file(track)
+        self.car_file(car)
+
     def _described_folders(self, pattern: str) -> dict[str, Path]:
         files = {folder.name: folder / f"{folder.name}.xml" for folder in self.data.glob(pattern)}
         return {name: file for name, file in sorted(files.items()) if file.is_file()}
 
 
 def find_install() -> TorcsInstall:
+    """Returns the installed TORCS, or raises a `UsageError` that says how to install it."""
     chosen = os.environ.get(PREFIX_VARIABLE)
     prefixes = [Path(chosen).absolute()] if chosen else [Path("/usr"), Path("/usr/local")]
     for prefix in prefixes:

@@ -1,7 +1,9 @@
-"""Where TORCS 1.3.7 keeps the fields we use, on 64-bit Linux. The simulator checks this when it starts."""
+"""The offsets of the struct fields that Paceline uses, as TORCS 1.3.7 lays them out on 64-bit Linux.
+
+The simulator checks these offsets when it starts.
+"""
 
 from ctypes import POINTER, Structure, c_char, c_double, c_float, c_int, c_void_p, sizeof
-from typing import Any
 
 from paceline.core.errors import UsageError
 
@@ -9,6 +11,7 @@ RIGHT_TURN, LEFT_TURN, STRAIGHT = 1, 2, 3
 
 
 def check(matches: bool, what: str) -> None:
+    """Raises a `UsageError` about the struct layout unless `matches` is true. `what` names the field."""
     if not matches:
         raise UsageError(
             f"This TORCS has a different struct layout from version 1.3.7 on x86-64 ({what} reads wrong). "
@@ -16,9 +19,9 @@ def check(matches: bool, what: str) -> None:
         )
 
 
-def _fields(size: int, **placed: tuple[int, Any]) -> list[tuple[str, Any]]:
-    """Turns `name=(offset, type)` pairs into `_fields_`, padding over everything we do not use."""
-    fields: list[tuple[str, Any]] = []
+def _fields(size: int, **placed: tuple[int, type]) -> list[tuple[str, type]]:
+    """Turns `name=(offset, type)` pairs into `_fields_`, with padding in place of the unused fields."""
+    fields: list[tuple[str, type]] = []
     end = 0
     for name, (offset, kind) in placed.items():
         fields += [(f"_before_{name}", c_char * (offset - end)), (name, kind)]
@@ -27,7 +30,7 @@ def _fields(size: int, **placed: tuple[int, Any]) -> list[tuple[str, Any]]:
 
 
 class Segment(Structure):
-    """A straight or an arc of constant radius."""
+    """TORCS's struct for a segment of track, which is a straight or an arc of constant radius."""
 
 
 Segment._fields_ = _fields(
@@ -46,6 +49,8 @@ Segment._fields_ = _fields(
 
 
 class Track(Structure):
+    """TORCS's struct for a whole track."""
+
     _fields_ = _fields(
         248,
         parameters=(24, c_void_p),
@@ -57,20 +62,26 @@ class Track(Structure):
 
 
 class TrackPosition(Structure):
+    """TORCS's struct for a position, relative to the segment that it lies on."""
+
     _fields_ = _fields(
         32,
         segment=(0, c_void_p),
-        to_start=(12, c_float),  # Metres on a straight, radians in a turn.
+        to_start=(12, c_float),  # The unit is metres on a straight and radians in a turn.
         to_right=(16, c_float),
-        to_middle=(20, c_float),  # Positive to the left.
+        to_middle=(20, c_float),  # The offset is positive to the left.
     )
 
 
 class Wheel(Structure):
+    """TORCS's struct for the state of one wheel."""
+
     _fields_ = _fields(88, spin=(24, c_float))
 
 
 class Car(Structure):
+    """TORCS's struct for a car, which holds its description, its state and the driver's commands."""
+
     _fields_ = _fields(
         2672,
         model=(68, c_char * 32),
@@ -92,9 +103,9 @@ class Car(Structure):
         wheels=(896, Wheel * 4),
         gear=(1344, c_int),
         fuel=(1348, c_float),
-        engine_speed=(1352, c_float),  # rad/s
+        engine_speed=(1352, c_float),  # The unit is rad/s.
         red_line=(1356, c_float),
-        gear_ratios=(1380, c_float * 10),  # Reverse, neutral, first...
+        gear_ratios=(1380, c_float * 10),  # The ratios start with reverse, neutral and first gear.
         damage=(1496, c_int),
         steer_command=(1536, c_float),
         accel_command=(1540, c_float),
@@ -105,6 +116,8 @@ class Car(Structure):
 
 
 class Situation(Structure):
+    """TORCS's struct for the state of a race, which holds the clock and the cars."""
+
     _fields_ = _fields(
         64,
         car_count=(0, c_int),
@@ -116,10 +129,12 @@ class Situation(Structure):
 
 
 class Screen(Structure):
-    """The start of the renderer's split-screen pane."""
+    """The first fields of the renderer's object for one pane of a split screen."""
 
     _fields_ = _fields(264, camera=(192, c_void_p), width=(252, c_int), height=(256, c_int))
 
 
 class RaceInfo(Structure):
+    """TORCS's struct for the race manager, from which the physics takes the track."""
+
     _fields_ = _fields(400, track=(16, POINTER(Track)))

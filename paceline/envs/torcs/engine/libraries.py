@@ -1,32 +1,40 @@
-"""TORCS's shared libraries through ctypes. Only a worker loads them: their state is global."""
+"""Bindings to TORCS's shared libraries through ctypes.
+
+The libraries keep their state in globals, so only a simulator process loads them.
+"""
 
 import math
 import os
-from ctypes import CDLL, POINTER, RTLD_GLOBAL, byref, c_char_p, c_double, c_float, c_int, c_void_p, sizeof
+from collections.abc import Callable
+from ctypes import CDLL, POINTER, RTLD_GLOBAL, byref, c_char_p, c_float, c_int, c_void_p, sizeof
 from typing import Any
 
 from paceline.core.errors import UsageError
 from paceline.envs.torcs.engine import layout
 from paceline.envs.torcs.engine.install import TorcsInstall
-from paceline.envs.torcs.engine.layout import Car, RaceInfo, Segment, Situation, Track, TrackPosition
+from paceline.envs.torcs.engine.layout import Car, RaceInfo, Segment, Track, TrackPosition
 
 _READ_FILE = 1
 _MERGE_AND_RELEASE_BOTH = 15
 _FROM_THE_MIDDLE = 1
 
 
-def bind(library: CDLL, symbol: str, result: Any, *arguments: Any) -> Any:
+def bind(library: CDLL, symbol: str, result: type | None, *arguments: type) -> Callable[..., Any]:
+    """Returns a library's C function, declared with the given result type and argument types."""
     try:
         function = library[symbol]
     except AttributeError:
         raise UsageError(
             f"This TORCS has no {symbol}, so it is not version 1.3.7. Install Debian's `torcs` package."
         ) from None
-    function.restype, function.argtypes = result, arguments
+    function.restype = result
+    if arguments:
+        function.argtypes = arguments
     return function
 
 
-def load(name: object) -> CDLL:
+def load(name: str | os.PathLike[str]) -> CDLL:
+    """Loads a shared library, and makes its symbols visible to those that are loaded later."""
     try:
         return CDLL(str(name), RTLD_GLOBAL)
     except OSError as error:
@@ -34,6 +42,8 @@ def load(name: object) -> CDLL:
 
 
 class TorcsLibraries:
+    """Loads TORCS's physics, track loader and parameter files, and holds their functions."""
+
     def __init__(self, install: TorcsInstall) -> None:
         layout.check(sizeof(c_void_p) == 8, "the size of a pointer")
         self.install = install
@@ -44,7 +54,7 @@ class TorcsLibraries:
         tracks = load(root / "modules/track/track.so")
         physics = load(root / "modules/simu/simuv2.so")
 
-        key = (c_void_p, c_char_p, c_char_p)  # A parameter file, a section and a name.
+        key = (c_void_p, c_char_p, c_char_p)  # A parameter is found by its file, its section and its name.
         self.get_number = bind(base, "_Z12GfParmGetNumPvPKcS1_S1_f", c_float, *key, c_char_p, c_float)
         self.set_number = bind(base, "_Z12GfParmSetNumPvPKcS1_S1_f", c_int, *key, c_char_p, c_float)
         self.get_text = bind(base, "_Z12GfParmGetStrPvPKcS1_S1_", c_char_p, *key, c_char_p)
@@ -60,28 +70,28 @@ class TorcsLibraries:
 
         self.start = bind(physics, "_Z7SimInitiP6tTrackff", None, c_int, POINTER(Track), c_float, c_float)
         self.add_car = bind(physics, "_Z9SimConfigP6CarEltP6RmInfo", None, POINTER(Car), POINTER(RaceInfo))
-        self.tick = bind(physics, "_Z9SimUpdateP9Situationdi", None, POINTER(Situation), c_double, c_int)
-        self.tick.argtypes = (
-            None  # Callers pass ready-made C values: converting them costs a fifth of a tick.
-        )
+        # `tick` takes a pointer to the Situation, a double and an int. Callers pass ready-made C values and
+        # the types are left undeclared, because converting the arguments would cost a fifth of a tick.
+        self.tick = bind(physics, "_Z9SimUpdateP9Situationdi", None)
         self.stop = bind(physics, "_Z11SimShutdownv", None)
         bind(base, "_Z6GfInitv", None)()
 
     def read_parameters(self, file: os.PathLike[str]) -> int:
+        """Opens one of TORCS's XML parameter files and returns its handle."""
         handle: int | None = self._read(os.fsencode(file), _READ_FILE)
         if not handle:
             raise UsageError(f"TORCS cannot read {file}. Run `sudo apt install --reinstall torcs-data`.")
         return handle
 
     def read_car(self, name: str) -> int:
-        """A car's parameters, on top of its category's."""
+        """Returns a handle to a car's parameters, merged over those of its category."""
         car = self.read_parameters(self.install.car_file(name))
         category = self.get_text(car, b"Car", b"category", b"").decode()
         defaults = self.read_parameters(self.install.data / "categories" / f"{category}.xml")
         return self._merge(defaults, car, _MERGE_AND_RELEASE_BOTH)
 
     def read_track(self, name: str) -> tuple[Track, list[Segment]]:
-        """A track and its segments, from the start line on. TORCS frees the previous track to load it."""
+        """Returns a track and its segments, from the start line on. TORCS frees the previous track."""
         file = self.install.track_file(name)
         track = self._build_track(os.fsencode(file)).contents
         layout.check(0 < track.segment_count < 100_000 and 1 < track.width < 100, "the track's size")

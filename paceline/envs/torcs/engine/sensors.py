@@ -1,4 +1,4 @@
-"""The sensors an observation can hold, by SCR's names, and how each is scaled."""
+"""The sensors that an observation can hold, by their SCR names, and how each is scaled."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,10 +8,12 @@ from paceline.envs.torcs.engine.geometry import CURVATURE_WINDOWS, MAX_RANGE
 
 
 class Sensor(NamedTuple):
+    """How many values a sensor gives, where they come from and how they are scaled."""
+
     size: int
-    unit: float  # The reading, in SCR's units, that is observed as 1.
-    field: str | None = None  # Its name in `Telemetry`, if it is there.
-    to_scr: float = 1.0  # What turns that field into SCR's units.
+    unit: float  # A reading of this much, in SCR's units, is observed as 1.
+    field: str | None = None  # This field of `Telemetry` holds the reading, if any does.
+    to_scr: float = 1.0  # This factor converts the field to SCR's units.
 
 
 SCR_SENSORS = {
@@ -42,7 +44,7 @@ GYM_TORCS_UNITS = {"speedX": 50, "speedY": 50, "speedZ": 50, "rpm": 1, "wheelSpi
 
 
 def scales(names: Sequence[str], units: dict[str, int]) -> list[float]:
-    """What to multiply each of an `SensorReader`'s values by. `units` overrides some sensors' own."""
+    """Returns the factor for each of a `SensorReader`'s values. `units` overrides some sensors' units."""
     return [
         SENSORS[name].to_scr / units.get(name, SENSORS[name].unit)
         for name in names
@@ -51,15 +53,15 @@ def scales(names: Sequence[str], units: dict[str, int]) -> list[float]:
 
 
 class SensorReader:
-    """Reads the chosen sensors into one flat list. The owner scales it, as it has NumPy."""
+    """Reads the chosen sensors into one flat list. `TorcsEnv` scales the list, since it has NumPy."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        self._plan = [(name, SENSORS[name].field) for name in names]
+        self._fields = [(name, SENSORS[name].field) for name in names]
 
     def __call__(self, backend: Backend, last_steer: float) -> list[float]:
         state = backend.state
         values = []
-        for name, field in self._plan:
+        for name, field in self._fields:
             if field:
                 values.append(getattr(state, field))
             elif name == "lastSteer":

@@ -1,4 +1,4 @@
-"""One car on TORCS's own physics, with lap timing and the SCR sensors."""
+"""The back end that runs a car on TORCS's own physics."""
 
 import math
 from collections.abc import Sequence
@@ -23,14 +23,16 @@ _NO_TELEMETRY = c_int.from_param(-1)
 _TICKS_PER_CONTROL = 10
 _SETTLING_TICKS = 500
 _SPIN_UP_TICKS = 200
-_STOCK_SKILL = 2  # Lower levels add grip and take away damage.
+_STOCK_SKILL = 2  # Lower skill levels add grip and take away damage.
 _RUNNING = 1
 _DROP_HEIGHT = 0.2
-_ROLLING_GRIP = 8.0  # m/s², well within what the cars have on asphalt.
+_ROLLING_GRIP = 8.0  # This grip, in m/s², is well within what the cars have on asphalt.
 _ROLLING_TOP_SPEED = 45.0
 
 
 class Simulator:
+    """One car on TORCS's own physics, with lap timing and the SCR sensors."""
+
     def __init__(self, install: TorcsInstall, car: str, fuel: float | None = None) -> None:
         self.torcs = TorcsLibraries(install)
         self.state = Telemetry()
@@ -46,6 +48,7 @@ class Simulator:
         self.aim(RANGE_ANGLES)
 
     def aim(self, range_angles: Sequence[float]) -> None:
+        """Points the range finders of the `track` sensor at these angles."""
         self._finders = RangeFinders(range_angles)
 
     def reset(self, start: EpisodeStart) -> None:
@@ -82,11 +85,11 @@ class Simulator:
         self._refresh()
 
     def automatic_gear(self) -> int:
-        """Shifts up at the red line, and down as soon as the lower gear has revs to spare."""
+        """Returns the gear to use: up at the red line, and down once the lower gear has revs to spare."""
         gear, speed, limits = self.state.gear, self.state.speed_x, self._red_line_speeds
         if gear < 1:
             return next((gear for gear in range(1, self._top_gear) if speed < limits[gear]), self._top_gear)
-        # Road speed has a say too, so that spinning wheels do not run through the gears.
+        # Road speed counts too, so that spinning wheels do not run through the gears.
         if self.state.rpm > self._shift_rpm and speed > 0.86 * limits[gear]:
             return gear + 1
         return gear - 1 if speed < 0.82 * limits[gear - 1] else gear
@@ -191,7 +194,7 @@ class Simulator:
         return self.track.geometry.ranges(state.x, state.y, self.car.yaw, state.from_start, finders)
 
     def _focus(self) -> list[float]:
-        """Five range finders a degree apart, which SCR lets a driver use once a second."""
+        """Reads five range finders that are a degree apart, which SCR lets a driver do once a second."""
         if self.situation.time < self._focus_ready or abs(self.focus_angle) > 90:
             return [-1.0] * 5
         self._focus_ready = self.situation.time + 1 - CONTROL_PERIOD / 2

@@ -1,4 +1,4 @@
-"""A loaded track: converts between TORCS's positions on it and distances from the start line."""
+"""A track that TORCS has loaded, and positions on it."""
 
 import math
 from bisect import bisect_right
@@ -13,6 +13,8 @@ _GRID = b"Starting Grid"
 
 
 class LoadedTrack:
+    """Loads a track, and converts between TORCS's positions on it and distances from the start line."""
+
     def __init__(self, torcs: TorcsLibraries, name: str) -> None:
         self._torcs = torcs
         self.struct, self._segments = torcs.read_track(name)
@@ -21,7 +23,8 @@ class LoadedTrack:
         self.geometry = TrackGeometry(pieces, self.struct.width)
         self.length = self.geometry.length
 
-        # For each segment's address: where it starts, and the metres and turn in one unit of `to_start`.
+        # Each segment's address maps to the distance and the heading at its start, and to the metres and
+        # the turn in one unit of `to_start`.
         self._scales: dict[int, tuple[float, float, float, float]] = {}
         self._starts = []
         start = 0.0
@@ -32,10 +35,11 @@ class LoadedTrack:
             start += piece.length
 
     def holds(self, position: TrackPosition) -> bool:
+        """Returns whether the position is on one of this track's segments."""
         return position.segment in self._scales
 
     def locate(self, position: TrackPosition) -> tuple[float, float]:
-        """The distance from the start line, and the road's heading there."""
+        """Returns a position's distance from the start line, and the road's heading there."""
         start, heading, metres, turn = self._scales[position.segment]
         along = position.to_start
         return start + along * metres, heading + along * turn
@@ -52,7 +56,10 @@ class LoadedTrack:
         )
 
     def pole_position(self) -> tuple[float, float]:
-        """Where the races of `robots` start their car, so that first laps compare."""
+        """Returns the distance from the start line and the `track_pos` of the first place on the grid.
+
+        The races in `robots` start from the same place, so first laps can be compared.
+        """
         torcs, parameters = self._torcs, self.struct.parameters
         first_turn = next(segment.kind for segment in self._segments if segment.kind != STRAIGHT)
         inside = b"left" if first_turn == LEFT_TURN else b"right"
@@ -64,17 +71,18 @@ class LoadedTrack:
 
 
 class TrackShapeReader:
-    """What a worker hosts when only the shape of a track is wanted."""
+    """Reads the outline of a track in a simulator process, without putting a car on it."""
 
     def __init__(self, install: TorcsInstall) -> None:
         self._torcs = TorcsLibraries(install)
 
     def edges(self, name: str) -> list[list[Point]]:
+        """Returns the left and the right edge of a track, each as a closed line."""
         track = LoadedTrack(self._torcs, name)
         return [track.geometry.outline(side * track.half_width) for side in (1, -1)]
 
     def close(self) -> None:
-        """Nothing outlives the process."""
+        """Does nothing, because the reader holds nothing that outlives its process."""
 
 
 def _piece(segment: Segment) -> RoadPiece:

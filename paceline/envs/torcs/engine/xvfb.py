@@ -1,4 +1,4 @@
-"""An OpenGL window on a private Xvfb, which ends when this process does."""
+"""An OpenGL window for the renderer, on a machine that may have no screen."""
 
 import os
 import shutil
@@ -18,6 +18,8 @@ _GL_RGB, _GL_UNSIGNED_BYTE = 0x1907, 0x1401
 
 
 class XvfbWindow:
+    """An OpenGL window on a private Xvfb server, which ends when this process does."""
+
     def __init__(self, width: int, height: int) -> None:
         # Mesa draws on the calling thread, as the other cores belong to other simulators and the learner.
         os.environ.setdefault("LP_NUM_THREADS", "0")
@@ -35,7 +37,7 @@ class XvfbWindow:
             glut.glutCreateWindow(b"torcs")
 
     def read(self, width: int, height: int) -> bytes:
-        """RGB pixels of the lower left corner, bottom row first."""
+        """Returns the RGB pixels of the window's lower left corner, bottom row first."""
         pixels = create_string_buffer(width * height * 3)
         self._gl.glReadPixels(0, 0, width, height, _GL_RGB, _GL_UNSIGNED_BYTE, pixels)
         return pixels.raw
@@ -50,11 +52,11 @@ def _glut_name() -> str:
         CDLL("libglut.so.3.12")
     except OSError:
         return "libglut.so.3"
-    return "libglut.so.3.12"  # Debian 12 and later.
+    return "libglut.so.3.12"  # Debian 12 and later use this name.
 
 
 def _random_cookie() -> bytes:
-    """An Xauthority entry for any display, which keeps the machine's other users out."""
+    """Returns an Xauthority entry for any display, which keeps the machine's other users out."""
     fields = (b"", b"", b"MIT-MAGIC-COOKIE-1", os.urandom(16))
     return b"\xff\xff" + b"".join(struct.pack(">H", len(field)) + field for field in fields)
 
@@ -63,12 +65,13 @@ def _start_xvfb(width: int, height: int, authority: str) -> tuple[subprocess.Pop
     if not shutil.which("Xvfb"):
         raise UsageError(f"TORCS's pictures need Xvfb, which is not on PATH. {_REMEDY}")
     prctl = CDLL(None).prctl
-    # With only its abstract socket it leaves no file behind. It prints a free display's number once ready.
+    # Xvfb listens only on its abstract socket, so it leaves no file behind. Once it is ready, it prints
+    # the number of the free display that it took.
     options = f"-screen 0 {width}x{height}x24 -nolisten tcp -nolisten unix -noreset -displayfd 1"
     server = subprocess.Popen(
         ["Xvfb", *options.split(), "-auth", authority],
         stdout=subprocess.PIPE,
-        # The signal comes when the spawning thread ends. Here that is the worker's main thread.
+        # The signal comes when the spawning thread ends, which here is the simulator process's main thread.
         preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
     )
     assert server.stdout

@@ -1,19 +1,19 @@
-"""From an agent's action to the car's steering, pedals and gear."""
+"""Translation from an agent's action to the car's steering, pedals and gear."""
 
 from collections.abc import Sequence
 from itertools import product
 
 from paceline.envs.torcs.engine.backend import KMH, Backend, Telemetry
 
-_GEARS = (1, 7)  # A car with fewer stays in its highest.
-# The range of each axis of the continuous controls.
+_GEARS = (1, 7)  # A car with fewer gears stays in its highest one.
+# Each continuous control maps to the range of each of its axes.
 AXES: dict[str, list[tuple[float, float]]] = {
     "steer": [(-1, 1)],
     "pedal": [(-1, 1), (-1, 1)],
     "pedals": [(-1, 1), (0, 1), (0, 1)],
     "gears": [(-1, 1), (0, 1), (0, 1), _GEARS],
 }
-# Each is a "pedal" action.
+# Each discrete action stands for an action of the "pedal" control.
 DISCRETE_ACTIONS = list(product((-1.0, -0.45, -0.15, 0.0, 0.15, 0.45, 1.0), (-0.6, 0.2, 1.0)))
 CONTROLS = (*AXES, "discrete")
 
@@ -22,11 +22,11 @@ CONTROLS = (*AXES, "discrete")
 _FULL_LOCK_SPEED = 14.0
 _CRUISE_KMH = 80.0
 
-CarCommand = tuple[float, float, float, int]  # Steering, throttle, brake, gear.
+CarCommand = tuple[float, float, float, int]  # A command is the steering, throttle, brake and gear.
 
 
 class CarControls:
-    """Holds one action, and works the controls that the agent leaves to it at every control step."""
+    """Holds the agent's latest action, and works the controls that the action leaves out."""
 
     def __init__(self, control: str) -> None:
         self._control = control
@@ -43,6 +43,7 @@ class CarControls:
             self._gear = round(_clip(axes[3], *_GEARS)) if len(axes) == 4 else 0
 
     def command(self, backend: Backend) -> CarCommand:
+        """Returns the command for the next control step."""
         if self._control == "steer":
             self._cruise(backend.state)
         gear = self._gear or backend.automatic_gear()
@@ -60,7 +61,10 @@ class CarControls:
 
 
 class GymTorcsControls(CarControls):
-    """gym_torcs steers unscaled, and its automatic throttle aims at `50 - 50 steer` km/h without braking."""
+    """The controls of gym_torcs, whose steering is not scaled with speed.
+
+    The automatic throttle aims at `50 - 50 steer` km/h and never brakes.
+    """
 
     def _wheel(self, speed: float) -> float:
         return self.steer

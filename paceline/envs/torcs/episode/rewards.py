@@ -1,7 +1,7 @@
 """Rewards for one control step. An agent's step earns the sum over its repeats.
 
-Each takes the car's state, the metres gained along the track, whether it took damage, and the episode's age
-in seconds.
+Each reward takes the car's state, the metres gained along the track, whether the car took damage, and the
+episode's age in seconds.
 """
 
 import math
@@ -23,13 +23,16 @@ def gym_torcs(state: Telemetry, gained: float, hit: bool, seconds: float) -> flo
 
 
 def centered(state: Telemetry, gained: float, hit: bool, seconds: float) -> float:
-    """Wagh et al.'s `Vx cos θ - Vx sin θ - Vx trackPos`, with magnitudes: signed, it pays to hug an edge."""
+    """Returns Wagh et al.'s `Vx cos θ - Vx sin θ - Vx trackPos`, with magnitudes in the last two terms.
+
+    The signed form would reward driving along one edge.
+    """
     along, across = state.speed_x * math.cos(state.angle), state.speed_x * math.sin(state.angle)
     return _PER_METRE * CONTROL_PERIOD * (along - abs(across) - abs(state.speed_x * state.track_pos))
 
 
 def survival(state: Telemetry, gained: float, hit: bool, seconds: float) -> float:
-    """Wagh et al.'s first try: `Vx + time on track`, less a penalty for a collision."""
+    """Returns Wagh et al.'s first reward, `Vx + time on track`, less a penalty for a collision."""
     return _PER_METRE * CONTROL_PERIOD * (state.speed_x + seconds) - hit
 
 

@@ -1,7 +1,4 @@
-"""An episode's rules: action repeat, reward, observation and the ways it ends.
-
-This runs in the worker, so that an agent's step is one message each way however often it is repeated.
-"""
+"""The rules of an episode: action repeat, the reward, the observation and the ways in which it ends."""
 
 import math
 from collections.abc import Sequence
@@ -24,17 +21,26 @@ from paceline.envs.torcs.episode.rewards import REWARDS
 from paceline.envs.torcs.episode.settings import TorcsSettings
 from paceline.envs.torcs.scr.client import ScrClient
 
-TERMINAL_ENDS = frozenset({"off_track", "stuck", "backwards"})  # The others truncate.
+TERMINAL_ENDS = frozenset({"off_track", "stuck", "backwards"})  # Other endings truncate.
 
-_STUCK_METRES, _STUCK_STEPS = 5.0, 250  # Stuck is needing over five seconds for five metres.
+_STUCK_METRES, _STUCK_STEPS = 5.0, 250  # A car is stuck if five metres take it over five seconds.
 
-# Unscaled sensors as float32 bytes, camera bytes, reward, why the episode ended, and
-# (distance, damage, speed, position, lap times). Plain tuples cross to the owner fastest.
-StepReport = tuple[bytes, bytes | None, float, str | None, tuple]
+# A car's status is its distance, damage, speed, position and lap times.
+CarStatus = tuple[float, float, float, tuple[float, float], tuple[float, ...]]
+# A report is the unscaled sensors as float32 bytes, the camera's pixels, the reward, why the episode ended,
+# and the car's status. Both are plain tuples, which are the quickest to send between processes.
+StepReport = tuple[bytes, bytes | None, float, str | None, CarStatus]
 
 
 class EpisodeRules:
+    """Plays episodes on either back end, and reports each step to `TorcsEnv`.
+
+    The rules run in the simulator process, so that an agent's step is one message each way however often its
+    action is repeated.
+    """
+
     def __init__(self, settings: TorcsSettings, install: TorcsInstall | None) -> None:
+        """Without an `install`, the car is driven through the SCR server that the settings name."""
         self._settings = settings
         self._gym_torcs = settings.preset == "gym_torcs"
         self._reward = REWARDS[settings.reward]
@@ -48,7 +54,7 @@ class EpisodeRules:
             self._backend = ScrClient(settings.host, settings.port, settings.timeout)
             return
         self._backend = simulator = Simulator(install, settings.car, settings.fuel)
-        simulator.reset(EpisodeStart(settings.track[0]))  # Checks the layout before anyone relies on it.
+        simulator.reset(EpisodeStart(settings.track[0]))  # A reset checks the struct layout early.
         if settings.camera or settings.render_mode:
             self._camera = Camera(simulator, CHASE if settings.render_mode else ROAD)
 
@@ -58,7 +64,7 @@ class EpisodeRules:
         self._steps = self._milestone_step = 0
         self._milestone = 0.0
         self._lap_times: tuple[float, ...] = ()
-        self._clean = True
+        self._lap_is_clean = True
         return self._report(0.0, None)
 
     def step(self, action: int | Sequence[float]) -> StepReport:
@@ -73,10 +79,10 @@ class EpisodeRules:
             seconds = self._steps * CONTROL_PERIOD
             reward += self._reward(state, state.distance - distance, state.damage > damage, seconds)
             off_track = not -1 <= state.track_pos <= 1
-            self._clean &= not off_track
+            self._lap_is_clean &= not off_track
             if state.laps > laps:
-                self._lap_times += (state.last_lap_time,) * self._clean
-                self._clean = not off_track
+                self._lap_times += (state.last_lap_time,) * self._lap_is_clean
+                self._lap_is_clean = not off_track
             if end := "off_track" if off_track else self._other_end(state):
                 break
         return self._report(reward, end)
@@ -91,6 +97,7 @@ class EpisodeRules:
             self._camera.close()
 
     def _other_end(self, state: Telemetry) -> str | None:
+        """Returns why the episode ends while the car is on the track, or None if it goes on."""
         if self._gym_torcs:
             facing = math.cos(state.angle)
             if facing < 0:
@@ -112,5 +119,5 @@ class EpisodeRules:
             raise CarLostError("TORCS's physics returned NaN")
         image = self._camera.picture(ROAD) if self._camera and self._settings.camera else None
         speed = math.hypot(state.speed_x, state.speed_y)
-        facts = (state.distance, float(state.damage), speed, (state.x, state.y), self._lap_times)
-        return self._pack(*values), image, reward, end, facts
+        status = (state.distance, float(state.damage), speed, (state.x, state.y), self._lap_times)
+        return self._pack(*values), image, reward, end, status

@@ -1,17 +1,19 @@
-"""The environment's keyword arguments: their defaults, presets and checks."""
+"""The keyword arguments of the TORCS environment, with their defaults, presets and checks."""
 
 import math
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
 from paceline.core.errors import UsageError
 from paceline.envs.torcs.engine.sensors import SENSORS, SIMULATOR_SENSORS
 from paceline.envs.torcs.episode.controls import CONTROLS
 from paceline.envs.torcs.episode.rewards import REWARDS
 
-PRESETS: dict[str, dict[str, Any]] = {
+Choice = TypeVar("Choice")
+
+PRESETS: dict[str, dict[str, object]] = {
     "gym_torcs": {
         "sensors": ("focus", "speedX", "speedY", "speedZ", "opponents", "rpm", "track", "wheelSpinVel"),
         "control": "steer",
@@ -25,6 +27,8 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class TorcsSettings:
+    """The checked keyword arguments of `paceline/Torcs-v0`. docs/torcs.md explains each one."""
+
     track: tuple[str, ...] = ("g-track-1",)
     car: str = "car1-trb1"
     fuel: float | None = None
@@ -53,9 +57,9 @@ class TorcsSettings:
     render_mode: str | None = None
 
 
-def parse_settings(keywords: Mapping[str, Any]) -> TorcsSettings:
-    """Checks everything but the names of tracks and cars, which depend on what is installed."""
-    defaults = {field.name: field.default for field in fields(TorcsSettings)}
+def parse_settings(keywords: Mapping[str, object]) -> TorcsSettings:
+    """Returns checked settings. Track and car names are not checked, as they depend on what is installed."""
+    defaults: dict[str, object] = {field.name: field.default for field in fields(TorcsSettings)}
     for name in keywords:
         _choose("keyword argument", name, defaults)
     if (preset := keywords.get("preset")) is not None:
@@ -89,7 +93,7 @@ def parse_settings(keywords: Mapping[str, Any]) -> TorcsSettings:
     if not settings.sensors and not settings.camera:
         raise UsageError("There is nothing to observe. Name some sensors, or set camera=True.")
     if settings.port > 65535 or not isinstance(settings.host, str):
-        raise UsageError(f"{settings.host}:{settings.port} is no address. Give a host name and a UDP port.")
+        raise UsageError(f"{settings.host}:{settings.port} is not an address. Give a host and a UDP port.")
     if settings.backend == "scr":
         _refuse_what_scr_lacks(settings)
     return settings
@@ -102,24 +106,26 @@ def _refuse_what_scr_lacks(settings: TorcsSettings) -> None:
     lacking += [f"the {name} sensor" for name in settings.sensors if name in SIMULATOR_SENSORS]
     if lacking:
         raise UsageError(
-            f"An SCR client has no say over {', '.join(lacking)}. Leave that out, or use backend='simulator'."
+            f"The SCR back end does not support {', '.join(lacking)}. Leave that out, "
+            "or use backend='simulator'."
         )
 
 
-def _choose(name: str, value: Any, choices: Collection[Any]) -> Any:
-    if value not in list(choices):
-        raise UsageError(f"Unknown {name} {value!r} for TORCS. Choose from: {', '.join(map(str, choices))}.")
-    return value
+def _choose(name: str, value: object, choices: Collection[Choice]) -> Choice:
+    for choice in choices:
+        if value == choice:
+            return choice
+    raise UsageError(f"Unknown {name} {value!r} for TORCS. Choose from: {', '.join(map(str, choices))}.")
 
 
-def _positive(name: str, value: Any, kind: type) -> Any:
+def _positive(name: str, value: object, kind: type) -> float:
     wanted, words = (Integral, "whole number") if kind is int else (Real, "number")
     if isinstance(value, bool) or not isinstance(value, wanted) or not 0 < kind(value) < math.inf:
         raise UsageError(f"{name} must be a positive {words}, not {value!r}.")
     return kind(value)
 
 
-def _names(name: str, value: Any) -> tuple[str, ...]:
+def _names(name: str, value: object) -> tuple[str, ...]:
     names = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
     if not all(isinstance(item, str) for item in names):
         raise UsageError(f"{name} must be a name or a list of names, not {value!r}.")

@@ -1,4 +1,4 @@
-"""`paceline/GymTorcs-v0`: the `gym-torcs` package behind the Gymnasium interface."""
+"""`paceline/GymTorcs-v0`, which puts the `gym-torcs` package behind the Gymnasium interface."""
 
 import contextlib
 import inspect
@@ -28,16 +28,17 @@ from paceline.envs.torcs.gym_torcs.host import (
 )
 from paceline.envs.torcs.scr.server import HOST
 
-# The fields of the package's observation in the order that its own observation space lists them.
+# The fields of the package's observation are flattened in the order of its own observation space.
 _FIELDS = ("angle", "track", "trackPos", "speedX", "speedY", "speedZ", "wheelSpinVel", "rpm", "opponents")
 _OBSERVATION_SIZE = 65
 
 
 class GymTorcsEnv(gym.Env):
-    """The package does the launching, the protocol, the observation, the reward and the termination.
+    """Adapts `gym-torcs`, which does the launching, protocol, observation, reward and termination itself.
 
-    With `patched_torcs` it launches the `torcs` on PATH, on its fixed port. Otherwise it launches Paceline's
-    server on a free port, so that several can run at once. Other keywords go to the package's `TorcsEnv`.
+    With `patched_torcs` the package launches the `torcs` on PATH, on its fixed port. Otherwise it launches
+    Paceline's server on a free port, so that several can run at once. Other keywords go to the package's
+    `TorcsEnv`.
     """
 
     def __init__(
@@ -47,22 +48,21 @@ class GymTorcsEnv(gym.Env):
         throttle: bool = False,
         patched_torcs: bool = False,
         render_mode: None = None,
-        **keywords: Any,
+        **keywords: object,
     ) -> None:
         self._package = import_package()
         self._keywords = {"throttle": throttle, "rendering": False, **keywords}
         self._check_keywords(render_mode)
         self._track, self._car, self._patched_torcs = track, car, patched_torcs
         if not patched_torcs:
-            install = find_install()
-            install.track_file(track)
-            install.car_file(car)
-            self._keywords.setdefault("hard_reset_interval", sys.maxsize)  # Relaunching is for a leaky TORCS.
+            find_install().check_names([track], car)
+            # The package relaunches TORCS to contain a memory leak, which Paceline's server does not have.
+            self._keywords.setdefault("hard_reset_interval", sys.maxsize)
         elif not shutil.which("torcs"):
             raise UsageError("No `torcs` is on PATH. Add your patched build, or leave out patched_torcs.")
         self.observation_space = spaces.Box(-np.inf, np.inf, (_OBSERVATION_SIZE,), np.float32)
         self.action_space = spaces.Box(-1, 1, (2 if throttle else 1,), np.float32)
-        self._env: Any = None  # Made at the first reset, because making it launches TORCS.
+        self._env: Any = None  # The first reset makes the package's environment, which launches TORCS.
         self._cleanup = contextlib.ExitStack()
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Any, dict[str, Any]]:
@@ -87,7 +87,7 @@ class GymTorcsEnv(gym.Env):
             raise gym.error.ResetNeeded("Call reset() before step().")
         try:
             observation, reward, done, _ = self._env.step(np.asarray(action, np.float64).tolist())
-            lost = self._env.client.so is None  # It hangs up when the server ends the race.
+            lost = self._env.client.so is None  # The client drops its socket when the server ends the race.
         except SilentServerError:
             lost = True
         info = self._info()
@@ -96,7 +96,7 @@ class GymTorcsEnv(gym.Env):
             warnings.warn(
                 "A gym-torcs episode was cut short: its server is gone.", RuntimeWarning, stacklevel=2
             )
-            self.close()  # The next reset launches another.
+            self.close()  # The next reset launches another server.
             return self._observation.copy(), 0.0, False, True, info | final
         self._observation = _flatten(observation)
         out_of_laps = int(observation.lap) > self._env.lap_limiter
@@ -113,7 +113,8 @@ class GymTorcsEnv(gym.Env):
         self._cleanup.close()
 
     def _check_keywords(self, render_mode: str | None) -> None:
-        # The package's spaces are broken for the first two, and it ships no template for the third.
+        # The package's spaces are broken with `vision` and `gear_change`, and it ships no template for
+        # `randomisation`.
         refused = {"vision", "gear_change", "randomisation"}
         known = set(inspect.signature(self._package.TorcsEnv).parameters) - refused
         if unknown := self._keywords.keys() - known:
@@ -146,5 +147,5 @@ class GymTorcsEnv(gym.Env):
         return {"distance": readings["distRaced"], "damage": readings["damage"], "lap_times": self._lap_times}
 
 
-def _flatten(observation: Any) -> np.ndarray:
+def _flatten(observation: object) -> np.ndarray:
     return np.hstack([getattr(observation, field) for field in _FIELDS]).astype(np.float32)

@@ -1,4 +1,4 @@
-"""What the `gym-torcs` package needs around it to run unmodified: a `torcs` to launch, and time limits."""
+"""What the `gym-torcs` package needs to run unmodified: a `torcs` to launch, and limits on its waits."""
 
 import contextlib
 import importlib
@@ -13,7 +13,7 @@ import warnings
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
@@ -22,14 +22,17 @@ from paceline.envs.torcs.scr.server import HOST
 
 PACKAGE_PORT = 3101
 LAUNCH_SECONDS = 30.0
-SILENT_SECONDS = 5  # Below seven, which is when the package's handshake gives up and crashes.
+SILENT_SECONDS = 5  # The limit must stay below seven seconds, when the package's handshake crashes.
 
 
 class SilentServerError(Exception):
-    """Not an OSError, because the package answers those by waiting again, for ever."""
+    """The server has stopped answering.
+
+    This is not an `OSError`, because the package catches those and waits again, for ever.
+    """
 
 
-def import_package() -> Any:
+def import_package() -> ModuleType:
     try:
         with contextlib.redirect_stderr(io.StringIO()):  # Legacy gym prints a notice.
             return importlib.import_module("gym_torcs.torcs_env")
@@ -55,13 +58,15 @@ def write_launcher(
 
 @contextlib.contextmanager
 def hosting(package: Any, path: str, port: int) -> Iterator[None]:
-    """For the length of a reset, gives the package this PATH, this port and no command line to parse."""
+    """Gives the package this PATH, this port and no command line to parse, for the length of a reset."""
 
     class Client(package.snakeoil3.Client):
+        """The package's SCR client, with our port and a limit on its waits."""
+
         def parse_the_command_line(self) -> None:
             pass
 
-        def __setattr__(self, name: str, value: Any) -> None:
+        def __setattr__(self, name: str, value: object) -> None:
             super().__setattr__(
                 name, _LimitedWaitSocket(value) if isinstance(value, socket.socket) else value
             )
@@ -74,30 +79,31 @@ def hosting(package: Any, path: str, port: int) -> Iterator[None]:
                     return super().setup_connection()
             raise SilentServerError
 
-    launch = partial(subprocess.Popen, env={**os.environ, "PATH": path})  # Other threads read os.environ.
+    # PATH is changed for the launch alone, because other threads read os.environ.
+    launch = partial(subprocess.Popen, env={**os.environ, "PATH": path})
     with (
         patch.object(package, "subprocess", SimpleNamespace(Popen=launch)),
         patch.object(package.snakeoil3, "Client", Client),
         contextlib.redirect_stdout(io.StringIO()),
-        warnings.catch_warnings(action="ignore", category=UserWarning),  # From legacy gym.
+        warnings.catch_warnings(action="ignore", category=UserWarning),  # Legacy gym gives these warnings.
     ):
         yield
 
 
 class _LimitedWaitSocket:
-    """The package's socket, whose receives time out each second, made to give up after a few in a row."""
+    """Wraps the package's socket, whose receives time out each second, to give up after a few in a row."""
 
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
         self._timeouts = 0
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._connection, name)
 
     def __del__(self) -> None:
-        self._connection.close()  # The package opens one for each episode and closes none.
+        self._connection.close()  # The package opens a socket for each episode and closes none.
 
-    def recvfrom(self, size: int) -> tuple[bytes, Any]:
+    def recvfrom(self, size: int) -> tuple[bytes, tuple[str, int]]:
         if self._timeouts >= SILENT_SECONDS:
             raise SilentServerError
         self._timeouts += 1

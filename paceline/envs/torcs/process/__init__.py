@@ -1,1 +1,1 @@
-"""The process that holds one simulator, and its owner's handle on it."""
+"""The child process that holds one simulator, and the handle with which its owner calls it."""

@@ -1,4 +1,4 @@
-"""The owner's handle on a worker process.
+"""The handle on a simulator process. The process that starts one and holds its handle is its owner.
 
 TORCS keeps its state in globals, can crash, and is GPL, so every simulator gets a process of its own.
 """

@@ -1,6 +1,6 @@
-"""The worker process: builds one object and calls its methods for the owner, until the owner is gone.
+"""The script of a simulator process, which builds one object and calls its methods until the owner ends.
 
-It runs as a script, with the standard library only, which keeps it small and quick to start.
+The script uses only the standard library, which keeps the process small and quick to start.
 """
 
 import os
@@ -22,13 +22,18 @@ def skip_package_imports() -> None:
 
 
 def exit_with(owner: int) -> None:
-    """The pipe's end is not enough: the owner's forks hold it open, and a busy worker is not reading."""
+    """Ends this process once its owner is gone.
+
+    Waiting for the pipe to close is not enough: the owner's forks hold it open, and a busy simulator is not
+    reading it.
+    """
     while os.getppid() == owner:
         time.sleep(0.5)
     os._exit(0)
 
 
 def answer(requests: int, replies: int) -> None:
+    """Replies to each of the owner's requests with the result, or with the error that the call raised."""
     from paceline.core.errors import RunError, UsageError
     from paceline.envs.torcs.engine.backend import CarLostError
     from paceline.envs.torcs.process.channel import receive, send
@@ -46,7 +51,7 @@ def answer(requests: int, replies: int) -> None:
             except (UsageError, CarLostError) as error:
                 reply = error
             except Exception:
-                reply = RunError(f"The TORCS worker failed:\n{traceback.format_exc()}")
+                reply = RunError(f"The TORCS simulator process failed:\n{traceback.format_exc()}")
             send(replies, reply)
     if hosted is not None:
         hosted.close()
@@ -54,7 +59,7 @@ def answer(requests: int, replies: int) -> None:
 
 if __name__ == "__main__":
     requests, replies, owner = map(int, sys.argv[1:])
-    os.environ.pop("LD_PRELOAD", None)  # Meant for this process, not for the X server it may start.
+    os.environ.pop("LD_PRELOAD", None)  # An X server that this process starts must not inherit the preload.
     threading.Thread(target=exit_with, args=(owner,), daemon=True).start()
     skip_package_imports()
     answer(requests, replies)

@@ -1,1 +1,1 @@
-"""Both ends of the Simulated Car Racing protocol."""
+"""A client and a server for the Simulated Car Racing (SCR) protocol."""

@@ -1,4 +1,4 @@
-"""The SCR back end: drives a car in a patched TORCS, or in `paceline torcs serve`, over UDP."""
+"""The back end that drives a car over UDP, with the SCR protocol."""
 
 import contextlib
 import math
@@ -13,11 +13,13 @@ from paceline.envs.torcs.scr import messages as scr
 
 _GREETING = b"SCR" + scr.encode({"init": RANGE_ANGLES})
 _GREETING_INTERVAL = 0.5
-# SCR tells nothing of the gearbox, so these suit its usual car, car1-trb1.
+# SCR does not describe the gearbox, so these values suit its usual car, car1-trb1.
 _SHIFT_UP_RPM, _SHIFT_DOWN_RPM, _STEPS_BETWEEN_SHIFTS, _TOP_GEAR = 9000, 5000, 25, 6
 
 
 class ScrClient:
+    """Drives a car on an SCR server, which is a patched TORCS or `paceline torcs serve`."""
+
     def __init__(self, host: str, port: int, timeout: float) -> None:
         try:
             self._address = socket.getaddrinfo(host, port, socket.AF_INET, socket.SOCK_DGRAM)[0][4]
@@ -88,7 +90,7 @@ class ScrClient:
             state.laps += 1
 
     def _newest_readings(self) -> scr.Message:
-        """The original server does not wait for a slow driver, so older messages may be queued up."""
+        """Returns the newest readings. Older ones may be queued, as the original server does not wait."""
         deadline = time.monotonic() + self._timeout
         newest = None
         while time.monotonic() < deadline:
@@ -106,11 +108,11 @@ class ScrClient:
 
     def _send(self, datagram: bytes) -> None:
         assert self._socket
-        with contextlib.suppress(OSError):  # Nobody is listening yet, or any more: the wait will tell.
+        with contextlib.suppress(OSError):  # If no server is listening, the wait for its reply times out.
             self._socket.send(datagram)
 
     def _receive(self, deadline: float) -> bytes | None:
-        """The next datagram, or None if none has come by the deadline."""
+        """Returns the next datagram, or None if none has come by the deadline."""
         assert self._socket
         while select.select([self._socket], [], [], max(deadline - time.monotonic(), 0))[0]:
             with contextlib.suppress(OSError):

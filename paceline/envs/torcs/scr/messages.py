@@ -8,13 +8,13 @@ IDENTIFIED, RESTART, SHUTDOWN = b"***identified***", b"***restart***", b"***shut
 MAX_DATAGRAM = 65535
 
 _GROUP = re.compile(rb"\(\s*([A-Za-z]+)\s([^()]*)\)")
-_LARGEST = 1e30  # Anything beyond would overflow a float32 once scaled.
+_LARGEST = 1e30  # A larger number would overflow a float32 once scaled.
 
 Message = dict[str, list[float]]
 
 
 def parse(datagram: bytes) -> Message:
-    """The well-formed groups in any bytes at all. A group with anything but ordinary numbers is dropped."""
+    """Returns the well-formed groups in any bytes. A group with anything but ordinary numbers is dropped."""
     message = {}
     for name, words in _GROUP.findall(datagram):
         try:

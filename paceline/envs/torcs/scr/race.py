@@ -1,4 +1,4 @@
-"""The worker's half of the SCR server: a simulator that takes effectors and gives sensors."""
+"""The half of the SCR server that runs in the simulator process."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from paceline.envs.torcs.engine.sensors import SCR_SENSORS
 from paceline.envs.torcs.engine.simulator import Simulator
 from paceline.envs.torcs.scr import messages as scr
 
-# Each effector's range. Focus is switched off by any angle beyond ±90.
+# SCR calls the car's controls effectors, and each has this range. An angle beyond ±90 switches focus off.
 EFFECTORS = {
     "steer": (-1, 1),
     "accel": (0, 1),
@@ -20,6 +20,8 @@ EFFECTORS = {
 
 
 class ScrRace:
+    """A race that takes SCR's actions and answers with SCR's sensor messages."""
+
     def __init__(self, install: TorcsInstall, track: str, car: str) -> None:
         self._simulator = Simulator(install, car)
         self._start = EpisodeStart(track)
@@ -33,7 +35,7 @@ class ScrRace:
         return self._sensors()
 
     def step(self, action: scr.Message) -> bytes:
-        """Effectors that the action leaves out keep their values."""
+        """Drives one control step and returns the sensors. Effectors that are left out keep their values."""
         held = self._held
         for name, (low, high) in EFFECTORS.items():
             if name in action:

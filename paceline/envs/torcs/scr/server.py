@@ -1,4 +1,4 @@
-"""The simulator as an SCR server on loopback, so that existing SCR drivers run against stock TORCS."""
+"""Serves the simulator over SCR on loopback, so that existing SCR drivers can run against stock TORCS."""
 
 import argparse
 import math
@@ -16,7 +16,7 @@ from paceline.envs.torcs.process.handle import SimulatorProcess
 from paceline.envs.torcs.scr import messages as scr
 from paceline.envs.torcs.scr.race import EFFECTORS, ScrRace
 
-HOST = "127.0.0.1"  # The protocol has no authentication.
+HOST = "127.0.0.1"  # The server stays on loopback, because the protocol has no authentication.
 _DEFAULT_ANGLES = [float(angle) for angle in range(-90, 91, 10)]
 _IDLE_CHECK = 0.5
 
@@ -53,10 +53,11 @@ def serve(
 
 
 class _ScrServer:
+    """Passes one driver's datagrams to a race in a simulator process, and sends back the sensors."""
+
     def __init__(self, connection: socket.socket, track: str, car: str, timeout: float | None) -> None:
         install = find_install()
-        install.track_file(track)
-        install.car_file(car)
+        install.check_names([track], car)
         self._start_process = lambda: SimulatorProcess(install, ScrRace, install, track, car)
         self._process = self._start_process()
         self._connection, self._timeout = connection, timeout or math.inf
@@ -64,7 +65,7 @@ class _ScrServer:
         self._repeat_at = math.inf
 
     def attend(self) -> None:
-        """Deals with one datagram, or with a short silence."""
+        """Handles one datagram, or returns after a short silence."""
         wait = self._repeat_at - time.monotonic()
         try:
             if wait <= 0:
@@ -117,20 +118,22 @@ class _ScrServer:
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs `paceline torcs serve`, and returns its exit status."""
     parser = argparse.ArgumentParser(prog="paceline torcs serve", description=__doc__)
-    parser.add_argument("--track", default="g-track-1", help="default: %(default)s")
+    parser.add_argument("--track", default="g-track-1", help="The track to race on (default: %(default)s).")
     parser.add_argument(
-        "--port", type=int, default=3001, help="UDP; 0 takes a free one; default: %(default)s"
+        "--port", type=int, default=3001, help="The UDP port, or 0 for any free one (default: %(default)s)."
     )
-    parser.add_argument("--car", default="car1-trb1", help="default: %(default)s")
+    parser.add_argument("--car", default="car1-trb1", help="The car to drive (default: %(default)s).")
     parser.add_argument(
         "--timeout",
         type=float,
         metavar="SECONDS",
-        help="repeat the last action after this much silence (the original server: 0.01); default: wait",
+        help="Repeat the last action after this much silence, as the original server does after 0.01 s. "
+        "By default the race waits for each action.",
     )
-    parser.add_argument("--exit-with", type=int, metavar="PID", help="end when this parent process does")
+    parser.add_argument("--exit-with", type=int, metavar="PID", help="Exit when this parent process ends.")
     options = parser.parse_args(argv)
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Unwinding tells the driver.
+    # Exiting through an exception lets the server tell its driver that it is shutting down.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         serve(**vars(options))
     except UsageError as error:

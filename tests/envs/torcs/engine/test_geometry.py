@@ -7,7 +7,7 @@ from paceline.envs.torcs.engine.geometry import RangeFinders, RoadPiece, TrackGe
 from paceline.envs.torcs.process.handle import SimulatorProcess
 from tests.envs.torcs.probes import RangeProbe
 
-# Anticlockwise: two straights of 300 m, and two half circles of radius 50 m. The road is 10 m wide.
+# The oval runs anticlockwise, with two 300 m straights and two half circles of radius 50 m.
 OVAL = TrackGeometry(
     [
         RoadPiece(0, 0, 0, 300, 0),

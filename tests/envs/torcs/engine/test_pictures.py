@@ -50,7 +50,7 @@ def test_the_racing_line_is_coloured_by_speed(make, tmp_path):
         "g-track-1", [info["position"] for info in infos], [info["speed"] for info in infos], path
     )
     pixels = image.imread(path)
-    red, green, blue, _ = pixels[:, : pixels.shape[1] * 3 // 4].T  # Without the colour bar.
+    red, green, blue, _ = pixels[:, : pixels.shape[1] * 3 // 4].T  # Leave out the colour bar.
     assert (red > green + 0.4).sum() > 1000 and (green > red + 0.4).sum() > 1000
     assert (blue > red + 0.4).any()
 

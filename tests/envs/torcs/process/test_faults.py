@@ -43,7 +43,7 @@ def test_no_torcs_says_how_to_install_it(tmp_path, monkeypatch):
         ({"action_repeat": 0}, "positive whole number"),
         ({"laps": 1.5}, "positive whole number"),
         ({"time_limit": float("nan")}, "positive number"),
-        ({"backend": "scr", "port": 70_000}, "no address"),
+        ({"backend": "scr", "port": 70_000}, "not an address"),
         ({"backend": "scr", "start": "random", "sensors": ["curvature"]}, "start, the curvature sensor"),
     ],
 )
@@ -65,7 +65,7 @@ def test_an_unknown_track_or_car_lists_the_real_ones(make):
         ("red_line=(1356", "red_line=(1360"),
         ("segment_count=(48", "segment_count=(52"),
         ("next=(232", "next=(208"),
-        ("parameters=(848", "parameters=(856"),  # This one crashes TORCS.
+        ("parameters=(848", "parameters=(856"),  # This offset crashes TORCS.
     ],
 )
 def test_a_different_struct_layout_is_reported(install, tmp_path, real, moved):
@@ -142,9 +142,9 @@ def test_the_simulator_process_outlives_the_thread_that_made_it_and_ends_on_clos
 
 
 def test_the_owner_loads_no_torcs_and_the_simulator_process_no_numpy(make):
-    process = make().process.popen.pid
+    pid = make().process.popen.pid
     assert "simuv2" not in Path("/proc/self/maps").read_text()
-    libraries = Path(f"/proc/{process}/maps").read_text()
+    libraries = Path(f"/proc/{pid}/maps").read_text()
     assert "simuv2" in libraries and "numpy" not in libraries
 
 
@@ -153,7 +153,7 @@ def test_the_simulator_process_runs_on_debians_own_python(make, monkeypatch):
     require(Path(debian).exists(), debian)
     expected = play(make(), steps=50)[-1][4]
     monkeypatch.setattr(sys, "executable", debian)
-    monkeypatch.setattr(type(Path()), "__module__", "pathlib")  # so that 3.11 can read 3.13's pickles
+    monkeypatch.setattr(type(Path()), "__module__", "pathlib")  # This lets 3.11 read 3.13's pickles.
     env = make()
     assert Path(psutil.Process(env.process.popen.pid).exe()) == Path(debian).resolve()
     assert play(env, steps=50)[-1][4] == expected

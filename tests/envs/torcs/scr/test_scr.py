@@ -81,7 +81,7 @@ def test_the_server_speaks_scr(serve, udp):
     assert first.endswith(b")\0")
     sizes = {"opponents": 36, "track": 19, "wheelSpinVel": 4, "focus": 5}
     assert all(len(sensors[name]) == sizes.get(name, 1) for name in SCR_SENSORS)
-    assert sensors["track"][0] + sensors["track"][18] == pytest.approx(30, abs=0.1)  # The road's width.
+    assert sensors["track"][0] + sensors["track"][18] == pytest.approx(30, abs=0.1)  # The road is 30 m wide.
 
     focus = [scr.parse(ask(driver, b"(accel 0.6)(gear 1)(focus -90)"))["focus"][2] for _ in range(99)]
     assert [step for step, value in enumerate(focus) if value != -1] == [0, 50]
