@@ -1,4 +1,4 @@
-"""Dict and Tuple spaces as flat lists of their parts, and back."""
+"""Conversion of nested Dict and Tuple spaces to flat lists of their parts, and back."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-Path = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 ArraySpace = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 
 
-def leaves(space: Space, path: Path = ()) -> Iterator[tuple[Path, Space]]:
+def leaves(space: Space, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Space]]:
+    """Yields each part of a space that is not a Dict or a Tuple, with the keys that lead to it."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
         for key, part in parts:

@@ -1,4 +1,4 @@
-"""`paceline/Torcs-v0`: the Gymnasium face of a task that runs in a worker process."""
+"""`paceline/Torcs-v0`, the Gymnasium interface to a car that runs in a simulator process."""
 
 import math
 import warnings
@@ -9,11 +9,17 @@ import numpy as np
 from gymnasium import spaces
 
 from paceline.core.errors import RunError, UsageError
-from paceline.envs.torcs.engine.backend import CAMERA_SIZE, CONTROL_PERIOD, VIDEO_SIZE, CarLostError, Start
+from paceline.envs.torcs.engine.backend import (
+    CAMERA_SIZE,
+    CONTROL_PERIOD,
+    VIDEO_SIZE,
+    CarLostError,
+    EpisodeStart,
+)
 from paceline.envs.torcs.engine.install import find_install
 from paceline.envs.torcs.engine.sensors import GYM_TORCS_UNITS, SENSORS, scales
 from paceline.envs.torcs.episode.controls import AXES, DISCRETE_ACTIONS
-from paceline.envs.torcs.episode.rules import TERMINAL_ENDS, EpisodeRules, Report
+from paceline.envs.torcs.episode.rules import TERMINAL_ENDS, EpisodeRules, StepReport
 from paceline.envs.torcs.episode.settings import TorcsSettings, parse_settings
 from paceline.envs.torcs.process.handle import SimulatorLostError, SimulatorProcess
 
@@ -21,12 +27,13 @@ from paceline.envs.torcs.process.handle import SimulatorLostError, SimulatorProc
 class TorcsEnv(gym.Env):
     """One car on the real TORCS. `TorcsSettings` lists the keyword arguments and docs/torcs.md explains them.
 
-    `reset` and `step` each come in two halves, so that a vector of these can work at the same time.
+    `reset` and `step` each have a `begin_` and a `finish_` half, so that the simulators of a vector can work
+    at the same time.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
 
-    def __init__(self, **keywords: Any) -> None:
+    def __init__(self, **keywords: object) -> None:
         self.settings = settings = parse_settings(keywords)
         self.render_mode = settings.render_mode
         self.metadata = {**self.metadata, "render_fps": 1 / (CONTROL_PERIOD * settings.action_repeat)}
@@ -38,12 +45,10 @@ class TorcsEnv(gym.Env):
         self._install = None
         if settings.backend == "simulator":
             self._install = find_install()
-            self._install.car_file(settings.car)
-            for track in settings.track:
-                self._install.track_file(track)
+            self._install.check_names(settings.track, settings.car)
         self._track: str | None = None
-        self._report: Report | None = None
-        self.worker = self._start_worker()
+        self._report: StepReport | None = None
+        self.process = self._start_process()
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Any, dict[str, Any]]:
         self.begin_reset(seed)
@@ -53,58 +58,57 @@ class TorcsEnv(gym.Env):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         self.begin_step(self.plain_action(action))
         report = self.finish_step()
-        end = report[3]
+        _, _, reward, end, _ = report
         terminated = end in TERMINAL_ENDS
-        return (
-            self.observation(report),
-            report[2],
-            terminated,
-            bool(end) and not terminated,
-            self.info(report),
-        )
+        return self.observation(report), reward, terminated, bool(end) and not terminated, self.info(report)
 
-    def render(self) -> Any:
+    def render(self) -> np.ndarray | None:
         if self.render_mode is None:
             return None
         if self._report is None:
             raise gym.error.ResetNeeded("Call reset() before render().")
         try:
-            return _image(self.worker.call("render"), VIDEO_SIZE)
-        except CarLostError:  # The next step reports it; a video can go on with a black frame.
+            return _image(self.process.call(EpisodeRules.render), VIDEO_SIZE)
+        except CarLostError:  # The next step reports the fault, and a video can go on with a black frame.
             return np.zeros((*VIDEO_SIZE[::-1], 3), np.uint8)
 
     def close(self) -> None:
-        self.worker.close()
+        self.process.close()
 
     def begin_reset(self, seed: int | None = None) -> None:
         super().reset(seed=seed)
         settings, random = self.settings, self.np_random
-        self._start = Start(settings.track[random.integers(len(settings.track))])
+        self._start = EpisodeStart(settings.track[random.integers(len(settings.track))])
         if settings.start != "standing":
             place, side, speed = random.random(3).tolist()
-            self._start = Start(self._start.track, place, side - 0.5, speed * (settings.start == "rolling"))
+            self._start = EpisodeStart(
+                self._start.track, place, side - 0.5, speed * (settings.start == "rolling")
+            )
         new_scene = (settings.camera or self.render_mode) and self._track not in (None, self._start.track)
-        if new_scene or not self.worker.usable:
-            self.worker.close()
-            self.worker = self._start_worker()
+        if new_scene or not self.process.usable:
+            self.process.close()
+            self.process = self._start_process()
         self._track = self._start.track
-        self.worker.send("reset", self._start)
+        self._await_report = self.process.begin_call(EpisodeRules.reset, self._start)
 
-    def finish_reset(self) -> Report:
+    def finish_reset(self) -> StepReport:
         try:
             try:
-                report = self.worker.receive()
+                report = self._await_report()
             except SimulatorLostError as error:
                 warnings.warn(f"Restarting TORCS: {error}.", RuntimeWarning, stacklevel=2)
-                self.worker = self._start_worker()
-                report = self.worker.call("reset", self._start)
+                self.process = self._start_process()
+                report = self.process.call(EpisodeRules.reset, self._start)
         except CarLostError as error:
             raise RunError(f"TORCS cannot start an episode on {self._start.track}: {error}.") from None
         self._report = report
         return report
 
     def plain_action(self, action: Any) -> int | list[float]:
-        """The action in Python's own types, since the worker has no NumPy. Axes are clipped there."""
+        """Checks an action and returns it in Python's own types, since the simulator process has no NumPy.
+
+        The simulator process clips each axis to its range.
+        """
         try:
             usual = type(action) is np.ndarray and action.ndim == 1 and action.dtype.kind == "f"
             values = (action if usual else np.asarray(action, np.float64).ravel()).tolist()
@@ -120,53 +124,55 @@ class TorcsEnv(gym.Env):
     def begin_step(self, action: int | list[float]) -> None:
         if self._report is None:
             raise gym.error.ResetNeeded("Call reset() before step().")
-        self.worker.send("step", action)
+        self._await_report = self.process.begin_call(EpisodeRules.step, action)
 
-    def finish_step(self) -> Report:
+    def finish_step(self) -> StepReport:
         try:
-            report = self.worker.receive()
+            report = self._await_report()
         except CarLostError as error:
             warnings.warn(f"A TORCS episode was cut short: {error}.", RuntimeWarning, stacklevel=2)
             assert self._report
-            sensors, image, _, _, facts = self._report
-            report = (sensors, image, 0.0, "fault", facts)
+            sensors, pixels, _, _, status = self._report
+            report = (sensors, pixels, 0.0, "fault", status)
         self._report = report
         return report
 
-    def observation(self, report: Report) -> Any:
-        sensors = np.frombuffer(report[0], np.float32) * self.scales
-        if report[1] is None:
+    def observation(self, report: StepReport) -> Any:
+        readings, pixels, _, _, _ = report
+        sensors = np.frombuffer(readings, np.float32) * self.scales
+        if pixels is None:
             return sensors
-        image = _image(report[1], CAMERA_SIZE)
+        image = _image(pixels, CAMERA_SIZE)
         return {"camera": image, "sensors": sensors} if sensors.size else image
 
-    def info(self, report: Report) -> dict[str, Any]:
-        distance, damage, speed, position, laps = report[4]
-        info = {
+    def info(self, report: StepReport) -> dict[str, Any]:
+        _, _, _, end, (distance, damage, speed, position, laps) = report
+        info: dict[str, Any] = {
             "distance": distance,
             "damage": damage,
             "speed": speed,
             "position": position,
             "lap_times": laps,
         }
-        if end := report[3]:
+        if end:
             info.update(episode_stats=episode_stats(info), end=end)
         return info
 
-    def _start_worker(self) -> SimulatorProcess:
+    def _start_process(self) -> SimulatorProcess[EpisodeRules]:
         return SimulatorProcess(
-            self._install, EpisodeRules, self.settings, self._install, patience=60 + self.settings.timeout
+            self._install, EpisodeRules, self.settings, self._install, timeout=60 + self.settings.timeout
         )
 
 
 def episode_stats(info: dict[str, Any]) -> dict[str, float]:
+    """Returns an episode's statistics from the `info` of its last step."""
     laps = info["lap_times"]
     stats = {"distance": info["distance"], "damage": info["damage"], "laps": float(len(laps))}
     return {**stats, "best_lap_time": min(laps)} if laps else stats
 
 
 def _image(pixels: bytes, size: tuple[int, int]) -> np.ndarray:
-    """OpenGL's rows run from the bottom up."""
+    """Returns OpenGL's pixels, whose rows run from the bottom up, as an upright image."""
     width, height = size
     return np.frombuffer(pixels, np.uint8).reshape(height, width, 3)[::-1].copy()
 

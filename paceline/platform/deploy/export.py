@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from paceline.core.errors import UsageError
 from paceline.envs.array_ops import ArrayOps
-from paceline.envs.nested_spaces import Path
+from paceline.envs.nested_spaces import KeyPath
 from paceline.learners.common.policy import TorchPolicy
 from paceline.platform.deploy.saved_policy import SavedPolicy
 
@@ -39,8 +39,7 @@ class AgentModule(nn.Module):
         """Returns a batch of two observations to trace the module with."""
         leading = (2,) if self._frame_stack == 1 else (2, self._frame_stack)
         return [
-            torch.from_numpy(np.ones(leading + leaf.space.shape, leaf.space.dtype))
-            for leaf in self.codec.leaves
+            torch.from_numpy(np.ones(leading + leaf.shape, leaf.space.dtype)) for leaf in self.codec.leaves
         ]
 
     def forward(self, arrays: list[Tensor]) -> list[Tensor]:
@@ -49,10 +48,10 @@ class AgentModule(nn.Module):
             name: field.unflatten(0, (-1, self._frame_stack)).flatten(1, 2)
             for name, field in self.codec.encode_with(TORCH_OPS, frames).items()
         }
-        return self.codec.actions.decode_parts(self._best_action(self.model.inputs(observation)), TORCH_OPS)
+        return self.codec.actions.decode_with(TORCH_OPS, self._best_action(self.model.inputs(observation)))
 
 
-def _name(root: str, path: Path) -> str:
+def _name(root: str, path: KeyPath) -> str:
     return ".".join([root, *map(str, path)])
 
 

@@ -1,4 +1,4 @@
-"""The simulator as an SCR server on loopback, so that existing SCR drivers run against stock TORCS."""
+"""Serves the simulator over SCR on loopback, so that existing SCR drivers can run against stock TORCS."""
 
 import argparse
 import math
@@ -14,9 +14,9 @@ from paceline.envs.torcs.engine.backend import CarLostError
 from paceline.envs.torcs.engine.install import find_install
 from paceline.envs.torcs.process.handle import SimulatorProcess
 from paceline.envs.torcs.scr import messages as scr
-from paceline.envs.torcs.scr.race import EFFECTORS, Race
+from paceline.envs.torcs.scr.race import EFFECTORS, ScrRace
 
-HOST = "127.0.0.1"  # The protocol has no authentication.
+HOST = "127.0.0.1"  # The server stays on loopback, because the protocol has no authentication.
 _DEFAULT_ANGLES = [float(angle) for angle in range(-90, 91, 10)]
 _IDLE_CHECK = 0.5
 
@@ -38,7 +38,7 @@ def serve(
     if timeout is not None and not 0 < timeout < math.inf:
         raise UsageError(f"timeout must be a positive number of seconds, not {timeout}.")
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as connection:
-        server = _Server(connection, track, car, timeout)
+        server = _ScrServer(connection, track, car, timeout)
         try:
             # Binding last means that a driver's early greetings are dropped, not queued and all answered.
             try:
@@ -52,23 +52,24 @@ def serve(
             server.close()
 
 
-class _Server:
+class _ScrServer:
+    """Passes one driver's datagrams to a race in a simulator process, and sends back the sensors."""
+
     def __init__(self, connection: socket.socket, track: str, car: str, timeout: float | None) -> None:
         install = find_install()
-        install.track_file(track)
-        install.car_file(car)
-        self._new_worker = lambda: SimulatorProcess(install, Race, install, track, car)
-        self._worker = self._new_worker()
+        install.check_names([track], car)
+        self._start_process = lambda: SimulatorProcess(install, ScrRace, install, track, car)
+        self._process = self._start_process()
         self._connection, self._timeout = connection, timeout or math.inf
         self._driver: tuple[str, int] | None = None
         self._repeat_at = math.inf
 
     def attend(self) -> None:
-        """Deals with one datagram, or with a short silence."""
+        """Handles one datagram, or returns after a short silence."""
         wait = self._repeat_at - time.monotonic()
         try:
             if wait <= 0:
-                self._report(self._worker.call("step", {}))
+                self._report(self._process.call(ScrRace.step, {}))
                 return
             self._connection.settimeout(min(wait, _IDLE_CHECK))
             datagram, sender = self._connection.recvfrom(scr.MAX_DATAGRAM)
@@ -81,16 +82,16 @@ class _Server:
 
     def close(self) -> None:
         self._dismiss(scr.SHUTDOWN)
-        self._worker.close()
+        self._process.close()
 
     def _answer(self, message: scr.Message, sender: tuple[str, int]) -> None:
         if angles := message.get("init"):
             # The newest driver takes over, as one that crashed never says goodbye.
             if sender != self._driver:
                 self._dismiss(scr.SHUTDOWN)
-            if not self._worker.usable:
-                self._worker = self._new_worker()
-            sensors = self._worker.call("restart", angles if len(angles) == 19 else _DEFAULT_ANGLES)
+            if not self._process.usable:
+                self._process = self._start_process()
+            sensors = self._process.call(ScrRace.restart, angles if len(angles) == 19 else _DEFAULT_ANGLES)
             self._driver = sender
             self._send(scr.IDENTIFIED)
             self._report(sensors)
@@ -99,7 +100,7 @@ class _Server:
         elif message.get("meta") == [1]:
             self._dismiss(scr.RESTART)
         elif message.keys() & {*EFFECTORS, "meta"}:
-            self._report(self._worker.call("step", message))
+            self._report(self._process.call(ScrRace.step, message))
 
     def _report(self, sensors: bytes) -> None:
         self._send(sensors)
@@ -117,20 +118,22 @@ class _Server:
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs `paceline torcs serve`, and returns its exit status."""
     parser = argparse.ArgumentParser(prog="paceline torcs serve", description=__doc__)
-    parser.add_argument("--track", default="g-track-1", help="default: %(default)s")
+    parser.add_argument("--track", default="g-track-1", help="The track to race on (default: %(default)s).")
     parser.add_argument(
-        "--port", type=int, default=3001, help="UDP; 0 takes a free one; default: %(default)s"
+        "--port", type=int, default=3001, help="The UDP port, or 0 for any free one (default: %(default)s)."
     )
-    parser.add_argument("--car", default="car1-trb1", help="default: %(default)s")
+    parser.add_argument("--car", default="car1-trb1", help="The car to drive (default: %(default)s).")
     parser.add_argument(
         "--timeout",
         type=float,
         metavar="SECONDS",
-        help="repeat the last action after this much silence (the original server: 0.01); default: wait",
+        help="Repeat the last action after this much silence, as the original server does after 0.01 s. "
+        "By default the race waits for each action.",
     )
-    parser.add_argument("--exit-with", type=int, metavar="PID", help="end when this parent process does")
+    parser.add_argument("--exit-with", type=int, metavar="PID", help="Exit when this parent process ends.")
     options = parser.parse_args(argv)
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Unwinding tells the driver.
+    # Exiting through an exception lets the server tell its driver that it is shutting down.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         serve(**vars(options))
     except UsageError as error:
