@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from paceline.actors.screening import beyond_bounds, numeric_stats, zero_unusable
+from paceline.actors.step_checks import beyond_bounds, numeric_stats, zero_unusable
 from paceline.core.data import Observations, Rollout, State
 from paceline.core.errors import RunError
 from paceline.core.reports import Episode
