@@ -1,4 +1,4 @@
-"""Paceline: distributed reinforcement learning on Ray. docs/python.md describes these names."""
+"""Paceline is a platform for distributed reinforcement learning. docs/python.md describes these names."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ __all__ = ["Agent", "Result", "RunError", "UsageError", "load", "train"]
 
 
 def __getattr__(name: str) -> Any:
-    # On first use, since every shard and simulator imports this package too.
+    # The API is imported on first use, because every shard and simulator imports this package too.
     if name in __all__:
         return getattr(importlib.import_module("paceline.platform.api"), name)
     raise AttributeError(f"module 'paceline' has no attribute '{name}'")

@@ -1,1 +1,1 @@
-"""Collecting and evaluating: a policy at work in environments."""
+"""Runs a policy in environments, to collect experience or to evaluate it."""

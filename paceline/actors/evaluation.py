@@ -1,4 +1,4 @@
-"""Playing whole episodes without exploration."""
+"""Evaluates a policy by playing whole episodes without exploration."""
 
 import math
 import time
@@ -15,7 +15,10 @@ from paceline.core.task import MASK, Task
 
 
 def episode_shares(episodes: int, envs: int) -> list[int]:
-    """Each environment plays a fixed number: the first episodes to end would be the short ones."""
+    """Returns how many episodes each environment plays.
+
+    The numbers are fixed in advance, because taking the first episodes to end would favour short ones.
+    """
     return [len(range(i, episodes, envs)) for i in range(envs)]
 
 
@@ -69,7 +72,7 @@ class Evaluation:
         self._played: list[list[Episode]] = [[] for _ in self._shares]
 
     def play(self, seconds: float = math.inf) -> list[Episode] | None:
-        """All the episodes, or None if `seconds` pass first: call again to go on."""
+        """Returns all the episodes, or None if `seconds` pass first. Another call then goes on playing."""
         started, stream = time.monotonic(), self._stream
         while any(self._shares):
             if time.monotonic() - started > seconds:

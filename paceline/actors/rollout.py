@@ -1,4 +1,4 @@
-"""The rollout actor: a policy exploring a vector of environments."""
+"""The rollout actor, which explores a vector of environments with a policy."""
 
 import math
 import time
@@ -46,7 +46,10 @@ class RolloutActor:
         return bool(self._rows)
 
     def wants(self, version: int) -> bool:
-        """Weights change only between rollouts, so that one version stands behind each chunk."""
+        """Returns whether to load this version.
+
+        Weights change only between rollouts, so that each chunk comes from a single version.
+        """
         return version != self.version and not self._rows
 
     def load(self, weights: Weights) -> None:
@@ -54,9 +57,9 @@ class RolloutActor:
         self.version = weights.version
 
     def collect(self, seconds: float = math.inf, pace: float = math.inf) -> tuple[Chunk | None, Collected]:
-        """Steps until the rollout is full. If `seconds` pass first there is no chunk yet: call again.
+        """Steps until the rollout is full. If `seconds` pass first, the chunk is None until a later call.
 
-        `pace` is the time that other actors take for a rollout, where they all wait for the slowest. An
+        `pace` is the time that other actors take for a rollout, in a run where all wait for the slowest. An
         actor that is far slower sends the steps that it managed in that time, as in DD-PPO.
         """
         assert self.version is not None, "load weights before collecting"
@@ -94,7 +97,7 @@ class RolloutActor:
         return rows == self._length or straggling
 
     def _take_rollout(self) -> Rollout[np.ndarray]:
-        """A rollout that was cut short is filled up with rows that are no transitions."""
+        """Returns the rollout so far, padded to its full length with rows that are not transitions."""
         last = self._rows[-1]
         filler = last._replace(
             reward=np.zeros_like(last.reward), episode_step=np.full_like(last.episode_step, -1)
@@ -105,7 +108,7 @@ class RolloutActor:
         return rollout._replace(reward=rollout.reward.clip(-1, 1)) if self._clip_rewards else rollout
 
     def state(self) -> State:
-        """Between rollouts. The environments' own state is their owner's to save."""
+        """Returns the actor's state between two rollouts. The caller saves the environments' own state."""
         return {
             "sender": self._sender,
             "rng": self._explorer.rng.bit_generator.state,

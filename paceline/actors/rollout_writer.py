@@ -8,7 +8,7 @@ from paceline.core.task import Task
 
 
 class RolloutWriter:
-    """Passes each rollout on whole, with the `compressed` fields compressed. It keeps no state."""
+    """Passes each rollout on whole, after compressing the fields named in `compressed`. It has no state."""
 
     def __init__(self, task: Task, compressed: tuple[str, ...] = ()) -> None:
         self._task = task

@@ -1,4 +1,4 @@
-"""Checks on what environments give: bad numbers, values beyond their bounds, and unusable statistics."""
+"""Checks environments' steps for NaNs, values outside their bounds, and statistics that are not numbers."""
 
 from collections.abc import Mapping
 
@@ -7,13 +7,13 @@ import numpy as np
 from paceline.core.data import Observations
 from paceline.envs.spaces import Bounds
 
-BOUNDS_TOLERANCE = 0.01  # Of the declared range, which simulators often pass by a little.
+BOUNDS_TOLERANCE = 0.01  # This is a share of the declared range, which simulators often exceed a little.
 
 
 def zero_unusable(observations: Observations, saturating: Bounds | None) -> np.ndarray:
-    """Zeroes the rows that hold a NaN or an infinity, so that no network sees one, and says which they are.
+    """Zeroes the rows that hold a NaN or an infinity, so that no network sees one, and returns their mask.
 
-    An infinity that `saturating` allows is a sensor at the end of its range, and stays.
+    An infinity that the bounds in `saturating` allow is kept, as a sensor at the end of its range.
     """
     bad = np.zeros(len(next(iter(observations.values()))), bool)
     for name, array in observations.items():
@@ -39,7 +39,7 @@ def beyond_bounds(observations: Observations, bounds: Bounds) -> str | None:
 
 
 def numeric_stats(stats: object) -> tuple[dict[str, float], list[str]]:
-    """Splits `info["episode_stats"]` into its numbers, and the names of what is no single number."""
+    """Splits `info["episode_stats"]` into its single numbers and the names of its other entries."""
     if not isinstance(stats, Mapping):
         return {}, ["episode_stats"]
     numbers, others = {}, []

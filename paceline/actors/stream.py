@@ -1,4 +1,4 @@
-"""A clean stream of steps from a vector of environments: frames stacked, NaNs caught, episodes counted."""
+"""Steps a vector of environments, stacking frames, dropping steps with NaNs and counting episodes."""
 
 from collections.abc import Sequence
 
@@ -24,11 +24,11 @@ class StepStream:
         self.envs = envs
         self.size = len(seeds)
         self.episodes: list[tuple[int, Episode]] = []
-        """Finished episodes and their environments, until the owner clears them."""
+        """The finished episodes, each with its environment's index. The caller reads and clears this."""
         self.warnings: dict[str, str] = {}
-        """A sentence about each kind of trouble, until the owner clears them."""
+        """A message for each kind of trouble, by topic. The caller reads and clears this."""
         self.faults: list[str] = []
-        """A sentence about each dropped step, until the owner clears them."""
+        """A message for each dropped step. The caller reads and clears this."""
         self._name = name
         self._frame_stack = frame_stack
         self._bounds = envs.codec.bounds()
@@ -47,7 +47,7 @@ class StepStream:
         return self._episode_step == 0
 
     def step(self, action: np.ndarray, extras: Observations) -> Rollout[np.ndarray]:
-        """One row of a rollout: its arrays start with [E]."""
+        """Takes one step and returns it as a row of a rollout, whose arrays start with [E]."""
         step = self.envs.step(action, self._broken)
         ended = step.terminated | step.truncated
         invalid = step.resetting | self._screen(step)
@@ -64,7 +64,7 @@ class StepStream:
 
         self._scores += reward
         self._lengths += ~step.resetting
-        # An episode given up for a NaN counts as it stands, or an evaluation could wait for ever.
+        # An episode that is abandoned for a NaN still counts, or an evaluation could wait for ever.
         for i in np.flatnonzero(ended | (step.resetting & (self._lengths > 0))).tolist():
             stats = self._numbers_in(step.stats[i]) if step.stats.get(i) is not None else {}
             self.episodes.append((i, Episode(float(self._scores[i]), int(self._lengths[i]), stats)))
@@ -75,7 +75,7 @@ class StepStream:
         )
 
     def check_bounds(self, rollout: Rollout[np.ndarray]) -> None:
-        """Warns of observations outside their space. Bytes can hardly be, and are too many to look at."""
+        """Warns of floats outside the observation space. Bytes seldom are, and are too many to check."""
         valid = rollout.episode_step >= 0
         floats = {
             name: stacks[valid] for name, stacks in rollout.observation.items() if stacks.dtype.kind == "f"
@@ -116,7 +116,10 @@ class StepStream:
         return reached, following
 
     def _screen(self, step: Step) -> np.ndarray:
-        """Which steps a NaN has spoilt. Each is reported, and an environment that persists ends the run."""
+        """Reports the steps that hold a NaN or an infinity, and returns their mask.
+
+        Raises `RunError` if an environment gives too many of them in a row.
+        """
         # Nothing is bootstrapped from the observation that ends an episode, so it may be anything.
         bad_reached = zero_unusable(step.reached, self._saturating) & ~step.terminated
         bad_observation = self._broken | bad_reached
@@ -131,6 +134,6 @@ class StepStream:
             kind = "observation" if bad_observation[i] else "reward"
             source = f"environment {i} of {self._name} gave a NaN or infinite {kind}"
             if self._faults_in_a_row[i] >= MAX_FAULTS_IN_A_ROW:
-                raise RunError(f"{source} {MAX_FAULTS_IN_A_ROW} steps in a row. Mend the environment.")
+                raise RunError(f"{source} {MAX_FAULTS_IN_A_ROW} steps in a row. Fix the environment.")
             self.faults.append(f"{source}; the step was dropped")
         return bad

@@ -1,4 +1,4 @@
-"""From rollouts to n-step transitions whose frames are each held once."""
+"""Turns rollouts into n-step transitions that hold each frame only once."""
 
 from collections.abc import Callable
 
@@ -10,7 +10,10 @@ from paceline.core.data import Batch, Rollout, Rows, State, Transitions, concate
 
 
 class TransitionWriter:
-    """Keeps a rollout's last n - 1 steps until the next rollout completes their returns."""
+    """The writer of off-policy algorithms, which makes n-step transitions for replay.
+
+    It keeps a rollout's last n - 1 steps, its tail, until the next rollout completes their returns.
+    """
 
     def __init__(
         self,
@@ -30,7 +33,7 @@ class TransitionWriter:
         self._whole_episodes = needs.whole_episodes
         self._tail: Rollout[np.ndarray] | None = None
         self._unwritten = np.zeros((0, 0), bool)
-        self._clock = 0  # the time of the tail's first row
+        self._clock = 0  # This is the time step of the tail's first row.
         self._held: dict[int, list[Transitions]] = {}
 
     def write(self, rollout: Rollout[np.ndarray]) -> Transitions:
@@ -40,7 +43,7 @@ class TransitionWriter:
         return self._compress(transitions, envs=rollout.reward.shape[1]) if self._compressed else transitions
 
     def _compress(self, transitions: Transitions, envs: int) -> Transitions:
-        # Frames that the last chunk had too get blocks of their own, which a shard that has them can drop.
+        # Frames repeated from the previous chunk get their own blocks, which a shard that has them can drop.
         ids, frames = transitions.frame_ids, transitions.frames
         series = 2 * (ids // 2 % envs) + np.isin(ids, self._sent_frame_ids)
         self._sent_frame_ids = ids
@@ -67,7 +70,7 @@ class TransitionWriter:
             action=window.action[t, env],
             reward=reward[t, env].astype(np.float32),
             discount=np.where(terminal, 0.0, self._gamma ** steps[t, env]).astype(np.float32),
-            # A terminal observation is multiplied by zero, so it is not worth a frame.
+            # The value of a terminal observation is multiplied by zero, so its frame is not stored.
             next_observation=np.where(terminal[:, None], ids[t, env], next_ids[last, env]),
             priority=np.full(len(t), np.nan),
         )
@@ -86,7 +89,7 @@ class TransitionWriter:
         return transitions
 
     def _returns(self, reward: np.ndarray, cut: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each row: the discounted sum of up to n rewards, how many, and whether that is final."""
+        """Returns each row's discounted sum of up to n rewards, their number, and whether it is final."""
         total = np.zeros(reward.shape)
         steps = np.zeros(reward.shape, np.int64)
         running = np.ones(reward.shape, bool)
@@ -98,10 +101,10 @@ class TransitionWriter:
         return total, steps, ~running | (steps == self._n_step)
 
     def _frame_ids(self, window: Rollout[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """Ids [T, E, S] of the frames in each observation and next observation.
+        """Returns the ids [T, E, S] of the frames in each observation and in each next observation.
 
-        The newest frame of the observation at time t has an even id made from t and the environment.
-        An episode's last frame, which is never acted on, takes the odd id after its predecessor's.
+        The newest frame of the observation at time t has an even id made from t and the environment. An
+        episode's last frame, which is never acted on, takes the odd id after its predecessor's.
         """
         length, count = window.reward.shape
         newest = 2 * ((self._clock + np.arange(length))[:, None] * count + np.arange(count))
@@ -117,7 +120,7 @@ class TransitionWriter:
     def _release(
         self, new: Transitions, env: np.ndarray, finished: np.ndarray, ended: np.ndarray
     ) -> Transitions:
-        """Hold back episodes in progress, and hand over those that have ended."""
+        """Holds back the transitions of episodes in progress, and returns those of finished episodes."""
         parts = [part for i in np.flatnonzero(ended).tolist() for part in self._held.pop(i, [])]
         for i in np.unique(env[~finished]).tolist():
             self._held.setdefault(i, []).append(new.subset(~finished & (env == i)))

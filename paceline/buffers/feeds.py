@@ -16,7 +16,7 @@ from paceline.core.task import Task
 
 
 class Draws(NamedTuple):
-    """Each shard's request and reply for one group. A shard that is late or dead has None."""
+    """Each shard's request and reply for one group. The entries of a late or dead shard are None."""
 
     requests: Sequence[Request | None]
     replies: Sequence[Reply | None]
@@ -26,7 +26,7 @@ class ShardLink(Protocol):
     """A runtime's way of carrying a sampler's requests to the shards, and their replies back."""
 
     def draw(self, sampler: ShardedSampler, batches: int) -> Draws | None:
-        """Returns None if no shard answers in time."""
+        """Draws `batches` batches from the shards. Returns None if no shard answers in time."""
 
     def send_priorities(self, sampler: ShardedSampler) -> None:
         """Delivers the sampler's new priorities, unless the next draw will carry them."""

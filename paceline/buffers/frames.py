@@ -6,7 +6,7 @@ from paceline.core.compression import COMPRESSED, compress, decompress, is_compr
 from paceline.core.data import Observations, select, stack_frames
 from paceline.core.task import Task
 
-BLOCK_OVERHEAD = 48  # Python's header on a bytes object, and the allocator's own.
+BLOCK_OVERHEAD = 48  # These bytes are Python's header on a bytes object, plus the allocator's own.
 
 
 class FrameRing:
@@ -33,7 +33,10 @@ class FrameRing:
         return self.compressed_bytes > self._byte_limit
 
     def write(self, numbers: np.ndarray, frames: Observations) -> None:
-        """`numbers` must ascend. Frames in the other form, as from an older checkpoint, are converted."""
+        """Stores frames under `numbers`, which must ascend.
+
+        Frames are compressed or decoded to match the ring, as those of an older checkpoint may need to be.
+        """
         slots, charges = numbers % self.capacity, np.zeros(len(numbers), np.int64)
         for name, ring in self._rings.items():
             ring[slots] = stored = self._convert(name, frames[name])
@@ -55,7 +58,7 @@ class FrameRing:
         return select(self._rings, numbers % self.capacity)
 
     def stack(self, numbers: np.ndarray) -> Observations:
-        """Rebuilds observations from the numbers [N, S] of their frames. Compressed frames stay so."""
+        """Rebuilds observations from the numbers [N, S] of their frames, without decoding any."""
         return stack_frames(self._rings, numbers % self.capacity)
 
     def _charge(self, slots: np.ndarray, charges: np.ndarray) -> None:

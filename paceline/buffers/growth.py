@@ -4,10 +4,13 @@ from typing import NamedTuple
 
 
 class Growth(NamedTuple):
-    """Past `least` transitions, a shard grows by `share` of each chunk and forgets its oldest for the rest.
+    """The rule by which a shard grows more slowly than transitions arrive.
 
-    An uncorrected n-step return values the policy that collected it. If those of the first policies stay for
-    the whole run, they keep an action looking bad that the agent then never tries again.
+    Once it holds `min_size` transitions, a shard grows by `share` of each chunk, and drops its oldest
+    transitions to make room for the rest.
+
+    An uncorrected n-step return measures the policy that collected it. If the returns of the first policies
+    stay for the whole run, they can keep an action looking bad, and the agent never tries it again.
     """
 
     share: float

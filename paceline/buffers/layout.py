@@ -21,7 +21,7 @@ class ShardSettings(NamedTuple):
 
 
 class ShardLayout(NamedTuple):
-    """The shards of a run. There are none if its only store is in the learner's process."""
+    """The sizes and settings of a run's shards. It has none if its only store is in the learner's process."""
 
     task: Task
     capacities: tuple[int, ...] = ()

@@ -8,11 +8,14 @@ LEAST_SLACK = 3
 
 
 class RateLimiter:
-    """Each transition past the warm-up earns the learner `ratio` samples, which it spends `group` at a time.
+    """Keeps the actors and the learner at a fixed ratio of samples trained to transitions collected.
 
-    Actors wait while the learner is too many groups behind, counting the transitions that are on their way.
-    One side can always run, so there is no deadlock whatever the numbers. With a ratio of None only the
-    warm-up holds. A `window` fixes how many groups behind the learner may be, which bounds policy lag.
+    Each transition after the warm-up adds `ratio` samples to the learner's backlog, and the learner trains
+    them `group` at a time. Actors wait while the backlog is too many groups long, counting the transitions
+    that are still on their way. One side can always run, so no choice of numbers causes a deadlock.
+
+    If `ratio` is None, only the warm-up is enforced. A `window` fixes how many groups the backlog may hold,
+    which bounds policy lag.
     """
 
     def __init__(self, ratio: float | None, warmup: int, group: int, window: int | None = None) -> None:
@@ -24,7 +27,7 @@ class RateLimiter:
         self._owed = 0.0
         self._reserved = 0
         self.warmed_with = 0
-        """How many transitions have gone into warming up."""
+        """The number of transitions that have counted towards a warm-up."""
 
     def room(self, slack: float = 0.0) -> float:
         """Returns how many transitions may be on their way, with `slack` groups beyond `LEAST_SLACK`."""
@@ -34,7 +37,7 @@ class RateLimiter:
         return self._filling + (groups * self.group - self._owed) / self._ratio
 
     def groups_for(self, transitions: int) -> float:
-        """Returns how many groups that many transitions earn."""
+        """Returns how many groups this many transitions add to the backlog."""
         return transitions * (self._ratio or 0.0) / self.group
 
     @property
@@ -43,7 +46,8 @@ class RateLimiter:
 
     @property
     def in_debt(self) -> bool:
-        """Whether a group is owed. When the actors have finished, the learner goes on until none is."""
+        """Whether the backlog holds a whole group. After the actors finish, the learner trains while it does.
+        """
         return not self._filling and self._owed >= self.group
 
     def inserted(self, transitions: int) -> None:
@@ -53,16 +57,16 @@ class RateLimiter:
         self._owed += (transitions - warming) * (self._ratio or 0.0)
 
     def reserve(self) -> None:
-        """A group has been asked of the learner."""
+        """Records that the learner has been asked to train a group."""
         self._reserved += self.group
 
     def settle(self, samples: int) -> None:
-        """A reserved group has come back with `samples` trained: fewer if a worker died."""
+        """Records that a reserved group ended with `samples` trained, which are fewer if a worker died."""
         self._reserved -= self.group
         self._owed = max(0.0, self._owed - samples)
 
     def refill(self, stored: int) -> None:
-        """The buffer has lost data and now holds `stored`. Warm up again if that is too little."""
+        """Restarts the warm-up if replay, having lost data, holds too few transitions (`stored`)."""
         self._filling = max(0, self._warmup - stored)
         if self._filling or not stored:
             self._owed = 0.0

@@ -1,4 +1,4 @@
-"""The buffer of on-policy algorithms: each rollout is used once, oldest first."""
+"""The store of on-policy algorithms, which uses each rollout once, oldest first."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from paceline.core.task import Task
 
 
 class RolloutQueue:
-    """A batch is `width` environments' rollouts side by side, whichever actors they came from."""
+    """Queues rollouts, and joins those of `width` environments into a batch, whichever actors sent them."""
 
     def __init__(self, task: Task, width: int, max_lag: int) -> None:
         self._task = task
@@ -22,8 +22,8 @@ class RolloutQueue:
         self._waiting.append((chunk.version, decompress_steps(chunk.data, self._task)))
 
     def sample(self, version: int) -> tuple[Rollout[np.ndarray], float] | None:
-        """The next batch and its mean lag behind `version`, or None if there is not enough yet."""
-        # A version from the future belongs to a learner that died and went back to its checkpoint.
+        """Returns the next batch and its mean lag behind `version`, or None if too few rollouts wait."""
+        # A version newer than the learner's comes from a learner that died and went back to a checkpoint.
         fresh = [entry for entry in self._waiting if 0 <= version - entry[0] <= self._max_lag]
         self.dropped += sum(r.reward.size for _, r in self._waiting) - sum(r.reward.size for _, r in fresh)
         self._waiting = fresh

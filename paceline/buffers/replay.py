@@ -11,19 +11,24 @@ from paceline.buffers.tree import SumTree
 from paceline.core.data import Batch, Chunk, State, Transitions
 from paceline.core.task import Task
 
-MIN_PRIORITY = 1e-6  # so that a transition with no error can still be drawn again
+MIN_PRIORITY = 1e-6  # This lets a transition whose error is zero be drawn again.
 KEYS_PER_GENERATION = 1 << 44
 
 
 class Sample(NamedTuple):
+    """Transitions drawn from one shard, with the keys by which their priorities are updated."""
+
     batch: Batch[np.ndarray]
     keys: np.ndarray
     probabilities: np.ndarray
-    """Of drawing each transition from this shard."""
+    """The probability of drawing each transition from this shard."""
 
 
 class Replay:
-    """A transition's mass is its priority to the power `exponent`. An exponent of 0 is uniform replay."""
+    """One shard of replay, which draws transitions in proportion to their mass.
+
+    A transition's mass is its priority to the power `exponent`, so an exponent of 0 gives uniform replay.
+    """
 
     def __init__(
         self,
@@ -37,7 +42,7 @@ class Replay:
         growth: Growth = FULL_GROWTH,
     ) -> None:
         """`compressed` names the fields that are kept compressed, in at most `block_bytes` of memory."""
-        # A replacement shard has keys of its own, so late updates meant for the dead one miss.
+        # A replacement shard has its own keys, so it ignores late priorities meant for the dead one.
         self._storage = Storage(task, capacity, generation * KEYS_PER_GENERATION, compressed, block_bytes)
         self._tree = SumTree(capacity)
         self._exponent = exponent
@@ -74,7 +79,7 @@ class Replay:
             self._clear_masses_from(oldest)
 
     def sample(self, count: int) -> Sample:
-        """One draw from each of `count` equal slices of the mass. The shard must not be empty."""
+        """Draws one transition from each of `count` equal slices of the mass. The shard must hold some."""
         total = self._tree.total
         slots = self._tree.find((np.arange(count) + self._rng.random(count)) * (total / count))
         return Sample(
@@ -89,17 +94,20 @@ class Replay:
         self.max_mass = float(masses.max(initial=self.max_mass))
 
     def state(self) -> State:
-        """Everything but the contents, which `read` gives piece by piece."""
+        """Returns the shard's state without its transitions, which `read` returns piece by piece."""
         return {**self._storage.state(), "max_mass": self.max_mass, "rng": self._rng.bit_generator.state}
 
     def read(self, first_key: int, end_key: int) -> tuple[int, Transitions]:
-        """What is still stored of these keys, with masses in place of priorities, and the first one's key."""
+        """Returns the first key of this range that is still stored, and the transitions from there on.
+
+        The transitions carry their masses in place of priorities.
+        """
         first_key = max(first_key, self._storage.first_key)
         slots = self._slots(first_key, end_key)
         return first_key, self._storage.read(slots, self._tree.masses[slots])
 
     def restore(self, state: State) -> None:
-        """Become the shard that gave `state`, whose capacity must be the same. `put_back` refills it."""
+        """Takes the state of a shard of the same capacity. `put_back` then restores its transitions."""
         self._storage.restore(state)
         self.max_mass, self._rng.bit_generator.state = state["max_mass"], state["rng"]
 
@@ -109,7 +117,7 @@ class Replay:
         self._set_masses(oldest, first_key, piece.rows.priority)
 
     def adopt(self, piece: Transitions, sender: str) -> None:
-        """Add what another shard's `read` gave, keeping its masses."""
+        """Adds transitions that another shard's `read` returned, keeping their masses."""
         self.max_mass = float(piece.rows.priority.max(initial=self.max_mass))
         self._append(piece, piece.rows.priority, sender)
 
@@ -127,7 +135,7 @@ class Replay:
         self._set_masses(first_key, next_key, masses)
 
     def _set_masses(self, oldest: int, first_new: int, masses: np.ndarray) -> None:
-        """Accounts for a write that began at key `first_new`, when `oldest` was the first key stored."""
+        """Updates the tree after a write from key `first_new`, before which the first key was `oldest`."""
         self._clear_masses_from(oldest)
         kept = max(first_new, self._storage.first_key)  # A lack of memory can evict even the newest.
         self._tree.set(self._slots(kept, first_new + len(masses)), masses[kept - first_new :])

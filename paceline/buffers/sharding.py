@@ -1,4 +1,4 @@
-"""Sampling from several shards as if they were one buffer. The runtime carries the messages."""
+"""Samples from several shards as if they were one buffer. The runtime carries the messages."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -7,11 +7,13 @@ import numpy as np
 
 from paceline.core.data import Batch, State, concatenate, map_arrays
 
-if TYPE_CHECKING:  # the learner has no use for numba
+if TYPE_CHECKING:  # The learner's process should not have to import numba.
     from paceline.buffers.replay import Replay, Sample
 
 
 class Request(NamedTuple):
+    """The learner's message to one shard: new priorities for the last group, and a number of draws."""
+
     draws: int
     share: float
     """The chance that any one draw of the group was assigned to this shard."""
@@ -21,13 +23,15 @@ class Request(NamedTuple):
 
 
 class Reply(NamedTuple):
+    """A shard's answer to a `Request`: the transitions that it drew, and its total and highest mass."""
+
     sample: "Sample | None"
     mass: float
     max_mass: float
 
 
 def serve(shard: "Replay", request: Request) -> Reply:
-    """The shard's side of an exchange: take the last group's priorities, then draw for the next."""
+    """Answers a request on the shard's side: applies the last group's priorities, then draws the next."""
     shard.max_mass = max(shard.max_mass, request.max_mass)
     shard.update_priorities(request.keys, request.priorities)
     sample = shard.sample(request.draws) if request.draws and shard.size else None
@@ -35,7 +39,7 @@ def serve(shard: "Replay", request: Request) -> Reply:
 
 
 class ShardedSampler:
-    """The learner's side: splits a group's draws over the shards by mass, and merges their replies."""
+    """Splits a group's draws over the shards by their mass, and merges their replies for the learner."""
 
     def __init__(self, shards: int, batch_size: int, seed: int) -> None:
         self._batch_size = batch_size
@@ -46,7 +50,10 @@ class ShardedSampler:
         self._updates = (self._owners, self._keys, np.zeros(0, np.float32))
 
     def requests(self, batches: int) -> list[Request]:
-        """With no batches, or no mass known yet, they only deliver priorities and ask for the masses."""
+        """Returns a request for each shard.
+
+        If `batches` is 0 or no mass is known yet, the requests only deliver priorities and ask for masses.
+        """
         total = self._masses.sum()
         shares = self._masses / total if total else self._masses
         draws = self._rng.multinomial(batches * self._batch_size, shares) if total and batches else shares * 0
@@ -60,18 +67,21 @@ class ShardedSampler:
         ]
 
     def note_masses(self, replies: Sequence[Reply | None]) -> None:
-        """They decide how the next requests are split."""
+        """Records the shards' masses, which decide how the next draws are split."""
         self._masses = np.array([reply.mass if reply else 0.0 for reply in replies])
         self._max_mass = max([self._max_mass, *(reply.max_mass for reply in replies if reply)])
 
     def merge(
         self, requests: Sequence[Request | None], replies: Sequence[Reply | None], beta: float
     ) -> Batch[np.ndarray] | None:
-        """A group of batches, [K, B, ...]. A dead shard's reply is None, and the group is then shorter."""
+        """Returns a group of batches [K, B, ...], or None if the replies do not fill one batch.
+
+        A dead shard's reply is None, and the group is then shorter.
+        """
         samples, owners = [], []
         for shard, (request, reply) in enumerate(zip(requests, replies, strict=True)):
             if request and reply and reply.sample:
-                # The share that was used, not today's, keeps the weights exact when masses have moved on.
+                # The request's own share keeps the weights exact even if the masses have changed since.
                 samples.append(
                     reply.sample._replace(probabilities=reply.sample.probabilities * request.share)
                 )
@@ -83,12 +93,12 @@ class ShardedSampler:
         merged = samples[0] if len(samples) == 1 else concatenate(samples)
         batch, keys, probabilities = map_arrays(lambda array: array.take(order, axis=0), merged)
         self._owners, self._keys = np.concatenate(owners)[order].ravel(), keys.ravel()
-        # (N P)^-β over the batch's largest, in which N cancels.
+        # Each weight is (N P)^-β divided by the largest in its batch, so N cancels.
         weight = (probabilities.min(axis=1, keepdims=True) / probabilities) ** beta
         return batch._replace(weight=weight.astype(np.float32))
 
     def update_priorities(self, priorities: np.ndarray) -> None:
-        """For the group last merged. They travel with the next requests."""
+        """Keeps the priorities of the group that was merged last, to send with the next requests."""
         self._updates = (self._owners, self._keys, priorities.ravel())
 
     def state(self) -> State:

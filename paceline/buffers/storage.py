@@ -1,4 +1,4 @@
-"""Preallocated rings of transitions and of the frames they name."""
+"""Preallocated rings of transitions and of the frames that they refer to."""
 
 import math
 
@@ -15,13 +15,16 @@ FRAMES_RELEASED_AT_ONCE = 8
 
 
 def frame_capacity(task: Task, capacity: int) -> int:
-    """Frames outnumber transitions: an episode cut by a time limit keeps its last observation too."""
+    """Returns how many frames a shard has room for.
+
+    Frames outnumber transitions, because an episode cut by a time limit keeps its last observation too.
+    """
     spare = max(capacity // 100, min(capacity, SPARE_BYTES // task.frame_bytes))
     return capacity + spare + 16 * task.frame_stack
 
 
 def _record(task: Task) -> np.dtype:
-    """One for each transition, so that sampling it costs one cache miss."""
+    """Returns the dtype of one transition. It is a single record, so that a draw costs one cache miss."""
     frames, action = ("i8", (task.frame_stack,)), ("i8" if task.discrete else "f4", task.action_shape)
     return np.dtype(list(zip(Rows._fields[:-1], [frames, action, "f4", "f4", frames], strict=True)))
 
@@ -35,10 +38,10 @@ def replay_bytes(task: Task, capacity: int, compressed: tuple[str, ...] = ()) ->
 
 
 class Storage:
-    """Transitions with keys in [first_key, next_key), first in, first out. A key is never used twice.
+    """Holds the transitions with keys in [first_key, next_key), first in, first out. No key is reused.
 
-    Frames are numbered as they are written. A chunk repeats the few frames it shares with its sender's
-    last one, so it can go to any shard; a shard that already has them does not store them again.
+    Frames are numbered as they are written. A chunk repeats the few frames that it shares with its sender's
+    previous chunk, so it can go to any shard. A shard that already has them does not store them again.
     """
 
     def __init__(
@@ -58,7 +61,8 @@ class Storage:
         self._frames = FrameRing(task, self._frame_capacity, compressed, block_bytes)
         self._last_user = np.full(self._frame_capacity, -1)
         self._records = np.zeros(capacity, _record(task))
-        self._recent: dict[str, np.ndarray] = {}  # sender -> [its frame ids, their numbers here]
+        # Each sender has two rows: the ids of its recent frames, and their numbers here.
+        self._recent: dict[str, np.ndarray] = {}
 
     @property
     def size(self) -> int:
@@ -70,7 +74,7 @@ class Storage:
         return self._released > max(0, self._next_frame - self._frame_capacity)
 
     def fits(self, transitions: Transitions) -> bool:
-        """Whether `append` can take these at once without overwriting its own frames."""
+        """Returns whether `append` can take these transitions without overwriting their own frames."""
         return transitions.size <= self.capacity and len(transitions.frame_ids) <= self._frame_capacity // 2
 
     def append(self, transitions: Transitions, sender: str) -> None:
@@ -93,7 +97,7 @@ class Storage:
         self._keep_within_memory()
 
     def _keep_within_memory(self) -> None:
-        """Gives up the oldest frames, and the transitions that need them, until the rest fit."""
+        """Drops the oldest frames, and the transitions that need them, until the rest fit in memory."""
         while self._frames.over_limit and self._released < self._next_frame:
             oldest = max(self._released, self._next_frame - self._frame_capacity)
             self._released = min(oldest + FRAMES_RELEASED_AT_ONCE, self._next_frame)
@@ -102,7 +106,7 @@ class Storage:
             self._frames.release(numbers)
 
     def forget(self, count: int) -> None:
-        """Gives up the oldest transitions."""
+        """Drops the `count` oldest transitions."""
         self.first_key += count
 
     def keys_of(self, slots: np.ndarray) -> np.ndarray:
@@ -120,14 +124,14 @@ class Storage:
         )
 
     def read(self, slots: np.ndarray, priorities: np.ndarray) -> Transitions:
-        """A self-contained copy whose frame ids are the frames' numbers here."""
+        """Returns a self-contained copy of these slots, with the frames' numbers here as frame ids."""
         records = self._records.take(slots)
         rows = Rows._make([*(records[name].copy() for name in Rows._fields[:-1]), priorities])
         numbers = np.union1d(rows.observation, rows.next_observation)
         return Transitions(rows, numbers, self._frames.read(numbers))
 
     def put_back(self, first_key: int, transitions: Transitions) -> None:
-        """Return what `read` gave to the very same slots, after `restore`."""
+        """Writes transitions that `read` returned back to the same slots. Call it after `restore`."""
         self._frames.write(transitions.frame_ids, transitions.frames)
         self._write_rows(first_key, transitions.rows)
         self._keep_within_memory()
@@ -142,7 +146,7 @@ class Storage:
         self._released = state.get("released", 0)
 
     def _number_frames(self, ids: np.ndarray, sender: str) -> np.ndarray:
-        """Each frame's number: its old one if the sender sent it lately, else the next free one."""
+        """Returns each frame's number: its old one if the sender sent it lately, or else a new one."""
         known = self._recent.pop(sender, np.zeros((2, 0), np.int64))
         # Only the newest quarter is reused, since a transition leaves with the oldest of its frames.
         held = self._next_frame - self._released if self.short_of_memory else self._frame_capacity
@@ -153,7 +157,8 @@ class Storage:
         fresh = numbers < 0
         numbers[fresh] = self._next_frame + np.arange(fresh.sum())
         self._recent[sender] = np.concatenate([known, [ids[fresh], numbers[fresh]]], axis=1)
-        if len(self._recent) > MAX_SENDERS:  # replaced actors never come back
+        # The oldest sender is forgotten, as a replaced actor never returns.
+        if len(self._recent) > MAX_SENDERS:
             del self._recent[next(iter(self._recent))]
         return numbers
 

@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-FANOUT = 8  # eight float64 children fill one cache line, so a million leaves cost seven reads
+FANOUT = 8  # Eight float64 children fill one cache line, so a million leaves cost seven reads.
 
 
 @numba.njit(cache=True)
@@ -16,7 +16,7 @@ def _set(nodes: np.ndarray, starts: np.ndarray, leaves: np.ndarray, masses: np.n
             index[i] //= FANOUT
             if i and index[i] == index[i - 1]:
                 continue
-            # Summed afresh, never adjusted by a difference, so rounding errors cannot build up.
+            # Each node is summed afresh from its children, so rounding errors cannot build up.
             first = starts[level] + index[i] * FANOUT
             total = 0.0
             for child in range(FANOUT):
@@ -28,17 +28,18 @@ def _set(nodes: np.ndarray, starts: np.ndarray, leaves: np.ndarray, masses: np.n
 def _find(nodes: np.ndarray, starts: np.ndarray, draws: np.ndarray) -> np.ndarray:
     index = np.zeros(len(draws), np.int64)
     left, edges = draws.copy(), np.zeros(FANOUT)
-    # One level at a time for all draws: their cache misses then overlap.
+    # All draws descend one level at a time, so that their cache misses overlap.
     for level in range(1, len(starts)):
         for i in range(len(draws)):
             first = starts[level] + index[i] * FANOUT
             chosen, before, draw = 0, 0.0, left[i]
-            for child in range(FANOUT - 1):  # without a branch, which would be mispredicted
+            for child in range(FANOUT - 1):  # This loop has no branch, which would be mispredicted.
                 before += nodes[np.uint64(first + child)]
                 edges[child + 1] = before
                 chosen += before <= draw
             left[i] = draw - edges[chosen]
-            while chosen and nodes[first + chosen] == 0.0:  # rounding went past the end: take the last leaf
+            # If rounding carried the draw past the end, it takes the last leaf that has mass.
+            while chosen and nodes[first + chosen] == 0.0:
                 chosen -= 1
                 left[i] = np.inf
             index[i] = index[i] * FANOUT + chosen
@@ -46,6 +47,8 @@ def _find(nodes: np.ndarray, starts: np.ndarray, draws: np.ndarray) -> np.ndarra
 
 
 class SumTree:
+    """A tree in which each node is the sum of its children, so that leaves can be drawn by their mass."""
+
     def __init__(self, capacity: int) -> None:
         sizes = [capacity]
         while len(sizes) == 1 or sizes[0] > 1:
@@ -54,7 +57,7 @@ class SumTree:
         self._starts = np.cumsum([0, *padded[:-1]])
         self._nodes = np.zeros(sum(padded))
         self.masses = self._nodes[self._starts[-1] :][:capacity]
-        self.set(np.zeros(1), np.zeros(1))  # loads the compiled code now, and not in a worker's first call
+        self.set(np.zeros(1), np.zeros(1))  # This loads the compiled code ahead of a worker's first call.
 
     @property
     def total(self) -> float:
@@ -64,5 +67,5 @@ class SumTree:
         _set(self._nodes, self._starts, np.array(leaves, np.int64), np.array(masses, np.float64))
 
     def find(self, draws: np.ndarray) -> np.ndarray:
-        """The leaf that holds each draw from [0, total]. The tree must not be empty."""
+        """Returns the leaf that holds each draw from [0, total]. The tree must not be empty."""
         return _find(self._nodes, self._starts, draws)

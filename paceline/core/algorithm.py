@@ -1,4 +1,4 @@
-"""What an algorithm's folder gives the platform: a config dataclass that can build its pieces."""
+"""The base class of algorithms: a dataclass of settings that can build a policy and a learner."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -16,29 +16,31 @@ from paceline.core.task import REVISION, VECTOR, ActionKind, Task
 
 @dataclass(frozen=True)
 class ReplayNeeds:
-    """The algorithm learns from n-step transitions in sharded replay."""
+    """Declares that an algorithm learns from n-step transitions in sharded replay."""
 
     n_step: int
     priority_exponent: float = 0.0
-    """0 is uniform replay."""
+    """Transitions are drawn in proportion to their priority to this power. 0 gives uniform replay."""
     beta_start: float = 1.0
     beta_steps: int = 1
     actor_priorities: bool = False
+    """Whether the actors' policy computes the first priorities. Otherwise they are the highest so far."""
     whole_episodes: bool = False
+    """Whether an episode's transitions are held back from replay until it has ended."""
 
     def beta(self, env_steps: int) -> float:
-        """The importance-sampling exponent, annealed to 1."""
+        """Returns the importance-sampling exponent, which rises from `beta_start` to 1 over `beta_steps`."""
         return linear_schedule(self.beta_start, 1.0, self.beta_steps, env_steps)
 
 
 @dataclass(frozen=True)
 class QueueNeeds:
-    """The algorithm learns from each rollout once, as it arrives."""
+    """Declares that an algorithm learns from each rollout once, as it arrives."""
 
     max_lag: int | None
-    """Rollouts more than this many updates old are dropped. None: scale with the number of actors."""
+    """Rollouts more than this many updates old are dropped. None chooses a bound from the actor count."""
     pause_actors: bool = False
-    """Actors wait for new weights, instead of collecting what would exceed `max_lag`."""
+    """Whether actors wait for new weights, instead of collecting rollouts that would exceed `max_lag`."""
 
 
 def linear_schedule(start: float, end: float, steps: int, env_steps: int) -> float:
@@ -47,39 +49,49 @@ def linear_schedule(start: float, end: float, steps: int, env_steps: int) -> flo
 
 @dataclass
 class Algorithm(Settings, ABC):
-    """Subclasses import torch only inside `make_policy` and `make_learner`, so a driver never loads it."""
+    """An algorithm's settings, with the methods that build its policy and its learner.
+
+    Subclasses import torch only inside `make_policy` and `make_learner`, so that the driver never loads it.
+    """
 
     action_kinds: ClassVar[tuple[ActionKind, ...]]
+    """The kinds of action space that the algorithm can handle."""
     structure: ClassVar[tuple[str, ...]] = ("hidden", "convolutions", "normalize_observations", "revision")
     """The settings that shape the networks, which a resumed run therefore cannot change."""
     first_revision: ClassVar[dict[str, Any]] = {}
-    """The settings that the first release lacked, with the values that it behaved by."""
+    """The settings that the first release lacked, with the values that reproduce its behaviour."""
 
     name: str = ""
-    """Set by `algo=`: one of ours, or yours as `module:Class`."""
+    """The algorithm, which `algo=` chooses: a built-in one by its name, or your own as `module:Class`."""
     lr: Positive = AUTO
-    """Adam's learning rate."""
+    """The learning rate of the Adam optimiser."""
     gamma: Fraction = 0.99
-    """The discount."""
+    """The discount factor of future rewards."""
     batch_size: Count = AUTO
-    """Transitions in an update."""
+    """The number of transitions that one update trains on."""
     hidden: Widths = AUTO
-    """Layer widths after the encoder. In Rainbow the last is that of each dueling stream."""
+    """The widths of the layers after the encoder. In Rainbow, the last is the width of each dueling
+    stream."""
     convolutions: Convolutions | None = None
-    """`[channels, kernel, stride]` of each layer. `null`: DQN's from 36 pixels up, else `[[16,3,1]]`."""
+    """The convolution layers for images, each as `[channels, kernel, stride]`. `null` gives DQN's layers for
+    images of at least 36 pixels a side, and `[[16,3,1]]` for smaller ones."""
     encoder: str | None = None
-    """Your torch module, as `module:Class`, in place of the convolutions."""
+    """Your own torch module, as `module:Class`, that encodes observations in place of the convolutions."""
     encoder_kwargs: dict[str, Any] = field(default_factory=dict)
-    """For its constructor."""
+    """The keyword arguments for the constructor of `algo.encoder`."""
     normalize_observations: bool = False
-    """Standardise observations by running statistics, apart from bytes of images, one-hot codes and masks."""
+    """Whether observations are standardised by running statistics. Images of bytes, one-hot codes and masks
+    never are."""
     revision: Annotated[int, Ge(1), Le(REVISION)] = field(default=AUTO, kw_only=True)
-    """Which release's rules scale observations and rewards. Auto is 2, or 1 for a run stored without this key
-    and for a hub, so that workers of that release can join it."""
+    """The revision of the rules that scale observations and rewards. Auto is 2. It is 1 for a run that was
+    stored without this key, and for a hub, so that workers of the first release can join it."""
 
     @cached_property
     def encoder_class(self) -> type | None:
-        """Cached, so that it travels to workers with the config even where they could not import it."""
+        """The class that `encoder` names.
+
+        It is cached so that it travels with the config, even to workers that could not import it.
+        """
         if self.encoder is None:
             return None
         from torch import nn
@@ -88,7 +100,7 @@ class Algorithm(Settings, ABC):
 
     @abstractmethod
     def defaults(self, task: Task) -> dict[str, Any]:
-        """Values for the `AUTO` settings, this class's and the run's, by dotted key."""
+        """Returns values for the `AUTO` settings of this algorithm and of the run, by dotted key."""
 
     @abstractmethod
     def buffer(self) -> ReplayNeeds | QueueNeeds:
@@ -110,4 +122,4 @@ class Algorithm(Settings, ABC):
         return sum(a * b for a, b in pairwise([inputs, *self.hidden, self.count_outputs(task)]))
 
     def check(self) -> None:
-        """Raise `UsageError` for settings that contradict each other."""
+        """Raises `UsageError` for settings that contradict each other."""

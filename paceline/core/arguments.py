@@ -1,7 +1,7 @@
 """The arguments for a user's classes, in a form that YAML and JSON hold without changing them.
 
-What those formats lack is written as a dict with a tag, such as `{"$tuple": [1, 2]}`. Settings stay in that
-form until `revive` builds the real values for a constructor.
+A value of a type that those formats lack is written as a dict with a tag, such as `{"$tuple": [1, 2]}`.
+Settings stay in that form until `revive` builds the real values for a constructor.
 """
 
 import os
@@ -17,7 +17,7 @@ SCALARS = (str, int, float, bool, type(None))
 
 
 def storable(value: Any, key: str) -> Any:
-    """Raises `UsageError`, naming the setting `key`, for a value that could not be built again as it is."""
+    """Returns the value of the setting `key` in tagged form, or raises `UsageError` if it has none."""
     if isinstance(value, np.generic):
         value = value.item()
     if type(value) in SCALARS:
@@ -36,8 +36,8 @@ def storable(value: Any, key: str) -> Any:
     if isinstance(value, os.PathLike):
         return {"$path": os.fspath(value)}
     raise UsageError(
-        f"Settings are saved with the run, and {key}={value!r} cannot be. Give numbers, text, paths, arrays, "
-        "lists, tuples or dicts, and hand other objects to the environment in its factory."
+        f"{key}={value!r} cannot be saved with the run's settings. Give numbers, text, paths, arrays, "
+        "lists, tuples or dicts, and pass other objects to the environment in its factory."
     )
 
 
@@ -53,7 +53,7 @@ def for_json(value: Any) -> Any:
 
 
 def revive(value: Any) -> Any:
-    """Builds a fresh copy of what was stored, which its receiver is free to change."""
+    """Builds the real value from its tagged form, as a fresh copy that the receiver is free to change."""
     match value:
         case list():
             return [revive(item) for item in value]

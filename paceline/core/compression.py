@@ -41,7 +41,7 @@ def compress(frames: np.ndarray, series: np.ndarray, block_frames: int = REPLAY_
         members = np.flatnonzero(series == label)
         for start in range(0, len(members), block_frames):
             index = members[start : start + block_frames]
-            # The copy gives back the worst-case room that the compressor reserved.
+            # Copying frees the room that the compressor reserved for the worst case.
             block = bytes(memoryview(compressor.compress(frames[index].data)))
             for position, row in enumerate(index.tolist()):
                 compressed[row, 0] = block, position
@@ -68,7 +68,7 @@ def decompress(stacks: Sequence[np.ndarray], field: Field) -> list[np.ndarray]:
 
 
 def compress_rollout(rollout: Rollout[np.ndarray], task: Task, names: Sequence[str]) -> Rollout[np.ndarray]:
-    """Compresses the named fields. A frame's repeats in later stacks fall in its block, and cost little."""
+    """Compresses the named fields. A frame that later stacks repeat costs little, as they share its block."""
     observation, following = dict(rollout.observation), dict(rollout.next_observation)
     for name in names:
         both = np.concatenate([observation[name], following[name]], axis=2)

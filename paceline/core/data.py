@@ -12,7 +12,7 @@ Array = TypeVar("Array")
 Tree = TypeVar("Tree")
 Observations = dict[str, np.ndarray]
 State = dict[str, Any]
-"""What a piece saves: nested dicts whose leaves are arrays or JSON values."""
+"""What an object saves in a checkpoint: nested dicts whose leaves are arrays or JSON values."""
 
 
 def map_arrays(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
@@ -33,12 +33,12 @@ def concatenate(trees: Sequence[Tree], axis: int = 0) -> Tree:
 
 
 def unstack_frames(stacked: np.ndarray, frame_stack: int) -> np.ndarray:
-    """[N, S * C, ...] -> [N * S, C, ...]"""
+    """Splits stacked observations [N, S * C, ...] into single frames [N * S, C, ...]."""
     return stacked.reshape(-1, stacked.shape[1] // frame_stack, *stacked.shape[2:])
 
 
 def stack_frames(frames: Observations, index: np.ndarray) -> Observations:
-    """Rebuild observations [N, S * C, ...] from single frames and their positions [N, S]."""
+    """Rebuilds observations [N, S * C, ...] from single frames and their positions [N, S]."""
     count, stack = index.shape
     return {
         name: array.take(index.ravel(), axis=0).reshape(count, stack * array.shape[1], *array.shape[2:])
@@ -47,13 +47,13 @@ def stack_frames(frames: Observations, index: np.ndarray) -> Observations:
 
 
 class Weights(NamedTuple):
-    """Everything a policy needs to act, the normaliser's statistics included."""
+    """The arrays that a policy needs to act, including the statistics that normalise observations."""
 
     arrays: dict[str, np.ndarray]
     version: int
-    """The number of updates behind these weights."""
+    """The number of updates that the learner had made when it published these weights."""
     env_steps: int = 0
-    """The run's step count when they were published, which drives exploration schedules."""
+    """The run's step count when these weights were published, which drives exploration schedules."""
 
 
 class Rollout(NamedTuple, Generic[Array]):
@@ -65,11 +65,11 @@ class Rollout(NamedTuple, Generic[Array]):
     """What the policy returned beside its actions, such as log-probabilities."""
     reward: Array
     next_observation: dict[str, Array]
-    """What the step led to. At an episode's end, its last observation and never the next one's first."""
+    """The observation after each step. When an episode ends, this is its last one, not the next's first."""
     terminated: Array
     truncated: Array
     episode_step: Array
-    """0 at an episode's first step; -1 where the row is no transition (an autoreset step, or a NaN)."""
+    """The step's index in its episode, or -1 if the row is not a transition (an autoreset step or a NaN)."""
 
     @property
     def size(self) -> int:
@@ -78,7 +78,7 @@ class Rollout(NamedTuple, Generic[Array]):
 
 
 class Batch(NamedTuple, Generic[Array]):
-    """n-step transitions ready for a learner: the target is `reward + discount * value(next_observation)`."""
+    """A batch of n-step transitions, whose target is `reward + discount * value(next_observation)`."""
 
     observation: dict[str, Array]
     action: Array
@@ -89,7 +89,7 @@ class Batch(NamedTuple, Generic[Array]):
 
 
 class Rows(NamedTuple):
-    """N transitions that name their observations' frames, [N, S], instead of holding them."""
+    """N transitions whose observations are given as the ids [N, S] of their frames."""
 
     observation: np.ndarray
     action: np.ndarray
@@ -97,11 +97,11 @@ class Rows(NamedTuple):
     discount: np.ndarray
     next_observation: np.ndarray
     priority: np.ndarray
-    """NaN where the actor gave none."""
+    """Each transition's first priority, or NaN if the actor gave none."""
 
 
 class Transitions(NamedTuple):
-    """Rows together with every frame they name, each once. `frame_ids` is sorted."""
+    """Transitions together with one copy of every frame that they refer to. `frame_ids` is sorted."""
 
     rows: Rows
     frame_ids: np.ndarray
@@ -109,7 +109,7 @@ class Transitions(NamedTuple):
 
     @classmethod
     def pack(cls, rows: Rows, frame_ids: np.ndarray, frames: Observations) -> "Transitions":
-        """Keep one copy of each frame that `rows` names, out of candidates in any order."""
+        """Keeps one copy of each frame that `rows` refers to. The given frames may be in any order."""
         needed = np.union1d(rows.observation, rows.next_observation)
         order = np.argsort(frame_ids, kind="stable")
         return cls(rows, needed, select(frames, order[np.searchsorted(frame_ids, needed, sorter=order)]))
@@ -139,11 +139,11 @@ class Transitions(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    """What an actor hands to a buffer in one call."""
+    """The data that an actor hands to a store in one call."""
 
     data: Transitions | Rollout[np.ndarray]
     size: int
     sender: str
-    """Frame ids are unique within one sender."""
+    """The name of the actor that sent the chunk. Frame ids are unique only within one sender."""
     version: int
-    """Of the weights that chose the actions."""
+    """The version of the weights that chose the actions."""

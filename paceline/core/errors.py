@@ -1,8 +1,11 @@
-"""The ways a command ends badly, which map to its exit status."""
+"""The exceptions that end a command, each with its own exit status."""
 
 
 class UsageError(Exception):
-    """Bad input. The message names the cause and the remedy; the command exits 2 without a traceback."""
+    """The user's input is wrong.
+
+    The message names the cause and the remedy. The command prints it without a traceback, and exits 2.
+    """
 
 
 class RunError(Exception):
@@ -10,7 +13,10 @@ class RunError(Exception):
 
 
 class Stopped(BaseException):
-    """A signal ended the command, which exits 128 + its number. Not an `Exception`, so a sweep stops too."""
+    """A signal ended the command, which exits with 128 plus the signal's number.
+
+    This is not an `Exception`, so that it stops a whole sweep and not just one job.
+    """
 
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal_number)

@@ -1,4 +1,4 @@
-"""A user's code in a config, written `module:Name`."""
+"""Converts between a user's classes and their names in a config, which are written `module:Name`."""
 
 import importlib
 from functools import reduce
@@ -8,11 +8,12 @@ from paceline.core.errors import UsageError
 
 Base = TypeVar("Base")
 GIVEN: dict[str, Any] = {}
-"""What this process was handed as objects, which need not be importable: a notebook's classes, a lambda."""
+"""The classes and factories that this process was given as objects, by name. They need not be importable, as
+a notebook's class or a lambda is not."""
 
 
 def name_of(code: Any) -> str:
-    """Also remembers `code`, so that the name can be turned back into it here."""
+    """Returns `module:Name` for a class or a factory, and remembers it so that this process can find it."""
     named = code if hasattr(code, "__qualname__") else type(code)
     name = f"{named.__module__}:{named.__qualname__}"
     GIVEN[name] = code
@@ -20,6 +21,7 @@ def name_of(code: Any) -> str:
 
 
 def import_module(module: str, key: str, name: str) -> Any:
+    """Imports the module of the setting `key=name`, or raises `UsageError`."""
     try:
         return importlib.import_module(module)
     except (ImportError, TypeError) as error:
@@ -30,7 +32,10 @@ def import_module(module: str, key: str, name: str) -> Any:
 
 
 def find_class(name: str, base: type[Base], key: str) -> type[Base]:
-    """Only subclasses of `base`, so that a stranger's config cannot have just any function called."""
+    """Returns the class that the setting `key` names.
+
+    It must be a subclass of `base`, so that an untrusted config cannot have an arbitrary function called.
+    """
     module, _, path = name.rpartition(":")
     if not module:
         raise UsageError(f"{key}={name} should name a class as module:Class.")

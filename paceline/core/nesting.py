@@ -1,10 +1,10 @@
-"""Settings as nested dicts, and under dotted keys."""
+"""Converts settings between nested dicts and flat dicts with dotted keys."""
 
 from typing import Any
 
 
 def dotted(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """{"run": {"steps": 1}} -> {"run.steps": 1}"""
+    """Turns `{"run": {"steps": 1}}` into `{"run.steps": 1}`."""
     flat: dict[str, Any] = {}
     for key, value in values.items():
         flat |= (
@@ -16,7 +16,7 @@ def dotted(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def nested(values: dict[str, Any]) -> dict[str, Any]:
-    """{"run.steps": 1} -> {"run": {"steps": 1}}. Keys inside keyword arguments stay whole."""
+    """Turns `{"run.steps": 1}` into `{"run": {"steps": 1}}`. Keys of keyword arguments are not split."""
     result: dict[str, Any] = {}
     for key, value in values.items():
         path = str(key).split(".")
@@ -29,7 +29,7 @@ def nested(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def merged(settings: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
-    """Not OmegaConf's merge, which would resolve any `${...}` in a stranger's settings."""
+    """Merges recursively. OmegaConf's merge would also resolve any `${...}` in untrusted settings."""
     result = dict(settings)
     for key, value in overrides.items():
         both_groups = isinstance(value, dict) and isinstance(settings.get(key), dict)

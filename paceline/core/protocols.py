@@ -1,4 +1,4 @@
-"""The contracts between the parts. docs/architecture.md shows how they fit together."""
+"""The contracts between actors, buffers and learners. docs/architecture.md shows how they fit together."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
@@ -16,7 +16,7 @@ Group = Batch[np.ndarray] | Rollout[np.ndarray]
 
 
 class Explorer(NamedTuple):
-    """What a policy explores with: a random stream, and its environments' places among all of the run's."""
+    """What a policy needs to explore: a random generator, and a rank for each of its environments."""
 
     rng: np.random.Generator
     ranks: np.ndarray
@@ -67,7 +67,7 @@ class StatelessPolicy(Protocol):
         """Returns the actions to collect with, and the extras to keep beside them."""
 
     def priorities(self, batch: Batch[np.ndarray]) -> np.ndarray:
-        """Returns the first priorities of new transitions, if the algorithm's `ReplayNeeds` ask for them."""
+        """Returns the first priorities of new transitions. It is called only if `ReplayNeeds` asks."""
 
 
 class Writer(Protocol):
@@ -81,19 +81,19 @@ class Writer(Protocol):
 
 
 class Store(Protocol):
-    """Takes the actors' chunks, and never blocks."""
+    """Holds the actors' chunks until the learner uses them. A store never blocks."""
 
     def add(self, chunk: Chunk) -> int | None:
-        """Returns how many transitions the store then holds, if it keeps them for replay."""
+        """Adds a chunk. A replay store returns how many transitions it then holds, and others None."""
 
 
 class FeedUsage(NamedTuple):
     """What one call to the learner took from its feed."""
 
     consumed: int
-    """The samples that count against the rate limiter."""
+    """The number of samples that count against the rate limiter."""
     dropped: int = 0
-    """The steps that were too old to train on."""
+    """The number of steps that were dropped for being too old to train on."""
     policy_lag: float | None = None
     """The mean number of updates between collecting these steps and training on them, if it is known."""
 
@@ -103,13 +103,16 @@ class Feed(Protocol):
 
     @property
     def local_stores(self) -> Sequence[Store]:
-        """The stores that live in the learner's process, and so take their chunks there."""
+        """The stores that live in the learner's process. Actors send their chunks for these there."""
 
     def fetch(self) -> None:
         """Waits briefly for the data of one call to the learner."""
 
     def next_group(self, version: int, env_steps: int) -> Group | None:
-        """Returns None once the fetched data is used up. `version` counts the learner's updates."""
+        """Returns the next group, or None once the fetched data is used up.
+
+        `version` is the number of updates that the learner has made.
+        """
 
     def return_priorities(self, priorities: np.ndarray) -> None:
         """Takes the priorities [K, B] of the latest group."""
@@ -122,34 +125,42 @@ class Feed(Protocol):
 
 
 class Update(NamedTuple):
-    """The result of one update, as tensors still on the learner's device."""
+    """The metrics of one update and the batch's new priorities, as tensors still on the learner's device."""
 
     metrics: dict[str, Any]
     priorities: Any = None
 
 
 class Learner(Protocol):
+    """Trains an algorithm's networks, one batch at a time."""
+
     updates: int
 
     def prepare(self, group: Any, env_steps: int) -> None:
-        """Look at a group of batches before training on them: for running statistics and schedules.
+        """Updates running statistics and schedules from a group of batches, before training on them.
 
-        Images of bytes are left out, since on a GPU they arrive while the updates run.
+        The group lacks images of bytes, because on a GPU those are uploaded while the updates run.
         """
 
     def phase(self) -> Hashable | None:
-        """Updates of equal phase run the same operations, so one can be recorded. None: never record."""
+        """Returns the next update's phase, or None if the update must not be recorded as a graph.
+
+        Updates of equal phase run the same operations, so one recording serves them all.
+        """
 
     def update(self, batch: Any) -> Update: ...
 
     def take_skipped(self) -> int:
-        """How many updates had a non-finite gradient, and were not applied, since the last call."""
+        """Returns how many updates were skipped for a non-finite gradient since the last call."""
 
     def acting_arrays(self) -> dict[str, np.ndarray]:
-        """A copy of what a policy loads."""
+        """Returns a copy of the arrays that a policy loads."""
 
     def shared_arrays(self) -> dict[str, np.ndarray]:
-        """What a hub merges: every network, with what a policy loads under `model.`, but no optimiser."""
+        """Returns the arrays that a hub merges: those of every network, but no optimiser's.
+
+        The names of the arrays that a policy loads begin with `model.`.
+        """
 
     def load_shared(self, arrays: dict[str, np.ndarray]) -> None: ...
 

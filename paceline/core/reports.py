@@ -1,4 +1,4 @@
-"""The small messages that workers send to the driver. No transition is ever in one."""
+"""The small messages that workers send to the driver. They never hold transitions."""
 
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -7,6 +7,7 @@ from typing import NamedTuple
 from paceline.core.data import Weights
 
 CUT = "cut_episodes"
+"""The episode statistic that marks an evaluation episode as ended by `eval.max_steps`."""
 
 
 def format_return(value: float) -> str:
@@ -15,11 +16,13 @@ def format_return(value: float) -> str:
 
 @dataclass
 class Episode:
+    """The result of one finished episode."""
+
     score: float
     """The sum of rewards, never clipped."""
     length: int
     stats: dict[str, float] = field(default_factory=dict)
-    """The environment's own figures, from `info["episode_stats"]`."""
+    """The environment's own statistics, from `info["episode_stats"]`."""
 
 
 def count_cut(episodes: list[Episode]) -> int:
@@ -36,39 +39,43 @@ def describe_cut(cut: int, episodes: int, max_steps: int) -> str:
 
 @dataclass
 class Collected:
+    """An actor's report on one call to collect steps."""
+
     actor: int
     version: int = 0
     steps: int = 0
     inserted: int = 0
     lost: int = 0
-    """Transitions that their buffer did not take because it had died."""
+    """The number of transitions that were lost because their store had died."""
     stored: tuple[int, int] | None = None
-    """The shard that took them, and how many it then held."""
+    """The index of the shard that took the transitions, and how many it then held."""
     episodes: list[Episode] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
-    """One sentence for each step dropped for a NaN."""
+    """A message for each step that was dropped for a NaN."""
     busy_seconds: float = 0.0
     warnings: dict[str, str] = field(default_factory=dict)
-    """A sentence about each kind of trouble that the environments gave, by topic."""
+    """A message for each kind of trouble with the environments, by topic."""
     reward_range: tuple[float, float] | None = None
     """The lowest and the highest reward, as the learner will see them."""
     rollout_seconds: float = 0.0
-    """The time that a whole rollout takes at the speed of this one."""
+    """The time that a whole rollout would take at the speed of this one."""
 
 
 @dataclass
 class Trained:
+    """The learner's report on one call to train."""
+
     version: int
     updates: int = 0
     metrics: dict[str, float] = field(default_factory=dict)
     skipped: int = 0
-    """Updates not applied because their gradient was not finite."""
+    """The number of updates that were not applied because their gradient was not finite."""
     dropped: int = 0
-    """Steps dropped from the queue for exceeding the bound on policy lag."""
+    """The number of steps that were dropped from the queue for exceeding the bound on policy lag."""
     busy_seconds: float = 0.0
     warnings: dict[str, str] = field(default_factory=dict)
     consumed: int = 0
-    """The samples by which this report reduces what the rate limiter holds the learner to."""
+    """The number of samples that count against the rate limiter."""
 
 
 class Played(NamedTuple):
@@ -80,8 +87,10 @@ class Played(NamedTuple):
 
 @dataclass
 class Evaluated:
+    """The evaluator's report on one evaluation."""
+
     weights: Weights | None
-    """None for a policy that acts at random."""
+    """The weights that were evaluated, or None for a policy that acts at random."""
     episodes: list[Episode]
     video: bytes | None = None
 
@@ -92,13 +101,13 @@ class Evaluated:
 
 @dataclass
 class Notice:
-    """Something a person should read. `restarted` names the kind of worker that was replaced, if any."""
+    """A message for the user. `restarted` names the kind of worker that was replaced, if any."""
 
     text: str
     restarted: str | None = None
     lost: int = 0
     warning: str | None = None
-    """Its topic, if it is a warning."""
+    """The topic of the warning, or None if this notice is not a warning."""
 
 
 WorkerReport = Collected | Trained | Evaluated | Notice
@@ -111,18 +120,18 @@ class WorkerStatus(NamedTuple):
     node: str | None
     restarts: int
     seen: float | None
-    """When it last answered, by `time.time`."""
+    """When the worker last answered, as given by `time.time`."""
     absence: str | None = None
-    """Is "stopped" for a hub's worker that has said so, and "silent" for one that is overdue."""
+    """Why a hub's worker is absent: "stopped" if it said that it was leaving, or "silent" if overdue."""
 
 
 class RuntimeStatus(NamedTuple):
     """The state of a run's workers and stores at one moment."""
 
     actors: int
-    """How many are running."""
+    """The number of actors that are running."""
     stored: int
-    """Transitions in replay."""
+    """The number of transitions in replay."""
     workers: list[WorkerStatus]
     short_of_memory: bool = False
     """Whether a shard holds less than its capacity because its frames hardly compress."""

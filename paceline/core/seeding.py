@@ -1,4 +1,4 @@
-"""Independent random streams from the run's one seed."""
+"""Derives independent random streams from the run's one seed."""
 
 import zlib
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 
 def derive_seed(seed: int, *path: str | int) -> int:
-    """A seed for the stream named by `path`. 31 bits, because some simulators take a C int."""
+    """Returns the seed of the stream that `path` names. It has 31 bits, as some simulators take a C int."""
     key = tuple(zlib.crc32(part.encode()) if isinstance(part, str) else part for part in path)
     return int(np.random.SeedSequence(seed, spawn_key=key).generate_state(1)[0]) >> 1
 

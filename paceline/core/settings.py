@@ -11,21 +11,22 @@ NonNegative = Annotated[float, Ge(0)]
 Fraction = Annotated[float, Ge(0), Le(1)]
 Widths = Annotated[list[Count], MinLen(1)]
 Convolutions = Annotated[list[Annotated[list[Count], Len(3, 3)]], MinLen(1)]
-"""[channels, kernel, stride] of each layer."""
+"""The `[channels, kernel, stride]` of each convolution layer."""
 
 AUTO: Any = "???"
-"""The default of a setting that is chosen to suit the algorithm and environment. Hydra's "missing"."""
+"""The default of a setting that is chosen to suit the algorithm and the environment. It is Hydra's marker of
+a missing value, and has the type `Any` so that a field of any type can default to it."""
 
 OPERATIONAL = (
     "run.", "runtime.", "checkpoint.", "wandb.",
     "learner.device", "learner.threads", "learner.graph", "actors.timeout",
 )  # fmt: skip
-"""Settings that do not change what a run measures."""
+"""The settings that do not change what a run measures. A name that ends in a dot stands for a group."""
 LIMITS = ("run.steps", "run.seconds", "run.episodes", "run.target_return")
 """The settings that end a run."""
 
 
 class Settings:
-    """Base of config dataclasses: unknown keys and non-finite numbers are errors."""
+    """The base of config dataclasses, which makes unknown keys and non-finite numbers errors."""
 
     __pydantic_config__: Any = {"extra": "forbid", "allow_inf_nan": False}  # noqa: RUF012

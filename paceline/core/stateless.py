@@ -11,7 +11,7 @@ def as_policy(policy: Policy | StatelessPolicy) -> Policy:
 
 
 class _EmptyState(Policy):
-    """Wraps the policy instead of extending it, because a user's may have its own attribute named `step`."""
+    """Wraps a stateless policy. A base class could clash with a user's own attribute named `step`."""
 
     def __init__(self, policy: StatelessPolicy) -> None:
         self._policy = policy

@@ -12,16 +12,17 @@ MASK = "mask"
 """The observation field that says which discrete actions are allowed, if the environment has one."""
 ActionKind = Literal["discrete", "multi-discrete", "continuous", "mixed"]
 REVISION = 2
+"""The newest value of `algo.revision`."""
 
 
 @dataclass(frozen=True)
 class Field:
-    """One frame of one part of the observation. Images are (channels, height, width)."""
+    """The shape and type of one frame of an observation field. Images are (channels, height, width)."""
 
     shape: tuple[int, ...]
     dtype: str
     scale: float = 1.0
-    """Multiplies stored values on their way into a network, so that pixels can stay uint8."""
+    """Stored values are multiplied by this on their way into a network, so that pixels can stay uint8."""
 
     @property
     def nbytes(self) -> int:
@@ -30,7 +31,7 @@ class Field:
 
 @dataclass(frozen=True)
 class Part:
-    """Where one array of the environment's own observation went: an image field, or a slice of the vector."""
+    """The place of one array of the environment's observation: an image field, or a slice of the vector."""
 
     field: str
     shape: tuple[int, ...]
@@ -39,17 +40,21 @@ class Part:
 
 @dataclass(frozen=True)
 class Task:
-    """Observations and actions in the form Paceline uses: discrete from 0, continuous in [-1, 1]."""
+    """Describes an environment's observations and actions in the form that Paceline uses.
+
+    Discrete actions count from 0, and continuous actions lie in [-1, 1].
+    """
 
     fields: dict[str, Field]
     actions: int
-    """The number of choices, plus the number of continuous dimensions."""
+    """The number of discrete choices plus the number of continuous dimensions."""
     discrete: bool
     frame_stack: int = 1
     branches: tuple[int, ...] = ()
-    """For an action of several parts, the number of choices in each. `actions` counts them all."""
+    """The number of choices in each discrete part of an action that has several. `actions` counts them
+    all."""
     parts: dict[str, Part] = field(default_factory=dict)
-    """By the environment's own names, for a user's encoder."""
+    """The arrays of the observation by the environment's own names, which a user's encoder is given."""
     codes: tuple[tuple[int, int], ...] = ()
     """The start and the length of each one-hot or binary code in the vector."""
     revision: int = REVISION
@@ -71,7 +76,7 @@ class Task:
         return () if self.action_kind == "discrete" else (len(self.branches) + self.dimensions,)
 
     def stacked_shape(self, name: str) -> tuple[int, ...]:
-        """The shape a network sees: frames joined along the first axis, oldest first."""
+        """Returns a field's shape as networks see it, with frames joined on the first axis, oldest first."""
         first, *rest = self.fields[name].shape
         return (first * self.frame_stack, *rest)
 
@@ -81,7 +86,7 @@ class Task:
 
     @property
     def measured_images(self) -> list[str]:
-        """The images of floats, which are in the user's units and so are standardised."""
+        """The names of the images of floats, which are in the user's units and so are standardised."""
         return [name for name in self.images if self.fields[name].dtype == "float32" and self.revision > 1]
 
     @property
@@ -99,7 +104,7 @@ class Task:
 
     @property
     def has_screen(self) -> bool:
-        """Whether an image is large enough for strided convolutions (Atari) or is a small grid (MinAtar)."""
+        """Whether any image is large enough for strided convolutions, as Atari's is and MinAtar's is not."""
         return any(is_screen(self.fields[name].shape) for name in self.images)
 
 
@@ -108,4 +113,4 @@ def is_image(name: str) -> bool:
 
 
 def is_screen(shape: tuple[int, ...]) -> bool:
-    return min(shape[1:]) >= 36  # the smallest input that the DQN convolutions accept
+    return min(shape[1:]) >= 36  # This is the smallest input that DQN's convolutions accept.

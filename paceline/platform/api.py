@@ -1,4 +1,4 @@
-"""`paceline.train` and `paceline.load`."""
+"""The Python interface: `paceline.train`, `paceline.load` and what they return."""
 
 import os
 import signal
@@ -38,6 +38,8 @@ ARGUMENTS = (
 
 @dataclass(frozen=True)
 class Result:
+    """The outcome of `paceline.train`. `eval_return` is None if the run made no evaluation."""
+
     run_dir: str
     env_steps: int
     updates: int
@@ -51,15 +53,19 @@ def train(
     *,
     callbacks: Sequence[Callback] = (),
 ) -> Result:
-    """Trains on a Gymnasium id or on what a factory makes, with the command line's keys as `settings`.
+    """Trains an agent on `env`, which is a Gymnasium id or a function that makes an environment.
 
-    Each callback gets every row of metrics, and ends the run by returning True.
+    `settings` takes the command line's keys. Each callback gets every row of metrics, and can end the run by
+    returning True.
     """
     started, given = time.monotonic(), _plain(settings or {})
     if not (env is None or isinstance(env, str) or callable(env)):
-        raise UsageError("Each actor makes its own environments. Pass an id or a factory, such as the class.")
+        raise UsageError(
+            "env should be a Gymnasium id or a factory, such as the environment's class, "
+            "because each actor makes its own environments."
+)
     if not (isinstance(callbacks, Sequence) and all(map(callable, callbacks))):
-        raise UsageError("callbacks should be a list of functions, even of one: callbacks=[function].")
+        raise UsageError("callbacks should be a list of functions, such as callbacks=[function].")
     choices = {group: given.pop(group) for group in GROUPS if isinstance(given.get(group), str)}
     if env is not None:
         given["env.id"] = env if isinstance(env, str) else name_of(env)
@@ -70,7 +76,7 @@ def train(
     plan = make_plan(merged(preset_values(choices) | own, given))
     try:
         summary = run.train(plan, started, callbacks)
-    except Stopped as stop:  # the run is saved: now let the signal do what it does in this program
+    except Stopped as stop:  # The run has been saved, so the signal can have its usual effect.
         signal.raise_signal(stop.signal_number)
         raise SystemExit(128 + stop.signal_number) from None
     summary["run_dir"] = plan.config.run.dir
@@ -80,14 +86,17 @@ def train(
 def load(
     run_dir: str | os.PathLike[str], *, best: bool = False, settings: Mapping[str, Any] | None = None
 ) -> Agent:
-    """The latest (or best evaluated) policy. `settings` can give the encoder or the algorithm again."""
+    """Loads a run's latest policy, or with `best` the one that had the best evaluation.
+
+    `settings` can name the algorithm or the encoder again, for a class that has moved.
+    """
     given = nested(_plain(settings or {}))
     check_allowed(dotted(given), CODE_KEYS)
     return Agent(*load_policy(os.fspath(run_dir), best, given))
 
 
 def _plain(value: Any, key: str = "") -> Any:
-    """Returns settings as a config file would hold them, and refuses what would not come back the same."""
+    """Returns settings as a config file would hold them, and refuses values that storing would change."""
     if isinstance(value, type) and (
         key in NAMING_CODE or key.removesuffix(".name") in (*NAMING_CODE, "algo")
     ):

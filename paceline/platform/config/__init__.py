@@ -1,1 +1,1 @@
-"""From a command line and config files to a checked plan."""
+"""Turns a command line and config files into validated settings."""

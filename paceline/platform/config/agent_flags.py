@@ -30,5 +30,5 @@ def _in_hydras_grammar(value: object) -> str:
         return "{" + ",".join(f"{key}:{_in_hydras_grammar(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return f"[{','.join(map(_in_hydras_grammar, value))}]"
-    # A word stays bare, since a group's option may not be quoted.
+    # A single word stays unquoted, because Hydra does not accept quotes around a group's option.
     return value if isinstance(value, str) and value.isidentifier() else json.dumps(value, ensure_ascii=False)

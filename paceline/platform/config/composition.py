@@ -1,4 +1,4 @@
-"""Hydra's part: its config store, and a command line put into the form that it accepts."""
+"""Composes settings with Hydra: fills its config store, and rewrites a command line for it."""
 
 import argparse
 import os
@@ -52,7 +52,7 @@ class CommandLine:
 
 
 def parse_command_line(argv: list[str]) -> CommandLine:
-    """Also prepares Hydra to compose it. Flags may stand between overrides."""
+    """Parses a command line, and prepares Hydra to compose it. Flags may stand between overrides."""
     parser = get_args_parser()
     parser.prog = "paceline train"
     argv = [override for argument in argv for override in as_overrides(argument)]
@@ -64,7 +64,7 @@ def parse_command_line(argv: list[str]) -> CommandLine:
             [settable(re.sub(r"^\+*algo\.name=", "algo=", override)) for override in arguments.overrides]
         ),
         arguments.config_name or PRIMARY,
-        # Hydra would look in --config-path instead of our presets, not beside them.
+        # Hydra would search --config-path in place of the built-in presets, not beside them.
         arguments.config_dir or arguments.config_path,
         arguments.multirun,
         _information_flags(arguments),
@@ -87,11 +87,12 @@ def _store_defaults(overrides: list[str]) -> None:
 
 
 def preset_values(choices: dict[str, str]) -> dict[str, Any]:
-    """The settings of these groups' options. A Hydra app that calls this gets its own state back."""
+    """Returns the settings of the chosen options. A Hydra app that calls this keeps its own Hydra state."""
     overrides = [f"{group}={name}" for group, name in choices.items()]
     _store_defaults(overrides)
     theirs = GlobalHydra.instance()
-    GlobalHydra.set_instance(type.__call__(GlobalHydra))  # past its metaclass, which would return theirs
+    # Calling `type` bypasses the singleton metaclass, which would return the caller's instance.
+    GlobalHydra.set_instance(type.__call__(GlobalHydra))
     try:
         return plain_values(compose(CommandLine(overrides, PRIMARY, None, False, []), overrides))
     finally:
@@ -107,13 +108,19 @@ def _information_flags(arguments: argparse.Namespace) -> list[str]:
 
 
 def _last_of_each(overrides: list[str]) -> list[str]:
-    """Hydra lets the last value win, but would still sweep over an earlier list. Dicts add up."""
+    """Keeps only the last override of each key, except for dicts, which Hydra merges.
+
+    Hydra lets the last value win too, but it would still sweep over an earlier list.
+    """
     keys = [override if "={" in override else override.partition("=")[0] for override in overrides]
     return [override for i, override in enumerate(overrides) if keys[i] not in keys[i + 1 :]]
 
 
 def settable(override: str) -> str:
-    """Lets Hydra add any key: validation then names unknown ones, and `env.kwargs.x=1` needs no plus."""
+    """Rewrites an override so that Hydra accepts any key.
+
+    Validation then reports the unknown keys, and `env.kwargs.x=1` needs no plus sign.
+    """
     key, _, value = override.lstrip("+").partition("=")
     if "=" not in override and not override.startswith("~"):
         raise UsageError(f"'{override}' is not a setting. Write it as key=value, such as env.id=CartPole-v1.")
@@ -162,7 +169,7 @@ def hydra_errors_as_usage() -> Iterator[None]:
 
 
 def compose(command: CommandLine, overrides: list[str]) -> DictConfig:
-    """One job's config, with Hydra's own node, without running anything."""
+    """Returns one job's config, including Hydra's own node, without running anything."""
     with hydra_errors_as_usage(), hydra.initialize_config_module(CONFIG_MODULE, version_base="1.3"):
         if command.config_dir:
             loader: Any = GlobalHydra.instance().config_loader()
@@ -174,7 +181,7 @@ def compose(command: CommandLine, overrides: list[str]) -> DictConfig:
 
 def run_hydra(arguments: list[str], task: Callable[[DictConfig], Any]) -> None:
     app = hydra.main(f"pkg://{CONFIG_MODULE}", version_base="1.3")(task)
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # raise errors, instead of printing them and exiting 1
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises errors, instead of printing them and exiting.
     with mock.patch.object(sys, "argv", ["paceline", *arguments]), hydra_errors_as_usage():
         app()
 

@@ -5,9 +5,9 @@ import importlib.util
 from paceline.core.errors import UsageError
 
 
-def require_extra(extra: str, package: str, user: str) -> None:
-    """`user` names the flag or setting that needs the package."""
+def require_extra(extra: str, package: str, needed_by: str) -> None:
+    """Raises `UsageError` if `package` is missing. `needed_by` names the flag or setting that needs it."""
     if importlib.util.find_spec(package) is None:
         raise UsageError(
-            f"{user} needs the '{extra}' extra. In your Paceline checkout, run: pip install '.[{extra}]'"
+            f"{needed_by} needs the '{extra}' extra. In your Paceline checkout, run: pip install '.[{extra}]'"
         )

@@ -36,15 +36,16 @@ def _read(path: Path) -> tuple[str, DictConfig]:
 
 
 def offer_algorithm(name: str) -> None:
-    """Makes a user's `module:Class` an option of the `algo` group. Its defaults come with validation."""
+    """Makes a user's `module:Class` an option of the `algo` group. Validation fills in its defaults."""
     if ":" in name:
         ConfigStore.instance().store(name, {"name": name}, group="algo")
 
 
 def _on_top_of_defaults(config: DictConfig, env_chosen: bool) -> None:
-    """Lets a main file be just settings. `algo: td3` or `algo: {name: td3}` picks that group's option.
+    """Gives a user's main file a defaults list, so that the file needs to hold only settings.
 
-    Names become choices, and an environment gives way, so that the command line can choose another.
+    `algo: td3` or `algo: {name: td3}` becomes a choice of that group's option, which the command line can
+    override. The file's environment is dropped if the command line chooses one.
     """
     choices: list[Any] = []
     for group in GROUPS:
@@ -57,7 +58,7 @@ def _on_top_of_defaults(config: DictConfig, env_chosen: bool) -> None:
             del config.env
     for choice in choices:
         offer_algorithm(str(choice.get("override algo")))
-    # Our defaults list has chosen in these groups already.
+    # The built-in defaults list has already chosen in these groups, so the file's choices are overrides.
     own = [
         {f"override {key}" if key in GROUPS else key: name for key, name in entry.items()}
         if isinstance(entry, DictConfig)
@@ -66,16 +67,20 @@ def _on_top_of_defaults(config: DictConfig, env_chosen: bool) -> None:
         if entry != PRIMARY
     ]
     entries = [PRIMARY, *own, *([] if "_self_" in own else ["_self_"]), *choices]
-    config.defaults = sorted(entries, key=lambda entry: str(entry).startswith("{'override "))  # Hydra's rule
+    # Hydra requires overrides to come last.
+    config.defaults = sorted(entries, key=lambda entry: str(entry).startswith("{'override "))
 
 
 class FileConfigSource(file_config_source.FileConfigSource):
-    """Hydra's own misses a `# @package` header after a byte-order mark. Hydra insists on the same name."""
+    """Replaces Hydra's reader of config files, which misses a `# @package` header after a byte-order mark.
+
+    Hydra requires the replacement to have the same class name.
+    """
 
     main_name, env_chosen = PRIMARY, False
 
     def _normalize_file_name(self, filename: str) -> str:  # type: ignore[override]
-        """Hydra knows only the ending `.yaml`, and people also save `.yml` and `.YAML`."""
+        """Finds the file under any usual ending. Hydra knows only `.yaml`, not `.yml` or `.YAML`."""
         stem, path = re.sub(r"(?i)(\.ya?ml)+$", "", filename), Path(self.path)
         spellings = [filename, *(stem + ending for ending in (".yaml", ".yml", ".YAML", ".YML"))]
         found = (name for name in spellings if name != stem and (path / name).is_file())

@@ -1,4 +1,4 @@
-"""A user's `key=value` overrides on top of settings that came from elsewhere: a stored run or a hub."""
+"""Parses the `key=value` overrides that a user gives for the settings of a stored run or of a hub."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -12,7 +12,7 @@ from paceline.platform.config.composition import hydra_errors_as_usage, settable
 
 
 def check_allowed(keys: Iterable[str], allowed: tuple[str, ...]) -> None:
-    """A name in `allowed` that ends in a dot stands for a whole group."""
+    """Raises `UsageError` for a key outside `allowed`, where a name that ends in a dot stands for a group."""
     for key in keys:
         if not any(key.startswith(name) if name.endswith(".") else key == name for name in allowed):
             names = ", ".join(f"{name}*" if name.endswith(".") else name for name in allowed)
@@ -20,7 +20,7 @@ def check_allowed(keys: Iterable[str], allowed: tuple[str, ...]) -> None:
 
 
 def parse_overrides(overrides: list[str], allowed: tuple[str, ...]) -> dict[str, Any]:
-    """Nested values, from the grammar that `paceline train` takes."""
+    """Returns the nested values of overrides that are written as for `paceline train`."""
     check_allowed([override.lstrip("+").partition("=")[0] for override in overrides], allowed)
     with hydra_errors_as_usage():
         parsed = OverridesParser.create().parse_overrides([settable(override) for override in overrides])

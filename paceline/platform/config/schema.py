@@ -1,4 +1,4 @@
-"""Every setting outside `algo` and `env`. docs/settings.md is made from the docstrings."""
+"""The settings outside `algo` and `env`. Their docstrings are the descriptions in docs/settings.md."""
 
 import importlib
 import pkgutil
@@ -17,122 +17,152 @@ from paceline.envs.config import EnvConfig
 
 @dataclass
 class ActorsConfig(Settings):
+    """The `actors` settings: how many actors collect experience, and how much at a time."""
+
     count: Count = 2
-    """Rollout actors."""
+    """The number of actors, which step the environments and collect experience."""
     envs: Count = AUTO
-    """Environments in each."""
+    """The number of environments in each actor."""
     rollout: Count = AUTO
-    """Steps of each environment in a chunk."""
+    """The number of steps that each environment takes before its actor sends them on as a chunk."""
     timeout: Positive = 60.0
-    """Seconds of silence before an actor is replaced. One step of all its environments must take less."""
+    """An actor is replaced after this many seconds of silence. One step of all its environments must take
+    less time than this."""
     cpus: NonNegative = 1.0
-    """CPUs that each reserves on a cluster."""
+    """The number of CPUs that each actor reserves on a cluster."""
 
 
 @dataclass
 class ReplayConfig(Settings):
+    """The `replay` settings: the size of the replay buffer, and how often its transitions are trained on."""
+
     shards: Count = 2
-    """Processes that hold replay. A3C and PPO use none."""
+    """The number of processes that hold the replay buffer. A3C and PPO use none."""
     capacity: Count = AUTO
-    """Transitions over all shards."""
+    """The number of transitions that replay can hold, over all shards."""
     warmup: Natural = AUTO
-    """Transitions collected, with random actions, before the first update."""
+    """The number of transitions that are collected with random actions before the first update."""
     ratio: Positive | None = AUTO
-    """Samples trained per step after the warm-up. `null` lets both sides run free."""
+    """The number of samples trained for each environment step after the warm-up. With `null`, the actors and
+    the learner never wait for each other."""
     growth: Annotated[float, Gt(0), Le(1)] = AUTO
-    """Once replay holds four warm-ups and 4,000 transitions, it grows by this share of new ones, and the rest
-    push out the oldest. Multi-step returns of early, poor policies then stop misleading. Auto is 1, or
-    0.25 for Rainbow without images."""
+    """The share of new transitions by which replay grows, once it holds four times `replay.warmup` and at
+    least 4,000. The rest push out the oldest, so that the multi-step returns of early, poor policies stop
+    misleading the learner. Auto is 1, or 0.25 for Rainbow without images."""
     compress: bool = AUTO
-    """Compress frames of 1 kB and more without loss, also A3C's and PPO's. Auto is true with images."""
+    """Whether frames of 1 kB or more are compressed without loss, in replay and in the rollouts of A3C and
+    PPO. Auto is true if the observations have images."""
 
 
 @dataclass
 class LearnerConfig(Settings):
+    """The `learner` settings: where the learner runs, and how it makes its updates."""
+
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """`auto` takes a GPU if there is one."""
+    """The device that the learner trains on. `auto` takes a GPU if there is one."""
     group: Count = AUTO
-    """Batches fetched and trained per call. Weights are published after each group."""
+    """The number of batches that the learner fetches and trains on in one call. Weights are published after
+    each such group."""
     threads: Count | None = None
-    """torch's threads. `null`: by the network's size."""
+    """The number of threads that torch uses in the learner. `null` chooses it by the network's size."""
     graph: bool | None = None
-    """Capture updates and replay them. `null`: yes, except with `algo.encoder`, or screens on a CPU."""
+    """Whether updates are recorded as a graph and replayed, which is faster. `null` means yes, except with
+    `algo.encoder`, or on a CPU with images of at least 36 pixels a side."""
     bf16: bool = False
-    """Run the encoder in bfloat16. Weights, heads, targets and losses stay float32."""
+    """Whether the encoder runs in bfloat16. Weights, heads, targets and losses stay in float32."""
 
 
 @dataclass
 class RuntimeConfig(Settings):
+    """The `runtime` settings: where the workers run, and when they are replaced."""
+
     name: Literal["ray", "inline"] = "ray"
-    """Set by `runtime=`."""
+    """The runtime, which `runtime=` chooses. Ray gives each worker its own process, and the inline runtime
+    runs them all in one."""
     address: str | None = None
-    """A Ray cluster to join."""
+    """The address of a Ray cluster to join."""
     wait: Positive = 60.0
-    """Seconds to wait for a missing GPU or CPU."""
+    """The number of seconds to wait for a missing GPU or CPU to join the cluster."""
     timeout: Positive = 120.0
-    """Seconds of silence before a shard or the learner is replaced."""
+    """A shard or the learner is replaced after this many seconds of silence."""
     max_restarts: Natural = 30
-    """For any one worker within an hour."""
+    """The number of times that any one worker may be restarted within an hour."""
     jobs: Count = 4
-    """Sweep jobs at once under the Ray launcher."""
+    """The number of a sweep's jobs that run at once under the Ray launcher."""
 
 
 @dataclass
 class RunConfig(Settings):
+    """The `run` settings: where a run is saved, and when it ends."""
+
     dir: Annotated[str, MinLen(1)] | None = None
-    """A folder or an `s3://` URI. `null`: `runs/<algo>_<env>_<time>`."""
+    """The folder or `s3://` URI in which the run is saved. `null` gives `runs/<algo>_<env>_<time>`."""
     steps: Count | None = AUTO
-    """Over all actors and resumes, rounded up to whole chunks. Auto is 500,000, or 2M for A3C and PPO."""
+    """The run ends after this many environment steps, counted over all actors and resumes and rounded up to
+    whole chunks. Auto is 500,000, or 2,000,000 for A3C and PPO."""
     seconds: Positive | None = None
-    """Of this command, from its first step."""
+    """The run ends after this many seconds, counted from the first step of this command."""
     episodes: Count | None = None
-    """Over all actors and resumes."""
+    """The run ends after this many episodes, counted over all actors and resumes."""
     target_return: float | None = AUTO
-    """Stop when an evaluation's mean reaches this. Only presets have one."""
+    """The run ends when an evaluation's mean return reaches this value. Auto is `null`, and only presets set
+    a target."""
     resume: bool = False
-    """Go on from the newest checkpoint, if there is one."""
+    """Whether the run continues from its newest checkpoint, if it has one."""
     tensorboard: bool = False
-    """Also write the metrics as TensorBoard event files. Needs the `tensorboard` extra."""
+    """Whether metrics are also written as TensorBoard event files. This needs the `tensorboard` extra."""
 
 
 @dataclass
 class EvalConfig(Settings):
+    """The `eval` settings: how often the policy is evaluated without exploration, and for how long."""
+
     every: Count | None = AUTO
-    """Steps between evaluations. On Ray one that is due waits for the last. One more ends the run."""
+    """The number of environment steps between evaluations. On Ray, an evaluation that is due waits for the
+    previous one to finish. A run also ends with an evaluation."""
     episodes: Count = AUTO
-    """In each evaluation. Auto is 10, or 1 for TORCS."""
+    """The number of episodes in each evaluation. Auto is 10, or 1 for TORCS."""
     max_steps: Count = AUTO
-    """Cuts an evaluation episode short. Auto is 10,000; Atari 27,000; TORCS 100,000."""
+    """An evaluation episode is cut short after this many steps. Auto is 10,000, or 27,000 for Atari and
+    100,000 for TORCS."""
 
 
 @dataclass
 class CheckpointConfig(Settings):
+    """The `checkpoint` settings: how often a run is saved, and what is kept."""
+
     seconds: Positive = 120.0
-    """Between checkpoints. There is always one at the end."""
+    """The number of seconds between checkpoints. A run always saves one at its end too."""
     replay: bool = False
-    """Save replay's contents too. The shards write them while training goes on."""
+    """Whether checkpoints include the contents of replay. The shards write them while training goes on."""
     keep: Count = 3
-    """How many to keep, beside the best."""
+    """The number of recent checkpoints to keep, in addition to the best one."""
 
 
 @dataclass
 class WandbConfig(Settings):
+    """The `wandb` settings: what is sent to Weights & Biases, and where it goes."""
+
     mode: Literal["auto", "online", "offline", "disabled"] = "auto"
-    """`auto` follows `WANDB_MODE` and `wandb offline`. Otherwise it is online when you are logged in."""
+    """The mode in which wandb logs the run. `auto` follows `WANDB_MODE` and `wandb offline`, and otherwise is
+    online if you are logged in."""
     project: str | None = None
-    """The project that runs go to. `null`: the one in wandb's own settings, or else `paceline`."""
+    """The wandb project that runs go to. `null` takes the one in wandb's own settings, or else `paceline`."""
     entity: str | None = None
-    """The team or user. `null`: your default."""
+    """The wandb team or user that owns the run. `null` takes your default."""
     group: str | None = None
-    """`null`: a sweep's folder name."""
+    """The wandb group that the run belongs to. In a sweep, `null` takes the name of the sweep's folder."""
     video: bool = False
-    """Film the first episode of each evaluation, for wandb and `videos/`. Needs the `video` extra."""
+    """Whether the first episode of each evaluation is filmed, for wandb and the run's `videos/` folder. This
+    needs the `video` extra."""
     artifact: bool = False
-    """Send the best policy to wandb as an artifact when the run ends."""
+    """Whether the best policy is sent to wandb as an artifact when the run ends."""
 
 
 @dataclass
 class Config(Settings):
+    """All the settings of a run, by group."""
+
     algo: Algorithm = AUTO
     """The algorithm's settings, of the class that `algo.name` picks."""
     env: EnvConfig = field(default_factory=EnvConfig)
@@ -145,7 +175,7 @@ class Config(Settings):
     checkpoint: CheckpointConfig = field(default_factory=CheckpointConfig)
     wandb: WandbConfig = field(default_factory=WandbConfig)
     seed: Natural = 0
-    """Every environment, network and sampler derives its own stream from it."""
+    """The run's random seed, from which every environment, network and sampler derives its own stream."""
 
 
 DEFAULTS: dict[str, Any] = {
@@ -167,7 +197,7 @@ DEFAULTS: dict[str, Any] = {
     "eval.episodes": 10,
     "eval.max_steps": 10_000,
 }
-"""For the `AUTO` settings that neither the algorithm nor the environment's family has a view on."""
+"""The values of the `AUTO` settings that neither the algorithm nor the environment's family chooses."""
 
 
 def algorithms() -> dict[str, type[Algorithm]]:
@@ -184,7 +214,7 @@ def algorithms() -> dict[str, type[Algorithm]]:
 
 
 def find_algorithm(name: Any) -> type[Algorithm]:
-    """One of ours, or a user's as `module:Class`."""
+    """Returns a built-in algorithm by its name, or a user's by `module:Class`."""
     if isinstance(name, str) and ":" in name:
         found = find_class(name, cast(type[Algorithm], Algorithm), "algo.name")
         lacking = [
@@ -203,7 +233,7 @@ def find_algorithm(name: Any) -> type[Algorithm]:
 
 
 def with_first_revision(settings: dict[str, Any]) -> dict[str, Any]:
-    """Adds to settings from the first release the keys that it lacked, with the values that it behaved by."""
+    """Adds the keys that the first release lacked to its settings, with values that keep its behaviour."""
     algo = settings.get("algo", {})
     if "revision" in algo:
         return settings
@@ -212,9 +242,12 @@ def with_first_revision(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def network_difference(theirs: dict[str, Any], ours: dict[str, Any]) -> str | None:
-    """The first `algo` setting, as JSON holds them, by which one's weights would not fit the other."""
+    """Returns the name of the first `algo` setting that makes two networks differ, or None if they match.
 
-    def without_module(value: Any) -> Any:  # a user's class may have moved
+    Both arguments are `algo` settings in the form that JSON holds them.
+    """
+
+    def without_module(value: Any) -> Any:  # A user's class may have moved to another module.
         return value.rpartition(":")[2] if isinstance(value, str) else value
 
     for name in ("name", "encoder", "encoder_kwargs", *find_algorithm(ours["name"]).structure):

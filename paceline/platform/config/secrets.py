@@ -14,8 +14,9 @@ _URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+:[^/@\s]+(?=@)")
 
 
 def hide_secrets(value: Any, name: str = "") -> Any:
-    """A copy without the values of keys such as `api_key` or `token`, and without passwords in URLs."""
-    is_index = name.endswith("token") and isinstance(value, int) and value < 1e6  # such as pad_token=0
+    """Returns a copy that hides the values of keys such as `api_key` or `token`, and passwords in URLs."""
+    # A small number, as in pad_token=0, is an index into a vocabulary and not a secret.
+    is_index = name.endswith("token") and isinstance(value, int) and value < 1e6
     if _SECRET_NAME.search(name) and not (value is None or isinstance(value, bool) or is_index):
         return HIDDEN
     if isinstance(value, dict):
@@ -26,7 +27,7 @@ def hide_secrets(value: Any, name: str = "") -> Any:
 
 
 def refuse_hidden(settings: dict[str, Any]) -> None:
-    """For stored settings that are about to build an environment or a network."""
+    """Raises `UsageError` if stored settings lack a secret that the environment or the network needs."""
     for key, value in dotted(settings).items():
         if key.startswith(("env.", "algo.")) and HIDDEN in str(value):
             raise UsageError(f"{key} is a secret, so it was not saved. Pass it again as {key}=VALUE.")

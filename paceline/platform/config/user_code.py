@@ -1,4 +1,4 @@
-"""The settings that name code. They decide what is imported, so a stranger's must be looked at first."""
+"""Finds the settings that name code to import, so that untrusted ones can be checked first."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ NAMING_CODE = ("env.id", "env.wrappers", "env.training_wrappers", "algo.name", "
 
 
 def named_code(settings: dict[str, Any]) -> list[tuple[str, str]]:
-    """Each key that names code, with each `module:Name` in it. Takes settings that are not yet validated."""
+    """Returns a (key, `module:Name`) pair for all code that the settings name. They need not be validated."""
     found = []
     for key in NAMING_CODE:
         group, name = key.split(".")

@@ -1,4 +1,4 @@
-"""From plain values to typed settings, or to one message that says what is wrong."""
+"""Turns plain values into typed settings, or into one message that says what is wrong."""
 
 import difflib
 from dataclasses import asdict
@@ -13,7 +13,7 @@ from paceline.platform.config.schema import Config, find_algorithm
 
 
 def parse_config(values: dict[str, Any]) -> Config:
-    """Settings that were not given and have no fixed default are left `AUTO`."""
+    """Validates the values. Settings that were not given and have no fixed default are left `AUTO`."""
     values = _without_auto(values)
     algo = values.pop("algo", {})
     if not isinstance(algo, dict):
@@ -48,5 +48,5 @@ def _validate(schema: type, values: dict[str, Any], prefix: str, keys: list[str]
         )
         hint = f"Did you mean {near[0]}? " if near else ""
         raise UsageError(
-            f"Unknown setting '{key}'. {hint}`paceline train --cfg job` lists them all."
+            f"Unknown setting '{key}'. {hint}`paceline train --cfg job` lists all settings."
         ) from None

@@ -13,7 +13,7 @@ from paceline.core.protocols import Feed, Policy, Writer
 from paceline.core.task import Task
 from paceline.platform.config.schema import ActorsConfig, LearnerConfig, ReplayConfig
 
-MIN_ROLLOUT = 16  # Advantages from shorter rollouts rest mostly on the critic's guess.
+MIN_ROLLOUT = 16  # Advantages from shorter rollouts rest mostly on the critic's estimate.
 MAX_ROLLOUT = 64
 
 
@@ -26,7 +26,7 @@ class ReturnSettings(NamedTuple):
     priority_exponent: float
 
     def differences(self, other: "ReturnSettings") -> list[str]:
-        """Returns the names of the settings by which the returns differ. Priorities can be converted."""
+        """Returns the names of the settings that differ, except the exponent: priorities can be converted."""
         names = "gamma", "n_step", "clip_rewards"
         return [name for name in names if getattr(self, name) != getattr(other, name)]
 
@@ -38,7 +38,8 @@ class DataPath(ABC):
     actors_pause: ClassVar[bool] = False
     """Whether actors wait for new weights, and so for each other."""
     max_chunks_per_grant: ClassVar[float]
-    """Weights reach an actor only with a grant, so this bounds how many chunks it collects with old ones."""
+    """The most chunks that an actor may collect on one grant of credit. New weights reach it only with a
+    grant, so this bounds how long it collects with old ones."""
     publishing_share: ClassVar[float]
     """The share of the learner's time that may go into publishing weights."""
     warms_up: ClassVar[bool]
@@ -57,7 +58,7 @@ class DataPath(ABC):
 
     @property
     def shards(self) -> ShardLayout:
-        """The stores that have workers of their own. Any other is among the feed's `local_stores`."""
+        """The stores that have workers of their own. All other stores are among the feed's `local_stores`."""
         return ShardLayout(self.task)
 
     @abstractmethod
@@ -111,5 +112,5 @@ class DataPath(ABC):
         return 0
 
     def stored_returns(self, clip_rewards: bool) -> ReturnSettings | None:
-        """Returns None if the shards keep nothing that a later command could load."""
+        """Returns the settings behind the stored returns, or None if a resumed run has no data to load."""
         return None

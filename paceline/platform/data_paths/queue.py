@@ -41,7 +41,7 @@ class QueuePath(DataPath):
         return RateLimiter(1.0, 0, self.group_samples)
 
     def choose_sizes(self, given: set[str]) -> None:
-        """Bounds the batches that are being filled at once, which is how far a rollout's weights lag."""
+        """Chooses sizes that bound how many batches are being filled at once, and so the policy lag."""
         actors, algo = self.actors, self.algo
         if "actors.rollout" not in given:
             lengths = _divisors(algo.batch_size, algo.batch_size)
@@ -79,7 +79,10 @@ class SynchronousQueuePath(QueuePath):
         return RateLimiter(1.0, 0, self.group_samples, window=(self.needs.max_lag or 0) + 1)
 
     def choose_sizes(self, given: set[str]) -> None:
-        """Each actor fills one part of every batch. With more actors the batch grows, if it is free to."""
+        """Chooses sizes so that each actor fills a part of every batch.
+
+        The batch grows with the number of actors, unless its size was given.
+        """
         actors, algo = self.actors, self.algo
         if "algo.batch_size" not in given:
             if "actors.rollout" not in given:

@@ -78,7 +78,7 @@ class ReplayPath(DataPath):
 
     @property
     def actors_mostly_idle(self) -> bool:
-        """They are when the learner makes an update for every step or two."""
+        """Whether the learner makes an update for every step or two, which leaves the actors little to do."""
         return (self.replay.ratio or 0) >= self.algo.batch_size / 2
 
     @property
@@ -86,9 +86,9 @@ class ReplayPath(DataPath):
         return self.needs.whole_episodes
 
     def store_turn(self, actor: int, chunks_sent: int) -> int:
-        """An actor stays with a shard for a while, because each move stores a few frames twice.
+        """Keeps an actor with one shard for a while, because each move stores a few frames twice.
 
-        It does not stay so long that the shards age unevenly.
+        The stay is short enough that the shards age evenly.
         """
         stay = min(1024 * self.actors.envs, self.replay.capacity // self.replay.shards // 8)
         return actor + chunks_sent // max(1, stay // self.chunk_steps)

@@ -1,4 +1,4 @@
-"""What `paceline.load` gives: a trained policy that speaks the environment's own observations and actions."""
+"""The agent that `paceline.load` returns."""
 
 from collections import deque
 from typing import Any
@@ -22,7 +22,7 @@ class Agent:
         self._frames: deque[Observations] = deque(maxlen=frame_stack)
 
     def act(self, observation: Any) -> Any:
-        """The best action for one observation, or for each of a batch. There is no exploration."""
+        """Returns the best action for one observation, or for each of a batch. It never explores."""
         try:
             arrays = self._codec.split(observation)
         except (KeyError, IndexError, TypeError, ValueError):
@@ -31,7 +31,8 @@ class Agent:
         single = shapes == expected
         if not single and ([s[1:] for s in shapes] != expected or len({s[:1] for s in shapes} - {()}) != 1):
             wanted = ", ".join(f"{leaf.name} {leaf.space.shape}" for leaf in self._codec.leaves)
-            raise UsageError(f"The observation should hold {wanted}, or be a batch of such. It has {shapes}.")
+            raise UsageError(f"The observation should hold {wanted}, or be a batch of such observations. "
+ f"Its shapes are {shapes}.")
         frame = self._codec.encode([array[np.newaxis] for array in arrays] if single else arrays)
         self._codec.check_masks(frame)
         count, first = _batch_size(frame), not self._frames

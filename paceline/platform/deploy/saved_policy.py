@@ -1,4 +1,4 @@
-"""A stored run's settings and weights, ready to play without Ray."""
+"""Loads a stored run's settings and weights, so that its policy can play without Ray."""
 
 import importlib.machinery
 import sys
@@ -24,11 +24,11 @@ from paceline.platform.storage.checkpoints import Checkpoints
 from paceline.platform.storage.folder import open_for_reading
 
 CODE_KEYS = ("algo.name", "algo.encoder", "algo.encoder_kwargs.")
-"""What may be given again: a user's class may have moved, and secrets are not saved."""
+"""The settings that may be given again on loading, since a class may have moved and secrets are not saved."""
 
 
 class SavedPolicy(NamedTuple):
-    """A policy with its weights loaded, and what it needs to speak the environment's own spaces."""
+    """A policy with its weights loaded, and the codec that converts its observations and actions."""
 
     policy: Policy | StatelessPolicy
     codec: Codec
@@ -36,7 +36,7 @@ class SavedPolicy(NamedTuple):
 
 
 def load_plan(location: str, best: bool, given: dict[str, Any]) -> tuple[Plan, Weights]:
-    """With the run's environment. `given` overrides its settings."""
+    """Loads the weights and the whole plan, which needs the run's environment. `given` overrides settings."""
     with _open(location, best, given, with_env=True) as (bundle, settings, weights):
         plan = make_plan(settings)
         check_compatible(bundle, plan, "Leave out the overrides that change them.")
@@ -46,7 +46,7 @@ def load_plan(location: str, best: bool, given: dict[str, Any]) -> tuple[Plan, W
 def load_policy(location: str, best: bool, given: dict[str, Any]) -> SavedPolicy:
     """Loads the policy alone, which needs neither the environment nor its wrappers."""
     with _open(location, best, given, with_env=False) as (bundle, settings, weights):
-        stored = bundle.manifest.get("spaces")  # optional in the format
+        stored = bundle.manifest.get("spaces")  # The stored format does not require this entry.
         spaces = (
             (rebuild_space(stored[0]), rebuild_space(stored[1])) if stored else make_plan(settings).spaces
         )
@@ -74,19 +74,19 @@ def _open(
         if bundle is None:
             lacking = "evaluated checkpoint" if best else "checkpoint"
             raise UsageError(f"There is no {lacking} in {location}. Give the folder of a run that has one.")
-        # At once, since a run that is still going prunes its checkpoints.
+        # The files are read at once, because a run that is still going deletes its old checkpoints.
         settings, weights = stored_settings(bundle), Weights(**bundle.read("policy"))
         with_env = with_env or "spaces" not in bundle.manifest
         for key, name in named_code(settings if with_env else {"algo": settings["algo"]}):
             if key not in dotted(given):
                 _refuse_code_from(folder, key, name)
-        # As eval_kwargs too, or the run's own would win.
+        # The given env.kwargs also go into env.eval_kwargs, or the run's own would override them.
         settings = merged(settings, {"env": {"eval_kwargs": given.get("env", {}).get("kwargs", {})}})
         yield bundle, merged(settings, given), weights
 
 
 def _refuse_code_from(folder: Path, key: str, name: str) -> None:
-    """A run may name a module that the user has, but not bring one along."""
+    """Raises `UsageError` if the module lies in the run's folder, since a run may not bring its own code."""
     module = name.rpartition(":")[0]
     if any(file.is_relative_to(folder.resolve()) for file in _files_behind(module)):
         raise UsageError(
@@ -96,7 +96,7 @@ def _refuse_code_from(folder: Path, key: str, name: str) -> None:
 
 
 def _files_behind(module: str) -> Iterator[Path]:
-    """What importing it would run, found without running any of it."""
+    """Yields the files that importing the module would run, without running any of them."""
     folders = None
     for part in module.split("."):
         if (spec := importlib.machinery.PathFinder.find_spec(part, folders)) is None:

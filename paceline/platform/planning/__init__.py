@@ -1,1 +1,1 @@
-"""From a user's settings to a complete plan that is known to fit its environment and its machine."""
+"""Turns a user's settings into a complete plan that is known to fit its environment and its machine."""

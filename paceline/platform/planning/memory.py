@@ -1,4 +1,4 @@
-"""What a run's processes need of memory, so that a run which cannot fit is refused before it starts."""
+"""Estimates the memory that a run needs, so that a run which cannot fit is refused before it starts."""
 
 import math
 from pathlib import Path
@@ -9,12 +9,12 @@ from paceline.buffers.storage import frame_capacity, replay_bytes
 from paceline.core.errors import UsageError
 from paceline.platform.data_paths.base import DataPath
 
-PROCESS_BYTES = 200e6  # A Ray worker that has imported torch.
+PROCESS_BYTES = 200e6  # This is the size of a Ray worker that has imported torch.
 ASSUMED_COMPRESSION = 8  # Atari frames compress 20 to 100 times.
-REPLAY_SHARE = 0.5  # Of the free memory, compressed frames may take this much if they need it.
+REPLAY_SHARE = 0.5  # Compressed frames may take this share of the free memory if they need it.
 CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
-# How many copies of each thing exist at the peak, rounded up from measurements of Rainbow.
+# These count the copies that exist at the peak, rounded up from measurements of Rainbow.
 LEARNER_WEIGHT_COPIES, LEARNER_OUTPUT_COPIES, GROUP_COPIES = 10, 20, 4
 ACTOR_WEIGHT_COPIES, CHUNK_COPIES = 2, 6
 
@@ -72,7 +72,7 @@ class MemoryNeeds:
         self._shard_without_blocks = replay_bytes(task, capacity, shards.compressed)
         self._blocks_uncompressed = frame * frame_capacity(task, capacity)
         self.shard = self._shard_without_blocks + self._blocks_uncompressed / ASSUMED_COMPRESSION
-        """The least that a shard must have. It is given more if there is room."""
+        """The least memory that a shard must have. It is given more if there is room."""
 
     def promise_to_shard(self, share: float) -> float:
         """Returns the memory that a shard will stay within, given the `share` that it could have."""
@@ -94,7 +94,7 @@ class MemoryNeeds:
             )
 
     def check_shards_fit(self, shards: int, memory: float, where: str, taken: float = 0) -> None:
-        """Other shards have already been promised `taken` of the `memory`."""
+        """Raises `UsageError` unless the shards fit in `memory`, of which other shards have `taken` some."""
         if (needed := taken + shards * self.shard) > memory:
             raise UsageError(
                 f"Replay needs {gigabytes(needed)} on {where}, which has {gigabytes(memory)}. "
@@ -102,7 +102,7 @@ class MemoryNeeds:
             )
 
     def check_actors_fit(self, actors: int, memory: float, where: str) -> None:
-        """The `actors` share the `memory` with the learner."""
+        """Raises `UsageError` unless the actors and the learner fit in `memory` together."""
         if (needed := actors * self.actor + self.learner) > memory:
             most = int((memory - self.learner) / self.actor)
             remedy = f"actors.count to {most:,} or less" if most > 0 else "algo.hidden or actors.envs"

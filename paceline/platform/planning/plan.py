@@ -35,7 +35,7 @@ class Plan:
     given: frozenset[str] = frozenset()
     """The keys whose values were not left to be chosen automatically."""
     resumes: int = 0
-    """How often the run has been resumed."""
+    """The number of times that the run has been resumed."""
 
     def settings(self) -> dict[str, Any]:
         """Returns the config without its secrets, so that it may be saved or shown."""

@@ -17,9 +17,10 @@ from paceline.platform.planning.plan import Plan, make_codec
 
 
 def make_plan(values: dict[str, Any], revision: int = REVISION) -> Plan:
-    """Starts nothing but one environment, which it closes again. Raises `UsageError` for bad input.
+    """Returns the complete plan for these settings, or raises `UsageError` for bad input.
 
-    `revision` is the automatic value of `algo.revision`.
+    It starts nothing but one environment, which it closes again. `revision` is the automatic value of
+    `algo.revision`.
     """
     config = parse_config(values)
     refuse_hidden(values)
@@ -52,7 +53,8 @@ def make_plan(values: dict[str, Any], revision: int = REVISION) -> Plan:
     plan = Plan(config, source, training_source, spaces, task, frozenset(given))
     _check_envs(plan)
     if config.algo.encoder or config.algo.convolutions:
-        config.algo.make_policy(task)  # so that a network that does not fit is refused before Ray starts
+        # Building the policy here refuses a network that does not fit before Ray starts.
+        config.algo.make_policy(task)
     return plan
 
 
@@ -73,7 +75,7 @@ def _check_envs(plan: Plan) -> None:
     if env.training_wrappers and differs(plan.training_source):
         raise UsageError("env.training_wrappers change the observations or actions. Use env.wrappers.")
     if env.eval_kwargs and differs(plan.source.with_kwargs(env.eval_kwargs)):
-        raise UsageError("env.eval_kwargs change the observations or actions. Put those in env.kwargs.")
+        raise UsageError("env.eval_kwargs change the observations or actions. Move them to env.kwargs.")
 
 
 def _fill(config: Config, defaults: dict[str, Any]) -> None:
@@ -81,7 +83,7 @@ def _fill(config: Config, defaults: dict[str, Any]) -> None:
     for key, value in defaults.items():
         if key not in current:
             raise UsageError(
-                f"The defaults of {config.algo.name} name '{key}', which is no setting. Correct it."
+                f"The defaults of {config.algo.name} name '{key}', which is not a setting. Correct it."
             )
         if current[key] == AUTO:
             group, name = key.split(".")

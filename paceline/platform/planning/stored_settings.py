@@ -1,4 +1,4 @@
-"""How a plan is described in a checkpoint, and how it compares with the description in an earlier one."""
+"""Describes a plan for a checkpoint, and compares a plan with the description in an earlier checkpoint."""
 
 import json
 from dataclasses import asdict, replace
@@ -30,12 +30,12 @@ def _as_stored(value: Any) -> Any:
 
 
 def stored_settings(bundle: Bundle) -> dict[str, Any]:
-    """Returns the settings that the bundle was trained with, also those that its release had no key for."""
+    """Returns the settings that the bundle was trained with, including those that its release lacked."""
     return merged({"replay": {"growth": 1.0}}, with_first_revision(bundle.manifest["config"]))
 
 
 def inherit_rules(bundle: Bundle, plan: Plan) -> None:
-    """Makes a resumed run go on as it was trained, in the `INHERITED` settings that were not given."""
+    """Gives a resumed run its stored values of the `INHERITED` settings, unless the user gave others."""
     stored = dotted(stored_settings(bundle))
     for key in (INHERITED & stored.keys() & dotted(asdict(plan.config)).keys()) - plan.given:
         group, name = key.split(".")
@@ -44,13 +44,13 @@ def inherit_rules(bundle: Bundle, plan: Plan) -> None:
 
 
 def changed_settings(bundle: Bundle, plan: Plan) -> dict[str, tuple[Any, Any]]:
-    """The saved and the present value of each setting that differs."""
+    """Returns the saved and the present value of each setting that differs."""
     saved, present = dotted(stored_settings(bundle)), dotted(_as_stored(plan.settings()))
     return {key: (saved[key], value) for key, value in present.items() if saved.get(key, value) != value}
 
 
 def check_compatible(bundle: Bundle, plan: Plan, remedy: str) -> None:
-    """Whether the saved networks fit this plan."""
+    """Raises `UsageError`, with `remedy` at the end of its message, if the saved networks do not fit."""
     saved, present = stored_settings(bundle)["algo"], _as_stored(plan.settings()["algo"])
     if name := network_difference(saved, present):
         raise UsageError(f"The checkpoint has algo.{name}={saved[name]}, not {present[name]}. {remedy}")
