@@ -50,7 +50,7 @@ class StepStream:
         """Takes one step and returns it as a row of a rollout, whose arrays start with [E]."""
         step = self.envs.step(action, self._broken)
         ended = step.terminated | step.truncated
-        invalid = step.resetting | self._screen(step)
+        invalid = step.resetting | self._find_faults(step)
         reward = np.where(invalid, 0.0, step.reward)
         episode_step = np.where(invalid, -1, self._episode_step)
         # After a dropped step the stream starts afresh, so no stack or return reaches across it.
@@ -66,7 +66,7 @@ class StepStream:
         self._lengths += ~step.resetting
         # An episode that is abandoned for a NaN still counts, or an evaluation could wait for ever.
         for i in np.flatnonzero(ended | (step.resetting & (self._lengths > 0))).tolist():
-            stats = self._numbers_in(step.stats[i]) if step.stats.get(i) is not None else {}
+            stats = self._episode_stats(step.stats[i]) if step.stats.get(i) is not None else {}
             self.episodes.append((i, Episode(float(self._scores[i]), int(self._lengths[i]), stats)))
         over = ended | step.resetting
         self._scores[over] = self._lengths[over] = 0
@@ -86,7 +86,7 @@ class StepStream:
                 "check that its observation_space is right"
             )
 
-    def _numbers_in(self, stats: object) -> dict[str, float]:
+    def _episode_stats(self, stats: object) -> dict[str, float]:
         numbers, others = numeric_stats(stats)
         if others:
             self.warnings["stats"] = (
@@ -115,7 +115,7 @@ class StepStream:
             following[key][starting] = self._fill_stack(step.observation[key][starting])
         return reached, following
 
-    def _screen(self, step: Step) -> np.ndarray:
+    def _find_faults(self, step: Step) -> np.ndarray:
         """Reports the steps that hold a NaN or an infinity, and returns their mask.
 
         Raises `RunError` if an environment gives too many of them in a row.

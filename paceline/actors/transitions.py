@@ -85,7 +85,7 @@ class TransitionWriter:
         self._clock += kept
         if self._whole_episodes:
             ends_later = np.logical_or.accumulate(cut[::-1])[::-1]
-            return self._release(transitions, env, ends_later[t, env], cut.any(axis=0))
+            return self._release_finished(transitions, env, ends_later[t, env], cut.any(axis=0))
         return transitions
 
     def _returns(self, reward: np.ndarray, cut: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -117,7 +117,7 @@ class TransitionWriter:
         ids[no_transition] = next_ids[no_transition] = -1
         return ids, next_ids
 
-    def _release(
+    def _release_finished(
         self, new: Transitions, env: np.ndarray, finished: np.ndarray, ended: np.ndarray
     ) -> Transitions:
         """Holds back the transitions of episodes in progress, and returns those of finished episodes."""

@@ -14,7 +14,7 @@ class Growth(NamedTuple):
     """
 
     share: float
-    least: int
+    min_size: int
 
 
 FULL_GROWTH = Growth(1.0, 0)

@@ -23,8 +23,8 @@ class RateLimiter:
         self._window = window
         self._ratio = ratio
         self._warmup = warmup
-        self._filling = warmup
-        self._owed = 0.0
+        self._warmup_left = warmup
+        self._backlog = 0.0
         self._reserved = 0
         self.warmed_with = 0
         """The number of transitions that have counted towards a warm-up."""
@@ -34,7 +34,7 @@ class RateLimiter:
         if self._ratio is None:
             return math.inf
         groups = self._window or LEAST_SLACK + slack
-        return self._filling + (groups * self.group - self._owed) / self._ratio
+        return self._warmup_left + (groups * self.group - self._backlog) / self._ratio
 
     def groups_for(self, transitions: int) -> float:
         """Returns how many groups this many transitions add to the backlog."""
@@ -42,19 +42,18 @@ class RateLimiter:
 
     @property
     def may_train(self) -> bool:
-        return not self._filling and (self._ratio is None or self._owed - self._reserved >= self.group)
+        return not self._warmup_left and (self._ratio is None or self._backlog - self._reserved >= self.group)
 
     @property
     def in_debt(self) -> bool:
-        """Whether the backlog holds a whole group. After the actors finish, the learner trains while it does.
-        """
-        return not self._filling and self._owed >= self.group
+        """Whether the backlog holds a whole group. After the actors finish, the learner trains while it does."""
+        return not self._warmup_left and self._backlog >= self.group
 
     def inserted(self, transitions: int) -> None:
-        warming = min(transitions, self._filling)
-        self._filling -= warming
+        warming = min(transitions, self._warmup_left)
+        self._warmup_left -= warming
         self.warmed_with += warming
-        self._owed += (transitions - warming) * (self._ratio or 0.0)
+        self._backlog += (transitions - warming) * (self._ratio or 0.0)
 
     def reserve(self) -> None:
         """Records that the learner has been asked to train a group."""
@@ -63,16 +62,16 @@ class RateLimiter:
     def settle(self, samples: int) -> None:
         """Records that a reserved group ended with `samples` trained, which are fewer if a worker died."""
         self._reserved -= self.group
-        self._owed = max(0.0, self._owed - samples)
+        self._backlog = max(0.0, self._backlog - samples)
 
     def refill(self, stored: int) -> None:
         """Restarts the warm-up if replay, having lost data, holds too few transitions (`stored`)."""
-        self._filling = max(0, self._warmup - stored)
-        if self._filling or not stored:
-            self._owed = 0.0
+        self._warmup_left = max(0, self._warmup - stored)
+        if self._warmup_left or not stored:
+            self._backlog = 0.0
 
     def state(self) -> State:
-        return {"filling": self._filling, "owed": self._owed}
+        return {"filling": self._warmup_left, "owed": self._backlog}
 
     def restore(self, state: State) -> None:
-        self._filling, self._owed = state["filling"], state["owed"]
+        self._warmup_left, self._backlog = state["filling"], state["owed"]

@@ -72,7 +72,7 @@ class Replay:
         masses = np.where(np.isfinite(priorities), self._masses(priorities), self.max_mass)
         before = self.size
         self._append(chunk.data, masses, chunk.sender)
-        allowed = max(self._growth.least, before + math.ceil(self._growth.share * chunk.size))
+        allowed = max(self._growth.min_size, before + math.ceil(self._growth.share * chunk.size))
         if self.size > allowed:
             oldest = self._storage.first_key
             self._storage.forget(self.size - allowed)

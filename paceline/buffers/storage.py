@@ -23,7 +23,7 @@ def frame_capacity(task: Task, capacity: int) -> int:
     return capacity + spare + 16 * task.frame_stack
 
 
-def _record(task: Task) -> np.dtype:
+def _record_dtype(task: Task) -> np.dtype:
     """Returns the dtype of one transition. It is a single record, so that a draw costs one cache miss."""
     frames, action = ("i8", (task.frame_stack,)), ("i8" if task.discrete else "f4", task.action_shape)
     return np.dtype(list(zip(Rows._fields[:-1], [frames, action, "f4", "f4", frames], strict=True)))
@@ -33,7 +33,9 @@ def replay_bytes(task: Task, capacity: int, compressed: tuple[str, ...] = ()) ->
     """Returns the memory that a full shard takes with its priority tree, apart from compressed blocks."""
     frames = frame_capacity(task, capacity)
     return (
-        ring_bytes(task, frames, compressed) + 8 * frames + capacity * (_record(task).itemsize + TREE_BYTES)
+        ring_bytes(task, frames, compressed)
+        + 8 * frames
+        + capacity * (_record_dtype(task).itemsize + TREE_BYTES)
     )
 
 
@@ -59,8 +61,8 @@ class Storage:
         self._next_frame = 0
         self._released = 0  # The frames below this number were given up for lack of memory.
         self._frames = FrameRing(task, self._frame_capacity, compressed, block_bytes)
-        self._last_user = np.full(self._frame_capacity, -1)
-        self._records = np.zeros(capacity, _record(task))
+        self._newest_key_using = np.full(self._frame_capacity, -1)
+        self._records = np.zeros(capacity, _record_dtype(task))
         # Each sender has two rows: the ids of its recent frames, and their numbers here.
         self._recent: dict[str, np.ndarray] = {}
 
@@ -82,7 +84,7 @@ class Storage:
         fresh = numbers >= self._next_frame
         if fresh.any():
             # When frames run out first, the transitions that need the oldest ones go with them.
-            self._evict_users(numbers[fresh])
+            self._evict_transitions_using(numbers[fresh])
         self._next_frame += int(fresh.sum())
         self._frames.write(numbers[fresh], select(transitions.frames, fresh))
 
@@ -102,7 +104,7 @@ class Storage:
             oldest = max(self._released, self._next_frame - self._frame_capacity)
             self._released = min(oldest + FRAMES_RELEASED_AT_ONCE, self._next_frame)
             numbers = np.arange(oldest, self._released)
-            self._evict_users(numbers)
+            self._evict_transitions_using(numbers)
             self._frames.release(numbers)
 
     def forget(self, count: int) -> None:
@@ -162,13 +164,13 @@ class Storage:
             del self._recent[next(iter(self._recent))]
         return numbers
 
-    def _evict_users(self, numbers: np.ndarray) -> None:
-        last_user = int(self._last_user[numbers % self._frame_capacity].max())
-        self.first_key = max(self.first_key, last_user + 1)
+    def _evict_transitions_using(self, numbers: np.ndarray) -> None:
+        newest_key = int(self._newest_key_using[numbers % self._frame_capacity].max())
+        self.first_key = max(self.first_key, newest_key + 1)
 
     def _write_rows(self, first_key: int, rows: Rows) -> None:
         keys = np.arange(first_key, first_key + len(rows.reward))
         for name in Rows._fields[:-1]:
             self._records[name][keys % self.capacity] = getattr(rows, name)
         used = np.concatenate([rows.observation, rows.next_observation], axis=1)
-        np.maximum.at(self._last_user, used.ravel() % self._frame_capacity, keys.repeat(used.shape[1]))
+        np.maximum.at(self._newest_key_using, used.ravel() % self._frame_capacity, keys.repeat(used.shape[1]))

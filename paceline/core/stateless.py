@@ -7,10 +7,10 @@ from paceline.core.protocols import Decision, Explorer, Policy, PolicyState, Sta
 
 
 def as_policy(policy: Policy | StatelessPolicy) -> Policy:
-    return policy if isinstance(policy, Policy) else _EmptyState(policy)
+    return policy if isinstance(policy, Policy) else _StatelessAdapter(policy)
 
 
-class _EmptyState(Policy):
+class _StatelessAdapter(Policy):
     """Wraps a stateless policy. A base class could clash with a user's own attribute named `step`."""
 
     def __init__(self, policy: StatelessPolicy) -> None:

@@ -17,7 +17,7 @@ from paceline.core.nesting import dotted, merged, nested
 from paceline.platform.config.composition import preset_values
 from paceline.platform.config.files import GROUPS
 from paceline.platform.config.overrides import check_allowed
-from paceline.platform.config.user_code import NAMING_CODE
+from paceline.platform.config.user_code import KEYS_NAMING_CODE
 from paceline.platform.deploy.agent import Agent
 from paceline.platform.deploy.saved_policy import CODE_KEYS, load_policy
 from paceline.platform.planning.resolve import make_plan
@@ -26,7 +26,7 @@ from paceline.platform.training import run
 
 __all__ = ["Agent", "Result", "load", "train"]
 
-ARGUMENTS = (
+CONSTRUCTOR_KEYS = (
     "env.kwargs",
     "env.eval_kwargs",
     "env.wrappers.",
@@ -58,12 +58,12 @@ def train(
     `settings` takes the command line's keys. Each callback gets every row of metrics, and can end the run by
     returning True.
     """
-    started, given = time.monotonic(), _plain(settings or {})
+    started, given = time.monotonic(), _as_config_value(settings or {})
     if not (env is None or isinstance(env, str) or callable(env)):
         raise UsageError(
             "env should be a Gymnasium id or a factory, such as the environment's class, "
             "because each actor makes its own environments."
-)
+        )
     if not (isinstance(callbacks, Sequence) and all(map(callable, callbacks))):
         raise UsageError("callbacks should be a list of functions, such as callbacks=[function].")
     choices = {group: given.pop(group) for group in GROUPS if isinstance(given.get(group), str)}
@@ -90,25 +90,25 @@ def load(
 
     `settings` can name the algorithm or the encoder again, for a class that has moved.
     """
-    given = nested(_plain(settings or {}))
+    given = nested(_as_config_value(settings or {}))
     check_allowed(dotted(given), CODE_KEYS)
     return Agent(*load_policy(os.fspath(run_dir), best, given))
 
 
-def _plain(value: Any, key: str = "") -> Any:
+def _as_config_value(value: Any, key: str = "") -> Any:
     """Returns settings as a config file would hold them, and refuses values that storing would change."""
     if isinstance(value, type) and (
-        key in NAMING_CODE or key.removesuffix(".name") in (*NAMING_CODE, "algo")
+        key in KEYS_NAMING_CODE or key.removesuffix(".name") in (*KEYS_NAMING_CODE, "algo")
     ):
         return name_of(value)
-    if key.startswith(ARGUMENTS):
+    if key.startswith(CONSTRUCTOR_KEYS):
         return storable(value, key)
     if isinstance(value, Mapping) and all(isinstance(name, str) for name in value):
-        return {name: _plain(item, f"{key}.{name}".lstrip(".")) for name, item in value.items()}
+        return {name: _as_config_value(item, f"{key}.{name}".lstrip(".")) for name, item in value.items()}
     if isinstance(value, np.ndarray):
         return value.tolist()
     if isinstance(value, Sequence) and not isinstance(value, str | bytes):
-        return [_plain(item, key) for item in value]
+        return [_as_config_value(item, key) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return value if isinstance(value, str | int) else storable(value, key)

@@ -47,7 +47,7 @@ def test_the_ratio_holds_and_one_side_can_always_run(ratio, warmup, group, chunk
     assert trained
 
 
-def test_samples_that_a_dead_worker_did_not_train_stay_owed():
+def test_samples_that_a_dead_worker_did_not_train_stay_in_the_backlog():
     limiter = RateLimiter(1, 0, 8)
     limiter.inserted(8)
     limiter.reserve()

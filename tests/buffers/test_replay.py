@@ -98,7 +98,7 @@ def test_adopted_transitions_keep_their_masses():
 
 
 def test_with_slow_growth_the_oldest_make_way_once_there_are_enough():
-    replay, sizes = Replay(scalar_task(), 12, 1.0, seed=0, growth=Growth(0.25, least=9)), []
+    replay, sizes = Replay(scalar_task(), 12, 1.0, seed=0, growth=Growth(0.25, min_size=9)), []
     for start in range(0, 32, 4):
         replay.add(numbered(range(start, start + 4)))
         sizes.append(replay.size)

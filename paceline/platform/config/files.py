@@ -41,7 +41,7 @@ def offer_algorithm(name: str) -> None:
         ConfigStore.instance().store(name, {"name": name}, group="algo")
 
 
-def _on_top_of_defaults(config: DictConfig, env_chosen: bool) -> None:
+def _add_defaults_list(config: DictConfig, env_chosen: bool) -> None:
     """Gives a user's main file a defaults list, so that the file needs to hold only settings.
 
     `algo: td3` or `algo: {name: td3}` becomes a choice of that group's option, which the command line can
@@ -90,7 +90,7 @@ class FileConfigSource(file_config_source.FileConfigSource):
         name = self._normalize_file_name(config_path)
         text, config = _read(Path(self.path, name))
         if name == self._normalize_file_name(self.main_name):
-            _on_top_of_defaults(config, self.env_chosen)
+            _add_defaults_list(config, self.env_chosen)
         return ConfigResult(self.provider, f"file://{self.path}", config, self._get_header_dict(text))
 
 

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-NAMING_CODE = ("env.id", "env.wrappers", "env.training_wrappers", "algo.name", "algo.encoder")
+KEYS_NAMING_CODE = ("env.id", "env.wrappers", "env.training_wrappers", "algo.name", "algo.encoder")
 
 
 def named_code(settings: dict[str, Any]) -> list[tuple[str, str]]:
     """Returns a (key, `module:Name`) pair for all code that the settings name. They need not be validated."""
     found = []
-    for key in NAMING_CODE:
+    for key in KEYS_NAMING_CODE:
         group, name = key.split(".")
         value = settings.get(group, {}).get(name)
         for entry in value if isinstance(value, list) else [value]:

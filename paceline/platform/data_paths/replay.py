@@ -16,7 +16,7 @@ from paceline.platform.data_paths.base import MAX_ROLLOUT, MIN_ROLLOUT, DataPath
 
 MAX_GROUP_BYTES = 64 << 20
 # `replay.growth` applies only once replay holds this many warm-ups, and this many transitions.
-WARM_UPS_KEPT, LEAST_KEPT = 4, 4000
+GROWTH_MIN_WARM_UPS, GROWTH_MIN_TRANSITIONS = 4, 4000
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,9 @@ class ReplayPath(DataPath):
     def shards(self) -> ShardLayout:
         replay = self.replay
         capacities = tuple(len(range(i, replay.capacity, replay.shards)) for i in range(replay.shards))
-        growth = Growth(replay.growth, max(WARM_UPS_KEPT * replay.warmup, LEAST_KEPT) // replay.shards)
+        growth = Growth(
+            replay.growth, max(GROWTH_MIN_WARM_UPS * replay.warmup, GROWTH_MIN_TRANSITIONS) // replay.shards
+        )
         return ShardLayout(
             self.task, capacities, self.needs.priority_exponent, self.compressed_fields, growth
         )

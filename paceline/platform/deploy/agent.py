@@ -31,8 +31,10 @@ class Agent:
         single = shapes == expected
         if not single and ([s[1:] for s in shapes] != expected or len({s[:1] for s in shapes} - {()}) != 1):
             wanted = ", ".join(f"{leaf.name} {leaf.space.shape}" for leaf in self._codec.leaves)
-            raise UsageError(f"The observation should hold {wanted}, or be a batch of such observations. "
- f"Its shapes are {shapes}.")
+            raise UsageError(
+                f"The observation should hold {wanted}, or be a batch of such observations. "
+                f"Its shapes are {shapes}."
+            )
         frame = self._codec.encode([array[np.newaxis] for array in arrays] if single else arrays)
         self._codec.check_masks(frame)
         count, first = _batch_size(frame), not self._frames
