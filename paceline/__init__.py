@@ -1,7 +1,7 @@
 """Paceline is a platform for distributed reinforcement learning. docs/python.md describes these names."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from paceline.core.errors import RunError, UsageError
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 __all__ = ["Agent", "Result", "RunError", "UsageError", "load", "train"]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     # The API is imported on first use, because every shard and simulator imports this package too.
     if name in __all__:
         return getattr(importlib.import_module("paceline.platform.api"), name)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from typing import Any
+from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
@@ -29,11 +29,13 @@ class EvaluationLimit(gym.Wrapper):
         super().__init__(env)
         self._limit, self._steps = steps, 0
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
         self._steps = 0
         return self.env.reset(seed=seed, options=options)
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         outcome = self.env.step(action)
         self._steps += 1
         if self._steps < self._limit or outcome[2] or outcome[3]:

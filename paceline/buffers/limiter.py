@@ -46,7 +46,7 @@ class RateLimiter:
 
     @property
     def in_debt(self) -> bool:
-        """Whether the backlog holds a whole group. After the actors finish, the learner trains while it does."""
+        """Whether the backlog holds a whole group, which the learner trains even after actors finish."""
         return not self._warmup_left and self._backlog >= self.group
 
     def inserted(self, transitions: int) -> None:

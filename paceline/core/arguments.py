@@ -16,7 +16,7 @@ from paceline.core.errors import UsageError
 SCALARS = (str, int, float, bool, type(None))
 
 
-def storable(value: Any, key: str) -> Any:
+def storable(value: object, key: str) -> object:
     """Returns the value of the setting `key` in tagged form, or raises `UsageError` if it has none."""
     if isinstance(value, np.generic):
         value = value.item()

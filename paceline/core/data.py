@@ -125,7 +125,7 @@ class Transitions(NamedTuple):
     def size(self) -> int:
         return len(self.rows.reward)
 
-    def subset(self, index: Any) -> "Transitions":
+    def subset(self, index: slice | np.ndarray) -> "Transitions":
         return self.pack(select(self.rows, index), self.frame_ids, self.frames)
 
     def unpack(self) -> Batch[np.ndarray]:

@@ -1,18 +1,19 @@
 """Converts between a user's classes and their names in a config, which are written `module:Name`."""
 
 import importlib
-from functools import reduce
-from typing import Any, TypeVar
+from collections.abc import Callable
+from types import ModuleType
+from typing import TypeVar
 
 from paceline.core.errors import UsageError
 
 Base = TypeVar("Base")
-GIVEN: dict[str, Any] = {}
+GIVEN: dict[str, Callable[..., object]] = {}
 """The classes and factories that this process was given as objects, by name. They need not be importable, as
 a notebook's class or a lambda is not."""
 
 
-def name_of(code: Any) -> str:
+def name_of(code: Callable[..., object]) -> str:
     """Returns `module:Name` for a class or a factory, and remembers it so that this process can find it."""
     named = code if hasattr(code, "__qualname__") else type(code)
     name = f"{named.__module__}:{named.__qualname__}"
@@ -20,7 +21,7 @@ def name_of(code: Any) -> str:
     return name
 
 
-def import_module(module: str, key: str, name: str) -> Any:
+def import_module(module: str, key: str, name: str) -> ModuleType:
     """Imports the module of the setting `key=name`, or raises `UsageError`."""
     try:
         return importlib.import_module(module)
@@ -39,9 +40,11 @@ def find_class(name: str, base: type[Base], key: str) -> type[Base]:
     module, _, path = name.rpartition(":")
     if not module:
         raise UsageError(f"{key}={name} should name a class as module:Class.")
-    found = GIVEN.get(name) or reduce(
-        lambda owner, part: getattr(owner, part, None), path.split("."), import_module(module, key, name)
-    )
+    found: object = GIVEN.get(name)
+    if not found:
+        found = import_module(module, key, name)
+        for part in path.split("."):
+            found = getattr(found, part, None)
     if found is None and module == "__main__":
         raise UsageError(
             f"{key}={name} was defined in the script or notebook that trained the run. "

@@ -2,11 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from paceline.core.data import Batch, Chunk, Observations, Rollout, State, Transitions, Weights
+from paceline.core.data import Array, Batch, Chunk, Observations, Rollout, State, Transitions, Weights
+
+TrainingData = TypeVar("TrainingData", contravariant=True)
+"""What a learner trains on: a `Batch` or a `Rollout` of tensors."""
 
 PolicyState = dict[str, np.ndarray]
 """What a policy remembers between steps. Each array has one row for each environment."""
@@ -124,19 +127,19 @@ class Feed(Protocol):
     def restore(self, state: State) -> None: ...
 
 
-class Update(NamedTuple):
+class Update(NamedTuple, Generic[Array]):
     """The metrics of one update and the batch's new priorities, as tensors still on the learner's device."""
 
-    metrics: dict[str, Any]
-    priorities: Any = None
+    metrics: dict[str, Array]
+    priorities: Array | None = None
 
 
-class Learner(Protocol):
-    """Trains an algorithm's networks, one batch at a time."""
+class Learner(Protocol[TrainingData, Array]):
+    """Trains an algorithm's networks, one batch at a time. `Array` is the type of its tensors."""
 
     updates: int
 
-    def prepare(self, group: Any, env_steps: int) -> None:
+    def prepare(self, group: TrainingData, env_steps: int) -> None:
         """Updates running statistics and schedules from a group of batches, before training on them.
 
         The group lacks images of bytes, because on a GPU those are uploaded while the updates run.
@@ -148,7 +151,7 @@ class Learner(Protocol):
         Updates of equal phase run the same operations, so one recording serves them all.
         """
 
-    def update(self, batch: Any) -> Update: ...
+    def update(self, batch: TrainingData) -> Update[Array]: ...
 
     def take_skipped(self) -> int:
         """Returns how many updates were skipped for a non-finite gradient since the last call."""

@@ -1,6 +1,6 @@
 """Building blocks for config dataclasses. The platform checks values against these annotations."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from annotated_types import Ge, Gt, Le, Len, MinLen
 
@@ -29,4 +29,4 @@ LIMITS = ("run.steps", "run.seconds", "run.episodes", "run.target_return")
 class Settings:
     """The base of config dataclasses, which makes unknown keys and non-finite numbers errors."""
 
-    __pydantic_config__: Any = {"extra": "forbid", "allow_inf_nan": False}  # noqa: RUF012
+    __pydantic_config__: ClassVar[dict[str, object]] = {"extra": "forbid", "allow_inf_nan": False}

@@ -61,7 +61,7 @@ def train(
     started, given = time.monotonic(), _as_config_value(settings or {})
     if not (env is None or isinstance(env, str) or callable(env)):
         raise UsageError(
-            "env should be a Gymnasium id or a factory, such as the environment's class, "
+            "env should be an id or a factory, such as the environment's class, "
             "because each actor makes its own environments."
         )
     if not (isinstance(callbacks, Sequence) and all(map(callable, callbacks))):

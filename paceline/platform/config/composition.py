@@ -80,7 +80,7 @@ def _store_defaults(overrides: list[str]) -> None:
     store = ConfigStore.instance()
     store.store("paceline_settings", {**asdict(Config()), "algo": {}})
     for name, algorithm in algorithms().items():
-        store.store(name, asdict(cast(Any, algorithm)()), group="algo")
+        store.store(name, asdict(algorithm()), group="algo")
     for key, _, value in (override.partition("=") for override in overrides):
         for name in value.split(",") if key == "algo" else []:
             offer_algorithm(name)
@@ -172,14 +172,14 @@ def compose(command: CommandLine, overrides: list[str]) -> DictConfig:
     """Returns one job's config, including Hydra's own node, without running anything."""
     with hydra_errors_as_usage(), hydra.initialize_config_module(CONFIG_MODULE, version_base="1.3"):
         if command.config_dir:
-            loader: Any = GlobalHydra.instance().config_loader()
+            loader: Any = GlobalHydra.instance().config_loader()  # Its declared type lacks `repository`.
             folder = f"file://{Path(command.config_dir).resolve()}"
             loader.get_search_path().prepend("command-line", folder, SearchPathQuery(provider="schema"))
             loader.repository.initialize_sources(loader.get_search_path())
         return hydra.compose(command.config_name, overrides, return_hydra_config=True)
 
 
-def run_hydra(arguments: list[str], task: Callable[[DictConfig], Any]) -> None:
+def run_hydra(arguments: list[str], task: Callable[[DictConfig], object]) -> None:
     app = hydra.main(f"pkg://{CONFIG_MODULE}", version_base="1.3")(task)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises errors, instead of printing them and exiting.
     with mock.patch.object(sys, "argv", ["paceline", *arguments]), hydra_errors_as_usage():

@@ -47,7 +47,7 @@ def _add_defaults_list(config: DictConfig, env_chosen: bool) -> None:
     `algo: td3` or `algo: {name: td3}` becomes a choice of that group's option, which the command line can
     override. The file's environment is dropped if the command line chooses one.
     """
-    choices: list[Any] = []
+    choices: list[dict[str, object]] = []
     for group in GROUPS:
         value = config.get(group)
         if isinstance(value, str):

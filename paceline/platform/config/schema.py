@@ -213,7 +213,7 @@ def algorithms() -> dict[str, type[Algorithm]]:
     return found
 
 
-def find_algorithm(name: Any) -> type[Algorithm]:
+def find_algorithm(name: object) -> type[Algorithm]:
     """Returns a built-in algorithm by its name, or a user's by `module:Class`."""
     if isinstance(name, str) and ":" in name:
         found = find_class(name, cast(type[Algorithm], Algorithm), "algo.name")
@@ -225,7 +225,7 @@ def find_algorithm(name: Any) -> type[Algorithm]:
             raise UsageError(f"The algorithm {name} is not complete. Define its {', '.join(lacking)}.")
         return found
     known = algorithms()
-    if name not in list(known):
+    if not isinstance(name, str) or name not in known:
         raise UsageError(
             f"Unknown algorithm '{name}'. Choose algo={' or algo='.join(known)}, or algo=module:Class."
         )
@@ -247,7 +247,7 @@ def network_difference(theirs: dict[str, Any], ours: dict[str, Any]) -> str | No
     Both arguments are `algo` settings in the form that JSON holds them.
     """
 
-    def without_module(value: Any) -> Any:  # A user's class may have moved to another module.
+    def without_module(value: object) -> object:  # A user's class may have moved to another module.
         return value.rpartition(":")[2] if isinstance(value, str) else value
 
     for name in ("name", "encoder", "encoder_kwargs", *find_algorithm(ours["name"]).structure):

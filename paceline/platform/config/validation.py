@@ -2,7 +2,7 @@
 
 import difflib
 from dataclasses import asdict
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -10,6 +10,8 @@ from paceline.core.errors import UsageError
 from paceline.core.nesting import dotted
 from paceline.core.settings import AUTO
 from paceline.platform.config.schema import Config, find_algorithm
+
+Schema = TypeVar("Schema")
 
 
 def parse_config(values: dict[str, Any]) -> Config:
@@ -30,7 +32,7 @@ def _without_auto(values: dict[str, Any]) -> dict[str, Any]:
     return {key: _without_auto(value) if isinstance(value, dict) else value for key, value in given.items()}
 
 
-def _validate(schema: type, values: dict[str, Any], prefix: str, keys: list[str]) -> Any:
+def _validate(schema: type[Schema], values: dict[str, Any], prefix: str, keys: list[str]) -> Schema:
     try:
         return TypeAdapter(schema).validate_python(values)
     except ValidationError as error:

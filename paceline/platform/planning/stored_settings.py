@@ -43,7 +43,7 @@ def inherit_rules(bundle: Bundle, plan: Plan) -> None:
     plan.task = replace(plan.task, revision=plan.config.algo.revision)
 
 
-def changed_settings(bundle: Bundle, plan: Plan) -> dict[str, tuple[Any, Any]]:
+def changed_settings(bundle: Bundle, plan: Plan) -> dict[str, tuple[object, object]]:
     """Returns the saved and the present value of each setting that differs."""
     saved, present = dotted(stored_settings(bundle)), dotted(_as_stored(plan.settings()))
     return {key: (saved[key], value) for key, value in present.items() if saved.get(key, value) != value}
