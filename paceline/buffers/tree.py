@@ -33,7 +33,7 @@ def _find(nodes: np.ndarray, starts: np.ndarray, draws: np.ndarray) -> np.ndarra
         for i in range(len(draws)):
             first = starts[level] + index[i] * FANOUT
             chosen, before, draw = 0, 0.0, left[i]
-            for child in range(FANOUT - 1):  # This loop has no branch, which would be mispredicted.
+            for child in range(FANOUT - 1):  # This loop avoids branches, which would be mispredicted.
                 before += nodes[np.uint64(first + child)]
                 edges[child + 1] = before
                 chosen += before <= draw

@@ -66,8 +66,8 @@ class LearnerConfig(Settings):
     threads: Count | None = None
     """The number of threads that torch uses in the learner. `null` chooses it by the network's size."""
     graph: bool | None = None
-    """Whether updates are recorded as a graph and replayed, which is faster. `null` means yes, except with
-    `algo.encoder`, or on a CPU with images of at least 36 pixels a side."""
+    """Whether updates are recorded as a graph and replayed. `null` means yes, except with `algo.encoder`, or
+    on a CPU with very large network outputs or images of at least 36 pixels a side."""
     bf16: bool = False
     """Whether the encoder runs in bfloat16. Weights, heads, targets and losses stay in float32."""
 
