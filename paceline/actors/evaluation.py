@@ -1,8 +1,8 @@
-"""Playing whole episodes without exploration."""
+"""Evaluates a policy by playing whole episodes without exploration."""
 
 import math
 import time
-from typing import Any
+from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
@@ -15,7 +15,10 @@ from paceline.core.task import MASK, Task
 
 
 def episode_shares(episodes: int, envs: int) -> list[int]:
-    """Each environment plays a fixed number: the first episodes to end would be the short ones."""
+    """Returns how many episodes each environment plays.
+
+    The numbers are fixed in advance, because taking the first episodes to end would favour short ones.
+    """
     return [len(range(i, episodes, envs)) for i in range(envs)]
 
 
@@ -26,11 +29,13 @@ class EvaluationLimit(gym.Wrapper):
         super().__init__(env)
         self._limit, self._steps = steps, 0
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
         self._steps = 0
         return self.env.reset(seed=seed, options=options)
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         outcome = self.env.step(action)
         self._steps += 1
         if self._steps < self._limit or outcome[2] or outcome[3]:
@@ -69,7 +74,7 @@ class Evaluation:
         self._played: list[list[Episode]] = [[] for _ in self._shares]
 
     def play(self, seconds: float = math.inf) -> list[Episode] | None:
-        """All the episodes, or None if `seconds` pass first: call again to go on."""
+        """Returns all the episodes, or None if `seconds` pass first. Another call then goes on playing."""
         started, stream = time.monotonic(), self._stream
         while any(self._shares):
             if time.monotonic() - started > seconds:

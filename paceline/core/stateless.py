@@ -7,11 +7,11 @@ from paceline.core.protocols import Decision, Explorer, Policy, PolicyState, Sta
 
 
 def as_policy(policy: Policy | StatelessPolicy) -> Policy:
-    return policy if isinstance(policy, Policy) else _EmptyState(policy)
+    return policy if isinstance(policy, Policy) else _StatelessAdapter(policy)
 
 
-class _EmptyState(Policy):
-    """Wraps the policy instead of extending it, because a user's may have its own attribute named `step`."""
+class _StatelessAdapter(Policy):
+    """Wraps a stateless policy. A base class could clash with a user's own attribute named `step`."""
 
     def __init__(self, policy: StatelessPolicy) -> None:
         self._policy = policy

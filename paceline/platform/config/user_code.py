@@ -1,14 +1,14 @@
-"""The settings that name code. They decide what is imported, so a stranger's must be looked at first."""
+"""Finds the settings that name code to import, so that untrusted ones can be checked first."""
 
 from typing import Any
 
-NAMING_CODE = ("env.id", "env.wrappers", "env.training_wrappers", "algo.name", "algo.encoder")
+KEYS_NAMING_CODE = ("env.id", "env.wrappers", "env.training_wrappers", "algo.name", "algo.encoder")
 
 
 def named_code(settings: dict[str, Any]) -> list[tuple[str, str]]:
-    """Each key that names code, with each `module:Name` in it. Takes settings that are not yet validated."""
+    """Returns a (key, `module:Name`) pair for all code that the settings name. They need not be validated."""
     found = []
-    for key in NAMING_CODE:
+    for key in KEYS_NAMING_CODE:
         group, name = key.split(".")
         value = settings.get(group, {}).get(name)
         for entry in value if isinstance(value, list) else [value]:

@@ -1,8 +1,8 @@
-"""From plain values to typed settings, or to one message that says what is wrong."""
+"""Turns plain values into typed settings, or into one message that says what is wrong."""
 
 import difflib
 from dataclasses import asdict
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -11,9 +11,11 @@ from paceline.core.nesting import dotted
 from paceline.core.settings import AUTO
 from paceline.platform.config.schema import Config, find_algorithm
 
+Schema = TypeVar("Schema")
+
 
 def parse_config(values: dict[str, Any]) -> Config:
-    """Settings that were not given and have no fixed default are left `AUTO`."""
+    """Validates the values. Settings that were not given and have no fixed default are left `AUTO`."""
     values = _without_auto(values)
     algo = values.pop("algo", {})
     if not isinstance(algo, dict):
@@ -30,7 +32,7 @@ def _without_auto(values: dict[str, Any]) -> dict[str, Any]:
     return {key: _without_auto(value) if isinstance(value, dict) else value for key, value in given.items()}
 
 
-def _validate(schema: type, values: dict[str, Any], prefix: str, keys: list[str]) -> Any:
+def _validate(schema: type[Schema], values: dict[str, Any], prefix: str, keys: list[str]) -> Schema:
     try:
         return TypeAdapter(schema).validate_python(values)
     except ValidationError as error:
@@ -48,5 +50,5 @@ def _validate(schema: type, values: dict[str, Any], prefix: str, keys: list[str]
         )
         hint = f"Did you mean {near[0]}? " if near else ""
         raise UsageError(
-            f"Unknown setting '{key}'. {hint}`paceline train --cfg job` lists them all."
+            f"Unknown setting '{key}'. {hint}`paceline train --cfg job` lists all settings."
         ) from None

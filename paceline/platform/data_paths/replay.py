@@ -16,7 +16,7 @@ from paceline.platform.data_paths.base import MAX_ROLLOUT, MIN_ROLLOUT, DataPath
 
 MAX_GROUP_BYTES = 64 << 20
 # `replay.growth` applies only once replay holds this many warm-ups, and this many transitions.
-WARM_UPS_KEPT, LEAST_KEPT = 4, 4000
+GROWTH_MIN_WARM_UPS, GROWTH_MIN_TRANSITIONS = 4, 4000
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,9 @@ class ReplayPath(DataPath):
     def shards(self) -> ShardLayout:
         replay = self.replay
         capacities = tuple(len(range(i, replay.capacity, replay.shards)) for i in range(replay.shards))
-        growth = Growth(replay.growth, max(WARM_UPS_KEPT * replay.warmup, LEAST_KEPT) // replay.shards)
+        growth = Growth(
+            replay.growth, max(GROWTH_MIN_WARM_UPS * replay.warmup, GROWTH_MIN_TRANSITIONS) // replay.shards
+        )
         return ShardLayout(
             self.task, capacities, self.needs.priority_exponent, self.compressed_fields, growth
         )
@@ -78,7 +80,7 @@ class ReplayPath(DataPath):
 
     @property
     def actors_mostly_idle(self) -> bool:
-        """They are when the learner makes an update for every step or two."""
+        """Whether the learner makes an update for every step or two, which leaves the actors little to do."""
         return (self.replay.ratio or 0) >= self.algo.batch_size / 2
 
     @property
@@ -86,9 +88,9 @@ class ReplayPath(DataPath):
         return self.needs.whole_episodes
 
     def store_turn(self, actor: int, chunks_sent: int) -> int:
-        """An actor stays with a shard for a while, because each move stores a few frames twice.
+        """Keeps an actor with one shard for a while, because each move stores a few frames twice.
 
-        It does not stay so long that the shards age unevenly.
+        The stay is short enough that the shards age evenly.
         """
         stay = min(1024 * self.actors.envs, self.replay.capacity // self.replay.shards // 8)
         return actor + chunks_sent // max(1, stay // self.chunk_steps)
