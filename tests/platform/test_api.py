@@ -1,6 +1,7 @@
 """`paceline.train` and `paceline.load`, inline. runtimes/ray covers them beside a user's Ray."""
 
 import os
+import pkgutil
 import signal
 import subprocess
 import sys
@@ -142,5 +143,6 @@ def test_bad_input_raises_before_anything_is_written(tmp_path, env, settings, me
 
 @pytest.mark.parametrize("run", sorted(ROOT.glob("tests/fixtures/format-*/*/")), ids=lambda path: path.name)
 def test_stored_runs_load(run):
-    env = gym.make(checkpoint(run).manifest["config"]["env"]["id"])
+    env_id = checkpoint(run).manifest["config"]["env"]["id"]
+    env = pkgutil.resolve_name(env_id)() if ":" in env_id else gym.make(env_id)
     assert env.action_space.contains(paceline.load(run).act(env.reset(seed=0)[0]))

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from paceline.core.data import State
 from paceline.core.protocols import Update
@@ -46,7 +46,7 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
         """Draws standard normal values from the learner's own generator, which checkpoints include."""
         return torch.randn(shape, generator=self.generator, device=self.device)
 
-    def update(self, batch: BatchT) -> Update:
+    def update(self, batch: BatchT) -> Update[Tensor]:
         raise NotImplementedError
 
     def prepare(self, group: BatchT, env_steps: int) -> None:

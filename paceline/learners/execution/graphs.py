@@ -31,7 +31,7 @@ class Graph(NamedTuple):
     """One captured update."""
 
     replay: Callable[[], None]
-    output: Update
+    output: Update[Tensor]
     """The tensors into which each replay writes its results."""
 
 
@@ -48,7 +48,7 @@ class GraphedUpdates:
         self._warm_ups: Counter[Hashable] = Counter()
         self._stream = torch.cuda.Stream() if learner.device.type == "cuda" else None
 
-    def __call__(self, batch: TensorBatch) -> Update:
+    def __call__(self, batch: TensorBatch) -> Update[Tensor]:
         learner, phase = self._learner, self._learner.phase()
         if phase not in self._graphs:
             batch, stream = self._load(batch), self._stream
@@ -63,12 +63,12 @@ class GraphedUpdates:
         metrics = dict(zip(output.metrics, torch.stack(list(output.metrics.values())), strict=True))
         return Update(metrics, None if output.priorities is None else output.priorities.clone())
 
-    def _replay(self, graph: Graph) -> Update:
+    def _replay(self, graph: Graph) -> Update[Tensor]:
         graph.replay()
         self._learner.updates += 1
         return graph.output
 
-    def _check(self, graph: Graph, batch: TensorBatch) -> Update:
+    def _check(self, graph: Graph, batch: TensorBatch) -> Update[Tensor]:
         same, output = check_replay(
             self._learner, lambda: self._replay(graph), lambda: self._learner.update(batch)
         )
@@ -85,7 +85,7 @@ class GraphedUpdates:
             map_arrays(Tensor.copy_, self._batch, batch)
         return self._batch
 
-    def _record(self, phase: Hashable, batch: TensorBatch) -> Update:
+    def _record(self, phase: Hashable, batch: TensorBatch) -> Update[Tensor]:
         try:
             from paceline.learners.execution.recording import Recording
         except ImportError as error:  # A recording relies on private names, which a later torch may lack.
@@ -97,7 +97,9 @@ class GraphedUpdates:
         self._graphs[phase] = Graph(recording.replay, output) if recording.replayable else None
         return output
 
-    def _capture_on_gpu(self, phase: Hashable, batch: TensorBatch, stream: torch.cuda.Stream) -> Update:
+    def _capture_on_gpu(
+        self, phase: Hashable, batch: TensorBatch, stream: torch.cuda.Stream
+    ) -> Update[Tensor]:
         learner = self._learner
         if self._warm_ups[phase] < CUDA_WARM_UPS:  # Warm-ups are real updates, so none is wasted.
             self._warm_ups[phase] += 1

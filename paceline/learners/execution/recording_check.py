@@ -10,8 +10,8 @@ from paceline.learners.common.learner import TorchLearner
 
 
 def check_replay(
-    learner: TorchLearner, replay: Callable[[], Update], plain: Callable[[], Update]
-) -> tuple[bool, Update]:
+    learner: TorchLearner, replay: Callable[[], Update[Tensor]], plain: Callable[[], Update[Tensor]]
+) -> tuple[bool, Update[Tensor]]:
     """Makes one update both ways from the same state, and keeps the effects of the plain one.
 
     Returns whether the two were identical, and the plain update's result.
@@ -35,7 +35,7 @@ def _tensors(learner: TorchLearner) -> list[Tensor]:
     return [tensor.detach() for tensor in held if isinstance(tensor, Tensor)]
 
 
-def _results(update: Update) -> list[Tensor]:
+def _results(update: Update[Tensor]) -> list[Tensor]:
     return [*update.metrics.values(), *([] if update.priorities is None else [update.priorities])]
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from paceline.core.data import State, Weights
 from paceline.core.errors import RunError, UsageError
@@ -32,11 +33,13 @@ def choose_device(setting: str) -> str:
 class Trainer:
     """Moves batches to a learner's device, runs its updates, and gathers their metrics and priorities."""
 
-    def __init__(self, learner: Learner, device: str, *, graph: bool = False, bf16: bool = False) -> None:
+    def __init__(
+        self, learner: Learner[TensorBatch, Tensor], device: str, *, graph: bool = False, bf16: bool = False
+    ) -> None:
         self.learner = learner
         self._uploader = BatchUploader(device)
         self._warnings: dict[str, str] = {}
-        self._update: Callable[[TensorBatch], Update] = learner.update
+        self._update: Callable[[TensorBatch], Update[Tensor]] = learner.update
         if isinstance(learner, TorchLearner):
             self._update = GraphedUpdates(learner, self._warnings.update) if graph else learner.update
             for module in learner.modules():

@@ -62,7 +62,7 @@ def refusal(capsys, monkeypatch, tmp_path):
         ("run.resume=true", "Add run.dir=FOLDER"),
         ("seed", "Write it as key=value"),
         ("seed=[1", "Cannot read seed=[1"),
-        ("--seed=1", "Unknown option"),
+        ("--sed=1", "Unknown option"),
         ("--config-name nope", "Cannot find the config 'nope'"),
         ("run.dir=/dev/null/run", "Cannot write to run.dir"),
     ],

@@ -10,7 +10,7 @@ from paceline.learners.common.on_policy.learner import ActorCriticLearner, avera
 class A3CLearner(ActorCriticLearner):
     """Takes one policy-gradient step on each batch of rollouts."""
 
-    def update(self, rollout: Rollout[Tensor]) -> Update:
+    def update(self, rollout: Rollout[Tensor]) -> Update[Tensor]:
         steps = flatten(rollout)
         current, weight = self.model.assess(steps.observation, steps.action), averaging_weights(steps)
         advantage, value_target = self.estimate(rollout, current)

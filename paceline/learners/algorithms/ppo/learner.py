@@ -28,7 +28,7 @@ class PPOLearner(ActorCriticLearner):
 
     _config: PPOConfig
 
-    def update(self, rollout: Rollout[Tensor]) -> Update:
+    def update(self, rollout: Rollout[Tensor]) -> Update[Tensor]:
         config, steps = self._config, flatten(rollout)
         with torch.no_grad():
             advantage, target = self.estimate(rollout, self.model.assess(steps.observation, steps.action))

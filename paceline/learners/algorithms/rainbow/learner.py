@@ -41,7 +41,7 @@ class RainbowLearner(TorchLearner[RainbowModel, Batch[Tensor]]):
     def phase(self) -> bool:
         return (self.updates + 1) % self._target_period == 0
 
-    def update(self, batch: Batch[Tensor]) -> Update:
+    def update(self, batch: Batch[Tensor]) -> Update[Tensor]:
         model, online = self.model, self.model.network
         with torch.no_grad():
             next_inputs = model.inputs(batch.next_observation)

@@ -53,7 +53,7 @@ class SACLearner(TorchLearner[SACModel, Batch[Tensor]]):
     def phase(self) -> int:
         return 0
 
-    def update(self, batch: Batch[Tensor]) -> Update:
+    def update(self, batch: Batch[Tensor]) -> Update[Tensor]:
         state, next_state = self.model.inputs(batch.observation), self.model.inputs(batch.next_observation)
         with torch.no_grad():
             alpha = self._alpha()

@@ -48,7 +48,7 @@ class TD3Learner(TorchLearner[TD3Model, Batch[Tensor]]):
     def phase(self) -> bool:
         return (self.updates + 1) % self._policy_delay == 0
 
-    def update(self, batch: Batch[Tensor]) -> Update:
+    def update(self, batch: Batch[Tensor]) -> Update[Tensor]:
         state, next_state = self.model.inputs(batch.observation), self.model.inputs(batch.next_observation)
         with torch.no_grad():
             normal = self.noise(*batch.action.shape)
