@@ -6,9 +6,9 @@ from paceline.core.errors import UsageError
 from paceline.core.reports import Notice
 from paceline.platform.cli.arguments import Parser, add_address
 from paceline.platform.config.composition import compose, parse_command_line, plain_values
+from paceline.platform.hub.assignment import describe_assignment
 from paceline.platform.hub.first_weights import initial_weights, learned_names
 from paceline.platform.hub.service import HubService
-from paceline.platform.hub.task import describe_task
 from paceline.platform.planning.resolve import make_plan
 from paceline.platform.runtimes.assembly import evaluation_factory
 from paceline.platform.storage.folder import locate, open_for_writing, slug
@@ -74,7 +74,7 @@ def main(argv: list[str]) -> None:
             config.run, rules, evaluation_factory(plan), config.checkpoint.seconds, session, target
         )
         service.save()
-        app = hub_app(folder.path, target, describe_task(plan), service.on_upload, service.on_leave)
+        app = hub_app(folder.path, target, describe_assignment(plan), service.on_upload, service.on_leave)
         app.router.lifespan_context = service.keeping
         limit = f"Uploads may have up to {size_limit(target.arrays):,} bytes."
         session.tracker.notice(

@@ -11,8 +11,8 @@ from paceline.core.errors import UsageError
 from paceline.platform.cli.arguments import Parser
 from paceline.platform.config.overrides import parse_overrides
 from paceline.platform.config.schema import network_difference, with_first_revision
+from paceline.platform.hub.assignment import worker_plan
 from paceline.platform.hub.client import HubClient, Unreachable
-from paceline.platform.hub.task import worker_plan
 from paceline.platform.hub.worker import JoinedRuntime
 from paceline.platform.storage.bundles import write_atomically
 from paceline.platform.storage.folder import FolderBusy, RunFolder, locate, open_for_writing, slug

@@ -7,7 +7,7 @@ from typing import Any
 from paceline.core.algorithm import Algorithm
 from paceline.core.reports import Trained
 from paceline.core.task import Task
-from paceline.platform.hub.task import describe_task, worker_plan
+from paceline.platform.hub.assignment import describe_assignment, worker_plan
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.inline import InlineRuntime
 from paceline.web.wire import Arrays
@@ -25,7 +25,7 @@ def initial_weights(plan: Plan) -> Arrays:
         "replay": {"warmup": CALIBRATION_STEPS, "capacity": 2 * CALIBRATION_STEPS},
         "learner": {"group": 1, "device": "cpu"},
     }
-    with closing(InlineRuntime(worker_plan(describe_task(plan), own, "hub"))) as runtime:
+    with closing(InlineRuntime(worker_plan(describe_assignment(plan), own, "hub"))) as runtime:
         runtime.start(None, 0)
         while not any(isinstance(report, Trained) and report.updates for report in runtime.advance(0, 1)):
             pass

@@ -12,7 +12,7 @@ from safetensors.numpy import load
 
 from paceline.core.errors import UsageError
 from paceline.platform.cli import main
-from paceline.platform.hub.task import worker_plan
+from paceline.platform.hub.assignment import worker_plan
 from paceline.platform.storage.bundles import Series
 from paceline.web.access import TOKEN_VARIABLE
 from tests.support.commands import (

@@ -9,8 +9,8 @@ import pytest
 import paceline
 from paceline.core.errors import UsageError
 from paceline.platform.cli import main
+from paceline.platform.hub.assignment import worker_plan
 from paceline.platform.hub.service import initial_weights
-from paceline.platform.hub.task import worker_plan
 from tests.platform.runtimes.ray.driving import plan_for
 from tests.support.commands import ROOT, checkpoint, rows, summary, train
 

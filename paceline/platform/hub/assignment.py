@@ -46,7 +46,7 @@ def _shared_part(settings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def describe_task(plan: Plan) -> dict[str, Any]:
+def describe_assignment(plan: Plan) -> dict[str, Any]:
     settings = _shared_part(for_json(plan.settings()))
     unsaid = {"revision": 1, **plan.config.algo.first_revision}
     if unsaid.items() <= settings["algo"].items():
