@@ -23,7 +23,7 @@ from paceline.platform.deploy.saved_policy import CODE_KEYS, load_plan
 from paceline.platform.runtimes.assembly import evaluation_factory
 from paceline.platform.runtimes.resources import limit_threads
 
-RACE = {"laps": 3, "time_limit": None}
+TORCS_EVAL_KWARGS = {"laps": 3, "time_limit": None}
 
 
 def main(argv: list[str]) -> None:
@@ -40,7 +40,7 @@ def main(argv: list[str]) -> None:
             require_extra("video", package, f"--{flag}")
             check_output(path, f"--{flag}")
 
-    with redirect_stdout(sys.stderr):  # an environment that prints must not spoil the JSON
+    with redirect_stdout(sys.stderr):  # An environment that prints must not spoil the JSON.
         result = _play(arguments)
     if arguments.json:
         print(json.dumps(result))
@@ -61,7 +61,7 @@ def _play(arguments: argparse.Namespace) -> dict[str, Any]:
     if arguments.plot and not is_torcs:
         raise UsageError(f"--plot draws a TORCS racing line, and this run is on {plan.config.env.id}.")
     if is_torcs:
-        plan.config.env.eval_kwargs = RACE | plan.config.env.eval_kwargs
+        plan.config.env.eval_kwargs = TORCS_EVAL_KWARGS | plan.config.env.eval_kwargs
     rendering = rendering_arguments() if arguments.video else {}
     if rendering:
         plan.source.with_kwargs(rendering).spaces()

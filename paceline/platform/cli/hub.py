@@ -21,12 +21,12 @@ from paceline.web.merging import Adding, Averaging
 from paceline.web.server import listen, serve, url_of
 from paceline.web.wire import size_limit
 
-LIMITS = ("steps", "seconds", "target_return")
+HUB_LIMITS = ("steps", "seconds", "target_return")
 
 
 def main(argv: list[str]) -> None:
     started = time.monotonic()
-    description = "Merge workers' weights. Other arguments choose the task, as for `paceline train`."
+    description = "Merge workers' weights. Other arguments choose what they learn, as for `paceline train`."
     parser = Parser(prog="paceline hub", description=description, allow_abbrev=False)
     add_address(parser, port=8471)
     parser.add_argument(
@@ -44,15 +44,15 @@ def main(argv: list[str]) -> None:
     token, command = read_token("The hub"), parse_command_line(rest)
     plan = make_plan(plain_values(compose(command, command.overrides)), revision=1)
     config = plan.config
-    # The limits of defaults and presets are sized for one run, and a hub is for running on.
+    # The limits in defaults and presets are sized for a single run, whereas a hub is meant to keep running.
     asked = {override.lstrip("+").partition("=")[0] for override in command.overrides}
-    unasked = [
-        name for name in LIMITS if getattr(config.run, name) is not None and f"run.{name}" not in asked
+    ignored = [
+        name for name in HUB_LIMITS if getattr(config.run, name) is not None and f"run.{name}" not in asked
     ]
-    for name in unasked:
+    for name in ignored:
         setattr(config.run, name, None)
     check_tracking(plan)
-    # No date in the name: a hub that is started again should find its state.
+    # The name holds no date, so that a hub that is started again finds its state.
     default_dir = "runs/" + slug(f"hub_{config.algo.name}_{config.env.id}")
     config.run.dir = locate(config.run.dir or default_dir, "hub")
 
@@ -75,13 +75,13 @@ def main(argv: list[str]) -> None:
         )
         service.save()
         app = hub_app(folder.path, target, describe_assignment(plan), service.on_upload, service.on_leave)
-        app.router.lifespan_context = service.keeping
+        app.router.lifespan_context = service.lifespan
         limit = f"Uploads may have up to {size_limit(target.arrays):,} bytes."
         session.tracker.notice(
             Notice(f"Hub at {url_of(listener)} with {target.version:,} merges so far. {limit}")
         )
-        if unasked:
-            keys = " or ".join(f"run.{name}" for name in unasked)
+        if ignored:
+            keys = " or ".join(f"run.{name}" for name in ignored)
             session.tracker.notice(Notice(f"A hub stops at {keys} only if that is on its command line."))
         if not session.stop.signal_number:
             serve(Guard(app, token, arguments.host, PRIVATE_PATHS), listener, lambda: service.done)

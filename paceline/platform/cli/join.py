@@ -40,9 +40,9 @@ def main(argv: list[str]) -> None:
     parser.add_argument(
         "overrides", nargs="*", default=[], help="this worker's own settings, such as algo.lr=1e-4"
     )
-    parser.add_argument("--name", help="on the hub's page (default: this machine's name)")
+    parser.add_argument("--name", help="this worker's name on the hub's page (default: the machine's name)")
     parser.add_argument(
-        "--sync-seconds", type=float, default=1.0, help="least time between uploads (default: 1)"
+        "--sync-seconds", type=float, default=1.0, help="the shortest time between uploads (default: 1)"
     )
     parser.add_argument(
         "--wait", type=float, default=60.0, help="seconds to wait for a hub never seen before (default: 60)"
@@ -57,13 +57,14 @@ def main(argv: list[str]) -> None:
 
     with ExitStack() as stack:
         name, folder = _claim_folder(stack, hub.url, arguments.name, overrides.get("run", {}).get("dir"))
-        task = _fetch_task(hub, folder, arguments.wait)
-        plan = worker_plan(task, overrides, f"{name} {folder.location}")
-        if key := network_difference(with_first_revision(task["settings"])["algo"], plan.settings()["algo"]):
+        assignment = _fetch_assignment(hub, folder, arguments.wait)
+        plan = worker_plan(assignment, overrides, f"{name} {folder.location}")
+        hub_algo = with_first_revision(assignment["settings"])["algo"]
+        if key := network_difference(hub_algo, plan.settings()["algo"]):
             raise UsageError(f"algo.{key} shapes the network, which is the hub's to choose. Leave it out.")
         plan.config.run.dir = folder.location
         check_machine(plan)
-        write_atomically(folder.path / "task.json", json.dumps(task))
+        write_atomically(folder.path / "task.json", json.dumps(assignment))
 
         opened: list[JoinedRuntime] = []
 
@@ -71,11 +72,17 @@ def main(argv: list[str]) -> None:
             opened.append(JoinedRuntime(plan, hub, name, folder.path, arguments.sync_seconds))
             return closing(opened[0])
 
-        train_in(folder, plan, started, open_runtime=open_runtime, callbacks=[lambda _: opened[0].dismissed])
+        train_in(
+            folder, plan, started, open_runtime=open_runtime, callbacks=[lambda _: opened[0].hub_finished]
+        )
 
 
-def _claim_folder(stack: ExitStack, url: str, name: str | None, run_dir: Any) -> tuple[str, RunFolder]:
-    """The same one each time, so that a worker finds its local copy. Unnamed ones number themselves."""
+def _claim_folder(stack: ExitStack, url: str, name: str | None, run_dir: object) -> tuple[str, RunFolder]:
+    """Returns the worker's name and its open folder.
+
+    The folder is the same each time, so that a worker finds its local copy of the weights. Workers without a
+    name take the machine's name and the first free number.
+    """
     host = socket.gethostname()[:48]
     if run_dir:
         location = locate(str(run_dir), "worker")
@@ -98,7 +105,8 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
-def _fetch_task(hub: HubClient, folder: RunFolder, wait: float) -> dict[str, Any]:
+def _fetch_assignment(hub: HubClient, folder: RunFolder, wait: float) -> dict[str, Any]:
+    """Returns the hub's assignment, or the copy in the folder if the hub cannot be reached."""
     deadline, remembered = time.monotonic() + wait, folder.path / "task.json"
     announced = False
     while True:

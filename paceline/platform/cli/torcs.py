@@ -1,4 +1,4 @@
-"""`paceline torcs serve`."""
+"""`paceline torcs serve`: runs TORCS as a server for SCR clients."""
 
 from paceline.core.errors import UsageError
 from paceline.envs.torcs.scr import server

@@ -1,4 +1,4 @@
-"""The task that a hub describes, and how much of it a worker believes."""
+"""A hub's assignment: the settings that it sends to its workers, and the checks that they apply to them."""
 
 import re
 from typing import Any
@@ -16,8 +16,8 @@ from paceline.platform.planning.plan import Plan
 from paceline.platform.planning.resolve import make_plan
 
 PROTOCOL = 1
-SHARED = {
-    "algo": None,  # all of it
+SHARED_SETTINGS = {
+    "algo": None,  # None stands for every key of the group.
     "env": ("id", "kwargs", "wrappers", "training_wrappers", "frame_stack", "clip_rewards"),
     "replay": ("capacity", "warmup", "ratio"),
     "learner": ("group",),
@@ -39,57 +39,62 @@ _PLAIN_WORD = re.compile(r"[\w-]*")
 
 
 def _shared_part(settings: dict[str, Any]) -> dict[str, Any]:
-    groups = {name: settings[name] for name in SHARED if isinstance(settings.get(name), dict)}
+    groups = {name: settings[name] for name in SHARED_SETTINGS if isinstance(settings.get(name), dict)}
     return {
-        name: {k: v for k, v in group.items() if k in (SHARED[name] or group)}
+        name: {k: v for k, v in group.items() if k in (SHARED_SETTINGS[name] or group)}
         for name, group in groups.items()
     }
 
 
 def describe_assignment(plan: Plan) -> dict[str, Any]:
     settings = _shared_part(for_json(plan.settings()))
-    unsaid = {"revision": 1, **plan.config.algo.first_revision}
-    if unsaid.items() <= settings["algo"].items():
-        # A worker of the first release would refuse these keys, and a later one assumes these values.
-        settings["algo"] = {name: value for name, value in settings["algo"].items() if name not in unsaid}
+    implied = {"revision": 1, **plan.config.algo.first_revision}
+    if implied.items() <= settings["algo"].items():
+        # Workers of the first release would refuse these keys, and later ones assume these values.
+        settings["algo"] = {name: value for name, value in settings["algo"].items() if name not in implied}
     return {"protocol": PROTOCOL, "settings": settings}
 
 
-def worker_plan(task: dict[str, Any], overrides: dict[str, Any], name: str) -> Plan:
-    """The hub's learning settings under the owner's `overrides`. It has no say over files or imports."""
-    if task.get("protocol") != PROTOCOL or not isinstance(task.get("settings"), dict):
+def worker_plan(assignment: dict[str, Any], overrides: dict[str, Any], name: str) -> Plan:
+    """Returns the plan of the worker called `name`: the hub's settings, with the user's `overrides` on top.
+
+    The hub cannot choose files or imports. Naming one that the user has not given raises `UsageError`.
+    """
+    if assignment.get("protocol") != PROTOCOL or not isinstance(assignment.get("settings"), dict):
         raise UsageError(
             "The hub speaks another protocol than this worker. Install the same Paceline on both."
         )
-    theirs = _shared_part(with_first_revision(task["settings"]))
-    _check_code(theirs, dotted(overrides))
-    _check_env(theirs, dotted(overrides))
-    own_stream = {"seed": derive_seed(0, name)}  # workers that explored alike would add nothing
-    return make_plan(merged(merged(theirs, {**ONE_MACHINE, **own_stream}), overrides))
+    hub_settings = _shared_part(with_first_revision(assignment["settings"]))
+    _check_code(hub_settings, dotted(overrides))
+    _check_env(hub_settings, dotted(overrides))
+    # Each worker has its own seed, because workers that explored alike would add nothing.
+    own_seed = {"seed": derive_seed(0, name)}
+    return make_plan(merged(merged(hub_settings, {**ONE_MACHINE, **own_seed}), overrides))
 
 
-def _check_code(theirs: dict[str, Any], named: dict[str, Any]) -> None:
-    for key, name in named_code(theirs):
-        if key not in named:
+def _check_code(hub_settings: dict[str, Any], given: dict[str, Any]) -> None:
+    for key, name in named_code(hub_settings):
+        if key not in given:
             raise UsageError(f"The hub names the code {name!r}. If you trust it, add it as {key}=...")
 
 
-def _check_env(theirs: dict[str, Any], named: dict[str, Any]) -> None:
-    env = parse_config({"env": theirs.get("env", {})}).env
+def _check_env(hub_settings: dict[str, Any], given: dict[str, Any]) -> None:
+    env = parse_config({"env": hub_settings.get("env", {})}).env
     entry_point = gym.registry[env.id].entry_point if env.id in gym.registry else None
     is_stock = _STOCK_ID.fullmatch(env.id) or str(entry_point).startswith(_STOCK_MODULES)
-    if "env.id" not in named and not is_stock:
+    if "env.id" not in given and not is_stock:
         raise UsageError(
             f"The hub's environment is {env.id!r}, which is not a stock one. "
             "If you trust its code, add it as env.id=..."
         )
-    for key, value in (dotted(env.kwargs, "env.kwargs.") | dotted(theirs.get("algo", {}), "algo.")).items():
+    arguments = dotted(env.kwargs, "env.kwargs.") | dotted(hub_settings.get("algo", {}), "algo.")
+    for key, value in arguments.items():
         # A path, a module or an address can lead to code, and TORCS's `backend` opens a connection.
-        if key not in named and (not _is_plain(value) or key == "env.kwargs.backend"):
+        if key not in given and (not _is_plain(value) or key == "env.kwargs.backend"):
             raise UsageError(f"The hub sets {key!r} to {value!r}. If you agree, add that setting yourself.")
 
 
-def _is_plain(value: Any) -> bool:
+def _is_plain(value: object) -> bool:
     if isinstance(value, list):
         return all(map(_is_plain, value))
     return (

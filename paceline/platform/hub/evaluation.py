@@ -1,4 +1,4 @@
-"""Evaluates a hub's target on a thread, while uploads go on."""
+"""Evaluates a hub's target weights on a thread, while uploads go on."""
 
 import threading
 from collections.abc import Callable
@@ -13,7 +13,10 @@ SLICE_SECONDS = 0.5
 
 
 class TargetEvaluations:
-    """Implements `Evaluates`. One thread makes, plays and closes the environments, as some require."""
+    """The hub's implementation of `Evaluates`.
+
+    A single thread makes, plays and closes the environments, because some environments require that.
+    """
 
     def __init__(self, factory: EvaluationFactory, weights: Callable[[], Weights]) -> None:
         self._factory, self._weights = factory, weights

@@ -18,14 +18,16 @@ MAX_RETRY_SECONDS = 30.0
 
 
 class JoinedRuntime(InlineRuntime):
+    """An inline runtime that uploads its weights to a hub between episodes, and goes on from the merge."""
+
     def __init__(self, plan: Plan, hub: HubClient, name: str, folder: Path, sync_seconds: float) -> None:
         super().__init__(plan)
-        self.dismissed = False
+        self.hub_finished = False
         """Whether the hub has reached a limit."""
         self._hub = hub
         self._sync_seconds = sync_seconds
         self._local_copy = Series(folder / "checkpoints", "shared")
-        self._note = SyncHeader(worker=name, restarts=plan.resumes)
+        self._header = SyncHeader(worker=name, restarts=plan.resumes)
         self._trained = self._has_downloaded = False
         self._next_sync = self._next_attempt = self._retry_seconds = 0.0
 
@@ -34,10 +36,10 @@ class JoinedRuntime(InlineRuntime):
         if saved := self._local_copy.newest(lambda text: self._reports.append(Notice(text))):
             copy = saved.read("shared")
             self._trainer.learner.load_shared(copy["arrays"])
-            self._trained, self._note.restarts = copy["trained"], copy["restarts"] + 1
+            self._trained, self._header.restarts = copy["trained"], copy["restarts"] + 1
             self._has_downloaded = copy["has_downloaded"]
-        # Work that the hub never got would be overwritten by a download.
-        self._trade(upload=bool(saved and saved.manifest["unsent"]))
+        # Work that the hub never got is uploaded first, because a download would overwrite it.
+        self._exchange_weights(upload=bool(saved and saved.manifest["unsent"]))
 
     def advance(self, env_steps: int, steps_wanted: float) -> list[WorkerReport]:
         reports = super().advance(env_steps, steps_wanted)
@@ -48,22 +50,23 @@ class JoinedRuntime(InlineRuntime):
         return reports
 
     def weights(self) -> Weights:
-        """Version 0 makes a policy act at random, which is right only until someone has trained it."""
+        """Returns the weights, as version 0 (which acts at random) only until any worker has trained them."""
         weights = super().weights()
         if not self._path.warms_up:
             return weights
         return weights._replace(version=max(1, weights.version) if self._trained else 0)
 
     def close(self) -> None:
-        """After a limit, a signal or a crash alike."""
+        """Uploads any unsent work and leaves the hub, whether a limit, a signal or a crash ended the run."""
         try:
-            if self._note.steps:
+            if self._header.steps:
                 self._next_attempt = 0.0
-                with contextlib.suppress(UsageError):  # it would hide why the worker is ending
+                with contextlib.suppress(UsageError):  # A refusal here would hide why the worker is ending.
                     self._sync()
             if self._has_downloaded and not self._retry_seconds:
-                with contextlib.suppress(Unreachable, UsageError):  # The first release has no such route.
-                    self._hub.leave(self._note.worker)
+                # A hub of the first release has no route for leaving.
+                with contextlib.suppress(Unreachable, UsageError):
+                    self._hub.leave(self._header.worker)
         finally:
             super().close()
 
@@ -72,26 +75,28 @@ class JoinedRuntime(InlineRuntime):
         return any(isinstance(report, Collected) and report.episodes for report in reports)
 
     def _count(self, report: WorkerReport) -> None:
-        note = self._note
+        header = self._header
         if isinstance(report, Collected):
-            note.steps += report.steps
-            note.acting_seconds += report.busy_seconds
-            note.episodes = [*note.episodes, *((e.score, e.length) for e in report.episodes)][-MAX_EPISODES:]
+            header.steps += report.steps
+            header.acting_seconds += report.busy_seconds
+            header.episodes = [*header.episodes, *((e.score, e.length) for e in report.episodes)][
+                -MAX_EPISODES:
+            ]
         elif isinstance(report, Trained) and report.updates:
             self._trained = True
-            note.updates += report.updates
-            note.learning_seconds += report.busy_seconds
-            share = report.updates / note.updates
+            header.updates += report.updates
+            header.learning_seconds += report.busy_seconds
+            share = report.updates / header.updates
             for name, value in report.metrics.items():
                 if math.isfinite(value):
-                    note.metrics = {
-                        **note.metrics,
-                        name: share * value + (1 - share) * note.metrics.get(name, value),
+                    header.metrics = {
+                        **header.metrics,
+                        name: share * value + (1 - share) * header.metrics.get(name, value),
                     }
 
     def _sync(self) -> None:
         self._save_local_copy(unsent=True)
-        if time.monotonic() >= self._next_attempt and self._trade(upload=True):
+        if time.monotonic() >= self._next_attempt and self._exchange_weights(upload=True):
             self._save_local_copy(unsent=False)
         self._next_sync = time.monotonic() + self._sync_seconds
 
@@ -100,24 +105,25 @@ class JoinedRuntime(InlineRuntime):
             "arrays": self._trainer.learner.shared_arrays(),
             "trained": self._trained,
             "has_downloaded": self._has_downloaded,
-            "restarts": self._note.restarts,
+            "restarts": self._header.restarts,
         }
         try:
             self._local_copy.write({"unsent": unsent}, [("shared", copy)], keep=2)
-        except OSError as error:  # the hub can still have them
+        except OSError as error:  # The weights can still be uploaded to the hub.
             self._reports.append(Notice(f"cannot save the local copy ({error}).", warning="local copy"))
 
-    def _trade(self, upload: bool) -> bool:
-        learner, note = self._trainer.learner, self._note
+    def _exchange_weights(self, upload: bool) -> bool:
+        learner, header = self._trainer.learner, self._header
         try:
             arrays = learner.shared_arrays()
-            if (
-                upload and self._has_downloaded
-            ):  # weights of another descent would only be noise in the target
-                note.stored = self.status().stored
-                self._hub.upload(arrays, note)
-                self._note = SyncHeader(worker=note.worker, restarts=note.restarts, version=note.version)
-            target, about = self._hub.download(arrays)
+            # Weights that did not start from the hub's would only add noise to the target weights.
+            if upload and self._has_downloaded:
+                header.stored = self.status().stored
+                self._hub.upload(arrays, header)
+                self._header = SyncHeader(
+                    worker=header.worker, restarts=header.restarts, version=header.version
+                )
+            target, reply = self._hub.download(arrays)
         except Unreachable as error:
             if not self._retry_seconds:
                 self._reports.append(
@@ -129,10 +135,10 @@ class JoinedRuntime(InlineRuntime):
         if self._retry_seconds:
             self._reports.append(Notice("The hub is back."))
         self._retry_seconds = 0.0
-        if about.finished and not self.dismissed:
+        if reply.finished and not self.hub_finished:
             self._reports.append(Notice("The hub has reached its limit."))
-        self.dismissed = about.finished
+        self.hub_finished = reply.finished
         learner.load_shared(target)
         self._has_downloaded = True
-        self._note.version, self._trained = about.version, self._trained or about.updates > 0
+        self._header.version, self._trained = reply.version, self._trained or reply.updates > 0
         return True

@@ -1,1 +1,1 @@
-"""Scheduling the pieces: in one process, or on Ray."""
+"""The runtimes, which run the actors, the shards and the learner in one process or on Ray."""

@@ -1,4 +1,4 @@
-"""What a run asks of its runtime."""
+"""The interface through which the training loop drives a runtime."""
 
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -14,40 +14,45 @@ Arguments = TypeVarTuple("Arguments")
 
 
 class WorkerLost(Exception):
-    """The worker that held what was asked for is down. It is being replaced, so ask again later."""
+    """The worker that was called is down. It is being replaced, so the call can be tried again later."""
 
 
 class Evaluates(Protocol):
-    """Has weights, and can evaluate them."""
+    """A source of weights that can also evaluate them: a runtime, or a hub."""
 
     @property
     def evaluating(self) -> bool: ...
 
     def evaluate(self, weights: Weights | None, seed: int) -> None:
-        """Begins an evaluation, in place of any under way. Its result comes as an `Evaluated` report."""
+        """Begins an evaluation, replacing any that is under way. The result is an `Evaluated` report."""
 
     def weights(self) -> Weights:
         """Returns the latest weights. May raise `WorkerLost`."""
 
 
 class Runtime(Evaluates, Protocol):
+    """Runs the actors, the shards, the learner and the evaluator of one training run."""
+
     limiter: RateLimiter
 
     def start(self, state: State | None, env_steps: int) -> None:
-        """Build the pieces, from a saved `state` if given. On return the shards take calls."""
+        """Builds the workers, from a saved `state` if there is one. Returns once the shards take calls."""
 
     def refill(self, stored: int) -> None:
         """Tells the limiter that replay now holds `stored` transitions."""
 
     def advance(self, env_steps: int, steps_wanted: float) -> list[WorkerReport]:
-        """Do a moment's work. No new rollout starts once those under way cover `steps_wanted`."""
+        """Works for a moment, and returns what the workers reported.
+
+        No new rollout starts once the rollouts under way cover `steps_wanted`.
+        """
 
     def take_reports(self) -> list[WorkerReport]:
         """Returns what has been reported since `advance`, and does no work."""
 
     @property
     def settled(self) -> bool:
-        """No rollout or update is under way, and none is owed."""
+        """Whether no rollout or update is under way, and the rate limiter asks for no more updates."""
 
     def halt(self) -> None:
         """Begins no more rollouts or updates. Evaluating and saving still work."""
@@ -58,7 +63,7 @@ class Runtime(Evaluates, Protocol):
     def ask_shard(
         self, index: int, method: Callable[[Shard, *Arguments], Result], *arguments: *Arguments
     ) -> Future[Result]:
-        """Calls a shard. Any thread may ask for `Shard.save_result`."""
+        """Calls a method of one shard. `Shard.save_result` may be called from any thread."""
 
     def status(self) -> RuntimeStatus: ...
 

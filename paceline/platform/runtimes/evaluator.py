@@ -13,9 +13,9 @@ from paceline.platform.config.extras import require_extra
 from paceline.platform.runtimes.factories import EvaluationFactory
 
 
-def check_filming(factory: EvaluationFactory, env_id: str) -> None:
-    """Refuses `wandb.video` where no film can be made."""
-    if factory.films:
+def check_video(factory: EvaluationFactory, env_id: str) -> None:
+    """Raises `UsageError` if `wandb.video` is set and no video can be recorded."""
+    if factory.records_video:
         require_extra("video", "imageio_ffmpeg", "wandb.video")
         try:
             with factory.make_envs(1, **rendering_arguments())[0] as env:
@@ -34,33 +34,33 @@ class Evaluator:
 
     def __init__(self, factory: EvaluationFactory) -> None:
         self._factory, self._cleanup = factory, ExitStack()
-        self._films, self._episodes = factory.films, factory.settings.episodes
-        envs = factory.make_envs(self._episodes, **(rendering_arguments() if self._films else {}))
+        self._records_video, self._episodes = factory.records_video, factory.settings.episodes
+        envs = factory.make_envs(self._episodes, **(rendering_arguments() if self._records_video else {}))
         self._envs = [self._cleanup.enter_context(env) for env in envs]
         self._recorder: RecordFirstEpisode | None = None
-        if self._films:
-            self._film = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()), "film.mp4")
+        if self._records_video:
+            self._video_path = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()), "film.mp4")
 
     def begin(self, weights: Weights | None, seed: int) -> None:
         """Begins an evaluation in place of any under way. With no weights, the policy acts at random."""
-        self._stop_filming()
+        self._stop_recording()
         envs = list(self._envs)
-        if self._films and weights:
-            envs[0] = self._recorder = RecordFirstEpisode(envs[0], self._film)
+        if self._records_video and weights:
+            envs[0] = self._recorder = RecordFirstEpisode(envs[0], self._video_path)
         self._evaluation = self._factory.make_evaluation(envs, weights, self._episodes, seed)
 
     def play(self, seconds: float = math.inf) -> Played | None:
         """Returns None if `seconds` pass before the last episode ends. Call it again to go on."""
         if (episodes := self._evaluation.play(seconds)) is None:
             return None
-        return Played(episodes, self._film.read_bytes() if self._stop_filming() else None)
+        return Played(episodes, self._video_path.read_bytes() if self._stop_recording() else None)
 
     def close(self) -> None:
-        self._stop_filming()
+        self._stop_recording()
         self._cleanup.close()
 
-    def _stop_filming(self) -> bool:
-        """Returns whether a film was being made."""
+    def _stop_recording(self) -> bool:
+        """Returns whether a video was being recorded."""
         recorder, self._recorder = self._recorder, None
         if recorder:
             recorder.finish()

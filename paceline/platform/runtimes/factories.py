@@ -1,4 +1,4 @@
-"""What each kind of worker is built from. A factory is sent to the worker's process, and builds it there."""
+"""The factories that build each kind of worker. A factory is sent to the worker's process and runs there."""
 
 import os
 from dataclasses import dataclass
@@ -32,9 +32,8 @@ if TYPE_CHECKING:
 MAX_EVALUATION_ENVS = 10
 MAX_RECORDED_OUTPUT_BYTES = 4 << 20
 MAX_LEARNER_THREADS = 8
-WORK_PER_THREAD = (
-    8e6  # With fewer multiply-adds than this in a forward pass, a thread costs more than it saves.
-)
+# A thread that gets fewer multiply-adds than this in a forward pass costs more time than it saves.
+WORK_PER_THREAD = 8e6
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,8 @@ class LearnerFactory:
 
         algo, task, device = self.path.algo, self.path.task, choose_device(self.settings.device)
         graph = self.settings.graph
-        if graph is None:  # On the CPU, large tensors gain nothing, and a recording would keep them all.
+        # On the CPU, recording gains nothing with large tensors, and would keep them all in memory.
+        if graph is None:
             large = task.has_screen or batch_output_bytes(self.path) > MAX_RECORDED_OUTPUT_BYTES
             graph = not algo.encoder and (device == "cuda" or not large)
         learner = algo.make_learner(task, self.seeds.run_seed, device)
@@ -107,13 +107,13 @@ class LearnerFactory:
 
 @dataclass(frozen=True)
 class EvaluationFactory:
-    """Builds the environments that evaluations are played in, and each evaluation."""
+    """Builds evaluations, and the environments that they are played in."""
 
     algo: Algorithm
     task: Task
     source: EnvSource
     settings: EvalConfig
-    films: bool
+    records_video: bool
     """Whether the first episode of each evaluation is recorded as a video."""
 
     def make_envs(self, episodes: int, **first_kwargs: Any) -> list[gym.Env]:

@@ -1,4 +1,4 @@
-"""The inline runtime calls every piece in this process in a fixed order, so on a CPU a seed repeats."""
+"""The inline runtime, which calls every part in a fixed order so that a seeded CPU run is reproducible."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -33,7 +33,7 @@ from paceline.platform.runtimes.shard import Shard
 
 
 class DirectLink:
-    """A `ShardLink` to shards in this process. Their masses are always current, and no priority waits."""
+    """The `ShardLink` to shards in this process, which exchanges masses and priorities without delay."""
 
     def __init__(self, shards: Sequence[Shard]) -> None:
         self._shards = shards
@@ -56,15 +56,15 @@ class InlineRuntime:
     """The `Runtime` in which the actors and the learner take turns in the caller's thread."""
 
     def __init__(self, plan: Plan) -> None:
-        self._path, learner = plan.data_path, learner_factory(plan)
+        self._path, factory = plan.data_path, learner_factory(plan)
         self._actor_factory, self._evaluation_factory = actor_factory(plan), evaluation_factory(plan)
         self._cleanup = ExitStack()
-        self._cleanup.callback(limit_threads(learner.choose_threads()))
+        self._cleanup.callback(limit_threads(factory.choose_threads()))
         keep_freed_memory()
         self.limiter = self._path.make_limiter()
-        self._trainer = learner.make_trainer()
+        self._trainer = factory.make_trainer()
         self._shards = _make_shards(self._path, plan.seeds)
-        self._feed = learner.make_feed(DirectLink(self._shards))
+        self._feed = factory.make_feed(DirectLink(self._shards))
         self._stores: list[Store] = [*self._shards, *self._feed.local_stores]
         self._actors: list[SavableActor] = []
         self._evaluator: Evaluator | None = None

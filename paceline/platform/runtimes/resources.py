@@ -1,4 +1,4 @@
-"""How many threads a process computes with, and how they and its allocator behave."""
+"""Tunes a process's compute threads and its memory allocator."""
 
 import ctypes
 import os
@@ -7,27 +7,30 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-# How long a thread spins before it sleeps: about 0.1 ms, which spans the gap between kernels. With OpenMP's
-# own 300,000, threads that share a core spin away the time that each is waiting for the other to use.
-SPINS = 5000
+# An idle thread spins this often before it sleeps. That takes about 0.1 ms, which spans the gap between
+# kernels. With OpenMP's default of 300,000, threads that share a core waste each other's time by spinning.
+SPIN_COUNT = 5000
 
 
 @contextmanager
-def brief_spins() -> Iterator[None]:
-    """Around torch's first import, when GNU OpenMP reads its settings. A user's own choice stands."""
-    ours = {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"}.isdisjoint(os.environ)
-    if ours:
-        os.environ["GOMP_SPINCOUNT"] = str(SPINS)
+def short_spin_waits() -> Iterator[None]:
+    """Sets `SPIN_COUNT` for the block, unless the user has chosen how OpenMP's threads wait.
+
+    The block must hold torch's first import, which is when GNU OpenMP reads its settings.
+    """
+    unset = {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"}.isdisjoint(os.environ)
+    if unset:
+        os.environ["GOMP_SPINCOUNT"] = str(SPIN_COUNT)
     try:
         yield
     finally:
-        if ours:
+        if unset:
             del os.environ["GOMP_SPINCOUNT"]
 
 
 def limit_threads(count: int) -> Callable[[], None]:
-    """Returns what undoes it, for when the process is a user's own."""
-    with brief_spins():
+    """Sets torch's number of threads. Returns a function that undoes this, for use in a user's process."""
+    with short_spin_waits():
         import torch
 
     def apply(threads: int, flush: bool) -> None:
@@ -41,8 +44,8 @@ def limit_threads(count: int) -> Callable[[], None]:
 
 
 def keep_freed_memory() -> None:
-    """glibc hands large blocks back at once, so each update would fault its tensors' pages in again."""
+    """Makes glibc keep large freed blocks, or each update would fault its tensors' pages in again."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        trim_threshold, mmap_threshold = -1, -3  # These option numbers come from malloc.h.
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
         ctypes.CDLL(None).mallopt(trim_threshold, 512 << 20)

@@ -9,6 +9,8 @@ from paceline.platform.runtimes.factories import ActorFactory
 
 
 class SavableActor:
+    """A rollout actor and its environments, which are restored by replaying their episodes so far."""
+
     def __init__(self, factory: ActorFactory, index: int) -> None:
         self._factory, self._index = factory, index
         self._envs = factory.make_envs()
@@ -24,7 +26,7 @@ class SavableActor:
         }
 
     def restore(self, state: State) -> bool:
-        """False if replaying did not lead back to the saved observations. The actor then starts afresh."""
+        """Returns False if replaying does not lead to the saved observations. The actor then starts anew."""
         if not isinstance(self._envs, LoopedEnvs):
             return False
         codec, saved = self._envs.codec, state["actor"]["stream"]["observation"]

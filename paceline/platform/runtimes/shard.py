@@ -33,14 +33,14 @@ class SavedShard(NamedTuple):
 
     checksums: dict[str, int]
     exact: bool
-    """False if some transitions were overwritten before they could be saved."""
+    """Whether every transition was saved before a new one overwrote it."""
 
 
 class Shard:
-    """Serves replay, and saves it from a second thread while it goes on serving."""
+    """Holds one part of replay, and can save it from a second thread while it goes on serving."""
 
     def setup(self, settings: ShardSettings) -> None:
-        from paceline.buffers.replay import Replay  # Only now, since it loads a compiler.
+        from paceline.buffers.replay import Replay  # The import is late because it loads the Numba compiler.
 
         self._replay = Replay(*settings)
         self._piece_size = max(1, PIECE_BYTES // (settings.task.frame_bytes + 64))
@@ -64,7 +64,8 @@ class Shard:
         state = self._replay.state()
         self._exact = True
         pieces = self._pieces(state["first_key"], self._replay.masses())
-        first = next(pieces, None)  # The very next chunk may overwrite it.
+        # The first piece is read at once, because the very next chunk may overwrite it.
+        first = next(pieces, None)
 
         def save() -> SavedShard:
             write = self._writer_into(folder)
@@ -76,7 +77,7 @@ class Shard:
         self._saving = in_background(save)
 
     def save_result(self) -> SavedShard | OSError | None:
-        """Returns None until the save has ended. A disk's error is returned, since the shard is sound."""
+        """Returns None until the save ends. A disk error is returned, because the shard has not failed."""
         if self._saving is None:
             return OSError("a shard was replaced while it was saving")
         if not self._saving.done():

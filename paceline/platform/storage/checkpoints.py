@@ -1,4 +1,4 @@
-"""What a run keeps under `checkpoints/`. docs/runs.md describes the format."""
+"""The files that a run keeps under `checkpoints/`. docs/runs.md describes their format."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict

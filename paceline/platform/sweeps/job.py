@@ -33,22 +33,27 @@ MAX_NAME = 120
 
 
 def override_key(override: str) -> str:
+    """Returns the key of a Hydra override, such as `algo.lr` for `+algo.lr=0.1`."""
     return override.lstrip("+~").partition("=")[0]
 
 
 @dataclass(frozen=True)
 class Job:
-    """The task that Hydra's launcher calls, in this process or in another."""
+    """The work that Hydra's launcher runs for each combination of values, in this process or another."""
 
     location: str
     fixed_keys: frozenset[str]
     scratch: Path
-    """Where failures are noted. Raised, they would end an Optuna sweep and print the command line."""
+    """The folder in which jobs record their failures.
+
+    A raised failure would end an Optuna sweep, and Hydra would print the command line.
+    """
 
     def run(self, config: DictConfig) -> float | None:
-        """The evaluation return, for Optuna."""
+        """Trains one job, and returns its evaluation return for Optuna, or None if it did not finish."""
         restore_home()
-        for variable in ("WANDB_RUN_ID", "WANDB_NAME"):  # They would make one wandb run of all the jobs.
+        # These variables would merge all the jobs into one wandb run.
+        for variable in ("WANDB_RUN_ID", "WANDB_NAME"):
             os.environ.pop(variable, None)
         name = self._name(list(HydraConfig.get().overrides.task))
         try:
@@ -86,7 +91,7 @@ class Job:
             return train_in(folder, plan, time.monotonic(), f"[{name}] ")
 
     def _name(self, overrides: list[str]) -> str:
-        """From what varies, not from the job's number, so that a sweep can be extended."""
+        """Names a job after the overrides that vary, not its number, so that a sweep can be extended."""
         varied = sorted(
             o.lstrip("+") for o in overrides if override_key(o) not in {*self.fixed_keys, "paceline_mode"}
         )
@@ -106,7 +111,8 @@ def _is_done(folder: RunFolder, plan: Plan) -> bool:
     if saved:
         inherit_rules(saved, plan)
     changes = changed_settings(saved, plan) if saved else {}
-    if plan.task.revision < REVISION:  # Its release chose some automatic values differently.
+    # The release that trained this run chose some automatic values differently.
+    if plan.task.revision < REVISION:
         changes = {key: change for key, change in changes.items() if key in plan.given}
     differing = [key for key in changes if not key.startswith(OPERATIONAL)]
     if differing and not plan.config.run.resume:

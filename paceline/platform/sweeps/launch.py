@@ -1,10 +1,9 @@
-"""`paceline train -m`: each job in its own folder, so that a sweep started again goes on where it was."""
+"""Launches the sweep of `paceline train -m`, after checking its values."""
 
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -48,7 +47,7 @@ def sweep(command: CommandLine) -> None:
         job = Job(
             location, frozenset(override_key(values[0]) for values in choices if len(values) == 1), scratch
         )
-        settings: dict[str, Any] = {"sweep": {"dir": str(scratch), "subdir": "."}}
+        settings: dict[str, object] = {"sweep": {"dir": str(scratch), "subdir": "."}}
         if optimising:
             # With a fixed seed, a sweep started again proposes the same trials and finds them finished.
             settings["sweeper"] = {"direction": "maximize", "max_failure_rate": 1.0, "sampler": {"seed": 0}}
@@ -59,7 +58,7 @@ def sweep(command: CommandLine) -> None:
         ConfigStore.instance().store("sweep", {"hydra": settings}, group="paceline_mode", package="_global_")
         try:
             run_hydra(command.for_hydra("paceline_mode=sweep"), job.run)
-        except ValueError:  # Optuna's, when no trial has succeeded
+        except ValueError:  # Optuna raises this when no trial has succeeded.
             job.raise_failures()
             raise
         if (results := scratch / "optimization_results.yaml").exists():
@@ -69,7 +68,7 @@ def sweep(command: CommandLine) -> None:
 
 
 def _choices(overrides: list[str]) -> list[list[str]]:
-    """For each override, the plain ones that it stands for. An interval gives its two ends."""
+    """Returns the single-valued overrides that each override stands for. An interval gives its two ends."""
     choices = []
     with hydra_errors_as_usage():
         for text, override in zip(
@@ -78,7 +77,7 @@ def _choices(overrides: list[str]) -> list[list[str]]:
             sweep_value = override.value()
             if isinstance(sweep_value, IntervalSweep):
                 whole = "int(" in text
-                values: Any = [
+                values: list[object] = [
                     int(end or 0) if whole else end for end in (sweep_value.start, sweep_value.end)
                 ]
             elif override.is_sweep_override():
@@ -98,10 +97,11 @@ def _each_value_once(choices: list[list[str]]) -> Iterator[list[str]]:
             yield [*firsts[:i], value, *firsts[i + 1 :]]
 
 
-def _job_reservation(jobs: int) -> dict[str, Any]:
-    """A job's driver takes no CPU from the actors, and stays on this node, where run.dir is.
+def _job_reservation(jobs: int) -> dict[str, object]:
+    """Returns Ray options with which a job's driver takes no CPU and stays on this node, where run.dir is.
 
-    Ray gives each node one unit of a resource named after it, so a share of that also bounds how many run.
+    Ray gives each node one unit of a resource that is named after it. Reserving a share of that resource also
+    bounds how many jobs run at once.
     """
     import ray
 

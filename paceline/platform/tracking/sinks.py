@@ -3,7 +3,7 @@
 import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from paceline.core.errors import UsageError
 from paceline.core.reports import Notice
@@ -12,6 +12,10 @@ from paceline.platform.config.schema import WandbConfig
 from paceline.platform.tracking import wandb_relay
 from paceline.platform.tracking.sink import Sink
 from paceline.platform.tracking.wandb_process import WandbProcess, has_key
+
+if TYPE_CHECKING:
+    from tensorboardX import FileWriter
+    from wandb import Run
 
 
 def check_sinks(wandb: WandbConfig, tensorboard: bool, evaluates: bool) -> None:
@@ -36,27 +40,32 @@ def open_sinks(
     run_id: str,
     logged_bytes: int,
 ) -> list[Sink]:
-    """wandb shows `settings` as the run's config. Earlier commands wrote `logged_bytes` of metrics.jsonl."""
+    """Returns the sinks that the settings ask for.
+
+    wandb shows `settings` as the run's config. Earlier commands wrote `logged_bytes` of metrics.jsonl.
+    """
     sinks: list[Sink] = [TensorBoard(folder / "tensorboard")] if tensorboard else []
     if wandb.mode == "disabled":
         return sinks
     if run := _callers_run():
         sinks.append(CallersWandbRun(run, settings))
-    elif wandb.mode != "auto" or os.environ.get("WANDB_MODE") != "disabled":  # This saves a process.
+    # Skipping a disabled wandb saves a process.
+    elif wandb.mode != "auto" or os.environ.get("WANDB_MODE") != "disabled":
         chosen = {"project": wandb.project, "entity": wandb.entity, "group": wandb.group}
         job = {"mode": wandb.mode, "chosen": chosen, "id": run_id, "name": name, "config": settings}
         sinks.append(WandbProcess(folder, job | {"logged_bytes": logged_bytes}))
     return sinks
 
 
-def _callers_run() -> Any:
+def _callers_run() -> "Run | None":
+    """Returns the wandb run that the calling program has open, without importing wandb."""
     return getattr(sys.modules.get("wandb"), "run", None)
 
 
 class CallersWandbRun(Sink):
     """Logs to a run that the calling program began with `wandb.init`, and leaves it open."""
 
-    def __init__(self, run: Any, settings: dict[str, Any]) -> None:
+    def __init__(self, run: "Run", settings: dict[str, Any]) -> None:
         self._run, self._defined = run, {"env_steps"}
         run.config.setdefaults(settings)
 
@@ -80,7 +89,7 @@ class TensorBoard(Sink):
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._writer: Any = None
+        self._writer: FileWriter | None = None
 
     def log(self, row: dict[str, float]) -> None:
         from tensorboardX import FileWriter, summary

@@ -1,4 +1,4 @@
-"""Takes workers' reports, keeps the counters, and feeds the logs, the display and wandb."""
+"""The tracker, which passes the workers' reports on to the logs, the display and the sinks."""
 
 import json
 import time
@@ -33,7 +33,7 @@ from paceline.platform.tracking.worker_table import WorkerTable
 
 REPEAT_WARNING_SECONDS = 60.0
 Callback = Callable[[dict[str, float]], bool | None]
-"""Gets each row of metrics. True ends the run."""
+"""A function that gets each row of metrics, and ends the run by returning True."""
 
 
 class TrackerSettings(NamedTuple):
@@ -88,7 +88,7 @@ class Tracker:
 
     @property
     def seconds(self) -> float:
-        """Since this command's first step: waiting for a cluster does not count."""
+        """The seconds since this command's first step, which leaves out any wait for a cluster."""
         return time.monotonic() - self._first_step if self._first_step else 0.0
 
     @property
@@ -97,13 +97,13 @@ class Tracker:
 
     @property
     def row_due(self) -> bool:
-        # Every second at first and every thirty in the end, which keeps a week's file small.
+        # Rows come every second at first and every 30 seconds later, which keeps a week's file small.
         return bool(self.seconds) and time.monotonic() - self._window.started >= min(
             30, max(1, self.seconds / 100)
         )
 
     def collected(self, report: Collected, worker: str | None = None, lag: int | None = None) -> None:
-        """A hub gives the `worker` and its `lag` itself."""
+        """Counts collected steps. A hub passes the `worker` and its `lag`, which the report does not hold."""
         progress, worker = self._progress, worker or f"actor {report.actor}"
         lag = max(0, progress.updates - report.version) if lag is None else lag
         if self._first_step is None:
@@ -174,7 +174,7 @@ class Tracker:
         self._append(self._events, event | details)
 
     def warn(self, topic: str, text: str) -> None:
-        """Is for trouble that comes and goes, and speaks at most once a minute on each topic."""
+        """Warns of trouble that comes and goes, at most once a minute on each topic."""
         if time.monotonic() >= self._warned.get(topic, 0):
             self._warned[topic] = time.monotonic() + REPEAT_WARNING_SECONDS
             self.notice(Notice(f"{text}.", warning=topic))
@@ -184,8 +184,9 @@ class Tracker:
             self.warn(topic, text)
 
     def write_row(self, runtime: RuntimeStatus) -> None:
+        """Logs the metrics gathered since the last row, and rewrites status.json."""
         progress, settings = self._progress, self._settings
-        row: dict[str, Any] = {
+        row: dict[str, float] = {
             key: getattr(progress, key) for key in ("episodes", "restarts", "lost_transitions")
         }
         row |= self._window.row(runtime.actors, settings.batch_size)
@@ -212,7 +213,7 @@ class Tracker:
             write_atomically(self._folder / "status.json", json.dumps(status), durably=False)
 
     def mark_logs(self) -> None:
-        """Just before a checkpoint."""
+        """Records the logs' sizes for the next checkpoint, so that a resume can drop any later rows."""
         self._progress.log_bytes = {"metrics": self._metrics.size, "episodes": self._episodes.size}
 
     def close(self, failed: bool, policy: Path | None = None) -> None:
@@ -223,7 +224,7 @@ class Tracker:
         for log in (self._metrics, self._episodes, self._events):
             log.close()
 
-    def _write(self, row: dict[str, Any]) -> None:
+    def _write(self, row: dict[str, float]) -> None:
         self._progress.seconds = self._earlier_seconds + time.monotonic() - self._started
         row = {
             "env_steps": self._progress.env_steps,
@@ -241,9 +242,10 @@ class Tracker:
                 self.notice(notice)
         for callback in self.callbacks:
             try:
-                answer = callback(dict(row))  # not just anything true: `file.write` returns a count
+                # Only True ends the run, because a callback like `file.write` returns a count.
+                answer = callback(dict(row))
                 self.asked_to_end |= answer is True or answer is np.True_
-            except Exception as error:  # raised once the run is saved
+            except Exception as error:  # The error is raised once the run is saved.
                 self.callbacks, self.callback_error, self.asked_to_end = (), error, True
                 return
 
@@ -253,7 +255,7 @@ class Tracker:
 
     @contextmanager
     def _surviving_a_full_disk(self) -> Iterator[None]:
-        """A run that cannot log may still be saved later."""
+        """Turns a failure to write into a warning, because a run that cannot log may still be saved later."""
         try:
             yield
         except OSError as error:

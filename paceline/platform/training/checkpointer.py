@@ -28,10 +28,15 @@ class Checkpointer:
         session: Session,
         schedule: EvaluationSchedule,
         replay_files: ReplayFiles | None,
-        catch_up: Callable[[], None],
+        log_reports: Callable[[], None],
     ) -> None:
-        """`catch_up` logs the reports that have arrived, so that the saved counters fit the saved learner."""
-        self._runtime, self._session, self._schedule, self._catch_up = runtime, session, schedule, catch_up
+        """`log_reports` logs the reports that have arrived, so that the saved counters fit the learner."""
+        self._runtime, self._session, self._schedule, self._log_reports = (
+            runtime,
+            session,
+            schedule,
+            log_reports,
+        )
         self._replay_files = replay_files if settings.replay else None
         self._interval = settings.seconds
         self._due = time.monotonic() + self._interval
@@ -39,7 +44,7 @@ class Checkpointer:
         self._saved_policy: Weights | None = None
 
     def save_if_due(self) -> None:
-        """A failure is a warning, and is tried again soon."""
+        """Saves a checkpoint if one is due. After a failure, it warns and tries again soon."""
         try:
             if self._replay_save and self._replay_save.done():
                 self._finish_replay_save()
@@ -54,7 +59,11 @@ class Checkpointer:
                 self._session.tracker.warn("save", text)
 
     def save_finally(self, pause: Callable[[], None]) -> Weights | None:
-        """Returns the saved policy. A lost worker is awaited with `pause`, unless a signal leaves no time."""
+        """Saves the last checkpoint, and returns the policy in it.
+
+        While a worker is being replaced, this calls `pause` and tries again. After a signal there is no time
+        for that, and it returns None.
+        """
         while True:
             try:
                 self._save_all()
@@ -71,7 +80,7 @@ class Checkpointer:
                 pause()
 
     def save_after_failure(self) -> None:
-        """Never raises, since the run's own error says more."""
+        """Saves what it can and never raises, because the run's own error is the one to report."""
         try:
             if self._session.progress.updates:
                 self._save_all()
@@ -79,10 +88,10 @@ class Checkpointer:
             self._session.tracker.warn("failure", f"not everything was saved before the failure ({error})")
 
     def record_evaluation(self) -> None:
-        """Adds what has been logged since the last checkpoint to it, when no training has happened since."""
+        """Adds the final evaluation to the last checkpoint. No training may have happened since that one."""
         session = self._session
         try:
-            if self._schedule.winner and self._schedule.winner is not self._saved_policy:
+            if self._schedule.winning_weights and self._schedule.winning_weights is not self._saved_policy:
                 self._save_learner()
             else:
                 session.tracker.mark_logs()
@@ -91,7 +100,7 @@ class Checkpointer:
             session.tracker.warn("evaluation", f"the checkpoint lacks the last evaluation ({error})")
 
     def _save_all(self) -> None:
-        self._save_learner()  # First, since a stop may leave little time.
+        self._save_learner()  # The learner comes first, because a stop may leave little time.
         if self._replay_save:
             wait([self._replay_save])
         self._begin_replay_save()
@@ -103,9 +112,9 @@ class Checkpointer:
             raise RunError(
                 "The learner's weights are no longer finite, so they are not saved. Lower algo.lr."
             )
-        self._catch_up()
-        # The learner has moved on since any weights that reached the target, and not always for the better.
-        self._saved_policy = self._schedule.winner or weights
+        self._log_reports()
+        # Weights that reached the target return are preferred, because the learner's later ones may be worse.
+        self._saved_policy = self._schedule.winning_weights or weights
         session.tracker.write_row(self._runtime.status())
         session.tracker.mark_logs()
         progress = replace(session.progress, updates=state["learner"]["updates"])

@@ -20,18 +20,18 @@ class EvaluationRules(NamedTuple):
 
 
 class EvaluationSchedule:
-    """Keeps the best weights, and confirms on fresh episodes that the target has been reached."""
+    """Begins evaluations, keeps the best weights, and confirms the target return on fresh episodes."""
 
     def __init__(self, rules: EvaluationRules, runtime: Evaluates, session: Session) -> None:
-        self.winner: Weights | None = None
-        """The weights that reached the target."""
+        self.winning_weights: Weights | None = None
+        """The weights that reached the target return, if any have."""
         self._rules, self._runtime, self._session = rules, runtime, session
         self._confirming: Weights | None = None
         self._latest: list[Episode] = []
         best = session.checkpoints.best()
         self._best_return = best.manifest["eval_return"] if best else -math.inf
         if best and self._reaches_target(session.progress.eval_return):  # A finished run was started again.
-            self.winner = Weights(**best.read("policy"))
+            self.winning_weights = Weights(**best.read("policy"))
 
     @property
     def enabled(self) -> bool:
@@ -49,7 +49,7 @@ class EvaluationSchedule:
         self._begin(weights, "evaluation")
 
     def evaluate_random_policy(self) -> None:
-        """Plays the latest evaluation's starts again at random, to tell whether anything was learned."""
+        """Plays the latest evaluation's seeds with random actions, to tell whether anything was learned."""
         self._begin(None, "evaluation")
 
     def evaluated(self, report: Evaluated) -> None:
@@ -57,14 +57,16 @@ class EvaluationSchedule:
         if report.weights is None:
             tracker.health.compare_with_random(self._latest, report.episodes)
         elif self._reaches_target(report.mean_return) and report.weights is not self._confirming:
-            # Of many evaluations, the first to pass a bar is likely to have been lucky.
+            # Of many evaluations, the first to reach the target return is likely to have been lucky.
             tracker.reached_target(report.mean_return)
             self._confirming = report.weights
             self._begin(report.weights, "confirmation")
         else:
             self._latest = report.episodes
             tracker.evaluated(report.weights, report.episodes, report.video)
-            self.winner = report.weights if self._reaches_target(report.mean_return) else self.winner
+            self.winning_weights = (
+                report.weights if self._reaches_target(report.mean_return) else self.winning_weights
+            )
             self._keep_if_best(report.weights, report.mean_return)
 
     def _begin(self, weights: Weights | None, purpose: str) -> None:

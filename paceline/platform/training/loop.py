@@ -13,7 +13,7 @@ from paceline.platform.training.session import Session
 
 
 class TrainingLoop:
-    """Drives one runtime through one command's training."""
+    """Drives a runtime until a limit is reached, and then saves and evaluates the final weights."""
 
     def __init__(
         self,
@@ -71,7 +71,9 @@ class TrainingLoop:
             self._advance(0)
 
     def _interrupted(self) -> bool:
-        return bool(self._schedule.winner or self._session.stop.signal_number or self._tracker.asked_to_end)
+        return bool(
+            self._schedule.winning_weights or self._session.stop.signal_number or self._tracker.asked_to_end
+        )
 
     def _advance(self, steps_wanted: float) -> None:
         self._log(self._runtime.advance(self._progress.env_steps, steps_wanted))

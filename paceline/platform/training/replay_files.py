@@ -1,4 +1,4 @@
-"""Replay's contents to and from a bundle. The shards write their own files, while training goes on."""
+"""Saves replay to a bundle and loads it again. The shards write their own files while training goes on."""
 
 import time
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ class ReplayFiles:
         def complete() -> None:
             with series.discarding(draft):
                 outcomes = [in_background(partial(_await_shard, runtime, *pair)) for pair in enumerate(begun)]
-                wait(outcomes)  # Even after one has failed, the others must not be left writing.
+                wait(outcomes)  # Even after one shard has failed, the others must not be left writing.
                 shards = [outcome.result() for outcome in outcomes]
                 layout = self._capacities if all(shard.exact for shard in shards) else None
                 manifest = {"env_steps": env_steps, "layout": layout, "recipe": self.returns._asdict()}
@@ -59,10 +59,11 @@ class ReplayFiles:
             if exactly:
                 ask(index, Shard.put_back, state["first_key"], piece).result()
                 continue
-            # Each piece is dealt out in equal runs, so the shards fill evenly and keep sharing frames.
+            # Each piece is split into equal slices of consecutive transitions, so that the shards fill evenly
+            # and neighbours keep sharing frames.
             for part in range(shards):
-                run = piece.subset(slice(part * piece.size // shards, (part + 1) * piece.size // shards))
-                ask((turn + part) % shards, Shard.adopt, run, f"saved-{index}").result()
+                portion = piece.subset(slice(part * piece.size // shards, (part + 1) * piece.size // shards))
+                ask((turn + part) % shards, Shard.adopt, portion, f"saved-{index}").result()
         return sum(ask(index, Shard.status).result().size for index in range(shards))
 
 

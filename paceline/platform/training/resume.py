@@ -1,4 +1,4 @@
-"""Starts a runtime from what its run has saved, without any returns that other settings made."""
+"""Starts a runtime from what its run has saved, leaving out returns that other settings produced."""
 
 from dataclasses import asdict, replace
 
@@ -14,8 +14,9 @@ from paceline.platform.training.session import Session
 
 
 def start_runtime(plan: Plan, runtime: Runtime, session: Session) -> ReplayFiles | None:
-    """Returns the means to save the shards' contents later, if there is anything in them to save."""
-    state, session.state = session.state, None  # The saved state is not worth keeping in memory for a week.
+    """Starts the runtime, and returns the `ReplayFiles` that save its shards, or None if it has no replay."""
+    # The session drops the saved state, which would otherwise stay in memory for the whole run.
+    state, session.state = session.state, None
     path, env_steps = plan.data_path, session.progress.env_steps
     returns = path.stored_returns(plan.config.env.clip_rewards)
     files = ReplayFiles(runtime, path.shards.capacities, returns) if returns else None
@@ -40,7 +41,7 @@ def _returns_as_trained(plan: Plan, session: Session) -> ReturnSettings | None:
 def _load_replay(
     files: ReplayFiles, bundle: Bundle | None, trained: ReturnSettings, exactly: bool
 ) -> tuple[int, str]:
-    """Returns how many transitions replay then holds, and a sentence that tells the user."""
+    """Returns how many transitions replay then holds, and a sentence that tells the user what happened."""
     if bundle is None:
         return 0, "No replay was saved, so it warms up again."
     saved = ReturnSettings(**bundle.manifest["recipe"]) if "recipe" in bundle.manifest else trained

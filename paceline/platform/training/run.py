@@ -9,7 +9,7 @@ from paceline.platform.planning import memory
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.assembly import evaluation_factory
 from paceline.platform.runtimes.base import Runtime
-from paceline.platform.runtimes.evaluator import check_filming
+from paceline.platform.runtimes.evaluator import check_video
 from paceline.platform.runtimes.ray.cluster import on_cluster, ray_session
 from paceline.platform.storage.folder import RunFolder, locate, open_for_writing
 from paceline.platform.tracking.sinks import check_sinks
@@ -21,7 +21,7 @@ from paceline.platform.training.session import open_session
 
 
 def train(plan: Plan, started: float, callbacks: Sequence[Callback] = ()) -> dict[str, Any]:
-    """Returns the summary. `started` is when the command began, by `time.monotonic`."""
+    """Trains, and returns the run's summary. `started` is when the command began, by `time.monotonic`."""
     config = plan.config
     if config.run.resume and config.run.dir is None:
         raise UsageError("run.resume=true needs to know which run. Add run.dir=FOLDER.")
@@ -35,11 +35,11 @@ def check_tracking(plan: Plan) -> None:
     """Refuses the settings for wandb and TensorBoard that cannot work here."""
     config = plan.config
     check_sinks(config.wandb, config.run.tensorboard, evaluates=config.eval.every is not None)
-    check_filming(evaluation_factory(plan), config.env.id)
+    check_video(evaluation_factory(plan), config.env.id)
 
 
 def check_machine(plan: Plan) -> None:
-    """What can be refused before anything is written or started."""
+    """Refuses a plan that cannot run on this machine, before anything is written or started."""
     config = plan.config
     check_tracking(plan)
     if config.runtime.name == "inline" or not on_cluster(config.runtime.address):
@@ -61,6 +61,7 @@ def train_in(
     open_runtime: Callable[[], AbstractContextManager[Runtime]] | None = None,
     callbacks: Sequence[Callback] = (),
 ) -> dict[str, Any]:
+    """Trains in a folder that is already open, and returns the summary. `prefix` begins each printed line."""
     with (
         open_session(folder, plan, started, "learner", prefix) as session,
         open_runtime() if open_runtime else _open_runtime(plan) as runtime,
@@ -70,13 +71,15 @@ def train_in(
         rules = EvaluationRules(config.eval.every, config.run.target_return, config.seed)
         schedule = EvaluationSchedule(rules, runtime, session)
         TrainingLoop(config.run, config.checkpoint, runtime, session, schedule, replay_files).run()
-        session.write_summary()  # a supervisor's SIGKILL may not wait for Ray and wandb to close
+        # The summary is written early, because a process manager's SIGKILL may not wait for Ray and wandb to
+        # close.
+        session.write_summary()
     return folder.summary()
 
 
 @contextmanager
 def _open_runtime(plan: Plan) -> Iterator[Runtime]:
-    """Imports only the runtime that is used: inline works without Ray, and a Ray driver without torch."""
+    """Imports only the chosen runtime, so that inline runs need no Ray and a Ray driver needs no torch."""
     with ExitStack() as stack:
         runtime: Runtime
         if plan.config.runtime.name == "inline":

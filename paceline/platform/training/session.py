@@ -1,4 +1,4 @@
-"""A command's hold on a run's folder: what was saved there, the logs, signals, and the summary at the end."""
+"""Opens a run's folder for one command: reads what was saved, sets up the logs, and writes the summary."""
 
 import time
 import traceback
@@ -32,21 +32,23 @@ from paceline.platform.training.signals import StopRequest
 
 @dataclass
 class Session:
+    """The open folder, checkpoints, counters and logs that one command uses while it works on a run."""
+
     folder: RunFolder
     checkpoints: Checkpoints
     state: State | None
-    """From the newest checkpoint, if there is one."""
+    """The state in the newest checkpoint, if there is one."""
     progress: Progress
     tracker: Tracker
     stop: StopRequest
     started: float
     stored_settings: dict[str, Any]
-    """The settings of the newest checkpoint, or none."""
+    """The settings of the newest checkpoint, or an empty dict if there is none."""
     description: dict[str, Any]
     """What each checkpoint's manifest says of this command's settings and environment."""
     checkpoints_kept: int
     late_upload: int = 0
-    """The number of the upload that was last known to be late."""
+    """The number of the latest upload to object storage that was late, or 0 if none is."""
 
     def save(self, progress: Progress, state: State, policy: Weights) -> None:
         self.checkpoints.save(self.description, progress, state, policy, self.checkpoints_kept)
@@ -55,7 +57,7 @@ class Session:
         self.checkpoints.save_best(self.description, policy, eval_return)
 
     def watch_uploads(self) -> None:
-        """Says when a remote folder falls behind and when it has caught up. Raises if it was taken over."""
+        """Reports when a remote folder falls behind or catches up. Raises if another command took it over."""
         if uploader := self.folder.uploader:
             if trouble := uploader.trouble():
                 self.late_upload = uploader.requested
@@ -83,7 +85,7 @@ class Session:
             self.folder.write_summary(summary)
             self.folder.publish_and_wait()
         except (OSError, RunError) as trouble:
-            if not error:  # Otherwise that error says more.
+            if not error:  # If the run has failed, its own error is the one to report.
                 raise RunError(f"Cannot finish writing the run: {trouble}") from trouble
         return summary
 
@@ -92,7 +94,10 @@ class Session:
 def open_session(
     folder: RunFolder, plan: Plan, started: float, owner: str, prefix: str = ""
 ) -> Iterator[Session]:
-    """`owner`, "learner" or "hub", is whose state the folder must hold. Ends in `Stopped` after a signal."""
+    """Opens a session on the folder, and raises `Stopped` at the end if a signal arrived.
+
+    `owner` is "learner" or "hub", and says whose state a checkpoint in the folder must hold.
+    """
     limits = plan.config.run if owner == "learner" else None
     with StopRequest() as stop, closing(ProgressDisplay(limits, prefix)) as display:
         checkpoints = Checkpoints(folder.path, display.say)
@@ -130,13 +135,15 @@ def open_session(
             tracker.notice(Notice(_opening_line(plan, folder, saved)))
             if plan.codec.left_out:
                 tracker.notice(
-                    Notice(f"The networks do not see {', '.join(plan.codec.left_out)}, which is no array.")
+                    Notice(
+                        f"The networks do not see {', '.join(plan.codec.left_out)}, which is not an array."
+                    )
                 )
             yield session
         except Stopped as stopped:
             stop.signal_number = stopped.signal_number
         except BaseException as error:
-            # A signal to the whole process group takes Ray's own processes down, with errors to match.
+            # A signal to the whole process group also ends Ray's processes, which causes errors of its own.
             if not stop.signal_number:
                 failure = error
                 raise
@@ -171,7 +178,7 @@ def tracker_settings(plan: Plan, owner: str) -> TrackerSettings:
 
 
 def _describe(error: BaseException) -> str:
-    """Paceline's own errors explain themselves. Any other gets its traceback, after a line that names it."""
+    """Returns the message of one of Paceline's own errors, or the type, message and traceback of another."""
     text = str(error)
     if not isinstance(error, RunError | UsageError):
         text = f"{type(error).__name__}: {error}\n\n{''.join(traceback.format_exception(error))}"

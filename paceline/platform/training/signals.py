@@ -1,16 +1,20 @@
-"""Ctrl-C and SIGTERM: the first asks the run to save and stop, a second Ctrl-C does not wait."""
+"""Handles Ctrl-C and SIGTERM. The first signal asks the run to save, and a second Ctrl-C stops it at once."""
 
 import signal
 import threading
-from typing import Any, Self
+from collections.abc import Callable
+from types import FrameType
+from typing import Self
 
 from paceline.core.errors import Stopped
 
 
 class StopRequest:
+    """A context in which SIGINT and SIGTERM are recorded, so that the run can stop at a safe point."""
+
     def __init__(self) -> None:
         self.signal_number: int | None = None
-        self._previous: dict[int, Any] = {}
+        self._previous: dict[int, Callable[[int, FrameType | None], object] | int | None] = {}
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
@@ -24,7 +28,7 @@ class StopRequest:
             signal.signal(number, handler)
 
     def _handle(self, number: int, _: object) -> None:
-        # Supervisors often send SIGTERM twice, to the process and to its group.
+        # Process managers often send SIGTERM twice, to the process and to its group.
         if self.signal_number is not None and number == signal.SIGINT:
             raise Stopped(number)
         self.signal_number = self.signal_number or number

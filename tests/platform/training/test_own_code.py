@@ -10,7 +10,7 @@ import paceline
 from paceline.core.errors import UsageError
 from paceline.platform.cli import main
 from paceline.platform.hub.assignment import worker_plan
-from paceline.platform.hub.service import initial_weights
+from paceline.platform.hub.first_weights import initial_weights
 from tests.platform.runtimes.ray.driving import plan_for
 from tests.support.commands import ROOT, checkpoint, rows, summary, train
 

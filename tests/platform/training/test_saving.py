@@ -5,7 +5,8 @@ import threading
 import numpy as np
 import pytest
 
-from paceline.platform.runtimes import memory, shard
+from paceline.platform.planning import memory
+from paceline.platform.runtimes import shard
 from tests.support.collecting import numbered, scalar_task
 from tests.support.commands import FAULTY, TINY, checkpoint, events, rows, summary, train, wait_until
 from tests.support.hosts import Host

@@ -1,1 +1,1 @@
-"""The Ray runtime. Import `cluster` first: it must act before Ray is imported."""
+"""The Ray runtime. Import `cluster` first, because it must set variables before Ray is imported."""

@@ -12,21 +12,21 @@ from paceline.platform.runtimes.evaluator import Evaluator
 from paceline.platform.runtimes.factories import ActorFactory, EvaluationFactory
 from paceline.platform.runtimes.ray.cluster import restore_home
 from paceline.platform.runtimes.ray.outbox import Outbox
-from paceline.platform.runtimes.ray.worker import PATIENCE, RayWorker, fetch, setting_up
+from paceline.platform.runtimes.ray.worker import MAX_WAIT_SECONDS, RayWorker, fetch, setting_up
 from paceline.platform.runtimes.resources import limit_threads
 from paceline.platform.runtimes.scheduling.contracts import Grant, GrantResult, Publication, Shared
 
 
 class ActorWorker(RayWorker):
-    """Collects what it is granted, and sends each chunk straight to a store."""
+    """Collects the chunks that the scheduler grants, and sends each one straight to a store."""
 
     @setting_up()
     def setup(self, factory: Shared[ActorFactory], index: int, generation: int) -> None:
         restore_home()
         limit_threads(1)
-        actors = fetch(factory)
-        self._actor = actors.make_actor(index, actors.make_envs(), generation)
-        self._outbox = Outbox(partial(actors.path.store_turn, index))
+        actor_factory = fetch(factory)
+        self._actor = actor_factory.make_actor(index, actor_factory.make_envs(), generation)
+        self._outbox = Outbox(partial(actor_factory.path.store_turn, index))
 
     def collect(self, grant: Grant) -> GrantResult:
         actor, outbox = self._actor, self._outbox
@@ -43,7 +43,7 @@ class ActorWorker(RayWorker):
                 busy_seconds = report.busy_seconds
                 break
             outbox.send(chunk, report)
-            if time.monotonic() >= deadline or not outbox.wait_for_room(PATIENCE):
+            if time.monotonic() >= deadline or not outbox.wait_for_room(MAX_WAIT_SECONDS):
                 break
         return GrantResult(
             outbox.take_delivered(), actor.version, busy_seconds, actor.mid_rollout, outbox.blocked
@@ -51,8 +51,9 @@ class ActorWorker(RayWorker):
 
     def _update_weights(self, publication: Publication | None) -> None:
         if publication and self._actor.wants(publication.version):
-            with suppress(RayError):  # They died with their learner, whose replacement will publish others.
-                self._actor.load(fetch(publication.weights, timeout=10 * PATIENCE))
+            # The weights may have been lost with their learner, whose replacement will publish new ones.
+            with suppress(RayError):
+                self._actor.load(fetch(publication.weights, timeout=10 * MAX_WAIT_SECONDS))
 
 
 class EvaluatorWorker(RayWorker):
@@ -69,4 +70,4 @@ class EvaluatorWorker(RayWorker):
         return self.play()
 
     def play(self) -> Played | None:
-        return self._evaluator.play(PATIENCE)
+        return self._evaluator.play(MAX_WAIT_SECONDS)

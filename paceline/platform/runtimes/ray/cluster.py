@@ -1,4 +1,4 @@
-"""Joining a Ray cluster, or starting a private one that stays on loopback."""
+"""Joins a Ray cluster, or starts a private one that listens only on the loopback address."""
 
 import logging
 import os
@@ -10,7 +10,6 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 from unittest import mock
 
 import psutil
@@ -21,13 +20,13 @@ from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.ray.internals import in_submitted_job, loopback_only
 from paceline.platform.runtimes.ray.shutdown import ending_children_of
 
-REAL_HOME = "PACELINE_REAL_HOME"
-# One for the process: Ray remembers its token, and a sweep starts several Rays in a row.
+REAL_HOME_VARIABLE = "PACELINE_REAL_HOME"
+# The process has a single token, because Ray remembers it and a sweep starts Ray several times in a row.
 EMBEDDED_TOKEN = secrets.token_hex(32)
 
 
 def on_cluster(address: str | None) -> bool:
-    """Whether the run will use a Ray that it does not start."""
+    """Returns whether the run will use a Ray cluster that it does not start itself."""
     return _session_open() or _address(address) is not None
 
 
@@ -36,18 +35,22 @@ def _session_open() -> bool:
 
 
 def _address(given: str | None) -> str | None:
-    """`ray job submit` passes its cluster in RAY_ADDRESS."""
+    """Returns the given address, or else RAY_ADDRESS, in which `ray job submit` passes its cluster."""
     return given or os.environ.get("RAY_ADDRESS") or None
 
 
 @contextmanager
 def ray_session(*plans: Plan, jobs: int = 1) -> Iterator[None]:
-    """Ray, with room for `jobs` of these runs if it is ours to start. An open session is left alone."""
+    """Connects to Ray for the duration of the block. A session that is already open is left alone.
+
+    With no cluster to join, this starts a private one with enough CPUs for `jobs` of these runs at once.
+    """
     if _session_open():
         yield
         return
     address = _address(plans[0].config.runtime.address)
-    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")  # else `uv run` uploads the whole folder
+    # Without this, a process under `uv run` makes Ray upload the whole working directory.
+    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
     import ray
 
     with tempfile.TemporaryDirectory(prefix="paceline-") as scratch:
@@ -69,7 +72,7 @@ def ray_session(*plans: Plan, jobs: int = 1) -> Iterator[None]:
 
 @contextmanager
 def _keeping_sigterm_handler() -> Iterator[None]:
-    """`ray.init` installs a handler that exits without saving."""
+    """Restores the SIGTERM handler, which `ray.init` replaces with one that exits without saving."""
     handler = signal.getsignal(signal.SIGTERM)
     terminated = False
     try:
@@ -90,16 +93,16 @@ def _start_embedded(cpus: float, home: Path) -> None:
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     environment = {
         "HOME": str(home),
-        REAL_HOME: str(Path.home()),
+        REAL_HOME_VARIABLE: str(Path.home()),
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_AUTH_TOKEN": EMBEDDED_TOKEN,
         "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_enable_metrics_collection": "0",  # there is no Ray dashboard to show them
+        "RAY_enable_metrics_collection": "0",  # There is no Ray dashboard to show the metrics.
     }
     with mock.patch.dict(os.environ, environment), loopback_only():
         ray.init(
             address="local",
-            # Logical CPUs: on one machine every actor that was asked for runs, however few the cores.
+            # These CPUs are logical, so every requested actor runs, however few cores the machine has.
             num_cpus=max(1, int(cpus + 0.999)),
             include_dashboard=False,
             logging_level=logging.ERROR,
@@ -107,9 +110,9 @@ def _start_embedded(cpus: float, home: Path) -> None:
 
 
 def restore_home() -> None:
-    """In a worker of an embedded Ray, so that environments find the user's files."""
-    if REAL_HOME in os.environ:
-        os.environ["HOME"] = os.environ[REAL_HOME]
+    """Gives a worker of an embedded Ray the real HOME back, so that environments find the user's files."""
+    if REAL_HOME_VARIABLE in os.environ:
+        os.environ["HOME"] = os.environ[REAL_HOME_VARIABLE]
 
 
 def _join(plans: Sequence[Plan], address: str) -> None:
@@ -129,8 +132,8 @@ def _join(plans: Sequence[Plan], address: str) -> None:
 
 
 def _local_modules(plan: Plan) -> list[str]:
-    """The user's code, if it is not installed and so would be missing on other nodes."""
-    entry_point: Any = plan.source.spec.entry_point
+    """Returns the paths of the user's code that is not installed, and so would be missing on other nodes."""
+    entry_point = plan.source.spec.entry_point
     defined_in = entry_point.partition(":")[0] if isinstance(entry_point, str) else entry_point.__module__
     modules = [defined_in, *(name.rpartition(":")[0] for _, name in named_code(plan.settings()))]
     names = {module.partition(".")[0] for module in modules}

@@ -12,7 +12,8 @@ CLUSTER_SWITCH = "ray._private.ray_constants.ENABLE_RAY_CLUSTER"
 def loopback_only() -> Iterator[None]:
     """Keeps a Ray that starts within this block off the network.
 
-    Ray reads the variable when it is imported, which this process has done, so its copy is changed too.
+    Ray reads the environment variable once, on import. This process has already imported Ray, so Ray's copy
+    of the value is changed too.
     """
     with mock.patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"), ExitStack() as stack:
         with suppress(AttributeError, ImportError):

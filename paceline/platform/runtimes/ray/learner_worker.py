@@ -8,7 +8,7 @@ from paceline.platform.runtimes.factories import LearnerFactory
 from paceline.platform.runtimes.ray.cluster import restore_home
 from paceline.platform.runtimes.ray.prefetch import Prefetcher
 from paceline.platform.runtimes.ray.worker import RayWorker, fetch, setting_up, share
-from paceline.platform.runtimes.resources import brief_spins, keep_freed_memory, limit_threads
+from paceline.platform.runtimes.resources import keep_freed_memory, limit_threads, short_spin_waits
 from paceline.platform.runtimes.scheduling.contracts import Handle, Publication, Shared
 from paceline.platform.runtimes.shard import Shard
 
@@ -19,16 +19,17 @@ class LearnerWorker(RayWorker):
     @setting_up()
     def setup(self, factory: Shared[LearnerFactory], state: State | None, env_steps: int) -> Publication:
         restore_home()
-        with brief_spins():  # Unpickling a user's encoder imports torch.
-            learner = fetch(factory)
-        limit_threads(learner.choose_threads())
+        with short_spin_waits():  # Unpickling a user's encoder imports torch.
+            learner_factory = fetch(factory)
+        limit_threads(learner_factory.choose_threads())
         keep_freed_memory()
-        self._trainer = learner.make_trainer()
+        self._trainer = learner_factory.make_trainer()
         if state:
             self._trainer.restore(state)
         self._prefetcher = Prefetcher()
-        self._feed = learner.make_feed(self._prefetcher)
-        self._publishing_share, self._actors_pause = learner.path.publishing_share, learner.path.actors_pause
+        self._feed = learner_factory.make_feed(self._prefetcher)
+        path = learner_factory.path
+        self._publishing_share, self._actors_pause = path.publishing_share, path.actors_pause
         return self._publish(env_steps)
 
     def connect(self, shards: list[Handle[Shard] | None]) -> None:
@@ -42,7 +43,7 @@ class LearnerWorker(RayWorker):
     def train(self, env_steps: int) -> tuple[Trained, Publication | None]:
         report = self._trainer.train_from(self._feed, env_steps)
         # Weights are offered even if this call made no update. Once all rollouts are too old, only new
-        # weights can bring about another.
+        # weights can lead to another update.
         due = self._actors_pause or time.monotonic() >= self._next_publication
         return report, self._publish(env_steps) if due and report.version != self._published else None
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from concurrent.futures import Future, wait
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import ray
 
@@ -13,7 +13,7 @@ PROBE_SECONDS = 30.0
 
 
 class Node(NamedTuple):
-    """A live node of the cluster, and all that it offers, whether or not that is free."""
+    """A live node of the cluster with its total resources, whether or not they are free."""
 
     id: str
     address: str
@@ -22,30 +22,38 @@ class Node(NamedTuple):
     memory: float
 
 
+class _RayNode(TypedDict):
+    """The fields that are read from an entry of `ray.nodes()`."""
+
+    NodeID: str
+    NodeManagerAddress: str
+    Resources: dict[str, float]
+
+
 class Nodes:
-    """Asks each node for its own memory limit.
+    """Lists the cluster's nodes, and asks each one for its own memory limit.
 
     Ray's figure can be too high: it misses a Slurm job's limit, and KubeRay declares a pod's whole limit as
     `memory`, to which Ray adds the object store.
     """
 
     def __init__(self) -> None:
-        self.home = ray.get_runtime_context().get_node_id()
+        self.driver_id = ray.get_runtime_context().get_node_id()
         """The id of the driver's node."""
-        self._limits: dict[str, Future[int]] = {self.home: Future()}
-        self._limits[self.home].set_result(machine_memory())
+        self._limits: dict[str, Future[int]] = {self.driver_id: Future()}
+        self._limits[self.driver_id].set_result(machine_memory())
         self._probe = ray.remote(num_cpus=0, max_calls=1, max_retries=0)(machine_memory)
         self.live()
         wait(self._limits.values(), PROBE_SECONDS)
 
     def live(self) -> list[Node]:
-        """Never waits. A node that has just joined has Ray's figure until it answers."""
+        """Returns the live nodes at once. A new node has Ray's memory figure until it reports its own."""
         return [self._describe(node) for node in ray.nodes() if node["Alive"]]
 
     def has_gpu(self) -> bool:
         return any(node.gpus >= 1 for node in self.live())
 
-    def _describe(self, node: dict[str, Any]) -> Node:
+    def _describe(self, node: _RayNode) -> Node:
         node_id, offers = node["NodeID"], defaultdict(float, node["Resources"])
         if node_id not in self._limits:
             self._limits[node_id] = (

@@ -10,7 +10,7 @@ from ray.exceptions import RayError
 from paceline.core.data import Chunk
 from paceline.core.protocols import Store
 from paceline.core.reports import Collected
-from paceline.platform.runtimes.ray.worker import PATIENCE, call, finished
+from paceline.platform.runtimes.ray.worker import MAX_WAIT_SECONDS, call, finished
 from paceline.platform.runtimes.scheduling.contracts import Handle, Stores
 
 
@@ -23,10 +23,13 @@ class Delivery(NamedTuple):
 
 
 class Outbox:
-    """Has one chunk in flight to each store at most. Nothing piles up, and a frozen store is passed over."""
+    """Sends an actor's chunks, with at most one in flight to each store.
+
+    Chunks therefore cannot pile up, and a store that has frozen is skipped.
+    """
 
     def __init__(self, turn: Callable[[int], int]) -> None:
-        """Chunk number n goes to the store `turn(n)`, counted round those that are free."""
+        """Chunk number n goes to the free store at position `turn(n)`, modulo the number of free stores."""
         self._turn = turn
         self._stores: dict[int, Handle[Store]] = {}
         self._in_flight: dict[int, Delivery] = {}
@@ -58,7 +61,7 @@ class Outbox:
         index = free[self._turn(self._sent) % len(free)]
         self._sent += 1
         receipt = call(self._stores[index], Store.add, chunk)
-        self._in_flight[index] = Delivery(receipt, report, time.monotonic() + PATIENCE)
+        self._in_flight[index] = Delivery(receipt, report, time.monotonic() + MAX_WAIT_SECONDS)
 
     def take_delivered(self) -> list[Collected]:
         """Returns the reports of the chunks that have been stored or lost since the last call."""
@@ -68,18 +71,18 @@ class Outbox:
 
     def _await_receipts(self) -> None:
         while self._in_flight:
-            patience = max(delivery.overdue_at for delivery in self._in_flight.values()) - time.monotonic()
-            self._receive(max(0.0, patience))
-            if patience <= 0:
+            remaining = max(delivery.overdue_at for delivery in self._in_flight.values()) - time.monotonic()
+            self._receive(max(0.0, remaining))
+            if remaining <= 0:
                 return
 
     def _receive(self, seconds: float) -> None:
-        """Waits up to `seconds` for one receipt."""
+        """Waits up to `seconds` for one store to confirm a chunk."""
         stores = {delivery.receipt: index for index, delivery in self._in_flight.items()}
         for receipt in finished(list(stores), seconds, at_most=1):
             report = self._in_flight.pop(stores[receipt]).report
             try:
-                if size := ray.get(receipt):  # A queue gives no size.
+                if size := ray.get(receipt):  # A queue does not report its size.
                     report.stored = stores[receipt], size
                 self._delivered.append(report)
             except RayError:  # The store died or ran out of memory, and the driver will replace it.

@@ -1,4 +1,4 @@
-"""Where each worker goes.
+"""Decides on which node of a Ray cluster each worker runs.
 
 Only rollout actors reserve CPUs, and they start after the learner has its GPU. A job that holds one actor can
 therefore finish, and jobs that share a cluster cannot deadlock.
@@ -58,11 +58,11 @@ class RayCluster:
         self._wait_seconds = wait_seconds
         self._reports = reports
         self._nodes = Nodes()
-        self._home = self._nodes.home
+        self._driver_node = self._nodes.driver_id
         # Ray exports a class again each time that it is wrapped.
         self._remote_class: Callable[[type], ActorClass] = cache(ray.remote)
         self._promised: dict[int, tuple[str, float]] = {}
-        """Each shard's node, and the memory that it will stay within."""
+        """Each shard's node and the bytes of memory that it will stay within, by the shard's index."""
         self._started = self._learner_asked = time.monotonic()
         self.learner_needs_gpu = self._device == "cuda" or (self._device == "auto" and self._nodes.has_gpu())
         self._shortage = self._find_shortage()
@@ -88,17 +88,17 @@ class RayCluster:
         self._learner_asked = time.monotonic()
         if self.learner_needs_gpu:
             return self._spawn(LearnerWorker, num_gpus=1)
-        return self._spawn(LearnerWorker, node_id=self._home)
+        return self._spawn(LearnerWorker, node_id=self._driver_node)
 
     def start_evaluator(self) -> Handle[RemoteEvaluator]:
-        return self._spawn(EvaluatorWorker, node_id=self._home)
+        return self._spawn(EvaluatorWorker, node_id=self._driver_node)
 
     def start_shard(self, index: int, generation: int) -> tuple[Handle[Shard], ShardSettings]:
-        """Chooses the node with the most memory for each shard that it would then hold."""
+        """Starts a shard on the node that would then have the most memory per shard."""
         needs, nodes = self._memory, self._nodes.live()
         replaced, _ = self._promised.pop(index, (None, 0))
         # A node that has just died still counts as alive for a while, so a replacement avoids it if it can.
-        if replaced != self._home:
+        if replaced != self._driver_node:
             nodes = [node for node in nodes if node.id != replaced]
         held = {node.id: [size for at, size in self._promised.values() if at == node.id] for node in nodes}
         node = max(nodes, key=lambda node: node.memory / (len(held[node.id]) + 1))
@@ -114,7 +114,7 @@ class RayCluster:
         promise = needs.promise_to_shard(min(fair_share, node.memory - taken))
         self._promised[index] = node.id, promise
         settings = self._shards.settings(index, generation, self._seeds, needs.block_bytes(promise))
-        return self._spawn(ShardWorker, self._home, node_id=node.id), settings
+        return self._spawn(ShardWorker, self._driver_node, node_id=node.id), settings
 
     def stop(self, worker: Handle[object]) -> None:
         ray.kill(cast(ActorHandle, worker.address))
@@ -144,21 +144,21 @@ class RayCluster:
         return True
 
     def gives_up_on_gpu(self, mid_run: bool) -> bool:
-        """A busy GPU is awaited without limit. With none, `auto` takes the CPU and `cuda` ends the run."""
+        """Waits without limit for a busy GPU. With no GPU, `auto` takes the CPU and `cuda` ends the run."""
         if self._nodes.has_gpu():
             return False
         if self._device == "cuda":
-            raise (RunError if mid_run else UsageError)(self._waited_in_vain(NO_GPU))
+            raise (RunError if mid_run else UsageError)(self._timeout_message(NO_GPU))
         self.learner_needs_gpu = False
         self._reports.append(Notice("The cluster has no GPU any more, so the learner goes on with the CPU."))
         return True
 
     def check_actors_fit(self) -> None:
-        """Busy nodes are waited for without limit, and missing ones for `runtime.wait`."""
+        """Waits without limit for busy nodes, and for `runtime.wait` seconds for missing ones."""
         if self._shortage and time.monotonic() - self._started > self._wait_seconds:
             self._shortage = self._find_shortage()
             if self._shortage:
-                raise UsageError(self._waited_in_vain(self._shortage))
+                raise UsageError(self._timeout_message(self._shortage))
 
     def _spawn(
         self, worker: type[Kind], *arguments: object, node_id: str | None = None, **needs: float
@@ -176,21 +176,23 @@ class RayCluster:
 
     def _check_memory(self) -> None:
         nodes = self._nodes.live()
-        hosts = [node for node in nodes if (node.gpus if self.learner_needs_gpu else node.id == self._home)]
-        if hosts:  # A GPU node may be yet to join.
+        hosts = [
+            node for node in nodes if (node.gpus if self.learner_needs_gpu else node.id == self._driver_node)
+        ]
+        if hosts:  # There may be no host yet, if a GPU node is still to join.
             host = max(hosts, key=lambda node: node.memory)
             self._memory.check_learner_fits(host.memory, f"node {host.address}")
             total = sum(node.memory for node in nodes)
             self._memory.check_actors_fit(self._actors_that_fit(nodes), total, "the cluster")
 
     def _find_shortage(self) -> str | None:
-        """Says why not even one actor fits, if that is so."""
+        """Returns the reason why not even one actor fits on any node, or None if one does."""
         needed, largest = self._actors.cpus, max(node.cpus for node in self._nodes.live())
         if needed > largest:
             return f"An actor needs {needed:g} CPUs, and the cluster's largest node has {largest:g}."
         return None
 
-    def _waited_in_vain(self, shortage: str) -> str:
+    def _timeout_message(self, shortage: str) -> str:
         return (
             f"{shortage} No node with more joined within runtime.wait={self._wait_seconds:g} s. "
             "Add one, or change learner.device or actors.cpus."

@@ -1,4 +1,4 @@
-"""The learner's requests to the shards, which draw the next group while the present one trains."""
+"""Prefetching on Ray: the shards draw the learner's next group while it trains on the present one."""
 
 from typing import NamedTuple
 
@@ -7,20 +7,20 @@ from ray.exceptions import RayError
 
 from paceline.buffers.feeds import Draws
 from paceline.buffers.sharding import Reply, Request, ShardedSampler
-from paceline.platform.runtimes.ray.worker import PATIENCE, call, finished
+from paceline.platform.runtimes.ray.worker import MAX_WAIT_SECONDS, call, finished
 from paceline.platform.runtimes.scheduling.contracts import Handle
 from paceline.platform.runtimes.shard import Shard
 
 
 class Exchange(NamedTuple):
-    """A request, and the reply that its shard owes."""
+    """A request to a shard, and the reference to its future reply."""
 
     request: Request
     reply: "ray.ObjectRef[Reply]"
 
 
 class Prefetcher:
-    """The `ShardLink` on Ray. A shard that keeps the others waiting is left out, and joins a later group."""
+    """The `ShardLink` on Ray. A shard that is late is left out, and its reply joins a later group."""
 
     def __init__(self) -> None:
         self._shards: list[Handle[Shard] | None] = []
@@ -28,12 +28,12 @@ class Prefetcher:
         self._late: set[int] = set()
 
     def connect(self, shards: list[Handle[Shard] | None]) -> None:
-        self._pending = {i: owed for i, owed in self._pending.items() if shards[i] == self._shards[i]}
+        self._pending = {i: asked for i, asked in self._pending.items() if shards[i] == self._shards[i]}
         self._late &= self._pending.keys()
         self._shards = shards
 
     def draw(self, sampler: ShardedSampler, batches: int) -> Draws | None:
-        if self._pending.keys() <= self._late:  # Nothing has been asked in advance.
+        if self._pending.keys() <= self._late:  # No request has been sent in advance.
             self._send(sampler.requests(batches))
         if draws := self._receive():
             sampler.note_masses(draws.replies)
@@ -51,7 +51,7 @@ class Prefetcher:
     def _receive(self) -> Draws | None:
         """Returns None if all shards are late."""
         pending = self._pending
-        finished([pending[index].reply for index in pending.keys() - self._late or pending], PATIENCE)
+        finished([pending[index].reply for index in pending.keys() - self._late or pending], MAX_WAIT_SECONDS)
         if not (arrived := finished([exchange.reply for exchange in pending.values()], 0)):
             return None
         answered = {index: pending.pop(index) for index in list(pending) if pending[index].reply in arrived}

@@ -1,4 +1,4 @@
-"""The Ray runtime: the scheduler on a thread of its own, so that nothing a run logs or saves can stall it."""
+"""The Ray runtime, which runs the scheduler on its own thread so that logging and saving cannot stall it."""
 
 import threading
 import time
@@ -26,7 +26,10 @@ REPORT_SECONDS = 0.025
 
 
 class RayRuntime:
-    """Training goes on between calls to `advance`, which only sets its limit and takes its reports."""
+    """The `Runtime` whose workers are Ray actors.
+
+    Training goes on between calls to `advance`, which only sets the step limit and takes the reports.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self.limiter = plan.data_path.make_limiter()
@@ -56,7 +59,7 @@ class RayRuntime:
             with self._scheduling() as scheduler:
                 scheduler.step_limit = env_steps + steps_wanted
         time.sleep(REPORT_SECONDS)
-        if not (reports := self.take_reports()):  # What came before a failure is logged first.
+        if not (reports := self.take_reports()):  # Reports from before a failure are logged first.
             self._raise_failure()
         return reports
 
@@ -106,7 +109,7 @@ class RayRuntime:
 
     @contextmanager
     def _scheduling(self) -> Iterator[Scheduler]:
-        """Gives another thread the scheduler, and wakes it afterwards to act on what has changed."""
+        """Lends the scheduler to the calling thread, and wakes it afterwards to act on any changes."""
         with self._lock:
             yield self._scheduler
         self._scheduler.supervisor.news.set()

@@ -1,4 +1,4 @@
-"""A replay shard as a Ray actor. Kept apart from the other workers so that it imports little."""
+"""A replay shard as a Ray actor. It is apart from the other workers so that its process imports little."""
 
 import os
 from collections.abc import Callable
@@ -38,7 +38,8 @@ class ShardWorker(RayWorker, Shard):
         return super().status()
 
     def _writer_into(self, folder: Path) -> Callable[[str, State], int]:
-        if os.access(folder, os.W_OK):  # Its name is unique, so this is the driver's file system.
+        # The folder's name is unique, so a node that sees it shares the driver's file system.
+        if os.access(folder, os.W_OK):
             return super()._writer_into(folder)
         writer = ray.remote(write_file).options(num_cpus=0, scheduling_strategy=on_node(self._driver_node))
 

@@ -1,4 +1,4 @@
-"""`ray.shutdown` ends an embedded Ray's services, but does not wait for the workers that they started."""
+"""Ends the worker processes of an embedded Ray, which `ray.shutdown` does not wait for."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -11,7 +11,10 @@ GRACE_SECONDS = 5.0
 
 @contextmanager
 def ending_children_of(services: Iterable[psutil.Process]) -> Iterator[None]:
-    """They are listed first, because nothing leads to them once their parent has gone."""
+    """Waits after the block for the children of `services` to end, and kills those that do not.
+
+    The children are listed beforehand, because they cannot be found once their parent has gone.
+    """
     workers = []
     for service in services:
         with suppress(psutil.NoSuchProcess):
@@ -24,7 +27,7 @@ def ending_children_of(services: Iterable[psutil.Process]) -> Iterator[None]:
 
 
 def _wait_for(workers: list[psutil.Process]) -> list[psutil.Process]:
-    """Returns those that still run after the grace."""
+    """Returns the workers that are still running after `GRACE_SECONDS`."""
     deadline = time.monotonic() + GRACE_SECONDS
     while (workers := [worker for worker in workers if _runs(worker)]) and time.monotonic() < deadline:
         time.sleep(0.02)
@@ -32,7 +35,7 @@ def _wait_for(workers: list[psutil.Process]) -> list[psutil.Process]:
 
 
 def _runs(worker: psutil.Process) -> bool:
-    """A zombie has ended, once its other threads have: in a container, nothing may ever reap it."""
+    """Counts a zombie with no other threads as ended, because in a container nothing may ever reap it."""
     try:
         return worker.is_running() and (worker.status() != psutil.STATUS_ZOMBIE or worker.num_threads() > 1)
     except psutil.NoSuchProcess:

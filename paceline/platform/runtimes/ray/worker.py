@@ -1,6 +1,6 @@
-"""What all workers on Ray have in common.
+"""The helpers and the base class that all workers on Ray share.
 
-No call waits longer than about `PATIENCE` seconds on another worker, so a silent worker is itself at fault.
+No call waits longer than about `MAX_WAIT_SECONDS` on another worker, so a silent worker is itself at fault.
 """
 
 import gc
@@ -15,7 +15,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from paceline.platform.runtimes.base import Arguments, Result
 from paceline.platform.runtimes.scheduling.contracts import Handle, Kind, Shared, Value
 
-PATIENCE = 0.5
+MAX_WAIT_SECONDS = 0.5
 
 
 def call(
@@ -26,7 +26,7 @@ def call(
 
 
 def share(value: Value) -> Shared[Value]:
-    """The wrapper also keeps Ray from fetching the value before each call that it is passed to."""
+    """Puts a value in the object store. The wrapper keeps Ray from fetching it for each call that gets it."""
     return Shared(ray.put(value))
 
 
@@ -51,7 +51,10 @@ def on_node(node_id: str) -> NodeAffinitySchedulingStrategy:
 
 @contextmanager
 def setting_up() -> Iterator[None]:
-    """What imports make lives for ever, and searching it for garbage takes a sixth of a worker's start."""
+    """Pauses garbage collection while a worker starts, and exempts the objects made so far from it.
+
+    Imported objects live for ever, and searching them for garbage takes a sixth of a worker's start-up time.
+    """
     gc.disable()
     try:
         yield
@@ -61,7 +64,7 @@ def setting_up() -> Iterator[None]:
 
 
 class RayWorker:
-    """The base of every worker on Ray."""
+    """The base class of every worker on Ray."""
 
     _failure: Exception | None = None
 
@@ -74,7 +77,10 @@ class RayWorker:
 
     @contextmanager
     def remembering_failure(self) -> Iterator[None]:
-        """Goes around calls from other workers, which ignore errors, so that `check` can tell the driver."""
+        """Keeps any error of the block, so that `check` can raise it for the driver.
+
+        Use this around calls from other workers, since those workers ignore errors.
+        """
         try:
             yield
         except Exception as error:

@@ -1,1 +1,1 @@
-"""Decides which worker may do what, and replaces those that fail. It needs neither Ray nor a disk."""
+"""Scheduling, which hands out work and replaces failed workers. It needs neither Ray nor a disk."""

@@ -1,4 +1,4 @@
-"""The scheduler's side of the rollout actors: who is idle, who holds credit, and what each has been told."""
+"""The scheduler's record of the rollout actors: which are idle, and what each has been granted and sent."""
 
 import math
 from collections import deque
@@ -30,11 +30,11 @@ class ActorState:
     version: int | None = None
     stores: Shared[Stores] | None = None
     credit: int = 0
-    """The chunks that it may deliver before it is next heard from."""
+    """The number of chunks that the actor may deliver before it next answers."""
 
 
 class ActorPool:
-    """Hands out credit, longest idle first, so that a tight limit favours no actor."""
+    """Grants chunks to the actors, longest idle first, so that a tight rate limit favours none of them."""
 
     def __init__(
         self,
@@ -48,9 +48,9 @@ class ActorPool:
         reports: list[WorkerReport],
     ) -> None:
         self.credit_held = 0
-        """The chunks that are granted and not yet delivered, over all actors."""
+        """The number of chunks that are granted and not yet delivered, over all actors."""
         self.steps_wanted = 0.0
-        """No chunk is begun once those under way cover this many steps."""
+        """No chunk is begun once the chunks under way cover this many steps."""
         self.ever_ran = False
         self._settings, self._cluster, self._supervisor = settings, cluster, supervisor
         self._limiter, self._credit, self._pace = limiter, credit, Pace(settings.actors)
@@ -88,7 +88,7 @@ class ActorPool:
                 self._lost(slot)
 
     def offer(self, publication: Publication | None) -> None:
-        """With None, the learner is down, and only actors that have weights go on."""
+        """Offers new weights. None means that the learner is down, so only actors with weights go on."""
         self._publication = publication
         if publication:
             self._idle.extend(self._lacking_weights)
@@ -113,7 +113,7 @@ class ActorPool:
         return max(0, math.ceil(min(most, steps / self._settings.chunk_steps - self.credit_held)))
 
     def _grant(self, slot: Slot[RemoteActor], chunks: int, awaited: int = 0) -> None:
-        """`awaited` chunks are finished, and still count until their receipts arrive."""
+        """The `awaited` chunks are finished, but count as credit until their stores confirm them."""
         state, publication = self._running[slot], self._publication
         grant = Grant(
             chunks,

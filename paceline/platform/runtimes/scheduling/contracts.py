@@ -35,7 +35,7 @@ class Shared(Generic[Kind_co]):
 
 
 Stores = list[Handle[Store] | None]
-"""The workers that take chunks. One that is down is None."""
+"""The workers that take chunks, with None in place of any that is down."""
 
 
 class Publication(NamedTuple):
@@ -49,7 +49,7 @@ class Grant(NamedTuple):
     """An actor's permission to collect."""
 
     chunks: int
-    """The most chunks that it may finish, counting one that it has already begun."""
+    """The most chunks that the actor may finish, counting one that it has already begun."""
     seconds: float
     """After this time the actor answers, even in the middle of a chunk."""
     publication: Publication | None
@@ -70,14 +70,14 @@ class GrantResult(NamedTuple):
     busy_seconds: float
     mid_chunk: bool = False
     blocked: bool = False
-    """Whether every store still owes the actor a receipt, so that it cannot send another chunk."""
+    """Whether every store has yet to confirm a chunk, so that the actor cannot send another."""
 
 
 class RemoteWorker(Protocol):
-    """What every worker answers."""
+    """The calls that every worker answers."""
 
     def locate(self) -> str:
-        """Returns its node's address. As the first call, it also tells that the worker has a place."""
+        """Returns the address of the worker's node. It is the first call, so it shows the worker started."""
 
 
 class RemoteActor(RemoteWorker, Protocol):
@@ -101,7 +101,7 @@ class RemoteLearner(RemoteWorker, Protocol):
         """Takes a chunk for the store in the learner's own process."""
 
     def check(self) -> None:
-        """Raises if an actor's call has failed here."""
+        """Raises the error of any call from an actor that has failed in this worker."""
 
     def train(self, env_steps: int) -> tuple[Trained, Publication | None]:
         """Trains on one group of batches."""
@@ -109,7 +109,7 @@ class RemoteLearner(RemoteWorker, Protocol):
     def weights(self, env_steps: int) -> Weights: ...
 
     def snapshot(self, env_steps: int) -> tuple[State, Weights]:
-        """Returns everything that a checkpoint holds of the learner."""
+        """Returns the learner's part of a checkpoint."""
 
 
 class RemoteEvaluator(RemoteWorker, Protocol):
@@ -128,9 +128,9 @@ class Failure(NamedTuple):
     summary: str
     """What the worker did, in a few words that follow its name."""
     details: str = ""
-    """The traceback, or the cluster's own account."""
+    """The traceback, or the cluster's own description of the failure."""
     fatal: Exception | None = None
-    """An error of the run itself, which another worker would only repeat."""
+    """An error that ends the run, because a replacement worker would only repeat it."""
 
 
 class Cluster(Protocol):
@@ -159,17 +159,17 @@ class Cluster(Protocol):
     def submit(
         self, worker: Handle[Kind], method: Callable[[Kind, *Arguments], Result], *arguments: *Arguments
     ) -> Future[Result]:
-        """Never waits. A worker answers its calls in order."""
+        """Sends a call without waiting. A worker answers its calls in order."""
 
     def explain(self, error: BaseException) -> Failure: ...
 
     def share(self, value: Value) -> Shared[Value]: ...
 
     def learner_overdue(self) -> bool:
-        """Whether a learner that has no place yet has waited `runtime.wait` since this was last true."""
+        """Returns True once for every `runtime.wait` seconds that the learner has waited for a node."""
 
     def gives_up_on_gpu(self, mid_run: bool) -> bool:
-        """Whether an overdue learner should move to a CPU. Raises if it needs a GPU and there is none."""
+        """Returns whether an overdue learner should move to a CPU. Raises if it must have a missing GPU."""
 
     def check_actors_fit(self) -> None:
-        """Raises once it has waited in vain for a node that can hold an actor."""
+        """Raises if no node that can hold an actor has joined within `runtime.wait` seconds."""

@@ -1,17 +1,18 @@
-"""How much work the actors may have at once, from the measured speeds of the actors and the learner."""
+"""Decides how much work the actors may have at once, from the measured speeds of actors and learner."""
 
 import math
 from collections import deque
 
-CALLS_PER_SECOND = 200  # To all actors together. A call costs the driver about a millisecond.
+# This bounds the calls to all actors together. Each call costs the driver about a millisecond.
+CALLS_PER_SECOND = 200
 MIN_CALL_SECONDS = 0.5
 MIN_PACE_SECONDS = 0.25  # Below this, the differences between actors are the operating system's noise.
 MAX_BACKLOG_SECONDS = 30.0
 BACKLOG_REPAYMENT = 0.1
 
 
-class Rate:
-    """Seconds for each item, over about the latest `memory` reports."""
+class MeanDuration:
+    """A moving average of the seconds that one item takes, over about the latest `memory` reports."""
 
     def __init__(self, memory: int) -> None:
         self._decay = 1 - 1 / memory
@@ -35,8 +36,8 @@ class CreditPolicy:
         self._groups_per_chunk = groups_per_chunk
         self._max_chunks = max_chunks
         self._actors = actors
-        self._chunk_time = Rate(max(16, 2 * actors))
-        self._group_time = Rate(16)
+        self._chunk_time = MeanDuration(max(16, 2 * actors))
+        self._group_time = MeanDuration(16)
         self._backlog = 0.0
 
     def actor_answered(self, seconds: float, chunks: int) -> None:
@@ -52,12 +53,12 @@ class CreditPolicy:
             self._backlog = min(MAX_BACKLOG_SECONDS / group_seconds, self._backlog + seconds / group_seconds)
 
     def chunks_per_grant(self, busy_actors: int) -> int:
-        """Returns enough for an actor of twice the mean speed to keep within `CALLS_PER_SECOND`."""
+        """Returns enough chunks for an actor of twice the mean speed to keep within `CALLS_PER_SECOND`."""
         chunks_per_second = busy_actors / (self._chunk_time.seconds_each or math.inf)
         return int(min(self._max_chunks, 2 * chunks_per_second // CALLS_PER_SECOND + 1))
 
     def slack(self, chunks_per_grant: int) -> float:
-        """Returns the groups by which the actors may lead the learner, beyond the limiter's least.
+        """Returns the groups by which the actors may lead the learner, beyond the limiter's `LEAST_SLACK`.
 
         By Little's law, the learner stays busy if what it can train during one grant is under way. Twice that
         absorbs uneven actors. Quick actors and a slow learner thus get little slack, and their data is fresh.
@@ -70,7 +71,7 @@ class CreditPolicy:
 
 
 class Pace:
-    """The median time of the actors' latest rollouts, by which a straggler knows that it is one."""
+    """The median duration of the actors' latest rollouts, by which an actor can tell that it is slow."""
 
     def __init__(self, actors: int) -> None:
         self.seconds = math.inf
@@ -81,7 +82,8 @@ class Pace:
     def add(self, rollout_seconds: float) -> None:
         self._latest.append(rollout_seconds)
         self._unsorted += 1
-        # Sorting only when most are new keeps the cost of a chunk flat. Two actors have no majority.
+        # Sorting only when most durations are new keeps the cost per chunk constant. With two actors there is
+        # no majority to compare with.
         if self._unsorted > self._actors // 2 and self._actors > 2:
             self._unsorted = 0
             self.seconds = max(MIN_PACE_SECONDS, sorted(self._latest)[len(self._latest) // 2])

@@ -1,4 +1,4 @@
-"""The driver's decisions: it says who may work, while data goes straight from worker to worker."""
+"""The scheduler, which decides who may work while the data goes straight from worker to worker."""
 
 from functools import partial
 
@@ -31,11 +31,14 @@ from paceline.platform.runtimes.scheduling.supervisor import Slot, Supervisor
 from paceline.platform.runtimes.shard import Shard, ShardStatus
 
 CHECK_SECONDS = 1.0
-LEARNER_CALLS = 2  # One runs and one is queued, so that the learner never waits for the driver.
+LEARNER_CALLS = 2  # One call runs and one is queued, so the learner never waits for the driver.
 
 
 class Scheduler:
-    """No method waits. Its owner calls `step` when `supervisor.news` is set, and a few times a second."""
+    """Hands out work to the actors, the learner and the evaluator, and never blocks.
+
+    Its owner calls `step` whenever `supervisor.news` is set, and at least a few times a second.
+    """
 
     def __init__(
         self, settings: SchedulerSettings, limiter: RateLimiter, cluster: Cluster, reports: list[WorkerReport]
@@ -47,7 +50,7 @@ class Scheduler:
         self.halted = False
         """While true, no rollout or update is begun."""
         self.learner_state: State | None = None
-        """What a new learner starts from."""
+        """The state that a new or replaced learner starts from."""
         self.evaluation: tuple[Weights | None, int] | None = None
         self._settings, self._limiter, self._cluster, self._reports = settings, limiter, cluster, reports
         self._credit = CreditPolicy(
@@ -118,7 +121,7 @@ class Scheduler:
         offset = wall_clock - self._cluster.now()
         workers = [
             WorkerStatus(
-                s.name.removeprefix("the "), s.node, s.generation, s.heard + offset if s.node else None
+                s.name.removeprefix("the "), s.node, s.generation, s.last_heard + offset if s.node else None
             )
             for s in self.supervisor.slots
         ]
@@ -137,7 +140,7 @@ class Scheduler:
         self._reports.append(report)
 
     def _check_workers(self) -> None:
-        """A death shows only in the answer to a call, so workers with no call under way get one."""
+        """Calls the workers that have no call under way, because a death shows only in a call's answer."""
         for shard in self.shards:
             if shard.ready and not shard.calls:
                 self.supervisor.call(shard, Shard.status, then=partial(self._shard_measured, shard))
@@ -183,7 +186,7 @@ class Scheduler:
     def _make_room_for_learner(self) -> None:
         if self._cluster.gives_up_on_gpu(mid_run=self.learner.generation > 0):
             self.supervisor.start(self.learner)
-        else:  # The GPU is another job's, which may be waiting for these actors' CPUs.
+        else:  # Another job holds the GPU, and may be waiting for these actors' CPUs.
             self._actors.stop()
 
     def _schedule_learner(self) -> None:
@@ -205,7 +208,8 @@ class Scheduler:
         self._credit.learner_answered(report.busy_seconds, report.consumed / self._limiter.group)
         if report.updates:
             self.learner.failures_in_a_row = 0
-            self._start_evaluator()  # Only now, so that it does not delay the first update.
+            # The evaluator starts this late so that it does not delay the first update.
+            self._start_evaluator()
         self._reports.append(report)
 
     def _learner_lost(self, _: Slot[RemoteLearner]) -> int:
@@ -236,14 +240,18 @@ class Scheduler:
         self.supervisor.call(slot, Shard.setup, self._shard_settings[slot.index], then=ready)
 
     def _shard_grew(self, index: int, size: int) -> None:
-        """A dead shard cannot say what it held, so its size is noted with every chunk, in any order."""
+        """Records a shard's size with every chunk, because a dead shard cannot say how much it held.
+
+        The reports may arrive in any order.
+        """
         if self.shards[index].ready and size > self._shard_statuses[index].size:
             self._shard_statuses[index] = self._shard_statuses[index]._replace(size=size)
 
     def _shard_measured(self, slot: Slot[Shard], status: ShardStatus) -> None:
         self._shard_statuses[slot.index] = status
         slot.failures_in_a_row = 0
-        if self._starved and not self._stored:  # The transitions that earned the learner its debt are gone.
+        # The transitions that the pending updates were meant for were lost with their shard.
+        if self._starved and not self._stored:
             self._limiter.refill(0)
 
     def _shard_lost(self, slot: Slot[Shard]) -> int:
@@ -272,7 +280,7 @@ class Scheduler:
         self.supervisor.call(self._evaluator, RemoteEvaluator.begin, *self.evaluation, then=then)
 
     def _played(self, evaluation: tuple[Weights | None, int], played: Played | None) -> None:
-        if evaluation is not self.evaluation:  # A newer one has taken its place.
+        if evaluation is not self.evaluation:  # A newer evaluation has replaced this one.
             return
         if played is None:
             self.supervisor.call(

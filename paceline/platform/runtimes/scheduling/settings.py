@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class SchedulerSettings:
-    """Counts of workers, sizes of their units of work, and the patience that they get."""
+    """The numbers of workers, the sizes of their units of work, and their timeouts."""
 
     actors: int
     shards: int
@@ -18,5 +18,5 @@ class SchedulerSettings:
     actor_timeout: float
     evaluator_timeout: float
     timeout: float
-    """Seconds of silence after which a shard or the learner is replaced."""
+    """A shard or the learner is replaced after this many seconds of silence."""
     max_restarts: int

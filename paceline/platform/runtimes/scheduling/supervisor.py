@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any, Generic
+from typing import Any, Generic, Protocol
 
 from paceline.core.errors import RunError
 from paceline.core.reports import Notice, WorkerReport
@@ -14,7 +14,15 @@ from paceline.platform.runtimes.scheduling.contracts import Cluster, Failure, Ha
 
 SETUP_SECONDS = 120.0
 MAX_FAILURES_IN_A_ROW = 3
-RESTART_WINDOW = 3600.0
+RESTART_WINDOW_SECONDS = 3600.0
+
+
+class Answer(Protocol):
+    """The future of a call, whatever the type of its result."""
+
+    def done(self) -> bool: ...
+
+    def exception(self) -> BaseException | None: ...
 
 
 @dataclass(eq=False)
@@ -25,23 +33,23 @@ class Slot(Generic[Kind]):
     timeout: float
     start: Callable[["Slot[Kind]"], Handle[Kind]]
     set_up: Callable[["Slot[Kind]"], None]
-    """Called once the process has a node. Its owner then makes the first call, and sets `ready`."""
+    """This is called once the process has a node. It makes the first call, and later sets `ready`."""
     on_lost: Callable[["Slot[Kind]"], int]
-    """Returns how many transitions went with the worker."""
+    """This is called when the worker is lost, and returns how many transitions were lost with it."""
     index: int = 0
     set_aside: Callable[["Slot[Kind]"], bool] = lambda _: False
-    """Asked about a worker that keeps failing. Returns whether the run goes on without it."""
+    """This is called if the worker keeps failing, and returns whether the run goes on without it."""
 
     handle: Handle[Kind] | None = None
     node: str | None = None
-    """None until the cluster has found room for the process."""
+    """The address of the worker's node, or None until the cluster has found room for the process."""
     ready: bool = False
     generation: int = 0
-    calls: dict[Future[Any], "Call"] = field(default_factory=dict)
-    heard: float = 0.0
+    calls: dict[Answer, "Call"] = field(default_factory=dict)
+    last_heard: float = 0.0
     """When the worker last answered, or was called after being idle."""
     failures_in_a_row: int = 0
-    """Its owner sets this to 0 whenever the worker does useful work."""
+    """The slot's owner resets this count whenever the worker does useful work."""
     restarts: deque[float] = field(default_factory=deque)
 
     @property
@@ -51,23 +59,26 @@ class Slot(Generic[Kind]):
 
 @dataclass(frozen=True)
 class Call:
-    """What is to happen when a call returns, and when it never will."""
+    """The callbacks of one call: `then` if it returns, and `otherwise` if its worker is lost first."""
 
-    then: Callable[[Any], object] | None
-    otherwise: Callable[[Exception], object] | None = None
+    then: Callable[[], object]
+    otherwise: Callable[[Exception], object] | None
 
 
 class Supervisor:
-    """Its work follows the answers that arrive. Only `replace_silent` looks at every worker."""
+    """Makes calls to workers, handles their answers, and replaces the workers that fail.
+
+    Its cost grows with the answers that arrive, since only `replace_silent` looks at every worker.
+    """
 
     def __init__(self, cluster: Cluster, max_restarts: int, reports: list[WorkerReport]) -> None:
         self.slots: dict[Slot[Any], None] = {}
         self.news = threading.Event()
-        """Set, from any thread, when an answer arrives."""
+        """This event is set, from any thread, when an answer arrives."""
         self._cluster = cluster
         self._max_restarts = max_restarts
         self._reports = reports
-        self._answers: deque[tuple[Slot[Any], Future[Any]]] = deque()
+        self._answers: deque[tuple[Slot[Any], Answer]] = deque()
 
     def start(self, slot: Slot[Kind]) -> None:
         """Fills the slot with a new process, in place of any that it has or is waiting for."""
@@ -79,7 +90,7 @@ class Supervisor:
         self.slots[slot] = None
         self.vacate(slot)
         slot.handle = slot.start(slot)
-        self._submit(slot, RemoteWorker.locate, (), Call(located))
+        self._submit(slot, RemoteWorker.locate, (), located)
 
     def call(
         self,
@@ -89,7 +100,7 @@ class Supervisor:
         then: Callable[[Result], object] | None = None,
     ) -> None:
         """`then` gets the result during a later `handle_answers`, unless the worker is lost first."""
-        self._submit(slot, method, arguments, Call(then))
+        self._submit(slot, method, arguments, then)
 
     def ask(
         self, slot: Slot[Kind], method: Callable[[Kind, *Arguments], Result], *arguments: *Arguments
@@ -97,7 +108,7 @@ class Supervisor:
         """Makes a call for another thread to wait on. It ends in `WorkerLost` if there will be no result."""
         answer: Future[Result] = Future()
         if slot.ready:
-            self._submit(slot, method, arguments, Call(answer.set_result, answer.set_exception))
+            self._submit(slot, method, arguments, answer.set_result, answer.set_exception)
         else:
             answer.set_exception(WorkerLost(f"{slot.name} is starting"))
         return answer
@@ -108,20 +119,20 @@ class Supervisor:
             slot, answer = self._answers.popleft()
             if (call := slot.calls.pop(answer, None)) is None:  # Its worker has been replaced since.
                 continue
-            slot.heard = self._cluster.now()
+            slot.last_heard = self._cluster.now()
             if error := answer.exception():
                 if call.otherwise:
                     call.otherwise(WorkerLost(f"{slot.name} was lost"))
                 self._replace(slot, self._cluster.explain(error))
-            elif call.then:
-                call.then(answer.result())
+            else:
+                call.then()
 
     def replace_silent(self, grace: float) -> None:
-        """`grace` is how long a call may take on purpose."""
+        """Replaces the workers that are overdue. `grace` is how many seconds a healthy call may take."""
         now = self._cluster.now()
         for slot in self.slots:
             allowed = slot.timeout if slot.ready else max(slot.timeout, SETUP_SECONDS)
-            overdue = slot.node and slot.calls and now - slot.heard > allowed + grace
+            overdue = slot.node and slot.calls and now - slot.last_heard > allowed + grace
             if overdue and not any(answer.done() for answer in slot.calls):
                 self._replace(slot, Failure(f"was silent for {allowed:g} s"))
 
@@ -139,17 +150,22 @@ class Supervisor:
             self.vacate(slot)
 
     def _submit(
-        self, slot: Slot[Any], method: Callable[..., object], arguments: tuple[object, ...], call: Call
+        self,
+        slot: Slot[Kind],
+        method: Callable[..., Result],
+        arguments: tuple[object, ...],
+        then: Callable[[Result], object] | None,
+        otherwise: Callable[[Exception], object] | None = None,
     ) -> None:
-        def arrived(answer: Future[Any]) -> None:
+        def arrived(answer: Answer) -> None:
             self._answers.append((slot, answer))
             self.news.set()
 
         assert slot.handle is not None
         if not slot.calls:
-            slot.heard = self._cluster.now()
+            slot.last_heard = self._cluster.now()
         answer = self._cluster.submit(slot.handle, method, *arguments)
-        slot.calls[answer] = call
+        slot.calls[answer] = Call(lambda: then(answer.result()) if then else None, otherwise)
         answer.add_done_callback(arrived)
 
     def _replace(self, slot: Slot[Kind], failure: Failure) -> None:
@@ -157,10 +173,12 @@ class Supervisor:
             raise failure.fatal
         self.vacate(slot)
         lost = slot.on_lost(slot)
-        if trouble := self._persistent_trouble(slot):
+        if reason := self._reason_to_give_up(slot):
             if not slot.set_aside(slot):
-                raise RunError(f"{slot.name} {trouble}. Last it {failure.summary}{failure.details}")
-            text = f"{slot.name} {trouble}, so the run goes on without it. Last it {failure.summary}."
+                raise RunError(f"{slot.name} {reason}. The last time, it {failure.summary}{failure.details}")
+            text = (
+                f"{slot.name} {reason}, so the run goes on without it. The last time, it {failure.summary}."
+            )
             self._reports.append(Notice(text, warning=slot.name))
             return
         slot.generation += 1
@@ -170,12 +188,12 @@ class Supervisor:
         )
         self.start(slot)
 
-    def _persistent_trouble(self, slot: Slot[Kind]) -> str | None:
-        """Counts a failure, and says why the worker should not be replaced again, if that is so."""
+    def _reason_to_give_up(self, slot: Slot[Kind]) -> str | None:
+        """Counts a failure, and returns the reason not to replace the worker again, if there is one."""
         now = self._cluster.now()
         slot.failures_in_a_row += 1
         slot.restarts.append(now)
-        while slot.restarts[0] < now - RESTART_WINDOW:
+        while slot.restarts[0] < now - RESTART_WINDOW_SECONDS:
             slot.restarts.popleft()
         if slot.failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
             return f"failed {slot.failures_in_a_row} times in a row"
