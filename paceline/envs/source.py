@@ -102,7 +102,7 @@ def _find_wrapper(entry: str | dict[str, Any], key: str) -> Callable[[gym.Env], 
     return wrap
 
 
-def _unregistered(creator: Callable[..., gym.Env], kwargs: dict[str, Any]) -> EnvSource:
+def _unregistered(creator: Callable[..., Any], kwargs: dict[str, Any]) -> EnvSource:
     return EnvSource(EnvSpec("YourEnv", creator), kwargs)
 
 
