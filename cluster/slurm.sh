@@ -28,12 +28,15 @@ cpus=$SLURM_CPUS_PER_TASK
 # The driver, learner, evaluator and shards reserve no CPUs, so the head keeps some from rollout actors.
 head_cpus=$((cpus > 4 ? cpus - 4 : 1))
 
+# Nothing here uses Ray's client server, but it cannot be turned off, and another job may hold its usual port.
+client_port=$(python -c 'import socket; print(socket.create_server(("", 0)).getsockname()[1])')
+
 ray_start=(ray start --block --disable-usage-stats --min-worker-port=0 --max-worker-port=0)
 
 # `scancel` sends SIGTERM to every process at once, and ends every srun step. The head is no such step and
 # blocks that signal, so the learner on it lives until the driver has saved.
 setsid env --block-signal=TERM "${ray_start[@]}" --head --port="$port" --num-cpus="$head_cpus" \
-  --include-dashboard=false --ray-client-server-port=0 &
+  --include-dashboard=false --ray-client-server-port="$client_port" &
 head=$!
 steps=("$head")
 trap 'kill "${steps[@]}" 2>/dev/null || true; kill -KILL -- "-$head" 2>/dev/null || true; wait' EXIT

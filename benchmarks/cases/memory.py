@@ -11,12 +11,12 @@ import psutil
 from benchmarks import steady
 from benchmarks.measurement import Budget, Result, run_script
 from benchmarks.report import Row
+from paceline.buffers.layout import ShardSettings
 from paceline.buffers.replay import Replay
 from paceline.platform.runtimes.assembly import (
     actor_factory,
     learner_factory,
 )
-from paceline.platform.runtimes.shard import ShardSettings
 
 PEERS = ()
 GAMES = "Pong", "Seaquest", "MsPacman", "Enduro"

@@ -165,7 +165,7 @@ def test_a_node_that_declares_too_much_memory_is_held_to_its_own_limit(cluster):
     """KubeRay declares a pod's whole limit, and in a Slurm job Ray sees the whole machine."""
     if cluster.worker:
         cluster.worker.power_off()
-    cluster.add_worker("--memory=900000000000000")
+    cluster.add_worker("--memory=90000000000000")
     huge = "replay.capacity=1e11", "replay.shards=1"
     job, _ = cluster.submit("huge", *TINY, *huge)
     assert f"which has {gigabytes(machine_memory())}" in job.communicate()[0]
