@@ -49,7 +49,7 @@ for node in "${nodes[@]:1}"; do
 done
 
 # Shards are placed when training starts, so every node should be there by then.
-timeout 300 python - "$address" "${#nodes[@]}" <<'EOF' &
+timeout --kill-after=2 300 python - "$address" "${#nodes[@]}" <<'EOF' &
 import sys, time, ray
 
 ray.init(sys.argv[1], logging_level="ERROR")

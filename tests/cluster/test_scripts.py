@@ -50,7 +50,9 @@ class Machine:
         (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
         self.environment = {
             "HOME": str(home),
-            "PATH": os.pathsep.join([str(home), str(Path(sys.executable).parent), os.environ["PATH"]]),
+            "PATH": os.pathsep.join(
+                [str(home / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]
+            ),
             "RAY_TMPDIR": str(home),
             "RAY_USAGE_STATS_ENABLED": "0",
         }
@@ -71,8 +73,10 @@ class Machine:
         return ours
 
     def install(self, name, script):
-        (self.home / name).write_text(f"#!/usr/bin/env bash\n{script}\n")
-        (self.home / name).chmod(0o755)
+        program = self.home / "bin" / name
+        program.parent.mkdir(exist_ok=True)
+        program.write_text(f"#!/usr/bin/env bash\n{script}\n")
+        program.chmod(0o755)
 
 
 @pytest.fixture
