@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from paceline.web.tail import parse_object
+from paceline.web.log_reader import parse_object
 
 SILENT_SECONDS = 120  # A live run rewrites status.json at least every 30 s.
 MAX_DEPTH = 6

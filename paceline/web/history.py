@@ -9,7 +9,7 @@ import numpy as np
 
 from paceline.web.bottleneck import diagnose
 from paceline.web.curves import Curve
-from paceline.web.tail import Tail, parse_object, read_columns
+from paceline.web.log_reader import Tail, parse_object, read_columns
 
 RATE = "actors/steps_per_second"
 CHARTED = ("eval/return", "replay/fill")

@@ -12,8 +12,8 @@ import numpy as np
 from paceline.core.reports import format_return
 from paceline.web.dashboard import STATIC, chart_library
 from paceline.web.groups import Group, differing_keys, setting_text
+from paceline.web.log_reader import Tail, parse_object, read_columns
 from paceline.web.pooling import pool, pool_curves
-from paceline.web.tail import Tail, parse_object, read_columns
 
 
 class Evaluations(NamedTuple):

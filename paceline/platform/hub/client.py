@@ -8,7 +8,7 @@ import requests
 
 from paceline.core.errors import UsageError
 from paceline.web.access import TOKEN_VARIABLE
-from paceline.web.tail import parse_object
+from paceline.web.log_reader import parse_object
 from paceline.web.wire import NOTE_BYTES, Arrays, BadWeights, SyncHeader, pack, size_limit, unpack
 
 TIMEOUTS = (5.0, 15.0)  # to connect or send a block, and between bytes received

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from paceline.platform.runtimes.base import RuntimeStatus, WorkerStatus
 from paceline.web.folders import read_text
-from paceline.web.tail import parse_object
+from paceline.web.log_reader import parse_object
 from paceline.web.wire import SyncHeader
 
 MAX_MEMBERS = 1_000
