@@ -47,13 +47,13 @@ def _write_long_run(folder: Path) -> None:
 def measure(page: str, folder: str) -> Result:
     started = time.monotonic()
     from paceline.platform.cli import main
-    from paceline.web.runs import Runs
+    from paceline.web.runs import DashboardState
 
     if page == "report":
         main(["report", folder, "--out", f"{folder}/report.html"])
         shown = Path(folder, "report.html").read_text().partition('id="curves">')[2].partition("<")[0]
     else:
-        runs = Runs(Path(folder))
+        runs = DashboardState(Path(folder))
         while (state := runs.state(None))["run"]["loading"]:
             pass
         shown = json.dumps(state["run"]["curves"]["eval/return"]["high"])

@@ -38,7 +38,7 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-class Guard:
+class AccessControl:
     """Middleware. `private_paths` always need the token, and other paths do unless the visitor is local."""
 
     def __init__(

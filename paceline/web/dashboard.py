@@ -9,11 +9,13 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
 from paceline.core.errors import UsageError
-from paceline.web.runs import Runs
+from paceline.web.runs import DashboardState
 
 STATIC = Path(__file__).with_name("static")
 # Nothing is loaded from elsewhere, and no text that found its way into the page can run.
-POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
+CONTENT_SECURITY_POLICY = (
+    "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
+)
 
 
 def chart_library() -> Path:
@@ -24,11 +26,13 @@ def chart_library() -> Path:
 
 
 def dashboard_app(folder: Path) -> FastAPI:
-    app, runs, library = FastAPI(openapi_url=None), Runs(folder), chart_library()
+    app, runs, library = FastAPI(openapi_url=None), DashboardState(folder), chart_library()
 
     @app.get("/")
     def page() -> Response:
-        return FileResponse(STATIC / "index.html", headers={"Content-Security-Policy": POLICY})
+        return FileResponse(
+            STATIC / "index.html", headers={"Content-Security-Policy": CONTENT_SECURITY_POLICY}
+        )
 
     @app.get("/plotly.js")
     def charts() -> Response:

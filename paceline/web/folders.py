@@ -44,7 +44,7 @@ def modified(path: Path) -> float:
         return 0.0
 
 
-def headline(folder: Path) -> dict[str, Any]:
+def read_status(folder: Path) -> dict[str, Any]:
     """Returns a run's status.json and summary.json as one dict, whose `status` is the run's state now."""
     abandoned = _is_abandoned(folder)  # This comes first, since a run writes its summary and then unlocks.
     status, summary = (parse_object(read_text(folder / name)) for name in ("status.json", "summary.json"))

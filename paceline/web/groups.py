@@ -14,11 +14,11 @@ from paceline.core.settings import LIMITS, OPERATIONAL
 from paceline.web.folders import CRASHED, modified
 
 SEED_IN_NAME = re.compile(r"(^|[,/_-])seed[=_-]?\d+")
-TELLING_KEYS = ("algo.name", "env.id")
+LEADING_KEYS = ("algo.name", "env.id")
 
 
 @dataclass(frozen=True)
-class Run:
+class EvaluatedRun:
     """A run that has been evaluated."""
 
     name: str
@@ -35,15 +35,15 @@ class Run:
 
 
 @dataclass
-class Group:
+class SeedGroup:
     """Runs that differ only in their seeds, or one run that crashed."""
 
     settings: dict[str, Any]
     label: str = ""
-    by_seed: dict[str, Run] = field(default_factory=dict)
+    by_seed: dict[str, EvaluatedRun] = field(default_factory=dict)
 
     @property
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[EvaluatedRun]:
         return list(self.by_seed.values())
 
     @property
@@ -51,9 +51,9 @@ class Group:
         return self.runs[0].status in CRASHED
 
 
-def group_runs(runs: list[Run]) -> tuple[list[Group], list[str]]:
+def group_runs(runs: list[EvaluatedRun]) -> tuple[list[SeedGroup], list[str]]:
     """Returns the groups, and a sentence about each run that was set apart or left out."""
-    groups: dict[str, Group] = {}
+    groups: dict[str, SeedGroup] = {}
     notes = []
     for run in runs:
         path = run.folder / "config.yaml"
@@ -64,7 +64,7 @@ def group_runs(runs: list[Run]) -> tuple[list[Group], list[str]]:
         if run.status in CRASHED:
             notes.append(f"{run.title} is set apart from the other seeds: its status is {run.status}.")
             key = str(run.folder)
-        group, seed = groups.setdefault(key, Group(settings)), seed or str(run.folder)
+        group, seed = groups.setdefault(key, SeedGroup(settings)), seed or str(run.folder)
         if twin := group.by_seed.get(seed):
             run, spare = (run, twin) if run.env_steps > twin.env_steps else (twin, run)
             notes.append(f"{spare.title} is left out: it repeats seed {seed} of {run.title}.")
@@ -77,19 +77,19 @@ def group_runs(runs: list[Run]) -> tuple[list[Group], list[str]]:
     return list(groups.values()), notes
 
 
-def differing_keys(groups: list[Group]) -> list[str]:
+def differing_keys(groups: list[SeedGroup]) -> list[str]:
     """Returns the settings that are not the same in all groups, the most telling first."""
     keys = {key for group in groups for key in group.settings}
     differing = [key for key in keys if len({setting_text(group, key) for group in groups}) > 1]
     named = " ".join(group.label for group in groups)
-    return sorted(differing, key=lambda key: (key not in TELLING_KEYS, f"{key}=" not in named, key))
+    return sorted(differing, key=lambda key: (key not in LEADING_KEYS, f"{key}=" not in named, key))
 
 
-def setting_text(group: Group, key: str) -> str:
+def setting_text(group: SeedGroup, key: str) -> str:
     return str(group.settings.get(key, "–"))
 
 
-def _label(group: Group) -> str:
+def _label(group: SeedGroup) -> str:
     first, settings = group.runs[0], group.settings
     if group.crashed:
         return f"{first.title} ({first.status})"

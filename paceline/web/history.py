@@ -9,7 +9,7 @@ import numpy as np
 
 from paceline.web.bottleneck import diagnose
 from paceline.web.curves import Curve
-from paceline.web.log_reader import Tail, parse_object, read_columns
+from paceline.web.log_reader import LogReader, parse_object, read_columns
 
 RATE = "actors/steps_per_second"
 CHARTED = ("eval/return", "replay/fill")
@@ -20,11 +20,13 @@ RATE_SECONDS = 2.0
 LINES_SEARCHED_FOR_LOSSES = 20
 
 
-class History:
+class RunHistory:
     """Follows the logs of one run."""
 
     def __init__(self, folder: Path) -> None:
-        self._tails = {name: Tail(folder / f"{name}.jsonl") for name in ("episodes", "metrics", "events")}
+        self._readers = {
+            name: LogReader(folder / f"{name}.jsonl") for name in ("episodes", "metrics", "events")
+        }
         self._rewards = Curve()
         self._curves: dict[str, Curve] = defaultdict(Curve)
         self._losses: set[str] = set()
@@ -36,17 +38,17 @@ class History:
 
     @property
     def outdated(self) -> bool:
-        return any(tail.was_rewritten() for tail in self._tails.values())
+        return any(reader.was_rewritten() for reader in self._readers.values())
 
     def catch_up(self, setup: str | None) -> dict[str, Any]:
         """Reads what has been appended since the last call, for about `READ_SECONDS` at most."""
         deadline, loading = time.monotonic() + READ_SECONDS, True
         while loading and time.monotonic() < deadline:
-            returns = read_columns(self._tails["episodes"].read(), ["return"])["return"]
+            returns = read_columns(self._readers["episodes"].read(), ["return"])["return"]
             self._rewards.extend(self._rewards.count + np.isfinite(returns).cumsum(), returns)
-            self._add_metrics(self._tails["metrics"].read())
-            self._events.extend(self._tails["events"].read())
-            loading = any(tail.behind for tail in self._tails.values())
+            self._add_metrics(self._readers["metrics"].read())
+            self._events.extend(self._readers["events"].read())
+            loading = any(reader.behind for reader in self._readers.values())
         rewards, waits = self._rewards.as_json(), np.mean(self._waits, 0).tolist() if self._waits else None
         return {
             "episodes": self._rewards.count,

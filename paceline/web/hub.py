@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect
 
 from paceline.web.dashboard import dashboard_app
 from paceline.web.merging import Averaging
-from paceline.web.wire import NOTE_BYTES, Arrays, BadWeights, SyncHeader, pack, size_limit, unpack
+from paceline.web.wire import HEADER_BYTES, Arrays, BadWeights, SyncHeader, pack, size_limit, unpack
 
 PRIVATE_PATHS = ("/upload", "/download", "/task", "/leave")
 STALL_SECONDS = 10.0
@@ -28,10 +28,10 @@ class TargetWeights:
         self._rule = rule
         self._packed: bytes | None = None
 
-    def merge(self, worker: Arrays, note: SyncHeader) -> None:
-        self.arrays = self._rule.merge(self.arrays, self.version, worker, note)
+    def merge(self, worker: Arrays, header: SyncHeader) -> None:
+        self.arrays = self._rule.merge(self.arrays, self.version, worker, header)
         self.version += 1
-        self.updates += note.updates
+        self.updates += header.updates
         self._packed = None
 
     def finish(self) -> None:
@@ -40,8 +40,8 @@ class TargetWeights:
 
     def download(self) -> bytes:
         self._rule.downloaded(self.arrays, self.version)
-        note = SyncHeader(version=self.version, updates=self.updates, finished=self.finished)
-        self._packed = self._packed or pack(self.arrays, note)
+        header = SyncHeader(version=self.version, updates=self.updates, finished=self.finished)
+        self._packed = self._packed or pack(self.arrays, header)
         return self._packed
 
 
@@ -66,17 +66,17 @@ def hub_app(
     @app.post("/upload")
     async def upload(request: Request) -> dict[str, int]:
         try:
-            arrays, note = unpack(await _read_body(request, limit), target.arrays)
+            arrays, header = unpack(await _read_body(request, limit), target.arrays)
         except BadWeights as error:
             raise HTTPException(400, f"These weights cannot be merged: {error}.") from None
-        target.merge(arrays, note)
-        on_upload(note, request.client.host if request.client else "")
+        target.merge(arrays, header)
+        on_upload(header, request.client.host if request.client else "")
         return {"version": target.version}
 
     @app.post("/leave")
     async def leave(request: Request) -> None:
         try:
-            on_leave(SyncHeader.model_validate_json(await _read_body(request, NOTE_BYTES)).worker)
+            on_leave(SyncHeader.model_validate_json(await _read_body(request, HEADER_BYTES)).worker)
         except ValidationError:
             raise HTTPException(400, 'The body should be {"worker": NAME}.') from None
 

@@ -48,7 +48,7 @@ def _decoder(names: tuple[str, ...]) -> msgspec.json.Decoder:
     return msgspec.json.Decoder(msgspec.defstruct("Row", fields, rename=renamed, gc=False))
 
 
-class Tail:
+class LogReader:
     """Reads a log from where the last read ended."""
 
     def __init__(self, path: Path) -> None:

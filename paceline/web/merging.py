@@ -27,7 +27,7 @@ class Averaging:
     def downloaded(self, target: Arrays, version: int) -> None:
         """Hears of each download."""
 
-    def merge(self, target: Arrays, version: int, worker: Arrays, note: SyncHeader) -> Arrays:
+    def merge(self, target: Arrays, version: int, worker: Arrays, header: SyncHeader) -> Arrays:
         """Returns new arrays, so that a save that is under way keeps its own."""
         return {
             name: np.asarray(self._tau * worker[name] + (1 - self._tau) * array, array.dtype)
@@ -46,38 +46,38 @@ class Adding(Averaging):
         """Adds the arrays named in `learned`. Statistics, and uploads of unknown descent, are averaged."""
         super().__init__(tau)
         self._learned = learned
-        self._starts: dict[int | str, BaseWeights] = {}
+        self._bases: dict[int | str, BaseWeights] = {}
         """Targets that are out with workers, by version, and each worker's last upload, by its name."""
 
     def downloaded(self, target: Arrays, version: int) -> None:
-        known = self._starts.get(version)
+        known = self._bases.get(version)
         self._remember(version, BaseWeights(target, version, holders=1 + (known.holders if known else 0)))
 
-    def merge(self, target: Arrays, version: int, worker: Arrays, note: SyncHeader) -> Arrays:
-        merged = super().merge(target, version, worker, note)
-        if start := self._take_start(note):
-            damping = (1 + max(0, version - note.version)) ** -0.5
+    def merge(self, target: Arrays, version: int, worker: Arrays, header: SyncHeader) -> Arrays:
+        merged = super().merge(target, version, worker, header)
+        if base := self._take_base(header):
+            damping = (1 + max(0, version - header.version)) ** -0.5
             merged |= {
-                name: np.asarray(target[name] + damping * (worker[name] - start[name]), target[name].dtype)
+                name: np.asarray(target[name] + damping * (worker[name] - base[name]), target[name].dtype)
                 for name in self._learned
             }
-        self._remember(note.worker, BaseWeights(worker, note.version))
+        self._remember(header.worker, BaseWeights(worker, header.version))
         return merged
 
-    def _take_start(self, note: SyncHeader) -> Arrays | None:
+    def _take_base(self, header: SyncHeader) -> Arrays | None:
         # A worker that has just been started again does not know which version its local copy came from.
-        if "worker" not in note.model_fields_set or (note.restarts and not note.version):
+        if "worker" not in header.model_fields_set or (header.restarts and not header.version):
             return None
-        last_upload = self._starts.get(note.worker)
-        if last_upload and last_upload.version == note.version:  # Its download failed, and it trained on.
+        last_upload = self._bases.get(header.worker)
+        if last_upload and last_upload.version == header.version:  # Its download failed, and it trained on.
             return last_upload.arrays
-        start = self._starts.pop(note.version, None)
-        if start and start.holders > 1:
-            self._remember(note.version, start._replace(holders=start.holders - 1))
-        return start.arrays if start else None
+        base = self._bases.pop(header.version, None)
+        if base and base.holders > 1:
+            self._remember(header.version, base._replace(holders=base.holders - 1))
+        return base.arrays if base else None
 
-    def _remember(self, key: int | str, start: BaseWeights) -> None:
-        self._starts.pop(key, None)
-        self._starts[key] = start
-        if len(self._starts) * sum(array.nbytes for array in start.arrays.values()) > KEPT_BYTES:
-            del self._starts[next(iter(self._starts))]
+    def _remember(self, key: int | str, base: BaseWeights) -> None:
+        self._bases.pop(key, None)
+        self._bases[key] = base
+        if len(self._bases) * sum(array.nbytes for array in base.arrays.values()) > KEPT_BYTES:
+            del self._bases[next(iter(self._bases))]

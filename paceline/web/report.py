@@ -11,8 +11,8 @@ import numpy as np
 
 from paceline.core.reports import format_return
 from paceline.web.dashboard import STATIC, chart_library
-from paceline.web.groups import Group, differing_keys, setting_text
-from paceline.web.log_reader import Tail, parse_object, read_columns
+from paceline.web.groups import SeedGroup, differing_keys, setting_text
+from paceline.web.log_reader import LogReader, parse_object, read_columns
 from paceline.web.pooling import pool, pool_curves
 
 
@@ -25,10 +25,10 @@ class Evaluations(NamedTuple):
 
 
 def read_evaluations(folder: Path) -> Evaluations:
-    tail, began = Tail(folder / "metrics.jsonl"), None
+    reader, began = LogReader(folder / "metrics.jsonl"), None
     blocks: list[np.ndarray] = []
-    while not blocks or tail.behind:
-        lines = tail.read()
+    while not blocks or reader.behind:
+        lines = reader.read()
         began = began or (parse_object(lines[0]).get("time") if lines else None)
         names = ("eval/weights_env_steps", "seconds", "eval/return", "time")
         blocks.append(np.array([*read_columns([x for x in lines if b'"eval/return"' in x], names).values()]))
@@ -37,7 +37,9 @@ def read_evaluations(folder: Path) -> Evaluations:
     return Evaluations(*points[:, np.isfinite(points).all(0)])
 
 
-def render(title: str, groups: list[Group], evaluations: dict[Path, Evaluations], notes: list[str]) -> str:
+def render(
+    title: str, groups: list[SeedGroup], evaluations: dict[Path, Evaluations], notes: list[str]
+) -> str:
     played = {group.label: [evaluations[run.folder] for run in group.runs] for group in groups}
     finals = {label: pool(np.array([run.returns[-1] for run in runs])) for label, runs in played.items()}
     groups = sorted(groups, key=lambda group: (group.crashed, -finals[group.label][0]))
@@ -62,7 +64,7 @@ def render(title: str, groups: list[Group], evaluations: dict[Path, Evaluations]
     )
 
 
-def _scores(group: Group, played: list[Evaluations], final: float, low: float, high: float) -> list[Any]:
+def _scores(group: SeedGroup, played: list[Evaluations], final: float, low: float, high: float) -> list[Any]:
     return [
         group.label,
         ", ".join(sorted({run.status for run in group.runs})),
@@ -74,7 +76,7 @@ def _scores(group: Group, played: list[Evaluations], final: float, low: float, h
     ]
 
 
-def _settings_table(groups: list[Group]) -> str:
+def _settings_table(groups: list[SeedGroup]) -> str:
     rows = [[key, *(setting_text(group, key) for group in groups)] for key in differing_keys(groups)]
     return _table(["Setting", *(group.label for group in groups)], rows) if rows else "<p>None.</p>"
 

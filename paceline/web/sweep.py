@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from paceline.web.groups import Group, Run, differing_keys, group_runs, setting_text
+from paceline.web.groups import EvaluatedRun, SeedGroup, differing_keys, group_runs, setting_text
 from paceline.web.pooling import pool
 
 MAX_COLUMNS = 4
 
 
-def describe_sweep(runs: list[Run]) -> dict[str, Any]:
+def describe_sweep(runs: list[EvaluatedRun]) -> dict[str, Any]:
     groups, notes = group_runs(runs)
     differing = differing_keys(groups)
     columns = differing if len(differing) <= MAX_COLUMNS else _enough_to_tell_apart(groups, differing)
@@ -25,7 +25,7 @@ def describe_sweep(runs: list[Run]) -> dict[str, Any]:
     return {"columns": columns, "rows": rows, "notes": notes}
 
 
-def _enough_to_tell_apart(groups: list[Group], keys: list[str]) -> list[str]:
+def _enough_to_tell_apart(groups: list[SeedGroup], keys: list[str]) -> list[str]:
     """Leaves out the settings that only follow from others, as a dozen follow from the algorithm."""
 
     def distinct(chosen: list[str]) -> int:
@@ -37,7 +37,7 @@ def _enough_to_tell_apart(groups: list[Group], keys: list[str]) -> list[str]:
     return chosen
 
 
-def _row(group: Group, columns: list[str]) -> dict[str, Any]:
+def _row(group: SeedGroup, columns: list[str]) -> dict[str, Any]:
     runs = group.runs
     score, low, high = _pooled(tuple(run.eval_return for run in runs))
     return {

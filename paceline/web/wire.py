@@ -11,11 +11,11 @@ from safetensors import SafetensorError
 
 Arrays = dict[str, np.ndarray]
 MAX_EPISODES = 1_000
-NOTE_BYTES = 1 << 20
+HEADER_BYTES = 1 << 20
 
-Tally = Annotated[int, Field(ge=0, le=10**15)]
-Figure = Annotated[float, Field(ge=-1e100, le=1e100)]
-Seconds = Annotated[float, Field(ge=0, le=1e9)]
+_Count = Annotated[int, Field(ge=0, le=10**15)]
+_Number = Annotated[float, Field(ge=-1e100, le=1e100)]
+_Seconds = Annotated[float, Field(ge=0, le=1e9)]
 
 
 class SyncHeader(BaseModel):
@@ -23,22 +23,22 @@ class SyncHeader(BaseModel):
 
     model_config = ConfigDict(allow_inf_nan=False)
 
-    version: Tally = 0
+    version: _Count = 0
     """The merges behind the target: as it is now, or as the worker last downloaded it."""
-    updates: Tally = 0
+    updates: _Count = 0
     finished: bool = False
     """The hub has reached a limit, and asks its workers to stop."""
     worker: Annotated[str, Field(min_length=1, max_length=64)] = "anonymous"
-    restarts: Tally = 0
-    steps: Tally = 0
-    episodes: Annotated[list[tuple[Figure, Tally]], Field(max_length=MAX_EPISODES)] = []
+    restarts: _Count = 0
+    steps: _Count = 0
+    episodes: Annotated[list[tuple[_Number, _Count]], Field(max_length=MAX_EPISODES)] = []
     """Return and length."""
     metrics: Annotated[
-        dict[Annotated[str, Field(pattern=r"^[a-z_]{1,32}$")], Figure], Field(max_length=16)
+        dict[Annotated[str, Field(pattern=r"^[a-z_]{1,32}$")], _Number], Field(max_length=16)
     ] = {}
-    stored: Tally = 0
-    acting_seconds: Seconds = 0.0
-    learning_seconds: Seconds = 0.0
+    stored: _Count = 0
+    acting_seconds: _Seconds = 0.0
+    learning_seconds: _Seconds = 0.0
 
     @field_validator("worker")
     @classmethod
@@ -54,7 +54,7 @@ class BadWeights(ValueError):
 
 def size_limit(arrays: Arrays) -> int:
     """The most bytes that a message with such arrays may have."""
-    return sum(array.nbytes for array in arrays.values()) + NOTE_BYTES
+    return sum(array.nbytes for array in arrays.values()) + HEADER_BYTES
 
 
 def pack(arrays: Arrays, note: SyncHeader) -> bytes:

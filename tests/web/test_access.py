@@ -4,7 +4,7 @@ import base64
 import pytest
 
 from paceline.platform.cli import main
-from paceline.web.access import TOKEN_VARIABLE, Guard
+from paceline.web.access import TOKEN_VARIABLE, AccessControl
 
 LOCAL, BEARER = {"host": "localhost:8470"}, {"authorization": "Bearer right"}
 PASSWORD = {"authorization": "Basic " + base64.b64encode(b"anyone:right").decode()}
@@ -20,7 +20,7 @@ def status(bound_to, path, headers, token="right"):
         sent.append(message)
 
     scope = {"type": "http", "path": path, "headers": [(k.encode(), v.encode()) for k, v in headers.items()]}
-    asyncio.run(Guard(app, token, bound_to, ["/upload"])(scope, None, send))
+    asyncio.run(AccessControl(app, token, bound_to, ["/upload"])(scope, None, send))
     return sent[0]["status"]
 
 

@@ -14,8 +14,8 @@ def target():
     return TargetWeights({"weight": np.array(10.0), "mean": np.array(10.0)}, Adding(0.5, {"weight"}))
 
 
-def upload(target, value, **note):
-    target.merge({"weight": np.array(value), "mean": np.array(value)}, SyncHeader(**note))
+def upload(target, value, **header):
+    target.merge({"weight": np.array(value), "mean": np.array(value)}, SyncHeader(**header))
     return target.arrays["weight"]
 
 
@@ -39,13 +39,13 @@ def test_a_change_counts_once_when_the_download_after_it_failed(target):
     assert upload(target, 13.0, worker="a") == pytest.approx(12 + 2**-0.5)
 
 
-@pytest.mark.parametrize("note", [{}, {"worker": "a", "restarts": 1}, {"worker": "a", "version": 7}])
-def test_an_upload_of_unknown_descent_is_averaged(target, note):
+@pytest.mark.parametrize("header", [{}, {"worker": "a", "restarts": 1}, {"worker": "a", "version": 7}])
+def test_an_upload_with_unknown_base_weights_is_averaged(target, header):
     target.download()
-    assert upload(target, 12.0, **note) == 11
+    assert upload(target, 12.0, **header) == 11
 
 
-def test_the_oldest_start_is_forgotten_when_memory_runs_out(target, monkeypatch):
+def test_the_oldest_base_weights_are_forgotten_when_memory_runs_out(target, monkeypatch):
     monkeypatch.setattr(merging, "KEPT_BYTES", 2 * 16)
     target.download()
     upload(target, 10.0, worker="b", version=5)

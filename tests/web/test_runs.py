@@ -5,7 +5,7 @@ import pytest
 
 from paceline.web.bottleneck import diagnose
 from paceline.web.curves import MAX_POINTS, Curve
-from paceline.web.runs import Runs
+from paceline.web.runs import DashboardState
 from tests.support.commands import rows, summary, train
 
 
@@ -21,7 +21,7 @@ def test_a_long_curve_keeps_exact_means_and_extremes():
 
 def test_the_state_of_a_real_run_matches_its_files(tmp_path):
     train(tmp_path, "algo=td3", "env=pendulum", "run.steps=1000")
-    run = Runs(tmp_path).state(None)["run"]
+    run = DashboardState(tmp_path).state(None)["run"]
     returns = [episode["return"] for episode in rows(tmp_path, "episodes")]
     assert (run["episodes"], run["best_reward"], run["rewards"]["mean"]) == (4, max(returns), returns)
     assert (run["status"], run["env_steps"]) == ("finished", summary(tmp_path)["env_steps"])
@@ -31,7 +31,7 @@ def test_the_state_of_a_real_run_matches_its_files(tmp_path):
 
 def test_half_written_bad_and_rewritten_lines(tmp_path):
     (tmp_path / "metrics.jsonl").touch()
-    runs, log = Runs(tmp_path), tmp_path / "episodes.jsonl"
+    runs, log = DashboardState(tmp_path), tmp_path / "episodes.jsonl"
     for text, expected in [
         ('{"return": 1}\n{"return": 2', [1]),
         ('{"return": 1}\n{"return": 25}\nnonsense\n{"return": NaN}\n{"return": "3"}\n', [1, 25]),
@@ -46,7 +46,7 @@ def test_the_side_that_waits_less_is_the_bottleneck(tmp_path):
         row = {"learner/updates_per_second": 1, "actors/wait_share": actors, "learner/wait_share": learner}
         (tmp_path / name).mkdir()
         (tmp_path / name / "metrics.jsonl").write_text(json.dumps(row) + "\n")
-    verdicts = [Runs(tmp_path).state(name)["run"]["waiting"]["bottleneck"] for name in "abc"]
+    verdicts = [DashboardState(tmp_path).state(name)["run"]["waiting"]["bottleneck"] for name in "abc"]
     assert verdicts == ["learner", "actors", "neither"]
 
 
@@ -55,7 +55,7 @@ def test_a_killed_run_shows_as_silent_and_a_path_picks_nothing_outside(tmp_path)
         (tmp_path / name).mkdir(parents=True)
         (tmp_path / name / "metrics.jsonl").touch()
     (tmp_path / "sweep/job/status.json").write_text('{"time": 1}')
-    run = Runs(tmp_path / "sweep").state("../private")["run"]
+    run = DashboardState(tmp_path / "sweep").state("../private")["run"]
     assert (run["name"], run["status"]) == ("job", "silent")
 
 
@@ -64,7 +64,9 @@ def test_the_rate_does_not_dip_between_chunks_or_at_a_checkpoints_row(tmp_path):
     times = [*range(3, 30), 29.01]
     lines = [json.dumps({"seconds": t, "env_steps": 300 * (t // 3)}) + "\n" for t in times]
     (tmp_path / "metrics.jsonl").write_text("".join(lines))
-    assert Runs(tmp_path).state(None)["run"]["curves"]["actors/steps_per_second"]["mean"] == [100] * 8
+    assert (
+        DashboardState(tmp_path).state(None)["run"]["curves"]["actors/steps_per_second"]["mean"] == [100] * 8
+    )
 
 
 @pytest.mark.parametrize("setup", ["rollouts", "inline", "free replay", "hub"])

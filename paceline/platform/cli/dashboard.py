@@ -4,7 +4,7 @@ from pathlib import Path
 
 from paceline.core.errors import UsageError
 from paceline.platform.cli.arguments import Parser, add_address
-from paceline.web.access import Guard, is_loopback, read_token
+from paceline.web.access import AccessControl, is_loopback, read_token
 from paceline.web.dashboard import dashboard_app
 from paceline.web.server import listen, serve, url_of
 
@@ -20,7 +20,7 @@ def main(argv: list[str]) -> None:
         )
     token = read_token(None if is_loopback(arguments.host) else "A dashboard beyond loopback")
     with listen(arguments.host, arguments.port) as listener:
-        app = Guard(dashboard_app(arguments.dir), token, arguments.host)
+        app = AccessControl(dashboard_app(arguments.dir), token, arguments.host)
         print(f"Dashboard at {url_of(listener)}", flush=True)
         if not arguments.dir.exists():
             print(f"Waiting for {arguments.dir}, which does not exist yet.", flush=True)

@@ -13,7 +13,7 @@ from paceline.platform.runtimes.evaluator import check_filming
 from paceline.platform.storage.folder import locate, open_for_writing, slug
 from paceline.platform.tracking.sinks import check_sinks
 from paceline.platform.training.session import open_session
-from paceline.web.access import Guard, read_token
+from paceline.web.access import AccessControl, read_token
 from paceline.web.hub import PRIVATE_PATHS, TargetWeights, hub_app
 from paceline.web.merging import Adding, Averaging
 from paceline.web.server import listen, serve, url_of
@@ -76,5 +76,5 @@ def main(argv: list[str]) -> None:
             keys = " or ".join(f"run.{name}" for name in unasked)
             session.tracker.notice(Notice(f"A hub stops at {keys} only if that is on its command line."))
         if not session.stop.signal_number:
-            serve(Guard(app, token, arguments.host, PRIVATE_PATHS), listener, lambda: service.done)
+            serve(AccessControl(app, token, arguments.host, PRIVATE_PATHS), listener, lambda: service.done)
         service.save()

@@ -6,8 +6,8 @@ from pathlib import Path
 from paceline.core.errors import UsageError
 from paceline.platform.cli.arguments import Parser
 from paceline.platform.cli.outputs import check_output, write_output
-from paceline.web.folders import find_runs, headline
-from paceline.web.groups import Run, group_runs
+from paceline.web.folders import find_runs, read_status
+from paceline.web.groups import EvaluatedRun, group_runs
 from paceline.web.report import read_evaluations, render
 
 
@@ -21,9 +21,9 @@ def main(argv: list[str]) -> None:
     evaluations = {folder: read_evaluations(folder) for folder in found}
     runs, unevaluated = [], []
     for folder, (name, sweep) in found.items():
-        status, (steps, _, returns) = headline(folder)["status"], evaluations[folder]
+        status, (steps, _, returns) = read_status(folder)["status"], evaluations[folder]
         if len(returns):
-            runs.append(Run(name, folder, status, steps[-1], returns[-1], sweep))
+            runs.append(EvaluatedRun(name, folder, status, steps[-1], returns[-1], sweep))
         else:
             unevaluated.append(f"{Path(sweep, name)} is left out: it has no evaluation ({status}).")
     groups, notes = group_runs(runs)

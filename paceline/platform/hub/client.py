@@ -9,7 +9,7 @@ import requests
 from paceline.core.errors import UsageError
 from paceline.web.access import TOKEN_VARIABLE
 from paceline.web.log_reader import parse_object
-from paceline.web.wire import NOTE_BYTES, Arrays, BadWeights, SyncHeader, pack, size_limit, unpack
+from paceline.web.wire import HEADER_BYTES, Arrays, BadWeights, SyncHeader, pack, size_limit, unpack
 
 TIMEOUTS = (5.0, 15.0)  # to connect or send a block, and between bytes received
 
@@ -39,7 +39,7 @@ class HubClient:
         self._session.auth = _Bearer(token)
 
     def task(self) -> dict[str, Any]:
-        task = parse_object(self._call("GET", "/task", NOTE_BYTES))
+        task = parse_object(self._call("GET", "/task", HEADER_BYTES))
         if not task:
             raise Unreachable("it does not answer like a hub")
         return task
@@ -51,13 +51,13 @@ class HubClient:
         except BadWeights as error:  # a login page or a cut line, as likely as not
             raise Unreachable(f"its weights do not fit: {error}") from None
 
-    def upload(self, arrays: Arrays, note: SyncHeader) -> None:
+    def upload(self, arrays: Arrays, header: SyncHeader) -> None:
         # As a file, it goes in blocks that are timed one by one, so a slow line is not a dead one.
-        self._call("POST", "/upload", NOTE_BYTES, io.BytesIO(pack(arrays, note)))
+        self._call("POST", "/upload", HEADER_BYTES, io.BytesIO(pack(arrays, header)))
 
     def leave(self, name: str) -> None:
         self._call(
-            "POST", "/leave", NOTE_BYTES, io.BytesIO(SyncHeader(worker=name).model_dump_json().encode())
+            "POST", "/leave", HEADER_BYTES, io.BytesIO(SyncHeader(worker=name).model_dump_json().encode())
         )
 
     def _call(self, method: str, path: str, limit: int, data: io.BytesIO | None = None) -> bytes:

@@ -44,13 +44,13 @@ class Members:
             for row in parse_object(read_text(folder / "status.json")).get("workers", [])
         }
 
-    def uploaded(self, note: SyncHeader, address: str) -> str | None:
+    def uploaded(self, header: SyncHeader, address: str) -> str | None:
         """Returns a sentence for the activity list if the worker is new or has been started again."""
-        name, known = note.worker, self._members.pop(note.worker, None)
-        member = self._members[name] = Member(address, note.restarts, time.time(), stored=note.stored)
+        name, known = header.worker, self._members.pop(header.worker, None)
+        member = self._members[name] = Member(address, header.restarts, time.time(), stored=header.stored)
         if len(self._members) > MAX_MEMBERS:
             del self._members[next(iter(self._members))]  # This one has been silent for longest.
-        if known is None or known.restarts != note.restarts:
+        if known is None or known.restarts != header.restarts:
             return f"{name} {'restarted on' if known else 'joined from'} {address}."
         member.usual_gap = max(member.seen - known.seen, 0.9 * (known.usual_gap or 0))
         return None

@@ -11,7 +11,7 @@ from paceline.core.reports import Collected, Notice, Trained, WorkerReport
 from paceline.platform.hub.client import HubClient, Unreachable
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.inline import InlineRuntime
-from paceline.platform.storage.bundles import Series
+from paceline.platform.storage.bundles import BundleSeries
 from paceline.web.wire import MAX_EPISODES, SyncHeader
 
 MAX_RETRY_SECONDS = 30.0
@@ -24,7 +24,7 @@ class JoinedRuntime(InlineRuntime):
         """Whether the hub has reached a limit."""
         self._hub = hub
         self._sync_seconds = sync_seconds
-        self._local_copy = Series(folder / "checkpoints", "shared")
+        self._local_copy = BundleSeries(folder / "checkpoints", "shared")
         self._note = SyncHeader(worker=name, restarts=plan.resumes)
         self._trained = self._has_downloaded = False
         self._next_sync = self._next_attempt = self._retry_seconds = 0.0

@@ -76,7 +76,7 @@ class Bundle:
         return self.path / f"{Path(name).name}.safetensors"
 
 
-class Series:
+class BundleSeries:
     """Bundles named `<kind>-<number>` in one folder. The highest number is the newest."""
 
     def __init__(self, folder: Path, kind: str) -> None:

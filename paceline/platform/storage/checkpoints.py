@@ -15,7 +15,7 @@ from paceline.envs.space_files import describe_space
 from paceline.platform.config.schema import network_difference, with_first_revision
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.base import Runtime
-from paceline.platform.storage.bundles import Bundle, Series
+from paceline.platform.storage.bundles import Bundle, BundleSeries
 from paceline.platform.storage.progress import Progress
 from paceline.platform.training.replay_files import begin_replay_save
 
@@ -32,7 +32,7 @@ class Checkpoints:
     def __init__(self, run_folder: Path, warn: Callable[[str], None]) -> None:
         folder = run_folder / "checkpoints"
         self._states, self._bests, self._replays = (
-            Series(folder, kind) for kind in ("state", "best", "replay")
+            BundleSeries(folder, kind) for kind in ("state", "best", "replay")
         )
         self._warn = warn
 

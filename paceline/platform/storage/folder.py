@@ -19,7 +19,7 @@ import yaml
 
 from paceline.core.errors import UsageError
 from paceline.platform.storage.bundles import write_atomically
-from paceline.platform.storage.remote import Mirror, is_remote
+from paceline.platform.storage.remote import RemoteFolder, is_remote
 from paceline.platform.storage.uploads import BackgroundUpload
 
 CONFIG_HEADER = "# The settings of this Paceline run, with every default filled in.\n"
@@ -97,7 +97,7 @@ def open_for_reading(location: str) -> Iterator[Path]:
         yield Path(location).expanduser()
         return
     with tempfile.TemporaryDirectory(prefix="paceline-") as copy:
-        Mirror(location, Path(copy)).download(skip=("checkpoints/replay-", "wandb/"))
+        RemoteFolder(location, Path(copy)).download(skip=("checkpoints/replay-", "wandb/"))
         yield Path(copy)
 
 
@@ -106,10 +106,10 @@ def open_for_writing(location: str, resume: bool) -> Iterator[RunFolder]:
     with ExitStack() as stack:
         uploader = None
         if is_remote(location):
-            path, mirror, uploader = stack.enter_context(_working_copy(location))
-            stack.enter_context(mirror.lease())
+            path, remote, uploader = stack.enter_context(_working_copy(location))
+            stack.enter_context(remote.lease())
             stack.callback(uploader.close)
-            mirror.download(skip=("wandb/",) if resume else ("wandb/", "checkpoints/"))
+            remote.download(skip=("wandb/",) if resume else ("wandb/", "checkpoints/"))
         else:
             path = Path(location)
             stack.enter_context(_locked(path))
@@ -118,11 +118,11 @@ def open_for_writing(location: str, resume: bool) -> Iterator[RunFolder]:
 
 
 @contextmanager
-def _working_copy(location: str) -> Iterator[tuple[Path, Mirror, BackgroundUpload]]:
+def _working_copy(location: str) -> Iterator[tuple[Path, RemoteFolder, BackgroundUpload]]:
     path, uploader = Path(tempfile.mkdtemp(prefix="paceline-")), None
     try:
-        mirror = Mirror(location, path)
-        yield path, mirror, (uploader := BackgroundUpload(mirror))
+        remote = RemoteFolder(location, path)
+        yield path, remote, (uploader := BackgroundUpload(remote))
     finally:
         if uploader is None or uploader.is_current:
             shutil.rmtree(path, ignore_errors=True)

@@ -64,7 +64,7 @@ def _files_in(folder: Path, prefix: str = "") -> Iterator[str]:
             yield prefix + entry.name
 
 
-class Mirror:
+class RemoteFolder:
     """Copies a folder from and to one place in a store. Its methods wait for the store."""
 
     def __init__(self, uri: str, local: Path) -> None:

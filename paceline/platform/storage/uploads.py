@@ -4,7 +4,7 @@ import threading
 import time
 
 from paceline.core.errors import RunError
-from paceline.platform.storage.remote import Mirror
+from paceline.platform.storage.remote import RemoteFolder
 
 RETRY_SECONDS = 5.0
 SILENT_SECONDS = 30.0
@@ -13,8 +13,8 @@ SILENT_SECONDS = 30.0
 class BackgroundUpload:
     """Requests that come during an upload are served together by the next one. A failed one is repeated."""
 
-    def __init__(self, mirror: Mirror) -> None:
-        self._mirror = mirror
+    def __init__(self, remote: RemoteFolder) -> None:
+        self._remote = remote
         self._changed = threading.Condition()
         self._skip: tuple[str, ...] = ()
         self.requested = self._attempted = self.completed = 0
@@ -39,14 +39,14 @@ class BackgroundUpload:
             raise self._error
         if self._error:
             return str(self._error)
-        return self._silence(self._mirror.answered) if not self.is_current else None
+        return self._silence(self._remote.answered) if not self.is_current else None
 
     def wait(self) -> None:
         """Waits for the last request for as long as the store keeps answering."""
         self._waiting_since = self._waiting_since or time.monotonic()
         with self._changed:
             while self._attempted < self.requested:
-                if silence := self._silence(max(self._waiting_since, self._mirror.answered)):
+                if silence := self._silence(max(self._waiting_since, self._remote.answered)):
                     raise OSError(silence)
                 self._changed.wait(0.5)
             if self._error:
@@ -59,7 +59,7 @@ class BackgroundUpload:
 
     def _silence(self, since: float) -> str | None:
         silent = time.monotonic() - since > SILENT_SECONDS
-        return f"{self._mirror.name} has not answered for {SILENT_SECONDS:g} s" if silent else None
+        return f"{self._remote.name} has not answered for {SILENT_SECONDS:g} s" if silent else None
 
     def _keep_uploading(self) -> None:
         while True:
@@ -73,7 +73,7 @@ class BackgroundUpload:
                 request, skip = self.requested, self._skip
             error = None
             try:
-                self._mirror.upload(skip)
+                self._remote.upload(skip)
             except (OSError, RunError) as failure:
                 error = failure
             with self._changed:

@@ -21,7 +21,7 @@ from paceline.platform.tracking.display import ProgressDisplay
 from paceline.platform.tracking.health import HealthMonitor
 from paceline.platform.tracking.logs import JsonLines
 from paceline.platform.tracking.sinks import open_sinks
-from paceline.platform.tracking.window import Window, episode_means
+from paceline.platform.tracking.window import MetricsWindow, episode_means
 from paceline.platform.tracking.worker_table import WorkerTable
 
 REPEAT_WARNING_SECONDS = 60.0
@@ -48,7 +48,7 @@ class Tracker:
             for log in ("metrics", "episodes")
         )
         self._events = JsonLines(folder / "events.jsonl")
-        self._window = Window()
+        self._window = MetricsWindow()
         self._warned: dict[str, float] = {}
         self.warnings: dict[str, str] = {}
         """The first warning of this command on each topic."""
@@ -177,7 +177,7 @@ class Tracker:
                 f"these frames hardly compress, so replay keeps only {gauges.stored:,} transitions to "
                 "stay within its memory. Lower replay.capacity, add nodes, or set replay.compress=false",
             )
-        self._window = Window(self._window)
+        self._window = MetricsWindow(self._window)
         self._write(row)
         status = {
             "time": time.time(),

@@ -92,7 +92,7 @@ def _start_run(job: Message, mode: str, settings: Any, say: Callable[[Message], 
     return wandb.init(mode="offline", **arguments)
 
 
-class Receipt:
+class DeliveryReceipt:
     """Remembers the `time` of the last row that wandb is known to hold, so that a resume sends the rest."""
 
     def __init__(self, folder: Path, run: Any, earlier_rows_kept: bool) -> None:
@@ -116,7 +116,7 @@ def _relay(job: Message, inbox: "queue.SimpleQueue[Message]", say: Callable[[Mes
         return
     has_receipts = any((folder / "wandb").glob("delivered-*"))
     run = _start_run(job, mode, settings, say)
-    receipt = Receipt(folder, run, earlier_rows_kept=bool(job["logged_bytes"]) and not has_receipts)
+    receipt = DeliveryReceipt(folder, run, earlier_rows_kept=bool(job["logged_bytes"]) and not has_receipts)
     # wandb drops rows whose step goes back, as it does after a resume, so steps are a metric instead.
     run.define_metric("*", step_metric="env_steps")
     message: Message = {}

@@ -17,10 +17,10 @@ def episode_means(episodes: list[Episode], prefix: str) -> dict[str, float]:
     return {name: fmean(items) for name, items in values.items()}
 
 
-class Window:
+class MetricsWindow:
     """The reports since the last row."""
 
-    def __init__(self, previous: "Window | None" = None) -> None:
+    def __init__(self, previous: "MetricsWindow | None" = None) -> None:
         self.started = time.monotonic()
         self._earlier = previous._rate_basis() if previous else (0.0, defaultdict[str, float](float))
         self._episodes: list[Episode] = []

@@ -10,7 +10,7 @@ from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.base import Runtime
 from paceline.platform.runtimes.shard import SavedShard, Shard, read_piece
 from paceline.platform.storage.background import in_background
-from paceline.platform.storage.bundles import Bundle, Series
+from paceline.platform.storage.bundles import Bundle, BundleSeries
 
 POLL_SECONDS = 0.02, 0.5  # At first, and at most.
 
@@ -41,7 +41,7 @@ def replay_layout(plan: Plan) -> list[int]:
     return [plan.shard_capacity(index) for index in range(plan.shards)]
 
 
-def begin_replay_save(series: Series, plan: Plan, runtime: Runtime, env_steps: int) -> Future[None]:
+def begin_replay_save(series: BundleSeries, plan: Plan, runtime: Runtime, env_steps: int) -> Future[None]:
     """Saves what the shards hold now. The future ends in `OSError` or `WorkerLost` if that fails."""
     draft, recipe = series.draft(), Recipe.of(plan.config)._asdict()
     begun = [runtime.ask_shard(index, Shard.begin_save, draft, index) for index in range(plan.shards)]

@@ -13,7 +13,7 @@ from safetensors.numpy import load
 from paceline.core.errors import UsageError
 from paceline.platform.cli import main
 from paceline.platform.hub.task import worker_plan
-from paceline.platform.storage.bundles import Series
+from paceline.platform.storage.bundles import BundleSeries
 from paceline.web.access import TOKEN_VARIABLE
 from tests.support.commands import (
     ENDLESS,
@@ -148,7 +148,7 @@ def test_a_crash_saves_and_uploads(hub, tmp_path, monkeypatch):
     (tmp_path / "fire").touch()
     assert "the simulator is on fire" in worker.communicate()[0]
     assert (worker.returncode, merges(hub) - before) == (1, 1)
-    assert Series(tmp_path / "checkpoints", "shared").newest(pytest.fail).read("shared")["trained"]
+    assert BundleSeries(tmp_path / "checkpoints", "shared").newest(pytest.fail).read("shared")["trained"]
 
 
 def test_a_known_worker_starts_without_its_hub_and_a_new_one_says_so(hub, tmp_path, capsys):

@@ -137,7 +137,7 @@ def test_a_checkpoint_from_eight_actors_and_a_gpu_resumes_with_two_on_a_cpu(tmp_
     state["learner"]["generator"] = {"cuda": np.zeros(16, np.uint8)}
     saved.manifest["config"]["learner"]["device"] = "cuda"
     files = [("state", state), ("policy", saved.read("policy"))]
-    bundles.Series(saved.path.parent, "state").write(saved.manifest, files, keep=1)
+    bundles.BundleSeries(saved.path.parent, "state").write(saved.manifest, files, keep=1)
     assert train(tmp_path, RESUME, "actors.count=2", "learner.device=cpu", "run.steps=400") == 0
     assert learner(tmp_path)["updates"] > state["learner"]["updates"]
     assert "Changed: actors.count 8 -> 2, learner.device cuda -> cpu" in events(tmp_path)
