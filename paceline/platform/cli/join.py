@@ -14,7 +14,7 @@ from paceline.platform.config.schema import network_difference, with_first_revis
 from paceline.platform.hub.client import HubClient, Unreachable
 from paceline.platform.hub.task import worker_plan
 from paceline.platform.hub.worker import JoinedRuntime
-from paceline.platform.storage.bundles import write_atomically
+from paceline.platform.storage.atomic import write_atomically
 from paceline.platform.storage.folder import FolderBusy, RunFolder, locate, open_for_writing, slug
 from paceline.platform.training.run import check_machine, train_in
 from paceline.web.access import read_token

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from paceline.core.errors import RunError, UsageError
+from paceline.platform.storage.atomic import write_atomically
 
 
 def check_output(path: Path, flag: str) -> None:
@@ -13,11 +14,8 @@ def check_output(path: Path, flag: str) -> None:
 
 def write_output(path: Path, content: bytes) -> None:
     """An earlier file of that name survives a failure."""
-    partial = path.with_name(f".{path.name}.partial")
     try:
-        partial.write_bytes(content)
-        partial.replace(path)
+        write_atomically(path, content, durably=False)
     except OSError as error:
-        partial.unlink(missing_ok=True)
         raise RunError(f"Cannot write {path}: {error}") from error
     print(f"Wrote {path} ({len(content) / 1e3:,.0f} kB)")

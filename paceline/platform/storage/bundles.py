@@ -13,29 +13,16 @@ from typing import Any
 from paceline.core.data import State
 from paceline.core.errors import UsageError
 from paceline.platform.storage.arrays import decode, encode
+from paceline.platform.storage.atomic import PARTIAL, write_atomically, write_durably
 
 FORMAT = 2
 MANIFEST = "manifest.json"
-PARTIAL = ".partial"
-
-
-def _write_durably(path: Path, data: bytes) -> None:
-    with path.open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-
-
-def write_atomically(path: Path, text: str, durably: bool = True) -> None:
-    partial = path.with_name(path.name + PARTIAL)
-    (_write_durably if durably else Path.write_bytes)(partial, text.encode())
-    partial.replace(path)
 
 
 def write_file(draft: Path, name: str, state: State) -> int:
     """Writes one file of a bundle, and returns its checksum."""
     data = encode(state)
-    _write_durably(draft / f"{name}.safetensors", data)
+    write_durably(draft / f"{name}.safetensors", data)
     return zlib.crc32(data)
 
 
@@ -110,7 +97,7 @@ class BundleSeries:
         older = self._paths()
         number = int(older[-1].name.rpartition("-")[2]) + 1 if older else 1
         text = json.dumps({**manifest, "format": FORMAT, "files": checksums}, indent=1)
-        _write_durably(draft / MANIFEST, text.encode())
+        write_durably(draft / MANIFEST, text.encode())
         _sync_folder(draft)
         draft.rename(self._folder / f"{self._kind}-{number:08d}")
         _sync_folder(self._folder)

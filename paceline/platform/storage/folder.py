@@ -18,7 +18,7 @@ import fsspec
 import yaml
 
 from paceline.core.errors import UsageError
-from paceline.platform.storage.bundles import write_atomically
+from paceline.platform.storage.atomic import write_atomically
 from paceline.platform.storage.remote import RemoteFolder, is_remote
 from paceline.platform.storage.uploads import BackgroundUpload
 

@@ -13,8 +13,9 @@ import fsspec
 
 from paceline.core.errors import RunError, UsageError
 from paceline.platform.config.secrets import hide_secrets
+from paceline.platform.storage.atomic import PARTIAL
 from paceline.platform.storage.background import in_background
-from paceline.platform.storage.bundles import MANIFEST, PARTIAL
+from paceline.platform.storage.bundles import MANIFEST
 
 LEASE = ".lease"
 LEASE_SECONDS = 3.0

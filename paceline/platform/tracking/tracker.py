@@ -15,7 +15,7 @@ from paceline.core.reports import CUT, Collected, Episode, Notice, Trained, coun
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.base import RuntimeStatus
-from paceline.platform.storage.bundles import write_atomically
+from paceline.platform.storage.atomic import write_atomically
 from paceline.platform.storage.progress import Progress
 from paceline.platform.tracking.display import ProgressDisplay
 from paceline.platform.tracking.health import HealthMonitor

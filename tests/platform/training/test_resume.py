@@ -207,7 +207,7 @@ def test_two_runs_cannot_write_one_folder(tmp_path, capsys):
 
 
 def test_a_full_disk_spares_the_previous_checkpoint(tmp_path, capsys, monkeypatch):
-    write = bundles._write_durably
+    write = bundles.write_durably
 
     def fill_up(path, data):
         if path.name != "policy.safetensors":
@@ -217,7 +217,7 @@ def test_a_full_disk_spares_the_previous_checkpoint(tmp_path, capsys, monkeypatc
 
     train(tmp_path)
     with monkeypatch.context() as patch:
-        patch.setattr(bundles, "_write_durably", fill_up)
+        patch.setattr(bundles, "write_durably", fill_up)
         assert train(tmp_path, RESUME, "run.steps=400", "checkpoint.seconds=1e-6") == 1
     assert "training goes on and will try again" in events(tmp_path)
     assert "Cannot save the last checkpoint: [Errno 28] No space left" in capsys.readouterr().err
