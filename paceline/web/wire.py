@@ -1,13 +1,12 @@
 """What hub and workers exchange: one safetensors file, with a JSON note in its header."""
 
-import json
-import struct
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
-import safetensors.numpy
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 from safetensors import SafetensorError
+
+from paceline.core.tensor_files import load_tensors, save_tensors
 
 Arrays = dict[str, np.ndarray]
 MAX_EPISODES = 1_000
@@ -57,15 +56,14 @@ def size_limit(arrays: Arrays) -> int:
     return sum(array.nbytes for array in arrays.values()) + HEADER_BYTES
 
 
-def pack(arrays: Arrays, note: SyncHeader) -> bytes:
-    return safetensors.numpy.save(arrays, {"note": note.model_dump_json(exclude_defaults=True)})
+def pack(arrays: Arrays, header: SyncHeader) -> bytes:
+    return save_tensors(arrays, {"note": header.model_dump_json(exclude_defaults=True)})
 
 
 def unpack(body: bytes, like: Arrays) -> tuple[Arrays, SyncHeader]:
     """Raises `BadWeights` unless the arrays are finite and have the names, shapes and types of `like`."""
     try:
-        arrays = safetensors.numpy.load(body)
-        header = json.loads(body[8 : 8 + struct.unpack_from("<Q", body)[0]])
+        arrays, metadata = load_tensors(body)
     except (SafetensorError, ValueError, TypeError, KeyError) as error:
         raise BadWeights(f"not a whole safetensors file ({error})") from None
     if odd := sorted(arrays.keys() ^ like.keys()):
@@ -76,9 +74,9 @@ def unpack(body: bytes, like: Arrays) -> tuple[Arrays, SyncHeader]:
         if not np.isfinite(array).all() or (name.endswith(".variance") and (array < 0).any()):
             raise BadWeights(f"{name} holds a NaN, an infinity or a negative variance")
     try:
-        return arrays, SyncHeader.model_validate_json((header.get("__metadata__") or {}).get("note", "{}"))
+        return arrays, SyncHeader.model_validate_json(metadata.get("note", "{}"))
     except ValidationError as error:
-        problem: Any = error.errors()[0]
+        problem = error.errors()[0]
         raise BadWeights(
             f"in its note, {'.'.join(map(str, problem['loc']))[:80]}: {problem['msg']}"
         ) from None
