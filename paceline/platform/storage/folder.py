@@ -1,6 +1,5 @@
 """A run's folder: where it is, who may write it, and its plain files."""
 
-import fcntl
 import json
 import os
 import re
@@ -12,10 +11,11 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import fsspec
 import yaml
+from filelock import FileLock, Timeout
 
 from paceline.core.errors import UsageError
 from paceline.platform.storage.atomic import write_atomically
@@ -23,7 +23,7 @@ from paceline.platform.storage.remote import RemoteFolder, is_remote
 from paceline.platform.storage.uploads import BackgroundUpload
 
 CONFIG_HEADER = "# The settings of this Paceline run, with every default filled in.\n"
-LOCK_PATIENCE_SECONDS = 0.2  # A dashboard takes the lock for a moment, to see whether the run is alive.
+LOCK_WAIT_SECONDS = 0.2  # A dashboard takes the lock for a moment, to see whether the run is alive.
 
 
 class FolderBusy(UsageError):
@@ -132,31 +132,25 @@ def _working_copy(location: str) -> Iterator[tuple[Path, RemoteFolder, Backgroun
 
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
-    """The kernel drops the lock with its process, so a killed run leaves none behind."""
+    """Holds flock on the folder's `.lock`. The kernel releases it even if the run is killed."""
+    lock = FileLock(path / ".lock", on_acquired=_write_hostname)
     try:
         path.mkdir(parents=True, exist_ok=True)
-        file = (path / ".lock").open("a")
+        held = lock.acquire(timeout=LOCK_WAIT_SECONDS, poll_interval=0.02)
+    except Timeout:
+        raise FolderBusy(f"Another run is writing to {path}. Stop it, or choose another run.dir.") from None
     except OSError as error:
         raise UsageError(
             f"Cannot write to run.dir={path}: {error.strerror}. Choose another folder."
         ) from None
-    with file:
-        deadline = time.monotonic() + LOCK_PATIENCE_SECONDS
-        while not _try_lock(file):
-            if time.monotonic() > deadline:
-                raise FolderBusy(f"Another run is writing to {path}. Stop it, or choose another run.dir.")
-            time.sleep(0.02)
-        file.truncate(0)
-        os.write(file.fileno(), socket.gethostname().encode())  # A dashboard here can then trust the lock.
+    with held:
         yield
 
 
-def _try_lock(file: TextIO) -> bool:
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+def _write_hostname(lock_descriptor: int) -> None:
+    """Names this machine in the lock file, because a dashboard trusts only the locks of its own machine."""
+    os.ftruncate(lock_descriptor, 0)
+    os.write(lock_descriptor, socket.gethostname().encode())
 
 
 def _check_unused(location: str, path: Path, resume: bool) -> None:

@@ -1,6 +1,5 @@
 """How a sweep's jobs, which may be other processes on its machine, take turns and are told to stop."""
 
-import fcntl
 import os
 import signal
 import threading
@@ -8,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+from filelock import FileLock
 
 from paceline.core.errors import Stopped
 
@@ -32,8 +33,7 @@ class JobLocks:
                 if self.called_off:
                     return os.kill(os.getpid(), signal.SIGTERM)
 
-        with (self.folder / f"{name}.turn").open("w") as turn:
-            fcntl.flock(turn, fcntl.LOCK_EX)
+        with FileLock(self.folder / f"{name}.lock"):
             if self.called_off:
                 raise Stopped(signal.SIGTERM)
             threading.Thread(target=watch, daemon=True).start()
@@ -66,6 +66,6 @@ class JobLocks:
 
     def _call_off(self) -> None:
         (self.folder / "stop").touch()
-        for path in self.folder.glob("*.turn"):
-            with path.open() as turn:
-                fcntl.flock(turn, fcntl.LOCK_SH)
+        for path in self.folder.glob("*.lock"):
+            with FileLock(path):
+                pass
