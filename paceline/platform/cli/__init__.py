@@ -1,4 +1,4 @@
-"""The `paceline` command: picks the subcommand, and turns errors into messages and exit statuses."""
+"""The `paceline` command picks the subcommand, and turns errors into messages and exit statuses."""
 
 import errno
 import importlib
@@ -14,22 +14,24 @@ COMMANDS = {
     "eval": ("evaluate", "Play a run's checkpoint"),
     "export": ("export", "Write a run's policy as ONNX"),
     "report": ("report", "Write one HTML page that compares runs"),
-    "dashboard": ("dashboard", "Serve a live page over a run or a sweep"),
+    "dashboard": ("dashboard", "Serve a live page that shows a run or a sweep"),
     "hub": ("hub", "Merge weights from workers on unreliable machines"),
     "join": ("join", "Train on this machine for a hub"),
-    "torcs": ("torcs", "`torcs serve`: offer the simulator as an SCR server"),
+    "torcs": ("torcs", "Offer the TORCS simulator as an SCR server, with `torcs serve`"),
 }
 
 
 def main(argv: list[str] | None = None) -> int:
+    """Runs a command, and returns its exit status."""
     name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if name in ("-h", "--help"):
         lines = [f"  {command:<10} {summary}" for command, (_, summary) in COMMANDS.items()]
         print("usage: paceline COMMAND [--help] ...\n", *lines, sep="\n")
         return 0
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
-        sys.stdout.reconfigure(errors="backslashreplace")  # a name outside the locale must not end a run
-    # As with `python -m paceline`, so that env.id=module:Id finds a module in the current folder.
+        # Printing a name that the locale cannot encode must not end a run.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # This lets env.id=module:Id find a module in the current folder, as `python -m paceline` does.
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:

@@ -1,4 +1,4 @@
-"""Argument parsing whose errors are one line, like every other kind of bad input."""
+"""The argument parser and the arguments that several commands share."""
 
 import argparse
 from collections.abc import Callable
@@ -8,11 +8,14 @@ from paceline.core.errors import UsageError
 
 
 class Parser(argparse.ArgumentParser):
+    """An argument parser whose errors are one line, like those for every other kind of bad input."""
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. See `{self.prog} --help`.")
 
 
 def at_least(minimum: int) -> Callable[[str], int]:
+    """Returns an argparse `type` that accepts whole numbers from `minimum` up."""
     def whole_number(text: str) -> int:
         if not text.isdecimal() or int(text) < minimum:
             raise argparse.ArgumentTypeError(f"'{text}' should be a whole number from {minimum} up")
@@ -22,13 +25,13 @@ def at_least(minimum: int) -> Callable[[str], int]:
 
 
 def add_address(parser: argparse.ArgumentParser, port: int) -> None:
-    parser.add_argument("--host", default="127.0.0.1", help="beyond loopback, every route needs the token")
+    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on; beyond loopback, every route needs the token")
     parser.add_argument(
-        "--port", type=at_least(0), default=port, help=f"0 takes a free one (default: {port})"
+        "--port", type=at_least(0), default=port, help=f"the port to listen on; 0 takes a free one (default: {port})"
     )
 
 
 def add_run(parser: argparse.ArgumentParser, overrides_help: str) -> None:
     parser.add_argument("run_dir", help="a run's folder or URI")
     parser.add_argument("overrides", nargs="*", default=[], help=overrides_help)
-    parser.add_argument("--best", action="store_true", help="the best evaluated weights, not the latest")
+    parser.add_argument("--best", action="store_true", help="use the best evaluated weights, not the latest")

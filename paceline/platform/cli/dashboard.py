@@ -1,4 +1,4 @@
-"""`paceline dashboard`: a live page over a run or a sweep."""
+"""`paceline dashboard` serves a live page that shows a run or a sweep."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from paceline.web.server import listen, serve, url_of
 
 
 def main(argv: list[str]) -> None:
-    parser = Parser(prog="paceline dashboard", description="Serve a live page over a run or a sweep.")
+    parser = Parser(prog="paceline dashboard", description="Serve a live page that shows a run or a sweep.")
     parser.add_argument("dir", type=Path, help="a run's folder, or a folder of runs")
     add_address(parser, port=8470)
     arguments = parser.parse_args(argv)

@@ -1,4 +1,4 @@
-"""The files that a command is asked to make: checked before the work, and written whole."""
+"""Checks a command's output file before the work begins, and writes it whole afterwards."""
 
 import os
 from pathlib import Path
@@ -13,7 +13,7 @@ def check_output(path: Path, flag: str) -> None:
 
 
 def write_output(path: Path, content: bytes) -> None:
-    """An earlier file of that name survives a failure."""
+    """Writes the file and prints its size. An earlier file of that name survives a failure."""
     try:
         write_atomically(path, content, durably=False)
     except OSError as error:

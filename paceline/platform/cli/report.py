@@ -1,4 +1,4 @@
-"""`paceline report`: reads runs, groups their seeds, and writes one page."""
+"""`paceline report` reads runs, groups their seeds, and writes one HTML page that compares them."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A worker's calls to its hub."""
+"""The HTTP client through which a worker talks to its hub."""
 
 import io
 from typing import Any
@@ -11,15 +11,16 @@ from paceline.web.access import TOKEN_VARIABLE
 from paceline.web.log_reader import parse_object
 from paceline.web.wire import HEADER_BYTES, Arrays, BadWeights, SyncHeader, pack, size_limit, unpack
 
-TIMEOUTS = (5.0, 15.0)  # to connect or send a block, and between bytes received
+TIMEOUTS = (5.0, 15.0)
+"""The seconds allowed to connect or send a block, and the seconds allowed between received bytes."""
 
 
 class Unreachable(Exception):
-    """Worth trying again later."""
+    """The hub gave no usable answer, and a later attempt may succeed."""
 
 
 class HubClient:
-    """Raises `UsageError` where trying again cannot help."""
+    """Calls a hub's routes. A call raises `Unreachable` if a retry may help, and `UsageError` if not."""
 
     def __init__(self, url: str, token: str) -> None:
         self.url = (url if "://" in url else f"http://{url}").rstrip("/")
@@ -39,20 +40,22 @@ class HubClient:
         self._session.auth = _Bearer(token)
 
     def task(self) -> dict[str, Any]:
+        """Returns the hub's description of what its workers should train."""
         task = parse_object(self._call("GET", "/task", HEADER_BYTES))
         if not task:
             raise Unreachable("it does not answer like a hub")
         return task
 
     def download(self, like: Arrays) -> tuple[Arrays, SyncHeader]:
+        """Returns the target weights, which must have the names, shapes and types of `like`."""
         body = self._call("GET", "/download", size_limit(like))
         try:
             return unpack(body, like)
-        except BadWeights as error:  # a login page or a cut line, as likely as not
+        except BadWeights as error:  # The cause may well be a login page or a dropped connection.
             raise Unreachable(f"its weights do not fit: {error}") from None
 
     def upload(self, arrays: Arrays, header: SyncHeader) -> None:
-        # As a file, it goes in blocks that are timed one by one, so a slow line is not a dead one.
+        # A file is sent in blocks that are timed one by one, so a slow connection does not time out.
         self._call("POST", "/upload", HEADER_BYTES, io.BytesIO(pack(arrays, header)))
 
     def leave(self, name: str) -> None:
@@ -61,15 +64,9 @@ class HubClient:
         )
 
     def _call(self, method: str, path: str, limit: int, data: io.BytesIO | None = None) -> bytes:
-        options: dict[str, Any] = {
-            "data": data,
-            "timeout": TIMEOUTS,
-            "stream": True,
-            "allow_redirects": False,
-        }
         body = bytearray()
         try:
-            with self._session.request(method, self.url + path, **options) as response:
+            with self._session.request(method, self.url + path, data=data, timeout=TIMEOUTS, stream=True, allow_redirects=False) as response:
                 for chunk in response.iter_content(1 << 16):
                     body += chunk
                     if len(body) > limit:
@@ -77,7 +74,7 @@ class HubClient:
         except requests.RequestException as error:
             raise Unreachable(type(error).__name__) from None
         if response.status_code == 401:
-            raise UsageError(f"The hub at {self.url} refuses the token. Set {TOKEN_VARIABLE} to the hub's.")
+            raise UsageError(f"The hub at {self.url} refuses the token. Set {TOKEN_VARIABLE} to the hub's token.")
         if response.status_code in (400, 413):
             detail = parse_object(bytes(body)).get("detail", f"status {response.status_code}")
             raise UsageError(f"The hub refuses this worker's weights: {detail!r} Join it with a new run.dir.")
@@ -87,7 +84,7 @@ class HubClient:
 
 
 class _Bearer(requests.auth.AuthBase):
-    """As the session's `auth`, since a plain header would lose to an entry in ~/.netrc."""
+    """Sends the token as the session's `auth`, because an entry in ~/.netrc would override a plain header."""
 
     def __init__(self, token: str) -> None:
         self._token = token

@@ -1,4 +1,4 @@
-"""The workers that a hub has heard from, and whether each is still there."""
+"""Tracks the workers that a hub has heard from, and whether each is still there."""
 
 import time
 from dataclasses import dataclass
@@ -10,14 +10,15 @@ from paceline.web.log_reader import parse_object
 from paceline.web.wire import SyncHeader
 
 MAX_MEMBERS = 1_000
-FIRST_PATIENCE_SECONDS = 120.0
-LEAST_PATIENCE_SECONDS = 15.0
+FIRST_TIMEOUT_SECONDS = 120.0
+MIN_TIMEOUT_SECONDS = 15.0
 GAPS_TO_WAIT = 4
+"""A worker counts as silent after this many of its usual gaps between uploads."""
 
 
 @dataclass
 class Member:
-    """What the hub knows of one worker."""
+    """The hub's record of one worker."""
 
     address: str
     restarts: int
@@ -25,18 +26,19 @@ class Member:
     stopped: bool = False
     stored: int = 0
     usual_gap: float | None = None
-    """The seconds between its uploads, which follow the longest of the recent ones."""
+    """The seconds between the worker's uploads, as a maximum that slowly decays."""
 
     @property
     def absence(self) -> str | None:
-        patience = FIRST_PATIENCE_SECONDS
+        """Returns "stopped" if the worker has left, "silent" if it is overdue, and otherwise None."""
+        timeout = FIRST_TIMEOUT_SECONDS
         if self.usual_gap is not None:
-            patience = max(LEAST_PATIENCE_SECONDS, GAPS_TO_WAIT * self.usual_gap)
-        return "stopped" if self.stopped else "silent" if time.time() - self.seen > patience else None
+            timeout = max(MIN_TIMEOUT_SECONDS, GAPS_TO_WAIT * self.usual_gap)
+        return "stopped" if self.stopped else "silent" if time.time() - self.seen > timeout else None
 
 
 class Members:
-    """Starts from the list in the folder's status.json, so that it survives a restart of the hub."""
+    """The hub's list of workers. It starts from the folder's status.json, so that it survives a restart."""
 
     def __init__(self, folder: Path) -> None:
         self._members = {
@@ -45,18 +47,18 @@ class Members:
         }
 
     def uploaded(self, header: SyncHeader, address: str) -> str | None:
-        """Returns a sentence for the activity list if the worker is new or has been started again."""
+        """Records an upload. Returns a sentence for the activity list if the worker is new or restarted."""
         name, known = header.worker, self._members.pop(header.worker, None)
         member = self._members[name] = Member(address, header.restarts, time.time(), stored=header.stored)
         if len(self._members) > MAX_MEMBERS:
-            del self._members[next(iter(self._members))]  # This one has been silent for longest.
+            del self._members[next(iter(self._members))]  # The first worker has been silent for longest.
         if known is None or known.restarts != header.restarts:
             return f"{name} {'restarted on' if known else 'joined from'} {address}."
         member.usual_gap = max(member.seen - known.seen, 0.9 * (known.usual_gap or 0))
         return None
 
     def left(self, name: str) -> str | None:
-        """Returns a sentence for the activity list if the worker was known."""
+        """Marks a worker as stopped. Returns a sentence for the activity list if the worker was known."""
         if member := self._members.get(name):
             member.stopped, member.seen = True, time.time()
         return f"{name} stopped." if member else None

@@ -1,1 +1,1 @@
-"""A run's folder and its checkpoints."""
+"""Storage of a run's folder and its checkpoints, on a local disk or in object storage."""

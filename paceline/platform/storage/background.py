@@ -1,4 +1,4 @@
-"""Work that must not hold up the thread that starts it."""
+"""Runs work in the background, so that it does not hold up the thread that starts it."""
 
 import threading
 from collections.abc import Callable
@@ -9,7 +9,7 @@ Result = TypeVar("Result")
 
 
 def in_background(work: Callable[[], Result]) -> Future[Result]:
-    """Runs `work` on a thread of its own. Unlike an executor's, a thread that hangs cannot block the exit."""
+    """Runs `work` on a daemon thread, which, unlike an executor's thread, cannot block the program's exit."""
     outcome: Future[Result] = Future()
 
     def run() -> None:

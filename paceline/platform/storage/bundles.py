@@ -1,11 +1,11 @@
-"""Folders of files that appear whole or not at all, and can tell when they have been damaged since."""
+"""Bundles are folders of files that appear whole or not at all, with checksums that reveal later damage."""
 
 import json
 import os
 import shutil
 import uuid
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -43,6 +43,8 @@ def _checksum(path: Path) -> int:
 
 
 class Bundle:
+    """A stored bundle whose files have been checked against the checksums in its manifest."""
+
     def __init__(self, path: Path) -> None:
         """Raises `ValueError` or `OSError` if any file is missing or differs from what was written."""
         self.path = path
@@ -64,20 +66,21 @@ class Bundle:
 
 
 class BundleSeries:
-    """Bundles named `<kind>-<number>` in one folder. The highest number is the newest."""
+    """The bundles named `<kind>-<number>` in one folder. The newest has the highest number."""
 
     def __init__(self, folder: Path, kind: str) -> None:
         self._folder = folder
         self._kind = kind
 
-    def write(self, manifest: dict[str, Any], files: Iterable[tuple[str, State]], keep: int) -> None:
+    def write(self, manifest: Mapping[str, object], files: Iterable[tuple[str, State]], keep: int) -> None:
+        """Adds a bundle, and removes all but the newest `keep`."""
         with self.discarding(self.draft()) as draft:
             self.commit(
                 draft, manifest, {name: write_file(draft, name, state) for name, state in files}, keep
             )
 
     def draft(self) -> Path:
-        """Makes the folder of the next bundle. No other machine can have one of that name by chance."""
+        """Makes a folder for the next bundle, with a random name that no other machine has by chance."""
         for abandoned in self._folder.glob(f"{self._kind}{PARTIAL}*"):
             shutil.rmtree(abandoned, ignore_errors=True)
         draft = self._folder / f"{self._kind}{PARTIAL}-{uuid.uuid4().hex[:12]}"
@@ -92,8 +95,8 @@ class BundleSeries:
         finally:
             shutil.rmtree(draft, ignore_errors=True)
 
-    def commit(self, draft: Path, manifest: dict[str, Any], checksums: dict[str, int], keep: int) -> None:
-        """Older bundles are removed only once the new one is safely in place."""
+    def commit(self, draft: Path, manifest: Mapping[str, object], checksums: dict[str, int], keep: int) -> None:
+        """Makes the draft the newest bundle, and only then removes all but the newest `keep`."""
         older = self._paths()
         number = int(older[-1].name.rpartition("-")[2]) + 1 if older else 1
         text = json.dumps({**manifest, "format": FORMAT, "files": checksums}, indent=1)
@@ -102,16 +105,16 @@ class BundleSeries:
         draft.rename(self._folder / f"{self._kind}-{number:08d}")
         _sync_folder(self._folder)
         for path in older[: max(0, len(older) + 1 - keep)]:
-            path.rename(draft)  # A kill in the middle then leaves no half of a bundle.
+            path.rename(draft)  # A kill during the removal then leaves no incomplete bundle.
             shutil.rmtree(draft)
 
-    def amend(self, changes: dict[str, Any]) -> None:
+    def amend(self, changes: Mapping[str, object]) -> None:
         """Changes entries of the newest bundle's manifest."""
         path = self._paths()[-1] / MANIFEST
-        write_atomically(path, json.dumps(json.loads(path.read_text()) | changes, indent=1))
+        write_atomically(path, json.dumps({**json.loads(path.read_text()), **changes}, indent=1))
 
     def newest(self, warn: Callable[[str], None]) -> Bundle | None:
-        """The newest that is whole. None if there is none at all; `UsageError` if all are damaged."""
+        """Returns the newest intact bundle, or None if none exists. Raises `UsageError` if all are damaged."""
         paths = self._paths()
         for path in reversed(paths):
             try:
@@ -121,7 +124,7 @@ class BundleSeries:
         if paths:
             raise UsageError(
                 f"Every {self._kind}-* folder in {self._folder} is damaged. "
-                "Restore one from a backup, or move them away to go on without."
+                "Restore one from a backup, or move them away to go on without them."
             )
         return None
 

@@ -1,4 +1,4 @@
-"""A run's folder: where it is, who may write it, and its plain files."""
+"""Locates a run's folder, locks it against other runs, and writes its config and summary."""
 
 import json
 import os
@@ -27,18 +27,19 @@ LOCK_WAIT_SECONDS = 0.2  # A dashboard takes the lock for a moment, to see wheth
 
 
 class FolderBusy(UsageError):
-    pass
+    """Another run holds the lock on the folder."""
 
 
 def slug(text: str) -> str:
+    """Returns the text in a form that is safe as a file name."""
     return re.sub(r"[^\w.-]+", "-", text)
 
 
 def locate(run_dir: str | None, label: str) -> str:
-    """An absolute path or a URI. With no `run_dir`, a new folder named after `label`."""
+    """Returns `run_dir` as an absolute path or a URI. Without it, names a new folder after `label`."""
     if run_dir and is_remote(run_dir):
         return run_dir.rstrip("/")
-    # A Ray job runs in a temporary copy of its working directory, which takes any output with it.
+    # A Ray job runs in a temporary copy of its working directory, which is deleted with any output in it.
     in_job = "runtime_resources" in Path.cwd().parts
     base = Path.home() / "paceline" if in_job else Path.cwd()
     if run_dir:
@@ -49,7 +50,10 @@ def locate(run_dir: str | None, label: str) -> str:
 
 
 class RunFolder:
-    """`path` is always local. For a URI it is a working copy, which `publish` uploads."""
+    """A run's folder that is open for writing.
+
+    `path` is always local. If `location` is a URI, `path` is a working copy, which `publish` uploads.
+    """
 
     def __init__(self, location: str, path: Path, uploader: BackgroundUpload | None) -> None:
         self.location = location
@@ -63,7 +67,7 @@ class RunFolder:
         write_atomically(self.path / "summary.json", json.dumps(summary, indent=1) + "\n")
 
     def summary(self) -> dict[str, Any]:
-        """Empty while the run is going, and after it was killed."""
+        """Returns the run's summary, which is empty while the run is going and after it was killed."""
         path = self.path / "summary.json"
         return json.loads(path.read_text()) if path.exists() else {}
 
@@ -71,18 +75,19 @@ class RunFolder:
         (self.path / "summary.json").unlink(missing_ok=True)
 
     def publish(self) -> None:
-        """Has the folder uploaded soon, if it is a working copy."""
+        """Asks for an upload in the background, if the folder is a working copy."""
         if self.uploader:  # wandb's files only grow, and are of no use before the run ends.
             self.uploader.request(skip=() if self.summary() else ("wandb/",))
 
     def publish_and_wait(self) -> None:
-        """Raises `OSError` if the store fails or has fallen silent."""
+        """Uploads a working copy. Raises `OSError` if the object store fails or stops answering."""
         self.publish()
         if self.uploader:
             self.uploader.wait()
 
 
 def copy_into(location: str, file: Path) -> None:
+    """Copies a local file into the folder at a path or URI."""
     with (
         fsspec.open(f"{location}/{file.name}", "wb")
         if is_remote(location)
@@ -93,6 +98,7 @@ def copy_into(location: str, file: Path) -> None:
 
 @contextmanager
 def open_for_reading(location: str) -> Iterator[Path]:
+    """Yields a run's folder. A remote one is downloaded, without its replay and wandb files."""
     if not is_remote(location):
         yield Path(location).expanduser()
         return
@@ -103,6 +109,7 @@ def open_for_reading(location: str) -> Iterator[Path]:
 
 @contextmanager
 def open_for_writing(location: str, resume: bool) -> Iterator[RunFolder]:
+    """Yields a run's folder, and keeps other runs from writing to it meanwhile."""
     with ExitStack() as stack:
         uploader = None
         if is_remote(location):

@@ -1,4 +1,4 @@
-"""The counters of a run, which go on across resumes."""
+"""The counters of a run, which continue across resumes."""
 
 import uuid
 from dataclasses import dataclass, field
@@ -6,24 +6,26 @@ from dataclasses import dataclass, field
 
 @dataclass
 class Progress:
+    """A record of how far a run has come, which is saved in the manifest of each checkpoint."""
+
     env_steps: int = 0
     updates: int = 0
     samples: int = 0
     warmup_steps: int = 0
-    """Transitions that filled replay and earned the learner nothing."""
+    """The number of transitions that first filled replay. They do not count towards the replay ratio."""
     episodes: int = 0
     restarts: int = 0
     lost_transitions: int = 0
     evaluated_at: int = 0
-    """`env_steps` when the last evaluation began."""
+    """The value of `env_steps` when the last evaluation began."""
     eval_return: float | None = None
     resumes: int = 0
     seconds: float = 0.0
-    """Of all its commands, start-up included."""
+    """The time that the run has taken over all its resumes, including start-up."""
     log_bytes: dict[str, int] = field(default_factory=dict)
-    """How long each log was, so that a resume can set aside what was written after the checkpoint."""
+    """The size of each log at the checkpoint, so that a resume can set aside what was written later."""
     reward_range: list[float] = field(default_factory=list)
-    """The lowest and the highest reward so far, or nothing before the first."""
+    """The lowest and the highest reward so far, or an empty list before the first reward."""
     return_range: list[float] = field(default_factory=list)
     """The lowest and the highest return of a training episode so far."""
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])

@@ -1,4 +1,4 @@
-"""Keeps a local folder and one in object storage alike, through fsspec."""
+"""Keeps a local folder in sync with a folder in object storage, through fsspec."""
 
 import contextlib
 import os
@@ -25,8 +25,8 @@ def is_remote(location: str) -> bool:
     return "://" in location and not location.startswith("file://")
 
 
-def _urgency(name: str) -> tuple[bool, bool, bool, bool]:
-    """A run that is being stopped may have only seconds, and its logs can be long."""
+def _upload_order(name: str) -> tuple[bool, bool, bool, bool]:
+    """Puts checkpoints first, because a run that is being stopped may have only seconds and long logs."""
     return (
         name == "summary.json",
         not name.startswith("checkpoints/"),
@@ -35,21 +35,21 @@ def _urgency(name: str) -> tuple[bool, bool, bool, bool]:
     )
 
 
-def _stamp(path: Path) -> tuple[int, int]:
+def _size_and_mtime(path: Path) -> tuple[int, int]:
     status = path.stat()
     return status.st_size, status.st_mtime_ns
 
 
 @contextlib.contextmanager
-def _pinned(folder: Path) -> Iterator[dict[str, Path]]:
-    """Gives a hard link to each file, by its name, so that an upload can outlast a checkpoint's pruning."""
+def _hard_links(folder: Path) -> Iterator[dict[str, Path]]:
+    """Yields a hard link to each file, by name, so that pruning a checkpoint cannot break its upload."""
     while True:
         with tempfile.TemporaryDirectory(PARTIAL, dir=folder) as scratch:
             try:
                 links = {name: Path(scratch, str(number)) for number, name in enumerate(_files_in(folder))}
                 for name, link in links.items():
                     os.link(folder / name, link)
-            except FileNotFoundError:  # One was pruned just now, so a newer one may be missing from the list.
+            except FileNotFoundError:  # A checkpoint was just pruned, so the list may lack a newer one.
                 continue
             yield links
             return
@@ -66,12 +66,12 @@ def _files_in(folder: Path, prefix: str = "") -> Iterator[str]:
 
 
 class RemoteFolder:
-    """Copies a folder from and to one place in a store. Its methods wait for the store."""
+    """A folder in object storage, copied to and from a local one. Its methods block on the object store."""
 
     def __init__(self, uri: str, local: Path) -> None:
         self.name = hide_secrets(uri)
         self.answered = time.monotonic()
-        """When the store last completed a request."""
+        """The time at which the object store last completed a request, by `time.monotonic`."""
         self._local = local
         self._owner = uuid.uuid4().hex
         self._uploaded: dict[str, tuple[int, int] | None] = {}
@@ -86,7 +86,8 @@ class RemoteFolder:
             ) from None
 
     def download(self, skip: tuple[str, ...]) -> None:
-        with self._explained():
+        """Downloads every file whose name does not start with a prefix in `skip`."""
+        with self._as_usage_error():
             names = [path.removeprefix(f"{self._root}/") for path in self._store.find(self._root)]
             for name in names:
                 if name.startswith((LEASE, *skip)) or ".." in Path(name).parts:
@@ -97,17 +98,20 @@ class RemoteFolder:
                     continue
                 (self._local / name).parent.mkdir(parents=True, exist_ok=True)
                 self._store.get_file(f"{self._root}/{name}", str(self._local / name))
-                self._uploaded[name] = _stamp(self._local / name)
+                self._uploaded[name] = _size_and_mtime(self._local / name)
 
     def upload(self, skip: tuple[str, ...] = ()) -> None:
-        """Raises `OSError` if the store fails. A manifest comes after its files, and goes before them."""
+        """Uploads the local changes. Raises `OSError` if the object store fails.
+
+        A manifest is uploaded after its bundle's files, and deleted before them.
+        """
         try:
             if not self._holds_lease():
                 raise RunError(f"Another run has taken over {self.name}, so this one stops writing to it.")
-            with _pinned(self._local) as present:
-                for name in sorted(present, key=_urgency):
+            with _hard_links(self._local) as present:
+                for name in sorted(present, key=_upload_order):
                     if not name.startswith(skip) and self._uploaded.get(name) != (
-                        stamp := _stamp(present[name])
+                        stamp := _size_and_mtime(present[name])
                     ):
                         self._store.put_file(str(present[name]), f"{self._root}/{name}")
                         self._uploaded[name], self.answered = stamp, time.monotonic()
@@ -121,8 +125,12 @@ class RemoteFolder:
 
     @contextlib.contextmanager
     def lease(self) -> Iterator[None]:
-        """Object stores have no locks, so the writer keeps changing a file. An unchanging one is dead."""
-        with self._explained():
+        """Keeps other runs from writing to the folder.
+
+        Object stores have no locks, so the writer keeps rewriting a lease file. A lease that stops changing
+        belongs to a dead run, and is taken over.
+        """
+        with self._as_usage_error():
             if found := self._read_lease():
                 for _ in range(8):
                     time.sleep(LEASE_SECONDS / 2)
@@ -139,7 +147,7 @@ class RemoteFolder:
         finally:
             done.set()
             renewal.join(LEASE_SECONDS)
-            with contextlib.suppress(Exception):  # Left behind, it only delays the next run.
+            with contextlib.suppress(Exception):  # A lease that is left behind only delays the next run.
                 in_background(self._release).result(LEASE_SECONDS)
 
     def _release(self) -> None:
@@ -148,7 +156,7 @@ class RemoteFolder:
 
     def _renew(self, done: threading.Event) -> None:
         while not done.wait(LEASE_SECONDS):
-            with contextlib.suppress(Exception):  # `upload` reports a store that is down
+            with contextlib.suppress(Exception):  # If the store is down, `upload` raises the error.
                 if self._holds_lease():
                     self._write_lease()
 
@@ -166,12 +174,12 @@ class RemoteFolder:
         self.answered = time.monotonic()
 
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _as_usage_error(self) -> Iterator[None]:
         try:
             yield
         except UsageError:
             raise
-        except Exception as error:  # each store's client has exceptions of its own
+        except Exception as error:  # Each store's client has exceptions of its own.
             raise UsageError(
                 f"Cannot use {self.name}: {error}. Check that the bucket exists and that its "
                 "credentials are in the environment."

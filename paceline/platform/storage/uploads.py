@@ -1,4 +1,4 @@
-"""Uploads a run's working copy from a thread of its own, so that a slow or absent store holds nothing up."""
+"""Uploads a run's working copy in the background, so that a slow or absent object store delays nothing."""
 
 import threading
 import time
@@ -11,7 +11,10 @@ SILENT_SECONDS = 30.0
 
 
 class BackgroundUpload:
-    """Requests that come during an upload are served together by the next one. A failed one is repeated."""
+    """A thread that uploads a working copy on request, and retries an upload that fails.
+
+    Requests that arrive during an upload are served together by the next upload.
+    """
 
     def __init__(self, remote: RemoteFolder) -> None:
         self._remote = remote
@@ -28,13 +31,13 @@ class BackgroundUpload:
         return self.completed == self.requested
 
     def request(self, skip: tuple[str, ...]) -> None:
-        """`skip` holds the beginnings of the names to leave out."""
+        """Asks for an upload of every file whose name does not start with a prefix in `skip`."""
         with self._changed:
             self.requested, self._skip = self.requested + 1, skip
             self._changed.notify_all()
 
     def trouble(self) -> str | None:
-        """Says why the store is behind, if it is. Raises `RunError` if another run has taken it over."""
+        """Returns why uploads are behind, or None. Raises `RunError` if another run took over the folder."""
         if isinstance(self._error, RunError):
             raise self._error
         if self._error:
@@ -42,7 +45,7 @@ class BackgroundUpload:
         return self._silence(self._remote.answered) if not self.is_current else None
 
     def wait(self) -> None:
-        """Waits for the last request for as long as the store keeps answering."""
+        """Waits until the last request is served, for as long as the object store keeps answering."""
         self._waiting_since = self._waiting_since or time.monotonic()
         with self._changed:
             while self._attempted < self.requested:

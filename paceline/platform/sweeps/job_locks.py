@@ -1,4 +1,4 @@
-"""How a sweep's jobs, which may be other processes on its machine, take turns and are told to stop."""
+"""Coordinates a sweep's jobs, which may be other processes on its machine, through files."""
 
 import os
 import signal
@@ -17,15 +17,21 @@ WATCH_SECONDS = 0.1
 
 @dataclass(frozen=True)
 class JobLocks:
+    """A lock for each job name, and a file that tells all jobs to stop, in the sweep's temporary folder."""
+
     folder: Path
 
     @property
     def called_off(self) -> bool:
+        """Whether the sweep has been told to stop."""
         return (self.folder / "stop").exists()
 
     @contextmanager
     def take(self, name: str) -> Iterator[None]:
-        """In a job. Waits for any other of that name, and gets SIGTERM if the sweep is stopped."""
+        """Holds a job's lock, after waiting for any other job of that name.
+
+        If the sweep is stopped meanwhile, the job's process gets SIGTERM.
+        """
         finished = threading.Event()
 
         def watch() -> None:
@@ -44,20 +50,23 @@ class JobLocks:
 
     @contextmanager
     def passing_on_signals(self) -> Iterator[None]:
-        """In the sweep, whose end would kill its jobs: they save first. A second Ctrl-C does not wait."""
+        """Makes SIGINT or SIGTERM in the sweep's process stop the jobs, and waits for them to save.
+
+        Ending the sweep at once would kill its jobs. A second Ctrl-C does not wait.
+        """
         received: int = signal.SIGINT
 
         def interrupt(number: int, _: object) -> None:
             nonlocal received
             received = number
-            raise KeyboardInterrupt  # which, unlike an exception of ours, gets out of `ray.get`
+            raise KeyboardInterrupt  # Unlike other exceptions, this one gets out of `ray.get`.
 
-        # SIGINT too, as a single run does: a script's background jobs start with it ignored.
+        # SIGINT needs a handler too, because a shell script's background jobs start with it ignored.
         previous = {number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
         try:
             yield
         except KeyboardInterrupt:
-            signal.signal(signal.SIGTERM, signal.SIG_IGN)  # supervisors often send it twice
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Supervisors often send SIGTERM twice.
             self._call_off()
             raise Stopped(received) from None
         finally:
@@ -65,6 +74,7 @@ class JobLocks:
                 signal.signal(number, handler)
 
     def _call_off(self) -> None:
+        """Tells the jobs to stop, and waits until each has released its lock."""
         (self.folder / "stop").touch()
         for path in self.folder.glob("*.lock"):
             with FileLock(path):

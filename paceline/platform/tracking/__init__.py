@@ -1,1 +1,1 @@
-"""Metrics, the progress display and wandb."""
+"""Tracking of a run: its metrics, its logs, the progress display, health warnings and wandb."""

@@ -1,11 +1,10 @@
-"""Progress for a person: a live bar on a terminal, plain lines anywhere else."""
+"""Shows a run's progress to the user."""
 
 import os
 import sys
 import time
 from collections import deque
 from datetime import timedelta
-from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
@@ -18,17 +17,22 @@ PLAIN_SECONDS = 5.0
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """rich would exit. But Ctrl-C on `paceline train | tee` ends the reader, and a save is to come."""
+        """Discards further output, where rich would exit.
+
+        Ctrl-C on `paceline train | tee` ends the reader, and the run still has to save.
+        """
         self.quiet = True
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 class ProgressDisplay:
+    """Prints progress as a live bar on a terminal, and as plain lines anywhere else."""
+
     def __init__(self, limits: RunConfig | None, prefix: str = "") -> None:
         self._limits = limits or RunConfig(steps=None)
         self._prefix = prefix
-        self._latest: dict[str, Any] = {}
-        self._history: deque[tuple[float, int]] = deque(maxlen=10)
+        self._latest: dict[str, float] = {}
+        self._history: deque[tuple[float, float]] = deque(maxlen=10)
         self._printed = time.monotonic()
         self._console = _Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._bar: Progress | None = None
@@ -41,8 +45,8 @@ class ProgressDisplay:
     def say(self, text: str) -> None:
         self._console.print(self._prefix + text)
 
-    def show(self, row: dict[str, Any], seconds: float) -> None:
-        """`seconds` have been spent of `run.seconds`."""
+    def show(self, row: dict[str, float], seconds: float) -> None:
+        """Shows a row of metrics. `seconds` is how much of the `run.seconds` limit has been used."""
         latest = self._latest = self._latest | row
         steps, limits = latest["env_steps"], self._limits
         rate = self._rate(steps) or latest.get("actors/steps_per_second", 0)
@@ -63,8 +67,8 @@ class ProgressDisplay:
             self._printed = time.monotonic()
             self.say("  ".join(parts))
 
-    def _rate(self, steps: int) -> float:
-        """Over several rows, because steps arrive a chunk at a time."""
+    def _rate(self, steps: float) -> float:
+        """Returns the steps per second over several rows, because steps arrive a chunk at a time."""
         self._history.append((time.monotonic(), steps))
         (then, before), (now, _) = self._history[0], self._history[-1]
         return (steps - before) / (now - then) if now > then else 0.0

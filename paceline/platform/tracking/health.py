@@ -1,4 +1,4 @@
-"""Signs that a run is going wrong. docs/troubleshooting.md explains each warning."""
+"""Detects signs that a run is going wrong. docs/troubleshooting.md explains each warning."""
 
 import math
 from collections.abc import Callable
@@ -16,7 +16,7 @@ FLAT_REWARD_STEPS, FLAT_REWARD_EPISODES = 20_000, 10
 
 
 class HealthMonitor:
-    """Watches a run's reports, and calls `warn` with a topic and a sentence when one shows trouble."""
+    """Watches the workers' reports, and calls `warn` with a topic and a sentence at a sign of trouble."""
 
     def __init__(self, gamma: float, progress: Progress, warn: Callable[[str, str], None]) -> None:
         self._horizon = 1 / (1 - gamma) if gamma < 1 else math.inf
@@ -54,13 +54,13 @@ class HealthMonitor:
             self._check_values(metrics)
 
     def check_rewards_vary(self) -> None:
-        """A steady reward is no problem as long as the episodes' lengths make their returns differ."""
+        """Warns if the reward never varies, unless the episodes' lengths make their returns differ."""
         progress = self._progress
         rewards, returns = progress.reward_range, progress.return_range
         if progress.episodes >= FLAT_REWARD_EPISODES and returns and returns[0] == returns[1]:
             sameness = f"all {progress.episodes:,} episodes returned {format_return(returns[0])}"
         elif not progress.episodes and rewards and rewards[0] == rewards[1]:
-            sameness = f"all {progress.env_steps:,} steps paid {format_return(rewards[0])}"
+            sameness = f"all {progress.env_steps:,} steps gave a reward of {format_return(rewards[0])}"
         else:
             return
         self._warn(
@@ -70,6 +70,7 @@ class HealthMonitor:
         )
 
     def compare_with_random(self, final: list[Episode], random: list[Episode]) -> None:
+        """Warns unless the final policy beats random actions by more than one standard error."""
         scores = [[episode.score for episode in episodes] for episodes in (final, random)]
         ours, chance = map(fmean, scores)
         standard_error = math.sqrt(sum(variance(side) / len(side) for side in scores if len(side) > 1))
@@ -82,6 +83,7 @@ class HealthMonitor:
             )
 
     def _check_values(self, metrics: dict[str, float]) -> None:
+        """Warns if the value estimates far exceed any return that the rewards seen so far allow."""
         value, rewards = metrics.get("q", metrics.get("value", 0.0)), self._progress.reward_range
         entropy_bonus = metrics.get("temperature", 0) * abs(metrics.get("entropy", 0))
         possible = (max(map(abs, rewards), default=0) + entropy_bonus) * self._horizon

@@ -1,14 +1,16 @@
-"""Append-only files of one JSON object a line."""
+"""Writes a run's logs, which are append-only files with one JSON object per line."""
 
 import json
 import math
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 
 class JsonLines:
+    """A log that is open for appending rows."""
+
     def __init__(self, path: Path, keep_bytes: int | None = None) -> None:
-        """Lines past `keep_bytes` describe training that a kill undid. They move to `<name>.undone.jsonl`."""
+        """Moves lines past `keep_bytes`, whose training was lost to a kill, to `<name>.undone.jsonl`."""
         self._file = path.open("a+b", buffering=0)
         size = self.size
         if keep_bytes is not None and size > keep_bytes:
@@ -21,7 +23,7 @@ class JsonLines:
     def size(self) -> int:
         return self._file.seek(0, 2)
 
-    def write(self, *rows: dict[str, Any]) -> None:
+    def write(self, *rows: Mapping[str, object]) -> None:
         """Raises `OSError` on a full disk, and leaves no partial line behind."""
         data = "".join(json.dumps(_finite(row)) + "\n" for row in rows).encode()
         written = self._file.write(data)
@@ -33,6 +35,6 @@ class JsonLines:
         self._file.close()
 
 
-def _finite(row: dict[str, Any]) -> dict[str, Any]:
-    """JSON has no NaN."""
+def _finite(row: Mapping[str, object]) -> dict[str, object]:
+    """Returns the row without NaNs and infinities, which JSON cannot hold."""
     return {key: value for key, value in row.items() if not isinstance(value, float) or math.isfinite(value)}

@@ -1,4 +1,4 @@
-"""What the tracker asks of a service that it copies metrics to."""
+"""The interface between the tracker and the services that it copies metrics to."""
 
 from pathlib import Path
 
@@ -6,13 +6,13 @@ from paceline.core.reports import Notice
 
 
 class Sink:
-    """A service overrides the calls that it has a use for. Only `finish` may wait."""
+    """A service that gets a copy of the metrics. It overrides what it needs, and only `finish` may block."""
 
     def log(self, row: dict[str, float]) -> None:
         """Takes a row that has just been appended to metrics.jsonl."""
 
     def add_video(self, path: Path, env_steps: int) -> None:
-        """Takes the film of an evaluation."""
+        """Takes the video of an evaluation."""
 
     def take_notices(self) -> list[Notice]:
         """Returns what the user should hear about this service since the last call."""

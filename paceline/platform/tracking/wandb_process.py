@@ -6,9 +6,9 @@ import os
 import queue
 import subprocess
 import sys
+from collections.abc import Mapping
 from concurrent.futures import wait
 from pathlib import Path
-from typing import Any
 
 import psutil
 
@@ -27,13 +27,15 @@ def _environment() -> dict[str, str]:
 
 
 def has_key() -> bool:
+    """Returns whether wandb has credentials, without importing it into this process."""
     return subprocess.run([*RELAY, "has-key"], env=_environment(), capture_output=True).returncode == 0
 
 
 class WandbProcess(Sink):
-    """Drives `wandb_relay`, which reads the rows from metrics.jsonl, so that none is queued here."""
+    """A sink that drives `wandb_relay`. The relay reads metrics.jsonl itself, so no row is queued here."""
 
-    def __init__(self, folder: Path, job: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, job: Mapping[str, object]) -> None:
+        """`job` holds the entries of a `wandb_relay.RelayJob`, apart from `folder`."""
         (folder / "wandb").mkdir(exist_ok=True)
         with (folder / "wandb" / "output.log").open("ab") as log:
             self._launcher = psutil.Popen(
@@ -87,7 +89,7 @@ class WandbProcess(Sink):
                 with contextlib.suppress(psutil.NoSuchProcess):
                     process.kill()
 
-    def _send(self, message: dict[str, Any]) -> None:
+    def _send(self, message: Mapping[str, object]) -> None:
         with contextlib.suppress(OSError):  # If the relay has died, `_listen` says so.
             self._launcher.stdin.write(json.dumps(message, default=str).encode() + b"\n")
             self._launcher.stdin.flush()

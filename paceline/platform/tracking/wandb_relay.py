@@ -1,7 +1,7 @@
-"""The program behind `WandbProcess`: copies the lines of metrics.jsonl to a wandb run.
+"""The script behind `WandbProcess`, which copies the lines of metrics.jsonl to a wandb run.
 
-Input and output are JSON lines. The first line of input describes the run, later ones name videos, and one
-with an exit code ends it, as does the end of input. This file imports nothing of Paceline's.
+Input and output are JSON lines. The first line of input is a `RelayJob`, and each later one is a
+`RelayCommand`. The end of input ends the wandb run as failed. This file imports nothing from Paceline.
 """
 
 import json
@@ -15,24 +15,51 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypedDict
 from urllib.parse import urlparse
+
+if TYPE_CHECKING:
+    import wandb
 
 PROBE_SECONDS = 5
 INIT_SECONDS = 20
 LINGER_SECONDS = 600
 """The relay of a run that was killed gives up after this long."""
-Message = dict[str, Any]
+Reply = Callable[[dict[str, object]], None]
+"""A function that sends a message to `WandbProcess`."""
 
 
-def log_video(run: Any, path: str, env_steps: int) -> None:
+class RelayJob(TypedDict):
+    """The description of the wandb run that the relay should write to."""
+
+    folder: str
+    mode: str
+    chosen: dict[str, str | None]
+    """The project, entity and group from the run's settings."""
+    id: str
+    name: str
+    config: dict[str, Any]
+    logged_bytes: int
+    """The size of metrics.jsonl when the run was resumed, or 0 for a new run."""
+
+
+class RelayCommand(TypedDict, total=False):
+    """Either a `video` to log at `env_steps`, or the `exit_code` that ends the run and a `policy` to keep."""
+
+    video: str
+    env_steps: int
+    exit_code: int
+    policy: str | None
+
+
+def log_video(run: "wandb.Run", path: str, env_steps: int) -> None:
     import wandb
 
     run.log({"env_steps": env_steps, "eval/video": wandb.Video(path, format="mp4")})
 
 
-def log_policy(run: Any, checkpoint: str) -> None:
-    """Lays the artifact out as a run's folder, so that `paceline.load(..., best=True)` opens it."""
+def log_policy(run: "wandb.Run", checkpoint: str) -> None:
+    """Logs an artifact laid out as a run's folder, so that `paceline.load(..., best=True)` opens it."""
     import wandb
 
     artifact = wandb.Artifact(f"policy-{run.id}", type="model")
@@ -40,8 +67,8 @@ def log_policy(run: Any, checkpoint: str) -> None:
     run.log_artifact(artifact, aliases=["best"])
 
 
-def _has_key(settings: Any) -> bool:
-    """Answers without a request, which `wandb.login` would make."""
+def _has_key(settings: "wandb.Settings") -> bool:
+    """Looks for credentials without the network request that `wandb.login` would make."""
     if settings.api_key or settings.identity_token_file:
         return True
     logins = Path(os.environ.get("NETRC", "~/.netrc")).expanduser()
@@ -51,7 +78,7 @@ def _has_key(settings: Any) -> bool:
         return False
 
 
-def _choose_mode(asked: str, settings: Any) -> str:
+def _choose_mode(asked: str, settings: "wandb.Settings") -> str:
     """`settings` are wandb's own, from its environment variables and its settings files."""
     if asked != "auto":
         return asked
@@ -60,17 +87,19 @@ def _choose_mode(asked: str, settings: Any) -> str:
     return "online" if settings.mode not in ("offline", "dryrun") and _has_key(settings) else "offline"
 
 
-def _start_run(job: Message, mode: str, settings: Any, say: Callable[[Message], None]) -> Any:
+def _start_run(job: RelayJob, mode: str, settings: "wandb.Settings", reply: Reply) -> "wandb.Run":
     import requests
     import wandb
 
-    arguments = job["chosen"] | {
+    arguments: dict[str, Any] = {
+        **job["chosen"],
         "project": job["chosen"]["project"] or settings.project or "paceline",
         "id": settings.run_id or job["id"],
         "name": settings.run_name or job["name"],
         "config": job["config"],
         "dir": job["folder"],
-        "resume": "allow",  # Offline too, or syncing the later part of a run would overwrite the earlier.
+        # An offline run needs this too, or syncing its later part would overwrite the earlier part.
+        "resume": "allow",
         # The machine's details and this process's command line say nothing about the run.
         "settings": wandb.Settings(
             x_disable_meta=True,
@@ -88,14 +117,14 @@ def _start_run(job: Message, mode: str, settings: Any, say: Callable[[Message], 
             reason = str(error).partition("\n")[0] if isinstance(error, wandb.Error) else "no answer"
             problem = f"wandb at {urlparse(settings.base_url).hostname} cannot be used ({reason})"
             remedy = "Upload it later with `wandb sync` on its wandb/offline-run-* folders"
-            say({"warning": f"{problem}, so the run is kept offline. {remedy}."})
+            reply({"warning": f"{problem}, so the run is kept offline. {remedy}."})
     return wandb.init(mode="offline", **arguments)
 
 
 class DeliveryReceipt:
     """Remembers the `time` of the last row that wandb is known to hold, so that a resume sends the rest."""
 
-    def __init__(self, folder: Path, run: Any, earlier_rows_kept: bool) -> None:
+    def __init__(self, folder: Path, run: "wandb.Run", earlier_rows_kept: bool) -> None:
         """`earlier_rows_kept` says that offline files without a receipt hold the earlier rows."""
         self._path = folder / "wandb" / f"delivered-{run.id}.txt"
         known = time.time() if run.offline and earlier_rows_kept else 0.0
@@ -108,43 +137,44 @@ class DeliveryReceipt:
         self._path.write_text(str(self.time))
 
 
-def _relay(job: Message, inbox: "queue.SimpleQueue[Message]", say: Callable[[Message], None]) -> None:
+def _relay(inbox: queue.SimpleQueue[bytes], reply: Reply) -> None:
     import wandb
 
+    job: RelayJob = json.loads(inbox.get())
     folder, settings = Path(job["folder"]), wandb.setup().settings
     if (mode := _choose_mode(job["mode"], settings)) == "disabled":
         return
     has_receipts = any((folder / "wandb").glob("delivered-*"))
-    run = _start_run(job, mode, settings, say)
+    run = _start_run(job, mode, settings, reply)
     receipt = DeliveryReceipt(folder, run, earlier_rows_kept=bool(job["logged_bytes"]) and not has_receipts)
     # wandb drops rows whose step goes back, as it does after a resume, so steps are a metric instead.
     run.define_metric("*", step_metric="env_steps")
-    message: Message = {}
+    command: RelayCommand = {}
     with (folder / "metrics.jsonl").open("rb") as metrics:
-        while "exit_code" not in message:
+        while "exit_code" not in command:
             try:
-                message = inbox.get(timeout=1)
+                command = json.loads(inbox.get(timeout=1))
             except queue.Empty:
-                message = {}
+                command = {}
             while (line := metrics.readline()).endswith(b"\n"):
                 row = json.loads(line)
                 if metrics.tell() > job["logged_bytes"] or row["time"] > receipt.time:
                     run.log(row)
                     receipt.time = row["time"]
             metrics.seek(-len(line), os.SEEK_CUR)
-            if "video" in message:
-                log_video(run, message["video"], message["env_steps"])
-    if message.get("policy"):
-        log_policy(run, message["policy"])
-    run.finish(message["exit_code"])
+            if "video" in command:
+                log_video(run, command["video"], command["env_steps"])
+    if policy := command.get("policy"):
+        log_policy(run, policy)
+    run.finish(command["exit_code"])
     receipt.save()
 
 
-def _read_input(inbox: "queue.SimpleQueue[Message]") -> None:
+def _read_input(inbox: queue.SimpleQueue[bytes]) -> None:
     with open(os.dup(0), "rb") as lines:  # noqa: PTH123
         for line in lines:
-            inbox.put(json.loads(line))
-    inbox.put({"exit_code": 1})
+            inbox.put(line)
+    inbox.put(b'{"exit_code": 1}')
     signal.alarm(LINGER_SECONDS)
 
 
@@ -153,22 +183,22 @@ def main() -> None:
         import wandb
 
         sys.exit(not _has_key(wandb.setup().settings))
-    # `ray job stop` kills every descendant of the driver, so the relay stops being one.
+    # `ray job stop` kills every descendant of the driver, so the relay detaches itself by forking.
     if os.fork():
         os._exit(0)
     os.nice(5)
     with os.fdopen(os.dup(1), "w") as output:
         os.dup2(2, 1)
 
-        def say(message: Message) -> None:
+        def reply(message: dict[str, object]) -> None:
             with suppress(OSError):  # The run may have been killed.
                 os.write(output.fileno(), json.dumps(message).encode() + b"\n")
 
-        say({"pid": os.getpid()})
-        inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        reply({"pid": os.getpid()})
+        inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         threading.Thread(target=_read_input, args=[inbox], daemon=True).start()
-        _relay(inbox.get(), inbox, say)
-        say({"finished": True})
+        _relay(inbox, reply)
+        reply({"finished": True})
 
 
 if __name__ == "__main__":

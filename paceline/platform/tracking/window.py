@@ -1,4 +1,4 @@
-"""Turns the reports of a stretch of time into one row of metrics."""
+"""Turns the workers' reports from a period of time into one row of metrics."""
 
 import time
 from collections import Counter, defaultdict
@@ -10,6 +10,7 @@ SHORTEST_SECONDS = 1.0
 
 
 def episode_means(episodes: list[Episode], prefix: str) -> dict[str, float]:
+    """Returns the episodes' mean return, length and statistics, each as `<prefix>/<name>`."""
     values = defaultdict(list)
     for episode in episodes:
         for name, value in {**episode.stats, "return": episode.score, "length": episode.length}.items():
@@ -18,7 +19,7 @@ def episode_means(episodes: list[Episode], prefix: str) -> dict[str, float]:
 
 
 class MetricsWindow:
-    """The reports since the last row."""
+    """Accumulates the workers' reports since the last row of metrics."""
 
     def __init__(self, previous: "MetricsWindow | None" = None) -> None:
         self.started = time.monotonic()
@@ -60,7 +61,11 @@ class MetricsWindow:
         }
 
     def _rate_basis(self) -> tuple[float, dict[str, float]]:
-        """A checkpoint writes a row out of turn, whose own stretch may be too short to have a rate."""
+        """Returns the seconds and the totals from which rates are computed.
+
+        A checkpoint writes an extra row, whose window may be too short for a rate. The previous window is
+        then included.
+        """
         seconds, (earlier_seconds, earlier) = max(1e-9, time.monotonic() - self.started), self._earlier
         if seconds >= SHORTEST_SECONDS:
             return seconds, self._totals

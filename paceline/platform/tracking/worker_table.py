@@ -1,9 +1,8 @@
-"""Each worker's rate and lag, for `status.json` and so the dashboard."""
+"""The table of workers in status.json, which the dashboard shows."""
 
 import time
 from collections import Counter, deque
 from collections.abc import Iterable
-from typing import Any
 
 from paceline.platform.runtimes.base import WorkerStatus
 
@@ -11,6 +10,8 @@ RATE_ROWS = 10
 
 
 class WorkerTable:
+    """Tracks each worker's steps per second and policy lag."""
+
     def __init__(self) -> None:
         self._steps: Counter[str] = Counter()
         self._lags: dict[str, int] = {}
@@ -20,8 +21,8 @@ class WorkerTable:
         self._steps[name] += steps
         self._lags[name] = lag
 
-    def rows(self, workers: Iterable[WorkerStatus]) -> list[dict[str, Any]]:
-        """Also forgets whoever is no longer among `workers`."""
+    def rows(self, workers: Iterable[WorkerStatus]) -> list[dict[str, object]]:
+        """Returns a row for each of `workers`, and forgets all other workers."""
         known = {worker.name: worker for worker in workers}
         self._lags = {name: lag for name, lag in self._lags.items() if name in known}
         self._steps = Counter({name: self._steps[name] for name in self._lags})
