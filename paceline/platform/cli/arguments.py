@@ -16,6 +16,7 @@ class Parser(argparse.ArgumentParser):
 
 def at_least(minimum: int) -> Callable[[str], int]:
     """Returns an argparse `type` that accepts whole numbers from `minimum` up."""
+
     def whole_number(text: str) -> int:
         if not text.isdecimal() or int(text) < minimum:
             raise argparse.ArgumentTypeError(f"'{text}' should be a whole number from {minimum} up")
@@ -25,9 +26,16 @@ def at_least(minimum: int) -> Callable[[str], int]:
 
 
 def add_address(parser: argparse.ArgumentParser, port: int) -> None:
-    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on; beyond loopback, every route needs the token")
     parser.add_argument(
-        "--port", type=at_least(0), default=port, help=f"the port to listen on; 0 takes a free one (default: {port})"
+        "--host",
+        default="127.0.0.1",
+        help="the address to listen on; beyond loopback, every route needs the token",
+    )
+    parser.add_argument(
+        "--port",
+        type=at_least(0),
+        default=port,
+        help=f"the port to listen on; 0 takes a free one (default: {port})",
     )
 
 

@@ -66,7 +66,9 @@ class HubClient:
     def _call(self, method: str, path: str, limit: int, data: io.BytesIO | None = None) -> bytes:
         body = bytearray()
         try:
-            with self._session.request(method, self.url + path, data=data, timeout=TIMEOUTS, stream=True, allow_redirects=False) as response:
+            with self._session.request(
+                method, self.url + path, data=data, timeout=TIMEOUTS, stream=True, allow_redirects=False
+            ) as response:
                 for chunk in response.iter_content(1 << 16):
                     body += chunk
                     if len(body) > limit:
@@ -74,7 +76,9 @@ class HubClient:
         except requests.RequestException as error:
             raise Unreachable(type(error).__name__) from None
         if response.status_code == 401:
-            raise UsageError(f"The hub at {self.url} refuses the token. Set {TOKEN_VARIABLE} to the hub's token.")
+            raise UsageError(
+                f"The hub at {self.url} refuses the token. Set {TOKEN_VARIABLE} to the hub's token."
+            )
         if response.status_code in (400, 413):
             detail = parse_object(bytes(body)).get("detail", f"status {response.status_code}")
             raise UsageError(f"The hub refuses this worker's weights: {detail!r} Join it with a new run.dir.")

@@ -29,5 +29,6 @@ def encode(state: State) -> bytes:
 def decode(data: bytes) -> State:
     tensors, metadata = load_tensors(data)
     return json.loads(
-        metadata["structure"], object_hook=lambda item: tensors[item["$tensor"]] if "$tensor" in item else item
+        metadata["structure"],
+        object_hook=lambda item: tensors[item["$tensor"]] if "$tensor" in item else item,
     )

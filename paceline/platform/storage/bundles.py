@@ -95,7 +95,9 @@ class BundleSeries:
         finally:
             shutil.rmtree(draft, ignore_errors=True)
 
-    def commit(self, draft: Path, manifest: Mapping[str, object], checksums: dict[str, int], keep: int) -> None:
+    def commit(
+        self, draft: Path, manifest: Mapping[str, object], checksums: dict[str, int], keep: int
+    ) -> None:
         """Makes the draft the newest bundle, and only then removes all but the newest `keep`."""
         older = self._paths()
         number = int(older[-1].name.rpartition("-")[2]) + 1 if older else 1
@@ -114,7 +116,7 @@ class BundleSeries:
         write_atomically(path, json.dumps({**json.loads(path.read_text()), **changes}, indent=1))
 
     def newest(self, warn: Callable[[str], None]) -> Bundle | None:
-        """Returns the newest intact bundle, or None if none exists. Raises `UsageError` if all are damaged."""
+        """Returns the newest intact bundle, or None if none exists. All being damaged is a `UsageError`."""
         paths = self._paths()
         for path in reversed(paths):
             try:

@@ -39,7 +39,7 @@ class JobLocks:
                 if self.called_off:
                     return os.kill(os.getpid(), signal.SIGTERM)
 
-        with FileLock(self.folder / f"{name}.lock"):
+        with FileLock(self.folder / f"{name}.turn"):
             if self.called_off:
                 raise Stopped(signal.SIGTERM)
             threading.Thread(target=watch, daemon=True).start()
@@ -76,6 +76,6 @@ class JobLocks:
     def _call_off(self) -> None:
         """Tells the jobs to stop, and waits until each has released its lock."""
         (self.folder / "stop").touch()
-        for path in self.folder.glob("*.lock"):
+        for path in self.folder.glob("*.turn"):
             with FileLock(path):
                 pass
