@@ -1,1 +1,1 @@
-"""The dashboard and the hub's HTTP side."""
+"""The dashboard, the HTML report and the hub's HTTP server."""

@@ -1,4 +1,4 @@
-"""Who may see the page, and who may exchange weights."""
+"""Decides who may see the dashboard, and who may exchange weights with a hub."""
 
 import base64
 import binascii
@@ -17,7 +17,7 @@ TOKEN_VARIABLE = "PACELINE_HUB_TOKEN"
 
 
 def read_token(needed_for: str | None) -> str | None:
-    """`needed_for` says what cannot do without one, if anything."""
+    """Returns the token, or None. Raises `UsageError` if it is missing and `needed_for` names a use."""
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
     if not token and needed_for:
         raise UsageError(
@@ -39,7 +39,10 @@ def is_loopback(host: str) -> bool:
 
 
 class AccessControl:
-    """Middleware. `private_paths` always need the token, and other paths do unless the visitor is local."""
+    """ASGI middleware that checks the token.
+
+    `private_paths` always need the token, and other paths need it unless the visitor is local.
+    """
 
     def __init__(
         self, app: ASGIApp, token: str | None, host: str, private_paths: Collection[str] = ()
@@ -54,7 +57,7 @@ class AccessControl:
             await self._app(scope, receive, send)
             return
         refusal = {
-            "detail": f"This needs the token in {TOKEN_VARIABLE}, as a bearer token or as the password."
+            "detail": f"This route needs the token in {TOKEN_VARIABLE}, as a bearer token or as the password."
         }
         headers = {"WWW-Authenticate": 'Basic realm="Paceline"', "Connection": "close"}
         await JSONResponse(refusal, 401, headers)(scope, receive, send)
@@ -63,7 +66,7 @@ class AccessControl:
         scheme, _, credentials = headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
             return self._matches(credentials.encode("latin-1"))
-        # A browser repeats a password on any site's behalf, so that must not be enough to upload.
+        # A browser repeats a password on any site's behalf, so a password must not be enough to upload.
         if path in self._private_paths:
             return False
         return self._is_local(headers) or (
@@ -71,7 +74,10 @@ class AccessControl:
         )
 
     def _is_local(self, headers: Headers) -> bool:
-        """Not through a proxy, and not from a site whose name has been pointed at 127.0.0.1."""
+        """Returns whether a request comes straight from this machine.
+
+        One that came through a proxy, or from a site whose name has been pointed at 127.0.0.1, does not.
+        """
         host = headers.get("host", "")
         name = host if host.endswith("]") else host.rsplit(":", 1)[0]
         proxied = "x-forwarded-for" in headers or "forwarded" in headers

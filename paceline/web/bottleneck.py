@@ -1,14 +1,12 @@
-"""Which side holds a run back, and what would help in that kind of run."""
-
-from typing import Any
+"""Tells whether the actors or the learner hold a run back, and what would help."""
 
 ADVICE = {
     "replay": {
-        "learner": "Actors are waiting for it. Try a GPU, a lower replay.ratio or fewer actors.",
+        "learner": "Actors are waiting for the learner. Try a GPU, a lower replay.ratio or fewer actors.",
         "actors": "The learner is waiting for data. Try more actors or a higher replay.ratio.",
     },
     "rollouts": {
-        "learner": "Actors are waiting for it. Try a GPU, a smaller algo.hidden or fewer actors.",
+        "learner": "Actors are waiting for the learner. Try a GPU, a smaller algo.hidden or fewer actors.",
         "actors": "The learner is waiting for rollouts. Try more actors or more actors.envs.",
     },
     "inline": {
@@ -16,12 +14,15 @@ ADVICE = {
         "actors": "One process takes turns, and collecting takes most of its time. Try runtime=ray.",
     },
 }
-"""By the `setup` in status.json, and then by the slower side. A hub's workers never wait for each other."""
+"""Advice by the `setup` in status.json, and then by the slower side.
+
+A hub has no entry, because its workers never wait for each other.
+"""
 
 
-def diagnose(actors_wait: float, learner_wait: float, setup: str | None) -> dict[str, Any]:
-    """Takes the share of its time that each side waits."""
-    if setup == "inline":  # Its actors also wait for each other, which says nothing about the learner.
+def diagnose(actors_wait: float, learner_wait: float, setup: str | None) -> dict[str, float | str]:
+    """Returns the bottleneck and advice on it, given the share of its time that each side waits."""
+    if setup == "inline":  # Inline actors also wait for each other, which says nothing about the learner.
         actors_wait = 1 - learner_wait
     balanced = abs(actors_wait - learner_wait) < 0.1
     slower = "neither" if balanced else "learner" if actors_wait > learner_wait else "actors"

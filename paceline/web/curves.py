@@ -1,4 +1,4 @@
-"""Curves of bounded size, however long the run."""
+"""The dashboard's curves, whose size is bounded however long the run is."""
 
 import numpy as np
 
@@ -6,7 +6,10 @@ MAX_POINTS = 500
 
 
 class Curve:
-    """Each point is the mean and range of a stretch of values. When the curve is full, neighbours merge."""
+    """A curve of at most `MAX_POINTS` points, each of which is the mean and range of consecutive values.
+
+    When the curve is full, neighbouring points merge.
+    """
 
     def __init__(self) -> None:
         self.count = 0
@@ -15,7 +18,7 @@ class Curve:
         self._lows, self._highs = np.full(MAX_POINTS, np.inf), np.full(MAX_POINTS, -np.inf)
 
     def extend(self, x: np.ndarray, y: np.ndarray) -> None:
-        """Adds values whose x does not fall. A y of NaN stands for a row that has no value."""
+        """Adds values, whose x must not decrease. A y of NaN stands for a row that has no value."""
         x, y = x[np.isfinite(y)], y[np.isfinite(y)]
         folds = (
             (np.maximum, self._x, x, -np.inf),

@@ -1,4 +1,4 @@
-"""The page and its one data route."""
+"""The dashboard's web app: the page, its static files, and the `/state` route that it polls."""
 
 import importlib.util
 import json
@@ -19,6 +19,7 @@ CONTENT_SECURITY_POLICY = (
 
 
 def chart_library() -> Path:
+    """Returns the path of plotly.js within the plotly package, without importing the package."""
     spec = importlib.util.find_spec("plotly")
     if spec is None or spec.origin is None:
         raise UsageError("The page's charts need the plotly package. Run: pip install plotly")

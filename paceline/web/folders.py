@@ -1,4 +1,4 @@
-"""Finding runs' folders, and telling from one what state its run is in."""
+"""Finds the folders of runs, and tells from its files what state a run is in."""
 
 import fcntl
 import math
@@ -30,6 +30,7 @@ def find_runs(root: Path) -> dict[str, Path]:
 
 
 def read_text(path: Path) -> str:
+    """Returns a file's text, or an empty string if it cannot be read."""
     try:
         return path.read_text(errors="replace")
     except OSError:
@@ -37,7 +38,7 @@ def read_text(path: Path) -> str:
 
 
 def modified(path: Path) -> float:
-    """Returns when a file was last written, or 0 if there is none."""
+    """Returns when a file was last written, or 0 if it does not exist."""
     try:
         return path.stat().st_mtime
     except OSError:
@@ -45,7 +46,7 @@ def modified(path: Path) -> float:
 
 
 def read_status(folder: Path) -> dict[str, Any]:
-    """Returns a run's status.json and summary.json as one dict, whose `status` is the run's state now."""
+    """Returns a run's status.json and summary.json as one dict, whose `status` is the run's current state."""
     abandoned = _is_abandoned(folder)  # This comes first, since a run writes its summary and then unlocks.
     status, summary = (parse_object(read_text(folder / name)) for name in ("status.json", "summary.json"))
     began, heard = modified(folder / ".lock"), status.get("time", 0)
@@ -62,11 +63,15 @@ def read_status(folder: Path) -> dict[str, Any]:
 
 
 def _is_abandoned(folder: Path) -> bool | None:
-    """Returns None for a run on another machine, whose lock may not show on this one."""
+    """Returns whether no process holds the run's lock.
+
+    Returns None for a run on another machine, whose lock may not show on this one.
+    """
     try:
         with (folder / ".lock").open("rb") as lock:
             if lock.read() != socket.gethostname().encode():
                 return None
+            # A shared flock, which filelock lacks, needs no write access and blocks no other dashboard.
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return False

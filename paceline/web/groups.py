@@ -1,4 +1,4 @@
-"""Sorting runs into groups that differ only in their seeds, for the dashboard and the report alike."""
+"""Sorts runs into groups that differ only in their seeds, for both the dashboard and the report."""
 
 import json
 import re
@@ -19,7 +19,7 @@ LEADING_KEYS = ("algo.name", "env.id")
 
 @dataclass(frozen=True)
 class EvaluatedRun:
-    """A run that has been evaluated."""
+    """A run with at least one evaluation, and its latest figures."""
 
     name: str
     folder: Path
@@ -27,7 +27,7 @@ class EvaluatedRun:
     env_steps: float
     eval_return: float
     sweep: str = ""
-    """The folder that it was found under, when several are compared."""
+    """The folder under which the run was found, when several folders are compared."""
 
     @property
     def title(self) -> str:
@@ -36,7 +36,7 @@ class EvaluatedRun:
 
 @dataclass
 class SeedGroup:
-    """Runs that differ only in their seeds, or one run that crashed."""
+    """A group of runs that differ only in their seeds. A run that crashed is a group of its own."""
 
     settings: dict[str, Any]
     label: str = ""
@@ -78,7 +78,7 @@ def group_runs(runs: list[EvaluatedRun]) -> tuple[list[SeedGroup], list[str]]:
 
 
 def differing_keys(groups: list[SeedGroup]) -> list[str]:
-    """Returns the settings that are not the same in all groups, the most telling first."""
+    """Returns the settings that are not the same in all groups, the most informative first."""
     keys = {key for group in groups for key in group.settings}
     differing = [key for key in keys if len({setting_text(group, key) for group in groups}) > 1]
     named = " ".join(group.label for group in groups)
@@ -100,8 +100,11 @@ def _label(group: SeedGroup) -> str:
 
 
 @lru_cache(10_000)
-def _read_config(path: Path, version: float) -> tuple[str, dict[str, Any], str] | None:
-    """Returns the seed, the settings that set one group apart from another, and those as one text."""
+def _read_config(path: Path, modified_at: float) -> tuple[str, dict[str, Any], str] | None:
+    """Returns the seed, the settings that set one group apart from another, and those settings as JSON.
+
+    `modified_at` only keys the cache, so that a changed file is read again.
+    """
     try:
         config = yaml.safe_load(path.read_bytes())
     except (OSError, yaml.YAMLError):

@@ -1,9 +1,8 @@
-"""What one run's logs have said so far, as curves and totals."""
+"""Turns one run's logs into the curves and totals that the dashboard shows."""
 
 import time
 from collections import defaultdict, deque
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ LINES_SEARCHED_FOR_LOSSES = 20
 
 
 class RunHistory:
-    """Follows the logs of one run."""
+    """Follows the logs of one run, and keeps a summary of bounded size."""
 
     def __init__(self, folder: Path) -> None:
         self._readers = {
@@ -38,10 +37,11 @@ class RunHistory:
 
     @property
     def outdated(self) -> bool:
+        """Whether a resume has rewritten a log, so that the history must be read afresh."""
         return any(reader.was_rewritten() for reader in self._readers.values())
 
-    def catch_up(self, setup: str | None) -> dict[str, Any]:
-        """Reads what has been appended since the last call, for about `READ_SECONDS` at most."""
+    def catch_up(self, setup: str | None) -> dict[str, object]:
+        """Reads new lines for about `READ_SECONDS` at most, and returns the curves and totals so far."""
         deadline, loading = time.monotonic() + READ_SECONDS, True
         while loading and time.monotonic() < deadline:
             returns = read_columns(self._readers["episodes"].read(), ["return"])["return"]

@@ -1,4 +1,4 @@
-"""The hub's routes (Wagh, Duraimurugan and Gujar): upload, download, and the page."""
+"""The hub's web app, with which workers upload and download weights (Wagh, Duraimurugan and Gujar)."""
 
 import asyncio
 from collections.abc import Callable
@@ -18,7 +18,10 @@ STALL_SECONDS = 10.0
 
 
 class TargetWeights:
-    """Used only from the event loop, with no await in between, so concurrent uploads merge one by one."""
+    """The hub's shared weights, into which the workers' uploads are merged.
+
+    Only the event loop uses them, and no method awaits, so concurrent uploads merge one by one.
+    """
 
     def __init__(self, arrays: Arrays, rule: Averaging, version: int = 0, updates: int = 0) -> None:
         self.arrays = arrays
@@ -52,7 +55,11 @@ def hub_app(
     on_upload: Callable[[SyncHeader, str], None],
     on_leave: Callable[[str], None],
 ) -> FastAPI:
-    """`on_upload` hears of each merge and the address that it came from, and `on_leave` of a name."""
+    """Returns the dashboard's app with the hub's routes added.
+
+    `on_upload` is called after each merge with the upload's header and the address that it came from.
+    `on_leave` is called with the name of a worker that stops.
+    """
     app, limit = dashboard_app(folder), size_limit(target.arrays)
 
     @app.get("/task")
@@ -85,7 +92,8 @@ def hub_app(
 
 async def _read_body(request: Request, limit: int) -> bytes:
     def refusal(status: int, reason: str) -> HTTPException:
-        return HTTPException(status, reason, {"Connection": "close"})  # so that the rest is never read
+        # Closing the connection means that the rest of the body is never read.
+        return HTTPException(status, reason, {"Connection": "close"})
 
     too_large = f"An upload to this hub may have at most {limit:,} bytes."
     if int(request.headers.get("content-length", 0)) > limit:

@@ -1,4 +1,4 @@
-"""Following a file of JSON lines while its run writes it."""
+"""Reads a file of JSON lines while its run is still writing it."""
 
 import json
 import math
@@ -17,7 +17,7 @@ REMEMBERED_BYTES = 256
 
 
 def parse_object(text: str | bytes) -> dict[str, Any]:
-    """Empty for anything but a JSON object: one bad line must not take the page down."""
+    """Returns an empty dict for anything but a JSON object, so that one bad line cannot break the page."""
     try:
         value = json.loads(text)
     except ValueError:
@@ -42,7 +42,7 @@ def read_columns(lines: list[bytes], names: Iterable[str]) -> dict[str, np.ndarr
 
 @lru_cache(64)
 def _decoder(names: tuple[str, ...]) -> msgspec.json.Decoder:
-    """A decoder that skips all other keys is several times as fast as one that builds a dict."""
+    """Returns a decoder that skips all other keys, which is several times as fast as building a dict."""
     renamed = {f"field_{i}": name for i, name in enumerate(names)}
     fields = [(field, float, math.nan) for field in renamed]
     return msgspec.json.Decoder(msgspec.defstruct("Row", fields, rename=renamed, gc=False))
@@ -56,14 +56,14 @@ class LogReader:
         self._offset = 0
         self._last_read = b""
         self.behind = False
-        """Whether the last `read` left more to come."""
+        """Whether the last `read` stopped before the end of the file."""
 
     def was_rewritten(self) -> bool:
-        """A resume cuts a log back to its checkpoint."""
+        """Returns whether lines already read have changed, as when a resume cuts the log back."""
         return self._read(self._offset - len(self._last_read), len(self._last_read)) != self._last_read
 
     def read(self) -> list[bytes]:
-        """Returns the next whole lines, up to a bounded amount."""
+        """Returns the next whole lines, reading at most `READ_BYTES`."""
         data = self._read(self._offset, READ_BYTES)
         self.behind = len(data) == READ_BYTES
         data = data[: data.rfind(b"\n") + 1 or (len(data) if self.behind else 0)]

@@ -1,4 +1,4 @@
-"""The two ways in which a hub merges an upload into its target."""
+"""The two ways in which a hub merges an upload into its target weights."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -11,7 +11,7 @@ KEPT_BYTES = 2 << 30
 
 
 class BaseWeights(NamedTuple):
-    """Weights that workers are training on from, and how many are."""
+    """Weights that workers began training from, and the number of workers that hold them."""
 
     arrays: Arrays
     version: int
@@ -19,16 +19,16 @@ class BaseWeights(NamedTuple):
 
 
 class Averaging:
-    """target <- τ worker + (1 - τ) target (Wagh, Duraimurugan and Gujar)."""
+    """Merges by averaging: target <- τ worker + (1 - τ) target (Wagh, Duraimurugan and Gujar)."""
 
     def __init__(self, tau: float) -> None:
         self._tau = tau
 
     def downloaded(self, target: Arrays, version: int) -> None:
-        """Hears of each download."""
+        """Is called for each download. Averaging needs no record of them."""
 
     def merge(self, target: Arrays, version: int, worker: Arrays, header: SyncHeader) -> Arrays:
-        """Returns new arrays, so that a save that is under way keeps its own."""
+        """Returns the merged weights as new arrays, because a save may still be reading the old ones."""
         return {
             name: np.asarray(self._tau * worker[name] + (1 - self._tau) * array, array.dtype)
             for name, array in target.items()
@@ -36,18 +36,19 @@ class Averaging:
 
 
 class Adding(Averaging):
-    """target <- target + (worker - what it downloaded) / √(1 + staleness).
+    """Merges by adding a worker's change: target <- target + (worker - base) / √(1 + staleness).
 
-    This is Downpour SGD's update (Dean et al. 2012). Staleness counts the merges since the download, so it is
-    n - 1 for n workers in turn. The damping thus keeps the noise of their sum at one worker's.
+    This is Downpour SGD's update (Dean et al. 2012). The base is what the worker downloaded. Staleness counts
+    the merges since that download, so it is n - 1 for n workers that upload in turn. The damping thus keeps
+    the noise of their sum at that of one worker.
     """
 
     def __init__(self, tau: float, learned: Collection[str]) -> None:
-        """Adds the arrays named in `learned`. Statistics, and uploads of unknown descent, are averaged."""
+        """Adds the arrays named in `learned`. Statistics, and uploads with an unknown base, are averaged."""
         super().__init__(tau)
         self._learned = learned
         self._bases: dict[int | str, BaseWeights] = {}
-        """Targets that are out with workers, by version, and each worker's last upload, by its name."""
+        """The targets that workers have downloaded, by version, and each worker's last upload, by name."""
 
     def downloaded(self, target: Arrays, version: int) -> None:
         known = self._bases.get(version)
@@ -69,7 +70,8 @@ class Adding(Averaging):
         if "worker" not in header.model_fields_set or (header.restarts and not header.version):
             return None
         last_upload = self._bases.get(header.worker)
-        if last_upload and last_upload.version == header.version:  # Its download failed, and it trained on.
+        # A worker whose download failed has trained on from its own last upload.
+        if last_upload and last_upload.version == header.version:
             return last_upload.arrays
         base = self._bases.pop(header.version, None)
         if base and base.holders > 1:

@@ -1,11 +1,11 @@
-"""One self-contained page that compares groups of runs."""
+"""Renders the report, a self-contained HTML page that compares groups of runs."""
 
 import json
 from html import escape
 from pathlib import Path
 from statistics import median
 from string import Template
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -45,7 +45,7 @@ def render(
     groups = sorted(groups, key=lambda group: (group.crashed, -finals[group.label][0]))
     curves = [
         {
-            "label": escape(group.label, quote=False),  # The chart library reads tags in names.
+            "label": escape(group.label, quote=False),  # Plotly interprets HTML tags in names.
             "steps": pool_curves([(run.steps, run.returns) for run in played[group.label]]),
             "seconds": pool_curves([(run.seconds, run.returns) for run in played[group.label]]),
         }
@@ -64,11 +64,11 @@ def render(
     )
 
 
-def _scores(group: SeedGroup, played: list[Evaluations], final: float, low: float, high: float) -> list[Any]:
+def _scores(group: SeedGroup, played: list[Evaluations], final: float, low: float, high: float) -> list[str]:
     return [
         group.label,
         ", ".join(sorted({run.status for run in group.runs})),
-        len(played),
+        str(len(played)),
         format_return(final),
         f"{format_return(low)} to {format_return(high)}" if len(played) > 1 else "one seed",
         f"{median(run.steps[-1] for run in played):,.0f}",
@@ -81,10 +81,10 @@ def _settings_table(groups: list[SeedGroup]) -> str:
     return _table(["Setting", *(group.label for group in groups)], rows) if rows else "<p>None.</p>"
 
 
-def _table(headings: list[str], rows: list[list[Any]]) -> str:
-    def line(cells: list[Any]) -> str:
+def _table(headings: list[str], rows: list[list[str]]) -> str:
+    def line(cells: list[str]) -> str:
         pairs = zip(headings, cells, strict=True)
-        return "".join(f'<td data-label="{escape(name)}">{escape(str(cell))}</td>' for name, cell in pairs)
+        return "".join(f'<td data-label="{escape(name)}">{escape(cell)}</td>' for name, cell in pairs)
 
     head = "".join(f"<th>{escape(heading)}</th>" for heading in headings)
     return f"<table><thead><tr>{head}</tr></thead>{''.join(f'<tr>{line(row)}</tr>' for row in rows)}</table>"

@@ -1,4 +1,4 @@
-"""What the dashboard shows of a folder of runs."""
+"""Gathers what the dashboard shows of a folder of runs."""
 
 import threading
 import time
@@ -15,15 +15,18 @@ LISTED = ("status", "env_steps", "eval_return")
 
 
 class DashboardState:
-    """The runs in one folder, which need not exist yet."""
+    """Answers the dashboard's polls about the runs in one folder, which need not exist yet."""
 
     def __init__(self, root: Path) -> None:
         self._root = root.resolve()
         self._histories: dict[Path, RunHistory] = {}
         self._lock = threading.Lock()
 
-    def state(self, chosen: str | None) -> dict[str, Any]:
-        """`chosen` only picks among the runs found, and is never used as a path."""
+    def state(self, chosen: str | None) -> dict[str, object]:
+        """Returns the list of runs, their comparison, and the details of one run.
+
+        `chosen` only picks that run among those found, and is never used as a path.
+        """
         folders = find_runs(self._root)
         statuses = {name: read_status(folder) for name, folder in folders.items()}
 
@@ -51,7 +54,7 @@ class DashboardState:
             else {"name": shown} | self._describe(folders[shown], statuses[shown]),
         }
 
-    def _describe(self, folder: Path, status: dict[str, Any]) -> dict[str, Any]:
+    def _describe(self, folder: Path, status: dict[str, Any]) -> dict[str, object]:
         with self._lock:
             history = self._histories.get(folder)
             if history is None or history.outdated:

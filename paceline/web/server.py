@@ -1,4 +1,4 @@
-"""Serving an app with uvicorn."""
+"""Serves a web app with uvicorn."""
 
 import socket
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from paceline.core.errors import UsageError
 
 
 def listen(host: str, port: int) -> socket.socket:
-    """Bound here, before anything else starts, so that a port in use is plain bad input."""
+    """Binds a socket. Call this before anything else starts, so that a port in use is just bad input."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=1024)
@@ -18,7 +18,7 @@ def listen(host: str, port: int) -> socket.socket:
         raise UsageError(
             f"Cannot listen on {host}:{port}: {error}. Choose another --host or --port."
         ) from None
-    # Inherited by each connection. Without it, a reply's body waits 40 ms for its headers to be acknowledged.
+    # Each connection inherits this option. Without it, a reply's body waits 40 ms for its headers' ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
@@ -38,7 +38,7 @@ class _Server(uvicorn.Server):
 
 
 def serve(app: ASGIApp, listener: socket.socket, done: Callable[[], bool] = lambda: False) -> None:
-    """Serves until `done`, SIGINT or SIGTERM. Uvicorn passes a signal on to the handler from before."""
+    """Serves until `done`, SIGINT or SIGTERM. Uvicorn passes a signal on to the previous handler."""
     config = uvicorn.Config(
         app, log_level="error", ws="none", proxy_headers=False, timeout_graceful_shutdown=2
     )

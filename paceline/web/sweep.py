@@ -1,8 +1,8 @@
-"""The dashboard's table of a sweep: one row for each group of seeds."""
+"""The dashboard's table of a sweep, with one row for each group of seeds."""
 
 from functools import lru_cache
 from statistics import median
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -12,21 +12,33 @@ from paceline.web.pooling import pool
 MAX_COLUMNS = 4
 
 
-def describe_sweep(runs: list[EvaluatedRun]) -> dict[str, Any]:
+class _Row(TypedDict):
+    label: str
+    run: str
+    settings: list[str]
+    status: str
+    seeds: int
+    score: float
+    interval: list[float] | None
+    steps: float
+    best: bool
+
+
+def describe_sweep(runs: list[EvaluatedRun]) -> dict[str, object]:
     groups, notes = group_runs(runs)
     differing = differing_keys(groups)
     columns = differing if len(differing) <= MAX_COLUMNS else _enough_to_tell_apart(groups, differing)
     if others := [key for key in differing if key not in columns]:
         notes.append(f"These settings differ too: {', '.join(others)}.")
     rows = [_row(group, columns) for group in groups]
-    sound = [row for row, group in zip(rows, groups, strict=True) if not group.crashed]
-    if len(sound) > 1:
-        max(sound, key=lambda row: row["score"])["best"] = True
+    uncrashed = [row for row, group in zip(rows, groups, strict=True) if not group.crashed]
+    if len(uncrashed) > 1:
+        max(uncrashed, key=lambda row: row["score"])["best"] = True
     return {"columns": columns, "rows": rows, "notes": notes}
 
 
 def _enough_to_tell_apart(groups: list[SeedGroup], keys: list[str]) -> list[str]:
-    """Leaves out the settings that only follow from others, as a dozen follow from the algorithm."""
+    """Returns the keys without those that only follow from others, as a dozen follow from the algorithm."""
 
     def distinct(chosen: list[str]) -> int:
         return len({tuple(setting_text(group, key) for key in chosen) for group in groups})
@@ -37,7 +49,7 @@ def _enough_to_tell_apart(groups: list[SeedGroup], keys: list[str]) -> list[str]
     return chosen
 
 
-def _row(group: SeedGroup, columns: list[str]) -> dict[str, Any]:
+def _row(group: SeedGroup, columns: list[str]) -> _Row:
     runs = group.runs
     score, low, high = _pooled(tuple(run.eval_return for run in runs))
     return {

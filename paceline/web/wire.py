@@ -1,4 +1,4 @@
-"""What hub and workers exchange: one safetensors file, with a JSON note in its header."""
+"""The message that a hub and its workers exchange: a safetensors file with a JSON `SyncHeader` in it."""
 
 from typing import Annotated
 
@@ -18,41 +18,45 @@ _Seconds = Annotated[float, Field(ge=0, le=1e9)]
 
 
 class SyncHeader(BaseModel):
-    """A download sets `version`, `updates` and `finished`. An upload's counts are since the last one."""
+    """The figures that travel with the weights, under the key `note` in the file's metadata.
+
+    A download sets `version`, `updates` and `finished`. An upload counts what happened since the last upload.
+    """
 
     model_config = ConfigDict(allow_inf_nan=False)
 
     version: _Count = 0
-    """The merges behind the target: as it is now, or as the worker last downloaded it."""
+    """The number of merges in the target weights. An upload gives that of the worker's last download."""
     updates: _Count = 0
     finished: bool = False
-    """The hub has reached a limit, and asks its workers to stop."""
+    """Whether the hub has reached a limit, and asks its workers to stop."""
     worker: Annotated[str, Field(min_length=1, max_length=64)] = "anonymous"
     restarts: _Count = 0
     steps: _Count = 0
     episodes: Annotated[list[tuple[_Number, _Count]], Field(max_length=MAX_EPISODES)] = []
-    """Return and length."""
+    """The return and the length of each episode."""
     metrics: Annotated[
         dict[Annotated[str, Field(pattern=r"^[a-z_]{1,32}$")], _Number], Field(max_length=16)
     ] = {}
     stored: _Count = 0
+    """The number of transitions in the worker's replay."""
     acting_seconds: _Seconds = 0.0
     learning_seconds: _Seconds = 0.0
 
     @field_validator("worker")
     @classmethod
     def _printable(cls, name: str) -> str:
-        if not name.isprintable():  # it is printed on the hub's terminal
+        if not name.isprintable():  # The name is printed on the hub's terminal.
             raise ValueError("must not hold control characters")
         return name
 
 
 class BadWeights(ValueError):
-    pass
+    """A message is malformed, or its weights do not fit the network."""
 
 
 def size_limit(arrays: Arrays) -> int:
-    """The most bytes that a message with such arrays may have."""
+    """Returns the most bytes that a message with such arrays may have."""
     return sum(array.nbytes for array in arrays.values()) + HEADER_BYTES
 
 
@@ -69,8 +73,8 @@ def unpack(body: bytes, like: Arrays) -> tuple[Arrays, SyncHeader]:
     if odd := sorted(arrays.keys() ^ like.keys()):
         raise BadWeights(f"the tensor {odd[0][:80]!r} is {'missing' if odd[0] in like else 'unexpected'}")
     for name, array in arrays.items():
-        if _form(array) != _form(like[name]):
-            raise BadWeights(f"{name} is {_form(array)}, not {_form(like[name])}")
+        if _type_and_shape(array) != _type_and_shape(like[name]):
+            raise BadWeights(f"{name} is {_type_and_shape(array)}, not {_type_and_shape(like[name])}")
         if not np.isfinite(array).all() or (name.endswith(".variance") and (array < 0).any()):
             raise BadWeights(f"{name} holds a NaN, an infinity or a negative variance")
     try:
@@ -82,5 +86,5 @@ def unpack(body: bytes, like: Arrays) -> tuple[Arrays, SyncHeader]:
         ) from None
 
 
-def _form(array: np.ndarray) -> str:
+def _type_and_shape(array: np.ndarray) -> str:
     return f"{array.dtype}{list(array.shape)}"

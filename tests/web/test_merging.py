@@ -1,4 +1,4 @@
-"""The adding merge, on numbers that can be followed by hand."""
+"""Tests the `add` merge on numbers that can be followed by hand."""
 
 import numpy as np
 import pytest

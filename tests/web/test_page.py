@@ -1,4 +1,4 @@
-"""The dashboard in headless Chromium."""
+"""Tests the dashboard in headless Chromium."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""The dashboard and the hub behind nginx with TLS, visited from another host."""
+"""Tests the dashboard and the hub behind nginx with TLS, visited from another host."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""The report in headless Chromium."""
+"""Tests the report in headless Chromium."""
 
 from contextlib import closing
 

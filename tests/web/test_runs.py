@@ -35,7 +35,8 @@ def test_half_written_bad_and_rewritten_lines(tmp_path):
     for text, expected in [
         ('{"return": 1}\n{"return": 2', [1]),
         ('{"return": 1}\n{"return": 25}\nnonsense\n{"return": NaN}\n{"return": "3"}\n', [1, 25]),
-        ('{"return": 1}\n' + '{"return": 7}\n' * 9, [1] + [7] * 9),  # cut back by a resume, and grown again
+        # A resume has cut the log back, and it has grown again.
+        ('{"return": 1}\n' + '{"return": 7}\n' * 9, [1] + [7] * 9),
     ]:
         log.write_text(text)
         assert runs.state(None)["run"]["rewards"]["mean"] == expected

@@ -18,7 +18,7 @@ export function drawCurve(element, curve, unit, tickformat = "") {
       hovertemplate: `%{y:,.4~r} at %{x:,} ${unit}<extra></extra>`,
     },
   ];
-  // Fixed ranges leave a finger free to scroll the page.
+  // With fixed ranges, a swipe over a chart scrolls the page and does not zoom.
   const axis = { gridcolor: colour("--line"), zeroline: false, automargin: true, fixedrange: true };
   const layout = {
     margin: { l: 8, r: 8, t: 4, b: 8 },

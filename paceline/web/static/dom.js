@@ -10,7 +10,7 @@ export function element(tag, attributes, ...children) {
 }
 
 export function setText(id, text) {
-  if (byId(id).textContent !== text) byId(id).textContent = text; // Otherwise a selection would be lost.
+  if (byId(id).textContent !== text) byId(id).textContent = text; // Rewriting it would clear a selection.
 }
 
 export const pill = (status) => element("span", { class: "pill", "data-status": status }, status);

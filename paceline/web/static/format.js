@@ -1,4 +1,4 @@
-// Numbers and times as people read them.
+// Formats numbers and times for people to read.
 
 export const percent = (share) => (share == null ? "–" : `${Math.round(100 * share)}%`);
 export const count = (value) => value?.toLocaleString("en", { maximumFractionDigits: 0 }) ?? "–";

@@ -57,7 +57,7 @@ function showTrouble(run) {
 function showBottleneck({ waiting, setup }) {
   byId("balance").hidden = setup === "hub";
   setText("bottleneck", VERDICTS[waiting?.bottleneck] ?? "Not known yet");
-  setText("advice", waiting?.advice ?? "It shows once the learner is updating.");
+  setText("advice", waiting?.advice ?? "The bottleneck shows once the learner is updating.");
   for (const side of ["actors", "learner"]) {
     setText(`${side}-wait`, percent(waiting?.[side]));
     byId(`${side}-bar`).value = waiting?.[side] ?? 0;
@@ -107,7 +107,7 @@ function show(state) {
   showSweep(state.sweep);
   byId("run").hidden = !run;
   if (!run) return showStatus("waiting");
-  // The address keeps the first choice, so that the page does not jump when another run starts.
+  // The URL remembers the run that was shown first, so that the page stays on it when another starts.
   if (!location.hash) history.replaceState(null, "", `#${new URLSearchParams({ run: run.name })}`);
   showHeadline(run);
   showTrouble(run);

@@ -17,7 +17,7 @@ function traces(group, index, axis) {
 }
 
 function draw(axis) {
-  // Fixed ranges leave a finger free to scroll the page.
+  // With fixed ranges, a swipe over a chart scrolls the page and does not zoom.
   const grid = { gridcolor: theme("--line"), zeroline: false, automargin: true, fixedrange: true };
   const layout = {
     margin: { t: 8, r: 8, b: 8, l: 8 },

@@ -1,4 +1,4 @@
-// The table that compares a sweep's settings, with their seeds pooled. A heading sorts by its column.
+// Shows the table that compares a sweep's settings, with seeds pooled. A click on a heading sorts by it.
 import { byId, element, fill, row, runLink } from "./dom.js";
 import { count, score } from "./format.js";
 
