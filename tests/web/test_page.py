@@ -29,7 +29,8 @@ def test_a_sweep_appears_live_and_fits_a_phone(visit, tmp_path):
     tmp_path /= "not yet"
     _, page = visit("dashboard", tmp_path, viewport={"width": 375, "height": 740})
     expect(page.locator("#empty")).to_be_visible()
-    train(tmp_path / "first", "algo=td3", "env=pendulum", "run.steps=1000")
+    # The high ratio makes the learner clearly the slower side. A balanced run gets no advice.
+    train(tmp_path / "first", "algo=td3", "env=pendulum", "run.steps=1000", "replay.ratio=64")
     expect(page.locator("#status")).to_have_text("finished")
     expect(page.locator("#episodes")).to_have_text("4")
     expect(page.locator("#charts")).to_contain_text("Critic loss")
