@@ -1,4 +1,4 @@
-"""The page and its one data route."""
+"""The dashboard's web app: the page, its static files, and the `/state` route that it polls."""
 
 import importlib.util
 import json
@@ -9,14 +9,17 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
 from paceline.core.errors import UsageError
-from paceline.web.runs import Runs
+from paceline.web.runs import DashboardState
 
 STATIC = Path(__file__).with_name("static")
 # Nothing is loaded from elsewhere, and no text that found its way into the page can run.
-POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
+CONTENT_SECURITY_POLICY = (
+    "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
+)
 
 
 def chart_library() -> Path:
+    """Returns the path of plotly.js within the plotly package, without importing the package."""
     spec = importlib.util.find_spec("plotly")
     if spec is None or spec.origin is None:
         raise UsageError("The page's charts need the plotly package. Run: pip install plotly")
@@ -24,11 +27,13 @@ def chart_library() -> Path:
 
 
 def dashboard_app(folder: Path) -> FastAPI:
-    app, runs, library = FastAPI(openapi_url=None), Runs(folder), chart_library()
+    app, runs, library = FastAPI(openapi_url=None), DashboardState(folder), chart_library()
 
     @app.get("/")
     def page() -> Response:
-        return FileResponse(STATIC / "index.html", headers={"Content-Security-Policy": POLICY})
+        return FileResponse(
+            STATIC / "index.html", headers={"Content-Security-Policy": CONTENT_SECURITY_POLICY}
+        )
 
     @app.get("/plotly.js")
     def charts() -> Response:

@@ -1,4 +1,4 @@
-"""The hub's routes (Wagh, Duraimurugan and Gujar): upload, download, and the page."""
+"""The hub's web app, with which workers upload and download weights (Wagh, Duraimurugan and Gujar)."""
 
 import asyncio
 from collections.abc import Callable
@@ -11,14 +11,17 @@ from starlette.requests import ClientDisconnect
 
 from paceline.web.dashboard import dashboard_app
 from paceline.web.merging import Averaging
-from paceline.web.wire import NOTE_BYTES, Arrays, BadWeights, SyncHeader, pack, size_limit, unpack
+from paceline.web.wire import HEADER_BYTES, Arrays, BadWeights, SyncHeader, pack, size_limit, unpack
 
 PRIVATE_PATHS = ("/upload", "/download", "/task", "/leave")
 STALL_SECONDS = 10.0
 
 
 class TargetWeights:
-    """Used only from the event loop, with no await in between, so concurrent uploads merge one by one."""
+    """The hub's shared weights, into which the workers' uploads are merged.
+
+    Only the event loop uses them, and no method awaits, so concurrent uploads merge one by one.
+    """
 
     def __init__(self, arrays: Arrays, rule: Averaging, version: int = 0, updates: int = 0) -> None:
         self.arrays = arrays
@@ -28,10 +31,10 @@ class TargetWeights:
         self._rule = rule
         self._packed: bytes | None = None
 
-    def merge(self, worker: Arrays, note: SyncHeader) -> None:
-        self.arrays = self._rule.merge(self.arrays, self.version, worker, note)
+    def merge(self, worker: Arrays, header: SyncHeader) -> None:
+        self.arrays = self._rule.merge(self.arrays, self.version, worker, header)
         self.version += 1
-        self.updates += note.updates
+        self.updates += header.updates
         self._packed = None
 
     def finish(self) -> None:
@@ -40,8 +43,8 @@ class TargetWeights:
 
     def download(self) -> bytes:
         self._rule.downloaded(self.arrays, self.version)
-        note = SyncHeader(version=self.version, updates=self.updates, finished=self.finished)
-        self._packed = self._packed or pack(self.arrays, note)
+        header = SyncHeader(version=self.version, updates=self.updates, finished=self.finished)
+        self._packed = self._packed or pack(self.arrays, header)
         return self._packed
 
 
@@ -52,7 +55,11 @@ def hub_app(
     on_upload: Callable[[SyncHeader, str], None],
     on_leave: Callable[[str], None],
 ) -> FastAPI:
-    """`on_upload` hears of each merge and the address that it came from, and `on_leave` of a name."""
+    """Returns the dashboard's app with the hub's routes added.
+
+    `on_upload` is called after each merge with the upload's header and the address that it came from.
+    `on_leave` is called with the name of a worker that stops.
+    """
     app, limit = dashboard_app(folder), size_limit(target.arrays)
 
     @app.get("/task")
@@ -66,17 +73,17 @@ def hub_app(
     @app.post("/upload")
     async def upload(request: Request) -> dict[str, int]:
         try:
-            arrays, note = unpack(await _read_body(request, limit), target.arrays)
+            arrays, header = unpack(await _read_body(request, limit), target.arrays)
         except BadWeights as error:
             raise HTTPException(400, f"These weights cannot be merged: {error}.") from None
-        target.merge(arrays, note)
-        on_upload(note, request.client.host if request.client else "")
+        target.merge(arrays, header)
+        on_upload(header, request.client.host if request.client else "")
         return {"version": target.version}
 
     @app.post("/leave")
     async def leave(request: Request) -> None:
         try:
-            on_leave(SyncHeader.model_validate_json(await _read_body(request, NOTE_BYTES)).worker)
+            on_leave(SyncHeader.model_validate_json(await _read_body(request, HEADER_BYTES)).worker)
         except ValidationError:
             raise HTTPException(400, 'The body should be {"worker": NAME}.') from None
 
@@ -85,7 +92,8 @@ def hub_app(
 
 async def _read_body(request: Request, limit: int) -> bytes:
     def refusal(status: int, reason: str) -> HTTPException:
-        return HTTPException(status, reason, {"Connection": "close"})  # so that the rest is never read
+        # Closing the connection means that the rest of the body is never read.
+        return HTTPException(status, reason, {"Connection": "close"})
 
     too_large = f"An upload to this hub may have at most {limit:,} bytes."
     if int(request.headers.get("content-length", 0)) > limit:

@@ -1,4 +1,4 @@
-"""The two ways in which a hub merges an upload into its target."""
+"""The two ways in which a hub merges an upload into its target weights."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -11,7 +11,7 @@ KEPT_BYTES = 2 << 30
 
 
 class BaseWeights(NamedTuple):
-    """Weights that workers are training on from, and how many are."""
+    """Weights that workers began training from, and the number of workers that hold them."""
 
     arrays: Arrays
     version: int
@@ -19,16 +19,16 @@ class BaseWeights(NamedTuple):
 
 
 class Averaging:
-    """target <- τ worker + (1 - τ) target (Wagh, Duraimurugan and Gujar)."""
+    """Merges by averaging: target <- τ worker + (1 - τ) target (Wagh, Duraimurugan and Gujar)."""
 
     def __init__(self, tau: float) -> None:
         self._tau = tau
 
     def downloaded(self, target: Arrays, version: int) -> None:
-        """Hears of each download."""
+        """Is called for each download. Averaging needs no record of them."""
 
-    def merge(self, target: Arrays, version: int, worker: Arrays, note: SyncHeader) -> Arrays:
-        """Returns new arrays, so that a save that is under way keeps its own."""
+    def merge(self, target: Arrays, version: int, worker: Arrays, header: SyncHeader) -> Arrays:
+        """Returns the merged weights as new arrays, because a save may still be reading the old ones."""
         return {
             name: np.asarray(self._tau * worker[name] + (1 - self._tau) * array, array.dtype)
             for name, array in target.items()
@@ -36,48 +36,50 @@ class Averaging:
 
 
 class Adding(Averaging):
-    """target <- target + (worker - what it downloaded) / √(1 + staleness).
+    """Merges by adding a worker's change: target <- target + (worker - base) / √(1 + staleness).
 
-    This is Downpour SGD's update (Dean et al. 2012). Staleness counts the merges since the download, so it is
-    n - 1 for n workers in turn. The damping thus keeps the noise of their sum at one worker's.
+    This is Downpour SGD's update (Dean et al. 2012). The base is what the worker downloaded. Staleness counts
+    the merges since that download, so it is n - 1 for n workers that upload in turn. The damping thus keeps
+    the noise of their sum at that of one worker.
     """
 
     def __init__(self, tau: float, learned: Collection[str]) -> None:
-        """Adds the arrays named in `learned`. Statistics, and uploads of unknown descent, are averaged."""
+        """Adds the arrays named in `learned`. Statistics, and uploads with an unknown base, are averaged."""
         super().__init__(tau)
         self._learned = learned
-        self._starts: dict[int | str, BaseWeights] = {}
-        """Targets that are out with workers, by version, and each worker's last upload, by its name."""
+        self._bases: dict[int | str, BaseWeights] = {}
+        """The targets that workers have downloaded, by version, and each worker's last upload, by name."""
 
     def downloaded(self, target: Arrays, version: int) -> None:
-        known = self._starts.get(version)
+        known = self._bases.get(version)
         self._remember(version, BaseWeights(target, version, holders=1 + (known.holders if known else 0)))
 
-    def merge(self, target: Arrays, version: int, worker: Arrays, note: SyncHeader) -> Arrays:
-        merged = super().merge(target, version, worker, note)
-        if start := self._take_start(note):
-            damping = (1 + max(0, version - note.version)) ** -0.5
+    def merge(self, target: Arrays, version: int, worker: Arrays, header: SyncHeader) -> Arrays:
+        merged = super().merge(target, version, worker, header)
+        if base := self._take_base(header):
+            damping = (1 + max(0, version - header.version)) ** -0.5
             merged |= {
-                name: np.asarray(target[name] + damping * (worker[name] - start[name]), target[name].dtype)
+                name: np.asarray(target[name] + damping * (worker[name] - base[name]), target[name].dtype)
                 for name in self._learned
             }
-        self._remember(note.worker, BaseWeights(worker, note.version))
+        self._remember(header.worker, BaseWeights(worker, header.version))
         return merged
 
-    def _take_start(self, note: SyncHeader) -> Arrays | None:
+    def _take_base(self, header: SyncHeader) -> Arrays | None:
         # A worker that has just been started again does not know which version its local copy came from.
-        if "worker" not in note.model_fields_set or (note.restarts and not note.version):
+        if "worker" not in header.model_fields_set or (header.restarts and not header.version):
             return None
-        last_upload = self._starts.get(note.worker)
-        if last_upload and last_upload.version == note.version:  # Its download failed, and it trained on.
+        last_upload = self._bases.get(header.worker)
+        # A worker whose download failed has trained on from its own last upload.
+        if last_upload and last_upload.version == header.version:
             return last_upload.arrays
-        start = self._starts.pop(note.version, None)
-        if start and start.holders > 1:
-            self._remember(note.version, start._replace(holders=start.holders - 1))
-        return start.arrays if start else None
+        base = self._bases.pop(header.version, None)
+        if base and base.holders > 1:
+            self._remember(header.version, base._replace(holders=base.holders - 1))
+        return base.arrays if base else None
 
-    def _remember(self, key: int | str, start: BaseWeights) -> None:
-        self._starts.pop(key, None)
-        self._starts[key] = start
-        if len(self._starts) * sum(array.nbytes for array in start.arrays.values()) > KEPT_BYTES:
-            del self._starts[next(iter(self._starts))]
+    def _remember(self, key: int | str, base: BaseWeights) -> None:
+        self._bases.pop(key, None)
+        self._bases[key] = base
+        if len(self._bases) * sum(array.nbytes for array in base.arrays.values()) > KEPT_BYTES:
+            del self._bases[next(iter(self._bases))]

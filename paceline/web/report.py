@@ -1,19 +1,19 @@
-"""One self-contained page that compares groups of runs."""
+"""Renders the report, a self-contained HTML page that compares groups of runs."""
 
 import json
 from html import escape
 from pathlib import Path
 from statistics import median
 from string import Template
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from paceline.core.reports import format_return
 from paceline.web.dashboard import STATIC, chart_library
-from paceline.web.groups import Group, differing_keys, setting_text
+from paceline.web.groups import SeedGroup, differing_keys, setting_text
+from paceline.web.log_reader import LogReader, parse_object, read_columns
 from paceline.web.pooling import pool, pool_curves
-from paceline.web.tail import Tail, parse_object, read_columns
 
 
 class Evaluations(NamedTuple):
@@ -25,10 +25,10 @@ class Evaluations(NamedTuple):
 
 
 def read_evaluations(folder: Path) -> Evaluations:
-    tail, began = Tail(folder / "metrics.jsonl"), None
+    reader, began = LogReader(folder / "metrics.jsonl"), None
     blocks: list[np.ndarray] = []
-    while not blocks or tail.behind:
-        lines = tail.read()
+    while not blocks or reader.behind:
+        lines = reader.read()
         began = began or (parse_object(lines[0]).get("time") if lines else None)
         names = ("eval/weights_env_steps", "seconds", "eval/return", "time")
         blocks.append(np.array([*read_columns([x for x in lines if b'"eval/return"' in x], names).values()]))
@@ -37,13 +37,15 @@ def read_evaluations(folder: Path) -> Evaluations:
     return Evaluations(*points[:, np.isfinite(points).all(0)])
 
 
-def render(title: str, groups: list[Group], evaluations: dict[Path, Evaluations], notes: list[str]) -> str:
+def render(
+    title: str, groups: list[SeedGroup], evaluations: dict[Path, Evaluations], notes: list[str]
+) -> str:
     played = {group.label: [evaluations[run.folder] for run in group.runs] for group in groups}
     finals = {label: pool(np.array([run.returns[-1] for run in runs])) for label, runs in played.items()}
     groups = sorted(groups, key=lambda group: (group.crashed, -finals[group.label][0]))
     curves = [
         {
-            "label": escape(group.label, quote=False),  # The chart library reads tags in names.
+            "label": escape(group.label, quote=False),  # Plotly interprets HTML tags in names.
             "steps": pool_curves([(run.steps, run.returns) for run in played[group.label]]),
             "seconds": pool_curves([(run.seconds, run.returns) for run in played[group.label]]),
         }
@@ -62,11 +64,11 @@ def render(title: str, groups: list[Group], evaluations: dict[Path, Evaluations]
     )
 
 
-def _scores(group: Group, played: list[Evaluations], final: float, low: float, high: float) -> list[Any]:
+def _scores(group: SeedGroup, played: list[Evaluations], final: float, low: float, high: float) -> list[str]:
     return [
         group.label,
         ", ".join(sorted({run.status for run in group.runs})),
-        len(played),
+        str(len(played)),
         format_return(final),
         f"{format_return(low)} to {format_return(high)}" if len(played) > 1 else "one seed",
         f"{median(run.steps[-1] for run in played):,.0f}",
@@ -74,15 +76,15 @@ def _scores(group: Group, played: list[Evaluations], final: float, low: float, h
     ]
 
 
-def _settings_table(groups: list[Group]) -> str:
+def _settings_table(groups: list[SeedGroup]) -> str:
     rows = [[key, *(setting_text(group, key) for group in groups)] for key in differing_keys(groups)]
     return _table(["Setting", *(group.label for group in groups)], rows) if rows else "<p>None.</p>"
 
 
-def _table(headings: list[str], rows: list[list[Any]]) -> str:
-    def line(cells: list[Any]) -> str:
+def _table(headings: list[str], rows: list[list[str]]) -> str:
+    def line(cells: list[str]) -> str:
         pairs = zip(headings, cells, strict=True)
-        return "".join(f'<td data-label="{escape(name)}">{escape(str(cell))}</td>' for name, cell in pairs)
+        return "".join(f'<td data-label="{escape(name)}">{escape(cell)}</td>' for name, cell in pairs)
 
     head = "".join(f"<th>{escape(heading)}</th>" for heading in headings)
     return f"<table><thead><tr>{head}</tr></thead>{''.join(f'<tr>{line(row)}</tr>' for row in rows)}</table>"

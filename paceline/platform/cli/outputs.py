@@ -1,9 +1,10 @@
-"""The files that a command is asked to make: checked before the work, and written whole."""
+"""Checks a command's output file before the work begins, and writes it whole afterwards."""
 
 import os
 from pathlib import Path
 
 from paceline.core.errors import RunError, UsageError
+from paceline.platform.storage.atomic import write_atomically
 
 
 def check_output(path: Path, flag: str) -> None:
@@ -12,12 +13,9 @@ def check_output(path: Path, flag: str) -> None:
 
 
 def write_output(path: Path, content: bytes) -> None:
-    """An earlier file of that name survives a failure."""
-    partial = path.with_name(f".{path.name}.partial")
+    """Writes the file and prints its size. An earlier file of that name survives a failure."""
     try:
-        partial.write_bytes(content)
-        partial.replace(path)
+        write_atomically(path, content, durably=False)
     except OSError as error:
-        partial.unlink(missing_ok=True)
         raise RunError(f"Cannot write {path}: {error}") from error
     print(f"Wrote {path} ({len(content) / 1e3:,.0f} kB)")

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from paceline.core.data import State, Weights
-from paceline.platform.storage.bundles import Bundle, Series
+from paceline.platform.storage.bundles import Bundle, BundleSeries
 from paceline.platform.storage.progress import Progress
 
 
@@ -18,7 +18,7 @@ class Checkpoints:
     def __init__(self, run_folder: Path, warn: Callable[[str], None]) -> None:
         folder = run_folder / "checkpoints"
         self._states, self._bests, self.replays = (
-            Series(folder, kind) for kind in ("state", "best", "replay")
+            BundleSeries(folder, kind) for kind in ("state", "best", "replay")
         )
         self._warn = warn
 

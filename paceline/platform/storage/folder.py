@@ -1,6 +1,5 @@
-"""A run's folder: where it is, who may write it, and its plain files."""
+"""Locates a run's folder, locks it against other runs, and writes its config and summary."""
 
-import fcntl
 import json
 import os
 import re
@@ -12,33 +11,35 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import fsspec
 import yaml
+from filelock import FileLock, Timeout
 
 from paceline.core.errors import UsageError
-from paceline.platform.storage.bundles import write_atomically
-from paceline.platform.storage.remote import Mirror, is_remote
+from paceline.platform.storage.atomic import write_atomically
+from paceline.platform.storage.remote import RemoteFolder, is_remote
 from paceline.platform.storage.uploads import BackgroundUpload
 
 CONFIG_HEADER = "# The settings of this Paceline run, with every default filled in.\n"
-LOCK_PATIENCE_SECONDS = 0.2  # A dashboard takes the lock for a moment, to see whether the run is alive.
+LOCK_WAIT_SECONDS = 0.2  # A dashboard takes the lock for a moment, to see whether the run is alive.
 
 
 class FolderBusy(UsageError):
-    pass
+    """Another run holds the lock on the folder."""
 
 
 def slug(text: str) -> str:
+    """Returns the text in a form that is safe as a file name."""
     return re.sub(r"[^\w.-]+", "-", text)
 
 
 def locate(run_dir: str | None, label: str) -> str:
-    """An absolute path or a URI. With no `run_dir`, a new folder named after `label`."""
+    """Returns `run_dir` as an absolute path or a URI. Without it, names a new folder after `label`."""
     if run_dir and is_remote(run_dir):
         return run_dir.rstrip("/")
-    # A Ray job runs in a temporary copy of its working directory, which takes any output with it.
+    # A Ray job runs in a temporary copy of its working directory, which is deleted with any output in it.
     in_job = "runtime_resources" in Path.cwd().parts
     base = Path.home() / "paceline" if in_job else Path.cwd()
     if run_dir:
@@ -49,7 +50,10 @@ def locate(run_dir: str | None, label: str) -> str:
 
 
 class RunFolder:
-    """`path` is always local. For a URI it is a working copy, which `publish` uploads."""
+    """A run's folder that is open for writing.
+
+    `path` is always local. If `location` is a URI, `path` is a working copy, which `publish` uploads.
+    """
 
     def __init__(self, location: str, path: Path, uploader: BackgroundUpload | None) -> None:
         self.location = location
@@ -63,7 +67,7 @@ class RunFolder:
         write_atomically(self.path / "summary.json", json.dumps(summary, indent=1) + "\n")
 
     def summary(self) -> dict[str, Any]:
-        """Empty while the run is going, and after it was killed."""
+        """Returns the run's summary, which is empty while the run is going and after it was killed."""
         path = self.path / "summary.json"
         return json.loads(path.read_text()) if path.exists() else {}
 
@@ -71,18 +75,19 @@ class RunFolder:
         (self.path / "summary.json").unlink(missing_ok=True)
 
     def publish(self) -> None:
-        """Has the folder uploaded soon, if it is a working copy."""
+        """Asks for an upload in the background, if the folder is a working copy."""
         if self.uploader:  # wandb's files only grow, and are of no use before the run ends.
             self.uploader.request(skip=() if self.summary() else ("wandb/",))
 
     def publish_and_wait(self) -> None:
-        """Raises `OSError` if the store fails or has fallen silent."""
+        """Uploads a working copy. Raises `OSError` if the object store fails or stops answering."""
         self.publish()
         if self.uploader:
             self.uploader.wait()
 
 
 def copy_into(location: str, file: Path) -> None:
+    """Copies a local file into the folder at a path or URI."""
     with (
         fsspec.open(f"{location}/{file.name}", "wb")
         if is_remote(location)
@@ -93,23 +98,25 @@ def copy_into(location: str, file: Path) -> None:
 
 @contextmanager
 def open_for_reading(location: str) -> Iterator[Path]:
+    """Yields a run's folder. A remote one is downloaded, without its replay and wandb files."""
     if not is_remote(location):
         yield Path(location).expanduser()
         return
     with tempfile.TemporaryDirectory(prefix="paceline-") as copy:
-        Mirror(location, Path(copy)).download(skip=("checkpoints/replay-", "wandb/"))
+        RemoteFolder(location, Path(copy)).download(skip=("checkpoints/replay-", "wandb/"))
         yield Path(copy)
 
 
 @contextmanager
 def open_for_writing(location: str, resume: bool) -> Iterator[RunFolder]:
+    """Yields a run's folder, and keeps other runs from writing to it meanwhile."""
     with ExitStack() as stack:
         uploader = None
         if is_remote(location):
-            path, mirror, uploader = stack.enter_context(_working_copy(location))
-            stack.enter_context(mirror.lease())
+            path, remote, uploader = stack.enter_context(_working_copy(location))
+            stack.enter_context(remote.lease())
             stack.callback(uploader.close)
-            mirror.download(skip=("wandb/",) if resume else ("wandb/", "checkpoints/"))
+            remote.download(skip=("wandb/",) if resume else ("wandb/", "checkpoints/"))
         else:
             path = Path(location)
             stack.enter_context(_locked(path))
@@ -118,11 +125,11 @@ def open_for_writing(location: str, resume: bool) -> Iterator[RunFolder]:
 
 
 @contextmanager
-def _working_copy(location: str) -> Iterator[tuple[Path, Mirror, BackgroundUpload]]:
+def _working_copy(location: str) -> Iterator[tuple[Path, RemoteFolder, BackgroundUpload]]:
     path, uploader = Path(tempfile.mkdtemp(prefix="paceline-")), None
     try:
-        mirror = Mirror(location, path)
-        yield path, mirror, (uploader := BackgroundUpload(mirror))
+        remote = RemoteFolder(location, path)
+        yield path, remote, (uploader := BackgroundUpload(remote))
     finally:
         if uploader is None or uploader.is_current:
             shutil.rmtree(path, ignore_errors=True)
@@ -132,31 +139,25 @@ def _working_copy(location: str) -> Iterator[tuple[Path, Mirror, BackgroundUploa
 
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
-    """The kernel drops the lock with its process, so a killed run leaves none behind."""
+    """Holds flock on the folder's `.lock`. The kernel releases it even if the run is killed."""
+    lock = FileLock(path / ".lock", on_acquired=_write_hostname)
     try:
         path.mkdir(parents=True, exist_ok=True)
-        file = (path / ".lock").open("a")
+        held = lock.acquire(timeout=LOCK_WAIT_SECONDS, poll_interval=0.02)
+    except Timeout:
+        raise FolderBusy(f"Another run is writing to {path}. Stop it, or choose another run.dir.") from None
     except OSError as error:
         raise UsageError(
             f"Cannot write to run.dir={path}: {error.strerror}. Choose another folder."
         ) from None
-    with file:
-        deadline = time.monotonic() + LOCK_PATIENCE_SECONDS
-        while not _try_lock(file):
-            if time.monotonic() > deadline:
-                raise FolderBusy(f"Another run is writing to {path}. Stop it, or choose another run.dir.")
-            time.sleep(0.02)
-        file.truncate(0)
-        os.write(file.fileno(), socket.gethostname().encode())  # A dashboard here can then trust the lock.
+    with held:
         yield
 
 
-def _try_lock(file: TextIO) -> bool:
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+def _write_hostname(lock_descriptor: int) -> None:
+    """Names this machine in the lock file, because a dashboard trusts only the locks of its own machine."""
+    os.ftruncate(lock_descriptor, 0)
+    os.write(lock_descriptor, socket.gethostname().encode())
 
 
 def _check_unused(location: str, path: Path, resume: bool) -> None:

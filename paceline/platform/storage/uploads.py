@@ -1,20 +1,23 @@
-"""Uploads a run's working copy from a thread of its own, so that a slow or absent store holds nothing up."""
+"""Uploads a run's working copy in the background, so that a slow or absent object store delays nothing."""
 
 import threading
 import time
 
 from paceline.core.errors import RunError
-from paceline.platform.storage.remote import Mirror
+from paceline.platform.storage.remote import RemoteFolder
 
 RETRY_SECONDS = 5.0
 SILENT_SECONDS = 30.0
 
 
 class BackgroundUpload:
-    """Requests that come during an upload are served together by the next one. A failed one is repeated."""
+    """A thread that uploads a working copy on request, and retries an upload that fails.
 
-    def __init__(self, mirror: Mirror) -> None:
-        self._mirror = mirror
+    Requests that arrive during an upload are served together by the next upload.
+    """
+
+    def __init__(self, remote: RemoteFolder) -> None:
+        self._remote = remote
         self._changed = threading.Condition()
         self._skip: tuple[str, ...] = ()
         self.requested = self._attempted = self.completed = 0
@@ -28,25 +31,25 @@ class BackgroundUpload:
         return self.completed == self.requested
 
     def request(self, skip: tuple[str, ...]) -> None:
-        """`skip` holds the beginnings of the names to leave out."""
+        """Asks for an upload of every file whose name does not start with a prefix in `skip`."""
         with self._changed:
             self.requested, self._skip = self.requested + 1, skip
             self._changed.notify_all()
 
     def trouble(self) -> str | None:
-        """Says why the store is behind, if it is. Raises `RunError` if another run has taken it over."""
+        """Returns why uploads are behind, or None. Raises `RunError` if another run took over the folder."""
         if isinstance(self._error, RunError):
             raise self._error
         if self._error:
             return str(self._error)
-        return self._silence(self._mirror.answered) if not self.is_current else None
+        return self._silence(self._remote.answered) if not self.is_current else None
 
     def wait(self) -> None:
-        """Waits for the last request for as long as the store keeps answering."""
+        """Waits until the last request is served, for as long as the object store keeps answering."""
         self._waiting_since = self._waiting_since or time.monotonic()
         with self._changed:
             while self._attempted < self.requested:
-                if silence := self._silence(max(self._waiting_since, self._mirror.answered)):
+                if silence := self._silence(max(self._waiting_since, self._remote.answered)):
                     raise OSError(silence)
                 self._changed.wait(0.5)
             if self._error:
@@ -59,7 +62,7 @@ class BackgroundUpload:
 
     def _silence(self, since: float) -> str | None:
         silent = time.monotonic() - since > SILENT_SECONDS
-        return f"{self._mirror.name} has not answered for {SILENT_SECONDS:g} s" if silent else None
+        return f"{self._remote.name} has not answered for {SILENT_SECONDS:g} s" if silent else None
 
     def _keep_uploading(self) -> None:
         while True:
@@ -73,7 +76,7 @@ class BackgroundUpload:
                 request, skip = self.requested, self._skip
             error = None
             try:
-                self._mirror.upload(skip)
+                self._remote.upload(skip)
             except (OSError, RunError) as failure:
                 error = failure
             with self._changed:

@@ -9,7 +9,7 @@ from paceline.platform.data_paths.base import ReturnSettings
 from paceline.platform.runtimes.base import Runtime
 from paceline.platform.runtimes.shard import SavedShard, Shard, read_piece
 from paceline.platform.storage.background import in_background
-from paceline.platform.storage.bundles import Bundle, Series
+from paceline.platform.storage.bundles import Bundle, BundleSeries
 
 FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.02, 0.5
 
@@ -21,7 +21,7 @@ class ReplayFiles:
         self.returns = returns
         self._runtime, self._capacities = runtime, list(capacities)
 
-    def begin_save(self, series: Series, env_steps: int) -> Future[None]:
+    def begin_save(self, series: BundleSeries, env_steps: int) -> Future[None]:
         """Saves what the shards hold now. The future ends in `OSError` or `WorkerLost` if that fails."""
         runtime, draft = self._runtime, series.draft()
         begun = [runtime.ask_shard(i, Shard.begin_save, draft, i) for i in range(len(self._capacities))]

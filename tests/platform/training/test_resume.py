@@ -137,7 +137,7 @@ def test_a_checkpoint_from_eight_actors_and_a_gpu_resumes_with_two_on_a_cpu(tmp_
     state["learner"]["generator"] = {"cuda": np.zeros(16, np.uint8)}
     saved.manifest["config"]["learner"]["device"] = "cuda"
     files = [("state", state), ("policy", saved.read("policy"))]
-    bundles.Series(saved.path.parent, "state").write(saved.manifest, files, keep=1)
+    bundles.BundleSeries(saved.path.parent, "state").write(saved.manifest, files, keep=1)
     assert train(tmp_path, RESUME, "actors.count=2", "learner.device=cpu", "run.steps=400") == 0
     assert learner(tmp_path)["updates"] > state["learner"]["updates"]
     assert "Changed: actors.count 8 -> 2, learner.device cuda -> cpu" in events(tmp_path)
@@ -207,7 +207,7 @@ def test_two_runs_cannot_write_one_folder(tmp_path, capsys):
 
 
 def test_a_full_disk_spares_the_previous_checkpoint(tmp_path, capsys, monkeypatch):
-    write = bundles._write_durably
+    write = bundles.write_durably
 
     def fill_up(path, data):
         if path.name != "policy.safetensors":
@@ -217,7 +217,7 @@ def test_a_full_disk_spares_the_previous_checkpoint(tmp_path, capsys, monkeypatc
 
     train(tmp_path)
     with monkeypatch.context() as patch:
-        patch.setattr(bundles, "_write_durably", fill_up)
+        patch.setattr(bundles, "write_durably", fill_up)
         assert train(tmp_path, RESUME, "run.steps=400", "checkpoint.seconds=1e-6") == 1
     assert "training goes on and will try again" in events(tmp_path)
     assert "Cannot save the last checkpoint: [Errno 28] No space left" in capsys.readouterr().err
