@@ -14,9 +14,7 @@ from typing import Any
 from paceline.core.reports import Collected, Episode, Trained, WorkerReport
 from paceline.platform.data_paths.base import DataPath
 from paceline.platform.planning.plan import Plan
-from paceline.platform.runtimes.assembly import (
-    scheduler_settings,
-)
+from paceline.platform.runtimes.assembly import scheduler_settings
 from paceline.platform.runtimes.scheduling.contracts import Failure, Grant, GrantResult, Publication
 from paceline.platform.runtimes.scheduling.scheduler import Scheduler
 from paceline.platform.runtimes.shard import ShardStatus

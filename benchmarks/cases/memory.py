@@ -13,10 +13,7 @@ from benchmarks.measurement import Budget, Result, run_script
 from benchmarks.report import Row
 from paceline.buffers.layout import ShardSettings
 from paceline.buffers.replay import Replay
-from paceline.platform.runtimes.assembly import (
-    actor_factory,
-    learner_factory,
-)
+from paceline.platform.runtimes.assembly import actor_factory, learner_factory
 
 PEERS = ()
 GAMES = "Pong", "Seaquest", "MsPacman", "Enduro"

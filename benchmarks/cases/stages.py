@@ -12,10 +12,7 @@ from benchmarks.measurement import Budget
 from benchmarks.report import Row
 from paceline.buffers.sharding import ShardedSampler
 from paceline.core.compression import decompress_steps
-from paceline.platform.runtimes.assembly import (
-    actor_factory,
-    learner_factory,
-)
+from paceline.platform.runtimes.assembly import actor_factory, learner_factory
 from paceline.platform.runtimes.ray.cluster import ray_session
 from paceline.platform.runtimes.ray.shard_worker import ShardWorker
 from paceline.platform.runtimes.resources import keep_freed_memory, limit_threads
@@ -55,7 +52,6 @@ def run(budget: Budget) -> list[Row]:
             return 1e6 * (clocks[1] - clocks[0]) / rounds / items
 
         actors = actor_factory(plan)
-
         trainer, actor = learner_factory(plan).make_trainer(), actors.make_actor(0, actors.make_envs())
         actor.load(trainer.weights(0)._replace(version=1))
         chunks, batch_size = [], plan.config.algo.batch_size

@@ -32,17 +32,8 @@ def simulate(actors: int, shards: int) -> Outcome:
     simulation = Simulation(plan, Costs(step, group=LEARNER_SHARE / groups_per_second))
     simulation.run(SECONDS)
     with tempfile.TemporaryDirectory() as folder, closing(ProgressDisplay(None)) as display:
-        tracker, rows = (
-            Tracker(
-                tracker_settings(plan, "learner"),
-                Path(folder),
-                Progress(),
-                display,
-                time.monotonic(),
-                lambda _: [],
-            ),
-            [0],
-        )
+        settings, rows = tracker_settings(plan, "learner"), [0]
+        tracker = Tracker(settings, Path(folder), Progress(), display, time.monotonic(), lambda _: [])
 
         def log(report: WorkerReport) -> None:
             if isinstance(report, Collected | Trained):

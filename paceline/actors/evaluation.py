@@ -10,7 +10,7 @@ import numpy as np
 from paceline.actors.stream import StepStream
 from paceline.core.data import Observations, Weights
 from paceline.core.protocols import Decision, Explorer, Policy, PolicyState
-from paceline.core.reports import CUT, Episode
+from paceline.core.reports import CUT_EPISODES, Episode
 from paceline.core.task import MASK, Task
 
 
@@ -40,7 +40,7 @@ class EvaluationLimit(gym.Wrapper):
         self._steps += 1
         if self._steps < self._limit or outcome[2] or outcome[3]:
             return outcome
-        return *outcome[:3], True, {**outcome[4], "episode_stats": {CUT: 1}}
+        return *outcome[:3], True, {**outcome[4], "episode_stats": {CUT_EPISODES: 1}}
 
 
 class RandomPolicy(Policy):

@@ -26,7 +26,7 @@ class RateLimiter:
         self._warmup_left = warmup
         self._backlog = 0.0
         self._reserved = 0
-        self.warmed_with = 0
+        self.warmup_transitions = 0
         """The number of transitions that have counted towards a warm-up."""
 
     def room(self, slack: float = 0.0) -> float:
@@ -45,14 +45,14 @@ class RateLimiter:
         return not self._warmup_left and (self._ratio is None or self._backlog - self._reserved >= self.group)
 
     @property
-    def in_debt(self) -> bool:
+    def has_backlog(self) -> bool:
         """Whether the backlog holds a whole group, which the learner trains even after actors finish."""
         return not self._warmup_left and self._backlog >= self.group
 
     def inserted(self, transitions: int) -> None:
         warming = min(transitions, self._warmup_left)
         self._warmup_left -= warming
-        self.warmed_with += warming
+        self.warmup_transitions += warming
         self._backlog += (transitions - warming) * (self._ratio or 0.0)
 
     def reserve(self) -> None:

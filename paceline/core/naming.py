@@ -8,7 +8,7 @@ from typing import TypeVar
 from paceline.core.errors import UsageError
 
 Base = TypeVar("Base")
-GIVEN: dict[str, Callable[..., object]] = {}
+GIVEN_CODE: dict[str, Callable[..., object]] = {}
 """The classes and factories that this process was given as objects, by name. They need not be importable, as
 a notebook's class or a lambda is not."""
 
@@ -17,7 +17,7 @@ def name_of(code: Callable[..., object]) -> str:
     """Returns `module:Name` for a class or a factory, and remembers it so that this process can find it."""
     named = code if hasattr(code, "__qualname__") else type(code)
     name = f"{named.__module__}:{named.__qualname__}"
-    GIVEN[name] = code
+    GIVEN_CODE[name] = code
     return name
 
 
@@ -40,7 +40,7 @@ def find_class(name: str, base: type[Base], key: str) -> type[Base]:
     module, _, path = name.rpartition(":")
     if not module:
         raise UsageError(f"{key}={name} should name a class as module:Class.")
-    found: object = GIVEN.get(name)
+    found: object = GIVEN_CODE.get(name)
     if not found:
         found = import_module(module, key, name)
         for part in path.split("."):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from paceline.core.data import Weights
 
-CUT = "cut_episodes"
+CUT_EPISODES = "cut_episodes"
 """The episode statistic that marks an evaluation episode as ended by `eval.max_steps`."""
 
 
@@ -27,7 +27,7 @@ class Episode:
 
 def count_cut(episodes: list[Episode]) -> int:
     """Returns how many of these evaluation episodes were ended by `eval.max_steps`."""
-    return sum(CUT in episode.stats for episode in episodes)
+    return sum(CUT_EPISODES in episode.stats for episode in episodes)
 
 
 def describe_cut(cut: int, episodes: int, max_steps: int) -> str:

@@ -17,7 +17,7 @@ from gymnasium.envs.registration import (
 
 from paceline.core.arguments import revive
 from paceline.core.errors import UsageError
-from paceline.core.naming import GIVEN, find_class, import_module
+from paceline.core.naming import GIVEN_CODE, find_class, import_module
 from paceline.envs.families import EnvFamily, family_by_name, family_of, register_installed
 
 TIME_LIMIT = "max_episode_steps"
@@ -109,8 +109,8 @@ def _unregistered(creator: Callable[..., Any], kwargs: dict[str, Any]) -> EnvSou
 def find_env(env_id: str, kwargs: dict[str, Any]) -> EnvSource:
     """Looks up a Gymnasium id, `module:Id` for an id that the module registers, or `module:EnvClass`."""
     module, _, name = env_id.rpartition(":")
-    if env_id in GIVEN:
-        return _unregistered(GIVEN[env_id], kwargs)
+    if env_id in GIVEN_CODE:
+        return _unregistered(GIVEN_CODE[env_id], kwargs)
     if module:
         defined = getattr(import_module(module, "env.id", env_id), name, None)
         if isinstance(defined, type) and issubclass(defined, gym.Env):

@@ -51,7 +51,7 @@ class TargetWeights:
 def hub_app(
     folder: Path,
     target: TargetWeights,
-    task: dict[str, Any],
+    assignment: dict[str, Any],
     on_upload: Callable[[SyncHeader, str], None],
     on_leave: Callable[[str], None],
 ) -> FastAPI:
@@ -63,8 +63,8 @@ def hub_app(
     app, limit = dashboard_app(folder), size_limit(target.arrays)
 
     @app.get("/task")
-    async def describe_task() -> dict[str, Any]:
-        return task
+    async def describe_assignment() -> dict[str, Any]:
+        return assignment
 
     @app.get("/download")
     async def download() -> Response:

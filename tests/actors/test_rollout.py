@@ -6,10 +6,7 @@ import torch
 
 from paceline.core.data import Weights, select
 from paceline.platform.planning.resolve import make_plan
-from paceline.platform.runtimes.assembly import (
-    evaluation_factory,
-    learner_factory,
-)
+from paceline.platform.runtimes.assembly import evaluation_factory, learner_factory
 from tests.support.collecting import chunks_of, make_actor, make_planned_actor, sent
 from tests.support.toy_envs import Counting
 

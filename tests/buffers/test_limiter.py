@@ -21,7 +21,7 @@ def test_only_transitions_past_the_warm_up_earn_samples():
     assert not limiter.may_train
     limiter.inserted(4)
     assert drain(limiter, 8) == 2  # 5 transitions, 20 samples
-    assert limiter.warmed_with == 10
+    assert limiter.warmup_transitions == 10
 
 
 @pytest.mark.parametrize("ratio", [0.25, 1, 16, 1000])
@@ -51,17 +51,17 @@ def test_samples_that_a_dead_worker_did_not_train_stay_in_the_backlog():
     limiter = RateLimiter(1, 0, 8)
     limiter.inserted(8)
     limiter.reserve()
-    assert limiter.in_debt and not limiter.may_train
+    assert limiter.has_backlog and not limiter.may_train
     limiter.settle(0)
     assert drain(limiter, 8) == 1
-    assert not limiter.in_debt
+    assert not limiter.has_backlog
 
 
 def test_without_a_ratio_only_the_warm_up_holds():
     limiter = RateLimiter(None, 10, 8)
     assert not limiter.may_train
     limiter.inserted(10**6)
-    assert limiter.may_train and limiter.room() > 10**9 and not limiter.in_debt
+    assert limiter.may_train and limiter.room() > 10**9 and not limiter.has_backlog
 
 
 def test_losing_too_much_data_warms_up_again_with_no_burst_after():

@@ -11,9 +11,7 @@ from paceline.core import compression
 from paceline.core.compression import compress, decompress, decompress_steps
 from paceline.core.data import map_arrays
 from paceline.core.task import Field
-from paceline.platform.runtimes.assembly import (
-    learner_factory,
-)
+from paceline.platform.runtimes.assembly import learner_factory
 from paceline.platform.storage.arrays import decode, encode
 from tests.support.collecting import make_planned_actor
 

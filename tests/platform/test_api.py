@@ -46,7 +46,7 @@ sys.modules["ray"] = sys.modules["gymnasium.envs.classic_control"] = None
 print(paceline.load({str(tmp_path)!r}).act([1, 0, 0.5])[0])"""
     printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
     assert float(printed) == pytest.approx(paceline.load(tmp_path).act([1, 0, 0.5])[0])
-    naming.GIVEN.clear()
+    naming.GIVEN_CODE.clear()
     assert main(["eval", str(tmp_path)]) == 2
     assert "Pass env.id=" in capsys.readouterr().err
     assert main(["eval", str(tmp_path), "env.id=Pendulum-v1"]) == 0

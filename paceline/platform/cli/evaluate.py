@@ -11,7 +11,7 @@ from typing import Any
 import gymnasium as gym
 
 from paceline.core.errors import UsageError
-from paceline.core.reports import CUT, count_cut, describe_cut, format_return
+from paceline.core.reports import CUT_EPISODES, count_cut, describe_cut, format_return
 from paceline.envs.families import TORCS
 from paceline.envs.video import RecordFirstEpisode, rendering_arguments
 from paceline.platform.cli.arguments import Parser, add_run, at_least
@@ -77,5 +77,5 @@ def _play(arguments: argparse.Namespace) -> dict[str, Any]:
     result = {"returns": returns, "mean_return": fmean(returns), **races}
     if cut := count_cut(played or []):
         print(f"Warning: {describe_cut(cut, episodes, plan.config.eval.max_steps)}.")
-        result[CUT] = cut
+        result[CUT_EPISODES] = cut
     return result

@@ -111,7 +111,7 @@ def _fetch_assignment(hub: HubClient, folder: RunFolder, wait: float) -> dict[st
     announced = False
     while True:
         try:
-            return hub.task()
+            return hub.assignment()
         except Unreachable as error:
             if remembered.exists():
                 return json.loads(remembered.read_text())

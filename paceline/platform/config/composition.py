@@ -38,6 +38,8 @@ HINTS = {
 
 @dataclass
 class CommandLine:
+    """The arguments of `paceline train`, sorted into the kinds that Hydra takes."""
+
     overrides: list[str]
     config_name: str
     config_dir: str | None
@@ -61,7 +63,10 @@ def parse_command_line(argv: list[str]) -> CommandLine:
         raise UsageError(f"Unknown option '{unknown[0]}'. Settings are given as key=value, such as seed=1.")
     command = CommandLine(
         _last_of_each(
-            [settable(re.sub(r"^\+*algo\.name=", "algo=", override)) for override in arguments.overrides]
+            [
+                as_hydra_override(re.sub(r"^\+*algo\.name=", "algo=", override))
+                for override in arguments.overrides
+            ]
         ),
         arguments.config_name or PRIMARY,
         # Hydra would search --config-path in place of the built-in presets, not beside them.
@@ -116,7 +121,7 @@ def _last_of_each(overrides: list[str]) -> list[str]:
     return [override for i, override in enumerate(overrides) if keys[i] not in keys[i + 1 :]]
 
 
-def settable(override: str) -> str:
+def as_hydra_override(override: str) -> str:
     """Rewrites an override so that Hydra accepts any key.
 
     Validation then reports the unknown keys, and `env.kwargs.x=1` needs no plus sign.

@@ -8,7 +8,7 @@ from omegaconf import OmegaConf
 
 from paceline.core.errors import UsageError
 from paceline.core.nesting import nested
-from paceline.platform.config.composition import hydra_errors_as_usage, settable
+from paceline.platform.config.composition import as_hydra_override, hydra_errors_as_usage
 
 
 def check_allowed(keys: Iterable[str], allowed: tuple[str, ...]) -> None:
@@ -23,7 +23,9 @@ def parse_overrides(overrides: list[str], allowed: tuple[str, ...]) -> dict[str,
     """Returns the nested values of overrides that are written as for `paceline train`."""
     check_allowed([override.lstrip("+").partition("=")[0] for override in overrides], allowed)
     with hydra_errors_as_usage():
-        parsed = OverridesParser.create().parse_overrides([settable(override) for override in overrides])
+        parsed = OverridesParser.create().parse_overrides(
+            [as_hydra_override(override) for override in overrides]
+        )
         if swept := [override.key_or_group for override in parsed if override.is_sweep_override()]:
             raise UsageError(f"{swept[0]} takes one value here. Write a list as [a,b].")
         given = nested({override.key_or_group: override.value() for override in parsed})

@@ -103,11 +103,11 @@ class DataPath(ABC):
         return False
 
     @property
-    def writer_mode(self) -> bool | None:
-        """The setting that must be unchanged for a writer's saved state to fit, if there is one."""
+    def holds_whole_episodes(self) -> bool | None:
+        """Whether the writer holds transitions back until their episode ends, or None if it never could."""
         return None
 
-    def store_turn(self, actor: int, chunks_sent: int) -> int:
+    def store_number(self, actor: int, chunks_sent: int) -> int:
         """Returns a number that, modulo the number of stores, says which one gets an actor's next chunk."""
         return 0
 

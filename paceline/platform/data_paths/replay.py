@@ -84,10 +84,10 @@ class ReplayPath(DataPath):
         return (self.replay.ratio or 0) >= self.algo.batch_size / 2
 
     @property
-    def writer_mode(self) -> bool:
+    def holds_whole_episodes(self) -> bool:
         return self.needs.whole_episodes
 
-    def store_turn(self, actor: int, chunks_sent: int) -> int:
+    def store_number(self, actor: int, chunks_sent: int) -> int:
         """Keeps an actor with one shard for a while, because each move stores a few frames twice.
 
         The stay is short enough that the shards age evenly.

@@ -39,12 +39,12 @@ class HubClient:
         self._session = requests.Session()
         self._session.auth = _Bearer(token)
 
-    def task(self) -> dict[str, Any]:
+    def assignment(self) -> dict[str, Any]:
         """Returns the hub's description of what its workers should train."""
-        task = parse_object(self._call("GET", "/task", HEADER_BYTES))
-        if not task:
+        assignment = parse_object(self._call("GET", "/task", HEADER_BYTES))
+        if not assignment:
             raise Unreachable("it does not answer like a hub")
-        return task
+        return assignment
 
     def download(self, like: Arrays) -> tuple[Arrays, SyncHeader]:
         """Returns the target weights, which must have the names, shapes and types of `like`."""

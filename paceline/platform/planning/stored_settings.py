@@ -34,7 +34,7 @@ def stored_settings(bundle: Bundle) -> dict[str, Any]:
     return merged({"replay": {"growth": 1.0}}, with_first_revision(bundle.manifest["config"]))
 
 
-def inherit_rules(bundle: Bundle, plan: Plan) -> None:
+def inherit_settings(bundle: Bundle, plan: Plan) -> None:
     """Gives a resumed run its stored values of the `INHERITED` settings, unless the user gave others."""
     stored = dotted(stored_settings(bundle))
     for key in (INHERITED & stored.keys() & dotted(asdict(plan.config)).keys()) - plan.given:

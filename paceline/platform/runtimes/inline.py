@@ -97,9 +97,9 @@ class InlineRuntime:
         self._env_steps = env_steps
         if self._halted:
             return reports
-        if steps_wanted > 0 and not self.limiter.in_debt:
+        if steps_wanted > 0 and not self.limiter.has_backlog:
             reports.append(self._collect())
-        if self.limiter.may_train and (steps_wanted > 0 or self.limiter.in_debt):
+        if self.limiter.may_train and (steps_wanted > 0 or self.limiter.has_backlog):
             reports.append(self._train())
         return reports
 
@@ -109,7 +109,7 @@ class InlineRuntime:
 
     @property
     def settled(self) -> bool:
-        return not self.limiter.in_debt
+        return not self.limiter.has_backlog
 
     @property
     def evaluating(self) -> bool:
@@ -168,7 +168,7 @@ class InlineRuntime:
     def _layout(self) -> list[int | None]:
         """Returns the settings that must be unchanged for saved actors and queued rollouts to fit."""
         actors, native_vector = self._path.actors, self._actor_factory.env.native_vector
-        return [actors.count, actors.envs, actors.rollout, native_vector, self._path.writer_mode]
+        return [actors.count, actors.envs, actors.rollout, native_vector, self._path.holds_whole_episodes]
 
     def _collect(self) -> Collected:
         rounds, index = divmod(self._chunks, len(self._actors))
@@ -179,7 +179,7 @@ class InlineRuntime:
         chunk, report = actor.collect()
         self._mid_chunk = False
         assert chunk is not None
-        self._stores[self._path.store_turn(index, rounds) % len(self._stores)].add(chunk)
+        self._stores[self._path.store_number(index, rounds) % len(self._stores)].add(chunk)
         self.limiter.inserted(chunk.size)
         self._env_steps += report.steps
         return report

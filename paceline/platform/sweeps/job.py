@@ -22,7 +22,7 @@ from paceline.platform.config.composition import (
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.planning.plan import Plan
 from paceline.platform.planning.resolve import make_plan
-from paceline.platform.planning.stored_settings import changed_settings, inherit_rules
+from paceline.platform.planning.stored_settings import changed_settings, inherit_settings
 from paceline.platform.runtimes.ray.cluster import restore_home
 from paceline.platform.storage.checkpoints import Checkpoints
 from paceline.platform.storage.folder import RunFolder, open_for_writing
@@ -109,7 +109,7 @@ class Job:
 def _is_done(folder: RunFolder, plan: Plan) -> bool:
     saved = Checkpoints(folder.path, lambda _: None).latest()
     if saved:
-        inherit_rules(saved, plan)
+        inherit_settings(saved, plan)
     changes = changed_settings(saved, plan) if saved else {}
     # The release that trained this run chose some automatic values differently.
     if plan.task.revision < REVISION:

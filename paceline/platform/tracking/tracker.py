@@ -12,7 +12,7 @@ import numpy as np
 
 from paceline.core.data import Weights
 from paceline.core.reports import (
-    CUT,
+    CUT_EPISODES,
     Collected,
     Episode,
     Notice,
@@ -142,7 +142,7 @@ class Tracker:
         row = {"eval/weights_env_steps": weights.env_steps, **episode_means(episodes, "eval")}
         self._progress.eval_return = fmean(episode.score for episode in episodes)
         if cut := count_cut(episodes):
-            row[f"eval/{CUT}"] = cut
+            row[f"eval/{CUT_EPISODES}"] = cut
             self.warn_once("cut", describe_cut(cut, len(episodes), self._settings.eval_max_steps))
         self._write(row)
         if video:

@@ -92,4 +92,4 @@ class TrainingLoop:
                     self._schedule.evaluated(report)
                 case Notice():
                     tracker.notice(report)
-        self._progress.warmup_steps = self._earlier_warmup + self._runtime.limiter.warmed_with
+        self._progress.warmup_steps = self._earlier_warmup + self._runtime.limiter.warmup_transitions

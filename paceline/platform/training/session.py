@@ -17,7 +17,7 @@ from paceline.platform.planning.stored_settings import (
     changed_settings,
     check_compatible,
     describe_plan,
-    inherit_rules,
+    inherit_settings,
     stored_settings,
 )
 from paceline.platform.storage.bundles import Bundle
@@ -186,7 +186,7 @@ def _describe(error: BaseException) -> str:
 
 
 def _read_state(saved: Bundle, plan: Plan, owner: str) -> State:
-    inherit_rules(saved, plan)
+    inherit_settings(saved, plan)
     check_compatible(saved, plan, "Resume with the run's own settings, or choose another run.dir.")
     state = saved.read("state")
     if owner not in state:

@@ -26,7 +26,7 @@ class ActorWorker(RayWorker):
         limit_threads(1)
         actor_factory = fetch(factory)
         self._actor = actor_factory.make_actor(index, actor_factory.make_envs(), generation)
-        self._outbox = Outbox(partial(actor_factory.path.store_turn, index))
+        self._outbox = Outbox(partial(actor_factory.path.store_number, index))
 
     def collect(self, grant: Grant) -> GrantResult:
         actor, outbox = self._actor, self._outbox

@@ -109,7 +109,7 @@ class Scheduler:
 
     @property
     def settled(self) -> bool:
-        return not (self._actors.credit_held or self._groups_asked or self._limiter.in_debt)
+        return not (self._actors.credit_held or self._groups_asked or self._limiter.has_backlog)
 
     def evaluate(self, weights: Weights | None, seed: int) -> None:
         self.evaluation = weights, seed
@@ -192,7 +192,7 @@ class Scheduler:
     def _schedule_learner(self) -> None:
         limiter = self._limiter
         while self.learner.ready and self._groups_asked < LEARNER_CALLS and limiter.may_train:
-            if self._actors.steps_wanted <= 0 and not limiter.in_debt:
+            if self._actors.steps_wanted <= 0 and not limiter.has_backlog:
                 return
             limiter.reserve()
             self._groups_asked += 1
