@@ -5,6 +5,7 @@ Input and output are JSON lines. The first line of input is a `RelayJob`, and ea
 """
 
 import json
+import math
 import netrc
 import os
 import queue
@@ -130,7 +131,9 @@ class DeliveryReceipt:
         known = time.time() if run.offline and earlier_rows_kept else 0.0
         with suppress(OSError, ValueError):
             known = float(self._path.read_text())
-        self.time = max(known, 0 if run.offline else run.summary.get("time", 0))
+        # The client can send a row's summary before the row, so the last row in the summary may be missing.
+        before_summary = math.nextafter(0 if run.offline else run.summary.get("time", 0), 0)
+        self.time = max(known, before_summary)
         self.save()
 
     def save(self) -> None:

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 
 import psutil
@@ -124,9 +125,23 @@ def test_no_row_is_lost_to_a_kill(server, tmp_path, victims):
     if victims == "everything":
         assert train(folder, "run.resume=true") == 0
         undone = rows(folder, "metrics.undone")
-        assert [row for row in server.history(run_id) if row not in undone] == rows(folder)
+        sent = [row for row in server.history(run_id) if row not in undone]
+        assert [row for row, _ in groupby(sent)] == rows(folder)
+        assert len(sent) <= len(rows(folder)) + 1  # The last row before the kill may be sent again.
     else:
         assert server.history(run_id) == rows(folder)
+
+
+def test_a_resume_sends_a_row_that_only_the_summary_had_reached(server, tmp_path):
+    """The client may send its summary apart from its history, and a kill can come between the two."""
+    folder = tmp_path / "run"
+    assert train(folder, "wandb.mode=online", "eval.every=100") == 0
+    [run_id] = server.runs
+    history = server.files[run_id]["wandb-history.jsonl"]
+    del history[max(history)]
+    (folder / "wandb" / f"delivered-{run_id}.txt").write_text("0.0")
+    assert train(folder, "wandb.mode=online", "run.resume=true", "run.steps=400") == 0
+    assert server.history(run_id) == rows(folder)
 
 
 def test_an_offline_run_that_was_resumed_is_one_whole_run_once_synced(server, tmp_path):
