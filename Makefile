@@ -2,13 +2,16 @@
 PYTHON ?= python3
 VENV ?= .venv
 
-.PHONY: train test lint gpu
+.PHONY: train test test-fast lint gpu
 
 train: $(VENV)/.installed
 	$(VENV)/bin/paceline train experiment=rainbow_cartpole $(ARGS)
 
 test: $(VENV)/.installed-dev
 	$(VENV)/bin/pytest -n 2 --dist loadgroup $(ARGS)
+
+test-fast: $(VENV)/.installed-dev
+	$(VENV)/bin/pytest -q tests/core tests/buffers tests/actors tests/learners $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .
