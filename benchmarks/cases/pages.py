@@ -1,7 +1,7 @@
 """The time and memory that the report and the dashboard take for a metrics.jsonl of a million lines."""
 
 import json
-import resource
+import re
 import sys
 import tempfile
 import time
@@ -59,7 +59,8 @@ def measure(page: str, folder: str) -> Result:
         shown = json.dumps(state["run"]["curves"]["eval/return"]["high"])
     if str(PEAK) not in shown:
         raise BenchmarkError(f"The {page} has lost the peak.")
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+    # The peak that `getrusage` gives would include that of the process that started this one.
+    megabytes = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1e3
     return {"seconds": time.monotonic() - started, "megabytes": megabytes}
 
 
