@@ -17,6 +17,13 @@ CASES = [
 ]
 
 
+def mean_over_updates(folder, key):
+    """A row is written every second, so which updates it averages depends on the machine's speed."""
+    trained = [row for row in rows(folder) if key in row]
+    updates = np.diff([0, *(row["updates"] for row in trained)])
+    return np.average([row[key] for row in trained], weights=updates)
+
+
 @pytest.mark.parametrize("reward_scale", [2**-14, 2**14])
 @pytest.mark.parametrize("case", CASES, ids=" ".join)
 def test_units_that_are_powers_of_two_change_no_weight(tmp_path, case, reward_scale):
@@ -29,8 +36,8 @@ def test_units_that_are_powers_of_two_change_no_weight(tmp_path, case, reward_sc
     for name in learned:
         np.testing.assert_allclose(other[name], plain[name], atol=1e-4, err_msg=name)
     value = "learner/value" if "policy.layers.0.bias" in learned else "learner/q"
-    assert rows(tmp_path / "other")[-1][value] / reward_scale == pytest.approx(
-        rows(tmp_path / "plain")[-1][value], rel=1e-2
+    assert mean_over_updates(tmp_path / "other", value) / reward_scale == pytest.approx(
+        mean_over_updates(tmp_path / "plain", value), rel=1e-2
     )
 
 
