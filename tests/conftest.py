@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -8,6 +9,7 @@ os.environ["WANDB_ERROR_REPORTING"] = "false"
 os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
 os.environ.pop("RAY_ADDRESS", None)
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("GOMP_SPINCOUNT", "0")  # A thread that spins takes the core of the test beside it.
 
 pytest_plugins = ["tests.support.browsers"]
 
@@ -18,3 +20,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         starts_ray = item.path.parent.name == "ray" or item.path.name == "test_examples.py"
         item.add_marker(pytest.mark.xdist_group("ray" if starts_ray else item.path.stem))
+
+
+def pytest_collection_finish():
+    """Spares every later garbage collection a search through the objects of torch and the other imports."""
+    gc.freeze()

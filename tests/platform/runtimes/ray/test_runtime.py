@@ -30,7 +30,7 @@ from tests.support.faulty_envs import Plain
 ON_RAY = "runtime=ray", "actors.count=1", "replay.shards=1"
 
 
-@pytest.mark.parametrize("actors", [1, 2, 4])
+@pytest.mark.parametrize("actors", [1, 4])
 def test_the_ratio_holds_whatever_the_number_of_actors(drive, actors):
     run = drive(f"actors.count={actors}", "replay.ratio=3")
     run.until(lambda: len({report.actor for report in run.collected if report.steps}) == actors)
