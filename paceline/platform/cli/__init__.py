@@ -1,6 +1,8 @@
 """The `paceline` command picks the subcommand, and turns errors into messages and exit statuses."""
 
+import atexit
 import errno
+import gc
 import importlib
 import io
 import signal
@@ -23,6 +25,8 @@ COMMANDS = {
 
 def main(argv: list[str] | None = None) -> int:
     """Runs a command, and returns its exit status."""
+    if argv is None:
+        atexit.register(_shorten_exit)
     name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if name in ("-h", "--help"):
         lines = [f"  {command:<10} {summary}" for command, (_, summary) in COMMANDS.items()]
@@ -51,3 +55,9 @@ def main(argv: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     return 0
+
+
+def _shorten_exit() -> None:
+    """Collects garbage once. Python would search torch's objects several times, which takes a second."""
+    gc.collect()
+    gc.freeze()
