@@ -66,3 +66,11 @@ def test_rainbow_finds_a_prize_that_its_warm_up_never_saw(tmp_path):
         max(episode["return"] for episode in rows(tmp_path, "episodes") if episode["env_steps"] <= 1000) < 1
     )
     assert summary(tmp_path)["eval_return"] == pytest.approx(201)
+
+
+@pytest.mark.parametrize("algo", ["a3c", "ppo"])
+def test_a_goal_is_found_where_every_step_costs_the_same(tmp_path, algo):
+    """A random policy hardly ever ends Acrobot, and one that has learned to stay put scores -500."""
+    settings = {"algo": algo, "eval.every": 8000, "eval.episodes": 3, "run.steps": 200_000}
+    run = {"runtime": "inline", "run.dir": tmp_path, "run.target_return": -150}
+    assert paceline.train("Acrobot-v1", settings | run).eval_return >= -150

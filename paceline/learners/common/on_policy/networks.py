@@ -1,6 +1,6 @@
 """The policy and value networks."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -24,8 +24,23 @@ class Assessment(NamedTuple):
     value: Tensor
 
 
-def _head(widths: list[int], output_gain: float) -> MLP:
-    head = MLP(widths)
+class BoundedCritic(MLP):
+    """A critic whose first hidden layer is scaled to a mean square of 1, for standardised inputs.
+
+    A plain ReLU network's output grows with the distance from the mean observation. Where every step costs,
+    it would rate unfamiliar states worst, and the policy would learn to stay put before it found any goal.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        first, *others = self.layers
+        x = first(x)
+        x = x * (x.square().mean(-1, keepdim=True) + 1e-6).rsqrt()
+        for layer in others:
+            x = layer(x.relu())
+        return x
+
+
+def _initialised(head: MLP, output_gain: float) -> MLP:
     for layer in head.layers:
         assert isinstance(layer, nn.Linear)
         nn.init.orthogonal_(layer.weight, output_gain if layer is head.layers[-1] else 2**0.5)
@@ -41,9 +56,13 @@ class ActorCriticModel(ActingModel):
     def __init__(self, config: OnPolicyConfig, task: Task) -> None:
         super().__init__(config, task)
         self.encoder = Encoder(config, task)
-        self.policy = _head([self.encoder.width, *config.hidden, task.actions], 0.01)
+        self.policy = _initialised(MLP([self.encoder.width, *config.hidden, task.actions]), 0.01)
         self.distribution = distribution_for(task, config.initial_std)
-        self.critic = _head([self.encoder.width, *config.hidden, 1], 0.1)
+        bounded = config.normalize_observations and task.revision > 1 and config.hidden and not task.images
+        critic = (BoundedCritic if bounded else MLP)([self.encoder.width, *config.hidden, 1])
+        self.critic = _initialised(critic, 0.1)
+        if bounded:  # Without biases, the scaling would hide how far an observation is from the mean.
+            nn.init.normal_(cast(Tensor, critic.layers[0].bias))
         self.register_buffer("value_scale", torch.ones(()))
 
     def outputs(self, inputs: Tensors) -> Tensor:
