@@ -4,6 +4,7 @@ defaults:
   - override /env: lunarlander
 
 algo:
+  normalize_rewards: false
   lr: 1e-3
   gamma: 0.997
   gae_lambda: 0.96

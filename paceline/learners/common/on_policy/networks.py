@@ -58,7 +58,8 @@ class ActorCriticModel(ActingModel):
         self.encoder = Encoder(config, task)
         self.policy = _initialised(MLP([self.encoder.width, *config.hidden, task.actions]), 0.01)
         self.distribution = distribution_for(task, config.initial_std)
-        bounded = config.normalize_observations and task.revision > 1 and config.hidden and not task.images
+        unit_free = config.normalize_observations and config.normalize_rewards and task.revision > 1
+        bounded = unit_free and config.hidden and not task.images
         critic = (BoundedCritic if bounded else MLP)([self.encoder.width, *config.hidden, 1])
         self.critic = _initialised(critic, 0.1)
         if bounded:  # Without biases, the scaling would hide how far an observation is from the mean.

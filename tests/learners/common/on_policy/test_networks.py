@@ -19,9 +19,10 @@ def test_the_bounded_critic_levels_off_far_from_the_mean():
     assert values.tolist() == pytest.approx([1, (3 + 2 * 4) / 5, 3 / 5, 2], rel=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("normalize", "revision", "bounded"), [(True, 2, True), (True, 1, False), (False, 2, False)]
-)
-def test_only_standardised_inputs_of_new_runs_get_it(normalize, revision, bounded):
-    model = ActorCriticModel(a3c(normalize_observations=normalize), replace(DISCRETE, revision=revision))
-    assert isinstance(model.critic, BoundedCritic) == bounded
+@pytest.mark.parametrize("revision", [1, 2])
+@pytest.mark.parametrize("rewards", [False, True])
+@pytest.mark.parametrize("observations", [False, True])
+def test_only_new_runs_that_normalise_both_get_it(observations, rewards, revision):
+    config = a3c(normalize_observations=observations, normalize_rewards=rewards)
+    model = ActorCriticModel(config, replace(DISCRETE, revision=revision))
+    assert isinstance(model.critic, BoundedCritic) == ((observations, rewards, revision) == (True, True, 2))
