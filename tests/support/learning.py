@@ -13,6 +13,7 @@ from paceline.learners.algorithms.ppo.builder import PPO
 from paceline.learners.algorithms.rainbow.builder import Rainbow
 from paceline.learners.algorithms.sac.builder import SAC
 from paceline.learners.algorithms.td3.builder import TD3
+from paceline.learners.algorithms.td7.builder import TD7
 from paceline.learners.execution.trainer import Trainer
 
 DISCRETE = Task({VECTOR: Field((4,), "float32")}, 3, True)
@@ -35,6 +36,11 @@ def rainbow(**changes):
 def td3(**changes):
     noise = {"exploration_noise": 0.1, "target_noise": 0.8, "target_noise_clip": 0.9}
     return TD3(**COMMON | noise | {"tau": 0.3, "policy_delay": 2} | changes)
+
+
+def td7(**changes):
+    noise = {"exploration_noise": 0.1, "target_noise": 0.8, "target_noise_clip": 0.9}
+    return TD7(**COMMON | noise | {"target_period": 3, "policy_delay": 3} | changes)
 
 
 def sac(**changes):

@@ -1,6 +1,6 @@
 """Layers that the algorithms share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import torch
@@ -17,13 +17,14 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
 
 class MLP(nn.Module):
-    """Linear layers of the given widths, with a ReLU between them and none after the last."""
+    """Linear layers of the given widths, with an in-place activation between them and none after the last."""
 
-    def __init__(self, widths: Sequence[int]) -> None:
+    def __init__(self, widths: Sequence[int], activation: Callable[[Tensor], Tensor] = torch.relu_) -> None:
         super().__init__()
+        self._activation = activation
         self.layers = nn.ModuleList(nn.Linear(inputs, outputs) for inputs, outputs in pairwise(widths))
 
     def forward(self, x: Tensor) -> Tensor:
         for i, layer in enumerate(self.layers):
-            x = layer(x.relu_() if i else x)
+            x = layer(self._activation(x) if i else x)
         return x

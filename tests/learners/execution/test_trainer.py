@@ -58,10 +58,10 @@ def test_convolutions_are_trained(case):
     case.task = replace(case.task, fields={"image0": Field((1, 6, 6), "uint8", 1 / 255)}, frame_stack=2)
     trainer = case.trainer()
     before = trainer.weights(0).arrays
-    trainer.train(case.group(0, 1), 0)
+    trainer.train(case.group(0, 1, 2), 0)
     after = trainer.weights(0).arrays
-    changed = [(after[name] != before[name]).any() for name in before if "convolutions" in name]
-    assert changed == [True, True]
+    changed = {(after[name] != before[name]).any() for name in before if "convolutions" in name}
+    assert changed == {True}
     assert trainer.report(0).skipped == 0
 
 
@@ -73,8 +73,9 @@ def test_a_nan_gradient_leaves_weights_and_optimiser_untouched(case, max_grad_no
     before = tensors(trainer)
     trainer.report(0)
     trainer.train(case.group(6, reward_scale=np.nan), 0)
-    # SAC's actor and temperature never see a reward, and go on.
-    spoilt = [name for name in before if name.startswith("critic") or case.make_config().name != "sac"]
+    # SAC's actor and temperature and TD7's embeddings never see a reward, and go on.
+    partly = case.make_config().name in ("sac", "td7")
+    spoilt = [name for name in before if name.startswith("critic") or not partly]
     np.testing.assert_equal(*([state[name] for name in spoilt] for state in (tensors(trainer), before)))
     assert trainer.report(0).skipped == 1
     trainer.train(case.group(7), 0)

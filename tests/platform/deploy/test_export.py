@@ -36,7 +36,14 @@ def by_input_name(observations):
 
 @pytest.mark.parametrize(
     ("algo", "actions"),
-    [("rainbow", "discrete"), ("td3", "box"), ("sac", "box"), ("a3c", "box"), ("ppo", "multi")],
+    [
+        ("rainbow", "discrete"),
+        ("td3", "box"),
+        ("td7", "box"),
+        ("sac", "box"),
+        ("a3c", "box"),
+        ("ppo", "multi"),
+    ],
 )
 def test_every_algorithm_exports_the_actions_that_load_gives(tmp_path, algo, actions):
     assert train(tmp_path, f"algo={algo}", *EVERYTHING, f"env.kwargs.actions={actions}") == 0

@@ -14,6 +14,7 @@ CASES = [
     ("algo=ppo",),
     ("algo=td3", "env=pendulum", "algo.prioritized=true"),
     ("algo=sac", "env=pendulum"),
+    ("algo=td7", "env=pendulum"),
 ]
 
 

@@ -13,15 +13,11 @@ from paceline.learners.common.continuous_control.critics import (
     clipped_double_q_target,
     critic_loss,
     follow_rewards,
+    smoothed_action,
 )
 from paceline.learners.common.learner import TorchLearner, seeded_initialisation
 from paceline.learners.common.optim import Adam, Target
 from paceline.learners.common.rewards import RewardScale
-
-
-def smoothed_action(action: Tensor, normal: Tensor, sigma: float, clip: float) -> Tensor:
-    """Adds clipped noise to actions and keeps them in bounds (target policy smoothing, eq. 14)."""
-    return (action + (sigma * normal).clamp(-clip, clip)).clamp(-1, 1)
 
 
 class TD3Learner(TorchLearner[TD3Model, Batch[Tensor]]):

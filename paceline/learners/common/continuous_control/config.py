@@ -8,6 +8,23 @@ from paceline.core.task import Task
 from paceline.learners.common.builtin_config import BuiltInConfig
 
 
+def default_sizes(task: Task) -> dict[str, Any]:
+    """Returns the sizes of the networks, batches and replay that suit a task with continuous actions."""
+    small = not task.images and task.frame_bytes <= 4 * 10
+    batch_size = 128 if small else 256
+    return {
+        "algo.lr": 1e-3 if small else 3e-4,
+        "algo.batch_size": batch_size,
+        "algo.hidden": [128, 128] if small else [256, 256],
+        "replay.ratio": batch_size,
+        "replay.capacity": 100_000 if task.images else 1_000_000,
+        "replay.warmup": 1_000 if small else 10_000,
+        "actors.envs": 2,
+        "eval.every": 2_000 if small else 5_000,
+        "learner.group": 8 if task.images else 32,
+    }
+
+
 @dataclass
 class ContinuousControlConfig(BuiltInConfig):
     """The settings under `algo` that TD3 and SAC share."""
@@ -28,19 +45,7 @@ class ContinuousControlConfig(BuiltInConfig):
     """β, the exponent of prioritized replay's importance weights, reaches 1 after this many steps."""
 
     def defaults(self, task: Task) -> dict[str, Any]:
-        small = not task.images and task.frame_bytes <= 4 * 10
-        batch_size = 128 if small else 256
-        return super().defaults(task) | {
-            "algo.lr": 1e-3 if small else 3e-4,
-            "algo.batch_size": batch_size,
-            "algo.hidden": [128, 128] if small else [256, 256],
-            "replay.ratio": batch_size,
-            "replay.capacity": 100_000 if task.images else 1_000_000,
-            "replay.warmup": 1_000 if small else 10_000,
-            "actors.envs": 2,
-            "eval.every": 2_000 if small else 5_000,
-            "learner.group": 8 if task.images else 32,
-        }
+        return super().defaults(task) | default_sizes(task)
 
     @property
     def sampling_exponent(self) -> float:

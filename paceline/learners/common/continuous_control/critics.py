@@ -46,6 +46,11 @@ class Critics(nn.Module):
         return (x * weights[-1].mT).sum(-1) + biases[-1][..., 0]
 
 
+def smoothed_action(action: Tensor, normal: Tensor, sigma: float, clip: float) -> Tensor:
+    """Adds clipped noise to actions and keeps them in bounds (target policy smoothing, eq. 14)."""
+    return (action + (sigma * normal).clamp(-clip, clip)).clamp(-1, 1)
+
+
 def clipped_double_q_target(reward: Tensor, discount: Tensor, next_q: Tensor) -> Tensor:
     """Returns y = r + γ min(Q1', Q2') (eq. 10). `next_q` is [B, 2], and the other tensors are [B]."""
     return reward + discount * next_q.amin(1)

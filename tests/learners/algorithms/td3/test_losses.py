@@ -2,8 +2,11 @@
 
 from torch import tensor
 
-from paceline.learners.algorithms.td3.learner import smoothed_action
-from paceline.learners.common.continuous_control.critics import clipped_double_q_target, critic_loss
+from paceline.learners.common.continuous_control.critics import (
+    clipped_double_q_target,
+    critic_loss,
+    smoothed_action,
+)
 
 
 def test_the_noise_is_clipped_and_then_the_action():

@@ -1,0 +1,83 @@
+"""TD7's embeddings, actor and critics. As in the paper, `zs` embeds a state and `zsa` a state and action."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import elu_
+
+from paceline.core.task import Task
+from paceline.learners.algorithms.td7.config import TD7Config
+from paceline.learners.common.encoders import Encoder
+from paceline.learners.common.model import ActingModel
+from paceline.learners.common.networks import MLP
+from paceline.learners.common.tensors import Tensors
+
+
+def average_l1_norm(x: Tensor) -> Tensor:
+    """Returns x / mean|x| for each row, so that an embedding can neither collapse nor grow without bound."""
+    return x / x.abs().mean(-1, keepdim=True).clamp(min=1e-8)
+
+
+class Embeddings(nn.Module):
+    """The networks zs = f(s) and zsa = g(zs, a), which are trained so that zsa predicts the next zs."""
+
+    def __init__(self, config: TD7Config, task: Task) -> None:
+        super().__init__()
+        width = config.embedding_width
+        self.encoder = Encoder(config, task)
+        self.f = MLP([self.encoder.width, *config.hidden, width], elu_)
+        self.g = MLP([width + task.actions, *config.hidden, width], elu_)
+
+    def zs(self, inputs: Tensors) -> Tensor:
+        return average_l1_norm(self.f(self.encoder(inputs)))
+
+    def zsa(self, zs: Tensor, action: Tensor) -> Tensor:
+        return self.g(torch.cat([zs, action], 1))
+
+
+class EmbeddingActor(nn.Module):
+    """The network that maps inputs and their embedding to one action each, in [-1, 1]."""
+
+    def __init__(self, config: TD7Config, task: Task) -> None:
+        super().__init__()
+        self.encoder = Encoder(config, task)
+        self.projection = nn.Linear(self.encoder.width, config.embedding_width)
+        self.head = MLP([2 * config.embedding_width, *config.hidden, task.actions])
+
+    def forward(self, inputs: Tensors, zs: Tensor) -> Tensor:
+        projected = average_l1_norm(self.projection(self.encoder(inputs)))
+        return self.head(torch.cat([projected, zs], 1)).tanh()
+
+
+class EmbeddingCritics(nn.Module):
+    """Two Q functions of the inputs, the action and both embeddings. They share only the encoder."""
+
+    def __init__(self, config: TD7Config, task: Task) -> None:
+        super().__init__()
+        width = config.embedding_width
+        self.encoder = Encoder(config, task)
+        self.projections = nn.ModuleList(
+            nn.Linear(self.encoder.width + task.actions, width) for _ in range(2)
+        )
+        self.heads = nn.ModuleList(MLP([3 * width, *config.hidden, 1], elu_) for _ in range(2))
+
+    def forward(self, inputs: Tensors, action: Tensor, zs: Tensor, zsa: Tensor) -> Tensor:
+        """Returns both critics' values [B, 2]."""
+        pair = torch.cat([self.encoder(inputs), action], 1)
+        values = [
+            head(torch.cat([average_l1_norm(project(pair)), zsa, zs], 1))
+            for project, head in zip(self.projections, self.heads, strict=True)
+        ]
+        return torch.cat(values, 1)
+
+    def outputs(self) -> list[Tensor]:
+        """Returns the parameters of the last layers, in which the values are linear."""
+        return [parameter for head in self.heads for parameter in list(head.parameters())[-2:]]
+
+
+class TD7Model(ActingModel):
+    """The part of TD7 that acts: the actor, and the fixed embeddings that it was trained on."""
+
+    def __init__(self, config: TD7Config, task: Task) -> None:
+        super().__init__(config, task)
+        self.embeddings = Embeddings(config, task)
+        self.actor = EmbeddingActor(config, task)
