@@ -36,7 +36,7 @@ class Graph(NamedTuple):
 
 
 class GraphedUpdates:
-    """A faster stand-in for `learner.update`, with equal results. All batches must have the same shapes."""
+    """A faster stand-in for `learner.update`, equal to rounding. All batches must have the same shapes."""
 
     def __init__(self, learner: TorchLearner, warn: Callable[[dict[str, str]], None]) -> None:
         """`warn` is called with `{topic: reason}` if updates cannot be replayed."""
@@ -70,7 +70,7 @@ class GraphedUpdates:
 
     def _check(self, graph: Graph, batch: TensorBatch) -> Update[Tensor]:
         same, output = check_replay(
-            self._learner, lambda: self._replay(graph), lambda: self._learner.update(batch)
+            self._learner, lambda: self._replay(graph), lambda: self._update_on_cpu(batch)
         )
         if not same:
             self._graphs = dict.fromkeys(self._graphs)
@@ -93,9 +93,16 @@ class GraphedUpdates:
             self._warn({"recording": NOT_RECORDABLE.format(version=torch.__version__, error=error)})
             return self._learner.update(batch)
         with Recording() as recording:
-            output = self._learner.update(batch)
+            output = self._update_on_cpu(batch)
         self._graphs[phase] = Graph(recording.replay, output) if recording.replayable else None
         return output
+
+    def _update_on_cpu(self, batch: TensorBatch) -> Update[Tensor]:
+        """Runs the update with the products that a recording uses, so that both give the same bits."""
+        from paceline.learners.execution.products import FastProducts
+
+        with FastProducts():
+            return self._learner.update(batch)
 
     def _capture_on_gpu(
         self, phase: Hashable, batch: TensorBatch, stream: torch.cuda.Stream

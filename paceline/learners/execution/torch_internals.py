@@ -12,8 +12,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 __all__ = [
-    "Interceptor", "Operator", "Signature", "python_binding", "signature_of", "tree_leaves", "tree_map_only",
+    "Interceptor", "Operator", "Signature", "onednn_linear", "python_binding", "signature_of", "tree_leaves",
+    "tree_map_only",
 ]  # fmt: skip
+
+onednn_linear: Callable[..., torch.Tensor] | None = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
+"""oneDNN's x Wᵀ + b, or None in a build of torch that lacks it."""
 
 
 class Interceptor(TorchDispatchMode):
