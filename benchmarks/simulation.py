@@ -11,7 +11,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
-from paceline.core.reports import Collected, Episode, Trained, WorkerReport
+from paceline.core.reports import Collected, Episode, Notice, Trained, WorkerReport
 from paceline.platform.data_paths.base import DataPath
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.assembly import scheduler_settings
@@ -124,7 +124,7 @@ class SimulatedLearner(SimulatedWorker):
         self.batches, self.samples = path.group_batches, path.group_samples
         self.updates, self.shards, self.drawn_at = 0, [], 0.0
         yield 0.0
-        return Publication(0, "weights")
+        return Notice("The learner is simulated."), Publication(0, "weights")
 
     def connect(self, shards: list[SimulatedShard | None]) -> Work:
         self.shards = [shard for shard in shards if shard]

@@ -108,6 +108,8 @@ class Notice:
     lost: int = 0
     warning: str | None = None
     """The topic of the warning, or None if this notice is not a warning."""
+    device: str | None = None
+    """The learner's device, "cpu" or "cuda", if this notice announces it."""
 
 
 WorkerReport = Collected | Trained | Evaluated | Notice

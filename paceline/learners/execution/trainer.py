@@ -11,7 +11,7 @@ from torch import Tensor
 from paceline.core.data import State, Weights
 from paceline.core.errors import RunError, UsageError
 from paceline.core.protocols import Feed, Learner, Update
-from paceline.core.reports import Trained
+from paceline.core.reports import Notice, Trained
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.learner import TorchLearner
 from paceline.learners.common.tensors import ArrayBatch, TensorBatch
@@ -36,7 +36,7 @@ class Trainer:
     def __init__(
         self, learner: Learner[TensorBatch, Tensor], device: str, *, graph: bool = False, bf16: bool = False
     ) -> None:
-        self.learner = learner
+        self.learner, self._device = learner, device
         self._uploader = BatchUploader(device)
         self._warnings: dict[str, str] = {}
         self._update: Callable[[TensorBatch], Update[Tensor]] = learner.update
@@ -48,6 +48,10 @@ class Trainer:
         self._metrics: dict[str, list[torch.Tensor]] = defaultdict(list)
         self._reported = learner.updates
         self._skipped_in_a_row = 0
+
+    def announce_device(self) -> Notice:
+        name = f"the GPU ({torch.cuda.get_device_name()})" if self._device == "cuda" else "the CPU"
+        return Notice(f"The learner runs on {name}.", device=self._device)
 
     def train(self, arrays: ArrayBatch, env_steps: int) -> np.ndarray | None:
         """Makes one update for each batch of a group [K, ...]. Returns their priorities [K, B], if any."""

@@ -74,6 +74,7 @@ class InlineRuntime:
 
     def start(self, state: State | None, env_steps: int) -> None:
         self._env_steps = env_steps
+        self._reports.append(self._trainer.announce_device())
         for index in range(self._path.actors.count):
             self._actors.append(SavableActor(self._actor_factory, index))
             self._cleanup.callback(self._actors[-1].close)

@@ -80,6 +80,8 @@ class Tracker:
         self._first_step: float | None = None
         self._first_update: float | None = None
         self.train_seconds = 0.0
+        self.device: str | None = None
+        """The device of the latest learner, or None if none has started."""
         self.callbacks: Sequence[Callback] = ()
         self.asked_to_end = False
         self.callback_error: Exception | None = None
@@ -159,6 +161,7 @@ class Tracker:
     def notice(self, notice: Notice) -> None:
         self._progress.restarts += notice.restarted is not None
         self._progress.lost_transitions += notice.lost
+        self.device = notice.device or self.device
         text = f"Warning: {notice.text}" if notice.warning else notice.text
         self._display.say(text)
         if notice.warning:

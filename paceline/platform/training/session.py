@@ -77,6 +77,7 @@ class Session:
             "warnings": list(self.tracker.warnings.values()),
             **{name: getattr(self.progress, name) for name in ("env_steps", "updates", "eval_return")},
             **{name: getattr(self.progress, name) for name in ("episodes", "restarts", "lost_transitions")},
+            "device": self.tracker.device,
             "seconds": time.monotonic() - self.started,
             "first_update_seconds": self.tracker.first_update_seconds,
             "train_seconds": self.tracker.train_seconds,

@@ -38,6 +38,12 @@ def test_a_seed_repeats_bit_for_bit(tmp_path, overrides):
     assert weights(tmp_path / "first").tobytes() != weights(tmp_path / "other").tobytes()
 
 
+def test_the_device_is_printed_and_stored(tmp_path, capsys):
+    assert train(tmp_path, "learner.device=cpu") == 0
+    assert "".join(capsys.readouterr()).count("The learner runs on the CPU.") == 1
+    assert summary(tmp_path)["device"] == "cpu"
+
+
 @pytest.mark.parametrize("observations", ["discrete", "tuple", "nested"])
 @pytest.mark.parametrize(
     ("algo", "actions"), [("rainbow", "discrete"), ("td3", "lopsided"), ("a3c", "lopsided")]

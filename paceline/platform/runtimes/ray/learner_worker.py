@@ -3,7 +3,7 @@
 import time
 
 from paceline.core.data import Chunk, State, Weights
-from paceline.core.reports import Trained
+from paceline.core.reports import Notice, Trained
 from paceline.platform.runtimes.factories import LearnerFactory
 from paceline.platform.runtimes.ray.cluster import restore_home
 from paceline.platform.runtimes.ray.prefetch import Prefetcher
@@ -17,7 +17,9 @@ class LearnerWorker(RayWorker):
     """Trains on a group of batches for each call, and publishes weights through the object store."""
 
     @setting_up()
-    def setup(self, factory: Shared[LearnerFactory], state: State | None, env_steps: int) -> Publication:
+    def setup(
+        self, factory: Shared[LearnerFactory], state: State | None, env_steps: int
+    ) -> tuple[Notice, Publication]:
         restore_home()
         with short_spin_waits():  # Unpickling a user's encoder imports torch.
             learner_factory = fetch(factory)
@@ -30,7 +32,7 @@ class LearnerWorker(RayWorker):
         self._feed = learner_factory.make_feed(self._prefetcher)
         path = learner_factory.path
         self._publishing_share, self._actors_pause = path.publishing_share, path.actors_pause
-        return self._publish(env_steps)
+        return self._trainer.announce_device(), self._publish(env_steps)
 
     def connect(self, shards: list[Handle[Shard] | None]) -> None:
         self._prefetcher.connect(shards)

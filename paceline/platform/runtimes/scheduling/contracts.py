@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar
 from paceline.buffers.layout import ShardSettings
 from paceline.core.data import Chunk, State, Weights
 from paceline.core.protocols import Store
-from paceline.core.reports import Collected, Played, Trained
+from paceline.core.reports import Collected, Notice, Played, Trained
 from paceline.platform.runtimes.base import Arguments, Result
 from paceline.platform.runtimes.shard import Shard
 
@@ -93,7 +93,8 @@ class RemoteLearner(RemoteWorker, Protocol):
 
     def setup(
         self, factory: "Shared[LearnerFactory]", state: State | None, env_steps: int
-    ) -> Publication: ...
+    ) -> tuple[Notice, Publication]:
+        """Returns a notice of the learner's device, and its first weights."""
 
     def connect(self, shards: list[Handle[Shard] | None]) -> None: ...
 

@@ -168,10 +168,11 @@ class Scheduler:
     # The learner
 
     def _set_up_learner(self, slot: Slot[RemoteLearner]) -> None:
-        def ready(publication: Publication) -> None:
+        def ready(answer: tuple[Notice, Publication]) -> None:
+            device, publication = answer
             self._ready(slot)
             self._actors.offer(publication)
-            self._reports.append(Trained(publication.version))
+            self._reports += device, Trained(publication.version)
             self._connect()
 
         self.supervisor.call(

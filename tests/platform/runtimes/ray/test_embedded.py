@@ -5,6 +5,7 @@ import signal
 import sys
 
 import pytest
+import torch
 
 from tests.support.commands import TINY, checkpoint, rows, summary, wait_until
 from tests.support.hosts import Host
@@ -61,6 +62,8 @@ def test_an_embedded_run_stays_on_loopback_saves_on_a_signal_and_leaves_nothing(
     assert command.returncode == 128 + signal.SIGTERM, output
     assert "Traceback" not in output
     assert checkpoint(folder).manifest["progress"]["updates"] == summary(folder)["updates"] > 0
+    assert f"The learner runs on the {'GPU' if summary(folder)['device'] == 'cuda' else 'CPU'}" in output
+    assert summary(folder)["device"] == ("cuda" if torch.cuda.is_available() else "cpu")
     assert len(wandb_runs(folder)) == 1
     assert not requests.exists()
     assert unroutable_packets(host) == 0
