@@ -25,6 +25,10 @@ NOT_RECORDABLE = (
     "updates cannot be recorded with torch {version}, so they run plainly, which is slower ({error}). "
     "Install an earlier torch, or set learner.graph=false"
 )
+NOT_CAPTURABLE = (
+    "an update could not be captured as a CUDA graph, so updates now run plainly, which is slower ({error}). "
+    "Keep the update to tensor operations, with no `.item()`, or set learner.graph=false"
+)
 
 
 class Graph(NamedTuple):
@@ -45,11 +49,14 @@ class GraphedUpdates:
         self._replays: Counter[Hashable] = Counter()
         self._batch: TensorBatch | None = None
         self._graphs: dict[Hashable, Graph | None] = {None: None}
+        self._plain = False
         self._warm_ups: Counter[Hashable] = Counter()
         self._stream = torch.cuda.Stream() if learner.device.type == "cuda" else None
 
     def __call__(self, batch: TensorBatch) -> Update[Tensor]:
         learner, phase = self._learner, self._learner.phase()
+        if self._plain:
+            return learner.update(batch)
         if phase not in self._graphs:
             batch, stream = self._load(batch), self._stream
             output = self._capture_on_gpu(phase, batch, stream) if stream else self._record(phase, batch)
@@ -73,9 +80,13 @@ class GraphedUpdates:
             self._learner, lambda: self._replay(graph), lambda: self._update_on_cpu(batch)
         )
         if not same:
-            self._graphs = dict.fromkeys(self._graphs)
-            self._warn({"recording": NOT_REPLAYABLE})
+            self._give_up(NOT_REPLAYABLE)
         return output
+
+    def _give_up(self, reason: str) -> None:
+        self._plain = True
+        self._graphs.clear()
+        self._warn({"recording": reason})
 
     def _load(self, batch: TensorBatch) -> TensorBatch:
         """Copies a batch into the tensors that every captured update reads, and returns those."""
@@ -89,8 +100,7 @@ class GraphedUpdates:
         try:
             from paceline.learners.execution.recording import Recording
         except ImportError as error:  # A recording relies on private names, which a later torch may lack.
-            self._graphs[phase] = None
-            self._warn({"recording": NOT_RECORDABLE.format(version=torch.__version__, error=error)})
+            self._give_up(NOT_RECORDABLE.format(version=torch.__version__, error=error))
             return self._learner.update(batch)
         with Recording() as recording:
             output = self._update_on_cpu(batch)
@@ -115,10 +125,19 @@ class GraphedUpdates:
                 output = learner.update(batch)
             torch.cuda.current_stream().wait_stream(stream)
             return output
-        graph = torch.cuda.CUDAGraph()
-        graph.register_generator_state(learner.generator)
-        with torch.cuda.graph(graph, stream=stream):
-            output = learner.update(batch)
+        updates, random_state = learner.updates, learner.generator.get_state()
+        try:
+            graph = torch.cuda.CUDAGraph()
+            graph.register_generator_state(learner.generator)
+            # A capture that fails does not switch back to the earlier stream, so the outer context does.
+            with torch.cuda.stream(stream), torch.cuda.graph(graph, stream=stream):
+                output = learner.update(batch)
+        except RuntimeError as error:
+            # No kernel has run, but the update may have been counted, and the generator is left unusable.
+            learner.updates, learner.generator = updates, torch.Generator(learner.device)
+            learner.generator.set_state(random_state)
+            self._give_up(NOT_CAPTURABLE.format(error=str(error).partition("\n")[0]))
+            return learner.update(batch)
         graph.replay()  # Capturing ran the Python code, but none of the kernels.
         self._graphs[phase] = Graph(graph.replay, output)
         return output

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from paceline.learners.algorithms.td3.learner import TD3Learner
 from paceline.learners.execution.graphs import CUDA_WARM_UPS
+from paceline.learners.execution.trainer import Trainer
 from tests.support.commands import summary, train
-from tests.support.learning import tensors, with_images
+from tests.support.learning import CONTINUOUS, Case, random_batch, td3, tensors, with_images
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 PAST_CAPTURE = 3 * (CUDA_WARM_UPS + 2)  # the rarest phase comes every third update
@@ -25,6 +27,7 @@ def test_cuda_graphs_give_what_plain_updates_give(case, images):
     for trainer in (plain, graphed):
         trainer.train(case.group(*range(PAST_CAPTURE)), 0)
     assert graphed.learner.updates == PAST_CAPTURE
+    assert not graphed.report(0).warnings
     torch.testing.assert_close(tensors(graphed), tensors(plain), atol=1e-3, rtol=1e-3)
 
 
@@ -53,3 +56,27 @@ def test_a_run_moves_between_gpu_and_cpu(tmp_path):
     for leg, device in enumerate(("cuda", "cpu", "cuda"), 1):
         assert train(tmp_path, f"learner.device={device}", f"run.steps={400 * leg}", "run.resume=true") == 0
     assert summary(tmp_path)["env_steps"] >= 1200
+
+
+def test_an_update_that_cannot_be_captured_runs_plainly_with_a_warning():
+    class Careless(TD3Learner):
+        def update(self, batch):
+            return super().update(batch._replace(reward=batch.reward + batch.reward.mean().item()))
+
+    plain, graphed = (Trainer(Careless(td3(), CONTINUOUS, 0, "cuda"), "cuda", graph=g) for g in (False, True))
+    for trainer in (plain, graphed):
+        trainer.train(Case(td3, CONTINUOUS, random_batch).group(*range(PAST_CAPTURE)), 0)
+    assert "could not be captured" in graphed.report(0).warnings["recording"]
+    torch.testing.assert_close(tensors(graphed), tensors(plain), atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("runtime", ["inline", "ray"])
+@pytest.mark.parametrize("algo", ["rainbow", "a3c", "ppo", "td3", "td7", "sac"])
+def test_every_algorithm_trains_on_the_gpu_as_graphs_and_is_evaluated(tmp_path, algo, runtime):
+    env = "CartPole-v1" if algo in ("rainbow", "a3c", "ppo") else "Pendulum-v1"
+    settings = f"algo={algo}", f"env.id={env}", f"runtime={runtime}", "run.steps=1000", "eval.every=500"
+    assert train(tmp_path, *settings) == 0
+    result = summary(tmp_path)
+    assert (result["device"], result["updates"] > PAST_CAPTURE) == ("cuda", True)
+    assert np.isfinite(result["eval_return"])
+    assert not [warning for warning in result["warnings"] if "captured" in warning]
