@@ -23,11 +23,20 @@ MAX_SKIPPED_IN_A_ROW = 100
 
 def choose_device(setting: str) -> str:
     if setting == "cuda" and not torch.cuda.is_available():
-        raise UsageError(
-            "learner.device=cuda needs 1 GPU, and torch finds 0 on the learner's machine. "
-            "Install a CUDA build of torch there, or set learner.device=auto."
-        )
+        require_gpu("learner.device=cuda needs 1 GPU")
     return "cuda" if setting != "cpu" and torch.cuda.is_available() else "cpu"
+
+
+def require_gpu(need: str) -> None:
+    """Stops with torch's own reason unless it can compute on a GPU. `need` begins the message."""
+    try:
+        torch.ones(1, device="cuda").add_(1).item()  # A GPU that torch lists may still lack its kernels.
+    except (AssertionError, RuntimeError) as error:
+        cause = str(error).partition("\n")[0].rstrip(".")
+        raise UsageError(
+            f"{need}, and torch finds 0 that it can use on the learner's machine: {cause}. "
+            "Install a CUDA build of torch that suits the GPU and its driver, or set learner.device=cpu."
+        ) from None
 
 
 class Trainer:

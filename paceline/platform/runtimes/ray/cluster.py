@@ -1,5 +1,6 @@
 """Joins a Ray cluster, or starts a private one that listens only on the loopback address."""
 
+import importlib.metadata
 import logging
 import os
 import secrets
@@ -104,6 +105,8 @@ def _start_embedded(cpus: float, home: Path) -> None:
             address="local",
             # These CPUs are logical, so every requested actor runs, however few cores the machine has.
             num_cpus=max(1, int(cpus + 0.999)),
+            # Whoever installed torch's CPU build does not mean the learner to take this machine's GPU.
+            num_gpus=0 if importlib.metadata.version("torch").endswith("+cpu") else None,
             include_dashboard=False,
             logging_level=logging.ERROR,
         )

@@ -2,6 +2,8 @@
 
 import time
 
+import ray
+
 from paceline.core.data import Chunk, State, Weights
 from paceline.core.reports import Notice, Trained
 from paceline.platform.runtimes.factories import LearnerFactory
@@ -25,6 +27,7 @@ class LearnerWorker(RayWorker):
             learner_factory = fetch(factory)
         limit_threads(learner_factory.choose_threads())
         keep_freed_memory()
+        self._check_reserved_gpu()
         self._trainer = learner_factory.make_trainer()
         if state:
             self._trainer.restore(state)
@@ -54,6 +57,13 @@ class LearnerWorker(RayWorker):
 
     def snapshot(self, env_steps: int) -> tuple[State, Weights]:
         return self._trainer.learner.state(), self.weights(env_steps)
+
+    def _check_reserved_gpu(self) -> None:
+        """Falling back to the CPU would be slow, and would keep the GPU from other jobs all the while."""
+        from paceline.learners.execution.trainer import require_gpu
+
+        if ray.get_gpu_ids():
+            require_gpu("The learner reserved 1 GPU")
 
     def _publish(self, env_steps: int) -> Publication:
         started, clock = time.monotonic(), time.thread_time()

@@ -57,9 +57,9 @@ class Cluster:
         address = f"--address={HEAD}:6379", f"--node-ip-address={WORKER}"
         worker.run("ray", "start", *address, "--num-cpus=1", *SMALL, *options)
 
-    def submit(self, name, *overrides):
+    def submit(self, name, *overrides, program="paceline"):
         """Outputs land in the head's ~/paceline/<name>, since a job's own folder is temporary."""
-        job = "python", "-m", "paceline", "train", *overrides, f"run.dir={name}"
+        job = "python", "-m", program, "train", *overrides, f"run.dir={name}"
         submit = "ray", "job", "submit", f"--submission-id={name}", "--working-dir", "."
         return self.head.start(*submit, "--", *job, cwd=self.project), self.head.home / "paceline" / name
 
@@ -141,7 +141,9 @@ def test_a_job_spreads_over_both_nodes_and_reaches_its_target_after_one_is_kille
         "checkpoint.replay=true",
         "runtime.wait=2",
     )
-    job, folder = cluster.submit("survive", *settings, "learner.group=8", "eval.every=8000")
+    job, folder = cluster.submit(
+        "survive", *settings, "learner.group=8", "eval.every=8000", program="tests.support.pretend_gpu"
+    )
     wait_until(lambda: any(row["updates"] and row["actors/running"] == 2 for row in rows(folder)))
     # Each actor begins with a shard of its own, so only now is the worker's sure to hold something.
     wait_until(lambda: len({episode["worker"] for episode in rows(folder, "episodes")}) == 2)
