@@ -1,4 +1,4 @@
-"""Hands an update's large matrix products to oneDNN, on processors with AVX-512.
+"""Hands an update's large matrix products to oneDNN, on AMD's processors with AVX-512.
 
 Torch gives float32 products to MKL, which uses AVX-512 only on Intel's processors. On AMD's it is therefore
 half as fast as oneDNN, which torch also ships.
@@ -20,7 +20,7 @@ class FastProducts(Interceptor):
 
     def __init__(self) -> None:
         super().__init__()
-        self.enabled = onednn_linear is not None and torch.backends.cpu.get_cpu_capability() == "AVX512"
+        self.enabled = onednn_linear is not None and _is_amd_with_avx512()
 
     def __torch_dispatch__(
         self, op: Operator, types: object, args: Args = (), kwargs: Kwargs | None = None
@@ -32,6 +32,13 @@ class FastProducts(Interceptor):
                 product = _multiply(left, right)
                 return product.add_(bias[0]) if bias else product
         return op(*args, **(kwargs or {}))
+
+
+def _is_amd_with_avx512() -> bool:
+    if not hasattr(torch.cpu, "get_capabilities"):  # An older torch cannot say, and keeps MKL.
+        return False
+    processor = torch.cpu.get_capabilities()
+    return processor.get("cpu_name", "").startswith("AMD") and processor.get("avx512_f", False)
 
 
 def _multiply(left: Tensor, right: Tensor) -> Tensor:

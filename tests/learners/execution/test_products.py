@@ -14,7 +14,7 @@ def calls(monkeypatch):
     shapes, real = [], products.onednn_linear
     monkeypatch.setattr(products, "onednn_linear", lambda x, *rest: shapes.append(x.shape) or real(x, *rest))
     monkeypatch.setattr(products, "LEAST_MULTIPLY_ADDS", 1)
-    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": "AMD EPYC", "avx512_f": True})
     return shapes
 
 
@@ -48,6 +48,16 @@ def test_other_products_are_left_to_torch(calls, monkeypatch):
     monkeypatch.setattr(products, "onednn_linear", None)
     with products.FastProducts():
         assert (x @ x)[0, 0] == 2
+    assert not calls
+
+
+@pytest.mark.parametrize(
+    "processor", [{"cpu_name": "Intel Xeon", "avx512_f": True}, {"cpu_name": "AMD EPYC"}]
+)
+def test_other_processors_keep_torchs_products(calls, monkeypatch, processor):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: processor)
+    with products.FastProducts():
+        assert (torch.ones(2, 2) @ torch.ones(2, 2))[0, 0] == 2
     assert not calls
 
 
