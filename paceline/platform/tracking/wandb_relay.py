@@ -190,18 +190,18 @@ def main() -> None:
     if os.fork():
         os._exit(0)
     os.nice(5)
-    with os.fdopen(os.dup(1), "w") as output:
-        os.dup2(2, 1)
+    output = os.dup(1)  # It stays open, so that the run waits until this process has really ended.
+    os.dup2(2, 1)
 
-        def reply(message: dict[str, object]) -> None:
-            with suppress(OSError):  # The run may have been killed.
-                os.write(output.fileno(), json.dumps(message).encode() + b"\n")
+    def reply(message: dict[str, object]) -> None:
+        with suppress(OSError):  # The run may have been killed.
+            os.write(output, json.dumps(message).encode() + b"\n")
 
-        reply({"pid": os.getpid()})
-        inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        threading.Thread(target=_read_input, args=[inbox], daemon=True).start()
-        _relay(inbox, reply)
-        reply({"finished": True})
+    reply({"pid": os.getpid()})
+    inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_read_input, args=[inbox], daemon=True).start()
+    _relay(inbox, reply)
+    reply({"finished": True})
 
 
 if __name__ == "__main__":
