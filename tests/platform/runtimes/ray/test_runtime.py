@@ -86,13 +86,13 @@ def test_training_goes_on_through_each_kind_of_kill(drive):
     actor_prefers_action_one()
     [actor] = workers("ActorWorker")
     simulators = actor.children()
-    version = run.version
+    version = max(report.version for report in run.collected if report.steps)
     actor.kill()
     run.until(lambda: run.restarted == ["actor"])
     assert len(simulators) == 2
     wait_until(lambda: all(map(is_gone, simulators)), 30)
     actor_prefers_action_one()
-    assert min(report.version for report in run.collected if report.steps) >= version - 8
+    assert min(report.version for report in run.collected if report.steps) >= version > 0
 
     run.until(lambda: run.runtime.status().stored == 300)
     workers("ShardWorker")[0].kill()
