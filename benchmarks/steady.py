@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 from benchmarks import runs
@@ -30,7 +31,10 @@ def train(overrides: Sequence[str], seconds: float, device: str = "cpu", settle:
     rows = _watch(
         [*overrides, *ENDLESS, f"learner.device={device}"], seconds, plan.config.actors.count, settle
     )
-    elapsed, updates, steps = (rows[-1][key] - rows[0][key] for key in ("time", "updates", "env_steps"))
+    # Steps may arrive many seconds apart, so the time runs from one arrival to another.
+    arrivals = [row for earlier, row in pairwise(rows) if row["env_steps"] > earlier["env_steps"]]
+    first, *_, last = arrivals if len(arrivals) > 1 else rows
+    elapsed, updates, steps = (last[key] - first[key] for key in ("time", "updates", "env_steps"))
     samples = updates * plan.config.algo.batch_size
     busy = 1 - statistics.fmean(row["learner/wait_share"] for row in rows[1:])
     return {
