@@ -25,4 +25,4 @@ class EnvConfig(Settings):
     clip_rewards: bool = AUTO
     """Clips rewards to ±1 for learning, but never in reported returns. Auto is true only for Atari."""
     native_vector: bool = AUTO
-    """Uses the environment's own vector implementation instead of a loop. Auto is true only for TORCS."""
+    """Uses the environment's own vector version, not a loop. Auto is true for TORCS and EnvPool."""

@@ -8,6 +8,8 @@ from typing import Any
 
 import gymnasium as gym
 
+from paceline.envs import pools
+
 
 def _register_atari() -> None:
     importlib.import_module("cv2")
@@ -18,6 +20,11 @@ def _register_atari() -> None:
 def _register_minatar() -> None:
     if "MinAtar/Breakout-v1" not in gym.registry:
         importlib.import_module("minatar.gym").register_envs()
+
+
+def _register_envpool() -> None:
+    if f"{pools.NAMESPACE}/CartPole-v1" not in gym.registry:
+        gym.registry.update(pools.pool_specs())
 
 
 def _preprocess_atari(env: gym.Env) -> gym.Env:
@@ -56,8 +63,9 @@ TORCS = EnvFamily(
     eval_kwargs={"start": "standing", "laps": None, "time_limit": 150},
     defaults={"env.native_vector": True, "eval.episodes": 1, "eval.max_steps": 100_000},
 )
+ENVPOOL = EnvFamily("envpool", _register_envpool, defaults={"env.native_vector": True})
 
-_BY_NAMESPACE = {"ALE": ATARI, "MinAtar": EnvFamily("minatar", _register_minatar)}
+_BY_NAMESPACE = {"ALE": ATARI, "MinAtar": EnvFamily("minatar", _register_minatar), pools.NAMESPACE: ENVPOOL}
 _BY_MODULE = {
     "ale_py": ATARI,
     "gymnasium.envs.box2d": EnvFamily("box2d"),
@@ -73,6 +81,8 @@ def family_by_name(env_id: str) -> EnvFamily:
 
 
 def family_of(spec: gym.envs.registration.EnvSpec) -> EnvFamily:
+    if spec.namespace == pools.NAMESPACE:
+        return ENVPOOL
     entry_point = spec.entry_point if isinstance(spec.entry_point, str) else ""
     return next(
         (family for module, family in _BY_MODULE.items() if entry_point.startswith(module)), EnvFamily()

@@ -170,6 +170,12 @@ def test_a_driver_only_environment_trains_and_resumes_into_other_shards(cluster,
     assert checkpoint(tmp_path).read("policy")["arrays"]["inputs.count"] == 16 * summary(tmp_path)["updates"]
 
 
+def test_actors_step_pools_of_envpool(cluster, tmp_path):
+    assert train(tmp_path, "env.id=EnvPool/CartPole-v1", *ON_RAY, "eval.every=100") == 0
+    assert summary(tmp_path)["eval_return"] >= 8
+    assert {episode["return"] == episode["length"] for episode in rows(tmp_path, "episodes")} == {True}
+
+
 @pytest.mark.parametrize(
     ("override", "expected"),
     [

@@ -1,0 +1,102 @@
+"""EnvPool's environments, which are stepped in C++ a whole vector at a time."""
+
+import warnings
+from functools import partial
+from typing import Any, SupportsFloat
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import AutoresetMode
+
+from paceline.core.errors import UsageError
+
+NAMESPACE = "EnvPool"
+# EnvPool adds each environment's index to the seed, and the sum must fit in an int32.
+SEED_RANGE = 2**30
+
+
+def pool_specs() -> dict[str, EnvSpec]:
+    """Returns a spec for each of EnvPool's tasks, by its id here, such as `EnvPool/CartPole-v1`."""
+    import envpool
+
+    # A Gymnasium id has only one slash, so the slash in a task's own name becomes a dot.
+    tasks = {f"{NAMESPACE}/{task.replace('/', '.')}": task for task in envpool.list_all_envs()}
+    return {
+        name: EnvSpec(name, partial(PoolEnv, task), vector_entry_point=partial(PoolVector, task))
+        for name, task in tasks.items()
+    }
+
+
+class PoolVector(gym.vector.VectorEnv):
+    """A pool that `reset(seed=...)` seeds. EnvPool takes a seed only when a pool is built."""
+
+    def __init__(self, task: str, num_envs: int, num_threads: int = 1, **kwargs: Any) -> None:
+        """A pool has one thread unless it is given more, since each actor reserves one core."""
+        import envpool
+
+        if fixed := sorted(kwargs.keys() & {"seed", "env_seed", "batch_size"}):
+            raise UsageError(f"Remove env.kwargs.{fixed[0]}. A pool follows `seed` and `actors.envs`.")
+        self._build = partial(
+            envpool.make_gymnasium, task, num_envs=num_envs, num_threads=num_threads, **kwargs
+        )
+        self.num_envs, self.metadata = num_envs, {"autoreset_mode": AutoresetMode.NEXT_STEP}
+        # Gymnasium warns that it rounds the bounds of EnvPool's spaces, which a user cannot change.
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                self._pool = self._build()
+            except ImportError as error:
+                raise UsageError(f"EnvPool cannot load {task}: {error}") from error
+            self.single_observation_space = self._pool.observation_space
+            self.single_action_space = self._pool.action_space
+        if self._pool.config["max_num_players"] > 1:
+            raise UsageError(f"EnvPool's {task} has several players. Choose a task that has one.")
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        if seed is not None:
+            self._pool.close()
+            with warnings.catch_warnings(action="ignore"):
+                self._pool = self._build(seed=seed % SEED_RANGE)
+                return self._pool.reset(options=options)
+        return self._pool.reset(options=options)
+
+    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        return self._pool.step(actions)
+
+    def render(self) -> tuple[np.ndarray, ...]:
+        return tuple(self._pool.render())
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self._pool.close()
+
+
+class PoolEnv(gym.Env):
+    """A pool of one as an ordinary environment, which evaluations and wrappers need."""
+
+    def __init__(self, task: str, max_episode_steps: int | None = None, **kwargs: Any) -> None:
+        limit = {} if max_episode_steps is None else {"max_episode_steps": max_episode_steps}
+        self._vector = PoolVector(task, 1, **limit, **kwargs)
+        self.observation_space = self._vector.single_observation_space
+        self.action_space = self._vector.single_action_space
+        self.metadata, self.render_mode = {"render_modes": ["rgb_array"]}, kwargs.get("render_mode")
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        return _only_row(self._vector.reset(seed=seed)[0]), {}
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, _ = self._vector.step(np.asarray(action)[None])
+        return _only_row(observation), float(reward[0]), bool(terminated[0]), bool(truncated[0]), {}
+
+    def render(self) -> Any:
+        return self._vector.render()[0]
+
+    def close(self) -> None:
+        self._vector.close()
+
+
+def _only_row(batch: Any) -> Any:
+    return {key: _only_row(part) for key, part in batch.items()} if isinstance(batch, dict) else batch[0]

@@ -1,0 +1,35 @@
+"""An EnvPool task works wherever a Gymnasium environment does. runtimes/ray covers it on Ray."""
+
+import imageio_ffmpeg
+import numpy as np
+import pytest
+
+from paceline.platform.cli import main
+from paceline.platform.hub.first_weights import initial_weights
+from tests.platform.runtimes.ray.driving import plan_for
+from tests.support.commands import checkpoint, summary, train
+
+CARTPOLE = "env.id=EnvPool/CartPole-v1"
+
+
+def test_a_run_uses_whole_pools_and_repeats_with_its_seed(tmp_path):
+    for name in ("first", "second"):
+        assert train(tmp_path / name, CARTPOLE, "algo=ppo") == 0
+    first, second = checkpoint(tmp_path / "first"), checkpoint(tmp_path / "second")
+    assert first.manifest["config"]["env"]["native_vector"] is True
+    np.testing.assert_equal(first.read("policy"), second.read("policy"))
+
+
+@pytest.mark.parametrize("wrappers", ["[]", "[gymnasium.wrappers:RecordEpisodeStatistics]"])
+def test_a_run_resumes_and_is_filmed(tmp_path, wrappers):
+    settings = "env.id=EnvPool/Pendulum-v1", "algo=td3", f"env.training_wrappers={wrappers}"
+    assert train(tmp_path, *settings) == 0
+    updates = summary(tmp_path)["updates"]
+    assert train(tmp_path, *settings, "run.resume=true", "run.steps=400") == 0
+    assert summary(tmp_path)["updates"] > updates > 0
+    assert main(["eval", str(tmp_path), "--video", str(tmp_path / "film.mp4")]) == 0
+    assert imageio_ffmpeg.count_frames_and_secs(str(tmp_path / "film.mp4"))[0] == 31
+
+
+def test_a_hub_starts_on_a_pool():
+    assert all(np.isfinite(array).all() for array in initial_weights(plan_for(CARTPOLE)).values())
