@@ -113,8 +113,12 @@ def store(folder: Path) -> None:
         run = Watched({"run.dir": "s3://runs/outage", "checkpoint.seconds": 20})
 
         def uploaded_steps() -> int:
-            newest = max(files.glob("runs/outage/checkpoints/state-*/manifest.json"))
-            return json.loads(files.cat_file(newest))["progress"]["env_steps"]
+            files.invalidate_cache()
+            try:
+                newest = max(files.glob("runs/outage/checkpoints/state-*/manifest.json"))
+                return json.loads(files.cat_file(newest))["progress"]["env_steps"]
+            except FileNotFoundError:  # A newer checkpoint has just replaced the one that was listed.
+                return 0
 
         def experiment() -> None:
             wait_until(lambda: len(run.groups) > 200)
