@@ -65,8 +65,9 @@ class PoolVector(gym.vector.VectorEnv):
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         return self._pool.step(actions)
 
-    def render(self) -> tuple[np.ndarray, ...]:
-        return tuple(self._pool.render())
+    def render(self) -> tuple[np.ndarray, ...] | None:
+        frames = self._pool.render()
+        return None if frames is None else tuple(frames)
 
     def close_extras(self, **kwargs: Any) -> None:
         self._pool.close()
@@ -92,7 +93,8 @@ class PoolEnv(gym.Env):
         return _only_row(observation), float(reward[0]), bool(terminated[0]), bool(truncated[0]), {}
 
     def render(self) -> Any:
-        return self._vector.render()[0]
+        frames = self._vector.render()
+        return frames and frames[0]
 
     def close(self) -> None:
         self._vector.close()
