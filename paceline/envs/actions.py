@@ -124,4 +124,4 @@ def _describe(path: KeyPath, space: Space, integer_choices: float) -> ActionPart
             f"The action space {space} has infinite bounds, so actions and noise cannot be scaled to it. "
             "Give it finite bounds, for example with gymnasium.wrappers.TransformAction."
         )
-    return ActionPart(path, shape, dtype, low, high, dtype.kind != "f" and widest < integer_choices)
+    return ActionPart(path, shape, dtype, low, high, dtype.kind != "f" and bool(widest < integer_choices))
