@@ -60,8 +60,10 @@ class Inputs(Standardiser):
     The statistics travel with the weights.
     """
 
-    def __init__(self, task: Task, normalize: bool) -> None:
+    def __init__(self, task: Task, normalize: bool, *, channels_last: bool = False) -> None:
+        """`channels_last` gives images the layout in memory that suits convolutions. Shapes stay the same."""
         super().__init__()
+        self._channels_last = channels_last
         self._scales = {name: task.fields[name].scale for name in task.images}
         self._choices, self._dimensions = task.actions - task.dimensions, task.dimensions
         self._normalize = normalize and VECTOR in task.fields
@@ -76,9 +78,7 @@ class Inputs(Standardiser):
             image.keep_statistics((channels, 1, 1), torch.ones(channels, dtype=torch.bool), task.revision)
 
     def forward(self, observation: Tensors) -> Tensors:
-        # Multiplying bytes by a float takes twice as long as converting them first.
-        images = {name: observation[name].float() * scale for name, scale in self._scales.items()}
-        inputs = observation | images
+        inputs = observation | {name: self._scale(observation[name], by) for name, by in self._scales.items()}
         if self._normalize:
             inputs[VECTOR] = self.standardise(inputs[VECTOR])
         for name, image in self._images():
@@ -107,6 +107,12 @@ class Inputs(Standardiser):
             active = part.active.view_as(part.mean)
             part.mean.masked_fill_(active, LARGEST)  # Any ordinary value is lost in rounding beside this.
             part.variance.masked_fill_(active, LARGEST**2)
+
+    def _scale(self, image: Tensor, scale: float) -> Tensor:
+        if self._channels_last:  # Moving bytes in this way is faster than torch's own change of layout.
+            image = torch.stack(image.unbind(1), -1).permute(0, 3, 1, 2)
+        # Multiplying bytes by a float takes twice as long as converting them first.
+        return image.to(torch.float32, copy=True).mul_(scale)
 
     def _images(self) -> list[tuple[str, Standardiser]]:
         return [(name, image) for name, image in self.images.items() if isinstance(image, Standardiser)]

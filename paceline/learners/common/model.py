@@ -17,7 +17,7 @@ class ActingModel(nn.Module):
 
     def __init__(self, config: Algorithm, task: Task) -> None:
         super().__init__()
-        self.inputs = Inputs(task, config.normalize_observations)
+        self.inputs = Inputs(task, config.normalize_observations, channels_last=not config.encoder)
 
 
 ModelT = TypeVar("ModelT", bound=ActingModel)

@@ -104,7 +104,7 @@ class GraphedUpdates:
             return self._learner.update(batch)
         with Recording() as recording:
             output = self._update_on_cpu(batch)
-        self._graphs[phase] = Graph(recording.replay, output) if recording.replayable else None
+        self._graphs[phase] = Graph(recording.finish(), output) if recording.replayable else None
         return output
 
     def _update_on_cpu(self, batch: TensorBatch) -> Update[Tensor]:

@@ -4,6 +4,7 @@ With a torch that lacks one, importing this module raises `ImportError`, and upd
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -39,6 +40,7 @@ class Signature(NamedTuple):
     """True if the operator writes into any of its arguments."""
 
 
+@cache
 def signature_of(op: Operator) -> Signature:
     arguments = op._schema.arguments
     inputs = [(argument.name, str(argument.type)) for argument in arguments if not argument.is_out]

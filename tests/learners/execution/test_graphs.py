@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_leaves
 from paceline.core.data import select
 from paceline.learners.algorithms.td3.learner import TD3Learner
 from paceline.learners.common.tensors import to_tensors
-from paceline.learners.execution import graphs
+from paceline.learners.execution import graphs, scratch_memory
 from paceline.learners.execution.kernels import bind
 from paceline.learners.execution.recording import READS_VALUES, Recording
 from paceline.learners.execution.trainer import Trainer
@@ -61,8 +61,28 @@ def test_a_users_reducing_loss_is_replayed_exactly_and_quietly(name, capfd):
     with Recording() as recording:
         doubled = 2 * loss(x, y)
     x += 0.3
-    recording.replay()
+    recording.finish()()
     assert doubled.equal(2 * loss(x, y)) and not capfd.readouterr().err
+
+
+def test_temporary_results_share_memory_and_those_still_held_do_not(monkeypatch):
+    def work(x):
+        kept = early = x + 1
+        for step in range(20):
+            x = (x * early.T).tanh()
+            kept = x[1] if step == 7 else kept
+        return kept, x + early
+
+    allocated, allocate = [], scratch_memory.UntypedStorage
+    monkeypatch.setattr(scratch_memory, "UntypedStorage", lambda size: allocated.append(size) or allocate(size))
+    x = torch.zeros(4, 4)
+    with Recording() as recording:
+        results = work(x)
+    replay = recording.finish()
+    x += torch.arange(16.0).view(4, 4) / 20
+    replay()
+    assert all(map(torch.equal, results, work(x)))
+    assert allocated == [64] * 3  # One holds `early`, and the 39 others take turns in two.
 
 
 def test_a_binding_stands_in_only_for_the_operator_it_would_call():

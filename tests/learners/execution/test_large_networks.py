@@ -1,5 +1,6 @@
 """The paths that only large networks take, against the plain ones."""
 
+from paceline.learners.algorithms.rainbow import networks as rainbow_networks
 from paceline.learners.common import networks, optim
 from paceline.learners.common.tensors import to_tensors
 from tests.support.learning import MASKED, assert_close, rainbow, random_batch
@@ -12,6 +13,6 @@ def test_updates_are_the_same(monkeypatch):
         return updates[-1].priorities, learner.optimizer.mean, learner.optimizer.flat
 
     plain = trained()
-    for module in (networks, optim):
+    for module in (networks, optim, rainbow_networks):
         monkeypatch.setattr(module, "LARGE_LAYER", 0)
     assert_close(trained(), plain)

@@ -11,7 +11,7 @@ from paceline.learners.algorithms.rainbow.losses import categorical_loss, huber_
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.inputs import masked
 from paceline.learners.common.model import ActingModel
-from paceline.learners.common.networks import MLP, linear
+from paceline.learners.common.networks import LARGE_LAYER, MLP, linear
 from paceline.learners.common.rewards import RETURN_SIZE, RewardScale
 from paceline.learners.common.tensors import Tensors
 
@@ -36,11 +36,10 @@ class NoisyLinear(nn.Linear):
         if noise is None:
             return linear(x, self.weight, self.bias)
         noise_in, noise_out = next(noise), next(noise)
-        if noise_in.dim() == 1:
-            # This works in place, as a large layer's second matrix would push the first out of the cache.
+        if noise_in.dim() == 1 and self.weight.numel() < LARGE_LAYER:
             weight = (self.weight_sigma * noise_in).mul_(noise_out[:, None]).add_(self.weight)
             return linear(x, weight, self.bias.addcmul(self.bias_sigma, noise_out))
-        # With noise for each row, this gives the same sum without forming each row's weights.
+        # This is the same sum without forming the weights, which is slow if they are many or differ by row.
         spread = linear(x * noise_in, self.weight_sigma, self.bias_sigma)
         return linear(x, self.weight, self.bias).addcmul(spread, noise_out)
 
