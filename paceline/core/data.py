@@ -31,6 +31,13 @@ def map_arrays(function: Callable[..., object], tree: Any, *others: Any) -> obje
     return function(tree, *others)
 
 
+def leaves_of(tree: Any) -> list[Any]:
+    """Returns the leaves of nested named tuples and dicts, in order."""
+    if not isinstance(tree, dict | tuple):
+        return [tree]
+    return [leaf for part in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves_of(part)]
+
+
 def select(tree: Tree, index: Index) -> Tree:
     """Indexes every array of `tree` in the same way."""
     return map_arrays(lambda array: array[index], tree)

@@ -1,19 +1,19 @@
 """The base class of torch learners, which leaves only the update to each algorithm."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from paceline.core.data import State
+from paceline.core.data import State, Tree
 from paceline.core.protocols import Update
 from paceline.core.seeding import derive_seed
 from paceline.learners.common.model import ModelT
 from paceline.learners.common.optim import Adam
-from paceline.learners.common.tensors import TensorBatch, to_arrays, to_tensor, to_tensors
+from paceline.learners.common.tensors import TensorBatch, Tensors, to_arrays, to_tensor, to_tensors
 
 BatchT = TypeVar("BatchT", bound=TensorBatch)
 
@@ -41,6 +41,12 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
         """True once value scales have been fitted to the first rewards seen, here or on a hub."""
         self.device = torch.device(device)
         self.generator = torch.Generator(device).manual_seed(derive_seed(seed, "updates"))
+        self.capturer: Callable[[Callable[[Any], Tensors], Any], Tensors] | None = None
+        """What `capture` hands its calls to. The trainer sets this."""
+
+    def capture(self, function: Callable[[Tree], Tensors], argument: Tree) -> Tensors:
+        """Calls a part of an update that has no phase, so that this part can be captured and replayed."""
+        return self.capturer(function, argument) if self.capturer else function(argument)
 
     def noise(self, *shape: int) -> torch.Tensor:
         """Draws standard normal values from the learner's own generator, which checkpoints include."""

@@ -2,17 +2,20 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable
-from typing import NamedTuple
+from contextlib import nullcontext
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from paceline.core.data import map_arrays
+from paceline.core.data import Tree, leaves_of, map_arrays
 from paceline.core.protocols import Update
 from paceline.learners.common.learner import TorchLearner
-from paceline.learners.common.tensors import TensorBatch
+from paceline.learners.common.tensors import TensorBatch, Tensors
 from paceline.learners.execution.recording_check import check_replay
 
+PRIORITIES = ""  # This key holds the priorities among an update's results. No metric is nameless.
 CUDA_WARM_UPS = 3  # The first calls set up cuBLAS and cuDNN, which a graph cannot capture.
 # These replays are checked, and not only the first, as a value baked into a recording may be right at first.
 CHECKED_REPLAYS = {1, 2, *(4**power for power in range(1, 16))}
@@ -32,53 +35,68 @@ NOT_CAPTURABLE = (
 
 
 class Graph(NamedTuple):
-    """One captured update."""
+    """One captured call."""
 
     replay: Callable[[], None]
-    output: Update[Tensor]
+    output: Tensors
     """The tensors into which each replay writes its results."""
+    updates: int
+    """The number of updates that the call counts."""
 
 
 class GraphedUpdates:
-    """A faster stand-in for `learner.update`, equal to rounding. All batches must have the same shapes."""
+    """A faster stand-in for `learner.update`, equal to rounding.
+
+    It captures a whole update if that has a phase, and otherwise the parts that go through `learner.capture`.
+    """
 
     def __init__(self, learner: TorchLearner, warn: Callable[[dict[str, str]], None]) -> None:
         """`warn` is called with `{topic: reason}` if updates cannot be replayed."""
         self._learner = learner
         self._warn = warn
         self._replays: Counter[Hashable] = Counter()
-        self._batch: TensorBatch | None = None
-        self._graphs: dict[Hashable, Graph | None] = {None: None}
-        self._plain = False
+        self._arguments: dict[Hashable, Any] = {}
+        self._graphs: dict[Hashable, Graph | None] = {}
+        self._plain = self._running = False
         self._warm_ups: Counter[Hashable] = Counter()
         self._stream = torch.cuda.Stream() if learner.device.type == "cuda" else None
+        learner.capturer = self._run
 
     def __call__(self, batch: TensorBatch) -> Update[Tensor]:
-        learner, phase = self._learner, self._learner.phase()
-        if self._plain:
-            return learner.update(batch)
-        if phase not in self._graphs:
-            batch, stream = self._load(batch), self._stream
-            output = self._capture_on_gpu(phase, batch, stream) if stream else self._record(phase, batch)
-        elif graph := self._graphs[phase]:
-            batch = self._load(batch)
-            self._replays[phase] += 1
-            checking = self._stream is None and self._replays[phase] in CHECKED_REPLAYS
-            output = self._check(graph, batch) if checking else self._replay(graph)
-        else:
-            return learner.update(batch)
-        metrics = dict(zip(output.metrics, torch.stack(list(output.metrics.values())), strict=True))
-        return Update(metrics, None if output.priorities is None else output.priorities.clone())
+        if (phase := self._learner.phase()) is None:
+            return self._learner.update(batch)
+        results = self._run(self._whole_update, batch, phase)
+        priorities = results.pop(PRIORITIES, None)
+        return Update(results, priorities)
 
-    def _replay(self, graph: Graph) -> Update[Tensor]:
+    def _whole_update(self, batch: TensorBatch) -> Tensors:
+        metrics, priorities = self._learner.update(batch)
+        return metrics | ({} if priorities is None else {PRIORITIES: priorities})
+
+    def _run(self, function: Callable[[Tree], Tensors], argument: Tree, phase: Hashable = None) -> Tensors:
+        kind = function, *(tensor.shape for tensor in leaves_of(argument))
+        key = kind, phase
+        if self._plain or self._running or self._graphs.get(key, True) is None:
+            return function(argument)
+        call, self._running = partial(function, self._load(kind, argument)), True
+        try:
+            if graph := self._graphs.get(key):
+                self._replays[key] += 1
+                checking = self._stream is None and self._replays[key] in CHECKED_REPLAYS
+                return _copy(self._check(graph, call) if checking else self._replay(graph))
+            return _copy(
+                self._capture_on_gpu(key, call, self._stream) if self._stream else self._record(key, call)
+            )
+        finally:
+            self._running = False
+
+    def _replay(self, graph: Graph) -> Tensors:
         graph.replay()
-        self._learner.updates += 1
+        self._learner.updates += graph.updates
         return graph.output
 
-    def _check(self, graph: Graph, batch: TensorBatch) -> Update[Tensor]:
-        same, output = check_replay(
-            self._learner, lambda: self._replay(graph), lambda: self._update_on_cpu(batch)
-        )
+    def _check(self, graph: Graph, call: Callable[[], Tensors]) -> Tensors:
+        same, output = check_replay(self._learner, partial(self._replay, graph), partial(_run_on_cpu, call))
         if not same:
             self._give_up(NOT_REPLAYABLE)
         return output
@@ -88,41 +106,36 @@ class GraphedUpdates:
         self._graphs.clear()
         self._warn({"recording": reason})
 
-    def _load(self, batch: TensorBatch) -> TensorBatch:
-        """Copies a batch into the tensors that every captured update reads, and returns those."""
-        if self._batch is None:
-            self._batch = map_arrays(Tensor.clone, batch)
+    def _load(self, kind: Hashable, argument: Tree) -> Tree:
+        """Copies an argument into the tensors that captured calls of its kind read, and returns those."""
+        if kind not in self._arguments:
+            self._arguments[kind] = map_arrays(Tensor.clone, argument)
         else:
-            map_arrays(Tensor.copy_, self._batch, batch)
-        return self._batch
+            map_arrays(Tensor.copy_, self._arguments[kind], argument)
+        return self._arguments[kind]
 
-    def _record(self, phase: Hashable, batch: TensorBatch) -> Update[Tensor]:
+    def _record(self, key: Hashable, call: Callable[[], Tensors]) -> Tensors:
         try:
             from paceline.learners.execution.recording import Recording
         except ImportError as error:  # A recording relies on private names, which a later torch may lack.
             self._give_up(NOT_RECORDABLE.format(version=torch.__version__, error=error))
-            return self._learner.update(batch)
+            return call()
+        before = self._learner.updates
         with Recording() as recording:
-            output = self._update_on_cpu(batch)
-        self._graphs[phase] = Graph(recording.finish(), output) if recording.replayable else None
+            output = _run_on_cpu(call)
+        counted = self._learner.updates - before
+        self._graphs[key] = Graph(recording.finish(), output, counted) if recording.replayable else None
         return output
 
-    def _update_on_cpu(self, batch: TensorBatch) -> Update[Tensor]:
-        """Runs the update with the products that a recording uses, so that both give the same bits."""
-        from paceline.learners.execution.products import FastProducts
-
-        with FastProducts():
-            return self._learner.update(batch)
-
     def _capture_on_gpu(
-        self, phase: Hashable, batch: TensorBatch, stream: torch.cuda.Stream
-    ) -> Update[Tensor]:
+        self, key: Hashable, call: Callable[[], Tensors], stream: torch.cuda.Stream
+    ) -> Tensors:
         learner = self._learner
-        if self._warm_ups[phase] < CUDA_WARM_UPS:  # Warm-ups are real updates, so none is wasted.
-            self._warm_ups[phase] += 1
+        if self._warm_ups[key] < CUDA_WARM_UPS:  # Warm-ups are real updates, so none is wasted.
+            self._warm_ups[key] += 1
             stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(stream):
-                output = learner.update(batch)
+                output = call()
             torch.cuda.current_stream().wait_stream(stream)
             return output
         updates, random_state = learner.updates, learner.generator.get_state()
@@ -131,13 +144,29 @@ class GraphedUpdates:
             graph.register_generator_state(learner.generator)
             # A capture that fails does not switch back to the earlier stream, so the outer context does.
             with torch.cuda.stream(stream), torch.cuda.graph(graph, stream=stream):
-                output = learner.update(batch)
+                output = call()
         except RuntimeError as error:
             # No kernel has run, but the update may have been counted, and the generator is left unusable.
             learner.updates, learner.generator = updates, torch.Generator(learner.device)
             learner.generator.set_state(random_state)
             self._give_up(NOT_CAPTURABLE.format(error=str(error).partition("\n")[0]))
-            return learner.update(batch)
+            return call()
         graph.replay()  # Capturing ran the Python code, but none of the kernels.
-        self._graphs[phase] = Graph(graph.replay, output)
+        self._graphs[key] = Graph(graph.replay, output, learner.updates - updates)
         return output
+
+
+def _run_on_cpu(call: Callable[[], Tensors]) -> Tensors:
+    """Makes the call with the products that a recording uses, so that both give the same bits."""
+    from paceline.learners.execution.products import FastProducts
+
+    products = FastProducts()
+    with products if products.enabled else nullcontext():
+        return call()
+
+
+def _copy(results: Tensors) -> Tensors:
+    """Returns results that the next replay leaves alone. One kernel copies all the single numbers."""
+    numbers = {name: tensor for name, tensor in results.items() if not tensor.dim()}
+    copies = dict(zip(numbers, torch.stack(list(numbers.values())).unbind(), strict=True)) if numbers else {}
+    return {name: copies[name] if name in copies else tensor.clone() for name, tensor in results.items()}

@@ -50,7 +50,9 @@ def test_codes_are_left_alone_and_images_of_floats_are_standardised_by_channel()
 
 
 def test_the_layout_of_images_changes_no_value_and_leaves_the_batch_alone():
-    task = Task({"camera": Field((3, 5, 4), "uint8", 1 / 255), "depth": Field((1, 2, 2), "float32", 0.5)}, 2, True)
+    task = Task(
+        {"camera": Field((3, 5, 4), "uint8", 1 / 255), "depth": Field((1, 2, 2), "float32", 0.5)}, 2, True
+    )
     observation = {"camera": torch.arange(120).byte().view(2, 3, 5, 4), "depth": torch.ones(2, 1, 2, 2)}
     for channels_last in (False, True):
         inputs = Inputs(task, False, channels_last=channels_last)(observation)

@@ -29,8 +29,9 @@ def test_replayed_updates_equal_plain_ones_bit_for_bit(case, images, monkeypatch
     plain, fast = (case.trainer(graph=graph, **scaled, **schedule) for graph in (False, True))
     groups = [case.group(0, 1, 2), case.group(3, reward_scale=np.nan), case.group(*range(4, 11))]
     for i, group in enumerate(groups):
-        with mock.patch.object(fast.learner, "update", wraps=fast.learner.update) as python_update:
-            np.testing.assert_equal(fast.train(group, 100 * i), plain.train(group, 100 * i))
+        with mock.patch("torch.autograd.grad", wraps=torch.autograd.grad) as python_update:
+            priorities = fast.train(group, 100 * i)
+        np.testing.assert_equal(priorities, plain.train(group, 100 * i))
         assert python_update.called == (i == 0)
         np.testing.assert_equal(tensors(fast), tensors(plain))
         reports = [vars(trainer.report(0)) | {"busy_seconds": 0} for trainer in (fast, plain)]
@@ -74,7 +75,9 @@ def test_temporary_results_share_memory_and_those_still_held_do_not(monkeypatch)
         return kept, x + early
 
     allocated, allocate = [], scratch_memory.UntypedStorage
-    monkeypatch.setattr(scratch_memory, "UntypedStorage", lambda size: allocated.append(size) or allocate(size))
+    monkeypatch.setattr(
+        scratch_memory, "UntypedStorage", lambda size: allocated.append(size) or allocate(size)
+    )
     x = torch.zeros(4, 4)
     with Recording() as recording:
         results = work(x)

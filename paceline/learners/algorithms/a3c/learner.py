@@ -10,6 +10,9 @@ from paceline.learners.common.on_policy.learner import ActorCriticLearner, avera
 class A3CLearner(ActorCriticLearner):
     """Takes one policy-gradient step on each batch of rollouts."""
 
+    def phase(self) -> int:
+        return 0
+
     def update(self, rollout: Rollout[Tensor]) -> Update[Tensor]:
         steps = flatten(rollout)
         current, weight = self.model.assess(steps.observation, steps.action), averaging_weights(steps)

@@ -29,20 +29,26 @@ class PPOLearner(ActorCriticLearner):
     _config: PPOConfig
 
     def update(self, rollout: Rollout[Tensor]) -> Update[Tensor]:
+        # The parts are captured one by one, as a whole update may have hundreds of optimiser steps.
         config, steps = self._config, flatten(rollout)
-        with torch.no_grad():
-            advantage, target = self.estimate(rollout, self.model.assess(steps.observation, steps.action))
-        data = _Minibatch(steps._replace(next_observation={}), advantage, target)
+        data = _Minibatch(steps._replace(next_observation={}), **self.capture(self._targets, rollout))
 
         metrics = []
         for _ in range(config.epochs):
-            for index in self.noise(len(advantage)).argsort().tensor_split(config.minibatches):
+            for index in self.noise(len(steps.reward)).argsort().tensor_split(config.minibatches):
                 minibatch = map_arrays(partial(torch.index_select, dim=0, index=index), data)
-                metrics.append(self._step(*minibatch))
+                metrics.append(self.capture(self._step, minibatch))
         self.updates += 1
         return Update(map_arrays(lambda *values: torch.stack(values).mean(), *metrics))
 
-    def _step(self, steps: Rollout[Tensor], advantage: Tensor, target: Tensor) -> dict[str, Tensor]:
+    @torch.no_grad()
+    def _targets(self, rollout: Rollout[Tensor]) -> dict[str, Tensor]:
+        steps = flatten(rollout)
+        advantage, target = self.estimate(rollout, self.model.assess(steps.observation, steps.action))
+        return {"advantage": advantage, "target": target}
+
+    def _step(self, minibatch: _Minibatch) -> dict[str, Tensor]:
+        steps, advantage, target = minibatch
         current, weight = self.model.assess(steps.observation, steps.action), averaging_weights(steps)
         # The ratio is taken against the policy that acted, so that clipping also bounds the effect of lag.
         log_ratio = current.log_prob - steps.extras["log_prob"]

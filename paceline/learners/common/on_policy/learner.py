@@ -66,9 +66,6 @@ class ActorCriticLearner(TorchLearner[ActorCriticModel, Rollout[Tensor]]):
         # The statistics change after the update, so that a batch trains the same policy that collected it.
         self.model.inputs.observe(group.observation, group.episode_step >= 0)
 
-    def phase(self) -> int:
-        return 0
-
     @torch.no_grad()
     def estimate(self, rollout: Rollout[Tensor], current: Assessment) -> tuple[Tensor, Tensor]:
         """Returns advantages [N] and value targets [N]."""
