@@ -64,7 +64,8 @@ class LearnerConfig(Settings):
     """The number of batches that the learner fetches and trains on in one call. Weights are published after
     each such group."""
     threads: Count | None = None
-    """The number of threads that torch uses in the learner. `null` chooses it by the network's size."""
+    """The number of threads that torch uses in the learner. `null` chooses it by the network's size, and on
+    Ray uses fewer whenever that proves faster, as it does beside other work."""
     graph: bool | None = None
     """Whether updates are recorded as a graph and replayed. `null` means yes, except with `algo.encoder`, or
     on a CPU with very large network outputs or images of at least 36 pixels a side."""

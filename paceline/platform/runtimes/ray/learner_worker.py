@@ -13,6 +13,7 @@ from paceline.platform.runtimes.ray.worker import RayWorker, fetch, setting_up, 
 from paceline.platform.runtimes.resources import keep_freed_memory, limit_threads, short_spin_waits
 from paceline.platform.runtimes.scheduling.contracts import Handle, Publication, Shared
 from paceline.platform.runtimes.shard import Shard
+from paceline.platform.runtimes.thread_tuner import ThreadTuner
 
 
 class LearnerWorker(RayWorker):
@@ -25,7 +26,11 @@ class LearnerWorker(RayWorker):
         restore_home()
         with short_spin_waits():  # Unpickling a user's encoder imports torch.
             learner_factory = fetch(factory)
-        limit_threads(learner_factory.choose_threads())
+        self._threads = learner_factory.choose_threads()
+        limit_threads(self._threads)
+        self._tuner = (
+            None if learner_factory.settings.threads or ray.get_gpu_ids() else ThreadTuner(self._threads)
+        )
         keep_freed_memory()
         self._check_reserved_gpu()
         self._trainer = learner_factory.make_trainer()
@@ -47,6 +52,7 @@ class LearnerWorker(RayWorker):
 
     def train(self, env_steps: int) -> tuple[Trained, Publication | None]:
         report = self._trainer.train_from(self._feed, env_steps)
+        self._tune_threads(report)
         # Weights are offered even if this call made no update. Once all rollouts are too old, only new
         # weights can lead to another update.
         due = self._actors_pause or time.monotonic() >= self._next_publication
@@ -57,6 +63,13 @@ class LearnerWorker(RayWorker):
 
     def snapshot(self, env_steps: int) -> tuple[State, Weights]:
         return self._trainer.learner.state(), self.weights(env_steps)
+
+    def _tune_threads(self, report: Trained) -> None:
+        if self._tuner:
+            self._tuner.note_group(report.busy_seconds, report.updates)
+            if self._tuner.threads != self._threads:  # Setting the number clears oneDNN's cache of kernels.
+                self._threads = self._tuner.threads
+                limit_threads(self._threads)
 
     def _check_reserved_gpu(self) -> None:
         """Falling back to the CPU would be slow, and would keep the GPU from other jobs all the while."""
