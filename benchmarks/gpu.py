@@ -3,12 +3,13 @@
 import argparse
 
 from benchmarks import steady
-from benchmarks.cases import a3c, pong, rainbow, td3
+from benchmarks.cases import a3c, pong, rainbow
+from benchmarks.continuous_control import overrides_for
 
 WORK = {
-    "TD3, HalfCheetah": td3.OVERRIDES,
-    "SAC, HalfCheetah": [*td3.OVERRIDES, "algo=sac"],
-    "TD7, HalfCheetah": [*td3.OVERRIDES, "algo=td7"],
+    "TD3, HalfCheetah": overrides_for("td3"),
+    "SAC, HalfCheetah": overrides_for("sac"),
+    "TD7, HalfCheetah": overrides_for("td7"),
     "Rainbow, CartPole": rainbow.overrides_for(rainbow.WORK),
     "Rainbow, Pong": rainbow.overrides_for(pong.WORK),
     "A3C, CartPole": [*a3c.OVERRIDES, "actors.envs=256"],

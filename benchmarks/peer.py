@@ -65,4 +65,5 @@ SBX = Peer("SBX", ("sbx-rl==0.28.*", "gymnasium[mujoco]", TORCH), ("sbx-rl", "ja
 TIANSHOU = Peer(
     "Tianshou", ("tianshou==2.1.*", "ale-py", "opencv-python-headless", TORCH), ("tianshou", "torch")
 )
+RL_TOOLS = Peer("rl-tools", ("rltools[mkl]==2.2.*", "gymnasium[mujoco]"), ("rltools", "mkl"))
 SAMPLE_FACTORY = Peer("Sample-Factory", ("sample-factory==2.1.*", TORCH), ("sample-factory", "gymnasium"))

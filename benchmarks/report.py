@@ -28,8 +28,9 @@ def spread(results: list[Result], key: str) -> str:
     return f"{statistics.median(values):,.0f} ({min(values):,.0f}–{max(values):,.0f})"
 
 
-def speed_up(factor: float, target: float) -> str:
-    return f"{factor:.1f}x (target {target:g}x: {'met' if factor >= target else 'MISSED'})"
+def speed_up(factor: float, target: float | None) -> str:
+    verdict = f" (target {target:g}x: {'met' if factor >= target else 'MISSED'})" if target else ""
+    return f"{factor:.2f}x{verdict}"
 
 
 def table(rows: list[Row]) -> str:

@@ -72,7 +72,12 @@ def side(overrides: Sequence[str], seconds: float) -> Callable[[], Result]:
 
 
 def compare(
-    work: str, ours: list[Result], peer: str, theirs: list[Result], target: float, fewer_parameters: int = 0
+    work: str,
+    ours: list[Result],
+    peer: str,
+    theirs: list[Result],
+    target: float | None,
+    fewer_parameters: int = 0,
 ) -> Row:
     """Refuses a comparison of unequal work."""
     if ours[0]["parameters"] != theirs[0]["parameters"] + fewer_parameters:

@@ -9,7 +9,7 @@ from benchmarks.peer import SAMPLE_FACTORY, SB3
 from benchmarks.report import Row
 
 PEERS = (SB3, SAMPLE_FACTORY)
-WORK = {"env": "CartPole-v1", "hidden": [64, 64], "batch": 2048}
+WORK = {"env": "CartPole-v1", "hidden": [64, 64], "batch": 2048, "vector_sizes": [128, 512]}
 OVERRIDES = (
     "algo=a3c",
     f"env.id={WORK['env']}",
@@ -33,7 +33,7 @@ def _by_steps(side: Callable[[], Result]) -> Result:
 def run(budget: Budget) -> list[Row]:
     common = {"work": WORK, "seconds": budget.seconds}
     sides = {
-        "SB3": partial(SB3.run, "sb3_steady.py", name="a2c", **common),
+        "SB3": partial(SB3.run, "sb3_steady.py", library="stable_baselines3", name="A2C", **common),
         "Paceline": steady.side([*OVERRIDES, "actors.envs=256"], budget.seconds),
         "Sample Factory": partial(
             SAMPLE_FACTORY.run, "sample_factory_appo.py", tuning=SAMPLE_FACTORY_TUNING, **common

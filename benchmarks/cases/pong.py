@@ -19,4 +19,4 @@ def run(budget: Budget) -> list[Row]:
         "Paceline": steady.side(rainbow.overrides_for(WORK), seconds),
     }
     theirs, ours = alternate(sides, budget.pairs)
-    return [steady.compare("Rainbow, Pong", ours, "Tianshou", theirs, 1.5)]
+    return [steady.compare("Rainbow, Pong", ours, "Tianshou", theirs, 2)]

@@ -1,10 +1,10 @@
-"""Stable-Baselines3's TD3 and A2C, and SBX's TD3, which has the same interface."""
+"""The algorithms of Stable-Baselines3, and those of SBX, which has the same interface."""
 
+import importlib
 from functools import partial
 from typing import Any
 
 import torch
-from stable_baselines3 import A2C, TD3
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import Logger
 from timing import best_rate, serve
@@ -16,8 +16,8 @@ def learn(model: Any, steps: int, ratio: int) -> int:
     return (model.num_timesteps - before) * ratio
 
 
-def td3(algorithm: Any, work: dict[str, Any]) -> Any:
-    """A group of updates at a time, which SBX fuses into one compiled call."""
+def off_policy(algorithm: Any, work: dict[str, Any]) -> Any:
+    """Makes a group of updates at a time, which SBX fuses into one compiled call."""
     model = algorithm(
         "MlpPolicy",
         make_vec_env(work["env"], 8),
@@ -32,32 +32,39 @@ def td3(algorithm: Any, work: dict[str, Any]) -> Any:
     return model
 
 
-def a2c(work: dict[str, Any], envs: int) -> A2C:
+def on_policy(algorithm: Any, work: dict[str, Any], envs: int) -> Any:
     layers = {"net_arch": work["hidden"], "activation_fn": torch.nn.ReLU}
-    model = A2C(
-        "MlpPolicy", make_vec_env(work["env"], envs), n_steps=work["batch"] // envs, policy_kwargs=layers
-    )
+    if algorithm.__module__.startswith("sbx"):
+        layers["activation_fn"] = importlib.import_module("flax.linen").relu
+    passes = {}
+    if "epochs" in work:
+        passes = {"n_epochs": work["epochs"], "batch_size": work["batch"] // work["minibatches"]}
+    vector = make_vec_env(work["env"], envs)
+    model = algorithm("MlpPolicy", vector, n_steps=work["batch"] // envs, policy_kwargs=layers, **passes)
     model.set_logger(Logger(None, []))
     return model
 
 
-def measure(name: str, work: dict[str, Any], seconds: float) -> dict[str, float]:
-    if name == "a2c":
-        models = [a2c(work, envs) for envs in (128, 512)]
-        result = best_rate([partial(learn, model, work["batch"], 1) for model in models], seconds)
-        return {**result, "ratio": 1, "parameters": sum(p.numel() for p in models[0].policy.parameters())}
-    if name == "sbx":
-        import jax
-        import sbx
-
-        model = td3(sbx.TD3, work)
-        trained = jax.tree.leaves([model.policy.actor_state.params, model.policy.qf_state.params])
-        parameters = sum(array.size for array in trained)
+def count_parameters(model: Any) -> int:
+    """Counts the trained parameters, SAC's temperature included."""
+    if not type(model).__module__.startswith("sbx"):
+        trained = [p.numel() for name, p in model.policy.named_parameters() if "target" not in name]
     else:
-        model = td3(TD3, work)
-        parameters = sum(p.numel() for p in [*model.actor.parameters(), *model.critic.parameters()])
-    result = best_rate([partial(learn, model, work["group"], work["batch"])], seconds)
-    return {**result, "ratio": work["batch"], "parameters": parameters}
+        import jax
+
+        states = [getattr(model.policy, f"{part}_state", None) for part in ("actor", "qf", "vf")]
+        trained = [array.size for array in jax.tree.leaves([state.params for state in states if state])]
+    return sum(trained) + (type(model).__name__ == "SAC")
+
+
+def measure(library: str, name: str, work: dict[str, Any], seconds: float) -> dict[str, float]:
+    algorithm = getattr(importlib.import_module(library), name)
+    if "vector_sizes" in work:
+        models, steps, ratio = [on_policy(algorithm, work, n) for n in work["vector_sizes"]], work["batch"], 1
+    else:
+        models, steps, ratio = [off_policy(algorithm, work)], work["group"], work["batch"]
+    result = best_rate([partial(learn, model, steps, ratio) for model in models], seconds)
+    return {**result, "ratio": ratio, "parameters": count_parameters(models[0])}
 
 
 if __name__ == "__main__":

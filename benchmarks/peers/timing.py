@@ -6,8 +6,6 @@ import sys
 import time
 from collections.abc import Callable, Iterable
 
-import torch
-
 Step = Callable[[], int]
 """Does some training, and returns the number of samples."""
 TRIAL_SECONDS = 0.7
@@ -22,6 +20,8 @@ def rate(step: Step, seconds: float) -> float:
 
 def best_rate(steps: Iterable[Step], seconds: float) -> dict[str, float]:
     """Tries each way of stepping with one thread and with all, then times the fastest afresh."""
+    import torch
+
     trials = []
     for choice, step in enumerate(steps):
         step()
@@ -34,5 +34,6 @@ def best_rate(steps: Iterable[Step], seconds: float) -> dict[str, float]:
 
 
 def serve(measure: Callable[..., dict[str, float]]) -> None:
-    torch.set_flush_denormal(True)  # as Paceline does: Adam's moments otherwise slow the CPU down
+    if torch := sys.modules.get("torch"):  # rl-tools refuses to run beside torch.
+        torch.set_flush_denormal(True)  # Paceline does this too, as Adam's moments would slow the CPU down.
     print(json.dumps(measure(**json.loads(sys.argv[1]))))
