@@ -159,7 +159,7 @@ class SimulatedCluster:
     def start_actor(self) -> SimulatedWorker:
         return SimulatedActor(self)
 
-    def start_learner(self) -> SimulatedWorker:
+    def start_learner(self, index: int) -> SimulatedWorker:
         return SimulatedLearner(self)
 
     def start_shard(self, index: int, generation: int) -> tuple[SimulatedWorker, None]:

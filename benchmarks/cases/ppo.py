@@ -28,7 +28,7 @@ def run(budget: Budget) -> list[Row]:
         common = {"name": "PPO", "work": work, "seconds": budget.seconds}
         sides = {
             "SB3": partial(SB3.run, "sb3_steady.py", library="stable_baselines3", **common),
-            "Paceline": steady.side(overrides_for(work), budget.seconds),
+            "Paceline": steady.side(overrides_for(work), 2 * budget.seconds),
             "SBX": partial(SBX.run, "sb3_steady.py", library="sbx", **common),
         }
         sb3, ours, sbx = alternate(sides, budget.pairs)

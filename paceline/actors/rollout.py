@@ -5,9 +5,9 @@ import time
 
 import numpy as np
 
-from paceline.actors.stream import StepStream
+from paceline.actors.stepper import LocalStepper, Stepper
 from paceline.core.data import Chunk, Rollout, State, Weights, map_arrays
-from paceline.core.protocols import Explorer, Policy, Writer
+from paceline.core.protocols import Writer
 from paceline.core.reports import Collected
 
 STRAGGLER_FACTOR = 1.5
@@ -20,21 +20,16 @@ class RolloutActor:
         self,
         index: int,
         sender: str,
-        stream: StepStream,
-        policy: Policy,
-        explorer: Explorer,
+        stepper: Stepper,
         length: int,
         writer: Writer,
         *,
         clip_rewards: bool = False,
     ) -> None:
-        self.stream = stream
+        self.stepper = stepper
         self.version: int | None = None
         self._index = index
         self._sender = sender
-        self._policy = policy
-        self._policy_state = policy.initial_state(stream.size)
-        self._explorer = explorer
         self._length = length
         self._writer = writer
         self._clip_rewards = clip_rewards
@@ -43,17 +38,17 @@ class RolloutActor:
 
     @property
     def mid_rollout(self) -> bool:
-        return bool(self._rows)
+        return bool(self._rows) or self.stepper.under_way
 
     def wants(self, version: int) -> bool:
         """Returns whether to load this version.
 
         Weights change only between rollouts, so that each chunk comes from a single version.
         """
-        return version != self.version and not self._rows
+        return version != self.version and not self.mid_rollout
 
     def load(self, weights: Weights) -> None:
-        self._policy.load(weights)
+        self.stepper.load(weights)
         self.version = weights.version
 
     def collect(self, seconds: float = math.inf, pace: float = math.inf) -> tuple[Chunk | None, Collected]:
@@ -63,16 +58,13 @@ class RolloutActor:
         actor that is far slower sends the steps that it managed in that time, as in DD-PPO.
         """
         assert self.version is not None, "load weights before collecting"
-        started, elapsed, stream = time.monotonic(), 0.0, self.stream
-        while (
-            not (finished := self._is_finished(self._seconds_in_rollout + elapsed, pace))
-            and elapsed < seconds
-        ):
-            action, extras, self._policy_state = self._policy.step(
-                stream.observation, self._policy_state, stream.first, self._explorer
-            )
-            self._rows.append(stream.step(action, extras))
+        started, elapsed, finished = time.monotonic(), 0.0, False
+        while not finished and elapsed < seconds:
+            row = self.stepper.step(seconds - elapsed, last=len(self._rows) + 1 == self._length)
             elapsed = time.monotonic() - started
+            if row is not None:
+                self._rows.append(row)
+                finished = self._is_finished(self._seconds_in_rollout + elapsed, pace)
         self._seconds_in_rollout += elapsed
         report, chunk = Collected(self._index, self.version), None
         if finished:
@@ -81,14 +73,20 @@ class RolloutActor:
             data = self._writer.write(rollout)
             chunk = Chunk(data, data.size, self._sender, self.version)
             report.steps, report.inserted = int((rollout.episode_step >= 0).sum()), chunk.size
-            report.episodes, report.faults = [episode for _, episode in stream.episodes], stream.faults
-            stream.check_bounds(rollout)
             if len(rewards := rollout.reward[rollout.episode_step >= 0]):
                 report.reward_range = float(rewards.min()), float(rewards.max())
-            report.warnings = stream.warnings
-            stream.episodes, stream.faults, stream.warnings = [], [], {}
+            self._take_findings(rollout, report)
         report.busy_seconds = time.monotonic() - started
         return chunk, report
+
+    def _take_findings(self, rollout: Rollout[np.ndarray], report: Collected) -> None:
+        """Moves the streams' finished episodes, faults and warnings into the report."""
+        self.stepper.streams[0].check_bounds(rollout)
+        for stream in self.stepper.streams:
+            report.episodes += [episode for _, episode in stream.episodes]
+            report.faults += stream.faults
+            report.warnings |= stream.warnings
+            stream.episodes, stream.faults, stream.warnings = [], [], {}
 
     def _is_finished(self, seconds: float, pace: float) -> bool:
         rows = len(self._rows)
@@ -98,6 +96,7 @@ class RolloutActor:
 
     def _take_rollout(self) -> Rollout[np.ndarray]:
         """Returns the rollout so far, padded to its full length with rows that are not transitions."""
+        self.stepper.end_rollout()
         last = self._rows[-1]
         filler = last._replace(
             reward=np.zeros_like(last.reward), episode_step=np.full_like(last.episode_step, -1)
@@ -109,16 +108,11 @@ class RolloutActor:
 
     def state(self) -> State:
         """Returns the actor's state between two rollouts. The caller saves the environments' own state."""
-        return {
-            "sender": self._sender,
-            "rng": self._explorer.rng.bit_generator.state,
-            "stream": self.stream.state(),
-            "writer": self._writer.state(),
-            **({"policy": self._policy_state} if self._policy_state else {}),
-        }
+        assert isinstance(self.stepper, LocalStepper)
+        return {"sender": self._sender, "writer": self._writer.state(), **self.stepper.state()}
 
     def restore(self, state: State) -> None:
-        self._sender, self._explorer.rng.bit_generator.state = state["sender"], state["rng"]
-        self.stream.restore(state["stream"])
+        assert isinstance(self.stepper, LocalStepper)
+        self._sender = state["sender"]
         self._writer.restore(state["writer"])
-        self._policy_state = state.get("policy", self._policy_state)
+        self.stepper.restore(state)

@@ -41,12 +41,12 @@ class ReplayFeed:
         self, task: Task, needs: ReplayNeeds, sampler: ShardedSampler, link: ShardLink, batches: int
     ) -> None:
         self._task, self._needs, self._sampler, self._link = task, needs, sampler, link
-        self._batches = batches
+        self.batches = batches
         self._draws: Draws | None = None
         self._consumed = 0
 
     def fetch(self) -> None:
-        self._draws, self._consumed = self._link.draw(self._sampler, self._batches), 0
+        self._draws, self._consumed = self._link.draw(self._sampler, self.batches), 0
 
     def next_group(self, version: int, env_steps: int) -> Batch[np.ndarray] | None:
         draws, self._draws = self._draws, None
@@ -54,6 +54,10 @@ class ReplayFeed:
             return None
         self._consumed = group.reward.size
         return decompress_steps(group, self._task)
+
+    def weight_scales(self, env_steps: int) -> np.ndarray:
+        """Returns the factor by which each batch of the latest group had its weights P^-β normalised."""
+        return self._sampler.lowest_probabilities ** self._needs.beta(env_steps)
 
     def return_priorities(self, priorities: np.ndarray) -> None:
         if self._needs.priority_exponent:

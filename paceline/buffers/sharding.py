@@ -46,6 +46,8 @@ class ShardedSampler:
         self._rng = np.random.default_rng(seed)
         self._masses = np.zeros(shards)
         self._max_mass = 1.0
+        self.lowest_probabilities = np.zeros(0)
+        """The lowest probability in each batch of the latest group, whose transition has the weight 1."""
         self._owners = self._keys = np.zeros(0, np.int64)
         self._updates = (self._owners, self._keys, np.zeros(0, np.float32))
 
@@ -94,12 +96,13 @@ class ShardedSampler:
         batch, keys, probabilities = map_arrays(lambda array: array.take(order, axis=0), merged)
         self._owners, self._keys = np.concatenate(owners)[order].ravel(), keys.ravel()
         # Each weight is (N P)^-β divided by the largest in its batch, so N cancels.
-        weight = (probabilities.min(axis=1, keepdims=True) / probabilities) ** beta
+        self.lowest_probabilities = probabilities.min(axis=1)
+        weight = (self.lowest_probabilities[:, None] / probabilities) ** beta
         return batch._replace(weight=weight.astype(np.float32))
 
     def update_priorities(self, priorities: np.ndarray) -> None:
-        """Keeps the priorities of the group that was merged last, to send with the next requests."""
-        self._updates = (self._owners, self._keys, priorities.ravel())
+        """Keeps the priorities of the latest group, or of its first batches, for the next requests."""
+        self._updates = (self._owners[: priorities.size], self._keys[: priorities.size], priorities.ravel())
 
     def state(self) -> State:
         return {"rng": self._rng.bit_generator.state}

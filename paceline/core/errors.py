@@ -21,3 +21,7 @@ class Stopped(BaseException):
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal_number)
         self.signal_number = signal_number
+
+
+class PeerLost(Exception):
+    """Another learner of the run has died or stopped answering, so the learners must join up anew."""

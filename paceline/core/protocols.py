@@ -58,6 +58,12 @@ class Policy(ABC):
         return np.full(len(batch.reward), np.nan)
 
 
+class Prioritizer(Protocol):
+    """What a writer may ask of an actor's policy, or of its link to a policy server."""
+
+    def priorities(self, batch: Batch[np.ndarray]) -> np.ndarray: ...
+
+
 class StatelessPolicy(Protocol):
     """The simpler form of a policy whose actions depend on the present observation alone."""
 
@@ -99,6 +105,19 @@ class FeedUsage(NamedTuple):
     """The number of steps that were dropped for being too old to train on."""
     policy_lag: float | None = None
     """The mean number of updates between collecting these steps and training on them, if it is known."""
+
+
+class PeerLink(Protocol):
+    """What a feed needs of the learners that share each update. All of them must make the same calls."""
+
+    rank: int
+    count: int
+
+    def minimum(self, values: np.ndarray) -> np.ndarray:
+        """Returns the least of all the learners' values, element by element."""
+
+    def scatter(self, shares: Sequence[bytes]) -> bytes:
+        """Deals out the first learner's equally long `shares`. If that has none, every learner gets b""."""
 
 
 class Feed(Protocol):

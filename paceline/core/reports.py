@@ -78,6 +78,17 @@ class Trained:
     """The number of samples that count against the rate limiter."""
 
 
+@dataclass
+class Served:
+    """A policy server's report on its work since the last."""
+
+    batches: int = 0
+    actions: int = 0
+    busy_seconds: float = 0.0
+    seconds: float = 0.0
+    """The time that this report covers."""
+
+
 class Played(NamedTuple):
     """The episodes of one evaluation, and the first of them as an MP4 file if it was filmed."""
 
@@ -112,7 +123,7 @@ class Notice:
     """The learner's device, "cpu" or "cuda", if this notice announces it."""
 
 
-WorkerReport = Collected | Trained | Evaluated | Notice
+WorkerReport = Collected | Trained | Served | Evaluated | Notice
 
 
 class WorkerStatus(NamedTuple):

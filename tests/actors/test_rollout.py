@@ -57,7 +57,7 @@ def test_no_two_environments_or_actors_share_a_random_stream():
     def first_draws(generation):
         draws = []
         for actor in actors_of(plan, generation):
-            draws += actor.stream.observation["vector"][:, 2].tolist()
+            draws += actor.stepper.streams[0].observation["vector"][:, 2].tolist()
             actor.load(weights)
             draws += actor.collect()[0].data.rows.action[:2, 0].tolist()
         return draws
@@ -109,7 +109,7 @@ def test_first_priorities_come_from_the_policy_when_asked_for(wanted, expected):
 def test_a_straggler_sends_what_it_managed_at_the_others_pace(monkeypatch, pace, steps):
     actor = make_actor([Counting(99)], length=8, n_step=None)
     clock = type(
-        "Clock", (), {"monotonic": lambda: actor.stream.envs.envs[0].steps}
+        "Clock", (), {"monotonic": lambda: actor.stepper.streams[0].envs.envs[0].steps}
     )  # A step takes a second.
     monkeypatch.setattr("paceline.actors.rollout.time", clock)
     chunk, report = actor.collect(pace=pace)

@@ -88,7 +88,7 @@ def test_a_restored_actor_sends_what_the_original_would_have():
     original, env_twin = started(), started()
     chunks_of(original, 1), chunks_of(env_twin, 1)
     restored = started()
-    restored.stream.envs = env_twin.stream.envs
+    restored.stepper.streams[0].envs = env_twin.stepper.streams[0].envs
     restored.restore(original.state())
     expected, got = chunks_of(original, 1), chunks_of(restored, 1)
     assert len(sent(got)) == 7

@@ -4,6 +4,7 @@ import numpy as np
 
 from paceline.actors.rollout import RolloutActor
 from paceline.actors.rollout_writer import RolloutWriter
+from paceline.actors.stepper import LocalStepper
 from paceline.actors.stream import StepStream
 from paceline.actors.transitions import TransitionWriter
 from paceline.core.algorithm import ReplayNeeds
@@ -49,7 +50,7 @@ def make_actor(
     )
     explorer = Explorer(np.random.default_rng(seed), np.zeros(len(envs)))
     policy = as_policy(options.pop("policy", CoinPolicy()))
-    actor = RolloutActor(0, sender, stream, policy, explorer, length, writer, **options)
+    actor = RolloutActor(0, sender, LocalStepper(stream, policy, explorer), length, writer, **options)
     actor.load(Weights({}, 0))
     return actor
 

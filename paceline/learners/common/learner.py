@@ -9,13 +9,19 @@ import torch
 from torch import Tensor, nn
 
 from paceline.core.data import State, Tree
+from paceline.core.errors import UsageError
 from paceline.core.protocols import Update
 from paceline.core.seeding import derive_seed
 from paceline.learners.common.model import ModelT
 from paceline.learners.common.optim import Adam
+from paceline.learners.common.peers import Peers
 from paceline.learners.common.tensors import TensorBatch, Tensors, to_arrays, to_tensor, to_tensors
 
 BatchT = TypeVar("BatchT", bound=TensorBatch)
+NOT_SHARABLE = (
+    "Several learners can share only a kit.TorchLearner whose optimisers are all kit.Adam, "
+    "because that is where gradients are averaged. Use those, or set learner.count=1."
+)
 
 
 @contextmanager
@@ -41,6 +47,7 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
         """True once value scales have been fitted to the first rewards seen, here or on a hub."""
         self.device = torch.device(device)
         self.generator = torch.Generator(device).manual_seed(derive_seed(seed, "updates"))
+        self.peers = Peers()
         self.capturer: Callable[[Callable[[Any], Tensors], Any], Tensors] | None = None
         """What `capture` hands its calls to. The trainer sets this."""
 
@@ -52,11 +59,28 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
         """Draws standard normal values from the learner's own generator, which checkpoints include."""
         return torch.randn(shape, generator=self.generator, device=self.device)
 
+    def row_noise(self, rows: int, *shape: int) -> torch.Tensor:
+        """Draws noise for each row of a batch. Several learners each get their part of one draw for all."""
+        draw = self.noise(self.peers.count * rows, *shape)
+        return draw.narrow(0, self.peers.rank * rows, rows)
+
+    def share_updates_with(self, peers: Peers) -> None:
+        """Makes every optimiser step follow the mean of all the learners' gradients."""
+        optimizers = [module for module in self.modules() if isinstance(module, Adam)]
+        if not optimizers or any(isinstance(value, torch.optim.Optimizer) for value in vars(self).values()):
+            raise UsageError(NOT_SHARABLE)
+        self.peers = peers
+        for optimizer in optimizers:
+            optimizer.peers = peers
+
     def update(self, batch: BatchT) -> Update[Tensor]:
         raise NotImplementedError
 
     def prepare(self, group: BatchT, env_steps: int) -> None:
-        """Runs before a group's updates, and adds its observations to the running statistics."""
+        """Runs before a group's updates, and adds its observations to the running statistics.
+
+        With several learners, each gets the whole group here and in `after_group`, and its share in `update`.
+        """
         self.model.inputs.observe(group.observation)
 
     def after_group(self, group: BatchT) -> None:

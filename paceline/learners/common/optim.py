@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from paceline.learners.common.networks import LARGE_LAYER
+from paceline.learners.common.peers import Peers
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -26,11 +27,14 @@ def _flatten(parameters: list[nn.Parameter]) -> Tensor:
     return flat
 
 
-def _join_gradients(gradients: Sequence[Tensor]) -> list[Tensor]:
-    """Joins gradients into one tensor to save kernels, unless that means copying a large one on the CPU."""
+def _join_gradients(gradients: Sequence[Tensor], peers: Peers) -> list[Tensor]:
+    """Joins gradients into one tensor, which is averaged over the learners.
+
+    A lone learner on the CPU leaves large gradients apart, as copying them costs more than it saves.
+    """
     parts = [gradient.flatten() for gradient in gradients]
-    if parts[0].is_cuda or max(map(len, parts)) < LARGE_LAYER:
-        return [torch.cat(parts)]
+    if peers.count > 1 or parts[0].is_cuda or max(map(len, parts)) < LARGE_LAYER:
+        return [peers.average(torch.cat(parts))]
     # Small gradients are copied, because two biases may share one.
     return [part if len(part) >= LARGE_LAYER else part.clone() for part in parts]
 
@@ -47,6 +51,7 @@ class Adam(nn.Module):
         self, network: nn.Module, lr: float, eps: float = 1e-8, max_norm: float | None = None
     ) -> None:
         super().__init__()
+        self.peers = Peers()
         self.trained = _trainable(network)
         self.flat = _flatten(self.trained)
         self.lr = self.flat.new_full((), lr)  # As a tensor, it can change under a recorded update.
@@ -62,7 +67,7 @@ class Adam(nn.Module):
         return minimize(loss, self)[0]
 
     def step(self, gradients: Sequence[Tensor]) -> Tensor:
-        pieces = _join_gradients(gradients)
+        pieces = _join_gradients(gradients, self.peers)
         sizes = [len(piece) for piece in pieces]
         flat, mean, mean_square = (list(t.split(sizes)) for t in (self.flat, self.mean, self.mean_square))
         steps = [self.steps, *(self.steps.clone() for _ in pieces[1:])]

@@ -1,13 +1,13 @@
 """The base class of torch policies, which leaves only the choice of actions to each algorithm."""
 
-from typing import Generic
+from typing import ClassVar, Generic
 
 import numpy as np
 import torch
 
 from paceline.core.data import Batch, Observations, Weights
 from paceline.learners.common.model import ModelT
-from paceline.learners.common.tensors import Tensors
+from paceline.learners.common.tensors import Tensors, to_tensors
 
 
 class TorchPolicy(Generic[ModelT]):
@@ -16,18 +16,32 @@ class TorchPolicy(Generic[ModelT]):
     `model` is of the same class as the learner's, and has an `Inputs` as its `inputs`.
     """
 
+    can_move: ClassVar[bool] = False
+    """Whether the policy works on any device, so that a policy server may run it on a GPU."""
+    _device = "cpu"
+
     def __init__(self, model: ModelT) -> None:
         self.model = model.requires_grad_(False).eval()
         self.version = self.env_steps = 0
         self._arrays = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
 
+    def move_to(self, device: str) -> None:
+        self._device = device
+        self.model.to(device)
+
     def load(self, weights: Weights) -> None:
-        for name, array in self._arrays.items():
-            array[...] = weights.arrays[name]
+        if self._device == "cpu":
+            for name, array in self._arrays.items():
+                array[...] = weights.arrays[name]
+        else:
+            self.model.load_state_dict(to_tensors(weights.arrays))
         self.version, self.env_steps = weights.version, weights.env_steps
 
     def inputs(self, observation: Observations) -> Tensors:
-        return self.model.inputs({name: torch.from_numpy(array) for name, array in observation.items()})
+        return self.model.inputs({name: self._tensor(array) for name, array in observation.items()})
+
+    def _tensor(self, array: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(array).to(self._device)
 
     def best_action(self, inputs: Tensors) -> torch.Tensor:
         """Returns the best known actions. It uses only tensors, because `paceline export` traces it."""
@@ -35,7 +49,7 @@ class TorchPolicy(Generic[ModelT]):
 
     @torch.inference_mode()
     def act(self, observation: Observations) -> np.ndarray:
-        return self.best_action(self.inputs(observation)).numpy()
+        return self.best_action(self.inputs(observation)).numpy(force=True)
 
     def priorities(self, batch: Batch[np.ndarray]) -> np.ndarray:
         """Returns first priorities for replay. NaN stands for the highest priority seen so far."""

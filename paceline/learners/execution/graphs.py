@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -97,7 +98,8 @@ class GraphedUpdates:
 
     def _check(self, graph: Graph, call: Callable[[], Tensors]) -> Tensors:
         same, output = check_replay(self._learner, partial(self._replay, graph), partial(_run_on_cpu, call))
-        if not same:
+        # Learners that went different ways would no longer make the same calls to each other.
+        if not self._learner.peers.minimum(np.array(int(same))):
             self._give_up(NOT_REPLAYABLE)
         return output
 

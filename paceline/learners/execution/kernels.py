@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import NoReturn
 
+import torch
 from torch import Tensor
 
 from paceline.learners.execution.torch_internals import (
@@ -17,6 +18,17 @@ from paceline.learners.execution.torch_internals import (
 
 Args = Sequence[object]
 Kwargs = Mapping[str, object]
+ARITHMETIC = {"add", "add_", "sub", "sub_", "mul", "mul_", "div", "div_"}
+
+
+def with_tensor_operand(op: Operator, args: Args) -> tuple[Operator, Args]:
+    """Turns the number in a call such as `x * 2` into a tensor, which torch would do anew in every call."""
+    packet = op.overloadpacket
+    if packet.__name__ in ARITHMETIC and op in (packet.Tensor, packet.Scalar):
+        match args:
+            case (Tensor() as tensor, int() | float() as number) if tensor.dtype == torch.float32:
+                return packet.Tensor, (tensor, tensor.new_tensor(number))
+    return op, args
 
 
 def bind(op: Operator, args: Args, kwargs: Kwargs) -> Callable[[], object]:

@@ -9,7 +9,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from paceline.learners.execution.kernels import Args, Kwargs, bind, bind_into
+from paceline.learners.execution.kernels import Args, Kwargs, bind, bind_into, with_tensor_operand
 from paceline.learners.execution.scratch_memory import ScratchMemory, View
 from paceline.learners.execution.torch_internals import (
     Interceptor,
@@ -53,8 +53,9 @@ class Recording(Interceptor):
         """Returns the function that replays the kernels. It updates every result that is still held now."""
         self._scratch.assign()
         kernels = []
-        for op, call in self._calls:
+        for recorded, call in self._calls:
             args, kwargs, outputs = tree_map_only(View, self._scratch.tensor_for, call)
+            op, args = with_tensor_operand(recorded, args)
             mutates = signature_of(op).mutates
             kernels.append(bind(op, args, kwargs) if mutates else bind_into(outputs, op, args, kwargs))
 

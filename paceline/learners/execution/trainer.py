@@ -13,12 +13,15 @@ from paceline.core.errors import RunError, UsageError
 from paceline.core.protocols import Feed, Learner, Update
 from paceline.core.reports import Notice, Trained
 from paceline.learners.common.encoders import Encoder
-from paceline.learners.common.learner import TorchLearner
+from paceline.learners.common.learner import NOT_SHARABLE, TorchLearner
+from paceline.learners.common.peers import Peers
 from paceline.learners.common.tensors import ArrayBatch, TensorBatch
 from paceline.learners.execution.batch_upload import BatchUploader
 from paceline.learners.execution.graphs import GraphedUpdates
 
 MAX_SKIPPED_IN_A_ROW = 100
+# Learners on unlike processors round differently, and a user's batch normalisation sees only its own share.
+GROUPS_BETWEEN_ALIGNMENTS = 64
 
 
 def choose_device(setting: str) -> str:
@@ -45,7 +48,7 @@ class Trainer:
     def __init__(
         self, learner: Learner[TensorBatch, Tensor], device: str, *, graph: bool = False, bf16: bool = False
     ) -> None:
-        self.learner, self._device = learner, device
+        self.learner, self.device = learner, device
         self._uploader = BatchUploader(device)
         self._warnings: dict[str, str] = {}
         self._update: Callable[[TensorBatch], Update[Tensor]] = learner.update
@@ -56,15 +59,25 @@ class Trainer:
                     module.bf16 = bf16
         self._metrics: dict[str, list[torch.Tensor]] = defaultdict(list)
         self._reported = learner.updates
-        self._skipped_in_a_row = 0
+        self._skipped_in_a_row = self._groups = 0
+        self._peers = Peers()
+
+    def share_updates_with(self, peers: Peers) -> None:
+        """Call this before the first update, with the same state on every learner."""
+        if not isinstance(self.learner, TorchLearner):
+            raise UsageError(NOT_SHARABLE)
+        self.learner.share_updates_with(peers)
+        self._peers = peers
+        self._align()  # A user's layers may have drawn their first weights from an unseeded generator.
 
     def announce_device(self) -> Notice:
-        name = f"the GPU ({torch.cuda.get_device_name()})" if self._device == "cuda" else "the CPU"
-        return Notice(f"The learner runs on {name}.", device=self._device)
+        name = f"the GPU ({torch.cuda.get_device_name()})" if self.device == "cuda" else "the CPU"
+        return Notice(f"The learner runs on {name}.", device=self.device)
 
     def train(self, arrays: ArrayBatch, env_steps: int) -> np.ndarray | None:
         """Makes one update for each batch of a group [K, ...]. Returns their priorities [K, B], if any."""
         group, batches = self._uploader.upload(arrays)
+        group = self._peers.gather(group, dim=group.reward.dim() - 1)
         self.learner.prepare(group, env_steps)
         priorities = []
         for batch in batches:
@@ -75,7 +88,15 @@ class Trainer:
                 priorities.append(update.priorities)
         if isinstance(self.learner, TorchLearner):
             self.learner.after_group(group)
+            self._groups += 1
+            if self._peers.count > 1 and self._groups % GROUPS_BETWEEN_ALIGNMENTS == 0:
+                self._align()
         return torch.stack(priorities).cpu().numpy() if priorities else None
+
+    def _align(self) -> None:
+        assert isinstance(self.learner, TorchLearner)
+        for tensor in self.learner.state_dict().values():
+            self._peers.copy_from_first(tensor)
 
     def report(self, started: float) -> Trained:
         """Reports the updates since the last call, with each metric's mean. The work began at `started`."""

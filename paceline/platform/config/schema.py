@@ -5,7 +5,7 @@ import pkgutil
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, cast
 
-from annotated_types import Gt, Le, MinLen
+from annotated_types import Ge, Gt, Le, MinLen
 
 import paceline.learners.algorithms
 from paceline.core.algorithm import Algorithm
@@ -30,6 +30,13 @@ class ActorsConfig(Settings):
     less time than this."""
     cpus: NonNegative = 1.0
     """The number of CPUs that each actor reserves on a cluster."""
+    inference: Literal["local", "central"] = "local"
+    """Where actions are computed on Ray. With `central`, actors only step environments and load no torch, and
+    policy servers answer them in batches, on the learners' GPUs if they have any."""
+    servers: Count = 1
+    """The number of policy servers, with `actors.inference=central`."""
+    max_wait: Annotated[float, Ge(0), Le(1)] = 0.002
+    """The most seconds that a policy server holds a request back, to batch it with those of other actors."""
 
 
 @dataclass
@@ -58,6 +65,9 @@ class ReplayConfig(Settings):
 class LearnerConfig(Settings):
     """The `learner` settings: where the learner runs, and how it makes its updates."""
 
+    count: Count = 1
+    """The number of learners on Ray. Each takes an equal share of every batch, and a GPU of its own if the
+    cluster has any. `algo.batch_size` counts over all of them."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """The device that the learner trains on. `auto` takes a GPU if there is one."""
     group: Count = AUTO

@@ -1,6 +1,7 @@
 """What the platform may ask of a data path, without knowing which one it is."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -9,7 +10,7 @@ from paceline.buffers.layout import ShardLayout
 from paceline.buffers.limiter import RateLimiter
 from paceline.core.algorithm import Algorithm
 from paceline.core.compression import compressible_fields
-from paceline.core.protocols import Feed, Policy, Writer
+from paceline.core.protocols import Feed, PeerLink, Prioritizer, Writer
 from paceline.core.task import Task
 from paceline.platform.config.schema import ActorsConfig, LearnerConfig, ReplayConfig
 
@@ -54,7 +55,8 @@ class DataPath(ABC):
     """Whether the actors and the learner are in different processes."""
 
     @abstractmethod
-    def make_writer(self, policy: Policy) -> Writer: ...
+    def writer_factory(self) -> Callable[[Prioritizer], Writer]:
+        """Returns what makes an actor's writer. It leaves out the algorithm, which may import torch."""
 
     @property
     def shards(self) -> ShardLayout:
@@ -62,7 +64,8 @@ class DataPath(ABC):
         return ShardLayout(self.task)
 
     @abstractmethod
-    def make_feed(self, link: ShardLink, seed: int) -> Feed: ...
+    def make_feed(self, link: ShardLink, seed: int, peers: PeerLink | None) -> Feed:
+        """Returns a learner's feed. A learner that is alone has no `peers`."""
 
     @abstractmethod
     def make_limiter(self) -> RateLimiter: ...
@@ -107,9 +110,19 @@ class DataPath(ABC):
         """Whether the writer holds transitions back until their episode ends, or None if it never could."""
         return None
 
-    def store_number(self, actor: int, chunks_sent: int) -> int:
-        """Returns a number that, modulo the number of stores, says which one gets an actor's next chunk."""
-        return 0
+    @property
+    def chunks_per_store(self) -> int:
+        """The number of chunks that an actor sends to one store before it moves on to the next."""
+        return 1
+
+    @property
+    def learners(self) -> int:
+        """The number of learners. Within one process, a single learner does the work of them all."""
+        return self.learner.count if self.crosses_processes else 1
+
+    @property
+    def policy_servers(self) -> int:
+        return self.actors.servers if self.crosses_processes and self.actors.inference == "central" else 0
 
     def stored_returns(self, clip_rewards: bool) -> ReturnSettings | None:
         """Returns the settings behind the stored returns, or None if a resumed run has no data to load."""

@@ -1,15 +1,17 @@
 """The data paths of on-policy algorithms: whole rollouts, in a queue beside the learner."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from paceline.actors.rollout_writer import RolloutWriter
 from paceline.buffers.feeds import QueueFeed, ShardLink
 from paceline.buffers.limiter import LEAST_SLACK, RateLimiter
 from paceline.buffers.queue import RolloutQueue
+from paceline.buffers.shared_feeds import SharedQueueFeed
 from paceline.core.algorithm import QueueNeeds
 from paceline.core.errors import UsageError
-from paceline.core.protocols import Policy
+from paceline.core.protocols import PeerLink, Prioritizer
 from paceline.platform.data_paths.base import MAX_ROLLOUT, MIN_ROLLOUT, DataPath
 
 MIN_ASYNCHRONOUS_ENVS = 8
@@ -26,16 +28,21 @@ class QueuePath(DataPath):
 
     needs: QueueNeeds
 
-    def make_writer(self, policy: Policy) -> RolloutWriter:
+    def writer_factory(self) -> Callable[[Prioritizer], RolloutWriter]:
         # Within one process, a compressed rollout would only be decoded again at once.
-        return RolloutWriter(self.task, self.compressed_fields if self.crosses_processes else ())
+        writer = RolloutWriter(self.task, self.compressed_fields if self.crosses_processes else ())
+        return lambda _: writer
 
-    def make_feed(self, link: ShardLink, seed: int) -> QueueFeed:
+    def make_feed(self, link: ShardLink, seed: int, peers: PeerLink | None) -> QueueFeed:
         max_lag = self.needs.max_lag
         if max_lag is None:  # This is twice the lag that builds up when the actors use all of their slack.
             max_lag = 2 * (self.actors.count + LEAST_SLACK) * self.group_batches
         queue = RolloutQueue(self.task, self.algo.batch_size // self.actors.rollout, max_lag)
-        return QueueFeed(queue, self.group_samples)
+        return (
+            SharedQueueFeed(queue, self.group_samples, peers)
+            if peers
+            else QueueFeed(queue, self.group_samples)
+        )
 
     def make_limiter(self) -> RateLimiter:
         return RateLimiter(1.0, 0, self.group_samples)
@@ -53,12 +60,29 @@ class QueuePath(DataPath):
             actors.envs = min(actors.envs, max(MIN_ASYNCHRONOUS_ENVS, fitting_envs))
         if "algo.batch_size" not in given:
             algo.batch_size *= math.ceil(actors.count * self.chunk_steps / most_in_flight)
+            self._round_batch_to(actors.rollout)
 
     def check(self) -> None:
         if self.algo.batch_size % self.actors.rollout:
             raise UsageError(
                 f"A batch is made of whole rollouts, so algo.batch_size ({self.algo.batch_size}) must be a "
                 f"multiple of actors.rollout ({self.actors.rollout}). Change either."
+            )
+        self._check_shares()
+
+    def _round_batch_to(self, steps: int) -> None:
+        """Raises the batch to a multiple of `steps` of which each of several learners gets whole rollouts."""
+        if self.learner.count > 1:
+            self.algo.batch_size += -self.algo.batch_size % math.lcm(
+                steps, self.actors.rollout * self.learner.count
+            )
+
+    def _check_shares(self) -> None:
+        if self.algo.batch_size % (self.actors.rollout * self.learners):
+            raise UsageError(
+                f"Each learner takes whole rollouts, so algo.batch_size ({self.algo.batch_size}) must be a "
+                f"multiple of learner.count ({self.learners}) times actors.rollout ({self.actors.rollout}). "
+                "Change one of them."
             )
 
     @property
@@ -88,6 +112,7 @@ class SynchronousQueuePath(QueuePath):
             if "actors.rollout" not in given:
                 actors.rollout = max(MIN_ROLLOUT, algo.batch_size // (actors.count * actors.envs))
             algo.batch_size = self.chunk_steps * max(actors.count, algo.batch_size // self.chunk_steps)
+            self._round_batch_to(self.chunk_steps)
         elif "actors.rollout" not in given:
             if "actors.envs" not in given:
                 most = max(1, min(actors.envs, algo.batch_size // (actors.count * MIN_ROLLOUT)))
@@ -104,6 +129,7 @@ class SynchronousQueuePath(QueuePath):
                 f"multiple of actors.envs ({self.actors.envs}) times actors.rollout ({self.actors.rollout}). "
                 "Change one of them."
             )
+        self._check_shares()
 
 
 def _divisors(number: int, most: int) -> list[int]:

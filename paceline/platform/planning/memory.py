@@ -10,6 +10,7 @@ from paceline.core.errors import UsageError
 from paceline.platform.data_paths.base import DataPath
 
 PROCESS_BYTES = 200e6  # This is the size of a Ray worker that has imported torch.
+LIGHT_PROCESS_BYTES = 80e6  # This is the size of one that has not.
 ASSUMED_COMPRESSION = 8  # Atari frames compress 20 to 100 times.
 REPLAY_SHARE = 0.5  # Compressed frames may take this share of the free memory if they need it.
 CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
@@ -63,7 +64,11 @@ class MemoryNeeds:
         # Actors in one process take turns, so only one of their chunks is being made at a time.
         process, chunks = (PROCESS_BYTES, 1.0) if path.crosses_processes else (0, 1 / path.actors.count)
         chunk = CHUNK_COPIES * path.chunk_steps * task.observation_bytes
-        self.actor = process + ACTOR_WEIGHT_COPIES * 4 * self._weights + chunks * chunk
+        with_policy = process + ACTOR_WEIGHT_COPIES * 4 * self._weights
+        self.actor = (LIGHT_PROCESS_BYTES if path.policy_servers else with_policy) + chunks * chunk
+        self.learners_and_servers = path.learners * self.learner + path.policy_servers * with_policy
+        self._learners = "the learner" if path.learners == 1 else f"{path.learners:,} learners"
+        self._lighter = path.crosses_processes and not path.policy_servers
 
         capacity, frame = (
             max(shards.capacities, default=0),
@@ -103,10 +108,12 @@ class MemoryNeeds:
 
     def check_actors_fit(self, actors: int, memory: float, where: str) -> None:
         """Raises `UsageError` unless the actors and the learner fit in `memory` together."""
-        if (needed := actors * self.actor + self.learner) > memory:
-            most = int((memory - self.learner) / self.actor)
-            remedy = f"actors.count to {most:,} or less" if most > 0 else "algo.hidden or actors.envs"
+        if (needed := actors * self.actor + self.learners_and_servers) > memory:
+            most = int((memory - self.learners_and_servers) / self.actor)
+            sizes = "learner.count, actors.servers, algo.hidden or actors.envs"
+            remedy = f"actors.count to {most:,} or less" if most > 0 else sizes
+            remedy += ", set actors.inference=central" if most > 0 and self._lighter else ""
             raise UsageError(
-                f"{actors:,} actors and the learner need about {gigabytes(needed)} on {where}, "
+                f"{actors:,} actors and {self._learners} need about {gigabytes(needed)} on {where}, "
                 f"which has {gigabytes(memory)}. Lower {remedy}, or run on a larger cluster."
             )

@@ -1,17 +1,37 @@
 """Gives each part of a runtime the share of the plan that it needs."""
 
+from paceline.envs.actions import integer_choices_for
 from paceline.platform.planning.plan import Plan
+from paceline.platform.runtimes.actor_factory import ActorFactory
 from paceline.platform.runtimes.factories import (
     MAX_EVALUATION_ENVS,
-    ActorFactory,
     EvaluationFactory,
     LearnerFactory,
+    ServerFactory,
+    clips_inputs,
 )
 from paceline.platform.runtimes.scheduling.settings import SchedulerSettings
 
 
 def actor_factory(plan: Plan) -> ActorFactory:
-    return ActorFactory(plan.data_path, plan.config.env, plan.training_source, plan.codec, plan.seeds)
+    config, path = plan.config, plan.data_path
+    return ActorFactory(
+        algo=None if path.policy_servers else config.algo,
+        task=plan.task,
+        actors=config.actors,
+        env=config.env,
+        source=plan.training_source,
+        codec=plan.codec,
+        integer_choices=integer_choices_for(config.algo.action_kinds),
+        clips_inputs=clips_inputs(config.algo),
+        make_writer=path.writer_factory(),
+        chunks_per_store=path.chunks_per_store,
+        seeds=plan.seeds,
+    )
+
+
+def server_factory(plan: Plan) -> ServerFactory:
+    return ServerFactory(plan.config.algo, plan.task, plan.config.actors.max_wait, plan.seeds)
 
 
 def learner_factory(plan: Plan) -> LearnerFactory:
@@ -28,6 +48,8 @@ def scheduler_settings(plan: Plan) -> SchedulerSettings:
     config, path = plan.config, plan.data_path
     return SchedulerSettings(
         actors=config.actors.count,
+        learners=path.learners,
+        servers=path.policy_servers,
         shards=len(path.shards.capacities),
         chunk_steps=path.chunk_steps,
         max_chunks_per_grant=path.max_chunks_per_grant,

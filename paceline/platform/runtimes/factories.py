@@ -1,4 +1,4 @@
-"""The factories that build each kind of worker. A factory is sent to the worker's process and runs there."""
+"""The factories of learners, policy servers and evaluators. Each is sent to its worker's process."""
 
 import os
 from dataclasses import dataclass
@@ -7,24 +7,22 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
+from paceline.actors.central.server import PolicyServer
 from paceline.actors.evaluation import Evaluation, EvaluationLimit, RandomPolicy
-from paceline.actors.rollout import RolloutActor
 from paceline.actors.stream import StepStream
 from paceline.buffers.feeds import ShardLink
 from paceline.core.algorithm import Algorithm
 from paceline.core.data import Weights
-from paceline.core.protocols import Explorer, Feed
+from paceline.core.protocols import Feed, PeerLink
 from paceline.core.seeding import Seeds, derive_seed
 from paceline.core.stateless import as_policy
 from paceline.core.task import Task
-from paceline.envs.config import EnvConfig
+from paceline.envs.actions import integer_choices_for
 from paceline.envs.source import EnvSource
-from paceline.envs.spaces import Codec
-from paceline.envs.vector import Envs, LoopedEnvs, NativeEnvs
 from paceline.platform.config.schema import EvalConfig, LearnerConfig
 from paceline.platform.data_paths.base import DataPath
 from paceline.platform.planning.memory import batch_output_bytes
-from paceline.platform.planning.plan import make_codec
+from paceline.platform.runtimes.actor_factory import loop_over
 
 if TYPE_CHECKING:
     from paceline.learners.execution.trainer import Trainer
@@ -37,37 +35,25 @@ WORK_PER_THREAD = 8e6
 
 
 @dataclass(frozen=True)
-class ActorFactory:
-    """Builds the rollout actors, each with its environments, its policy and its writer."""
+class ServerFactory:
+    """Builds the policy servers."""
 
-    path: DataPath
-    env: EnvConfig
-    source: EnvSource
-    codec: Codec
+    algo: Algorithm
+    task: Task
+    max_wait: float
     seeds: Seeds
 
-    def make_envs(self) -> Envs:
-        count = self.path.actors.envs
-        if self.env.native_vector:
-            return NativeEnvs(self.source.make_vector(count), self.codec)
-        return _loop_over([self.source.make() for _ in range(count)], self.path.algo)
+    def make_server(self, index: int, generation: int, host: str, device: str) -> tuple[PolicyServer, str]:
+        """Returns the server and the device that it uses. A user's own policy stays on the CPU."""
+        from paceline.learners.common.policy import TorchPolicy
 
-    def make_actor(self, index: int, envs: Envs, generation: int = 0) -> RolloutActor:
-        """`generation` counts the actor's replacements, each of which gets new random streams."""
-        algo, task, actors = self.path.algo, self.path.task, self.path.actors
-        policy = as_policy(algo.make_policy(task))
-        seeds = [self.seeds.derive("env", index, generation, i) for i in range(actors.envs)]
-        ranks = (index * actors.envs + np.arange(actors.envs)) / max(1, actors.count * actors.envs - 1)
-        return RolloutActor(
-            index,
-            f"{self.seeds.resumes}-{index}-{generation}",
-            StepStream(envs, seeds, task.frame_stack, f"actor {index}", _clips_inputs(algo)),
-            policy,
-            Explorer(np.random.default_rng(self.seeds.derive("explorer", index, generation)), ranks),
-            actors.rollout,
-            self.path.make_writer(policy),
-            clip_rewards=self.env.clip_rewards,
-        )
+        policy = self.algo.make_policy(self.task)
+        if isinstance(policy, TorchPolicy) and policy.can_move:
+            policy.move_to(device)
+        else:
+            device = "cpu"
+        rng = np.random.default_rng(self.seeds.derive("server", index, generation))
+        return PolicyServer(as_policy(policy), rng, host, self.max_wait), device
 
 
 @dataclass(frozen=True)
@@ -90,17 +76,19 @@ class LearnerFactory:
         learner = algo.make_learner(task, self.seeds.run_seed, device)
         return Trainer(learner, device, graph=graph, bf16=self.settings.bf16)
 
-    def make_feed(self, link: ShardLink) -> Feed:
-        return self.path.make_feed(link, self.seeds.derive("sampler"))
+    def make_feed(self, link: ShardLink, peers: PeerLink | None = None) -> Feed:
+        seed = self.seeds.derive("sampler", peers.rank) if peers else self.seeds.derive("sampler")
+        return self.path.make_feed(link, seed, peers)
 
-    def choose_threads(self) -> int:
-        """Returns how many threads the learner should compute with on this machine."""
+    def choose_threads(self, neighbours: int = 1) -> int:
+        """Returns how many threads to compute with, on a machine that this many learners share."""
         if self.settings.threads:
             return self.settings.threads
-        cores = min(
-            MAX_LEARNER_THREADS, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
+        cores = max(1, min(MAX_LEARNER_THREADS, cores // neighbours))
+        work = (
+            self.path.algo.batch_size / self.path.learners * sum(width**2 for width in self.path.algo.hidden)
         )
-        work = self.path.algo.batch_size * sum(width**2 for width in self.path.algo.hidden)
         available = cores if self.path.actors_mostly_idle else cores - 1
         return cores if self.path.task.has_screen else max(1, min(available, int(work / WORK_PER_THREAD)))
 
@@ -126,8 +114,11 @@ class EvaluationFactory:
         self, envs: list[gym.Env], weights: Weights | None, episodes: int, seed: int
     ) -> Evaluation:
         """With no weights, the policy acts at random."""
-        seeds, looped = [derive_seed(seed, i) for i in range(len(envs))], _loop_over(envs, self.algo)
-        stream = StepStream(looped, seeds, self.task.frame_stack, "the evaluator", _clips_inputs(self.algo))
+        seeds, looped = (
+            [derive_seed(seed, i) for i in range(len(envs))],
+            loop_over(envs, integer_choices_for(self.algo.action_kinds)),
+        )
+        stream = StepStream(looped, seeds, self.task.frame_stack, "the evaluator", clips_inputs(self.algo))
         if weights is None:
             return Evaluation(stream, RandomPolicy(self.task, seed), episodes)
         policy = as_policy(self.algo.make_policy(self.task))
@@ -135,11 +126,6 @@ class EvaluationFactory:
         return Evaluation(stream, policy, episodes)
 
 
-def _loop_over(envs: list[gym.Env], algo: Algorithm) -> LoopedEnvs:
-    """Uses the environments' own spaces, since `env.eval_kwargs` and wrappers may change action bounds."""
-    return LoopedEnvs(envs, make_codec(algo, (envs[0].observation_space, envs[0].action_space)))
-
-
-def _clips_inputs(algo: Algorithm) -> bool:
+def clips_inputs(algo: Algorithm) -> bool:
     """Returns whether every network input is clipped, so that an infinite one does no harm."""
     return algo.normalize_observations and algo.revision > 1

@@ -31,6 +31,8 @@ from paceline.platform.runtimes.resources import keep_freed_memory, limit_thread
 from paceline.platform.runtimes.saved_actor import SavableActor
 from paceline.platform.runtimes.shard import Shard
 
+ONE_PROCESS = "The inline runtime has one process, so learner.count and actors.inference have no effect."
+
 
 class DirectLink:
     """The `ShardLink` to shards in this process, which exchanges masses and priorities without delay."""
@@ -75,6 +77,8 @@ class InlineRuntime:
     def start(self, state: State | None, env_steps: int) -> None:
         self._env_steps = env_steps
         self._reports.append(self._trainer.announce_device())
+        if self._path.learner.count > 1 or self._path.actors.inference == "central":
+            self._reports.append(Notice(ONE_PROCESS))
         for index in range(self._path.actors.count):
             self._actors.append(SavableActor(self._actor_factory, index))
             self._cleanup.callback(self._actors[-1].close)
@@ -180,7 +184,7 @@ class InlineRuntime:
         chunk, report = actor.collect()
         self._mid_chunk = False
         assert chunk is not None
-        self._stores[self._path.store_number(index, rounds) % len(self._stores)].add(chunk)
+        self._stores[self._actor_factory.store_number(index, rounds) % len(self._stores)].add(chunk)
         self.limiter.inserted(chunk.size)
         self._env_steps += report.steps
         return report

@@ -5,7 +5,7 @@ import numpy as np
 from paceline.core.data import State
 from paceline.envs.rewind import Rewindable
 from paceline.envs.vector import LoopedEnvs
-from paceline.platform.runtimes.factories import ActorFactory
+from paceline.platform.runtimes.actor_factory import ActorFactory
 
 
 class SavableActor:

@@ -23,7 +23,7 @@ from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.planning.plan import Plan
 from paceline.platform.planning.resolve import make_plan
 from paceline.platform.planning.stored_settings import changed_settings, inherit_settings
-from paceline.platform.runtimes.ray.cluster import restore_home
+from paceline.platform.runtimes.ray.home import restore_home
 from paceline.platform.storage.checkpoints import Checkpoints
 from paceline.platform.storage.folder import RunFolder, open_for_writing
 from paceline.platform.sweeps.job_locks import JobLocks

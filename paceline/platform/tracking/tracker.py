@@ -17,6 +17,7 @@ from paceline.core.reports import (
     Episode,
     Notice,
     RuntimeStatus,
+    Served,
     Trained,
     count_cut,
     describe_cut,
@@ -139,6 +140,9 @@ class Tracker:
         for topic, text in report.warnings.items():
             self.warn_once(topic, text)
         self.health.trained(report)
+
+    def served(self, report: Served) -> None:
+        self._window.served(report)
 
     def evaluated(self, weights: Weights, episodes: list[Episode], video: bytes | None = None) -> None:
         row = {"eval/weights_env_steps": weights.env_steps, **episode_means(episodes, "eval")}

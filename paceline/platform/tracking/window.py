@@ -4,7 +4,7 @@ import time
 from collections import Counter, defaultdict
 from statistics import fmean
 
-from paceline.core.reports import Collected, Episode, Trained
+from paceline.core.reports import Collected, Episode, Served, Trained
 
 SHORTEST_SECONDS = 1.0
 
@@ -43,6 +43,10 @@ class MetricsWindow:
         self._totals["dropped"] += report.dropped
         for name, value in report.metrics.items():
             self._average(f"learner/{name}", value, report.updates)
+
+    def served(self, report: Served) -> None:
+        self._average("servers/batch_size", report.actions / max(1, report.batches), report.batches)
+        self._average("servers/wait_share", max(0.0, 1 - report.busy_seconds / report.seconds), 1)
 
     def row(self, actors: int, batch_size: int) -> dict[str, float]:
         seconds, totals = self._rate_basis()

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from paceline.core.reports import Collected, Evaluated, Notice, Trained, WorkerReport
+from paceline.core.reports import Collected, Evaluated, Notice, Served, Trained, WorkerReport
 from paceline.platform.config.schema import CheckpointConfig, RunConfig
 from paceline.platform.runtimes.base import Runtime
 from paceline.platform.training.checkpointer import Checkpointer
@@ -88,6 +88,8 @@ class TrainingLoop:
                     tracker.collected(report)
                 case Trained():
                     tracker.trained(report)
+                case Served():
+                    tracker.served(report)
                 case Evaluated():
                     self._schedule.evaluated(report)
                 case Notice():

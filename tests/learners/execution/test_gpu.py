@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from paceline.core.protocols import Explorer
 from paceline.learners.algorithms.td3.learner import TD3Learner
 from paceline.learners.execution.graphs import CUDA_WARM_UPS
 from paceline.learners.execution.trainer import Trainer
-from tests.support.commands import summary, train
+from tests.support.commands import events, summary, train
 from tests.support.learning import CONTINUOUS, Case, random_batch, td3, tensors, with_images
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -80,3 +81,26 @@ def test_every_algorithm_trains_on_the_gpu_as_graphs_and_is_evaluated(tmp_path, 
     assert (result["device"], result["updates"] > PAST_CAPTURE) == ("cuda", True)
     assert np.isfinite(result["eval_return"])
     assert not [warning for warning in result["warnings"] if "captured" in warning]
+
+
+def test_a_policy_acts_on_the_gpu_as_it_does_on_the_cpu(case):
+    case.task = with_images(case.task)
+    config, weights = case.make_config(), case.trainer().weights(0)._replace(version=1)
+    observation, decisions = random_batch(case.task, 0).observation, []
+    for device in ("cpu", "cuda"):
+        policy = config.make_policy(case.task)
+        policy.move_to(device)
+        policy.load(weights)
+        decisions.append(policy.explore(observation, Explorer(np.random.default_rng(0), np.zeros(16))))
+    torch.testing.assert_close(*decisions, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("algo", ["rainbow", "ppo"])
+@pytest.mark.parametrize("learners", [1, 2])
+def test_learners_and_a_policy_server_share_the_gpus(tmp_path, algo, learners):
+    if torch.cuda.device_count() < learners:
+        pytest.skip("needs two GPUs")
+    settings = f"algo={algo}", f"learner.count={learners}", "actors.inference=central", "run.steps=1000"
+    assert train(tmp_path, "runtime=ray", *settings) == 0
+    assert "centrally, on the GPU" in events(tmp_path)
+    assert (summary(tmp_path)["device"], summary(tmp_path)["restarts"]) == ("cuda", 0)

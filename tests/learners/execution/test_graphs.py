@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from paceline.core.data import select
+from paceline.core.protocols import Explorer
 from paceline.learners.algorithms.td3.learner import TD3Learner
 from paceline.learners.common.tensors import to_tensors
 from paceline.learners.execution import graphs, scratch_memory
@@ -134,6 +135,42 @@ def test_an_update_stays_on_its_device(case):
             trainer.learner.update(batch)
         trainer.learner.after_group(group)
     assert watch.devices == {"meta"}
+
+
+def test_a_policy_that_has_moved_computes_on_its_device(case):
+    case.task = with_images(case.task)
+    policy, batch = case.make_config().make_policy(case.task), random_batch(case.task, 0)
+    policy.move_to("meta")
+    policy.version = 1
+
+    def to_numpy(tensor, force=False):  # Meta tensors have no values, and refuse to mix with the CPU's.
+        assert force and tensor.is_meta
+        return np.zeros(tensor.shape, np.float32)
+
+    with mock.patch.object(torch.Tensor, "numpy", to_numpy):
+        action, _ = policy.explore(batch.observation, Explorer(np.random.default_rng(0), np.zeros(16)))
+        assert (action.shape, policy.priorities(batch).shape) == (batch.action.shape, (16,))
+
+
+def test_a_number_becomes_a_tensor_only_where_that_gives_the_same_result():
+    floats, integers = torch.linspace(-3, 3, 50), torch.arange(5)
+
+    def work():
+        return [
+            floats / 3,
+            floats * 0.1,
+            floats.add(7, alpha=0.3),
+            integers * 2,
+            integers / 3,
+            floats.sum() - 0.1,
+        ]
+
+    with Recording() as recording:
+        results = work()
+    floats *= 1.7
+    integers += 1
+    recording.finish()()
+    assert all(map(torch.equal, results, work()))
 
 
 def accumulates(reward):

@@ -3,6 +3,7 @@
 import pytest
 
 from benchmarks.steady import plan_for
+from paceline.core.errors import UsageError
 from paceline.platform.cli import main
 from paceline.platform.planning import memory
 from tests.support.commands import FAULTY
@@ -101,3 +102,20 @@ def test_the_limit_of_the_jobs_own_control_group_counts(tmp_path, monkeypatch, m
     monkeypatch.setattr(memory, "CGROUPS", tmp_path)
     monkeypatch.setattr(memory, "MEMBERSHIP", tmp_path / "membership")
     assert memory.machine_memory() == 5000
+
+
+@pytest.mark.parametrize("learners", [2, 3, 5, 8])
+@pytest.mark.parametrize("algo", ["ppo", "ppo actors.count=3", "a3c", "a3c actors.count=32", "rainbow"])
+def test_automatic_batches_divide_among_the_learners(algo, learners):
+    _, rollout, batch = sizes(*f"algo={algo} learner.count={learners}".split())
+    assert batch % (learners * (1 if algo == "rainbow" else rollout)) == 0
+    assert 1 <= batch / sizes(*f"algo={algo}".split())[2] < 3
+
+
+def test_light_actors_fit_where_others_do_not():
+    local, central = (
+        memory.MemoryNeeds(plan_for(f"actors.inference={mode}").data_path) for mode in ("local", "central")
+    )
+    central.check_actors_fit(90, 8e9, "here")
+    with pytest.raises(UsageError, match=r"set actors\.inference=central"):
+        local.check_actors_fit(90, 8e9, "here")

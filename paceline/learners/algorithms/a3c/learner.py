@@ -15,7 +15,8 @@ class A3CLearner(ActorCriticLearner):
 
     def update(self, rollout: Rollout[Tensor]) -> Update[Tensor]:
         steps = flatten(rollout)
-        current, weight = self.model.assess(steps.observation, steps.action), averaging_weights(steps)
+        current = self.model.assess(steps.observation, steps.action)
+        weight = averaging_weights(steps.episode_step, self.mean_validity(steps))
         advantage, value_target = self.estimate(rollout, current)
         policy_loss = -weight.dot(advantage * current.log_prob)
         metrics = self.descend(policy_loss, current, value_target, weight)

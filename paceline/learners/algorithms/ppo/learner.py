@@ -1,15 +1,16 @@
 """PPO's update: one iteration of the paper's Algorithm 1, all its epochs included."""
 
-from functools import partial
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from paceline.core.data import Rollout, map_arrays
+from paceline.core.data import Rollout, map_arrays, select
 from paceline.core.protocols import Update
 from paceline.learners.algorithms.ppo.config import PPOConfig
 from paceline.learners.common.on_policy.learner import ActorCriticLearner, averaging_weights, flatten
+from paceline.learners.common.tensors import Tensors
 
 
 def clipped_objective(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
@@ -17,8 +18,14 @@ def clipped_objective(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
     return torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
 
 
-class _Minibatch(NamedTuple):
-    steps: Rollout[Tensor]
+class _Samples(NamedTuple):
+    """What PPO's epochs need of each step."""
+
+    observation: Tensors
+    action: Tensor
+    log_prob: Tensor
+    episode_step: Tensor
+    validity: Tensor
     advantage: Tensor
     target: Tensor
 
@@ -30,28 +37,34 @@ class PPOLearner(ActorCriticLearner):
 
     def update(self, rollout: Rollout[Tensor]) -> Update[Tensor]:
         # The parts are captured one by one, as a whole update may have hundreds of optimiser steps.
-        config, steps = self._config, flatten(rollout)
-        data = _Minibatch(steps._replace(next_observation={}), **self.capture(self._targets, rollout))
-
-        metrics = []
-        for _ in range(config.epochs):
-            for index in self.noise(len(steps.reward)).argsort().tensor_split(config.minibatches):
-                minibatch = map_arrays(partial(torch.index_select, dim=0, index=index), data)
-                metrics.append(self.capture(self._step, minibatch))
+        steps, targets = flatten(rollout), self.capture(self._targets, rollout)
+        samples = _Samples(
+            steps.observation, steps.action, steps.extras["log_prob"], steps.episode_step, **targets
+        )
+        metrics = [
+            self.capture(self._step, minibatch)
+            for _ in range(self._config.epochs)
+            for minibatch in self._minibatches(samples)
+        ]
         self.updates += 1
         return Update(map_arrays(lambda *values: torch.stack(values).mean(), *metrics))
 
     @torch.no_grad()
-    def _targets(self, rollout: Rollout[Tensor]) -> dict[str, Tensor]:
+    def _targets(self, rollout: Rollout[Tensor]) -> Tensors:
         steps = flatten(rollout)
         advantage, target = self.estimate(rollout, self.model.assess(steps.observation, steps.action))
-        return {"advantage": advantage, "target": target}
+        return {"validity": self.mean_validity(steps), "advantage": advantage, "target": target}
 
-    def _step(self, minibatch: _Minibatch) -> dict[str, Tensor]:
-        steps, advantage, target = minibatch
-        current, weight = self.model.assess(steps.observation, steps.action), averaging_weights(steps)
+    def _minibatches(self, samples: _Samples) -> Iterator[_Samples]:
+        count, order = self._config.minibatches, self.noise(len(samples.action)).argsort()
+        parts = map_arrays(lambda tensor: list(tensor.index_select(0, order).tensor_split(count)), samples)
+        return (select(parts, index) for index in range(count))
+
+    def _step(self, samples: _Samples) -> Tensors:
+        current = self.model.assess(samples.observation, samples.action)
+        weight = averaging_weights(samples.episode_step, samples.validity)
         # The ratio is taken against the policy that acted, so that clipping also bounds the effect of lag.
-        log_ratio = current.log_prob - steps.extras["log_prob"]
-        policy_loss = -weight.dot(clipped_objective(log_ratio.exp(), advantage, self._config.clip))
+        log_ratio = current.log_prob - samples.log_prob
+        policy_loss = -weight.dot(clipped_objective(log_ratio.exp(), samples.advantage, self._config.clip))
         kl = weight.dot(log_ratio.detach().expm1() - log_ratio.detach())
-        return self.descend(policy_loss, current, target, weight) | {"kl": kl}
+        return self.descend(policy_loss, current, samples.target, weight) | {"kl": kl}

@@ -4,18 +4,20 @@ import numpy as np
 import torch
 
 from paceline.core.algorithm import linear_schedule
-from paceline.core.data import Batch, Observations
+from paceline.core.data import Batch, Observations, map_arrays
 from paceline.core.protocols import Explorer
 from paceline.core.task import MASK, Task
 from paceline.learners.algorithms.rainbow.config import RainbowConfig
 from paceline.learners.algorithms.rainbow.losses import of_actions
 from paceline.learners.algorithms.rainbow.networks import DrawNormal, RainbowModel
 from paceline.learners.common.policy import TorchPolicy
-from paceline.learners.common.tensors import Tensors, to_tensors
+from paceline.learners.common.tensors import Tensors
 
 
 class RainbowPolicy(TorchPolicy[RainbowModel]):
     """Takes the action of the highest value, and explores with noisy layers, ε-greedily, or both."""
+
+    can_move = True
 
     def __init__(self, config: RainbowConfig, task: Task) -> None:
         super().__init__(RainbowModel(config, task))
@@ -32,9 +34,9 @@ class RainbowPolicy(TorchPolicy[RainbowModel]):
             return self._any_allowed(observation, explorer), {}
 
         def normal(size: int) -> torch.Tensor:  # Each environment gets its own noise.
-            return torch.from_numpy(rng.standard_normal((count, size), np.float32))
+            return self._tensor(rng.standard_normal((count, size), np.float32))
 
-        action = self.best_action(self.inputs(observation), normal).numpy()
+        action = self.best_action(self.inputs(observation), normal).numpy(force=True)
         epsilon = self.epsilon(explorer.ranks)
         if np.any(epsilon):
             action = np.where(rng.random(count) < epsilon, self._any_allowed(observation, explorer), action)
@@ -53,12 +55,12 @@ class RainbowPolicy(TorchPolicy[RainbowModel]):
         """Computes priorities as the learner does, with the online network also serving as the target."""
         if self.version == 0 and self.model.rewards.enabled:  # The unit of rewards is not known yet.
             return super().priorities(batch)
-        model, data = self.model, to_tensors(batch)
+        model, data = self.model, map_arrays(self._tensor, batch)
         logits = of_actions(model.network(model.inputs(data.observation)), data.action)
         next_inputs = model.inputs(data.next_observation)
         all_next_logits = model.network(next_inputs)
         next_logits = of_actions(all_next_logits, model.best_action(all_next_logits, next_inputs))
-        return model.loss(logits, next_logits, data.reward, data.discount)[1].numpy()
+        return model.loss(logits, next_logits, data.reward, data.discount)[1].numpy(force=True)
 
     def _any_allowed(self, observation: Observations, explorer: Explorer) -> np.ndarray:
         if MASK not in observation:

@@ -86,4 +86,4 @@ class SACLearner(TorchLearner[SACModel, Batch[Tensor]]):
 
     def _sample(self, state: Tensors) -> tuple[Tensor, Tensor]:
         mean, log_std = self.model.actor(state)
-        return squashed_sample(mean, log_std, self.noise(*mean.shape))
+        return squashed_sample(mean, log_std, self.row_noise(*mean.shape))

@@ -24,5 +24,5 @@ class SACPolicy(ContinuousPolicy[SACModel]):
     def sample(
         self, observation: Observations, rng: np.random.Generator, shape: tuple[int, int]
     ) -> np.ndarray:
-        mean, log_std = (tensor.numpy() for tensor in self.model.actor(self.inputs(observation)))
+        mean, log_std = (tensor.numpy(force=True) for tensor in self.model.actor(self.inputs(observation)))
         return np.tanh(mean + np.exp(log_std) * rng.standard_normal(shape, np.float32))

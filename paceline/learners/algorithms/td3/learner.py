@@ -47,7 +47,7 @@ class TD3Learner(TorchLearner[TD3Model, Batch[Tensor]]):
     def update(self, batch: Batch[Tensor]) -> Update[Tensor]:
         state, next_state = self.model.inputs(batch.observation), self.model.inputs(batch.next_observation)
         with torch.no_grad():
-            normal = self.noise(*batch.action.shape)
+            normal = self.row_noise(*batch.action.shape)
             next_action = smoothed_action(self.target_actor(next_state), normal, self._sigma, self._clip)
             next_q = self.target_critics(next_state, next_action)
             target = clipped_double_q_target(self.rewards(batch.reward), batch.discount, next_q)

@@ -82,6 +82,9 @@ class TD7Learner(TorchLearner[TD7Model, Batch[Tensor]]):
                 [*outputs, *self.target_range.buffers()]
             )
 
+    def after_group(self, group: Batch[Tensor]) -> None:
+        self._pool_target_ranges()
+
     def phase(self) -> tuple[bool, bool]:
         return (self.updates + 1) % self._policy_delay == 0, (self.updates + 1) % self._target_period == 0
 
@@ -108,16 +111,20 @@ class TD7Learner(TorchLearner[TD7Model, Batch[Tensor]]):
             self.actor_optimizer.minimize(actor_loss)
             metrics["actor_loss"] = actor_loss.detach()
         if self.updates % self._target_period == 0:
+            self._pool_target_ranges()
             for follower in (self.target_actor, self.target_critics, self.target_range):
                 follower.follow()
             copy_weights(fixed, self.target_embeddings)
             copy_weights(self.embeddings, fixed)
         return Update(metrics, priorities)
 
+    def _pool_target_ranges(self) -> None:
+        self.target_range.include(self.peers.gather(self.target_range.seen, 0))
+
     @torch.no_grad()
     def _target(self, batch: Batch[Tensor], next_state: Tensors) -> Tensor:
         """Returns the critics' target [B], from the embeddings that the target networks were trained on."""
-        zs, normal = self.target_embeddings.zs(next_state), self.noise(*batch.action.shape)
+        zs, normal = self.target_embeddings.zs(next_state), self.row_noise(*batch.action.shape)
         action = smoothed_action(self.target_actor(next_state, zs), normal, self._sigma, self._clip)
         next_q = self.target_critics(next_state, action, zs, self.target_embeddings.zsa(zs, action))
         target = clipped_double_q_target(

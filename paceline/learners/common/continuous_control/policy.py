@@ -12,6 +12,8 @@ from paceline.learners.common.policy import TorchPolicy
 class ContinuousPolicy(TorchPolicy[ModelT]):
     """A policy that explores with uniform actions in [-1, 1] until it has loaded trained weights."""
 
+    can_move = True
+
     def __init__(self, model: ModelT, task: Task) -> None:
         super().__init__(model)
         self._dimensions = task.actions

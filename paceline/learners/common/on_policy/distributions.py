@@ -18,7 +18,7 @@ class Categorical(nn.Module):
         return logits.argmax(1)
 
     def sample(self, logits: Tensor, rng: np.random.Generator) -> Tensor:
-        return (logits + torch.from_numpy(rng.gumbel(size=logits.shape))).argmax(1)
+        return (logits + torch.from_numpy(rng.gumbel(size=logits.shape)).to(logits.device)).argmax(1)
 
     def log_prob(self, logits: Tensor, action: Tensor) -> Tensor:
         return logits.log_softmax(1).gather(1, action[:, None]).squeeze(1)
@@ -70,7 +70,8 @@ class Gaussian(nn.Module):
         return mean.clamp(-1, 1)
 
     def sample(self, mean: Tensor, rng: np.random.Generator) -> Tensor:
-        return mean + self.log_std.exp() * torch.from_numpy(rng.standard_normal(mean.shape, np.float32))
+        normal = torch.from_numpy(rng.standard_normal(mean.shape, np.float32))
+        return mean + self.log_std.exp() * normal.to(mean.device)
 
     def log_prob(self, mean: Tensor, action: Tensor) -> Tensor:
         return -(0.5 * ((action - mean) / self.log_std.exp()).square() + self.log_std + LOG_SQRT_TAU).sum(1)

@@ -21,10 +21,9 @@ def flatten(rollout: Rollout[Tensor]) -> Rollout[Tensor]:
     return map_arrays(lambda tensor: tensor.flatten(0, 1), rollout)
 
 
-def averaging_weights(steps: Rollout[Tensor]) -> Tensor:
-    """Returns weights that take the mean over the rows that are transitions."""
-    valid = (steps.episode_step >= 0).float()
-    return valid / valid.sum().clamp(min=1)
+def averaging_weights(episode_step: Tensor, mean_validity: Tensor) -> Tensor:
+    """Returns weights [N] that take the mean over the rows that are transitions, on all the learners."""
+    return (episode_step >= 0) / mean_validity.sum().clamp(min=1e-6)
 
 
 class ActorCriticLearner(TorchLearner[ActorCriticModel, Rollout[Tensor]]):
@@ -78,12 +77,22 @@ class ActorCriticLearner(TorchLearner[ActorCriticModel, Rollout[Tensor]]):
         estimator = ESTIMATORS[config.estimator]
         advantage, correction = estimator(delta, goes_on, ratio, config.gamma, config.gae_lambda)
         if config.normalize_advantages:
-            weight = averaging_weights(rollout)
             # V-trace has weighted each advantage by ρ, so the baseline that is taken from it is weighted too.
-            rho = ratio.clamp(max=1) if config.estimator == "vtrace" else 1.0
-            advantage = advantage - rho * (weight * advantage).sum() / (weight * rho).sum().clamp(min=1e-8)
-            advantage = advantage / ((weight * advantage.square()).sum().sqrt() + 1e-8)
+            rho = ratio.clamp(max=1) if config.estimator == "vtrace" else torch.ones_like(ratio)
+            advantage = self._standardise(advantage, rho, rollout.episode_step >= 0)
         return advantage.flatten(), (value + correction).flatten()
+
+    def mean_validity(self, steps: Rollout[Tensor]) -> Tensor:
+        """Returns, for each row, the share of the learners on which it is a transition."""
+        return self.peers.average((steps.episode_step >= 0).float())
+
+    def _standardise(self, advantage: Tensor, rho: Tensor, valid: Tensor) -> Tensor:
+        """Takes away the mean and divides by the deviation, both over all the learners' transitions."""
+        every, every_rho, weight = self.peers.gather(torch.stack([advantage, rho, valid]), -1)
+        weight = weight / weight.sum().clamp(min=1)
+        baseline = (weight * every).sum() / (weight * every_rho).sum().clamp(min=1e-8)
+        deviation = (weight * (every - every_rho * baseline).square()).sum().sqrt()
+        return (advantage - rho * baseline) / (deviation + 1e-8)
 
     def descend(
         self, policy_loss: Tensor, current: Assessment, value_target: Tensor, weight: Tensor

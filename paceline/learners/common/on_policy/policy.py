@@ -15,6 +15,8 @@ from paceline.learners.common.tensors import Tensors
 class StochasticPolicy(TorchPolicy[ActorCriticModel]):
     """Explores by sampling from the policy's distribution, and otherwise takes its mode."""
 
+    can_move = True
+
     def __init__(self, config: OnPolicyConfig, task: Task) -> None:
         super().__init__(ActorCriticModel(config, task))
 
@@ -25,4 +27,6 @@ class StochasticPolicy(TorchPolicy[ActorCriticModel]):
     def explore(self, observation: Observations, explorer: Explorer) -> tuple[np.ndarray, Observations]:
         outputs, distribution = self.model.outputs(self.inputs(observation)), self.model.distribution
         action = distribution.sample(outputs, explorer.rng)
-        return action.numpy(), {"log_prob": distribution.log_prob(outputs, action).numpy()}
+        return action.numpy(force=True), {
+            "log_prob": distribution.log_prob(outputs, action).numpy(force=True)
+        }

@@ -1,4 +1,4 @@
-"""The rollout actor and the evaluator as Ray actors."""
+"""The rollout actor as a Ray actor."""
 
 import time
 from contextlib import suppress
@@ -6,11 +6,10 @@ from functools import partial
 
 from ray.exceptions import RayError
 
+from paceline.actors.central.client import PolicyClient
 from paceline.core.data import Weights
-from paceline.core.reports import Played
-from paceline.platform.runtimes.evaluator import Evaluator
-from paceline.platform.runtimes.factories import ActorFactory, EvaluationFactory
-from paceline.platform.runtimes.ray.cluster import restore_home
+from paceline.platform.runtimes.actor_factory import ActorFactory
+from paceline.platform.runtimes.ray.home import restore_home
 from paceline.platform.runtimes.ray.outbox import Outbox
 from paceline.platform.runtimes.ray.worker import MAX_WAIT_SECONDS, RayWorker, fetch, setting_up
 from paceline.platform.runtimes.resources import limit_threads
@@ -23,14 +22,20 @@ class ActorWorker(RayWorker):
     @setting_up()
     def setup(self, factory: Shared[ActorFactory], index: int, generation: int) -> None:
         restore_home()
-        limit_threads(1)
         actor_factory = fetch(factory)
-        self._actor = actor_factory.make_actor(index, actor_factory.make_envs(), generation)
-        self._outbox = Outbox(partial(actor_factory.path.store_number, index))
+        self._client = None if actor_factory.algo else PolicyClient()
+        if self._client:
+            self._actor = actor_factory.make_light_actor(index, self._client, generation)
+        else:
+            limit_threads(1)
+            self._actor = actor_factory.make_actor(index, actor_factory.make_envs(), generation)
+        self._outbox = Outbox(partial(actor_factory.store_number, index))
 
     def collect(self, grant: Grant) -> GrantResult:
         actor, outbox = self._actor, self._outbox
         deadline, busy_seconds = time.monotonic() + grant.seconds, 0.0
+        if self._client:
+            self._client.use(grant.server)
         if grant.stores:
             outbox.connect(fetch(grant.stores))
         has_room = outbox.wait_for_room(grant.seconds)
@@ -50,24 +55,11 @@ class ActorWorker(RayWorker):
         )
 
     def _update_weights(self, publication: Publication | None) -> None:
-        if publication and self._actor.wants(publication.version):
+        if not (publication and self._actor.wants(publication.version)):
+            return
+        if self._client:
+            self._actor.load(Weights({}, publication.version))
+        else:
             # The weights may have been lost with their learner, whose replacement will publish new ones.
             with suppress(RayError):
                 self._actor.load(fetch(publication.weights, timeout=10 * MAX_WAIT_SECONDS))
-
-
-class EvaluatorWorker(RayWorker):
-    """Plays evaluations in slices of time, so that the driver can tell a long one from a hang."""
-
-    @setting_up()
-    def setup(self, factory: Shared[EvaluationFactory]) -> None:
-        restore_home()
-        limit_threads(1)
-        self._evaluator = Evaluator(fetch(factory))
-
-    def begin(self, weights: Weights | None, seed: int) -> Played | None:
-        self._evaluator.begin(weights, seed)
-        return self.play()
-
-    def play(self) -> Played | None:
-        return self._evaluator.play(MAX_WAIT_SECONDS)

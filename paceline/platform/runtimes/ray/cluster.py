@@ -18,10 +18,10 @@ import psutil
 from paceline.core.errors import Stopped, UsageError
 from paceline.platform.config.user_code import named_code
 from paceline.platform.planning.plan import Plan
+from paceline.platform.runtimes.ray.home import REAL_HOME_VARIABLE
 from paceline.platform.runtimes.ray.internals import in_submitted_job, loopback_only
 from paceline.platform.runtimes.ray.shutdown import ending_children_of
 
-REAL_HOME_VARIABLE = "PACELINE_REAL_HOME"
 # The process has a single token, because Ray remembers it and a sweep starts Ray several times in a row.
 EMBEDDED_TOKEN = secrets.token_hex(32)
 
@@ -110,12 +110,6 @@ def _start_embedded(cpus: float, home: Path) -> None:
             include_dashboard=False,
             logging_level=logging.ERROR,
         )
-
-
-def restore_home() -> None:
-    """Gives a worker of an embedded Ray the real HOME back, so that environments find the user's files."""
-    if REAL_HOME_VARIABLE in os.environ:
-        os.environ["HOME"] = os.environ[REAL_HOME_VARIABLE]
 
 
 def _join(plans: Sequence[Plan], address: str) -> None:

@@ -1,23 +1,31 @@
-"""The learner as a Ray actor."""
+"""A learner as a Ray actor."""
 
 import time
+from typing import TYPE_CHECKING
 
 import ray
 
 from paceline.core.data import Chunk, State, Weights
+from paceline.core.errors import PeerLost
 from paceline.core.reports import Notice, Trained
 from paceline.platform.runtimes.factories import LearnerFactory
-from paceline.platform.runtimes.ray.cluster import restore_home
+from paceline.platform.runtimes.ray.home import restore_home
 from paceline.platform.runtimes.ray.prefetch import Prefetcher
 from paceline.platform.runtimes.ray.worker import RayWorker, fetch, setting_up, share
 from paceline.platform.runtimes.resources import keep_freed_memory, limit_threads, short_spin_waits
-from paceline.platform.runtimes.scheduling.contracts import Handle, Publication, Shared
+from paceline.platform.runtimes.scheduling.contracts import Broken, Handle, Membership, Publication, Shared
 from paceline.platform.runtimes.shard import Shard
 from paceline.platform.runtimes.thread_tuner import ThreadTuner
+
+if TYPE_CHECKING:
+    from paceline.learners.execution.process_group import ProcessGroup
 
 
 class LearnerWorker(RayWorker):
     """Trains on a group of batches for each call, and publishes weights through the object store."""
+
+    _peers: "ProcessGroup | None" = None
+    _tuner: ThreadTuner | None = None
 
     @setting_up()
     def setup(
@@ -25,22 +33,42 @@ class LearnerWorker(RayWorker):
     ) -> tuple[Notice, Publication]:
         restore_home()
         with short_spin_waits():  # Unpickling a user's encoder imports torch.
-            learner_factory = fetch(factory)
-        self._threads = learner_factory.choose_threads()
+            self._factory = fetch(factory)
+        path = self._factory.path
+        self._threads = self._factory.choose_threads(path.learners)
         limit_threads(self._threads)
-        self._tuner = (
-            None if learner_factory.settings.threads or ray.get_gpu_ids() else ThreadTuner(self._threads)
-        )
+        if not (self._factory.settings.threads or ray.get_gpu_ids() or path.learners > 1):
+            self._tuner = ThreadTuner(self._threads)
         keep_freed_memory()
         self._check_reserved_gpu()
-        self._trainer = learner_factory.make_trainer()
-        if state:
-            self._trainer.restore(state)
-        self._prefetcher = Prefetcher()
-        self._feed = learner_factory.make_feed(self._prefetcher)
-        path = learner_factory.path
         self._publishing_share, self._actors_pause = path.publishing_share, path.actors_pause
+        self._begin(state)
         return self._trainer.announce_device(), self._publish(env_steps)
+
+    def open_store(self) -> tuple[str, int]:
+        from paceline.learners.execution.process_group import open_store
+
+        self._store = open_store(self.locate())
+        return self.locate(), self._store.port
+
+    def join(self, membership: Membership, state: State | None, env_steps: int) -> Publication | Broken:
+        from paceline.learners.execution.process_group import ProcessGroup
+
+        store, rank, neighbours, timeout = membership
+        limit_threads(self._factory.choose_threads(neighbours))
+        count, device = self._factory.path.learners, self._trainer.device
+        try:
+            self._peers = ProcessGroup(store, self.locate(), rank, count, device, timeout)
+            # Learners that have recorded updates and learners that have not would make different calls.
+            self._begin(state)
+        except PeerLost as error:
+            return self._break(error)
+        return self._publish(env_steps)
+
+    def leave(self) -> None:
+        peers, self._peers = self._peers, None
+        if peers:
+            peers.close()
 
     def connect(self, shards: list[Handle[Shard] | None]) -> None:
         self._prefetcher.connect(shards)
@@ -50,8 +78,15 @@ class LearnerWorker(RayWorker):
             (store,) = self._feed.local_stores
             store.add(chunk)
 
-    def train(self, env_steps: int) -> tuple[Trained, Publication | None]:
-        report = self._trainer.train_from(self._feed, env_steps)
+    def train(self, env_steps: int) -> tuple[Trained, Publication | None] | Broken:
+        if self._factory.path.learners > 1 and not self._peers:
+            return Broken("an earlier update was cut short")
+        try:
+            report = self._trainer.train_from(self._feed, env_steps)
+        except PeerLost as error:
+            return self._break(error)
+        if self._peers and self._peers.rank:
+            return report, None
         self._tune_threads(report)
         # Weights are offered even if this call made no update. Once all rollouts are too old, only new
         # weights can lead to another update.
@@ -63,6 +98,19 @@ class LearnerWorker(RayWorker):
 
     def snapshot(self, env_steps: int) -> tuple[State, Weights]:
         return self._trainer.learner.state(), self.weights(env_steps)
+
+    def _begin(self, state: State | None) -> None:
+        self._trainer = self._factory.make_trainer()
+        if state:
+            self._trainer.restore(state)
+        if self._peers:
+            self._trainer.share_updates_with(self._peers)
+        self._prefetcher = Prefetcher()
+        self._feed = self._factory.make_feed(self._prefetcher, self._peers)
+
+    def _break(self, error: PeerLost) -> Broken:
+        self.leave()
+        return Broken(str(error))
 
     def _tune_threads(self, report: Trained) -> None:
         if self._tuner:

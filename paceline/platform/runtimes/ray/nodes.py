@@ -50,8 +50,8 @@ class Nodes:
         """Returns the live nodes at once. A new node has Ray's memory figure until it reports its own."""
         return [self._describe(node) for node in ray.nodes() if node["Alive"]]
 
-    def has_gpu(self) -> bool:
-        return any(node.gpus >= 1 for node in self.live())
+    def gpus(self) -> int:
+        return sum(int(node.gpus) for node in self.live())
 
     def _describe(self, node: _RayNode) -> Node:
         node_id, offers = node["NodeID"], defaultdict(float, node["Resources"])

@@ -4,6 +4,7 @@ Only rollout actors reserve CPUs, and they start after the learner has its GPU. 
 therefore finish, and jobs that share a cluster cannot deadlock.
 """
 
+import math
 import re
 import time
 from collections.abc import Callable
@@ -19,11 +20,14 @@ from paceline.buffers.layout import ShardSettings
 from paceline.core.errors import RunError, UsageError
 from paceline.core.reports import Notice, WorkerReport
 from paceline.platform.planning.memory import MemoryNeeds
+from paceline.platform.runtimes.actor_factory import ActorFactory
 from paceline.platform.runtimes.base import Arguments, Result
-from paceline.platform.runtimes.factories import ActorFactory, EvaluationFactory, LearnerFactory
-from paceline.platform.runtimes.ray.actor_worker import ActorWorker, EvaluatorWorker
+from paceline.platform.runtimes.factories import EvaluationFactory, LearnerFactory, ServerFactory
+from paceline.platform.runtimes.ray.actor_worker import ActorWorker
+from paceline.platform.runtimes.ray.evaluator_worker import EvaluatorWorker
 from paceline.platform.runtimes.ray.learner_worker import LearnerWorker
 from paceline.platform.runtimes.ray.nodes import Node, Nodes
+from paceline.platform.runtimes.ray.server_worker import ServerWorker
 from paceline.platform.runtimes.ray.shard_worker import ShardWorker
 from paceline.platform.runtimes.ray.worker import call, on_node, share
 from paceline.platform.runtimes.scheduling.contracts import (
@@ -33,12 +37,15 @@ from paceline.platform.runtimes.scheduling.contracts import (
     RemoteActor,
     RemoteEvaluator,
     RemoteLearner,
+    RemoteServer,
     Shared,
     Value,
 )
 from paceline.platform.runtimes.shard import Shard
 
-NO_GPU = "The learner needs 1 GPU, and the cluster has 0."
+# Policy servers share the learners' GPUs, because jobs that each waited for one more GPU could deadlock.
+# This share is over a half, so that no two learners get the same GPU.
+LEARNERS_GPU_SHARE = 0.6
 
 
 class RayCluster:
@@ -48,13 +55,16 @@ class RayCluster:
         self,
         actors: ActorFactory,
         learner: LearnerFactory,
+        servers: ServerFactory,
         evaluation: EvaluationFactory,
         wait_seconds: float,
         reports: list[WorkerReport],
     ) -> None:
         """`wait_seconds` is how long to wait for a node with a CPU or a GPU that the cluster lacks."""
-        self._actors, self._shards, self._seeds = actors.path.actors, learner.path.shards, learner.seeds
+        self._actors, self._shards, self._seeds = actors.actors, learner.path.shards, learner.seeds
         self._device, self._memory = learner.settings.device, MemoryNeeds(learner.path)
+        self._learners, self._servers = learner.path.learners, learner.path.policy_servers
+        self._learner_nodes: dict[int, str] = {}
         self._wait_seconds = wait_seconds
         self._reports = reports
         self._nodes = Nodes()
@@ -64,12 +74,12 @@ class RayCluster:
         self._promised: dict[int, tuple[str, float]] = {}
         """Each shard's node and the bytes of memory that it will stay within, by the shard's index."""
         self._started = self._learner_asked = time.monotonic()
-        self.learner_needs_gpu = self._device == "cuda" or (self._device == "auto" and self._nodes.has_gpu())
+        self.learner_needs_gpu = self._device == "cuda" or (self._device == "auto" and self._nodes.gpus() > 0)
         self._shortage = self._find_shortage()
         self._check_memory()
         self._announce()
         self.actor_factory, self.learner_factory = share(actors), share(learner)
-        self.evaluation_factory = share(evaluation)
+        self.server_factory, self.evaluation_factory = share(servers), share(evaluation)
         self._node_count, self._nodes_counted = 1, -1.0
 
     @property
@@ -84,22 +94,32 @@ class RayCluster:
     def start_actor(self) -> Handle[RemoteActor]:
         return self._spawn(ActorWorker, num_cpus=self._actors.cpus)
 
-    def start_learner(self) -> Handle[RemoteLearner]:
+    def start_learner(self, index: int) -> Handle[RemoteLearner]:
+        """Without GPUs, the first learner goes to the driver's node and the others are spread out."""
         self._learner_asked = time.monotonic()
         if self.learner_needs_gpu:
-            return self._spawn(LearnerWorker, num_gpus=1)
-        return self._spawn(LearnerWorker, node_id=self._driver_node)
+            return self._spawn(LearnerWorker, num_gpus=LEARNERS_GPU_SHARE if self._servers else 1)
+        nodes = self._nodes_but(self._learner_nodes.pop(index, None))
+        taken = list(self._learner_nodes.values())
+        emptiest = max(
+            nodes, key=lambda node: (node.cpus / (taken.count(node.id) + 1), -taken.count(node.id))
+        )
+        self._learner_nodes[index] = emptiest.id if index else self._driver_node
+        return self._spawn(LearnerWorker, node_id=self._learner_nodes[index])
+
+    def start_server(self) -> Handle[RemoteServer]:
+        if not self.learner_needs_gpu:
+            return self._spawn(ServerWorker)
+        share = (1 - LEARNERS_GPU_SHARE) / math.ceil(self._servers / self._learners)
+        return self._spawn(ServerWorker, num_gpus=math.floor(1000 * share) / 1000)
 
     def start_evaluator(self) -> Handle[RemoteEvaluator]:
         return self._spawn(EvaluatorWorker, node_id=self._driver_node)
 
     def start_shard(self, index: int, generation: int) -> tuple[Handle[Shard], ShardSettings]:
         """Starts a shard on the node that would then have the most memory per shard."""
-        needs, nodes = self._memory, self._nodes.live()
         replaced, _ = self._promised.pop(index, (None, 0))
-        # A node that has just died still counts as alive for a while, so a replacement avoids it if it can.
-        if replaced != self._driver_node:
-            nodes = [node for node in nodes if node.id != replaced]
+        needs, nodes = self._memory, self._nodes_but(replaced)
         held = {node.id: [size for at, size in self._promised.values() if at == node.id] for node in nodes}
         node = max(nodes, key=lambda node: node.memory / (len(held[node.id]) + 1))
         taken = sum(held[node.id])
@@ -109,7 +129,7 @@ class RayCluster:
             if replaced is None:
                 raise
             raise RunError(f"With a node gone, shard {index} has no room. {error}") from None
-        others = needs.learner + self._actors_that_fit(nodes) * needs.actor
+        others = needs.learners_and_servers + self._actors_that_fit(nodes) * needs.actor
         fair_share = (sum(node.memory for node in nodes) - others) / len(self._shards.capacities)
         promise = needs.promise_to_shard(min(fair_share, node.memory - taken))
         self._promised[index] = node.id, promise
@@ -144,13 +164,13 @@ class RayCluster:
         return True
 
     def gives_up_on_gpu(self, mid_run: bool) -> bool:
-        """Waits without limit for a busy GPU. With no GPU, `auto` takes the CPU and `cuda` ends the run."""
-        if self._nodes.has_gpu():
+        """Waits without limit for busy GPUs. With too few left, `auto` takes the CPU and `cuda` fails."""
+        if not (shortage := self._gpu_shortage()):
             return False
-        if self._device == "cuda":
-            raise (RunError if mid_run else UsageError)(self._timeout_message(NO_GPU))
+        if self._device == "cuda" or (self._nodes.gpus() and not mid_run):
+            raise (RunError if mid_run else UsageError)(self._timeout_message(shortage))
         self.learner_needs_gpu = False
-        self._reports.append(Notice("The cluster has no GPU any more, so the learner goes on with the CPU."))
+        self._reports.append(Notice(f"{shortage} Training goes on with the CPU."))
         return True
 
     def check_actors_fit(self) -> None:
@@ -167,6 +187,17 @@ class RayCluster:
         strategy = on_node(node_id) if node_id else "SPREAD"
         remote = self._remote_class(worker).options(**options, scheduling_strategy=strategy)
         return Handle(remote.remote(*arguments))
+
+    def _nodes_but(self, replaced: str | None) -> list[Node]:
+        """A node that has just died counts as alive for a while, so a replacement avoids it if it can."""
+        return [node for node in self._nodes.live() if node.id != replaced or replaced == self._driver_node]
+
+    def _gpu_shortage(self) -> str | None:
+        if (gpus := self._nodes.gpus()) >= self._learners:
+            return None
+        count = self._learners
+        need = "The learner needs 1 GPU" if count == 1 else f"The {count} learners need {count} GPUs"
+        return f"{need}, and the cluster has {gpus}."
 
     def _actors_that_fit(self, nodes: list[Node]) -> int:
         actors = self._actors
@@ -195,12 +226,12 @@ class RayCluster:
     def _timeout_message(self, shortage: str) -> str:
         return (
             f"{shortage} No node with more joined within runtime.wait={self._wait_seconds:g} s. "
-            "Add one, or change learner.device or actors.cpus."
+            "Add one, or change learner.device, learner.count or actors.cpus."
         )
 
     def _announce(self) -> None:
         actors, available = self._actors, ray.cluster_resources().get("CPU", 0)
-        if shortage := NO_GPU if self.learner_needs_gpu and not self._nodes.has_gpu() else self._shortage:
+        if shortage := (self._gpu_shortage() if self.learner_needs_gpu else None) or self._shortage:
             wait = self._wait_seconds
             self._reports.append(Notice(f"{shortage} Waiting up to {wait:g} s for a node to join."))
         elif actors.count * actors.cpus > available:

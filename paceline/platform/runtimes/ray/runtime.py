@@ -14,10 +14,10 @@ from paceline.platform.runtimes.assembly import (
     evaluation_factory,
     learner_factory,
     scheduler_settings,
+    server_factory,
 )
 from paceline.platform.runtimes.base import Arguments, Result
 from paceline.platform.runtimes.ray.placement import RayCluster
-from paceline.platform.runtimes.scheduling.contracts import RemoteLearner
 from paceline.platform.runtimes.scheduling.scheduler import Scheduler
 from paceline.platform.runtimes.shard import Shard
 
@@ -35,7 +35,7 @@ class RayRuntime:
         self.limiter = plan.data_path.make_limiter()
         self.settled = self.evaluating = False
         self._reports: list[WorkerReport] = []
-        factories = actor_factory(plan), learner_factory(plan), evaluation_factory(plan)
+        factories = actor_factory(plan), learner_factory(plan), server_factory(plan), evaluation_factory(plan)
         cluster = RayCluster(*factories, plan.config.runtime.wait, self._reports)
         self._scheduler = Scheduler(scheduler_settings(plan), self.limiter, cluster, self._reports)
         self._lock = threading.Lock()
@@ -81,14 +81,14 @@ class RayRuntime:
 
     def weights(self) -> Weights:
         with self._scheduling() as scheduler:
-            answer = scheduler.supervisor.ask(scheduler.learner, RemoteLearner.weights, scheduler.env_steps)
+            answer = scheduler.learners.weights()
         return answer.result()
 
     def snapshot(self) -> tuple[State, Weights]:
         with self._scheduling() as scheduler:
-            answer = scheduler.supervisor.ask(scheduler.learner, RemoteLearner.snapshot, scheduler.env_steps)
-        scheduler.learner_state, weights = answer.result()
-        return {"learner": scheduler.learner_state}, weights
+            answer = scheduler.learners.snapshot()
+        state, weights = answer.result()
+        return {"learner": state}, weights
 
     def ask_shard(
         self, index: int, method: Callable[[Shard, *Arguments], Result], *arguments: *Arguments

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 from paceline.buffers.limiter import RateLimiter
 from paceline.core.reports import Collected, WorkerReport
@@ -21,6 +22,9 @@ from paceline.platform.runtimes.scheduling.contracts import (
 from paceline.platform.runtimes.scheduling.credit import CreditPolicy, Pace
 from paceline.platform.runtimes.scheduling.settings import SchedulerSettings
 from paceline.platform.runtimes.scheduling.supervisor import Slot, Supervisor
+
+if TYPE_CHECKING:
+    from paceline.actors.central.wire import ServerAddress
 
 
 @dataclass
@@ -45,8 +49,10 @@ class ActorPool:
         credit: CreditPolicy,
         on_delivery: Callable[[Collected], None],
         on_ready: Callable[[Slot[RemoteActor]], None],
+        server_for: "Callable[[int], ServerAddress | None]",
         reports: list[WorkerReport],
     ) -> None:
+        self._server_for = server_for
         self.credit_held = 0
         """The number of chunks that are granted and not yet delivered, over all actors."""
         self.steps_wanted = 0.0
@@ -121,6 +127,7 @@ class ActorPool:
             publication if publication and publication.version != state.version else None,
             self._stores if self._stores is not state.stores else None,
             self._pace.seconds if self._settings.actors_pause else math.inf,
+            self._server_for(slot.index),
         )
         state.stores, state.credit = self._stores, chunks + awaited
         self.credit_held += state.credit

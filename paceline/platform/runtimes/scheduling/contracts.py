@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar
 from paceline.buffers.layout import ShardSettings
 from paceline.core.data import Chunk, State, Weights
 from paceline.core.protocols import Store
-from paceline.core.reports import Collected, Notice, Played, Trained
+from paceline.core.reports import Collected, Notice, Played, Served, Trained
 from paceline.platform.runtimes.base import Arguments, Result
 from paceline.platform.runtimes.shard import Shard
 
 if TYPE_CHECKING:  # A shard imports this module too, and has no use for environments.
-    from paceline.platform.runtimes.factories import ActorFactory, EvaluationFactory, LearnerFactory
+    from paceline.actors.central.wire import ServerAddress
+    from paceline.platform.runtimes.actor_factory import ActorFactory
+    from paceline.platform.runtimes.factories import EvaluationFactory, LearnerFactory, ServerFactory
 
 Kind = TypeVar("Kind")
 Value = TypeVar("Value")
@@ -58,6 +60,8 @@ class Grant(NamedTuple):
     """The workers that take chunks, if they have changed since the last grant."""
     pace: float
     """The seconds that a typical actor takes for a rollout, or infinity unless actors wait for each other."""
+    server: "ServerAddress | None" = None
+    """The policy server to ask for actions, if the run has any that is up."""
 
 
 class GrantResult(NamedTuple):
@@ -71,6 +75,24 @@ class GrantResult(NamedTuple):
     mid_chunk: bool = False
     blocked: bool = False
     """Whether every store has yet to confirm a chunk, so that the actor cannot send another."""
+
+
+class Membership(NamedTuple):
+    """A learner's place among several."""
+
+    store: tuple[str, int]
+    """The host and the port at which the learners meet."""
+    rank: int
+    neighbours: int
+    """The number of learners on its node, itself included."""
+    timeout: float
+    """The seconds after which it gives up waiting for the others."""
+
+
+class Broken(NamedTuple):
+    """A learner's answer when it has lost touch with the others."""
+
+    reason: str
 
 
 class RemoteWorker(Protocol):
@@ -104,13 +126,37 @@ class RemoteLearner(RemoteWorker, Protocol):
     def check(self) -> None:
         """Raises the error of any call from an actor that has failed in this worker."""
 
-    def train(self, env_steps: int) -> tuple[Trained, Publication | None]:
-        """Trains on one group of batches."""
+    def train(self, env_steps: int) -> tuple[Trained, Publication | None] | Broken:
+        """Trains on one group of batches. Of several learners, only the first publishes weights."""
+
+    def leave(self) -> None:
+        """Parts from the other learners."""
+
+    def open_store(self) -> tuple[str, int]:
+        """Returns a new host and port at which the learners can meet."""
+
+    def join(self, membership: Membership, state: State | None, env_steps: int) -> Publication | Broken:
+        """Waits for the other learners, and starts afresh from `state`, as they do."""
 
     def weights(self, env_steps: int) -> Weights: ...
 
     def snapshot(self, env_steps: int) -> tuple[State, Weights]:
         """Returns the learner's part of a checkpoint."""
+
+
+class RemoteServer(RemoteWorker, Protocol):
+    """A worker that runs the policy for actors that have none."""
+
+    def setup(
+        self, factory: "Shared[ServerFactory]", index: int, generation: int
+    ) -> "tuple[Notice, ServerAddress]":
+        """Returns a notice of the server's device, and where it listens."""
+
+    def load(self, publication: Publication) -> bool:
+        """Returns False if the weights were lost with their learner."""
+
+    def report(self) -> Served:
+        """Raises the error that has ended the serving, if one has."""
 
 
 class RemoteEvaluator(RemoteWorker, Protocol):
@@ -139,6 +185,7 @@ class Cluster(Protocol):
 
     actor_factory: "Shared[ActorFactory]"
     learner_factory: "Shared[LearnerFactory]"
+    server_factory: "Shared[ServerFactory]"
     evaluation_factory: "Shared[EvaluationFactory]"
     learner_needs_gpu: bool
 
@@ -149,7 +196,9 @@ class Cluster(Protocol):
 
     def start_actor(self) -> Handle[RemoteActor]: ...
 
-    def start_learner(self) -> Handle[RemoteLearner]: ...
+    def start_learner(self, index: int) -> Handle[RemoteLearner]: ...
+
+    def start_server(self) -> Handle[RemoteServer]: ...
 
     def start_evaluator(self) -> Handle[RemoteEvaluator]: ...
 

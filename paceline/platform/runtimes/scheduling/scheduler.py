@@ -22,10 +22,11 @@ from paceline.platform.runtimes.scheduling.contracts import (
     Kind,
     Publication,
     RemoteEvaluator,
-    RemoteLearner,
     Stores,
 )
 from paceline.platform.runtimes.scheduling.credit import CreditPolicy
+from paceline.platform.runtimes.scheduling.learner_pool import LearnerPool
+from paceline.platform.runtimes.scheduling.server_pool import ServerPool
 from paceline.platform.runtimes.scheduling.settings import SchedulerSettings
 from paceline.platform.runtimes.scheduling.supervisor import Slot, Supervisor
 from paceline.platform.runtimes.shard import Shard, ShardStatus
@@ -49,23 +50,31 @@ class Scheduler:
         self.step_limit = 0.0
         self.halted = False
         """While true, no rollout or update is begun."""
-        self.learner_state: State | None = None
-        """The state that a new or replaced learner starts from."""
         self.evaluation: tuple[Weights | None, int] | None = None
         self._settings, self._limiter, self._cluster, self._reports = settings, limiter, cluster, reports
         self._credit = CreditPolicy(
             settings.actors, limiter.groups_for(settings.chunk_steps), settings.max_chunks_per_grant
         )
-        self._actors = ActorPool(
-            settings, cluster, self.supervisor, limiter, self._credit, self._delivered, self._ready, reports
+        self._servers = ServerPool(
+            settings,
+            cluster,
+            self.supervisor,
+            lambda new: self._actors.offer(new),
+            self.worker_ready,
+            reports,
         )
-        self.learner = Slot(
-            "learner",
-            settings.timeout,
-            lambda _: cluster.start_learner(),
-            self._set_up_learner,
-            self._learner_lost,
+        self._actors: ActorPool = ActorPool(
+            settings,
+            cluster,
+            self.supervisor,
+            limiter,
+            self._credit,
+            self._delivered,
+            self.worker_ready,
+            self._servers.address_for,
+            reports,
         )
+        self.learners = LearnerPool(settings, cluster, self.supervisor, self, reports)
         self.shards = [
             Slot("shard", settings.timeout, self._start_shard, self._set_up_shard, self._shard_lost, index)
             for index in range(settings.shards)
@@ -76,6 +85,7 @@ class Scheduler:
             lambda _: cluster.start_evaluator(),
             self._set_up_evaluator,
             lambda _: 0,
+            only=True,
         )
         self._shard_settings: dict[int, ShardSettings] = {}
         self._shard_statuses = [ShardStatus()] * settings.shards
@@ -84,15 +94,15 @@ class Scheduler:
         self._last_step = self._last_check = cluster.now()
 
     def start(self, learner_state: State | None, env_steps: int) -> None:
-        self.learner_state, self.env_steps = learner_state, env_steps
-        self.supervisor.start(self.learner)
+        self.learners.state, self.env_steps = learner_state, env_steps
+        self.learners.start()
         for shard in self.shards:
             self.supervisor.start(shard)
 
     def step(self) -> None:
         """Handles the answers that have arrived, and hands out the work that they allow."""
         now, actors = self._cluster.now(), self._actors
-        if not self.learner.ready:
+        if not self.learners.ready:
             self._credit.learner_absent(now - self._last_step)
         self._last_step = now
         self._update_steps_wanted()
@@ -102,10 +112,13 @@ class Scheduler:
             self._check_workers()
         if self.halted:
             return
-        if self.learner.node or not self._cluster.learner_needs_gpu:
+        if self.learners.placed or not self._cluster.learner_needs_gpu:
+            self._servers.start()
             actors.start()
         self._schedule_learner()
-        actors.grant_to_idle()
+        # Actors that must not lag would waste a rollout that they began before the servers had loaded.
+        if not (self._settings.actors_pause and self._servers.loading):
+            actors.grant_to_idle()
 
     @property
     def settled(self) -> bool:
@@ -144,15 +157,15 @@ class Scheduler:
         for shard in self.shards:
             if shard.ready and not shard.calls:
                 self.supervisor.call(shard, Shard.status, then=partial(self._shard_measured, shard))
-        if self.learner.ready and not self.learner.calls:
-            self.supervisor.call(self.learner, RemoteLearner.check)
-        if self.learner.node is None and self._cluster.learner_overdue():
+        self.learners.check()
+        self._servers.check()
+        if not self.learners.placed and self._cluster.learner_overdue():
             self._make_room_for_learner()
         if not self._actors.ever_ran:
             self._cluster.check_actors_fit()
         self.supervisor.replace_silent(grace=self._credit.call_seconds)
 
-    def _ready(self, slot: Slot[Kind]) -> None:
+    def worker_ready(self, slot: Slot[Kind]) -> None:
         slot.ready = True
         if slot.generation or self._cluster.has_many_nodes:
             self._reports.append(Notice(f"Started {slot.name} on {slot.node}."))
@@ -160,68 +173,56 @@ class Scheduler:
     def _connect(self) -> None:
         """Tells the actors where to deliver, and the learner where to sample."""
         shards = [shard.handle if shard.ready else None for shard in self.shards]
-        stores: Stores = [*shards] or [self.learner.handle if self.learner.ready else None]
+        stores: Stores = [*shards] or [self.learners.slots[0].handle if self.learners.ready else None]
         self._actors.deliver_to(stores)
-        if self.learner.ready:
-            self.supervisor.call(self.learner, RemoteLearner.connect, shards)
+        if self.learners.ready:
+            self.learners.connect(shards)
 
-    # The learner
+    # The learners
 
-    def _set_up_learner(self, slot: Slot[RemoteLearner]) -> None:
-        def ready(answer: tuple[Notice, Publication]) -> None:
-            device, publication = answer
-            self._ready(slot)
-            self._actors.offer(publication)
-            self._reports += device, Trained(publication.version)
+    def learners_ready(self, publication: Publication) -> None:
+        self._servers.offer(publication)
+        self._reports.append(Trained(publication.version))
+        self._connect()
+
+    def learners_lost(self) -> None:
+        for _group in range(self._groups_asked):
+            self._limiter.settle(0)
+        self._groups_asked = 0
+        self._servers.offer(None)
+        if not self.shards:  # The only store was in a learner's process.
+            self._limiter.refill(0)
             self._connect()
 
-        self.supervisor.call(
-            slot,
-            RemoteLearner.setup,
-            self._cluster.learner_factory,
-            self.learner_state,
-            self.env_steps,
-            then=ready,
-        )
-
     def _make_room_for_learner(self) -> None:
-        if self._cluster.gives_up_on_gpu(mid_run=self.learner.generation > 0):
-            self.supervisor.start(self.learner)
-        else:  # Another job holds the GPU, and may be waiting for these actors' CPUs.
+        """Gives up what another job may be waiting for, while it holds a GPU that this one needs."""
+        gave_up = self._cluster.gives_up_on_gpu(mid_run=any(slot.generation for slot in self.learners.slots))
+        self._servers.stop()
+        if not gave_up:
             self._actors.stop()
+        if gave_up or any(slot.node for slot in self.learners.slots):
+            self.learners.start()
 
     def _schedule_learner(self) -> None:
         limiter = self._limiter
-        while self.learner.ready and self._groups_asked < LEARNER_CALLS and limiter.may_train:
+        while self.learners.ready and self._groups_asked < LEARNER_CALLS and limiter.may_train:
             if self._actors.steps_wanted <= 0 and not limiter.has_backlog:
                 return
             limiter.reserve()
             self._groups_asked += 1
-            self.supervisor.call(self.learner, RemoteLearner.train, self.env_steps, then=self._trained)
+            self.learners.train(then=self._trained)
 
-    def _trained(self, result: tuple[Trained, Publication | None]) -> None:
-        report, publication = result
+    def _trained(self, report: Trained, publication: Publication | None) -> None:
         self._limiter.settle(report.consumed)
         self._groups_asked -= 1
         self._starved = not report.updates and self._limiter.room() <= 0
         if publication:
-            self._actors.offer(publication)
+            self._servers.offer(publication)
         self._credit.learner_answered(report.busy_seconds, report.consumed / self._limiter.group)
         if report.updates:
-            self.learner.failures_in_a_row = 0
             # The evaluator starts this late so that it does not delay the first update.
             self._start_evaluator()
         self._reports.append(report)
-
-    def _learner_lost(self, _: Slot[RemoteLearner]) -> int:
-        for _group in range(self._groups_asked):
-            self._limiter.settle(0)
-        self._groups_asked = 0
-        self._actors.offer(None)
-        if not self.shards:  # The only store was in the learner's process.
-            self._limiter.refill(0)
-            self._connect()
-        return 0
 
     # The shards
 
@@ -235,7 +236,7 @@ class Scheduler:
 
     def _set_up_shard(self, slot: Slot[Shard]) -> None:
         def ready(_: None) -> None:
-            self._ready(slot)
+            self.worker_ready(slot)
             self._connect()
 
         self.supervisor.call(slot, Shard.setup, self._shard_settings[slot.index], then=ready)

@@ -8,6 +8,9 @@ class SchedulerSettings:
     """The numbers of workers, the sizes of their units of work, and their timeouts."""
 
     actors: int
+    learners: int
+    servers: int
+    """With no policy servers, each actor runs the policy itself."""
     shards: int
     """With no shards, the learner takes the actors' chunks itself."""
     chunk_steps: int

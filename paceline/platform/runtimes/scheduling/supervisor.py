@@ -39,6 +39,8 @@ class Slot(Generic[Kind]):
     index: int = 0
     set_aside: Callable[["Slot[Kind]"], bool] = lambda _: False
     """This is called if the worker keeps failing, and returns whether the run goes on without it."""
+    only: bool = False
+    """Whether this is the run's only worker of its kind, and so is named without a number."""
 
     handle: Handle[Kind] | None = None
     node: str | None = None
@@ -54,7 +56,7 @@ class Slot(Generic[Kind]):
 
     @property
     def name(self) -> str:
-        return f"the {self.kind}" if self.kind in ("learner", "evaluator") else f"{self.kind} {self.index}"
+        return f"the {self.kind}" if self.only else f"{self.kind} {self.index}"
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,7 @@ class Supervisor:
             if error := answer.exception():
                 if call.otherwise:
                     call.otherwise(WorkerLost(f"{slot.name} was lost"))
-                self._replace(slot, self._cluster.explain(error))
+                self.replace(slot, self._cluster.explain(error))
             else:
                 call.then()
 
@@ -134,7 +136,7 @@ class Supervisor:
             allowed = slot.timeout if slot.ready else max(slot.timeout, SETUP_SECONDS)
             overdue = slot.node and slot.calls and now - slot.last_heard > allowed + grace
             if overdue and not any(answer.done() for answer in slot.calls):
-                self._replace(slot, Failure(f"was silent for {allowed:g} s"))
+                self.replace(slot, Failure(f"was silent for {allowed:g} s"))
 
     def vacate(self, slot: Slot[Kind]) -> None:
         if slot.handle is not None:
@@ -168,7 +170,7 @@ class Supervisor:
         slot.calls[answer] = Call(lambda: then(answer.result()) if then else None, otherwise)
         answer.add_done_callback(arrived)
 
-    def _replace(self, slot: Slot[Kind], failure: Failure) -> None:
+    def replace(self, slot: Slot[Kind], failure: Failure) -> None:
         if failure.fatal:
             raise failure.fatal
         self.vacate(slot)

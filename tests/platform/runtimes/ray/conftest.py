@@ -6,7 +6,7 @@ from paceline.platform.runtimes.ray.cluster import ray_session
 from tests.platform.runtimes.ray.driving import Drive, plan_for, workers
 from tests.support.commands import wait_until
 
-KINDS = "ActorWorker", "ShardWorker", "LearnerWorker"
+KINDS = "ActorWorker", "ShardWorker", "LearnerWorker", "ServerWorker"
 
 
 @pytest.fixture(scope="module")

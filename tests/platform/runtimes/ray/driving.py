@@ -5,6 +5,7 @@ import time
 
 import psutil
 
+from benchmarks import runs
 from paceline.core.reports import Collected, Notice, Trained
 from paceline.platform.config.composition import compose, parse_command_line, plain_values
 from paceline.platform.planning.resolve import make_plan
@@ -18,14 +19,7 @@ def plan_for(*overrides):
 
 def workers(kind, parent=None):
     """The live processes of one class of worker, oldest first, among those this test started."""
-    found = []
-    for process in (parent or psutil.Process()).children(recursive=True):
-        try:
-            if " ".join(process.cmdline()).startswith(f"ray::{kind}"):
-                found.append(process)
-        except psutil.NoSuchProcess:
-            continue
-    return sorted(found, key=lambda process: process.create_time())
+    return runs.workers(parent or psutil.Process(), kind)
 
 
 class Drive:

@@ -163,6 +163,19 @@ def test_a_job_spreads_over_both_nodes_and_reaches_its_target_after_one_is_kille
     assert f"Started the learner on {HEAD}" in events(folder)
 
 
+def test_two_learners_train_across_two_nodes_with_central_inference(cluster):
+    if cluster.worker:
+        cluster.worker.power_off()
+    cluster.add_worker()
+    settings = "algo=a3c", "learner.count=2", "learner.device=cpu", "actors.inference=central"
+    job, folder = cluster.submit("pair", *TINY, *settings, "run.steps=2000")
+    succeeded(job)
+    assert f"Started learner 0 on {HEAD}" in events(folder) and f"Started learner 1 on {WORKER}" in events(
+        folder
+    )
+    assert (summary(folder)["updates"] > 50, summary(folder)["restarts"]) == (True, 0)
+
+
 def test_a_node_that_declares_too_much_memory_is_held_to_its_own_limit(cluster):
     """KubeRay declares a pod's whole limit, and in a Slurm job Ray sees the whole machine."""
     if cluster.worker:

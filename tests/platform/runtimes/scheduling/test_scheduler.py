@@ -62,9 +62,9 @@ def test_actors_go_on_while_the_learner_restarts_and_it_catches_up():
     run = simulation(8, learner_load=0.3)
     run.run(20)
     run.cluster.costs = Costs(STEP, run.cluster.costs.group, start=20)
-    run.cluster.stop(run.scheduler.learner.handle)
+    run.cluster.stop(run.scheduler.learners.slots[0].handle)
     absent = run.run(1)
-    assert not run.scheduler.learner.ready
+    assert not run.scheduler.learners.ready
     assert min(absent.efficiency, run.run(40).efficiency) > 0.95
     assert (run.scheduler.env_steps - 1000) * RATIO - run.samples < 3 * GROUP
 

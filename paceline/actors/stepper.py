@@ -1,0 +1,65 @@
+"""The part of an actor that asks a policy for actions and steps the environments with them."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from paceline.actors.stream import StepStream
+from paceline.core.data import Rollout, State, Weights
+from paceline.core.protocols import Explorer, Policy
+
+
+class Stepper(Protocol):
+    """Gives the rows of an actor's rollouts, one after the other."""
+
+    @property
+    def streams(self) -> Sequence[StepStream]: ...
+
+    @property
+    def under_way(self) -> bool:
+        """Whether any action of the next row has already been asked for."""
+
+    def load(self, weights: Weights) -> None: ...
+
+    def step(self, seconds: float, last: bool) -> Rollout[np.ndarray] | None:
+        """Returns the next row, or None if its actions take over `seconds`. A `last` row ends a rollout."""
+
+    def end_rollout(self) -> None:
+        """Forgets any actions that were asked for ahead, as the next rollout may have other weights."""
+
+
+class LocalStepper:
+    """The `Stepper` whose policy runs in the actor's own process."""
+
+    under_way = False
+
+    def __init__(self, stream: StepStream, policy: Policy, explorer: Explorer) -> None:
+        self.streams = [stream]
+        self._policy, self._explorer = policy, explorer
+        self._policy_state = policy.initial_state(stream.size)
+
+    def load(self, weights: Weights) -> None:
+        self._policy.load(weights)
+
+    def step(self, seconds: float, last: bool) -> Rollout[np.ndarray]:
+        (stream,) = self.streams
+        action, extras, self._policy_state = self._policy.step(
+            stream.observation, self._policy_state, stream.first, self._explorer
+        )
+        return stream.step(action, extras)
+
+    def end_rollout(self) -> None:
+        """Does nothing, since no action is chosen ahead."""
+
+    def state(self) -> State:
+        return {
+            "rng": self._explorer.rng.bit_generator.state,
+            "stream": self.streams[0].state(),
+            **({"policy": self._policy_state} if self._policy_state else {}),
+        }
+
+    def restore(self, state: State) -> None:
+        self._explorer.rng.bit_generator.state = state["rng"]
+        self.streams[0].restore(state["stream"])
+        self._policy_state = state.get("policy", self._policy_state)

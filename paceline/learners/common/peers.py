@@ -1,0 +1,34 @@
+"""The learners that share each update, as the mathematics of one of them sees the others."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from torch import Tensor
+
+from paceline.core.data import Tree
+
+
+class Peers:
+    """A learner's link to all the learners of its run. This base class serves a learner that is alone.
+
+    Every learner must make the same calls in the same order. `PeerLink` describes the last two.
+    """
+
+    rank, count = 0, 1
+
+    def average(self, tensor: Tensor) -> Tensor:
+        """Replaces a tensor's values with their means over the learners, and returns it."""
+        return tensor
+
+    def gather(self, tree: Tree, dim: int) -> Tree:
+        """Returns all the learners' tensors, joined along `dim` in the order of their ranks."""
+        return tree
+
+    def copy_from_first(self, tensor: Tensor) -> None:
+        """Replaces a tensor's values with the first learner's."""
+
+    def minimum(self, values: np.ndarray) -> np.ndarray:
+        return values
+
+    def scatter(self, shares: Sequence[bytes]) -> bytes:
+        return shares[0] if shares else b""

@@ -1,0 +1,112 @@
+"""Several learners as one process group of `torch.distributed`: NCCL between GPUs, and gloo between CPUs."""
+
+import os
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+
+import numpy as np
+import psutil
+import torch
+from torch import Tensor, distributed
+
+from paceline.core.data import Tree, leaves_of, map_arrays
+from paceline.core.errors import PeerLost
+from paceline.learners.common.peers import Peers
+
+
+@contextmanager
+def _talking_to_peers() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise PeerLost(str(error).partition("\n")[0]) from None
+
+
+@_talking_to_peers()
+def _all_reduce(tensor: Tensor) -> None:
+    distributed.all_reduce(tensor)
+
+
+@_talking_to_peers()
+def _all_gather(rows: Tensor, own: Tensor) -> None:
+    distributed.all_gather(list(rows.unbind()), own)
+
+
+# As operators, these two can be part of a recorded update. Torch's own would be replayed without the waiting.
+_LIBRARY = torch.library.Library("paceline", "FRAGMENT")
+for _schema, _function in (
+    ("all_reduce(Tensor(a!) tensor) -> ()", _all_reduce),
+    ("all_gather(Tensor(a!) rows, Tensor own) -> ()", _all_gather),
+):
+    _LIBRARY.impl(_LIBRARY.define(_schema), _function, "CompositeExplicitAutograd")
+
+
+def open_store(host: str) -> distributed.TCPStore:
+    """Opens the place where the learners meet, on a free port. Torch alone would listen on every address."""
+    listener = socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    port = listener.getsockname()[1]
+    return distributed.TCPStore(
+        host, port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach()
+    )
+
+
+class ProcessGroup(Peers):
+    """The `Peers` of a learner that has others. Any call may raise `PeerLost`."""
+
+    def __init__(
+        self, store: tuple[str, int], own_host: str, rank: int, count: int, device: str, timeout: float
+    ) -> None:
+        """Waits for all `count` learners to come to the host and port of the `store`."""
+        self.rank, self.count = rank, count
+        # Gloo would go by the machine's name, which other nodes may be unable to reach.
+        for interface, addresses in psutil.net_if_addrs().items():
+            if own_host in (address.address for address in addresses):
+                os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
+        backend, limit = "cpu:gloo,cuda:nccl" if device == "cuda" else "gloo", timedelta(seconds=timeout)
+        with _talking_to_peers():
+            client = distributed.TCPStore(*store, timeout=limit)
+            distributed.init_process_group(backend, store=client, rank=rank, world_size=count, timeout=limit)
+
+    def close(self) -> None:
+        """Closes the connections, which also frees any learner that is waiting for this one."""
+        distributed.destroy_process_group()
+
+    def average(self, tensor: Tensor) -> Tensor:
+        torch.ops.paceline.all_reduce(tensor)
+        return tensor.div_(self.count)
+
+    def gather(self, tree: Tree, dim: int) -> Tree:
+        # The tensors travel together as bytes, because small messages cost by their number.
+        own = [leaf.contiguous().view(-1).view(torch.uint8) for leaf in leaves_of(tree)]
+        sizes = [len(part) for part in own]
+        rows = own[0].new_empty(self.count, sum(sizes))
+        torch.ops.paceline.all_gather(rows, torch.cat(own))
+        parts = iter(rows.split(sizes, 1))
+
+        def join(leaf: Tensor) -> Tensor:
+            shares = next(parts).contiguous().view(leaf.dtype).view(self.count, *leaf.shape)
+            return torch.cat(shares.unbind(), dim)
+
+        return map_arrays(join, tree)
+
+    @_talking_to_peers()
+    def copy_from_first(self, tensor: Tensor) -> None:
+        distributed.broadcast(tensor, 0)
+
+    @_talking_to_peers()
+    def minimum(self, values: np.ndarray) -> np.ndarray:
+        least = torch.tensor(values)
+        distributed.all_reduce(least, distributed.ReduceOp.MIN)
+        return least.numpy()
+
+    @_talking_to_peers()
+    def scatter(self, shares: Sequence[bytes]) -> bytes:
+        size = torch.tensor(len(shares[0]) if shares else 0)
+        distributed.broadcast(size, 0)
+        own = torch.empty(int(size), dtype=torch.uint8)
+        if size:
+            sent = [torch.frombuffer(bytearray(share), dtype=torch.uint8) for share in shares]
+            distributed.scatter(own, sent or None, 0)
+        return own.numpy().tobytes()

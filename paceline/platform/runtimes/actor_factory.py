@@ -1,0 +1,93 @@
+"""The factory of rollout actors. It is apart from the others so that an actor's process imports little."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import gymnasium as gym
+import numpy as np
+
+from paceline.actors.central.client import PolicyClient
+from paceline.actors.central.stepper import OverlappingStepper
+from paceline.actors.rollout import RolloutActor
+from paceline.actors.stepper import LocalStepper, Stepper
+from paceline.actors.stream import StepStream
+from paceline.core.algorithm import Algorithm
+from paceline.core.protocols import Explorer, Prioritizer, Writer
+from paceline.core.seeding import Seeds
+from paceline.core.stateless import as_policy
+from paceline.core.task import Task
+from paceline.envs.config import EnvConfig
+from paceline.envs.source import EnvSource
+from paceline.envs.spaces import Codec
+from paceline.envs.vector import Envs, LoopedEnvs, NativeEnvs
+from paceline.platform.config.schema import ActorsConfig
+
+
+def loop_over(envs: list[gym.Env], integer_choices: float) -> LoopedEnvs:
+    """Uses the environments' own spaces, since `env.eval_kwargs` and wrappers may change action bounds."""
+    return LoopedEnvs(envs, Codec(envs[0].observation_space, envs[0].action_space, integer_choices))
+
+
+@dataclass(frozen=True)
+class ActorFactory:
+    """Builds the rollout actors, each with its environments, its writer, and a policy or a link to one."""
+
+    algo: Algorithm | None
+    """The algorithm, or None if policy servers run it. A user's algorithm or encoder would import torch."""
+    task: Task
+    actors: ActorsConfig
+    env: EnvConfig
+    source: EnvSource
+    codec: Codec
+    integer_choices: float
+    clips_inputs: bool
+    make_writer: Callable[[Prioritizer], Writer]
+    chunks_per_store: int
+    seeds: Seeds
+
+    def make_envs(self, count: int | None = None) -> Envs:
+        count = count or self.actors.envs
+        if self.env.native_vector:
+            return NativeEnvs(self.source.make_vector(count), self.codec)
+        return loop_over([self.source.make() for _ in range(count)], self.integer_choices)
+
+    def make_actor(self, index: int, envs: Envs, generation: int = 0) -> RolloutActor:
+        """`generation` counts the actor's replacements, each of which gets new random streams."""
+        assert self.algo
+        policy = as_policy(self.algo.make_policy(self.task))
+        stream = self._stream(envs, range(self.actors.envs), index, generation, f"actor {index}")
+        rng = np.random.default_rng(self.seeds.derive("explorer", index, generation))
+        stepper = LocalStepper(stream, policy, Explorer(rng, self._ranks(index)))
+        return self._assemble(index, generation, stepper, policy)
+
+    def make_light_actor(self, index: int, client: PolicyClient, generation: int = 0) -> RolloutActor:
+        """Returns an actor that gets its actions from a policy server."""
+        halves = np.array_split(np.arange(self.actors.envs), min(2, self.actors.envs))
+        names = f"actor {index}", f"actor {index}'s second half"
+        streams = [
+            self._stream(self.make_envs(len(members)), members.tolist(), index, generation, name)
+            for members, name in zip(halves, names, strict=False)
+        ]
+        return self._assemble(
+            index, generation, OverlappingStepper(streams, client, self._ranks(index)), client
+        )
+
+    def store_number(self, actor: int, chunks_sent: int) -> int:
+        """Returns a number that, modulo the number of stores, says which one gets an actor's next chunk."""
+        return actor + chunks_sent // self.chunks_per_store
+
+    def _stream(
+        self, envs: Envs, members: Sequence[int], index: int, generation: int, name: str
+    ) -> StepStream:
+        seeds = [self.seeds.derive("env", index, generation, i) for i in members]
+        return StepStream(envs, seeds, self.task.frame_stack, name, self.clips_inputs)
+
+    def _ranks(self, index: int) -> np.ndarray:
+        envs = self.actors.envs
+        return (index * envs + np.arange(envs)) / max(1, self.actors.count * envs - 1)
+
+    def _assemble(self, index: int, generation: int, stepper: Stepper, policy: Prioritizer) -> RolloutActor:
+        sender, writer = f"{self.seeds.resumes}-{index}-{generation}", self.make_writer(policy)
+        return RolloutActor(
+            index, sender, stepper, self.actors.rollout, writer, clip_rewards=self.env.clip_rewards
+        )

@@ -1,0 +1,27 @@
+"""The evaluator as a Ray actor."""
+
+from paceline.core.data import Weights
+from paceline.core.reports import Played
+from paceline.platform.runtimes.evaluator import Evaluator
+from paceline.platform.runtimes.factories import EvaluationFactory
+from paceline.platform.runtimes.ray.home import restore_home
+from paceline.platform.runtimes.ray.worker import MAX_WAIT_SECONDS, RayWorker, fetch, setting_up
+from paceline.platform.runtimes.resources import limit_threads
+from paceline.platform.runtimes.scheduling.contracts import Shared
+
+
+class EvaluatorWorker(RayWorker):
+    """Plays evaluations in slices of time, so that the driver can tell a long one from a hang."""
+
+    @setting_up()
+    def setup(self, factory: Shared[EvaluationFactory]) -> None:
+        restore_home()
+        limit_threads(1)
+        self._evaluator = Evaluator(fetch(factory))
+
+    def begin(self, weights: Weights | None, seed: int) -> Played | None:
+        self._evaluator.begin(weights, seed)
+        return self.play()
+
+    def play(self) -> Played | None:
+        return self._evaluator.play(MAX_WAIT_SECONDS)
