@@ -15,8 +15,8 @@ from paceline import kit
 
 
 @dataclass
-class Munchausen(kit.Algorithm):
-    """Each field becomes a setting, `algo.<field>`."""
+class Munchausen(kit.RecurrentAlgorithm):
+    """Each field becomes a setting, `algo.<field>`. The base class adds `algo.recurrent`."""
 
     action_kinds = ("discrete",)
 
@@ -31,8 +31,8 @@ class Munchausen(kit.Algorithm):
     def buffer(self) -> kit.ReplayNeeds:
         return kit.ReplayNeeds(n_step=3)
 
-    def make_policy(self, task: kit.Task) -> "Policy":
-        return Policy(self, task)
+    def make_policy(self, task: kit.Task) -> object:
+        return kit.with_memory(Policy(self, task), self, task)
 
     def make_learner(self, task: kit.Task, seed: int, device: str) -> "Learner":
         return Learner(self, task, seed, device)

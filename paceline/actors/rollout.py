@@ -71,7 +71,7 @@ class RolloutActor:
             report.rollout_seconds = self._seconds_in_rollout * self._length / len(self._rows)
             rollout = self._take_rollout()
             data = self._writer.write(rollout)
-            chunk = Chunk(data, data.size, self._sender, self.version)
+            chunk = Chunk(data, self._writer.count_steps(data), self._sender, self.version)
             report.steps, report.inserted = int((rollout.episode_step >= 0).sum()), chunk.size
             if len(rewards := rollout.reward[rollout.episode_step >= 0]):
                 report.reward_range = float(rewards.min()), float(rewards.max())

@@ -4,10 +4,11 @@ import numpy as np
 
 from paceline.core.compression import compress_rollout
 from paceline.core.data import Rollout, State
+from paceline.core.protocols import Writer
 from paceline.core.task import Task
 
 
-class RolloutWriter:
+class RolloutWriter(Writer):
     """Passes each rollout on whole, after compressing the fields named in `compressed`. It has no state."""
 
     def __init__(self, task: Task, compressed: tuple[str, ...] = ()) -> None:

@@ -7,7 +7,9 @@ import numpy as np
 from paceline.actors.step_checks import beyond_bounds, numeric_stats, zero_unusable
 from paceline.core.data import Observations, Rollout, State
 from paceline.core.errors import RunError
+from paceline.core.recurrence import describe_previous
 from paceline.core.reports import Episode
+from paceline.core.task import PREVIOUS, Field
 from paceline.envs.vector import Envs, Step
 
 MAX_FAULTS_IN_A_ROW = 50
@@ -18,9 +20,18 @@ class StepStream:
     """Turns the steps of a vector of environments into the rows of a rollout."""
 
     def __init__(
-        self, envs: Envs, seeds: Sequence[int], frame_stack: int, name: str, saturating: bool = False
+        self,
+        envs: Envs,
+        seeds: Sequence[int],
+        frame_stack: int,
+        name: str,
+        saturating: bool = False,
+        previous: Field | None = None,
     ) -> None:
-        """`saturating` says that the policy can take an infinite observation, where the space allows one."""
+        """`saturating` says that the policy can take an infinite observation, where the space allows one.
+
+        `previous` is the task's field for the previous action and reward, if it has one.
+        """
         self.envs = envs
         self.size = len(seeds)
         self.episodes: list[tuple[int, Episode]] = []
@@ -35,6 +46,8 @@ class StepStream:
         self._saturating = self._bounds if saturating else None
         first = envs.reset(seeds)
         self._broken = zero_unusable(first, self._saturating)
+        if previous:
+            first[PREVIOUS] = np.zeros((self.size, *previous.shape), previous.dtype)
         self.observation = {key: self._fill_stack(frame) for key, frame in first.items()}
         self._scores = np.zeros(len(seeds))
         self._lengths = np.zeros(len(seeds), np.int64)
@@ -57,6 +70,10 @@ class StepStream:
         starting = ended | invalid
         self._episode_step = np.where(starting, 0, self._episode_step + 1)
 
+        if PREVIOUS in self.observation:
+            previous = describe_previous(action, reward)
+            following = step.observation | {PREVIOUS: np.where(starting[:, None], np.float32(0), previous)}
+            step = step._replace(reached=step.reached | {PREVIOUS: previous}, observation=following)
         observation, reached = self.observation, step.reached
         self.observation = step.observation
         if self._frame_stack > 1:
@@ -78,7 +95,9 @@ class StepStream:
         """Warns of floats outside the observation space. Bytes seldom are, and are too many to check."""
         valid = rollout.episode_step >= 0
         floats = {
-            name: stacks[valid] for name, stacks in rollout.observation.items() if stacks.dtype.kind == "f"
+            name: stacks[valid]
+            for name, stacks in rollout.observation.items()
+            if stacks.dtype.kind == "f" and name != PREVIOUS
         }
         if valid.any() and (example := beyond_bounds(floats, self._bounds)):
             self.warnings["bounds"] = (

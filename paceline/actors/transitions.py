@@ -6,10 +6,11 @@ import numpy as np
 
 from paceline.core.algorithm import ReplayNeeds
 from paceline.core.compression import compress
-from paceline.core.data import Batch, Rollout, Rows, State, Transitions, concatenate, select, unstack_frames
+from paceline.core.data import Drawn, Rollout, Rows, State, Transitions, concatenate, select, unstack_frames
+from paceline.core.protocols import Writer
 
 
-class TransitionWriter:
+class TransitionWriter(Writer):
     """The writer of off-policy algorithms, which makes n-step transitions for replay.
 
     It keeps a rollout's last n - 1 steps, its tail, until the next rollout completes their returns.
@@ -21,7 +22,7 @@ class TransitionWriter:
         gamma: float,
         frame_stack: int,
         compressed: tuple[str, ...] = (),
-        prioritize: Callable[[Batch[np.ndarray]], np.ndarray] | None = None,
+        prioritize: Callable[[Drawn], np.ndarray] | None = None,
     ) -> None:
         """`compressed` names the fields to compress, and `prioritize` gives first priorities."""
         self._n_step = needs.n_step

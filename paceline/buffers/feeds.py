@@ -10,7 +10,7 @@ from paceline.buffers.queue import RolloutQueue
 from paceline.buffers.sharding import Reply, Request, ShardedSampler
 from paceline.core.algorithm import ReplayNeeds
 from paceline.core.compression import decompress_steps
-from paceline.core.data import Batch, Rollout, State, select
+from paceline.core.data import Drawn, Rollout, State, select
 from paceline.core.protocols import FeedUsage
 from paceline.core.task import Task
 
@@ -38,8 +38,15 @@ class ReplayFeed:
     local_stores = ()
 
     def __init__(
-        self, task: Task, needs: ReplayNeeds, sampler: ShardedSampler, link: ShardLink, batches: int
+        self,
+        task: Task,
+        needs: ReplayNeeds,
+        sampler: ShardedSampler,
+        link: ShardLink,
+        batches: int,
+        steps_per_draw: int = 1,
     ) -> None:
+        self.steps_per_draw = steps_per_draw
         self._task, self._needs, self._sampler, self._link = task, needs, sampler, link
         self.batches = batches
         self._draws: Draws | None = None
@@ -48,11 +55,11 @@ class ReplayFeed:
     def fetch(self) -> None:
         self._draws, self._consumed = self._link.draw(self._sampler, self.batches), 0
 
-    def next_group(self, version: int, env_steps: int) -> Batch[np.ndarray] | None:
+    def next_group(self, version: int, env_steps: int) -> Drawn | None:
         draws, self._draws = self._draws, None
         if draws is None or (group := self._sampler.merge(*draws, self._needs.beta(env_steps))) is None:
             return None
-        self._consumed = group.reward.size
+        self._consumed = group.weight.size * self.steps_per_draw
         return decompress_steps(group, self._task)
 
     def weight_scales(self, env_steps: int) -> np.ndarray:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from paceline.buffers.growth import FULL_GROWTH, Growth
+from paceline.core.recurrence import Recurrence
 from paceline.core.seeding import Seeds
 from paceline.core.task import Task
 
@@ -18,6 +19,7 @@ class ShardSettings(NamedTuple):
     compressed: tuple[str, ...]
     block_bytes: float
     growth: Growth = FULL_GROWTH
+    recurrence: Recurrence | None = None
 
 
 class ShardLayout(NamedTuple):
@@ -28,6 +30,12 @@ class ShardLayout(NamedTuple):
     priority_exponent: float = 0.0
     compressed: tuple[str, ...] = ()
     growth: Growth = FULL_GROWTH
+    recurrence: Recurrence | None = None
+    """If this is set, the shards hold sequences, and `capacities` and `growth` count those."""
+
+    @property
+    def capacity_in_steps(self) -> int:
+        return sum(self.capacities) * (self.recurrence.stride if self.recurrence else 1)
 
     def settings(self, index: int, generation: int, seeds: Seeds, block_bytes: float) -> ShardSettings:
         """`generation` counts the shard's replacements, and `block_bytes` bounds its compressed frames."""
@@ -40,4 +48,5 @@ class ShardLayout(NamedTuple):
             self.compressed,
             block_bytes,
             self.growth,
+            self.recurrence,
         )

@@ -8,7 +8,8 @@ import numpy as np
 from paceline.buffers.growth import FULL_GROWTH, Growth
 from paceline.buffers.storage import Storage
 from paceline.buffers.tree import SumTree
-from paceline.core.data import Batch, Chunk, State, Transitions
+from paceline.core.data import Chunk, Drawn, State, Transitions
+from paceline.core.recurrence import Recurrence
 from paceline.core.task import Task
 
 MIN_PRIORITY = 1e-6  # This lets a transition whose error is zero be drawn again.
@@ -18,7 +19,7 @@ KEYS_PER_GENERATION = 1 << 44
 class Sample(NamedTuple):
     """Transitions drawn from one shard, with the keys by which their priorities are updated."""
 
-    batch: Batch[np.ndarray]
+    batch: Drawn
     keys: np.ndarray
     probabilities: np.ndarray
     """The probability of drawing each transition from this shard."""
@@ -40,10 +41,16 @@ class Replay:
         compressed: tuple[str, ...] = (),
         block_bytes: float = math.inf,
         growth: Growth = FULL_GROWTH,
+        recurrence: Recurrence | None = None,
     ) -> None:
-        """`compressed` names the fields that are kept compressed, in at most `block_bytes` of memory."""
+        """`compressed` names the fields that are kept compressed, in at most `block_bytes` of memory.
+
+        With a `recurrence`, the shard holds sequences in place of transitions, and its sizes count those.
+        """
         # A replacement shard has its own keys, so it ignores late priorities meant for the dead one.
-        self._storage = Storage(task, capacity, generation * KEYS_PER_GENERATION, compressed, block_bytes)
+        self._storage = Storage(
+            task, capacity, generation * KEYS_PER_GENERATION, compressed, block_bytes, recurrence
+        )
         self._tree = SumTree(capacity)
         self._exponent = exponent
         self._growth = growth
@@ -72,7 +79,7 @@ class Replay:
         masses = np.where(np.isfinite(priorities), self._masses(priorities), self.max_mass)
         before = self.size
         self._append(chunk.data, masses, chunk.sender)
-        allowed = max(self._growth.min_size, before + math.ceil(self._growth.share * chunk.size))
+        allowed = max(self._growth.min_size, before + math.ceil(self._growth.share * chunk.data.size))
         if self.size > allowed:
             oldest = self._storage.first_key
             self._storage.forget(self.size - allowed)

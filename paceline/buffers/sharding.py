@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from paceline.core.data import Batch, State, concatenate, map_arrays
+from paceline.core.data import Drawn, State, concatenate, map_arrays
 
 if TYPE_CHECKING:  # The learner's process should not have to import numba.
     from paceline.buffers.replay import Replay, Sample
@@ -75,7 +75,7 @@ class ShardedSampler:
 
     def merge(
         self, requests: Sequence[Request | None], replies: Sequence[Reply | None], beta: float
-    ) -> Batch[np.ndarray] | None:
+    ) -> Drawn | None:
         """Returns a group of batches [K, B, ...], or None if the replies do not fill one batch.
 
         A dead shard's reply is None, and the group is then shorter.

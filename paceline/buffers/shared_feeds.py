@@ -4,7 +4,7 @@ import numpy as np
 
 from paceline.buffers.feeds import QueueFeed, ReplayFeed
 from paceline.buffers.queue import RolloutQueue
-from paceline.core.data import Batch, Rollout, State, select
+from paceline.core.data import Drawn, Rollout, State, select
 from paceline.core.nesting import dotted, nested
 from paceline.core.protocols import FeedUsage, PeerLink
 from paceline.core.tensor_files import load_tensors, save_tensors
@@ -23,7 +23,7 @@ class SharedReplayFeed:
         self._own.fetch()
         self._fetched, self._consumed = True, 0
 
-    def next_group(self, version: int, env_steps: int) -> Batch[np.ndarray] | None:
+    def next_group(self, version: int, env_steps: int) -> Drawn | None:
         """Returns as many batches as every learner could draw. A late or dead shard leaves some short."""
         if not self._fetched:
             return None
@@ -36,7 +36,7 @@ class SharedReplayFeed:
         if group is None or not (complete := np.count_nonzero(least)):
             return None
         group = select(group, np.s_[:complete])
-        self._consumed = group.reward.size * self._peers.count
+        self._consumed = group.weight.size * self._own.steps_per_draw * self._peers.count
         correction = least[:complete] / scales[:complete]
         return group._replace(weight=group.weight * correction[:, None].astype(np.float32))
 

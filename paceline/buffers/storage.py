@@ -4,39 +4,25 @@ import math
 
 import numpy as np
 
-from paceline.buffers.frames import FrameRing, ring_bytes
-from paceline.core.data import Batch, Rows, State, Transitions, select
+from paceline.buffers.frames import FrameRing
+from paceline.buffers.records import frame_capacity, record_dtype
+from paceline.core.data import (
+    AnyRows,
+    Drawn,
+    Rows,
+    SequenceRows,
+    State,
+    Transitions,
+    as_batch,
+    frames_used,
+    observation_names,
+    select,
+)
+from paceline.core.recurrence import FRAME_IDS_PER_STEP, Recurrence
 from paceline.core.task import Task
 
-SPARE_BYTES = 4 << 20
-TREE_BYTES = 10
 MAX_SENDERS = 4096
 FRAMES_RELEASED_AT_ONCE = 8
-
-
-def frame_capacity(task: Task, capacity: int) -> int:
-    """Returns how many frames a shard has room for.
-
-    Frames outnumber transitions, because an episode cut by a time limit keeps its last observation too.
-    """
-    spare = max(capacity // 100, min(capacity, SPARE_BYTES // task.frame_bytes))
-    return capacity + spare + 16 * task.frame_stack
-
-
-def _record_dtype(task: Task) -> np.dtype:
-    """Returns the dtype of one transition. It is a single record, so that a draw costs one cache miss."""
-    frames, action = ("i8", (task.frame_stack,)), ("i8" if task.discrete else "f4", task.action_shape)
-    return np.dtype(list(zip(Rows._fields[:-1], [frames, action, "f4", "f4", frames], strict=True)))
-
-
-def replay_bytes(task: Task, capacity: int, compressed: tuple[str, ...] = ()) -> int:
-    """Returns the memory that a full shard takes with its priority tree, apart from compressed blocks."""
-    frames = frame_capacity(task, capacity)
-    return (
-        ring_bytes(task, frames, compressed)
-        + 8 * frames
-        + capacity * (_record_dtype(task).itemsize + TREE_BYTES)
-    )
 
 
 class Storage:
@@ -44,6 +30,7 @@ class Storage:
 
     Frames are numbered as they are written. A chunk repeats the few frames that it shares with its sender's
     previous chunk, so it can go to any shard. A shard that already has them does not store them again.
+    With a `recurrence`, whole sequences take the place of transitions.
     """
 
     def __init__(
@@ -53,16 +40,20 @@ class Storage:
         first_key: int = 0,
         compressed: tuple[str, ...] = (),
         block_bytes: float = math.inf,
+        recurrence: Recurrence | None = None,
     ) -> None:
         """When the `compressed` fields take more than `block_bytes`, the oldest transitions leave early."""
         self.capacity = capacity
         self.first_key = self.next_key = first_key
-        self._frame_capacity = frame_capacity(task, capacity)
+        self._frame_capacity = frame_capacity(task, capacity, recurrence)
         self._next_frame = 0
         self._released = 0  # The frames below this number were given up for lack of memory.
         self._frames = FrameRing(task, self._frame_capacity, compressed, block_bytes)
         self._newest_key_using = np.full(self._frame_capacity, -1)
-        self._records = np.zeros(capacity, _record_dtype(task))
+        self._records = np.zeros(capacity, record_dtype(task, recurrence))
+        self._kind = SequenceRows if recurrence else Rows
+        # One environment's next sequence may reach further back than all of those in another's chunk.
+        self._reach = (recurrence.steps + task.frame_stack) * FRAME_IDS_PER_STEP if recurrence else 0
         # Each sender has two rows: the ids of its recent frames, and their numbers here.
         self._recent: dict[str, np.ndarray] = {}
 
@@ -89,10 +80,11 @@ class Storage:
         self._frames.write(numbers[fresh], select(transitions.frames, fresh))
 
         rows = transitions.rows
-        rows = rows._replace(
-            observation=numbers[np.searchsorted(transitions.frame_ids, rows.observation)],
-            next_observation=numbers[np.searchsorted(transitions.frame_ids, rows.next_observation)],
-        )
+        ids = {
+            name: np.searchsorted(transitions.frame_ids, getattr(rows, name))
+            for name in observation_names(rows)
+        }
+        rows = rows._replace(**{name: numbers[index] for name, index in ids.items()})
         self._write_rows(self.next_key, rows)
         self.next_key += transitions.size
         self.first_key = max(self.first_key, self.next_key - self.capacity)
@@ -114,23 +106,18 @@ class Storage:
     def keys_of(self, slots: np.ndarray) -> np.ndarray:
         return self.first_key + (slots - self.first_key) % self.capacity
 
-    def gather(self, slots: np.ndarray) -> Batch[np.ndarray]:
-        records = self._records.take(slots)
-        return Batch(
-            self._frames.stack(records["observation"]),
-            records["action"].copy(),
-            records["reward"].copy(),
-            records["discount"].copy(),
-            self._frames.stack(records["next_observation"]),
-            np.ones(len(slots), np.float32),
-        )
+    def gather(self, slots: np.ndarray) -> Drawn:
+        return as_batch(self._rows(slots, np.zeros(0)), self._frames.stack)
 
     def read(self, slots: np.ndarray, priorities: np.ndarray) -> Transitions:
         """Returns a self-contained copy of these slots, with the frames' numbers here as frame ids."""
-        records = self._records.take(slots)
-        rows = Rows._make([*(records[name].copy() for name in Rows._fields[:-1]), priorities])
-        numbers = np.union1d(rows.observation, rows.next_observation)
+        rows = self._rows(slots, priorities)
+        numbers = np.unique(frames_used(rows))
         return Transitions(rows, numbers, self._frames.read(numbers))
+
+    def _rows(self, slots: np.ndarray, priorities: np.ndarray) -> AnyRows:
+        records = self._records.take(slots)
+        return self._kind._make([*(records[name].copy() for name in self._kind._fields[:-1]), priorities])
 
     def put_back(self, first_key: int, transitions: Transitions) -> None:
         """Writes transitions that `read` returned back to the same slots. Call it after `restore`."""
@@ -152,7 +139,7 @@ class Storage:
         known = self._recent.pop(sender, np.zeros((2, 0), np.int64))
         # Only the newest quarter is reused, since a transition leaves with the oldest of its frames.
         held = self._next_frame - self._released if self.short_of_memory else self._frame_capacity
-        known = known[:, (known[0] >= ids[0]) & (known[1] >= self._next_frame - held // 4)]
+        known = known[:, (known[0] >= ids[0] - self._reach) & (known[1] >= self._next_frame - held // 4)]
         _, here, there = np.intersect1d(ids, known[0], assume_unique=True, return_indices=True)
         numbers = np.full(len(ids), -1)
         numbers[here] = known[1, there]
@@ -168,9 +155,9 @@ class Storage:
         newest_key = int(self._newest_key_using[numbers % self._frame_capacity].max())
         self.first_key = max(self.first_key, newest_key + 1)
 
-    def _write_rows(self, first_key: int, rows: Rows) -> None:
+    def _write_rows(self, first_key: int, rows: AnyRows) -> None:
         keys = np.arange(first_key, first_key + len(rows.reward))
-        for name in Rows._fields[:-1]:
+        for name in rows._fields[:-1]:
             self._records[name][keys % self.capacity] = getattr(rows, name)
-        used = np.concatenate([rows.observation, rows.next_observation], axis=1)
+        used = frames_used(rows)
         np.maximum.at(self._newest_key_using, used.ravel() % self._frame_capacity, keys.repeat(used.shape[1]))

@@ -8,12 +8,12 @@ refers to it, and pickle sends it once however many do.
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import zstandard
 
-from paceline.core.data import Batch, Observations, Rollout, State
+from paceline.core.data import Drawn, Observations, Rollout, State, observation_names
 from paceline.core.task import Field, Task
 
 COMPRESSED = np.dtype([("block", object), ("position", np.uint8)])
@@ -22,7 +22,7 @@ REPLAY_BLOCK_FRAMES = 8  # A sample decodes whole blocks, so longer ones would s
 ROLLOUT_BLOCK_FRAMES = 128
 MIN_FRAME_BYTES = 1024  # Decoding a smaller frame costs more than sending it.
 
-Steps = TypeVar("Steps", Batch[np.ndarray], Rollout[np.ndarray])
+Steps = TypeVar("Steps", bound=Drawn | Rollout[np.ndarray])
 
 
 def compressible_fields(task: Task) -> tuple[str, ...]:
@@ -81,11 +81,13 @@ def compress_rollout(rollout: Rollout[np.ndarray], task: Task, names: Sequence[s
 
 def decompress_steps(steps: Steps, task: Task) -> Steps:
     """Decodes whichever observations of a batch or a rollout are compressed."""
-    observation, following = dict(steps.observation), dict(steps.next_observation)
+    sides: dict[str, Any] = {side: dict(getattr(steps, side)) for side in observation_names(steps)}
     for name, stack in steps.observation.items():
         if is_compressed(stack):
-            observation[name], following[name] = decompress([stack, following[name]], task.fields[name])
-    return steps._replace(observation=observation, next_observation=following)
+            stacks = decompress([side[name] for side in sides.values()], task.fields[name])
+            for side, frames in zip(sides.values(), stacks, strict=True):
+                side[name] = frames
+    return type(steps)(**steps._asdict() | sides)
 
 
 def to_state(frames: Observations) -> State:

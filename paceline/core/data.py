@@ -21,6 +21,10 @@ def map_arrays(function: Callable[..., Array], tree: "Batch", *others: "Batch") 
 @overload
 def map_arrays(function: Callable[..., Array], tree: "Rollout", *others: "Rollout") -> "Rollout[Array]": ...
 @overload
+def map_arrays(
+    function: Callable[..., Array], tree: "Sequences", *others: "Sequences"
+) -> "Sequences[Array]": ...
+@overload
 def map_arrays(function: Callable[..., object], tree: Tree, *others: Tree) -> Tree: ...
 def map_arrays(function: Callable[..., object], tree: Any, *others: Any) -> object:
     """Applies `function` to the matching leaves of nested named tuples and dicts, keeping their order."""
@@ -104,6 +108,37 @@ class Batch(NamedTuple, Generic[Array]):
     weight: Array
 
 
+class Sequences(NamedTuple, Generic[Array]):
+    """A batch of B sequences from replay, each of T steps within one episode, burn-in included.
+
+    Before its episode's start and after its end, a sequence is padded with copies of the nearest real step.
+    """
+
+    observation: dict[str, Array]
+    """The T + S frames of all T + 1 observations, joined on the first axis after the batch's."""
+    action: Array
+    reward: Array
+    discount: Array
+    """γ for each step [B, T], or 0 where the episode terminated."""
+    end: Array
+    """The index [B] of the first step that is padding after the episode's end, or T if there is none."""
+    state: Array
+    """The actor's state [B, ...] before the sequence's first step."""
+    weight: Array
+
+
+class SequenceRows(NamedTuple):
+    """N sequences whose observations are given as the ids [N, T + S] of their frames."""
+
+    observation: np.ndarray
+    action: np.ndarray
+    reward: np.ndarray
+    discount: np.ndarray
+    end: np.ndarray
+    state: np.ndarray
+    priority: np.ndarray
+
+
 class Rows(NamedTuple):
     """N transitions whose observations are given as the ids [N, S] of their frames."""
 
@@ -116,23 +151,47 @@ class Rows(NamedTuple):
     """Each transition's first priority, or NaN if the actor gave none."""
 
 
-class Transitions(NamedTuple):
-    """Transitions together with one copy of every frame that they refer to. `frame_ids` is sorted."""
+AnyRows = Rows | SequenceRows
+Drawn = Batch[np.ndarray] | Sequences[np.ndarray]
+"""Either kind of batch that replay gives."""
 
-    rows: Rows
+
+def observation_names(data: NamedTuple) -> list[str]:
+    """Returns the names of the parts of any data that hold observations, or the ids of their frames."""
+    return [name for name in ("observation", "next_observation") if name in data._fields]
+
+
+def frames_used(rows: AnyRows) -> np.ndarray:
+    """Returns the ids [N, ...] of all the frames that each row refers to."""
+    return np.concatenate([getattr(rows, name) for name in observation_names(rows)], axis=1)
+
+
+def as_batch(rows: AnyRows, look_up: Callable[[np.ndarray], Observations]) -> Drawn:
+    """Returns rows as a batch of equal weights. `look_up` turns frame ids into stacks of frames."""
+    columns: dict[str, Any] = {name: getattr(rows, name) for name in rows._fields[:-1]}
+    columns |= {name: look_up(columns[name]) for name in observation_names(rows)}
+    kind = Batch if isinstance(rows, Rows) else Sequences
+    return kind(**columns, weight=np.ones(len(rows.reward), np.float32))
+
+
+class Transitions(NamedTuple):
+    """Transitions or sequences, with one copy of every frame that they refer to. `frame_ids` is sorted."""
+
+    rows: AnyRows
     frame_ids: np.ndarray
     frames: Observations
 
     @classmethod
-    def pack(cls, rows: Rows, frame_ids: np.ndarray, frames: Observations) -> "Transitions":
+    def pack(cls, rows: AnyRows, frame_ids: np.ndarray, frames: Observations) -> "Transitions":
         """Keeps one copy of each frame that `rows` refers to. The given frames may be in any order."""
-        needed = np.union1d(rows.observation, rows.next_observation)
+        needed = np.unique(frames_used(rows))
         order = np.argsort(frame_ids, kind="stable")
         return cls(rows, needed, select(frames, order[np.searchsorted(frame_ids, needed, sorter=order)]))
 
     @classmethod
     def from_state(cls, state: State) -> "Transitions":
-        return cls(Rows(**state["rows"]), state["frame_ids"], state["frames"])
+        kind = SequenceRows if "state" in state["rows"] else Rows
+        return cls(kind(**state["rows"]), state["frame_ids"], state["frames"])
 
     def as_state(self) -> State:
         return {**self._asdict(), "rows": self.rows._asdict()}
@@ -144,14 +203,10 @@ class Transitions(NamedTuple):
     def subset(self, index: slice | np.ndarray) -> "Transitions":
         return self.pack(select(self.rows, index), self.frame_ids, self.frames)
 
-    def unpack(self) -> Batch[np.ndarray]:
-        rows = self.rows
-        observation, next_observation = (
-            stack_frames(self.frames, np.searchsorted(self.frame_ids, ids))
-            for ids in (rows.observation, rows.next_observation)
+    def unpack(self) -> Drawn:
+        return as_batch(
+            self.rows, lambda ids: stack_frames(self.frames, np.searchsorted(self.frame_ids, ids))
         )
-        weight = np.ones(self.size, np.float32)
-        return Batch(observation, rows.action, rows.reward, rows.discount, next_observation, weight)
 
 
 class Chunk(NamedTuple):
@@ -159,6 +214,7 @@ class Chunk(NamedTuple):
 
     data: Transitions | Rollout[np.ndarray]
     size: int
+    """The number of steps that the chunk adds to its store."""
     sender: str
     """The name of the actor that sent the chunk. Frame ids are unique only within one sender."""
     version: int

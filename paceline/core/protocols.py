@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from paceline.core.data import Array, Batch, Chunk, Observations, Rollout, State, Transitions, Weights
+from paceline.core.data import Array, Batch, Chunk, Drawn, Observations, Rollout, State, Transitions, Weights
 
 TrainingData = TypeVar("TrainingData", contravariant=True)
 """What a learner trains on: a `Batch` or a `Rollout` of tensors."""
@@ -14,7 +14,7 @@ TrainingData = TypeVar("TrainingData", contravariant=True)
 PolicyState = dict[str, np.ndarray]
 """What a policy remembers between steps. Each array has one row for each environment."""
 
-Group = Batch[np.ndarray] | Rollout[np.ndarray]
+Group = Drawn | Rollout[np.ndarray]
 """Several batches along a leading axis, which the learner trains on one after the other."""
 
 
@@ -53,7 +53,7 @@ class Policy(ABC):
         `first` marks the environments in which an episode begins. The policy must forget their state.
         """
 
-    def priorities(self, batch: Batch[np.ndarray]) -> np.ndarray:
+    def priorities(self, batch: Drawn) -> np.ndarray:
         """Returns the first priorities of new transitions. NaN stands for the highest priority so far."""
         return np.full(len(batch.reward), np.nan)
 
@@ -61,7 +61,7 @@ class Policy(ABC):
 class Prioritizer(Protocol):
     """What a writer may ask of an actor's policy, or of its link to a policy server."""
 
-    def priorities(self, batch: Batch[np.ndarray]) -> np.ndarray: ...
+    def priorities(self, batch: Drawn) -> np.ndarray: ...
 
 
 class StatelessPolicy(Protocol):
@@ -83,6 +83,10 @@ class Writer(Protocol):
     """Turns an actor's rollouts into the data that its algorithm's store takes."""
 
     def write(self, rollout: Rollout[np.ndarray]) -> Transitions | Rollout[np.ndarray]: ...
+
+    def count_steps(self, data: Transitions | Rollout[np.ndarray]) -> int:
+        """Returns how many steps this data adds to a store. Sequences overlap, so each counts in part."""
+        return data.size
 
     def state(self) -> State | None: ...
 

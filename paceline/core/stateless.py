@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from paceline.core.data import Batch, Observations, Weights
+from paceline.core.data import Batch, Drawn, Observations, Weights
 from paceline.core.protocols import Decision, Explorer, Policy, PolicyState, StatelessPolicy
 
 
@@ -26,5 +26,6 @@ class _StatelessAdapter(Policy):
             return Decision(self._policy.act(observation), {}, state)
         return Decision(*self._policy.explore(observation, explorer), state)
 
-    def priorities(self, batch: Batch[np.ndarray]) -> np.ndarray:
+    def priorities(self, batch: Drawn) -> np.ndarray:
+        assert isinstance(batch, Batch)
         return self._policy.priorities(batch)

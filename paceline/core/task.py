@@ -10,6 +10,8 @@ VECTOR = "vector"
 """The observation field that holds everything that is not an image, as one float32 vector."""
 MASK = "mask"
 """The observation field that says which discrete actions are allowed, if the environment has one."""
+PREVIOUS = "previous"
+"""The field that a recurrent policy's observations get, which `recurrence.describe_previous` fills."""
 ActionKind = Literal["discrete", "multi-discrete", "continuous", "mixed"]
 REVISION = 2
 """The newest value of `algo.revision`."""
@@ -109,7 +111,7 @@ class Task:
 
 
 def is_image(name: str) -> bool:
-    return name not in (VECTOR, MASK)
+    return name not in (VECTOR, MASK, PREVIOUS)
 
 
 def is_screen(shape: tuple[int, ...]) -> bool:

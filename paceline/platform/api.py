@@ -14,6 +14,7 @@ from paceline.core.arguments import storable
 from paceline.core.errors import Stopped, UsageError
 from paceline.core.naming import name_of
 from paceline.core.nesting import dotted, merged, nested
+from paceline.core.task import PREVIOUS
 from paceline.platform.config.composition import preset_values
 from paceline.platform.config.files import GROUPS
 from paceline.platform.config.overrides import check_allowed
@@ -92,7 +93,8 @@ def load(
     """
     given = nested(_as_config_value(settings or {}))
     check_allowed(dotted(given), CODE_KEYS)
-    return Agent(*load_policy(os.fspath(run_dir), best, given))
+    policy, codec, task = load_policy(os.fspath(run_dir), best, given)
+    return Agent(policy, codec, task.frame_stack, task.fields.get(PREVIOUS))
 
 
 def _as_config_value(value: Any, key: str = "") -> Any:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from paceline.buffers import storage
+from paceline.buffers import records, storage
 from paceline.buffers.replay import Replay
 from tests.support.collecting import chunks_of, everything_in, listed, make_actor, scalar_task, sent
 from tests.support.toy_envs import VECTOR_KINDS, Counting, Recorded
@@ -56,7 +56,7 @@ def test_senders_that_use_the_same_frame_ids_are_kept_apart():
 
 
 def test_when_frames_run_out_first_their_transitions_leave_with_them(monkeypatch):
-    monkeypatch.setattr(storage, "frame_capacity", lambda task, capacity: 24)
+    monkeypatch.setattr(storage, "frame_capacity", lambda *_: 24)
     replay = filled(chunks_of(make_actor([Counting(1)]), 10), stack=1, capacity=20)
     assert replay.size == replay.mass == 12  # each has two frames of its own
     assert listed(everything_in(replay)) == [
@@ -89,7 +89,7 @@ def test_replay_returns_what_a_brute_force_oracle_gives(seed, monkeypatch):
     n_step, stack, length, count = rng.integers(1, [6, 5, 8, 4]).tolist()
     whole, roomy = rng.random(2) < [0.3, 0.5]
     nan_chance = 0 if whole else rng.choice([0, 0.1])
-    monkeypatch.setattr(storage, "SPARE_BYTES", 0)
+    monkeypatch.setattr(records, "SPARE_BYTES", 0)
     groups = [
         [Recorded(1000 * (count * a + i), rng.choice([0.03, 0.3]), nan_chance) for i in range(count)]
         for a in range(2)

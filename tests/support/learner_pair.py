@@ -9,9 +9,10 @@ from unittest import mock
 import numpy as np
 import torch
 
-from paceline.core.data import map_arrays
+from paceline.core.data import Rollout, map_arrays
 from paceline.core.seeding import Seeds
 from paceline.learners.execution import process_group, trainer
+from paceline.platform.runtimes.assembly import learner_factory
 from paceline.platform.runtimes.inline import DirectLink
 from paceline.platform.runtimes.shard import Shard
 from tests.support.collecting import numbered
@@ -42,8 +43,9 @@ def learner_pair():
 
 
 def share_of(group, peers):
-    axis = group.reward.ndim - 1
-    return map_arrays(lambda array: np.split(array, peers.count, axis)[peers.rank].copy(), group)
+    """Returns every other row of each batch."""
+    axis = 2 if isinstance(group, Rollout) else 1
+    return map_arrays(lambda array: array.take(range(peers.rank, array.shape[axis], 2), axis), group)
 
 
 def train_on_shares(peers, config, task, groups, graph):
@@ -54,6 +56,14 @@ def train_on_shares(peers, config, task, groups, graph):
         priorities = [runner.train(share_of(group, peers), 100 * i) for i, group in enumerate(groups)]
     sizes = [call.args[0].numel() for call in spy.call_args_list]
     return runner.learner.state()["tensors"], priorities, runner.report(0).warnings, sizes
+
+
+def train_as_planned(peers, plan, groups):
+    runner = learner_factory(plan).make_trainer()
+    runner.share_updates_with(peers)
+    for group in groups:
+        runner.train(share_of(group, peers), 0)
+    return runner.learner.state()["tensors"]
 
 
 def train_after_drifting(peers, config, task, group):

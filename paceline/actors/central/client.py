@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection, answer_challenge, deliver_cha
 import numpy as np
 
 from paceline.actors.central.wire import STALL_SECONDS, Reply, Request, ServerAddress, as_connection
-from paceline.core.data import Batch
+from paceline.core.data import Drawn
 
 MAX_PAUSE_SECONDS = 0.2
 
@@ -55,7 +55,7 @@ class PolicyClient:
         self._unanswered.pop(ticket, None)
         self._replies.pop(ticket, None)
 
-    def priorities(self, batch: Batch[np.ndarray]) -> np.ndarray:
+    def priorities(self, batch: Drawn) -> np.ndarray:
         """Returns NaN, which stands for the highest priority so far, if no server answers soon."""
         ticket = self.submit(batch)
         reply = self.receive(ticket, STALL_SECONDS if self._connection else 0)

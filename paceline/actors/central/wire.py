@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from paceline.core.data import Batch, Observations
+from paceline.core.data import Drawn, Observations
 from paceline.core.protocols import Decision, PolicyState
 
 STALL_SECONDS = 5
@@ -31,7 +31,7 @@ class StepRequest(NamedTuple):
     ranks: np.ndarray
 
 
-Request = StepRequest | Batch[np.ndarray]
+Request = StepRequest | Drawn
 """A request for actions, or for the first priorities of a batch. It travels with a ticket number."""
 Reply = Decision | np.ndarray
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from paceline.core.algorithm import Algorithm
+from paceline.core.recurrence import RecurrentAlgorithm
 from paceline.core.settings import AUTO
 from paceline.core.task import Task
 
@@ -24,3 +25,11 @@ class BuiltInConfig(Algorithm):
 
     def defaults(self, task: Task) -> dict[str, Any]:
         return {"algo.normalize_observations": True, "algo.normalize_rewards": True}
+
+
+@dataclass
+class RecurrentConfig(BuiltInConfig, RecurrentAlgorithm):
+    """The settings of those of Paceline's own algorithms that can also be recurrent."""
+
+    structure = tuple(dict.fromkeys([*BuiltInConfig.structure, *RecurrentAlgorithm.structure]))
+    first_revision = BuiltInConfig.first_revision | RecurrentAlgorithm.first_revision

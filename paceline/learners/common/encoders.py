@@ -8,39 +8,78 @@ from torch import Tensor, nn
 
 from paceline.core.algorithm import Algorithm
 from paceline.core.arguments import revive
+from paceline.core.data import select
 from paceline.core.errors import UsageError
-from paceline.core.task import VECTOR, Part, Task, is_screen
-from paceline.learners.common.tensors import Tensors
+from paceline.core.recurrence import STATE, recurrence_of
+from paceline.core.task import MASK, VECTOR, Part, Task, is_screen
+from paceline.learners.common.memory import Memory
+from paceline.learners.common.tensors import FEATURES, ROWS, Tensors
 
 # Each convolution is given as (channels, kernel, stride).
 SCREEN_LAYERS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015
 GRID_LAYERS = ((16, 3, 1),)  # Young and Tian 2019, for MinAtar
+NO_HISTORY = (
+    "A recurrent encoder was given single steps. Return kit.with_memory(policy, self, task) from "
+    "make_policy, and call the encoder's unroll method to train on rollouts."
+)
 
 
 class Encoder(nn.Module):
     """Turns inputs into features [B, width].
 
     Each image goes through its own convolutions, and their outputs are joined with the vector. If
-    `algo.encoder` is set, the user's module does all of this instead.
+    `algo.encoder` is set, the user's module does all of this instead. With `algo.recurrent`, a recurrent
+    layer follows, and the inputs of an update hold whole sequences beside the steps that they stand for.
     """
 
-    def __init__(self, config: Algorithm, task: Task) -> None:
+    def __init__(self, config: Algorithm, task: Task, *, acts: bool = True) -> None:
+        """Replay holds the state of the encoder that `acts`. Any other starts each burn-in from zeros."""
         super().__init__()
         self.bf16 = False
         """If true, the encoder runs in bfloat16. It does most of the work, and values need full precision."""
         self.convolutions = nn.ModuleDict()
         self.custom = CustomEncoder(config, task) if config.encoder else None
-        if self.custom:
-            self.width = self.custom.width
-            return
-        self.width = task.stacked_shape(VECTOR)[0] if VECTOR in task.fields else 0
+        self.width = self.custom.width if self.custom else self._add_convolutions(config, task)
+        self.memory: Memory | None = None
+        if recurrence := recurrence_of(config):
+            self.memory = Memory(recurrence, task, self.width)
+            self.width, self._burn_in, self._acts = self.memory.width, recurrence.burn_in, acts
+
+    def forward(self, inputs: Tensors) -> Tensor:
+        if self.memory is None:
+            return self._see(inputs)
+        if FEATURES in inputs:
+            return inputs[FEATURES]
+        if ROWS not in inputs:
+            raise UsageError(NO_HISTORY)
+        state = inputs[STATE] if self._acts else torch.zeros_like(inputs[STATE])
+        steps = {name: tensor for name, tensor in inputs.items() if name not in (STATE, ROWS, MASK)}
+        if burnt := self._burn_in * len(state):
+            with torch.no_grad():
+                state = self.unroll(select(steps, slice(burnt)), state)[1][-len(state) :]
+        return self.unroll(select(steps, slice(burnt, None)), state)[0].index_select(0, inputs[ROWS])
+
+    def step(self, inputs: Tensors, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the features of one step of a recurrent encoder, and the next states."""
+        assert self.memory
+        return self.memory.step(self._see(inputs), inputs, state)
+
+    def unroll(self, inputs: Tensors, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the features and the states after each of the steps [T * B] from the states [B]."""
+        assert self.memory
+        return self.memory.unroll(self._see(inputs), inputs, state)
+
+    def _add_convolutions(self, config: Algorithm, task: Task) -> int:
+        """Returns the number of features that they and the vector give."""
+        features = task.stacked_shape(VECTOR)[0] if VECTOR in task.fields else 0
         for name in task.images:
             shape = task.stacked_shape(name)
             layers = config.convolutions or (SCREEN_LAYERS if is_screen(shape) else GRID_LAYERS)
             self.convolutions[name], width = _convolutions(shape, layers)
-            self.width += width
+            features += width
+        return features
 
-    def forward(self, inputs: Tensors) -> Tensor:
+    def _see(self, inputs: Tensors) -> Tensor:
         if not self.bf16:
             return self._encode(inputs)
         device = next(iter(inputs.values())).device.type

@@ -1,10 +1,12 @@
 """Turns stored observations into network inputs: scaled, standardised, and with a usable action mask."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
-from paceline.core.task import MASK, VECTOR, Task
-from paceline.learners.common.tensors import Tensors
+from paceline.core.task import MASK, PREVIOUS, REVISION, VECTOR, Task
+from paceline.learners.common.tensors import FEATURES, GOES_ON, Tensors
 
 CLIP = 10.0
 FORBIDDEN = -1e30  # A masked action gets this score.
@@ -53,6 +55,35 @@ class Standardiser(nn.Module):
             self.floor.copy_((RESOLUTION * self.mean).square() + LARGEST**-2)
 
 
+class PreviousStep(Standardiser):
+    """Turns the `PREVIOUS` field into a network's input: the action with choices one-hot, and the reward."""
+
+    def __init__(self, task: Task, normalize: bool) -> None:
+        super().__init__()
+        self._normalize = normalize
+        self._choices = task.branches or ((task.actions,) if task.discrete else ())
+        self._sizes = [len(self._choices), task.dimensions, 1, 1, 1]
+        if normalize:
+            self.keep_statistics((1,), torch.ones(1, dtype=torch.bool), REVISION)
+
+    def forward(self, previous: Tensor) -> Tensors:
+        choices, values, reward, known, goes_on = self._split(previous)
+        codes = [
+            choices[:, i, None] == torch.arange(n, device=choices.device) for i, n in enumerate(self._choices)
+        ]
+        # A reward that is not known counts as a usual one.
+        reward = (self.standardise(reward) if self._normalize else reward) * known
+        return {PREVIOUS: torch.cat([*codes, values.clamp(-1, 1), reward], 1) * goes_on, GOES_ON: goes_on}
+
+    def observe(self, previous: Tensor, valid: Tensor | None) -> None:
+        if self._normalize:
+            *_, reward, known, _ = self._split(previous.flatten(0, -2))
+            self.fold_in(reward, known * _weights(reward, valid))
+
+    def _split(self, previous: Tensor) -> Sequence[Tensor]:
+        return previous[:, -sum(self._sizes) :].split(self._sizes, 1)  # Only the newest frame counts.
+
+
 class Inputs(Standardiser):
     """Scales images and, if asked, standardises what is measured in the user's units.
 
@@ -72,17 +103,25 @@ class Inputs(Standardiser):
             for start, length in task.codes if task.revision > 1 else ():
                 measured[start : start + length] = False
             self.keep_statistics(task.stacked_shape(VECTOR), measured.repeat(task.frame_stack), task.revision)
+        self.previous = PreviousStep(task, normalize) if PREVIOUS in task.fields else None
         self.images = nn.ModuleDict({name: Standardiser() for name in task.measured_images if normalize})
         for name, image in self._images():
             channels = task.stacked_shape(name)[0]
             image.keep_statistics((channels, 1, 1), torch.ones(channels, dtype=torch.bool), task.revision)
 
     def forward(self, observation: Tensors) -> Tensors:
+        if FEATURES in observation:
+            return self._with_usable_mask(dict(observation))
         inputs = observation | {name: self._scale(observation[name], by) for name, by in self._scales.items()}
         if self._normalize:
             inputs[VECTOR] = self.standardise(inputs[VECTOR])
         for name, image in self._images():
             inputs[name] = image.standardise(observation[name])
+        if self.previous:
+            inputs |= self.previous(observation[PREVIOUS])
+        return self._with_usable_mask(inputs)
+
+    def _with_usable_mask(self, inputs: Tensors) -> Tensors:
         if MASK in inputs:
             allowed = inputs[MASK][:, -self._choices :] > 0  # Only the newest frame's mask counts.
             # A last observation may allow nothing, yet after a time limit its value is needed.
@@ -96,6 +135,8 @@ class Inputs(Standardiser):
         if self._normalize:
             values = observation[VECTOR].flatten(0, -2)
             self.fold_in(values, _weights(values, valid))
+        if self.previous:
+            self.previous.observe(observation[PREVIOUS], valid)
         for name, image in self._images():
             frames = observation[name].flatten(0, -4)
             pixels = frames.movedim(1, -1).flatten(0, -2)
@@ -103,7 +144,9 @@ class Inputs(Standardiser):
 
     def start_blank(self) -> None:
         """Makes every measured input the same constant until observations have shown how large they are."""
-        for part in [*([self] if self._normalize else []), *(image for _, image in self._images())]:
+        for part in [
+            part for part in self.modules() if isinstance(part, Standardiser) and hasattr(part, "mean")
+        ]:
             active = part.active.view_as(part.mean)
             part.mean.masked_fill_(active, LARGEST)  # Any ordinary value is lost in rounding beside this.
             part.variance.masked_fill_(active, LARGEST**2)

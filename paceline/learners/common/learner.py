@@ -60,9 +60,8 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
         return torch.randn(shape, generator=self.generator, device=self.device)
 
     def row_noise(self, rows: int, *shape: int) -> torch.Tensor:
-        """Draws noise for each row of a batch. Several learners each get their part of one draw for all."""
-        draw = self.noise(self.peers.count * rows, *shape)
-        return draw.narrow(0, self.peers.rank * rows, rows)
+        """Draws noise for each row of a batch. Of n learners, each gets every n-th row of a common draw."""
+        return self.noise(rows, self.peers.count, *shape)[:, self.peers.rank]
 
     def share_updates_with(self, peers: Peers) -> None:
         """Makes every optimiser step follow the mean of all the learners' gradients."""

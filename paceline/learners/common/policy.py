@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from paceline.core.data import Batch, Observations, Weights
+from paceline.core.protocols import Explorer
 from paceline.learners.common.model import ModelT
 from paceline.learners.common.tensors import Tensors, to_tensors
 
@@ -45,6 +46,10 @@ class TorchPolicy(Generic[ModelT]):
 
     def best_action(self, inputs: Tensors) -> torch.Tensor:
         """Returns the best known actions. It uses only tensors, because `paceline export` traces it."""
+        raise NotImplementedError
+
+    def explore(self, observation: Observations, explorer: Explorer) -> tuple[np.ndarray, Observations]:
+        """Returns the actions to collect with, and the extras to keep beside them."""
         raise NotImplementedError
 
     @torch.inference_mode()

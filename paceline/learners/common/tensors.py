@@ -7,19 +7,29 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from paceline.core.data import Batch, Rollout, map_arrays
+from paceline.core.data import Batch, Rollout, Sequences, map_arrays
 
 Tensors = dict[str, Tensor]
-ArrayBatch = Batch[np.ndarray] | Rollout[np.ndarray]
-"""Either kind of training data, as it reaches a learner's process."""
+FEATURES = "features"
+"""The key of an observation whose encoding is known already. `Inputs` and `Encoder` pass it through."""
+ROWS = "rows"
+"""The key that says which steps of its sequences an observation stands for, counted after the burn-in."""
+GOES_ON = "goes_on"
+"""The key of the inputs [B, 1] that are 0 at the start of an episode, and otherwise 1."""
+ArrayBatch = Batch[np.ndarray] | Sequences[np.ndarray] | Rollout[np.ndarray]
+"""Any kind of training data, as it reaches a learner's process."""
 TensorBatch = Batch[Tensor] | Rollout[Tensor]
 """Either kind of training data, as a learner's update takes it."""
+Uploaded = TensorBatch | Sequences[Tensor]
+"""Any kind of training data on the learner's device. Sequences become a `Batch` before the update."""
 
 
 @overload
 def to_tensors(tree: Batch[np.ndarray]) -> Batch[Tensor]: ...
 @overload
 def to_tensors(tree: Rollout[np.ndarray]) -> Rollout[Tensor]: ...
+@overload
+def to_tensors(tree: Sequences[np.ndarray]) -> Sequences[Tensor]: ...
 @overload
 def to_tensors(tree: Mapping[str, np.ndarray]) -> Tensors: ...
 def to_tensors(tree: object) -> object:

@@ -5,11 +5,9 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from paceline.core.data import map_arrays, select
+from paceline.core.data import map_arrays, observation_names, select
 from paceline.core.task import is_image
-from paceline.learners.common.tensors import ArrayBatch, TensorBatch, Tensors, to_tensors
-
-OBSERVATIONS = ("observation", "next_observation")
+from paceline.learners.common.tensors import ArrayBatch, Tensors, Uploaded, to_tensors
 
 
 class BatchUploader:
@@ -19,15 +17,18 @@ class BatchUploader:
         self._device = device
         self._stream = torch.cuda.Stream() if device == "cuda" else None
 
-    def upload(self, arrays: ArrayBatch) -> tuple[TensorBatch, Iterator[TensorBatch]]:
+    def upload(self, arrays: ArrayBatch) -> tuple[Uploaded, Iterator[Uploaded]]:
         """Returns the group [K, ...] without its images of bytes, and its K whole batches."""
         group = to_tensors(arrays)
         pixels = [n for n, frames in group.observation.items() if is_image(n) and frames.dtype == torch.uint8]
-        images = {side: {name: getattr(group, side).pop(name) for name in pixels} for side in OBSERVATIONS}
+        images = {
+            side: {name: getattr(group, side).pop(name) for name in pixels}
+            for side in observation_names(group)
+        }
         group = map_arrays(self._send, group)
         return group, self._batches(group, images)
 
-    def _batches(self, group: TensorBatch, images: dict[str, Tensors]) -> Iterator[TensorBatch]:
+    def _batches(self, group: Uploaded, images: dict[str, Tensors]) -> Iterator[Uploaded]:
         unbound = map_arrays(lambda tensor: list(tensor.unbind()), group)
         for k in range(len(group.reward)):
             batch = select(unbound, k)

@@ -13,7 +13,7 @@ from torch import Tensor
 from paceline.core.data import Tree, leaves_of, map_arrays
 from paceline.core.protocols import Update
 from paceline.learners.common.learner import TorchLearner
-from paceline.learners.common.tensors import TensorBatch, Tensors
+from paceline.learners.common.tensors import Tensors, Uploaded
 from paceline.learners.execution.recording_check import check_replay
 
 PRIORITIES = ""  # This key holds the priorities among an update's results. No metric is nameless.
@@ -51,9 +51,14 @@ class GraphedUpdates:
     It captures a whole update if that has a phase, and otherwise the parts that go through `learner.capture`.
     """
 
-    def __init__(self, learner: TorchLearner, warn: Callable[[dict[str, str]], None]) -> None:
-        """`warn` is called with `{topic: reason}` if updates cannot be replayed."""
-        self._learner = learner
+    def __init__(
+        self,
+        learner: TorchLearner,
+        update: Callable[[Any], Update[Tensor]],
+        warn: Callable[[dict[str, str]], None],
+    ) -> None:
+        """`update` calls the learner's. `warn` gets `{topic: reason}` if updates cannot be replayed."""
+        self._learner, self._update = learner, update
         self._warn = warn
         self._replays: Counter[Hashable] = Counter()
         self._arguments: dict[Hashable, Any] = {}
@@ -63,15 +68,15 @@ class GraphedUpdates:
         self._stream = torch.cuda.Stream() if learner.device.type == "cuda" else None
         learner.capturer = self._run
 
-    def __call__(self, batch: TensorBatch) -> Update[Tensor]:
+    def __call__(self, batch: Uploaded) -> Update[Tensor]:
         if (phase := self._learner.phase()) is None:
-            return self._learner.update(batch)
+            return self._update(batch)
         results = self._run(self._whole_update, batch, phase)
         priorities = results.pop(PRIORITIES, None)
         return Update(results, priorities)
 
-    def _whole_update(self, batch: TensorBatch) -> Tensors:
-        metrics, priorities = self._learner.update(batch)
+    def _whole_update(self, batch: Uploaded) -> Tensors:
+        metrics, priorities = self._update(batch)
         return metrics | ({} if priorities is None else {PRIORITIES: priorities})
 
     def _run(self, function: Callable[[Tree], Tensors], argument: Tree, phase: Hashable = None) -> Tensors:

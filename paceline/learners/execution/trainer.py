@@ -3,19 +3,22 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from paceline.core.data import State, Weights
+from paceline.core.data import Rollout, Sequences, State, Weights
 from paceline.core.errors import RunError, UsageError
 from paceline.core.protocols import Feed, Learner, Update
 from paceline.core.reports import Notice, Trained
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.learner import NOT_SHARABLE, TorchLearner
 from paceline.learners.common.peers import Peers
-from paceline.learners.common.tensors import ArrayBatch, TensorBatch
+from paceline.learners.common.recurrent.sequences import SequenceReader
+from paceline.learners.common.tensors import ArrayBatch, TensorBatch, Uploaded
 from paceline.learners.execution.batch_upload import BatchUploader
 from paceline.learners.execution.graphs import GraphedUpdates
 
@@ -46,14 +49,25 @@ class Trainer:
     """Moves batches to a learner's device, runs its updates, and gathers their metrics and priorities."""
 
     def __init__(
-        self, learner: Learner[TensorBatch, Tensor], device: str, *, graph: bool = False, bf16: bool = False
+        self,
+        learner: Learner[TensorBatch, Tensor],
+        device: str,
+        *,
+        graph: bool = False,
+        bf16: bool = False,
+        reader: SequenceReader | None = None,
     ) -> None:
+        """A learner that trains on sequences from replay needs their `reader`."""
+        self._reader = reader
         self.learner, self.device = learner, device
         self._uploader = BatchUploader(device)
         self._warnings: dict[str, str] = {}
-        self._update: Callable[[TensorBatch], Update[Tensor]] = learner.update
+        self._update: Callable[[Any], Update[Tensor]] = (
+            partial(reader.update, learner.update) if reader else learner.update
+        )
         if isinstance(learner, TorchLearner):
-            self._update = GraphedUpdates(learner, self._warnings.update) if graph else learner.update
+            if graph:
+                self._update = GraphedUpdates(learner, self._update, self._warnings.update)
             for module in learner.modules():
                 if isinstance(module, Encoder):
                     module.bf16 = bf16
@@ -76,8 +90,8 @@ class Trainer:
 
     def train(self, arrays: ArrayBatch, env_steps: int) -> np.ndarray | None:
         """Makes one update for each batch of a group [K, ...]. Returns their priorities [K, B], if any."""
-        group, batches = self._uploader.upload(arrays)
-        group = self._peers.gather(group, dim=group.reward.dim() - 1)
+        share, batches = self._uploader.upload(arrays)
+        group = self._whole_group(share)
         self.learner.prepare(group, env_steps)
         priorities = []
         for batch in batches:
@@ -92,6 +106,14 @@ class Trainer:
             if self._peers.count > 1 and self._groups % GROUPS_BETWEEN_ALIGNMENTS == 0:
                 self._align()
         return torch.stack(priorities).cpu().numpy() if priorities else None
+
+    def _whole_group(self, share: Uploaded) -> TensorBatch:
+        """Returns all the learners' data in the form from which they keep their statistics."""
+        group = self._peers.gather(share, dim=2 if isinstance(share, Rollout) else 1)
+        if isinstance(group, Sequences):
+            assert self._reader
+            return self._reader.plain_transitions(group)
+        return group
 
     def _align(self) -> None:
         assert isinstance(self.learner, TorchLearner)

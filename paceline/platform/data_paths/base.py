@@ -11,6 +11,7 @@ from paceline.buffers.limiter import RateLimiter
 from paceline.core.algorithm import Algorithm
 from paceline.core.compression import compressible_fields
 from paceline.core.protocols import Feed, PeerLink, Prioritizer, Writer
+from paceline.core.recurrence import RecurrentAlgorithm
 from paceline.core.task import Task
 from paceline.platform.config.schema import ActorsConfig, LearnerConfig, ReplayConfig
 
@@ -25,10 +26,12 @@ class ReturnSettings(NamedTuple):
     n_step: int
     clip_rewards: bool
     priority_exponent: float
+    sequence_length: int | None = None
+    burn_in: int | None = None
 
     def differences(self, other: "ReturnSettings") -> list[str]:
         """Returns the names of the settings that differ, except the exponent: priorities can be converted."""
-        names = "gamma", "n_step", "clip_rewards"
+        names = "gamma", "n_step", "clip_rewards", "sequence_length", "burn_in"
         return [name for name in names if getattr(self, name) != getattr(other, name)]
 
 
@@ -114,6 +117,15 @@ class DataPath(ABC):
     def chunks_per_store(self) -> int:
         """The number of chunks that an actor sends to one store before it moves on to the next."""
         return 1
+
+    def _choose_memory(self, sequence_length: int, burn_in_share: float) -> None:
+        """Fills in those of a recurrent algorithm's sizes that were not given."""
+        if isinstance(algo := self.algo, RecurrentAlgorithm) and algo.recurrent:
+            algo.memory_width = algo.memory_width or (
+                512 if self.task.has_screen else 128 if self.task.images else 64
+            )
+            algo.sequence_length = algo.sequence_length or sequence_length
+            algo.burn_in = int(burn_in_share * algo.sequence_length) if algo.burn_in is None else algo.burn_in
 
     @property
     def learners(self) -> int:

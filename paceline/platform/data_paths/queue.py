@@ -12,6 +12,7 @@ from paceline.buffers.shared_feeds import SharedQueueFeed
 from paceline.core.algorithm import QueueNeeds
 from paceline.core.errors import UsageError
 from paceline.core.protocols import PeerLink, Prioritizer
+from paceline.core.recurrence import RecurrentAlgorithm, recurrence_of, remembers
 from paceline.platform.data_paths.base import MAX_ROLLOUT, MIN_ROLLOUT, DataPath
 
 MIN_ASYNCHRONOUS_ENVS = 8
@@ -48,6 +49,18 @@ class QueuePath(DataPath):
         return RateLimiter(1.0, 0, self.group_samples)
 
     def choose_sizes(self, given: set[str]) -> None:
+        algo = self.algo
+        if (
+            isinstance(algo, RecurrentAlgorithm)
+            and algo.recurrent
+            and algo.sequence_length
+            and "actors.rollout" not in given
+        ):
+            self.actors.rollout, given = algo.sequence_length, given | {"actors.rollout"}
+        self._choose_batch_and_rollout(given)
+        self._choose_memory(self.actors.rollout, burn_in_share=0)
+
+    def _choose_batch_and_rollout(self, given: set[str]) -> None:
         """Chooses sizes that bound how many batches are being filled at once, and so the policy lag."""
         actors, algo = self.actors, self.algo
         if "actors.rollout" not in given:
@@ -68,16 +81,22 @@ class QueuePath(DataPath):
                 f"A batch is made of whole rollouts, so algo.batch_size ({self.algo.batch_size}) must be a "
                 f"multiple of actors.rollout ({self.actors.rollout}). Change either."
             )
-        self._check_shares()
+        self._check_rollouts()
 
     def _round_batch_to(self, steps: int) -> None:
-        """Raises the batch to a multiple of `steps` of which each of several learners gets whole rollouts."""
-        if self.learner.count > 1:
+        """Raises the batch to a multiple of `steps` in which every learner gets whole rollouts."""
+        if self.learner.count > 1 or remembers(self.algo):
             self.algo.batch_size += -self.algo.batch_size % math.lcm(
                 steps, self.actors.rollout * self.learner.count
             )
 
-    def _check_shares(self) -> None:
+    def _check_rollouts(self) -> None:
+        recurrence = recurrence_of(self.algo)
+        if recurrence and (recurrence.length != self.actors.rollout or recurrence.burn_in):
+            raise UsageError(
+                f"{self.algo.name} trains on whole rollouts, from the actors' states at their start. "
+                "Leave out algo.burn_in, and either algo.sequence_length or actors.rollout."
+            )
         if self.algo.batch_size % (self.actors.rollout * self.learners):
             raise UsageError(
                 f"Each learner takes whole rollouts, so algo.batch_size ({self.algo.batch_size}) must be a "
@@ -102,7 +121,7 @@ class SynchronousQueuePath(QueuePath):
     def make_limiter(self) -> RateLimiter:
         return RateLimiter(1.0, 0, self.group_samples, window=(self.needs.max_lag or 0) + 1)
 
-    def choose_sizes(self, given: set[str]) -> None:
+    def _choose_batch_and_rollout(self, given: set[str]) -> None:
         """Chooses sizes so that each actor fills a part of every batch.
 
         The batch grows with the number of actors, unless its size was given.
@@ -129,7 +148,7 @@ class SynchronousQueuePath(QueuePath):
                 f"multiple of actors.envs ({self.actors.envs}) times actors.rollout ({self.actors.rollout}). "
                 "Change one of them."
             )
-        self._check_shares()
+        self._check_rollouts()
 
 
 def _divisors(number: int, most: int) -> list[int]:

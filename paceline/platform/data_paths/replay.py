@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from paceline.actors.sequences import SequenceWriter
 from paceline.actors.transitions import TransitionWriter
 from paceline.buffers.feeds import ReplayFeed, ShardLink
 from paceline.buffers.growth import Growth
@@ -14,10 +15,12 @@ from paceline.buffers.sharding import ShardedSampler
 from paceline.buffers.shared_feeds import SharedReplayFeed
 from paceline.core.algorithm import ReplayNeeds
 from paceline.core.errors import UsageError
-from paceline.core.protocols import Feed, PeerLink, Prioritizer
+from paceline.core.protocols import Feed, PeerLink, Prioritizer, Writer
+from paceline.core.recurrence import recurrence_of
 from paceline.platform.data_paths.base import MAX_ROLLOUT, MIN_ROLLOUT, DataPath, ReturnSettings
 
 MAX_GROUP_BYTES = 64 << 20
+SEQUENCE_LENGTH = 16
 # `replay.growth` applies only once replay holds this many warm-ups, and this many transitions.
 GROWTH_MIN_WARM_UPS, GROWTH_MIN_TRANSITIONS = 4, 4000
 
@@ -32,33 +35,42 @@ class ReplayPath(DataPath):
 
     needs: ReplayNeeds
 
-    def writer_factory(self) -> Callable[[Prioritizer], TransitionWriter]:
-        return partial(_writer, self.needs, self.algo.gamma, self.task.frame_stack, self.compressed_fields)
+    def writer_factory(self) -> Callable[[Prioritizer], Writer]:
+        sizes = self.algo.gamma, self.task.frame_stack, self.compressed_fields
+        if recurrence := recurrence_of(self.algo):
+            return partial(_writer, partial(SequenceWriter, recurrence, *sizes), self.needs)
+        return partial(_writer, partial(TransitionWriter, self.needs, *sizes), self.needs)
 
     @property
     def shards(self) -> ShardLayout:
-        replay = self.replay
-        capacities = tuple(len(range(i, replay.capacity, replay.shards)) for i in range(replay.shards))
-        growth = Growth(
-            replay.growth, max(GROWTH_MIN_WARM_UPS * replay.warmup, GROWTH_MIN_TRANSITIONS) // replay.shards
+        replay, recurrence = self.replay, recurrence_of(self.algo)
+        stride = recurrence.stride if recurrence else 1
+        capacities = tuple(
+            math.ceil(len(range(i, replay.capacity, replay.shards)) / stride) for i in range(replay.shards)
         )
+        least = max(GROWTH_MIN_WARM_UPS * replay.warmup, GROWTH_MIN_TRANSITIONS) // replay.shards
+        growth = Growth(replay.growth, least // stride)
         return ShardLayout(
-            self.task, capacities, self.needs.priority_exponent, self.compressed_fields, growth
+            self.task, capacities, self.needs.priority_exponent, self.compressed_fields, growth, recurrence
         )
 
     def make_feed(self, link: ShardLink, seed: int, peers: PeerLink | None) -> Feed:
-        sampler = ShardedSampler(
-            self.replay.shards, self.algo.batch_size // (peers.count if peers else 1), seed
-        )
-        feed = ReplayFeed(self.task, self.needs, sampler, link, self.group_batches)
+        draws = self.algo.batch_size // self._steps_per_draw // (peers.count if peers else 1)
+        sampler = ShardedSampler(self.replay.shards, draws, seed)
+        feed = ReplayFeed(self.task, self.needs, sampler, link, self.group_batches, self._steps_per_draw)
         return SharedReplayFeed(feed, peers) if peers else feed
+
+    @property
+    def _steps_per_draw(self) -> int:
+        return recurrence.length if (recurrence := recurrence_of(self.algo)) else 1
 
     def make_limiter(self) -> RateLimiter:
         return RateLimiter(self.replay.ratio, max(1, self.replay.warmup), self.group_samples)
 
     def choose_sizes(self, given: set[str]) -> None:
+        self._choose_memory(SEQUENCE_LENGTH, burn_in_share=0.5)
         if "algo.batch_size" not in given:
-            self.algo.batch_size += -self.algo.batch_size % self.learner.count
+            self.algo.batch_size += -self.algo.batch_size % (self.learner.count * self._steps_per_draw)
         if "learner.group" not in given:
             fitting = MAX_GROUP_BYTES // (self.algo.batch_size * self.task.sample_bytes)
             self.learner.group = max(1, min(self.learner.group, fitting))
@@ -69,6 +81,8 @@ class ReplayPath(DataPath):
 
     def check(self) -> None:
         replay = self.replay
+        if recurrence_of(self.algo):
+            self._check_sequences()
         if self.algo.batch_size % self.learners:
             raise UsageError(
                 f"The learners take equal shares of a batch, so algo.batch_size ({self.algo.batch_size}) "
@@ -78,6 +92,18 @@ class ReplayPath(DataPath):
             raise UsageError(
                 f"replay.capacity ({replay.capacity}) is less than replay.warmup ({replay.warmup}) or "
                 f"replay.shards ({replay.shards}). Raise the capacity."
+            )
+
+    def _check_sequences(self) -> None:
+        if self.algo.batch_size % (self._steps_per_draw * self.learners):
+            learners = f" times learner.count ({self.learners})" if self.learners > 1 else ""
+            raise UsageError(
+                f"algo.batch_size ({self.algo.batch_size}) counts the steps of whole sequences, so it must "
+                f"be a multiple of algo.sequence_length ({self._steps_per_draw}){learners}. Change either."
+            )
+        if self.needs.whole_episodes:
+            raise UsageError(
+                "Sequences cannot be held back until their episode ends. Set algo.whole_episodes=false."
             )
 
     @property
@@ -103,15 +129,18 @@ class ReplayPath(DataPath):
 
         The stay is short enough that the shards age evenly.
         """
-        stay = min(1024 * self.actors.envs, self.replay.capacity // self.replay.shards // 8)
+        stay = min(
+            64 * max(16, self._steps_per_draw) * self.actors.envs,
+            self.replay.capacity // self.replay.shards // 8,
+        )
         return max(1, stay // self.chunk_steps)
 
     def stored_returns(self, clip_rewards: bool) -> ReturnSettings:
-        return ReturnSettings(self.algo.gamma, self.needs.n_step, clip_rewards, self.needs.priority_exponent)
+        gamma, exponent = self.algo.gamma, self.needs.priority_exponent
+        if recurrence := recurrence_of(self.algo):  # Sequences keep every step's own reward.
+            return ReturnSettings(gamma, 1, clip_rewards, exponent, recurrence.length, recurrence.burn_in)
+        return ReturnSettings(gamma, self.needs.n_step, clip_rewards, exponent)
 
 
-def _writer(
-    needs: ReplayNeeds, gamma: float, frame_stack: int, compressed: tuple[str, ...], policy: Prioritizer
-) -> TransitionWriter:
-    prioritize = policy.priorities if needs.actor_priorities else None
-    return TransitionWriter(needs, gamma, frame_stack, compressed, prioritize)
+def _writer(make: Callable[..., Writer], needs: ReplayNeeds, policy: Prioritizer) -> Writer:
+    return make(prioritize=policy.priorities if needs.actor_priorities else None)

@@ -8,7 +8,9 @@ import numpy as np
 from paceline.core.data import Observations, concatenate
 from paceline.core.errors import UsageError
 from paceline.core.protocols import Policy, PolicyState, StatelessPolicy
+from paceline.core.recurrence import describe_previous
 from paceline.core.stateless import as_policy
+from paceline.core.task import PREVIOUS, Field
 from paceline.envs.nested_spaces import assemble
 from paceline.envs.spaces import Codec
 
@@ -16,13 +18,21 @@ from paceline.envs.spaces import Codec
 class Agent:
     """A trained policy that takes the environment's own observations, and returns its own actions."""
 
-    def __init__(self, policy: Policy | StatelessPolicy, codec: Codec, frame_stack: int) -> None:
+    def __init__(
+        self, policy: Policy | StatelessPolicy, codec: Codec, frame_stack: int, previous: Field | None = None
+    ) -> None:
+        """`previous` is the field in which a recurrent policy gets its previous action and reward."""
         self._policy, self._codec, self._frame_stack = as_policy(policy), codec, frame_stack
+        self._previous = previous
+        self._action = np.zeros(0)
         self._state: PolicyState = {}
         self._frames: deque[Observations] = deque(maxlen=frame_stack)
 
-    def act(self, observation: Any) -> Any:
-        """Returns the best action for one observation, or for each of a batch. It never explores."""
+    def act(self, observation: Any, *, reward: Any = None) -> Any:
+        """Returns the best action for one observation, or for each of a batch. It never explores.
+
+        A recurrent agent also takes the `reward` of its previous action. Without it, it assumes a usual one.
+        """
         try:
             arrays = self._codec.split(observation)
         except (KeyError, IndexError, TypeError, ValueError):
@@ -40,16 +50,28 @@ class Agent:
         count, first = _batch_size(frame), not self._frames
         if (self._frame_stack > 1 or self._state) and not first and count != _batch_size(self._frames[0]):
             raise UsageError("The agent remembers the steps of a batch of another size. Call reset() first.")
+        if self._previous:
+            start = np.zeros((count, *self._previous.shape), np.float32)
+            frame[PREVIOUS] = start if first else describe_previous(self._action, _rewards(reward, count))
         self._frames.extend([frame] * (self._frame_stack if first else 1))
         state = self._policy.initial_state(count) if first else self._state
         stacks = concatenate(self._frames, axis=1)
-        action, _, self._state = self._policy.step(stacks, state, np.full(count, first), None)
-        parts = self._codec.actions.decode_parts(action)
+        self._action, _, self._state = self._policy.step(stacks, state, np.full(count, first), None)
+        parts = self._codec.actions.decode_parts(self._action)
         return assemble(self._codec.actions.space, (part[0] if single else part for part in parts))
 
     def reset(self) -> None:
-        """Forgets the earlier steps. Call it when an episode begins, if the run stacks frames."""
+        """Forgets the earlier steps. Call it when an episode begins, if the run remembers any."""
         self._frames.clear()
+
+
+def _rewards(reward: Any, count: int) -> np.ndarray:
+    try:
+        return np.broadcast_to(np.ravel(np.array(reward, float)), count)  # None becomes NaN.
+    except (TypeError, ValueError):
+        raise UsageError(
+            f"reward should be one number, or one for each of the {count} observations."
+        ) from None
 
 
 def _batch_size(observations: Observations) -> int:

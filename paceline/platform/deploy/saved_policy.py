@@ -11,12 +11,13 @@ from paceline.core.data import Weights
 from paceline.core.errors import UsageError
 from paceline.core.nesting import dotted, merged
 from paceline.core.protocols import Policy, StatelessPolicy
+from paceline.core.task import Task
 from paceline.envs.space_files import rebuild_space
 from paceline.envs.spaces import Codec
 from paceline.platform.config.secrets import refuse_hidden
 from paceline.platform.config.user_code import named_code
 from paceline.platform.config.validation import parse_config
-from paceline.platform.planning.plan import Plan, make_codec
+from paceline.platform.planning.plan import Plan, make_codec, make_task
 from paceline.platform.planning.resolve import make_plan
 from paceline.platform.planning.stored_settings import check_compatible, stored_settings
 from paceline.platform.storage.bundles import Bundle
@@ -32,7 +33,7 @@ class SavedPolicy(NamedTuple):
 
     policy: Policy | StatelessPolicy
     codec: Codec
-    frame_stack: int
+    task: Task
 
 
 def load_plan(location: str, best: bool, given: dict[str, Any]) -> tuple[Plan, Weights]:
@@ -53,7 +54,7 @@ def load_policy(location: str, best: bool, given: dict[str, Any]) -> SavedPolicy
     refuse_hidden({"algo": settings["algo"]})
     config = parse_config(settings)
     codec = make_codec(config.algo, spaces)
-    task = codec.task(config.env.frame_stack, config.algo.revision)
+    task = make_task(config, codec)
     policy = config.algo.make_policy(task)
     try:
         policy.load(weights)
@@ -61,7 +62,7 @@ def load_policy(location: str, best: bool, given: dict[str, Any]) -> SavedPolicy
         raise UsageError(
             f"The saved weights do not fit the network ({error}). Use the classes that the run trained."
         ) from error
-    return SavedPolicy(policy, codec, task.frame_stack)
+    return SavedPolicy(policy, codec, task)
 
 
 @contextmanager

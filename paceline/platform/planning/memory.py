@@ -5,8 +5,9 @@ from pathlib import Path
 
 import psutil
 
-from paceline.buffers.storage import frame_capacity, replay_bytes
+from paceline.buffers.records import frame_capacity, replay_bytes
 from paceline.core.errors import UsageError
+from paceline.core.recurrence import recurrence_of
 from paceline.platform.data_paths.base import DataPath
 
 PROCESS_BYTES = 200e6  # This is the size of a Ray worker that has imported torch.
@@ -54,6 +55,9 @@ class MemoryNeeds:
         task, shards = path.task, path.shards
         self._weights = path.algo.count_weights(task)
         batch, outputs = path.algo.batch_size * task.sample_bytes, batch_output_bytes(path)
+        if recurrence := recurrence_of(path.algo):
+            self._weights += 8 * recurrence.width**2
+            batch = batch * recurrence.steps // recurrence.length
         self._batch_with_outputs = batch + outputs
         self.learner = (
             PROCESS_BYTES
@@ -74,8 +78,8 @@ class MemoryNeeds:
             max(shards.capacities, default=0),
             sum(task.fields[n].nbytes for n in shards.compressed),
         )
-        self._shard_without_blocks = replay_bytes(task, capacity, shards.compressed)
-        self._blocks_uncompressed = frame * frame_capacity(task, capacity)
+        self._shard_without_blocks = replay_bytes(task, capacity, shards.compressed, shards.recurrence)
+        self._blocks_uncompressed = frame * frame_capacity(task, capacity, shards.recurrence)
         self.shard = self._shard_without_blocks + self._blocks_uncompressed / ASSUMED_COMPRESSION
         """The least memory that a shard must have. It is given more if there is room."""
 

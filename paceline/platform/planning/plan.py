@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium as gym
 
 from paceline.core.algorithm import Algorithm
+from paceline.core.recurrence import task_seen_by
 from paceline.core.seeding import Seeds
 from paceline.core.task import Task
 from paceline.envs.actions import integer_choices_for
@@ -19,6 +20,10 @@ from paceline.platform.data_paths.choice import data_path_for
 
 def make_codec(algo: Algorithm, spaces: tuple[gym.Space, gym.Space]) -> Codec:
     return Codec(*spaces, integer_choices_for(algo.action_kinds))
+
+
+def make_task(config: Config, codec: Codec) -> Task:
+    return task_seen_by(config.algo, codec.task(config.env.frame_stack, config.algo.revision))
 
 
 @dataclass

@@ -13,7 +13,7 @@ from paceline.platform.config.schema import DEFAULTS, Config, algorithms
 from paceline.platform.config.secrets import refuse_hidden
 from paceline.platform.config.validation import parse_config
 from paceline.platform.data_paths.choice import data_path_for
-from paceline.platform.planning.plan import Plan, make_codec
+from paceline.platform.planning.plan import Plan, make_codec, make_task
 
 
 def make_plan(values: dict[str, Any], revision: int = REVISION) -> Plan:
@@ -35,7 +35,7 @@ def make_plan(values: dict[str, Any], revision: int = REVISION) -> Plan:
     task = codec.task(config.env.frame_stack, config.algo.revision)
     _check_actions(config, task)
 
-    defaults = config.algo.defaults(task)
+    defaults, task = config.algo.defaults(task), make_task(config, codec)
     if config.algo.revision == 1:
         _fill(config, {f"algo.{name}": value for name, value in config.algo.first_revision.items()})
     _fill(config, defaults)
@@ -60,10 +60,7 @@ def make_plan(values: dict[str, Any], revision: int = REVISION) -> Plan:
 
 def _check_envs(plan: Plan) -> None:
     def differs(source: EnvSource) -> bool:
-        return (
-            make_codec(plan.config.algo, source.spaces()).task(env.frame_stack, plan.task.revision)
-            != plan.task
-        )
+        return make_task(plan.config, make_codec(plan.config.algo, source.spaces())) != plan.task
 
     env = plan.config.env
     if env.native_vector and plan.source.spec.vector_entry_point is None:

@@ -15,7 +15,7 @@ from paceline.core.algorithm import Algorithm
 from paceline.core.protocols import Explorer, Prioritizer, Writer
 from paceline.core.seeding import Seeds
 from paceline.core.stateless import as_policy
-from paceline.core.task import Task
+from paceline.core.task import PREVIOUS, Task
 from paceline.envs.config import EnvConfig
 from paceline.envs.source import EnvSource
 from paceline.envs.spaces import Codec
@@ -80,7 +80,9 @@ class ActorFactory:
         self, envs: Envs, members: Sequence[int], index: int, generation: int, name: str
     ) -> StepStream:
         seeds = [self.seeds.derive("env", index, generation, i) for i in members]
-        return StepStream(envs, seeds, self.task.frame_stack, name, self.clips_inputs)
+        return StepStream(
+            envs, seeds, self.task.frame_stack, name, self.clips_inputs, self.task.fields.get(PREVIOUS)
+        )
 
     def _ranks(self, index: int) -> np.ndarray:
         envs = self.actors.envs

@@ -16,7 +16,7 @@ from paceline.core.data import Weights
 from paceline.core.protocols import Feed, PeerLink
 from paceline.core.seeding import Seeds, derive_seed
 from paceline.core.stateless import as_policy
-from paceline.core.task import Task
+from paceline.core.task import PREVIOUS, Task
 from paceline.envs.actions import integer_choices_for
 from paceline.envs.source import EnvSource
 from paceline.platform.config.schema import EvalConfig, LearnerConfig
@@ -46,10 +46,12 @@ class ServerFactory:
     def make_server(self, index: int, generation: int, host: str, device: str) -> tuple[PolicyServer, str]:
         """Returns the server and the device that it uses. A user's own policy stays on the CPU."""
         from paceline.learners.common.policy import TorchPolicy
+        from paceline.learners.common.recurrent.policy import RecurrentPolicy
 
         policy = self.algo.make_policy(self.task)
-        if isinstance(policy, TorchPolicy) and policy.can_move:
-            policy.move_to(device)
+        head = policy.head if isinstance(policy, RecurrentPolicy) else policy
+        if isinstance(head, TorchPolicy) and head.can_move:
+            head.move_to(device)
         else:
             device = "cpu"
         rng = np.random.default_rng(self.seeds.derive("server", index, generation))
@@ -65,6 +67,7 @@ class LearnerFactory:
     seeds: Seeds
 
     def make_trainer(self) -> "Trainer":
+        from paceline.learners.common.recurrent.policy import reader_for
         from paceline.learners.execution.trainer import Trainer, choose_device
 
         algo, task, device = self.path.algo, self.path.task, choose_device(self.settings.device)
@@ -74,7 +77,7 @@ class LearnerFactory:
             large = task.has_screen or batch_output_bytes(self.path) > MAX_RECORDED_OUTPUT_BYTES
             graph = not algo.encoder and (device == "cuda" or not large)
         learner = algo.make_learner(task, self.seeds.run_seed, device)
-        return Trainer(learner, device, graph=graph, bf16=self.settings.bf16)
+        return Trainer(learner, device, graph=graph, bf16=self.settings.bf16, reader=reader_for(algo, task))
 
     def make_feed(self, link: ShardLink, peers: PeerLink | None = None) -> Feed:
         seed = self.seeds.derive("sampler", peers.rank) if peers else self.seeds.derive("sampler")
@@ -118,7 +121,14 @@ class EvaluationFactory:
             [derive_seed(seed, i) for i in range(len(envs))],
             loop_over(envs, integer_choices_for(self.algo.action_kinds)),
         )
-        stream = StepStream(looped, seeds, self.task.frame_stack, "the evaluator", clips_inputs(self.algo))
+        stream = StepStream(
+            looped,
+            seeds,
+            self.task.frame_stack,
+            "the evaluator",
+            clips_inputs(self.algo),
+            self.task.fields.get(PREVIOUS),
+        )
         if weights is None:
             return Evaluation(stream, RandomPolicy(self.task, seed), episodes)
         policy = as_policy(self.algo.make_policy(self.task))

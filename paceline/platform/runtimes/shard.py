@@ -43,7 +43,9 @@ class Shard:
         from paceline.buffers.replay import Replay  # The import is late because it loads the Numba compiler.
 
         self._replay = Replay(*settings)
-        self._piece_size = max(1, PIECE_BYTES // (settings.task.frame_bytes + 64))
+        # Each sequence counts as the steps from its start to the next one's.
+        self._steps_each = settings.recurrence.stride if settings.recurrence else 1
+        self._piece_size = max(1, PIECE_BYTES // (self._steps_each * (settings.task.frame_bytes + 64)))
         self._lock = threading.Lock()
         self._saving: Future[SavedShard] | None = None
 
@@ -51,13 +53,13 @@ class Shard:
         """Returns how many transitions the shard then holds."""
         with self._lock:
             self._replay.add(chunk)
-        return self._replay.size
+        return self._replay.size * self._steps_each
 
     def exchange(self, request: Request) -> Reply:
         return serve(self._replay, request)
 
     def status(self) -> ShardStatus:
-        return ShardStatus(self._replay.size, self._replay.short_of_memory)
+        return ShardStatus(self._replay.size * self._steps_each, self._replay.short_of_memory)
 
     def begin_save(self, folder: Path, index: int) -> None:
         """Starts to write the contents as they are now, oldest first, to stay ahead of new chunks."""

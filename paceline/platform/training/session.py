@@ -173,7 +173,7 @@ def tracker_settings(plan: Plan, owner: str) -> TrackerSettings:
         gamma=config.algo.gamma,
         batch_size=config.algo.batch_size,
         eval_max_steps=config.eval.max_steps,
-        replay_capacity=sum(path.shards.capacities),
+        replay_capacity=path.shards.capacity_in_steps,
         setup="hub" if owner == "hub" else path.label if path.crosses_processes else "inline",
     )
 

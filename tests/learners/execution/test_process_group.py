@@ -25,6 +25,7 @@ from tests.support.learning import (
     tensors,
     with_images,
 )
+from tests.support.recurrent import collect_group, recurrent_plan, trainer_and_actor
 
 pytestmark = pytest.mark.xdist_group("learner pair")
 
@@ -36,9 +37,9 @@ def both():
 
 
 def shuffle_as_two_learners_do(learner):
-    """Each of PPO's learners orders its own 6 x 2 steps by the same draw."""
+    """Each of PPO's learners orders its own steps by the same draw."""
     draw = learner.noise
-    learner.noise = lambda size: draw(size // 2).view(6, 2).repeat(1, 2).flatten()
+    learner.noise = lambda size: draw(size // 2).repeat_interleave(2)
 
 
 @pytest.mark.parametrize("images", [False, True])
@@ -58,7 +59,19 @@ def test_two_learners_on_halves_equal_one_on_the_whole_and_each_other_exactly(bo
     assert first[2] == second[2] == {}  # The recording, with its all-reduces, passed its checks.
     if expected[0] is not None:
         for whole, *halves in zip(expected, first[1], second[1], strict=True):
-            np.testing.assert_allclose(np.concatenate(halves, 1), whole, atol=1e-4, rtol=1e-3)
+            np.testing.assert_allclose(np.stack(halves, 2).reshape(whole.shape), whole, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("algo", ["rainbow", "sac", "ppo"])
+def test_two_recurrent_learners_equal_one(both, algo):
+    plan = recurrent_plan(algo, "gru", *(["algo.minibatches=1"] if algo == "ppo" else []))
+    one, actor = trainer_and_actor(plan)
+    groups = [collect_group(plan, actor) for _ in range(3)]
+    for group in groups:
+        one.train(group, 0)
+    first, second = both(pairs.train_as_planned, plan, groups)
+    np.testing.assert_equal(first, second)
+    torch.testing.assert_close(first, tensors(one), atol=1e-4, rtol=1e-3)
 
 
 def test_each_optimiser_step_makes_one_all_reduce_of_its_flat_gradient(both, case):

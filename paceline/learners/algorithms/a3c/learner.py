@@ -15,7 +15,7 @@ class A3CLearner(ActorCriticLearner):
 
     def update(self, rollout: Rollout[Tensor]) -> Update[Tensor]:
         steps = flatten(rollout)
-        current = self.model.assess(steps.observation, steps.action)
+        current = self.assess(rollout)
         weight = averaging_weights(steps.episode_step, self.mean_validity(steps))
         advantage, value_target = self.estimate(rollout, current)
         policy_loss = -weight.dot(advantage * current.log_prob)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from paceline.core.algorithm import QueueNeeds
-from paceline.core.protocols import Learner, StatelessPolicy
+from paceline.core.protocols import Learner, Policy, StatelessPolicy
 from paceline.core.task import Task
 from paceline.learners.algorithms.ppo.config import PPOConfig
 
@@ -17,10 +17,11 @@ class PPO(PPOConfig):
     def buffer(self) -> QueueNeeds:
         return QueueNeeds(self.max_lag, pause_actors=True)
 
-    def make_policy(self, task: Task) -> StatelessPolicy:
+    def make_policy(self, task: Task) -> Policy | StatelessPolicy:
         from paceline.learners.common.on_policy.policy import StochasticPolicy
+        from paceline.learners.common.recurrent.policy import with_memory
 
-        return StochasticPolicy(self, task)
+        return with_memory(StochasticPolicy(self, task), self, task)
 
     def make_learner(self, task: Task, seed: int, device: str) -> Learner:
         from paceline.learners.algorithms.ppo.learner import PPOLearner

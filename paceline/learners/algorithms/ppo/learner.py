@@ -8,8 +8,14 @@ from torch import Tensor
 
 from paceline.core.data import Rollout, map_arrays, select
 from paceline.core.protocols import Update
+from paceline.core.recurrence import STATE
 from paceline.learners.algorithms.ppo.config import PPOConfig
-from paceline.learners.common.on_policy.learner import ActorCriticLearner, averaging_weights, flatten
+from paceline.learners.common.on_policy.learner import (
+    ActorCriticLearner,
+    averaging_weights,
+    first_state,
+    flatten,
+)
 from paceline.learners.common.tensors import Tensors
 
 
@@ -19,7 +25,7 @@ def clipped_objective(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
 
 
 class _Samples(NamedTuple):
-    """What PPO's epochs need of each step."""
+    """What PPO's epochs need of each step, as [L, sequences, ...]. Without memory, L is 1."""
 
     observation: Tensors
     action: Tensor
@@ -28,19 +34,18 @@ class _Samples(NamedTuple):
     validity: Tensor
     advantage: Tensor
     target: Tensor
+    memory: Tensors
+    """The state [1, sequences, ...] before each sequence, if the policy is recurrent."""
 
 
 class PPOLearner(ActorCriticLearner):
-    """Descends the clipped objective on shuffled minibatches, for several epochs of each batch."""
+    """Descends the clipped objective on shuffled minibatches of whole sequences, for several epochs."""
 
     _config: PPOConfig
 
     def update(self, rollout: Rollout[Tensor]) -> Update[Tensor]:
         # The parts are captured one by one, as a whole update may have hundreds of optimiser steps.
-        steps, targets = flatten(rollout), self.capture(self._targets, rollout)
-        samples = _Samples(
-            steps.observation, steps.action, steps.extras["log_prob"], steps.episode_step, **targets
-        )
+        samples = self._samples(rollout, self.capture(self._targets, rollout))
         metrics = [
             self.capture(self._step, minibatch)
             for _ in range(self._config.epochs)
@@ -51,17 +56,31 @@ class PPOLearner(ActorCriticLearner):
 
     @torch.no_grad()
     def _targets(self, rollout: Rollout[Tensor]) -> Tensors:
-        steps = flatten(rollout)
-        advantage, target = self.estimate(rollout, self.model.assess(steps.observation, steps.action))
-        return {"validity": self.mean_validity(steps), "advantage": advantage, "target": target}
+        advantage, target = self.estimate(rollout, self.assess(rollout))
+        return {"validity": self.mean_validity(flatten(rollout)), "advantage": advantage, "target": target}
+
+    def _samples(self, rollout: Rollout[Tensor], targets: Tensors) -> _Samples:
+        steps, state = flatten(rollout), first_state(rollout)
+        rows = _Samples(
+            steps.observation,
+            steps.action,
+            steps.extras["log_prob"],
+            steps.episode_step,
+            **targets,
+            memory={},
+        )
+        length = 1 if state is None else len(rollout.reward)
+        sequences = map_arrays(lambda tensor: tensor.unflatten(0, (length, -1)), rows)
+        return sequences._replace(memory={} if state is None else {STATE: state[None]})
 
     def _minibatches(self, samples: _Samples) -> Iterator[_Samples]:
-        count, order = self._config.minibatches, self.noise(len(samples.action)).argsort()
-        parts = map_arrays(lambda tensor: list(tensor.index_select(0, order).tensor_split(count)), samples)
+        count, order = self._config.minibatches, self.noise(samples.target.shape[1]).argsort()
+        parts = map_arrays(lambda tensor: list(tensor.index_select(1, order).tensor_split(count, 1)), samples)
         return (select(parts, index) for index in range(count))
 
-    def _step(self, samples: _Samples) -> Tensors:
-        current = self.model.assess(samples.observation, samples.action)
+    def _step(self, sequences: _Samples) -> Tensors:
+        samples = map_arrays(lambda tensor: tensor.flatten(0, 1), sequences)
+        current = self.model.assess(samples.observation, samples.action, samples.memory.get(STATE))
         weight = averaging_weights(samples.episode_step, samples.validity)
         # The ratio is taken against the policy that acted, so that clipping also bounds the effect of lag.
         log_ratio = current.log_prob - samples.log_prob

@@ -8,7 +8,7 @@ from annotated_types import Ge
 from paceline.core.errors import UsageError
 from paceline.core.settings import AUTO, Count, Fraction, NonNegative, Positive
 from paceline.core.task import Task
-from paceline.learners.common.builtin_config import BuiltInConfig
+from paceline.learners.common.builtin_config import RecurrentConfig
 
 # The columns are for vectors, small grids and screens. Screens get the paper's values, at four frames a step.
 DEFAULTS: dict[str, tuple[object, object, object]] = {
@@ -28,17 +28,29 @@ DEFAULTS: dict[str, tuple[object, object, object]] = {
 
 
 @dataclass
-class RainbowConfig(BuiltInConfig):
+class RainbowConfig(RecurrentConfig):
     """The settings under `algo` when `algo=rainbow`."""
 
     action_kinds = ("discrete",)
-    structure = (*BuiltInConfig.structure, "categorical", "dueling", "noisy", "atoms", "v_min", "v_max")
-    first_revision = BuiltInConfig.first_revision | {"noisy_epsilon": 0.0}
+    structure = (
+        *RecurrentConfig.structure,
+        "categorical",
+        "dueling",
+        "noisy",
+        "atoms",
+        "v_min",
+        "v_max",
+        "value_rescaling",
+    )
+    first_revision = RecurrentConfig.first_revision | {"noisy_epsilon": 0.0, "value_rescaling": False}
 
     n_step: Count = 3
     """The number of rewards in a multi-step return. 1 turns multi-step returns off."""
     categorical: bool = True
     """Learn distributions of returns. If false, Rainbow learns mean returns with the Huber loss."""
+    value_rescaling: bool = field(default=False, kw_only=True)
+    """Learn about the square root of the mean return, with the squared error, as R2D2 does. This needs
+    `categorical` and `normalize_rewards` to be false."""
     dueling: bool = True
     """Give the network separate streams for the state's value and the actions' advantages."""
     noisy: bool = True
@@ -88,9 +100,21 @@ class RainbowConfig(BuiltInConfig):
 
     def defaults(self, task: Task) -> dict[str, Any]:
         kind = 2 if task.has_screen else 1 if task.images else 0
-        return super().defaults(task) | {key: values[kind] for key, values in DEFAULTS.items()}
+        chosen: dict[str, Any] = {key: values[kind] for key, values in DEFAULTS.items()}
+        if self.recurrent:  # The steps of a sequence are much alike, so a batch needs more of them.
+            chosen |= {key: 4 * chosen[key] for key in ("algo.batch_size", "replay.ratio")}
+        return (
+            super().defaults(task)
+            | chosen
+            | ({"algo.normalize_rewards": False} if self.value_rescaling else {})
+        )
 
     def check(self) -> None:
+        if self.value_rescaling and (self.categorical or self.normalize_rewards):
+            raise UsageError(
+                "algo.value_rescaling replaces both the distribution of returns and the unit of rewards. "
+                "Set algo.categorical=false and algo.normalize_rewards=false."
+            )
         if (self.v_min is None) != (self.v_max is None):
             raise UsageError("Set both algo.v_min and algo.v_max, or neither to fit them to the rewards.")
         if self.v_min is not None and self.v_max is not None and self.v_min >= self.v_max:

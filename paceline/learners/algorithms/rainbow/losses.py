@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+RESCALING_SLOPE = 1e-3
+
 
 def project(atoms: Tensor, probabilities: Tensor, support: Tensor) -> Tensor:
     """Shares each atom's mass between its neighbours on `support` (Φ_z in Bellemare et al. 2017, eq. 7).
@@ -38,6 +40,24 @@ def huber_td_loss(q: Tensor, next_q: Tensor, reward: Tensor, discount: Tensor) -
     """Returns the Huber loss and the size of the n-step TD error (Mnih et al. 2015). Every tensor is [B]."""
     target = reward + discount * next_q
     return functional.huber_loss(q, target, reduction="none"), (target - q.detach()).abs()
+
+
+def rescale(value: Tensor) -> Tensor:
+    """Returns h(x) = sign(x) (√(|x| + 1) - 1) + ε x (Pohlen et al. 2018)."""
+    return value / ((value.abs() + 1).sqrt() + 1) + RESCALING_SLOPE * value
+
+
+def unscale(rescaled: Tensor) -> Tensor:
+    """Returns h⁻¹(y). The root of its quadratic is written so that no two near numbers are subtracted."""
+    slope, size = 1 + 2 * RESCALING_SLOPE, rescaled.abs()
+    root = 2 * size / (slope + (slope**2 + 4 * RESCALING_SLOPE * size).sqrt())  # √(|x| + 1) - 1
+    return rescaled.sign() * root * (root + 2)
+
+
+def rescaled_td_loss(q: Tensor, next_q: Tensor, reward: Tensor, discount: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns ½ δ² and |δ| for the target h(r + γⁿ h⁻¹(Q')) (Kapturowski et al. 2019). Tensors are [B]."""
+    error = rescale(reward + discount * unscale(next_q)) - q
+    return 0.5 * error.square(), error.detach().abs()
 
 
 def of_actions(logits: Tensor, action: Tensor) -> Tensor:

@@ -7,7 +7,12 @@ from torch import Tensor, nn
 
 from paceline.core.task import MASK, Task
 from paceline.learners.algorithms.rainbow.config import RainbowConfig
-from paceline.learners.algorithms.rainbow.losses import categorical_loss, huber_td_loss
+from paceline.learners.algorithms.rainbow.losses import (
+    categorical_loss,
+    huber_td_loss,
+    rescaled_td_loss,
+    unscale,
+)
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.inputs import masked
 from paceline.learners.common.model import ActingModel
@@ -109,7 +114,7 @@ class RainbowModel(ActingModel):
     def __init__(self, config: RainbowConfig, task: Task) -> None:
         super().__init__(config, task)
         self.network = QNetwork(config, task)
-        self.categorical = config.categorical
+        self.categorical, self._rescaled = config.categorical, config.value_rescaling
         if config.v_min is not None and config.v_max is not None and config.categorical:
             self.rewards, limits = RewardScale(False), (config.v_min, config.v_max)
         else:
@@ -121,7 +126,9 @@ class RainbowModel(ActingModel):
 
     def q_values(self, logits: Tensor) -> Tensor:
         """Returns the expected values [...] of logits [..., atoms]."""
-        return logits.softmax(-1) @ self.support if self.categorical else logits.squeeze(-1)
+        if self.categorical:
+            return logits.softmax(-1) @ self.support
+        return unscale(logits.squeeze(-1)) if self._rescaled else logits.squeeze(-1)
 
     def best_action(self, logits: Tensor, inputs: Tensors) -> Tensor:
         """Returns the allowed action [B] of the highest value, given logits [B, actions, atoms]."""
@@ -134,7 +141,8 @@ class RainbowModel(ActingModel):
         reward = self.rewards(reward)
         if self.categorical:
             return categorical_loss(logits, next_logits, reward, discount, self.support)
-        return huber_td_loss(logits.squeeze(1), next_logits.squeeze(1), reward, discount)
+        td_loss = rescaled_td_loss if self._rescaled else huber_td_loss
+        return td_loss(logits.squeeze(1), next_logits.squeeze(1), reward, discount)
 
     def beyond_support(self, next_logits: Tensor, reward: Tensor, discount: Tensor) -> Tensor:
         """Returns the share of the batch whose expected target lies outside the support."""

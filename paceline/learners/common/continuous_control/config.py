@@ -5,7 +5,7 @@ from typing import Any
 
 from paceline.core.settings import Count, Fraction, NonNegative
 from paceline.core.task import Task
-from paceline.learners.common.builtin_config import BuiltInConfig
+from paceline.learners.common.builtin_config import RecurrentConfig
 
 
 def default_sizes(task: Task) -> dict[str, Any]:
@@ -26,7 +26,7 @@ def default_sizes(task: Task) -> dict[str, Any]:
 
 
 @dataclass
-class ContinuousControlConfig(BuiltInConfig):
+class ContinuousControlConfig(RecurrentConfig):
     """The settings under `algo` that TD3 and SAC share."""
 
     action_kinds = ("continuous",)
@@ -45,7 +45,10 @@ class ContinuousControlConfig(BuiltInConfig):
     """β, the exponent of prioritized replay's importance weights, reaches 1 after this many steps."""
 
     def defaults(self, task: Task) -> dict[str, Any]:
-        return super().defaults(task) | default_sizes(task)
+        sizes = default_sizes(task)
+        if self.recurrent:  # The steps of a sequence are much alike, so a batch needs more of them.
+            sizes |= {"algo.batch_size": 512, "replay.ratio": 256, "learner.group": 4 if task.images else 16}
+        return super().defaults(task) | sizes
 
     @property
     def sampling_exponent(self) -> float:

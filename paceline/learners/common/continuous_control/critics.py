@@ -18,7 +18,7 @@ class Critics(nn.Module):
 
     def __init__(self, config: Algorithm, task: Task) -> None:
         super().__init__()
-        self.encoder = Encoder(config, task)
+        self.encoder = Encoder(config, task, acts=False)
         widths = [self.encoder.width + task.actions, *config.hidden, 1]
         first, second = ([nn.Linear(*shape) for shape in pairwise(widths)] for _ in range(2))
         pairs = list(zip(first, second, strict=True))

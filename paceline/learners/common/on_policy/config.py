@@ -5,13 +5,13 @@ from typing import Any, Literal
 
 from paceline.core.settings import AUTO, Count, Fraction, NonNegative, Positive
 from paceline.core.task import Task
-from paceline.learners.common.builtin_config import BuiltInConfig
+from paceline.learners.common.builtin_config import RecurrentConfig
 
 Estimator = Literal["nstep", "gae", "finite_gae", "vtrace"]
 
 
 @dataclass
-class OnPolicyConfig(BuiltInConfig):
+class OnPolicyConfig(RecurrentConfig):
     """The settings under `algo` that A3C and PPO share."""
 
     action_kinds = ("discrete", "multi-discrete", "continuous", "mixed")

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from paceline.core.algorithm import linear_schedule
 from paceline.core.data import Rollout, map_arrays
+from paceline.core.recurrence import STATE
 from paceline.core.task import Task
 from paceline.learners.common.learner import TorchLearner, seeded_initialisation
 from paceline.learners.common.on_policy.config import OnPolicyConfig
@@ -12,6 +13,7 @@ from paceline.learners.common.on_policy.estimators import ESTIMATORS
 from paceline.learners.common.on_policy.networks import ActorCriticModel, Assessment
 from paceline.learners.common.optim import Adam, minimize
 from paceline.learners.common.rewards import RETURN_SIZE, RewardScale, rough_return_size
+from paceline.learners.common.tensors import FEATURES
 
 CRITIC_RANGE = 3  # Values are learned in units that keep the critic's output within about ± this.
 
@@ -19,6 +21,11 @@ CRITIC_RANGE = 3  # Values are learned in units that keep the critic's output wi
 def flatten(rollout: Rollout[Tensor]) -> Rollout[Tensor]:
     """Reshapes every tensor from [T, E, ...] to [N, ...]."""
     return map_arrays(lambda tensor: tensor.flatten(0, 1), rollout)
+
+
+def first_state(rollout: Rollout[Tensor]) -> Tensor | None:
+    """Returns the actors' states [E, ...] before the rollout, or None for a feed-forward policy."""
+    return rollout.extras[STATE][0] if STATE in rollout.extras else None
 
 
 def averaging_weights(episode_step: Tensor, mean_validity: Tensor) -> Tensor:
@@ -69,8 +76,7 @@ class ActorCriticLearner(TorchLearner[ActorCriticModel, Rollout[Tensor]]):
     def estimate(self, rollout: Rollout[Tensor], current: Assessment) -> tuple[Tensor, Tensor]:
         """Returns advantages [N] and value targets [N]."""
         config, shape = self._config, rollout.reward.shape
-        next_observation = {name: tensor.flatten(0, 1) for name, tensor in rollout.next_observation.items()}
-        value, next_value = current.value.view(shape), self.model.value(next_observation).view(shape)
+        value, next_value = current.value.view(shape), self._next_values(rollout).view(shape)
         delta = self.rewards(rollout.reward) + config.gamma * ~rollout.terminated * next_value - value
         goes_on = ~(rollout.terminated | rollout.truncated) * (rollout.episode_step >= 0).float().roll(-1, 0)
         ratio = (current.log_prob.view(shape) - rollout.extras["log_prob"]).exp()
@@ -81,6 +87,18 @@ class ActorCriticLearner(TorchLearner[ActorCriticModel, Rollout[Tensor]]):
             rho = ratio.clamp(max=1) if config.estimator == "vtrace" else torch.ones_like(ratio)
             advantage = self._standardise(advantage, rho, rollout.episode_step >= 0)
         return advantage.flatten(), (value + correction).flatten()
+
+    def assess(self, rollout: Rollout[Tensor]) -> Assessment:
+        steps = flatten(rollout)
+        return self.model.assess(steps.observation, steps.action, first_state(rollout))
+
+    def _next_values(self, rollout: Rollout[Tensor]) -> Tensor:
+        model, steps = self.model, flatten(rollout)
+        if (state := first_state(rollout)) is None:
+            return model.value(steps.next_observation)
+        # Each next observation follows its own step's state, as the next row may begin another episode.
+        states = model.encoder.unroll(model.inputs(steps.observation), state)[1]
+        return model.value({FEATURES: model.encoder.step(model.inputs(steps.next_observation), states)[0]})
 
     def mean_validity(self, steps: Rollout[Tensor]) -> Tensor:
         """Returns, for each row, the share of the learners on which it is a transition."""

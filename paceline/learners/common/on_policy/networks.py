@@ -73,9 +73,10 @@ class ActorCriticModel(ActingModel):
     def value(self, observation: Tensors) -> Tensor:
         return self._value_of(self.encoder(self.inputs(observation)))
 
-    def assess(self, observation: Tensors, action: Tensor) -> Assessment:
+    def assess(self, observation: Tensors, action: Tensor, state: Tensor | None = None) -> Assessment:
+        """A recurrent model takes steps [T * B], ordered by time, and the `state` [B, ...] before them."""
         inputs, distribution = self.inputs(observation), self.distribution
-        features = self.encoder(inputs)
+        features = self.encoder(inputs) if state is None else self.encoder.unroll(inputs, state)[0]
         outputs = masked(self.policy(features), inputs)
         return Assessment(
             distribution.log_prob(outputs, action),

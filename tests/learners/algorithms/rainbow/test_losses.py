@@ -6,7 +6,14 @@ import pytest
 import torch
 from torch import tensor
 
-from paceline.learners.algorithms.rainbow.losses import categorical_loss, huber_td_loss, project
+from paceline.learners.algorithms.rainbow.losses import (
+    categorical_loss,
+    huber_td_loss,
+    project,
+    rescale,
+    rescaled_td_loss,
+    unscale,
+)
 from tests.support.learning import assert_close
 
 SUPPORT = tensor([-2.0, 0, 2])
@@ -52,3 +59,17 @@ def test_the_loss_is_the_cross_entropy_and_the_priority_the_kl_divergence():
 def test_huber_loss_is_quadratic_within_one_and_linear_beyond():
     loss, priority = huber_td_loss(tensor([2.5, 4]), tensor([4.0, 9]), tensor([1.0, 1]), tensor([0.5, 0]))
     assert (loss.tolist(), priority.tolist()) == ([0.125, 2.5], [0.5, 3])
+
+
+def test_value_rescaling_and_its_inverse():
+    values = torch.tensor([0.0, 3, -8, 1e-6, 1e6])
+    expected = torch.tensor([0, 1.003, -2.008, 5.01e-7, 1999.0005])
+    torch.testing.assert_close(rescale(values), expected, atol=0, rtol=1e-6)
+    torch.testing.assert_close(unscale(expected), values, atol=0, rtol=1e-6)
+
+
+def test_the_rescaled_target_is_that_of_the_unscaled_return():
+    q, next_q, reward, discount = torch.tensor([[1.0, 1], [1.003, 1.003], [6.5, 3], [0.5, 0]])
+    loss, error = rescaled_td_loss(q, next_q, reward, discount)
+    torch.testing.assert_close(error, torch.tensor([1.008, 0.003]))
+    torch.testing.assert_close(loss, error.square() / 2)

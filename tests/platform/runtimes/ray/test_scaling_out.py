@@ -53,8 +53,16 @@ def test_learners_keep_the_ratio_and_their_progress_through_a_kill_and_a_hang(dr
     assert run.restarted == ["learner"] * 3
 
 
-def test_ppo_with_two_learners_and_central_inference_wastes_no_step_and_survives_kills(drive):
-    run = drive("algo=ppo", "algo.batch_size=32", "actors.count=2", TWO, CENTRAL)
+def test_recurrent_ppo_with_two_learners_and_central_inference_wastes_no_step_and_survives_kills(drive):
+    run = drive(
+        "algo=ppo",
+        "algo.batch_size=32",
+        "algo.minibatches=2",
+        "algo.recurrent=gru",
+        "actors.count=2",
+        TWO,
+        CENTRAL,
+    )
     run.finish_at(32 * 30)
     assert {report.metrics["policy_lag"] for report in run.trained if report.updates} == {0}
     assert (run.updates, sum(report.dropped for report in run.trained)) == (30, 0)
@@ -93,6 +101,7 @@ def test_actors_turn_to_another_server_while_theirs_is_down(drive):
 
 def test_a_checkpoint_resumes_with_another_number_of_learners(cluster, tmp_path):
     settings = *ON_RAY, "algo=sac", "env.id=Pendulum-v1", "run.resume=true", "checkpoint.replay=true"
+    settings += "algo.recurrent=lstm", "algo.sequence_length=4", "algo.memory_width=6"
     assert train(tmp_path, *settings, "runtime=inline", TWO, CENTRAL) == 0
     assert "learner.count and actors.inference have no effect" in events(tmp_path)
     first = summary(tmp_path)["updates"]

@@ -1,0 +1,92 @@
+"""The settings of an algorithm that can remember, and what the rest of a run derives from them."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+
+from paceline.core.algorithm import Algorithm
+from paceline.core.settings import Count, Natural
+from paceline.core.task import PREVIOUS, Field, Task
+
+STATE = "state"
+"""The name of a recurrent policy's state, among its extras too. There it is the state before the step."""
+FRAME_IDS_PER_STEP = 1 << 20
+"""The ids of a sequence's frames rise by this much with each step, so that a shard can tell their age."""
+
+
+class Recurrence(NamedTuple):
+    """The sizes of a recurrent layer, and of the sequences that it is trained on."""
+
+    cell: Literal["gru", "lstm"]
+    width: int
+    length: int
+    """The number of steps in a sequence that are trained on."""
+    burn_in: int
+
+    @property
+    def state_size(self) -> int:
+        return self.width * (2 if self.cell == "lstm" else 1)
+
+    @property
+    def steps(self) -> int:
+        return self.burn_in + self.length
+
+    @property
+    def stride(self) -> int:
+        """The steps from the start of one sequence in replay to the next, so that they overlap by half."""
+        return math.ceil(self.length / 2)
+
+
+@dataclass
+class RecurrentAlgorithm(Algorithm):
+    """An algorithm whose `Encoder` gets a recurrent layer when `recurrent` is set."""
+
+    structure = (*Algorithm.structure, "recurrent", "memory_width")
+    first_revision: ClassVar[dict[str, Any]] = dict.fromkeys(
+        ["recurrent", "memory_width", "sequence_length", "burn_in"]
+    )
+
+    recurrent: Literal["gru", "lstm"] | None = field(default=None, kw_only=True)
+    """The recurrent layer that follows the encoder, and also sees the previous action and reward. With
+    `null`, the networks are feed-forward, and the next three settings are ignored."""
+    memory_width: Count | None = field(default=None, kw_only=True)
+    """The width of the recurrent layer. `null` gives 64, or 128 with small images and 512 with large ones."""
+    sequence_length: Count | None = field(default=None, kw_only=True)
+    """The number of consecutive steps that gradients flow through. `null` gives 16 with replay. For A3C and
+    PPO a sequence is a rollout, so this is the same as `actors.rollout`."""
+    burn_in: Natural | None = field(default=None, kw_only=True)
+    """The number of steps before each sequence from replay that only bring the stored state up to date.
+    `null` gives half of `sequence_length`. A3C and PPO need none, as their states are fresh."""
+
+
+def remembers(algo: Algorithm) -> bool:
+    return isinstance(algo, RecurrentAlgorithm) and algo.recurrent is not None
+
+
+def recurrence_of(algo: Algorithm) -> Recurrence | None:
+    """Returns None for a feed-forward algorithm. The sizes of a recurrent one must have been chosen."""
+    if not (isinstance(algo, RecurrentAlgorithm) and algo.recurrent):
+        return None
+    assert algo.memory_width and algo.sequence_length and algo.burn_in is not None
+    return Recurrence(algo.recurrent, algo.memory_width, algo.sequence_length, algo.burn_in)
+
+
+def task_seen_by(algo: Algorithm, task: Task) -> Task:
+    """Adds the previous step to the observations of an algorithm that remembers."""
+    if not remembers(algo):
+        return task
+    return replace(
+        task, fields=task.fields | {PREVIOUS: Field((math.prod(task.action_shape) + 3,), "float32")}
+    )
+
+
+def describe_previous(action: np.ndarray, reward: np.ndarray) -> np.ndarray:
+    """Returns the `PREVIOUS` field [E, ...]: the action, the reward, whether that is known, and a 1.
+
+    A reward of NaN is unknown. At the start of an episode the whole field is 0, which also resets the state.
+    """
+    known = ~np.isnan(reward)
+    columns = action.reshape(len(action), -1), np.where(known, reward, 0), known, np.ones(len(action))
+    return np.column_stack(columns).astype(np.float32)

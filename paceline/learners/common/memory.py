@@ -1,0 +1,75 @@
+"""The recurrent layer. T counts steps and B sequences, and rows [T * B] are ordered by time."""
+
+import torch
+from torch import Tensor, nn
+
+from paceline.core.recurrence import Recurrence
+from paceline.core.task import PREVIOUS, Task
+from paceline.learners.common.tensors import GOES_ON, Tensors
+
+
+def gru_step(cell: nn.RNNCellBase, from_input: Tensor, hidden: Tensor) -> tuple[Tensor, ...]:
+    """Takes one step of a GRU (Cho et al. 2014). `from_input` is the input's part of the gates."""
+    sizes = [2 * cell.hidden_size, cell.hidden_size]
+    input_gates, input_new = from_input.split(sizes, 1)
+    hidden_gates, hidden_new = nn.functional.linear(hidden, cell.weight_hh, cell.bias_hh).split(sizes, 1)
+    reset, keep = (input_gates + hidden_gates).sigmoid_().chunk(2, 1)
+    new = input_new.addcmul(reset, hidden_new).tanh_()
+    return (new.addcmul(keep, hidden - new),)
+
+
+def lstm_step(
+    cell: nn.RNNCellBase, from_input: Tensor, hidden: Tensor, content: Tensor
+) -> tuple[Tensor, ...]:
+    """Takes one step of an LSTM (Gers et al. 2000). `from_input` is the input's part of the gates."""
+    gates = from_input + nn.functional.linear(hidden, cell.weight_hh, cell.bias_hh)
+    write, keep, new, read = gates.chunk(4, 1)
+    content = (keep.sigmoid() * content).addcmul(write.sigmoid(), new.tanh())
+    return read.sigmoid() * content.tanh(), content
+
+
+class Memory(nn.Module):
+    """Embeds an encoder's features, and feeds them to a GRU or an LSTM with the previous action and reward.
+
+    Torch's own layers cannot reset the state within a sequence, so its cells only hold the weights here.
+    """
+
+    def __init__(self, recurrence: Recurrence, task: Task, features: int) -> None:
+        super().__init__()
+        width, is_gru = recurrence.width, recurrence.cell == "gru"
+        self.embedding = nn.Linear(features, width)
+        self.cell = (nn.GRUCell if is_gru else nn.LSTMCell)(width + task.actions + 1, width)
+        self._step = gru_step if is_gru else lstm_step
+        with torch.no_grad():
+            for block in self.cell.weight_hh.split(width):
+                nn.init.orthogonal_(block)
+            self.cell.bias_hh[width : 2 * width] += 1  # The gate that keeps the state starts out open.
+        # The later layers also get the present step directly, except with large images, as in R2D2.
+        self._skips = not task.has_screen
+        self.width = width * (2 if self._skips else 1)
+
+    def step(self, features: Tensor, inputs: Tensors, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the outputs [B, width] and the states after one step."""
+        embedded, from_input = self._prepare(features, inputs)
+        parts = self._step(self.cell, from_input, *(state * inputs[GOES_ON]).split(self.cell.hidden_size, 1))
+        return self._outputs(parts[0], embedded), torch.cat(parts, 1)
+
+    def unroll(self, features: Tensor, inputs: Tensors, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the outputs and the states, both [T * B, ...], after each step from `state` [B, ...]."""
+        embedded, from_inputs = self._prepare(features, inputs)
+        parts, history = tuple(state.split(self.cell.hidden_size, 1)), []
+        for from_input, goes_on in zip(
+            from_inputs.split(len(state)), inputs[GOES_ON].split(len(state)), strict=True
+        ):
+            parts = self._step(self.cell, from_input, *(part * goes_on for part in parts))
+            history.append(parts)
+        hidden, *others = (torch.cat(series) for series in zip(*history, strict=True))
+        return self._outputs(hidden, embedded), torch.cat([hidden, *others], 1) if others else hidden
+
+    def _prepare(self, features: Tensor, inputs: Tensors) -> tuple[Tensor, Tensor]:
+        embedded = self.embedding(features).relu_()
+        seen = torch.cat([embedded, inputs[PREVIOUS]], 1)
+        return embedded, nn.functional.linear(seen, self.cell.weight_ih, self.cell.bias_ih)
+
+    def _outputs(self, hidden: Tensor, embedded: Tensor) -> Tensor:
+        return torch.cat([hidden, embedded], 1) if self._skips else hidden
