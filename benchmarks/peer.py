@@ -58,8 +58,15 @@ RLLIB = Peer("RLlib", ("ray[rllib]==2.61.*", TORCH), ("ray", "torch", "gymnasium
 CPPRB = Peer("cpprb", ("cpprb>=11,<12", same_as_ours("numpy")), ("cpprb", "numpy"))
 SB3 = Peer(
     "SB3",
-    ("stable-baselines3==2.9.*", "gymnasium[mujoco]", "box2d==2.3.10", "pygame-ce", TORCH),
-    ("stable-baselines3", "torch", "gymnasium"),
+    (
+        "stable-baselines3==2.9.*",
+        "sb3-contrib==2.9.*",
+        "gymnasium[mujoco]",
+        "box2d==2.3.10",
+        "pygame-ce",
+        TORCH,
+    ),
+    ("stable-baselines3", "sb3-contrib", "torch", "gymnasium"),
 )
 SBX = Peer("SBX", ("sbx-rl==0.28.*", "gymnasium[mujoco]", TORCH), ("sbx-rl", "jax"))
 TIANSHOU = Peer(

@@ -9,7 +9,7 @@ metadata:
 spec:
   entrypoint: >-
     python -m paceline train algo=rainbow env=pong actors.count=32 replay.shards=4 learner.device=cuda
-    run.steps=5e7 run.dir=s3://CHANGE-ME/pong run.resume=true
+    learner.count=2 actors.inference=central run.steps=5e7 run.dir=s3://CHANGE-ME/pong run.resume=true
   runtimeEnvYAML: |
     env_vars:
       RAY_JOB_STOP_WAIT_TIME_S: "300"
@@ -23,7 +23,7 @@ spec:
       mode: token # the operator makes a token and gives it to every pod
     headGroupSpec:
       rayStartParams:
-        # Of 8: the driver, learner, evaluator and shards reserve none, and need the rest.
+        # Of 8: the driver, learners, policy server, evaluator and shards reserve none, and need the rest.
         num-cpus: "2"
       template:
         spec:
@@ -34,7 +34,7 @@ spec:
               envFrom:
                 - secretRef: {name: paceline}
               resources:
-                requests: &head {cpu: "8", memory: 24Gi, nvidia.com/gpu: "1"}
+                requests: &head {cpu: "8", memory: 24Gi, nvidia.com/gpu: "2"}
                 limits: *head
     workerGroupSpecs:
       # These may go on spot nodes: add your cluster's nodeSelector and tolerations.

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # A Ray cluster over the allocation, and one training run on it. With Paceline's environment active:
 #
-#   sbatch --nodes=4 --gpus-per-node=1 cluster/slurm.sh algo=rainbow env=pong actors.count=48
+#   sbatch --nodes=4 --gpus-per-node=1 cluster/slurm.sh algo=rainbow env=pong actors.count=48 learner.count=4
 #
 # Before the time limit the run saves and the job is queued again, to go on from there.
 # `scancel JOB` saves the learner. `scancel --batch --signal=TERM JOB` also leaves time to save replay.

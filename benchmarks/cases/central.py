@@ -13,9 +13,9 @@ from benchmarks.measurement import BenchmarkError, Budget, alternate, median_rat
 from benchmarks.report import Row, speed_up, spread
 
 PEERS = ()
-ACTORS, DELAY = 128, 0.2
+ACTORS, DELAY = 128, 0.5  # With shorter steps, this many actors need more than two cores.
 CENTRAL = "actors.inference=central"
-MANY = PACED, f"actors.count={ACTORS}", f"env.kwargs.delay={DELAY}", "actors.envs=4", "actors.rollout=16"
+MANY = PACED, f"actors.count={ACTORS}", f"env.kwargs.delay={DELAY}", "actors.envs=4", "actors.rollout=4"
 MANY += "replay.warmup=100", "learner.group=8", "replay.ratio=8"
 FAST = "algo=a3c", "actors.envs=32"
 

@@ -39,8 +39,11 @@ def on_policy(algorithm: Any, work: dict[str, Any], envs: int) -> Any:
     passes = {}
     if "epochs" in work:
         passes = {"n_epochs": work["epochs"], "batch_size": work["batch"] // work["minibatches"]}
+    policy = "MlpLstmPolicy" if "lstm" in work else "MlpPolicy"
+    if "lstm" in work:
+        layers |= {"lstm_hidden_size": work["lstm"], "shared_lstm": True, "enable_critic_lstm": False}
     vector = make_vec_env(work["env"], envs)
-    model = algorithm("MlpPolicy", vector, n_steps=work["batch"] // envs, policy_kwargs=layers, **passes)
+    model = algorithm(policy, vector, n_steps=work["batch"] // envs, policy_kwargs=layers, **passes)
     model.set_logger(Logger(None, []))
     return model
 
