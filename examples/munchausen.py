@@ -86,7 +86,8 @@ class Learner(kit.TorchLearner):
             log_policy = config.temperature * logits.log_softmax(1).gather(1, taken).squeeze(1)
             soft_value = config.temperature * next_logits.logsumexp(1)
             target = batch.reward + config.bonus * log_policy.clamp(min=-1) + batch.discount * soft_value
-        loss = nn.functional.mse_loss(self.model.q(state).gather(1, taken).squeeze(1), target)
+        error = self.model.q(state).gather(1, taken).squeeze(1) - target
+        loss = (batch.weight * error.square()).mean()
         self.optimizer.minimize(loss)
         self.target.follow(config.tau)
         self.updates += 1

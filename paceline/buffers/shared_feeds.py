@@ -31,7 +31,8 @@ class SharedReplayFeed:
         # The largest weight of a whole batch must be 1, whichever learner holds it. 0 marks a missing batch.
         scales = np.zeros(self._own.batches)
         if group is not None:
-            scales[: len(group.reward)] = self._own.weight_scales(env_steps)
+            own = self._own.weight_scales(env_steps)[: len(scales)]  # A late reply makes a group longer.
+            scales[: len(own)] = own
         least = self._peers.minimum(scales)
         if group is None or not (complete := np.count_nonzero(least)):
             return None

@@ -41,6 +41,8 @@ class QueueNeeds:
     """Rollouts more than this many updates old are dropped. None chooses a bound from the actor count."""
     pause_actors: bool = False
     """Whether actors wait for new weights, instead of collecting rollouts that would exceed `max_lag`."""
+    minibatches: int = 1
+    """The number of parts into which the learner splits a batch."""
 
 
 def linear_schedule(start: float, end: float, steps: int, env_steps: int) -> float:

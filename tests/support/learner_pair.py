@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from paceline.core.data import Rollout, map_arrays
+from paceline.core.errors import PeerLost
 from paceline.core.seeding import Seeds
 from paceline.learners.execution import process_group, trainer
 from paceline.platform.runtimes.assembly import learner_factory
@@ -90,6 +91,31 @@ def draw_from_replay(peers, path, priorities, absent):
     if (group := feed.next_group(0, 0)) is not None:
         feed.return_priorities(np.full(group.reward.shape, 9.0 + peers.rank))
     return group, feed.next_group(0, 0), feed.take_usage().consumed, shard._replay.masses()
+
+
+def draw_with_a_late_reply(peers, path):
+    """The first learner's group is twice as long as usual."""
+    shard, link = Shard(), DirectLink([])
+    shard.setup(path.shards.settings(0, 0, Seeds(0, 0), math.inf))
+    shard.add(numbered(range(2), [1, 1]))
+    link.draw = lambda sampler, batches: DirectLink([shard]).draw(sampler, batches * (2 - peers.rank))
+    feed = path.make_feed(link, 0, peers)
+    feed.fetch()
+    return feed.next_group(0, 0).reward.shape
+
+
+def join_again_after_a_failure(peers, stores):
+    """The first learner waits in vain at one store, and then both meet at another."""
+    global PEERS
+    peers.close()
+    failed = False
+    try:
+        if peers.rank == 0:
+            process_group.ProcessGroup(stores[0], "127.0.0.1", 0, 2, "cpu", 0.5)
+    except PeerLost:
+        failed = True
+    PEERS = process_group.ProcessGroup(stores[1], "127.0.0.1", peers.rank, 2, "cpu", 60)
+    return failed, PEERS.average(torch.tensor(2.0 * peers.rank)).item()
 
 
 def draw_from_queue(peers, path, chunks):

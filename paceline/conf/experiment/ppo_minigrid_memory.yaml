@@ -5,12 +5,15 @@ defaults:
 
 env:
   id: minigrid:MiniGrid-MemoryS9-v0
-  # The view holds small category numbers and not pixels, so it is standardised as a vector.
-  wrappers: [minigrid.wrappers:ImgObsWrapper, gymnasium.wrappers:FlattenObservation]
+  # The view holds category numbers and not pixels. As standardised one-hot codes, the rare cue stands out.
+  wrappers:
+    - minigrid.wrappers:OneHotPartialObsWrapper
+    - minigrid.wrappers:ImgObsWrapper
+    - gymnasium.wrappers:FlattenObservation
 algo:
   recurrent: gru
-  memory_width: 128
   hidden: [64]
+  entropy_weight: 0.03  # A policy that hurries to either exit earns 0.5, and would stop looking at the cue.
 eval:
   every: 50000
   episodes: 100

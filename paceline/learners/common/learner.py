@@ -66,7 +66,10 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
     def share_updates_with(self, peers: Peers) -> None:
         """Makes every optimiser step follow the mean of all the learners' gradients."""
         optimizers = [module for module in self.modules() if isinstance(module, Adam)]
-        if not optimizers or any(isinstance(value, torch.optim.Optimizer) for value in vars(self).values()):
+        held = [value for module in self.modules() for value in vars(module).values()]
+        held += [item for value in held if isinstance(value, list | tuple) for item in value]
+        held += [item for value in held if isinstance(value, dict) for item in value.values()]
+        if not optimizers or any(isinstance(value, torch.optim.Optimizer) for value in held):
             raise UsageError(NOT_SHARABLE)
         self.peers = peers
         for optimizer in optimizers:

@@ -19,7 +19,7 @@ class TorchPolicy(Generic[ModelT]):
 
     can_move: ClassVar[bool] = False
     """Whether the policy works on any device, so that a policy server may run it on a GPU."""
-    _device = "cpu"
+    __device = "cpu"  # Mangling keeps this apart from any attribute of a user's subclass.
 
     def __init__(self, model: ModelT) -> None:
         self.model = model.requires_grad_(False).eval()
@@ -27,11 +27,11 @@ class TorchPolicy(Generic[ModelT]):
         self._arrays = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
 
     def move_to(self, device: str) -> None:
-        self._device = device
+        self.__device = device
         self.model.to(device)
 
     def load(self, weights: Weights) -> None:
-        if self._device == "cpu":
+        if self.__device == "cpu":
             for name, array in self._arrays.items():
                 array[...] = weights.arrays[name]
         else:
@@ -39,10 +39,12 @@ class TorchPolicy(Generic[ModelT]):
         self.version, self.env_steps = weights.version, weights.env_steps
 
     def inputs(self, observation: Observations) -> Tensors:
-        return self.model.inputs({name: self._tensor(array) for name, array in observation.items()})
+        return self.model.inputs(
+            {name: torch.from_numpy(array).to(self.__device) for name, array in observation.items()}
+        )
 
-    def _tensor(self, array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(array).to(self._device)
+    def to_tensor(self, array: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(array).to(self.__device)
 
     def best_action(self, inputs: Tensors) -> torch.Tensor:
         """Returns the best known actions. It uses only tensors, because `paceline export` traces it."""

@@ -13,6 +13,7 @@ from torch import Tensor
 from paceline.core.data import Tree, leaves_of, map_arrays
 from paceline.core.protocols import Update
 from paceline.learners.common.learner import TorchLearner
+from paceline.learners.common.peers import Peers
 from paceline.learners.common.tensors import Tensors, Uploaded
 from paceline.learners.execution.recording_check import check_replay
 
@@ -60,6 +61,7 @@ class GraphedUpdates:
         """`update` calls the learner's. `warn` gets `{topic: reason}` if updates cannot be replayed."""
         self._learner, self._update = learner, update
         self._warn = warn
+        self.peers = Peers()
         self._replays: Counter[Hashable] = Counter()
         self._arguments: dict[Hashable, Any] = {}
         self._graphs: dict[Hashable, Graph | None] = {}
@@ -104,13 +106,17 @@ class GraphedUpdates:
     def _check(self, graph: Graph, call: Callable[[], Tensors]) -> Tensors:
         same, output = check_replay(self._learner, partial(self._replay, graph), partial(_run_on_cpu, call))
         # Learners that went different ways would no longer make the same calls to each other.
-        if not self._learner.peers.minimum(np.array(int(same))):
+        if not self.peers.minimum(np.array(int(same))):
             self._give_up(NOT_REPLAYABLE)
         return output
 
-    def _give_up(self, reason: str) -> None:
+    def release(self) -> None:
+        """Drops what has been captured, and runs updates plainly from now on."""
         self._plain = True
         self._graphs.clear()
+
+    def _give_up(self, reason: str) -> None:
+        self.release()
         self._warn({"recording": reason})
 
     def _load(self, kind: Hashable, argument: Tree) -> Tree:

@@ -67,7 +67,16 @@ class ProcessGroup(Peers):
         backend, limit = "cpu:gloo,cuda:nccl" if device == "cuda" else "gloo", timedelta(seconds=timeout)
         with _talking_to_peers():
             client = distributed.TCPStore(*store, timeout=limit)
-            distributed.init_process_group(backend, store=client, rank=rank, world_size=count, timeout=limit)
+            try:
+                distributed.init_process_group(
+                    backend, store=client, rank=rank, world_size=count, timeout=limit
+                )
+            except RuntimeError:
+                # Torch numbers its attempts, and a new learner could not find this one under a later number.
+                # Only closing a group starts the count again.
+                distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, world_size=1)
+                self.close()
+                raise
 
     def close(self) -> None:
         """Closes the connections, which also frees any learner that is waiting for this one."""

@@ -82,7 +82,14 @@ class Trainer:
             raise UsageError(NOT_SHARABLE)
         self.learner.share_updates_with(peers)
         self._peers = peers
+        if isinstance(self._update, GraphedUpdates):
+            self._update.peers = peers
         self._align()  # A user's layers may have drawn their first weights from an unseeded generator.
+
+    def release_graphs(self) -> None:
+        """Call this before closing a process group, which NCCL cannot do while a graph holds its kernels."""
+        if isinstance(self._update, GraphedUpdates):
+            self._update.release()
 
     def announce_device(self) -> Notice:
         name = f"the GPU ({torch.cuda.get_device_name()})" if self.device == "cuda" else "the CPU"

@@ -16,6 +16,7 @@ from paceline.core.recurrence import RecurrentAlgorithm, recurrence_of, remember
 from paceline.platform.data_paths.base import MAX_ROLLOUT, MIN_ROLLOUT, DataPath
 
 MIN_ASYNCHRONOUS_ENVS = 8
+RECURRENT_ROLLOUT = 32  # Longer sequences take longer to unroll, and leave a minibatch with few.
 ASYNCHRONOUS_LAG = 4  # All actors' rollouts together may fill this many batches at once.
 
 
@@ -103,6 +104,13 @@ class QueuePath(DataPath):
                 f"multiple of learner.count ({self.learners}) times actors.rollout ({self.actors.rollout}). "
                 "Change one of them."
             )
+        units = self.algo.batch_size // self.learners // (recurrence.length if recurrence else 1)
+        if units < self.needs.minibatches:
+            raise UsageError(
+                f"A learner gets {units} {'sequences' if recurrence else 'steps'} of each batch, which "
+                f"cannot fill algo.minibatches={self.needs.minibatches}. Lower that or actors.rollout, "
+                "or raise algo.batch_size."
+            )
 
     @property
     def group_batches(self) -> int:
@@ -130,6 +138,7 @@ class SynchronousQueuePath(QueuePath):
         if "algo.batch_size" not in given:
             if "actors.rollout" not in given:
                 actors.rollout = max(MIN_ROLLOUT, algo.batch_size // (actors.count * actors.envs))
+                actors.rollout = min(actors.rollout, self._longest_rollout)
             algo.batch_size = self.chunk_steps * max(actors.count, algo.batch_size // self.chunk_steps)
             self._round_batch_to(self.chunk_steps)
         elif "actors.rollout" not in given:
@@ -137,9 +146,16 @@ class SynchronousQueuePath(QueuePath):
                 most = max(1, min(actors.envs, algo.batch_size // (actors.count * MIN_ROLLOUT)))
                 actors.envs = _divisors(algo.batch_size, most)[-1]
             lengths = _divisors(algo.batch_size // actors.envs, algo.batch_size) or [1]
-            share = algo.batch_size // (actors.count * actors.envs)
+            share = min(self._longest_rollout, algo.batch_size // (actors.count * actors.envs))
             long_enough = [length for length in lengths if length >= MIN_ROLLOUT] or lengths[-1:]
             actors.rollout = max([n for n in long_enough if n <= share], default=long_enough[0])
+        elif "actors.envs" not in given and remembers(algo) and algo.batch_size >= actors.rollout:
+            sequences = algo.batch_size // actors.rollout
+            actors.envs = _divisors(sequences, max(1, min(actors.envs, sequences // actors.count)))[-1]
+
+    @property
+    def _longest_rollout(self) -> int:
+        return RECURRENT_ROLLOUT if remembers(self.algo) else self.algo.batch_size
 
     def check(self) -> None:
         if self.algo.batch_size % self.chunk_steps:

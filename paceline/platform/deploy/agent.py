@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from paceline.core.data import Observations, concatenate
+from paceline.core.data import Observations, concatenate, map_arrays
 from paceline.core.errors import UsageError
 from paceline.core.protocols import Policy, PolicyState, StatelessPolicy
 from paceline.core.recurrence import describe_previous
@@ -24,7 +24,7 @@ class Agent:
         """`previous` is the field in which a recurrent policy gets its previous action and reward."""
         self._policy, self._codec, self._frame_stack = as_policy(policy), codec, frame_stack
         self._previous = previous
-        self._action = np.zeros(0)
+        self._action, self._starting = np.zeros(0), np.zeros(0, bool)
         self._state: PolicyState = {}
         self._frames: deque[Observations] = deque(maxlen=frame_stack)
 
@@ -47,22 +47,45 @@ class Agent:
             )
         frame = self._codec.encode([array[np.newaxis] for array in arrays] if single else arrays)
         self._codec.check_masks(frame)
-        count, first = _batch_size(frame), not self._frames
-        if (self._frame_stack > 1 or self._state) and not first and count != _batch_size(self._frames[0]):
-            raise UsageError("The agent remembers the steps of a batch of another size. Call reset() first.")
-        if self._previous:
-            start = np.zeros((count, *self._previous.shape), np.float32)
-            frame[PREVIOUS] = start if first else describe_previous(self._action, _rewards(reward, count))
-        self._frames.extend([frame] * (self._frame_stack if first else 1))
-        state = self._policy.initial_state(count) if first else self._state
+        first = self._remember(frame, reward)
         stacks = concatenate(self._frames, axis=1)
-        self._action, _, self._state = self._policy.step(stacks, state, np.full(count, first), None)
+        self._action, _, self._state = self._policy.step(stacks, self._state, first, None)
         parts = self._codec.actions.decode_parts(self._action)
         return assemble(self._codec.actions.space, (part[0] if single else part for part in parts))
 
-    def reset(self) -> None:
-        """Forgets the earlier steps. Call it when an episode begins, if the run remembers any."""
-        self._frames.clear()
+    def reset(self, rows: Any = None) -> None:
+        """Forgets the earlier steps. Call it when an episode begins, if the run remembers any.
+
+        `rows`, a mask or a list of indices, limits that to some rows of a batch.
+        """
+        if rows is None or not self._frames:
+            self._frames.clear()
+            return
+        try:
+            self._starting[rows] = True
+        except IndexError:
+            raise UsageError(
+                f"rows should be a mask or indices for a batch of {len(self._starting)}."
+            ) from None
+
+    def _remember(self, frame: Observations, reward: Any) -> np.ndarray:
+        """Adds a frame to the stack, and returns the mask of the rows whose episode begins with it."""
+        count, fresh = _batch_size(frame), not self._frames
+        if not fresh and count != len(self._starting) and (self._frame_stack > 1 or self._state):
+            raise UsageError("The agent remembers the steps of a batch of another size. Call reset() first.")
+        if fresh or count != len(self._starting):
+            self._starting, self._state = np.ones(count, bool), self._policy.initial_state(count)
+        first = self._starting
+        if self._previous:
+            frame[PREVIOUS] = np.zeros((count, *self._previous.shape), np.float32)
+            if not first.all():
+                frame[PREVIOUS][~first] = describe_previous(self._action, _rewards(reward, count))[~first]
+        self._frames.extend(map_arrays(np.copy, frame) for _ in range(self._frame_stack if fresh else 1))
+        for earlier in self._frames if first.any() else ():
+            for name, array in earlier.items():
+                array[first] = frame[name][first]
+        self._starting = np.zeros(count, bool)
+        return first
 
 
 def _rewards(reward: Any, count: int) -> np.ndarray:

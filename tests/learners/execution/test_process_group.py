@@ -10,6 +10,7 @@ from paceline.core.data import Chunk, concatenate, select
 from paceline.core.errors import UsageError
 from paceline.learners.common.optim import Adam
 from paceline.learners.common.peers import Peers
+from paceline.learners.execution.process_group import open_store
 from paceline.learners.execution.trainer import Trainer
 from tests.platform.runtimes.ray.driving import plan_for
 from tests.support import learner_pair as pairs
@@ -125,6 +126,16 @@ def test_no_learner_trains_while_another_has_no_data(both, absent):
     assert [result[:3] for result in results] == [(None, None, 0)] * 2
 
 
+def test_a_group_that_a_late_reply_has_lengthened_is_cut(both):
+    assert both(pairs.draw_with_a_late_reply, replay_path()) == [(3, 32)] * 2
+
+
+def test_a_learner_that_failed_to_join_once_can_join_later(both):
+    stores = [open_store("127.0.0.1") for _ in range(2)]
+    addresses = [("127.0.0.1", store.port) for store in stores]
+    assert both(pairs.join_again_after_a_failure, addresses) == [(True, 1), (False, 1)]
+
+
 def test_a_batch_of_rollouts_is_dealt_out_by_environment(both):
     plan = plan_for("algo=a3c", "learner.count=2", "actors.rollout=6", "algo.batch_size=24")
     rollouts = [random_rollout(MASKED, seed, (6, 3)) for seed in range(3)]
@@ -136,6 +147,6 @@ def test_a_batch_of_rollouts_is_dealt_out_by_environment(both):
 
 def test_a_learner_with_an_optimiser_that_would_not_be_shared_is_refused():
     learner = td3().make_learner(CONTINUOUS, 0, "cpu")
-    learner.extra = torch.optim.SGD(learner.critics.parameters())
+    learner.extra = {"critics": torch.optim.SGD(learner.critics.parameters())}
     with pytest.raises(UsageError, match=r"kit\.Adam.*learner\.count=1"):
         Trainer(learner, "cpu").share_updates_with(Peers())

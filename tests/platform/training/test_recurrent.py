@@ -125,6 +125,22 @@ def test_an_agent_that_is_told_no_reward_assumes_the_usual_one(tmp_path):
     assert states[0] == states[1] != states[2]
 
 
+def test_rows_of_a_batch_are_reset_on_their_own(tmp_path):
+    assert train(tmp_path, "algo.recurrent=lstm", *SMALL, "env.frame_stack=2") == 0
+    batched, going_on, restarted = (paceline.load(tmp_path) for _ in range(3))
+    for t, observations in enumerate(np.random.default_rng(0).normal(0, 0.1, (6, 2, 4))):
+        batched.reset([False, t == 3])
+        if t == 3:
+            restarted.reset()
+        batched.act(observations)
+        going_on.act(observations[0])
+        restarted.act(observations[1])
+        expected = np.concatenate([going_on._state["state"], restarted._state["state"]])
+        np.testing.assert_allclose(batched._state["state"], expected, atol=1e-6)
+    with pytest.raises(paceline.UsageError, match="batch of 2"):
+        batched.reset([2])
+
+
 def test_an_outside_algorithm_becomes_recurrent_by_a_setting(tmp_path):
     settings = "algo=examples.munchausen:Munchausen", CUE, "algo.recurrent=gru", "algo.memory_width=16"
     sizes = "algo.sequence_length=6", "algo.batch_size=96", "replay.ratio=24", "replay.warmup=300"
@@ -156,7 +172,8 @@ def test_r2d2s_preset_has_the_papers_sizes_and_trains(tmp_path):
         ("algo.value_rescaling=true", "Set algo.categorical=false"),
         ("algo=a3c algo.burn_in=2", "Leave out algo.burn_in"),
         ("algo=a3c algo.sequence_length=4", "either algo.sequence_length or actors.rollout"),
-        ("algo=ppo", "A batch has 2 sequences, which cannot fill algo.minibatches=4"),
+        ("algo=ppo", "A learner gets 2 sequences of each batch, which cannot fill algo.minibatches=4"),
+        ("algo=ppo algo.batch_size=32 learner.count=2 runtime=ray", "A learner gets 2 sequences"),
         ("algo=td7 env=pendulum", "Unknown setting 'algo.recurrent'"),
     ],
 )

@@ -15,7 +15,7 @@ class PPO(PPOConfig):
     name: str = "ppo"
 
     def buffer(self) -> QueueNeeds:
-        return QueueNeeds(self.max_lag, pause_actors=True)
+        return QueueNeeds(self.max_lag, pause_actors=True, minibatches=self.minibatches)
 
     def make_policy(self, task: Task) -> Policy | StatelessPolicy:
         from paceline.learners.common.on_policy.policy import StochasticPolicy

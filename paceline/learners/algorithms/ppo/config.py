@@ -31,15 +31,6 @@ class PPOConfig(OnPolicyConfig):
         }
 
     def check(self) -> None:
-        if (
-            self.recurrent
-            and self.sequence_length
-            and self.minibatches * self.sequence_length > self.batch_size
-        ):
-            raise UsageError(
-                f"A batch has {self.batch_size // self.sequence_length} sequences, which cannot fill "
-                f"algo.minibatches={self.minibatches}. Lower that, or raise algo.batch_size."
-            )
         if self.minibatches > self.batch_size:
             raise UsageError(
                 f"algo.minibatches ({self.minibatches}) is more than algo.batch_size ({self.batch_size}), "

@@ -103,6 +103,7 @@ class RainbowConfig(RecurrentConfig):
         chosen: dict[str, Any] = {key: values[kind] for key, values in DEFAULTS.items()}
         if self.recurrent:  # The steps of a sequence are much alike, so a batch needs more of them.
             chosen |= {key: 4 * chosen[key] for key in ("algo.batch_size", "replay.ratio")}
+            chosen["algo.lr"] *= 3
         return (
             super().defaults(task)
             | chosen

@@ -34,7 +34,7 @@ class RainbowPolicy(TorchPolicy[RainbowModel]):
             return self._any_allowed(observation, explorer), {}
 
         def normal(size: int) -> torch.Tensor:  # Each environment gets its own noise.
-            return self._tensor(rng.standard_normal((count, size), np.float32))
+            return self.to_tensor(rng.standard_normal((count, size), np.float32))
 
         action = self.best_action(self.inputs(observation), normal).numpy(force=True)
         epsilon = self.epsilon(explorer.ranks)
@@ -55,7 +55,7 @@ class RainbowPolicy(TorchPolicy[RainbowModel]):
         """Computes priorities as the learner does, with the online network also serving as the target."""
         if self.version == 0 and self.model.rewards.enabled:  # The unit of rewards is not known yet.
             return super().priorities(batch)
-        model, data = self.model, map_arrays(self._tensor, batch)
+        model, data = self.model, map_arrays(self.to_tensor, batch)
         logits = of_actions(model.network(model.inputs(data.observation)), data.action)
         next_inputs = model.inputs(data.next_observation)
         all_next_logits = model.network(next_inputs)

@@ -15,6 +15,7 @@ from paceline.learners.common.continuous_control.critics import (
     clipped_double_q_target,
     critic_loss,
     follow_rewards,
+    without_padding,
 )
 from paceline.learners.common.learner import TorchLearner, seeded_initialisation
 from paceline.learners.common.optim import Adam, Target
@@ -66,15 +67,18 @@ class SACLearner(TorchLearner[SACModel, Batch[Tensor]]):
         self.critic_optimizer.minimize(loss)
 
         action, log_prob = self._sample(state)
-        actor_loss = (alpha * log_prob - self.critics(state, action).amin(1)).mean()  # eq. 9
+        actor_loss = without_padding(
+            alpha * log_prob - self.critics(state, action).amin(1), batch
+        ).mean()  # eq. 9
         self.actor_optimizer.minimize(actor_loss)
 
-        entropy = -log_prob.detach().mean()
+        excess = without_padding(-log_prob.detach() - self._target_entropy, batch).mean()
         if self._learn_temperature:  # Eq. 18 is descended in log α, so that α stays positive.
-            self.temperature_optimizer.minimize(self.temperature["log"] * (entropy - self._target_entropy))
+            self.temperature_optimizer.minimize(self.temperature["log"] * excess)
         self.target_critics.follow(self._tau)
 
         self.updates += 1
+        entropy = self._target_entropy + excess / batch.weight.sign().mean()
         metrics = {"critic_loss": loss.detach(), "actor_loss": actor_loss.detach(), "entropy": entropy}
         mean_q, temperature = map(self.rewards.in_users_units, (q.detach().mean(), alpha))
         return Update(metrics | {"q": mean_q, "temperature": temperature}, priorities)

@@ -14,6 +14,7 @@ from paceline.learners.common.continuous_control.critics import (
     critic_loss,
     follow_rewards,
     smoothed_action,
+    without_padding,
 )
 from paceline.learners.common.learner import TorchLearner, seeded_initialisation
 from paceline.learners.common.optim import Adam, Target
@@ -59,7 +60,7 @@ class TD3Learner(TorchLearner[TD3Model, Batch[Tensor]]):
 
         self.updates += 1
         if self.updates % self._policy_delay == 0:
-            actor_loss = -self.critics.first(state, self.model.actor(state)).mean()
+            actor_loss = -without_padding(self.critics.first(state, self.model.actor(state)), batch).mean()
             self.actor_optimizer.minimize(actor_loss)
             self.target_actor.follow(self._tau)
             self.target_critics.follow(self._tau)

@@ -65,6 +65,11 @@ def critic_loss(q: Tensor, target: Tensor, weight: Tensor) -> tuple[Tensor, Tens
     return (weight * error.square().sum(1)).mean(), error.detach().abs().mean(1)
 
 
+def without_padding(values: Tensor, batch: Batch[Tensor]) -> Tensor:
+    """Zeroes the values [B] of rows that only pad a sequence. The others keep a weight of 1."""
+    return values * batch.weight.sign()
+
+
 def follow_rewards(rewards: RewardScale, group: Batch[Tensor], online: Critics, target: Critics) -> Rescaling:
     """Moves the unit of rewards to suit a group, and rescales the critics so that their values still hold."""
     rescaling = rewards.follow(group.reward, group.discount)

@@ -57,9 +57,7 @@ class RecurrentPolicy(Policy):
         before = np.where(first[:, None], np.float32(0), state[STATE])
         with torch.inference_mode():
             inputs = self.head.inputs(observation)
-            results = self.encoder.step(
-                inputs, torch.from_numpy(before).to(next(iter(inputs.values())).device)
-            )
+            results = self.encoder.step(inputs, self.head.to_tensor(before))
         features, after = (tensor.numpy(force=True) for tensor in results)
         mask = {MASK: observation[MASK]} if MASK in observation else {}
         action, extras, _ = self._acting.step({FEATURES: features} | mask, {}, first, explorer)

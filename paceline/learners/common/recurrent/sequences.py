@@ -20,8 +20,8 @@ MAX_SHARE = 0.9  # This is η of Kapturowski et al. 2019, section 2.3.
 class SequenceReader:
     """Turns sequences into transitions whose observations carry their history, and priorities back again.
 
-    The place of each padded step is taken by a real step of the same sequence, with a weight of 0. So even a
-    loss that ignores the weights never sees padding.
+    The place of each padded step is taken by a real step of the same sequence, with a weight of 0, so that
+    every row is one that the networks can take.
     """
 
     def __init__(self, recurrence: Recurrence, n_step: int, frame_stack: int) -> None:
@@ -49,16 +49,16 @@ class SequenceReader:
         return batch._replace(observation=observation, next_observation=following)
 
     def plain_transitions(self, group: Sequences[Tensor]) -> Batch[Tensor]:
-        """Returns the transitions [1, ...] of a group [K, B, ...] with ordinary observations."""
+        """Returns the real transitions [1, ...] of a group [K, B, ...] with ordinary observations."""
         sequences = map_arrays(lambda tensor: tensor.flatten(0, 1), group)
         batch, history = self._indexed(sequences), self._observations(sequences)
         observation, following = (
             {name: self._of_rows(steps, side[ROWS], sequences) for name, steps in history.items()}
             for side in (batch.observation, batch.next_observation)
         )
-        return map_arrays(
-            lambda tensor: tensor[None], batch._replace(observation=observation, next_observation=following)
-        )
+        plain = batch._replace(observation=observation, next_observation=following)
+        real = (self._time(sequences) < self._lengths(sequences)).flatten().nonzero().T
+        return map_arrays(lambda tensor: tensor[real], plain)
 
     def priorities(self, errors: Tensor, sequences: Sequences[Tensor]) -> Tensor:
         """Returns η max δ + (1 - η) mean δ [B] over each sequence's real steps, given the errors [L * B]."""

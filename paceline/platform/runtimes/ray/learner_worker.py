@@ -68,6 +68,7 @@ class LearnerWorker(RayWorker):
     def leave(self) -> None:
         peers, self._peers = self._peers, None
         if peers:
+            self._trainer.release_graphs()
             peers.close()
 
     def connect(self, shards: list[Handle[Shard] | None]) -> None:

@@ -78,6 +78,7 @@ class LearnerPool:
         self._present: set[Slot[RemoteLearner]] = set()
         self._leaving: dict[Slot[RemoteLearner], float] = {}
         """The learners that have been told to leave, and when each must have done so."""
+        self._handed_over: tuple[State, Weights] | None = None
         self._survivors: set[Slot[RemoteLearner]] = set()
         """The learners whose state is newer than `state`."""
 
@@ -125,6 +126,10 @@ class LearnerPool:
             if not answer.exception():
                 self.state = answer.result()[0]
 
+        if self._handed_over:  # A run that ends now must not lose what was learned since its last checkpoint.
+            answer: Future[tuple[State, Weights]] = Future()
+            answer.set_result(self._handed_over)
+            return answer
         answer = self._ask(RemoteLearner.snapshot)
         answer.add_done_callback(keep)
         return answer
@@ -200,13 +205,14 @@ class LearnerPool:
             self.ready, self._survivors = False, set(running)
             self._owner.learners_lost()
         self._present.clear()
-        self._leaving = dict.fromkeys(running, self._cluster.now() + LEAVING_SECONDS)
+        deadline = self._cluster.now() + LEAVING_SECONDS
+        self._leaving = {slot: self._leaving.get(slot, deadline) for slot in running}
         for slot in running:
             self._call(slot, RemoteLearner.leave, then=partial(self._left, slot))
 
     def _left(self, slot: Slot[RemoteLearner], _: None) -> None:
         def handed_over(snapshot: tuple[State, Weights]) -> None:
-            self.state = snapshot[0]
+            self.state, self._handed_over = snapshot[0], snapshot
             self._survivors.clear()
             self._note_present(slot)
 
@@ -230,7 +236,7 @@ class LearnerPool:
             self._call(slot, RemoteLearner.join, *arguments, then=partial(collect, slot))
 
     def _formed(self, publications: list[Publication]) -> None:
-        self.ready = True
+        self.ready, self._handed_over = True, None
         if len(self.slots) > 1:
             version = publications[0].version
             self._reports.append(

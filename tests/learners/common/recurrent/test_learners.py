@@ -9,7 +9,7 @@ from paceline.core.protocols import Explorer
 from paceline.core.recurrence import STATE
 from paceline.core.task import MASK, PREVIOUS, VECTOR
 from paceline.learners.common.on_policy.learner import flatten
-from paceline.learners.common.tensors import to_tensors
+from paceline.learners.common.tensors import ROWS, to_tensors
 from tests.support.learning import assert_close, tensors
 from tests.support.recurrent import collect_group, recurrent_plan, trainer_and_actor
 
@@ -99,6 +99,22 @@ def test_what_padding_holds_changes_nothing(algo, cell):
             for name in (VECTOR, "image0"):
                 group.observation[name].reshape(1, 8, 7, -1)[:, :, 1:][padding] = 3
         results.append((trainer.train(group, 0), trainer.train(group, 0), tensors(trainer)))
+    np.testing.assert_equal(*results)
+
+
+@pytest.mark.parametrize(("algo", "cell"), REPLAY)
+def test_the_rows_that_stand_in_for_padding_carry_no_gradient(algo, cell):
+    results = []
+    for other_rows in (False, True):
+        _, trainer, group = warmed_up(algo, cell, "algo.batch_size=32")
+        batch = trainer._reader.transitions(to_tensors(select(group, 0)))
+        if other_rows:
+            for rows in (batch.observation[ROWS], batch.next_observation[ROWS]):
+                rows[batch.weight == 0] = 0
+        for _ in range(2):
+            trainer.learner.update(batch)
+        results.append(tensors(trainer))
+    assert not batch.weight.all()
     np.testing.assert_equal(*results)
 
 

@@ -33,10 +33,10 @@ def test_returns_stop_at_the_sequences_end_and_padding_is_replaced():
     assert steps[batch.next_observation[ROWS]][:, 1].tolist() == [4, 14, 5, 14, 5, 14]
 
 
-def test_statistics_see_the_same_transitions():
+def test_statistics_see_only_the_real_transitions():
     plain, batch = select(READER.plain_transitions(select(SEQUENCES, None)), 0), READER.transitions(SEQUENCES)
-    assert plain.observation[VECTOR][:, 1].tolist() == [2, 12, 3, 13, 4, 12]
-    assert plain.reward.equal(batch.reward)
+    assert plain.observation[VECTOR][:, 1].tolist() == [2, 12, 3, 13, 4]
+    assert plain.reward.equal(batch.reward[:5])
 
 
 def test_a_sequences_priority_mixes_the_largest_and_the_mean_error_of_its_real_steps():

@@ -36,7 +36,8 @@ def test_learners_keep_the_ratio_and_their_progress_through_a_kill_and_a_hang(dr
     run.more_updates()
     before = run.version
     workers("LearnerWorker")[0].kill()
-    run.until(lambda: run.restarted == ["learner"])
+    run.until(lambda: run.restarted == ["learner"] and run.runtime._scheduler.learners._handed_over)
+    assert run.runtime.snapshot()[0]["learner"]["updates"] >= before  # A stop would save this.
     run.versions.clear()
     run.more_updates()
     assert min(run.versions) >= before  # There is no checkpoint, so this came from the survivor.
