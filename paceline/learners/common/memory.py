@@ -28,6 +28,20 @@ def lstm_step(
     return read.sigmoid() * content.tanh(), content
 
 
+@torch.no_grad()
+def _initialise(cell: nn.RNNCellBase) -> None:
+    """Spreads the units evenly from forgetting at once to keeping for long (Gu et al. 2020, "UGI").
+
+    Units that all keep their state a while blur the last few steps, and are slow to learn their order.
+    """
+    for block in cell.weight_hh.split(cell.hidden_size):
+        nn.init.orthogonal_(block)
+    first, keep, *_ = cell.bias_hh.split(cell.hidden_size)
+    keep.copy_(((torch.arange(cell.hidden_size) + 0.5) / cell.hidden_size).logit())
+    # A GRU's first gate lets the state into the new value, and an LSTM's lets the new value into the state.
+    first.copy_(-keep)
+
+
 class Memory(nn.Module):
     """Embeds an encoder's features, and feeds them to a GRU or an LSTM with the previous action and reward.
 
@@ -40,10 +54,7 @@ class Memory(nn.Module):
         self.embedding = nn.Linear(features, width)
         self.cell = (nn.GRUCell if is_gru else nn.LSTMCell)(width + task.actions + 1, width)
         self._step = gru_step if is_gru else lstm_step
-        with torch.no_grad():
-            for block in self.cell.weight_hh.split(width):
-                nn.init.orthogonal_(block)
-            self.cell.bias_hh[width : 2 * width] += 1  # The gate that keeps the state starts out open.
+        _initialise(self.cell)
         # The later layers also get the present step directly, except with large images, as in R2D2.
         self._skips = not task.has_screen
         self.width = width * (2 if self._skips else 1)
