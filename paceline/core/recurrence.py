@@ -54,11 +54,15 @@ class RecurrentAlgorithm(Algorithm):
     memory_width: Count | None = field(default=None, kw_only=True)
     """The width of the recurrent layer. `null` gives 64, or 128 with small images and 512 with large ones."""
     sequence_length: Count | None = field(default=None, kw_only=True)
-    """The number of consecutive steps that gradients flow through. `null` gives 16 with replay. For A3C and
-    PPO a sequence is a rollout, so this is the same as `actors.rollout`."""
+    """The number of consecutive steps that gradients flow through. `null` gives 16, or 64 for Rainbow
+    without images. For A3C and PPO a sequence is a rollout, so this is the same as `actors.rollout`."""
     burn_in: Natural | None = field(default=None, kw_only=True)
     """The number of steps before each sequence from replay that only bring the stored state up to date.
-    `null` gives half of `sequence_length`. A3C and PPO need none, as their states are fresh."""
+    `null` gives 8, or half of a shorter sequence. A3C and PPO need none, as their states are fresh."""
+
+    def usual_sequence_length(self, task: Task) -> int:
+        """Returns the length of the sequences in replay, if `sequence_length` is not set."""
+        return 16
 
 
 def remembers(algo: Algorithm) -> bool:

@@ -118,14 +118,13 @@ class DataPath(ABC):
         """The number of chunks that an actor sends to one store before it moves on to the next."""
         return 1
 
-    def _choose_memory(self, sequence_length: int, burn_in_share: float) -> None:
-        """Fills in those of a recurrent algorithm's sizes that were not given."""
+    def _choose_memory(self, sequence_length: int | None, burn_in: int) -> None:
+        """Fills in a recurrent algorithm's sizes, unless given. With None, the algorithm picks a length."""
         if isinstance(algo := self.algo, RecurrentAlgorithm) and algo.recurrent:
-            algo.memory_width = algo.memory_width or (
-                512 if self.task.has_screen else 128 if self.task.images else 64
-            )
-            algo.sequence_length = algo.sequence_length or sequence_length
-            algo.burn_in = int(burn_in_share * algo.sequence_length) if algo.burn_in is None else algo.burn_in
+            width = 512 if self.task.has_screen else 128 if self.task.images else 64
+            length = algo.sequence_length or sequence_length or algo.usual_sequence_length(self.task)
+            algo.memory_width, algo.sequence_length = algo.memory_width or width, length
+            algo.burn_in = min(burn_in, length // 2) if algo.burn_in is None else algo.burn_in
 
     @property
     def learners(self) -> int:

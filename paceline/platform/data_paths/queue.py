@@ -59,7 +59,7 @@ class QueuePath(DataPath):
         ):
             self.actors.rollout, given = algo.sequence_length, given | {"actors.rollout"}
         self._choose_batch_and_rollout(given)
-        self._choose_memory(self.actors.rollout, burn_in_share=0)
+        self._choose_memory(self.actors.rollout, burn_in=0)
 
     def _choose_batch_and_rollout(self, given: set[str]) -> None:
         """Chooses sizes that bound how many batches are being filled at once, and so the policy lag."""

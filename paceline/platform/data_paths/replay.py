@@ -20,7 +20,7 @@ from paceline.core.recurrence import recurrence_of
 from paceline.platform.data_paths.base import MAX_ROLLOUT, MIN_ROLLOUT, DataPath, ReturnSettings
 
 MAX_GROUP_BYTES = 64 << 20
-SEQUENCE_LENGTH = 16
+BURN_IN = 8
 # `replay.growth` applies only once replay holds this many warm-ups, and this many transitions.
 GROWTH_MIN_WARM_UPS, GROWTH_MIN_TRANSITIONS = 4, 4000
 
@@ -68,7 +68,7 @@ class ReplayPath(DataPath):
         return RateLimiter(self.replay.ratio, max(1, self.replay.warmup), self.group_samples)
 
     def choose_sizes(self, given: set[str]) -> None:
-        self._choose_memory(SEQUENCE_LENGTH, burn_in_share=0.5)
+        self._choose_memory(None, BURN_IN)
         if "algo.batch_size" not in given:
             self.algo.batch_size += -self.algo.batch_size % (self.learner.count * self._steps_per_draw)
         if "learner.group" not in given:

@@ -225,3 +225,11 @@ def test_hubs_and_workers_stored_by_every_release_go_on(tmp_path, stored):
         assert join(hub, folder / "worker", "--name", "laptop", "--sync-seconds", "600", "run.steps=300") == 0
         assert merges(hub) == saved["version"] + 2
     assert "Resuming" in events(folder / "worker")
+
+
+def test_a_recurrent_hub_trains_its_workers(tmp_path):
+    settings = "algo.recurrent=gru", "algo.sequence_length=4", "algo.hidden=[8]", "replay.warmup=32"
+    with closing(Server("hub", f"run.dir={tmp_path / 'hub'}", *settings, "learner.group=1")) as hub:
+        assert join(hub, tmp_path / "worker", "run.steps=200") == 0
+        assert merges(hub) > 0
+    assert summary(tmp_path / "worker")["updates"] > 0

@@ -13,7 +13,7 @@ from tests.support.own_code import Everything
 from tests.support.recurrent import EVERYTHING
 
 CUE = "env.id=tests.support.recurrent:Cue"
-SMALL = "algo.memory_width=6", "algo.batch_size=32"
+SMALL = "algo.memory_width=6", "algo.batch_size=32", "algo.sequence_length=8"
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_saved_sequences_load_into_other_shards_but_not_for_another_length(tmp_p
     stored = rows(tmp_path)[-1]["replay/size"]
     assert train(tmp_path, *settings, "replay.shards=1", "algo.n_step=5", "run.steps=220") == 0
     assert f"Loaded {stored} transitions" in events(tmp_path)
-    assert train(tmp_path, *settings, "algo.sequence_length=8", "run.steps=300") == 0
+    assert train(tmp_path, *settings, "algo.sequence_length=4", "run.steps=300") == 0
     assert "another sequence_length and burn_in, so it warms up again" in events(tmp_path)
 
 
@@ -168,7 +168,7 @@ def test_r2d2s_preset_has_the_papers_sizes_and_trains(tmp_path):
     ("overrides", "expected"),
     [
         ("algo.sequence_length=5", "must be a multiple of algo.sequence_length (5)"),
-        ("algo.whole_episodes=true", "Set algo.whole_episodes=false"),
+        ("algo.whole_episodes=true algo.sequence_length=4", "Set algo.whole_episodes=false"),
         ("algo.value_rescaling=true", "Set algo.categorical=false"),
         ("algo=a3c algo.burn_in=2", "Leave out algo.burn_in"),
         ("algo=a3c algo.sequence_length=4", "either algo.sequence_length or actors.rollout"),

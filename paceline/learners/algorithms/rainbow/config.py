@@ -101,14 +101,19 @@ class RainbowConfig(RecurrentConfig):
     def defaults(self, task: Task) -> dict[str, Any]:
         kind = 2 if task.has_screen else 1 if task.images else 0
         chosen: dict[str, Any] = {key: values[kind] for key, values in DEFAULTS.items()}
-        if self.recurrent:  # The steps of a sequence are much alike, so a batch needs more of them.
-            chosen |= {key: 4 * chosen[key] for key in ("algo.batch_size", "replay.ratio")}
+        if self.recurrent:  # The steps of a sequence are much alike, so a batch needs many sequences.
+            chosen["algo.batch_size"] = 16 * (self.sequence_length or self.usual_sequence_length(task))
+            chosen["replay.ratio"] *= 4
             chosen["algo.lr"] *= 3
         return (
             super().defaults(task)
             | chosen
             | ({"algo.normalize_rewards": False} if self.value_rescaling else {})
         )
+
+    def usual_sequence_length(self, task: Task) -> int:
+        # With short sequences, the errors of stale states drown the small differences between actions.
+        return super().usual_sequence_length(task) if task.images else 64
 
     def check(self) -> None:
         if self.value_rescaling and (self.categorical or self.normalize_rewards):
