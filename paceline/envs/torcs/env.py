@@ -19,8 +19,9 @@ from paceline.envs.torcs.engine.backend import (
 from paceline.envs.torcs.engine.install import find_install
 from paceline.envs.torcs.engine.sensors import GYM_TORCS_UNITS, SENSORS, scales
 from paceline.envs.torcs.episode.controls import AXES, DISCRETE_ACTIONS
-from paceline.envs.torcs.episode.rules import TERMINAL_ENDS, EpisodeRules, StepReport
+from paceline.envs.torcs.episode.rules import EpisodeRules
 from paceline.envs.torcs.episode.settings import TorcsSettings, parse_settings
+from paceline.envs.torcs.episode.stint import STATUS_KEYS, TERMINAL_ENDS, StepReport
 from paceline.envs.torcs.process.handle import SimulatorLostError, SimulatorProcess
 
 
@@ -32,6 +33,9 @@ class TorcsEnv(gym.Env):
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+
+    cars = 1
+    """The number of cars that the simulator holds beside the robots. Only `TorcsRace` has more."""
 
     def __init__(self, **keywords: object) -> None:
         self.settings = settings = parse_settings(keywords)
@@ -75,7 +79,19 @@ class TorcsEnv(gym.Env):
     def close(self) -> None:
         self.process.close()
 
+    def coach_action(self) -> Any:
+        """Returns the action that the robot named by `coach` would take now."""
+        if not self.settings.coach:
+            raise UsageError("This environment has no coach. Make it with one, such as coach='bt'.")
+        action = self.process.call(EpisodeRules.coach_action)
+        return action if isinstance(action, int) else np.array(action, np.float32)
+
     def begin_reset(self, seed: int | None = None) -> None:
+        start = self.prepare_start(seed)
+        self._await_report = self.process.begin_call(EpisodeRules.reset, start)
+
+    def prepare_start(self, seed: int | None) -> EpisodeStart:
+        """Draws where the next episode starts, and makes sure that a simulator process is ready for it."""
         super().reset(seed=seed)
         settings, random = self.settings, self.np_random
         self._start = EpisodeStart(settings.track[random.integers(len(settings.track))])
@@ -84,12 +100,15 @@ class TorcsEnv(gym.Env):
             self._start = EpisodeStart(
                 self._start.track, place, side - 0.5, speed * (settings.start == "rolling")
             )
+        if settings.opponents or self.cars > 1:
+            order = [*self.cars + random.permutation(settings.opponents), *random.permutation(self.cars)]
+            self._start = self._start._replace(order=tuple(map(int, order)))
         new_scene = (settings.camera or self.render_mode) and self._track not in (None, self._start.track)
         if new_scene or not self.process.usable:
             self.process.close()
             self.process = self._start_process()
         self._track = self._start.track
-        self._await_report = self.process.begin_call(EpisodeRules.reset, self._start)
+        return self._start
 
     def finish_reset(self) -> StepReport:
         try:
@@ -146,21 +165,16 @@ class TorcsEnv(gym.Env):
         return {"camera": image, "sensors": sensors} if sensors.size else image
 
     def info(self, report: StepReport) -> dict[str, Any]:
-        _, _, _, end, (distance, damage, speed, position, laps) = report
-        info: dict[str, Any] = {
-            "distance": distance,
-            "damage": damage,
-            "speed": speed,
-            "position": position,
-            "lap_times": laps,
-        }
+        _, _, _, end, status = report
+        info: dict[str, Any] = dict(zip(STATUS_KEYS, status, strict=True))
         if end:
             info.update(episode_stats=episode_stats(info), end=end)
         return info
 
     def _start_process(self) -> SimulatorProcess[EpisodeRules]:
+        install, settings = self._install, self.settings
         return SimulatorProcess(
-            self._install, EpisodeRules, self.settings, self._install, timeout=60 + self.settings.timeout
+            install, EpisodeRules, settings, install, self.cars, timeout=60 + settings.timeout
         )
 
 

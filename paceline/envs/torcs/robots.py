@@ -4,12 +4,14 @@ import os
 import re
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from paceline.envs.torcs.engine.install import TorcsInstall, find_install
+from paceline.envs.torcs.engine.install import Robot, TorcsInstall, find_install
+from paceline.envs.torcs.engine.track import Grid
 
 LAPS = 3
 _RACE_SECONDS = 30  # A race needs a time limit, because a robot that is stuck never finishes.
@@ -23,14 +25,17 @@ _RACE = """<params name="Quick Race">
   <attstr name="type" val="race"/><attstr name="starting order" val="drivers list"/>
   <attnum name="laps" val="{laps}"/>
   <section name="Starting Grid">
-    <attnum name="rows" val="1"/><attnum name="distance to start" val="25"/>
-    <attnum name="initial height" val="0.2"/>
+    <attnum name="rows" val="{grid.rows}"/><attnum name="distance to start" val="{grid.behind_line}"/>
+    <attnum name="distance between columns" val="{grid.column_gap}"/>
+    <attnum name="offset within a column" val="{grid.stagger}"/>
+    <attnum name="initial height" val="{grid.height}"/>
   </section>
 </section>
-<section name="Drivers"><attnum name="maximum number" val="1"/><section name="1">
-  <attstr name="module" val="{module}"/><attnum name="idx" val="{index}"/>
-</section></section>
+<section name="Drivers"><attnum name="maximum number" val="40"/>{drivers}</section>
 </params>"""
+_DRIVER = """<section name="{place}">
+  <attstr name="module" val="{robot.module}"/><attnum name="idx" val="{robot.number}"/>
+</section>"""
 
 
 class RobotLaps(NamedTuple):
@@ -40,50 +45,29 @@ class RobotLaps(NamedTuple):
     lap_times: tuple[float, ...]  # The first lap is from a standing start.
 
 
-class Robot(NamedTuple):
-    """One of TORCS's built-in drivers, which TORCS knows by its module and its number in that module."""
-
-    name: str
-    module: str
-    number: int
-
-
 @cache
 def best_robot(track: str, car: str = "car1-trb1") -> RobotLaps | None:
     """Returns the robot with the fastest lap in three, or None if no robot finishes in this car."""
     install = find_install()
     install.check_names([track], car)
-    results = [RobotLaps(robot.name, race(install, robot, track)) for robot in robots_of(install, car)]
+    results = [RobotLaps(r.name, race(install, [r], track)) for r in install.robots() if r.car == car]
     finishers = [result for result in results if len(result.lap_times) == LAPS]
     return min(finishers, key=lambda result: min(result.lap_times), default=None)
 
 
-def robots_of(install: TorcsInstall, car: str) -> list[Robot]:
-    """Returns the installed robots that drive this car."""
-    robots = []
-    for module in sorted(path.stem for path in install.libraries.glob("drivers/*/*.so")):
-        description = install.data / "drivers" / module / f"{module}.xml"
-        if module == "human" or not description.is_file():
-            continue
-        # These files name external DTDs and mix encodings, which a strict XML parser refuses.
-        text = description.read_text(errors="replace")
-        for number, entry in re.findall(r'<section name="(\d+)">(.*?)</section>', text, re.DOTALL):
-            fields = dict(re.findall(r'name="([^"]*)"\s+val="([^"]*)"', entry))
-            if fields.get("car name") == car:
-                robots.append(Robot(fields.get("name", f"{module} {number}"), module, int(number)))
-    return robots
+def race(install: TorcsInstall, robots: Sequence[Robot], track: str) -> tuple[float, ...]:
+    """Races robots in this order on the grid, each with its own car set-up.
 
-
-def race(install: TorcsInstall, robot: Robot, track: str) -> tuple[float, ...]:
-    """Races a robot alone, with its own car set-up, and returns the times of the laps that it completes."""
+    Returns the seconds between the leader's crossings of the line, which for a lone robot are its laps.
+    """
     category = install.track_file(track).parents[1].name
     with tempfile.TemporaryDirectory() as home:  # This folder stands in for ~/.torcs.
         Path(home, "config").mkdir()
         Path(home, "config/raceengine.xml").symlink_to(install.data / "config/raceengine.xml")
         plan = Path(home, "race.xml")
-        plan.write_text(
-            _RACE.format(track=track, category=category, laps=LAPS, module=robot.module, index=robot.number)
-        )
+        drivers = "".join(_DRIVER.format(place=i, robot=robot) for i, robot in enumerate(robots, 1))
+        grid = Grid.for_cars(len(robots))
+        plan.write_text(_RACE.format(track=track, category=category, laps=LAPS, grid=grid, drivers=drivers))
         libraries = install.libraries
         try:
             output = subprocess.run(

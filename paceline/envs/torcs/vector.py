@@ -10,8 +10,8 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 from paceline.core.errors import UsageError
 from paceline.envs.torcs.engine.backend import CONTROL_PERIOD
 from paceline.envs.torcs.env import TorcsEnv
-from paceline.envs.torcs.episode.rules import TERMINAL_ENDS, StepReport
 from paceline.envs.torcs.episode.settings import parse_settings
+from paceline.envs.torcs.episode.stint import STATUS_KEYS, TERMINAL_ENDS, StepReport
 
 
 class TorcsVectorEnv(VectorEnv):
@@ -98,14 +98,10 @@ class TorcsVectorEnv(VectorEnv):
 
     def _infos(self, reports: list[StepReport]) -> dict[str, Any]:
         """Returns the batched infos that `_add_info` would build, at a fraction of its cost."""
-        statuses = [status for _, _, _, _, status in reports]
-        distance, damage, speed, position, lap_times = zip(*statuses, strict=True)
-        everyone = np.array([True] * self.num_envs)
-        return {
-            "distance": np.array(distance),
-            "damage": np.array(damage),
-            "speed": np.array(speed),
-            "position": np.fromiter(position, object, self.num_envs),
-            "lap_times": np.fromiter(lap_times, object, self.num_envs),
-            **dict.fromkeys(("_distance", "_damage", "_speed", "_position", "_lap_times"), everyone),
-        }
+        columns = zip(*(status for _, _, _, _, status in reports), strict=True)
+        everyone, infos = np.ones(self.num_envs, bool), {}
+        for key, column in zip(STATUS_KEYS, columns, strict=True):
+            is_number = not isinstance(column[0], tuple)
+            infos[key] = np.array(column) if is_number else np.fromiter(column, object, self.num_envs)
+            infos[f"_{key}"] = everyone
+        return infos

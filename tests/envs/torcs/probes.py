@@ -3,11 +3,13 @@
 import math
 import random
 from ctypes import POINTER, c_float, c_int, c_void_p
+from itertools import pairwise
 
-from paceline.envs.torcs.engine.backend import RANGE_ANGLES
+from paceline.envs.torcs.engine.backend import RANGE_ANGLES, EpisodeStart
 from paceline.envs.torcs.engine.geometry import RangeFinders
 from paceline.envs.torcs.engine.layout import TrackPosition
 from paceline.envs.torcs.engine.libraries import TorcsLibraries, bind
+from paceline.envs.torcs.engine.simulator import Entries, Simulator
 from paceline.envs.torcs.engine.track import LoadedTrack
 
 
@@ -49,3 +51,24 @@ class RangeProbe:
 
     def close(self):
         pass
+
+
+class RobotRace:
+    """Races robots alone in the simulator."""
+
+    def __init__(self, install, robots):
+        self._simulator = Simulator(install, Entries("car1-trb1", cars=0, opponents=robots, laps=3))
+
+    def run(self, track):
+        """Returns the seconds between the leader's crossings of the line."""
+        simulator, clock = self._simulator, [0.0]
+        simulator.reset(EpisodeStart(track))
+        while len(clock) <= 3:
+            simulator.advance()
+            leader = next(car.state for car in simulator.field if car.state.place == 1)
+            if leader.laps == len(clock):
+                clock.append(simulator.situation.time - leader.lap_time)
+        return [after - before for before, after in pairwise(clock)]
+
+    def close(self):
+        self._simulator.close()

@@ -1,5 +1,6 @@
 """The interface to a car, whether the simulator runs it or an SCR server does."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -7,6 +8,7 @@ CONTROL_PERIOD = 0.02  # A control step lasts this many seconds, so drivers act 
 KMH = 3.6  # One m/s is this many km/h.
 # The range finders point at these angles, in degrees and negative to the left.
 RANGE_ANGLES = (-45, -19, -12, -7, -4, -2.5, -1.7, -1, -0.5, 0, 0.5, 1, 1.7, 2.5, 4, 7, 12, 19, 45)
+MAX_CARS = 20  # The smallest tracks have room for a grid of this size.
 CAMERA_SIZE, VIDEO_SIZE = (64, 64), (640, 480)  # Each size is a width and a height.
 
 
@@ -15,12 +17,13 @@ class CarLostError(Exception):
 
 
 class EpisodeStart(NamedTuple):
-    """Where the car starts an episode, and how fast it is moving then."""
+    """Where the cars start an episode, and how fast they are moving then."""
 
     track: str
-    lap_fraction: float | None = None  # None starts the car in pole position on the grid.
+    lap_fraction: float | None = None  # None starts the cars on the grid.
     track_pos: float = 0.0
     speed_fraction: float = 0.0  # This is a fraction of the speed that is safe at that place.
+    order: tuple[int, ...] = ()  # This lists the cars from first to last. If it is empty, the robots lead.
 
 
 @dataclass(slots=True)
@@ -43,21 +46,34 @@ class Telemetry:
     last_lap_time: float = 0.0
     x: float = 0.0
     y: float = 0.0
+    place: int = 1
+    touching: bool = False  # This says whether the car touched another in the last control period.
+    metres_passed: float = 0.0  # These were gained on nearby cars in the last control period.
 
 
-class Backend(Protocol):
-    """A car that can be reset, driven and read. `Simulator` and `ScrClient` implement it."""
+class Vehicle(Protocol):
+    """A car that can be driven and read. `SimulatedCar` and `ScrClient` implement it."""
 
     state: Telemetry
 
-    def reset(self, start: EpisodeStart) -> None: ...
-
-    def drive(self, steer: float, accel: float, brake: float, gear: int) -> None:
-        """Advances one control period and refreshes `state`."""
+    def command(self, steer: float, accel: float, brake: float, gear: int) -> None:
+        """Sets the controls for the next control period."""
 
     def automatic_gear(self) -> int: ...
 
     def read(self, sensor: str) -> list[float]:
         """Returns a reading that `state` leaves out, by SCR's name for it and in SCR's units."""
+
+
+class Backend(Protocol):
+    """A race with one or more cars to drive. `Simulator` and `ScrClient` implement it."""
+
+    @property
+    def cars(self) -> Sequence[Vehicle]: ...
+
+    def reset(self, start: EpisodeStart) -> None: ...
+
+    def advance(self) -> None:
+        """Lets one control period pass, and refreshes every car's `state`."""
 
     def close(self) -> None: ...

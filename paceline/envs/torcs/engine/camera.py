@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from ctypes import POINTER, c_char_p, c_int, c_void_p
+from ctypes import POINTER, c_int, c_void_p
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,7 +47,7 @@ _NO_SOUND = """<params name="sound">
 
 
 class Camera:
-    """Takes pictures of a simulator's car with TORCS's renderer.
+    """Takes pictures of a simulator's first car with TORCS's renderer.
 
     The camera always draws the track of its first picture, so another track needs another simulator process.
     """
@@ -84,7 +84,7 @@ class Camera:
         if view == CHASE:
             # This camera closes a tenth of its lag at each update, and expects far more frames than we draw.
             for _ in range(60):
-                self._follow(screen.camera, simulator.car, simulator.situation)
+                self._follow(screen.camera, simulator.field[0].struct, simulator.situation)
         self._refresh(simulator.situation)
         return self._window.read(*view.size)
 
@@ -108,7 +108,7 @@ class Camera:
             (config / "screen.xml").symlink_to(torcs.install.data / "config/screen.xml")
             (config / "sound.xml").write_text(_NO_SOUND)
             (config / "graph.xml").write_text(_NO_COMPRESSION)
-            bind(torcs.base, "_Z11SetLocalDirPc", None, c_char_p)(os.fsencode(f"{home}/"))
+            torcs.set_home(os.fsencode(f"{home}/"))
             bind(self._client, "_Z15checkGLFeaturesv", None)()
             bind(self._client, "_Z8gfuiInitv", None)()
             menu = bind(self._client, "_Z16GfuiScreenCreatev", c_void_p)()
@@ -118,7 +118,8 @@ class Camera:
                 for name in names:
                     torcs.set_number(self._settings, section, name, None, 0)
             torcs.set_number(self._settings, _SCREEN, b"map mode", None, _NO_MAP)
-            simulator.car.driver_parameters = simulator.car.parameters
+            for car in simulator.field:
+                car.struct.driver_parameters = car.struct.parameters
             bind(renderer, "_Z9initTrackP6tTrack", c_int, POINTER(Track))(simulator.track.struct)
             bind(renderer, "_Z8initViewiiiiiPv", c_int, *[c_int] * 5, c_void_p)(0, 0, *self._size, 0, menu)
             # The damage gauge needs a damage limit. The limit is set on a copy of the situation, because

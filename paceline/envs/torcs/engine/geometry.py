@@ -99,6 +99,10 @@ class TrackGeometry:
         turned, here = self._turned, int(from_start)
         return [(turned[here + far] - turned[here + near]) / (far - near) for near, far in CURVATURE_WINDOWS]
 
+    def bends(self) -> list[float]:
+        """Returns the curvature of each metre of the lap."""
+        return [after - before for before, after in pairwise(self._turned[: math.ceil(self.length) + 1])]
+
     def safe_speed(self, from_start: float, grip: float) -> float:
         """Returns the speed from which a car can brake for every bend in sight, at `grip` m/s² at most."""
         here = int(from_start)

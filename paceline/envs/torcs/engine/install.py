@@ -1,13 +1,24 @@
-"""Finds the installed TORCS, its tracks and its cars, without loading any of it."""
+"""Finds the installed TORCS, with its tracks, cars and robots, without loading any of it."""
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from paceline.core.errors import UsageError
 
 PREFIX_VARIABLE = "PACELINE_TORCS_PREFIX"
+
+
+class Robot(NamedTuple):
+    """One of TORCS's built-in drivers, which TORCS knows by its module and its number in that module."""
+
+    name: str
+    module: str
+    number: int
+    car: str
 
 
 @dataclass(frozen=True)
@@ -28,6 +39,38 @@ class TorcsInstall:
 
     def car_file(self, name: str) -> Path:
         return _look_up("car", name, self.cars())
+
+    def robots(self) -> list[Robot]:
+        robots = []
+        for module in sorted(path.stem for path in self.libraries.glob("drivers/*/*.so")):
+            description = self.data / "drivers" / module / f"{module}.xml"
+            if module == "human" or not description.is_file():
+                continue
+            # These files name external DTDs and mix encodings, which a strict XML parser refuses.
+            text = description.read_text(errors="replace")
+            for number, entry in re.findall(r'<section name="(\d+)">(.*?)</section>', text, re.DOTALL):
+                fields = dict(re.findall(r'name="([^"]*)"\s+val="([^"]*)"', entry))
+                name = fields.get("name", f"{module} {number}")
+                robots.append(Robot(name, module, int(number), fields.get("car name", "")))
+        return robots
+
+    def opponents(self, count: int, car: str) -> list[Robot]:
+        """Returns robots to race against: first those that drive this car, and then those of its class."""
+        kind = car.rpartition("-")[2]
+        robots = self.robots() if count else []
+        robots.sort(key=lambda r: (r.car != car, not r.car.endswith(kind), r.car))
+        if count > len(robots):
+            raise UsageError(f"This TORCS has only {len(robots)} robots. Lower opponents={count}.")
+        return robots[:count]
+
+    def robot(self, name: str, car: str) -> Robot:
+        """Returns the robot of this car that has this name, such as `berniw 3`, or this module."""
+        robots = [robot for robot in self.robots() if robot.car == car]
+        for robot in robots:
+            if str(name).lower() in (robot.name.lower(), robot.module):
+                return robot
+        choices = f"Choose from: {', '.join(r.module for r in robots)}" if robots else "Choose another car"
+        raise UsageError(f"TORCS has no robot {name!r} that drives {car}. {choices}.")
 
     def check_names(self, tracks: Iterable[str], car: str) -> None:
         """Raises a `UsageError` that lists the choices if a track or the car is not installed."""

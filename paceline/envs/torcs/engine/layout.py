@@ -3,7 +3,7 @@
 The simulator checks these offsets when it starts.
 """
 
-from ctypes import POINTER, Structure, c_char, c_double, c_float, c_int, c_void_p, sizeof
+from ctypes import CFUNCTYPE, POINTER, Structure, c_char, c_double, c_float, c_int, c_void_p, sizeof
 
 from paceline.core.errors import UsageError
 
@@ -29,6 +29,12 @@ def _fields(size: int, **placed: tuple[int, type]) -> list[tuple[str, type]]:
     return [*fields, ("_rest", c_char * (size - end))]
 
 
+class Surface(Structure):
+    """The first fields of TORCS's struct for a kind of ground."""
+
+    _fields_ = _fields(20, friction=(16, c_float))
+
+
 class Segment(Structure):
     """TORCS's struct for a segment of track, which is a straight or an arc of constant radius."""
 
@@ -44,6 +50,7 @@ Segment._fields_ = _fields(
     center=(60, c_float * 2),
     start_right=(84, c_float * 2),
     heading=(120, c_float),
+    surface=(200, POINTER(Surface)),
     next=(232, POINTER(Segment)),
 )
 
@@ -84,6 +91,9 @@ class Car(Structure):
 
     _fields_ = _fields(
         2672,
+        index=(0, c_int),
+        name=(4, c_char * 32),
+        team=(36, c_char * 32),
         model=(68, c_char * 32),
         skill=(144, c_int),
         body_length=(160, c_float),
@@ -98,14 +108,23 @@ class Car(Structure):
         speed_z=(360, c_float),
         yaw_rate=(372, c_float),
         position=(544, TrackPosition),
+        flags=(576, c_int),
+        laps_begun=(736, c_int),
+        laps_left=(744, c_int),
+        place=(748, c_int),
+        progress=(784, c_float),  # These are the metres past the start line, over all laps.
+        from_start=(788, c_float),
         driver_parameters=(840, c_void_p),
         parameters=(848, c_void_p),
+        robot_number=(856, c_int),
+        robot_module=(860, c_char * 32),
         wheels=(896, Wheel * 4),
         gear=(1344, c_int),
         fuel=(1348, c_float),
         engine_speed=(1352, c_float),  # The unit is rad/s.
         red_line=(1356, c_float),
         gear_ratios=(1380, c_float * 10),  # The ratios start with reverse, neutral and first gear.
+        collisions=(1460, c_int),  # The physics sets these flags, and never clears them.
         damage=(1496, c_int),
         steer_command=(1536, c_float),
         accel_command=(1540, c_float),
@@ -121,8 +140,11 @@ class Situation(Structure):
     _fields_ = _fields(
         64,
         car_count=(0, c_int),
+        laps=(4, c_int),
         race_state=(8, c_int),
+        race_type=(12, c_int),
         damage_limit=(16, c_int),
+        since_robots_drove=(32, c_double),
         time=(40, c_double),
         cars=(56, POINTER(POINTER(Car))),
     )
@@ -138,3 +160,21 @@ class RaceInfo(Structure):
     """TORCS's struct for the race manager, from which the physics takes the track."""
 
     _fields_ = _fields(400, track=(16, POINTER(Track)))
+
+
+class RobotInterface(Structure):
+    """TORCS's struct for the functions of one robot. Each takes the robot's number first."""
+
+    _fields_ = _fields(
+        56,
+        new_track=(0, CFUNCTYPE(None, c_int, c_void_p, c_void_p, c_void_p, c_void_p)),
+        new_race=(8, CFUNCTYPE(None, c_int, c_void_p, c_void_p)),
+        drive=(24, CFUNCTYPE(None, c_int, c_void_p, c_void_p)),
+        shut_down=(40, CFUNCTYPE(None, c_int)),
+    )
+
+
+class ModuleEntry(Structure):
+    """TORCS's struct for one of the ten robots that a module can offer."""
+
+    _fields_ = _fields(40, connect=(16, CFUNCTYPE(c_int, c_int, POINTER(RobotInterface))), number=(28, c_int))

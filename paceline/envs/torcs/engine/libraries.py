@@ -60,6 +60,8 @@ class TorcsLibraries:
         self.get_text = bind(base, "_Z12GfParmGetStrPvPKcS1_S1_", c_char_p, *key, c_char_p)
         self._read = bind(base, "_Z14GfParmReadFilePKci", c_void_p, c_char_p, c_int)
         self._merge = bind(base, "_Z18GfParmMergeHandlesPvS_i", c_void_p, c_void_p, c_void_p, c_int)
+        self.release = bind(base, "_Z19GfParmReleaseHandlePv", None, c_void_p)
+        self.set_home = bind(base, "_Z11SetLocalDirPc", None, c_char_p)
         self._build_track = bind(tracks, "_Z12TrackBuildv1Pc", POINTER(Track), c_char_p)
 
         place, number = POINTER(TrackPosition), POINTER(c_float)
@@ -88,7 +90,11 @@ class TorcsLibraries:
         car = self.read_parameters(self.install.car_file(name))
         category = self.get_text(car, b"Car", b"category", b"").decode()
         defaults = self.read_parameters(self.install.data / "categories" / f"{category}.xml")
-        return self._merge(defaults, car, _MERGE_AND_RELEASE_BOTH)
+        return self.merge(defaults, car)
+
+    def merge(self, base: int, changes: int) -> int:
+        """Returns a handle to `base` with `changes` on top, and releases both."""
+        return self._merge(base, changes, _MERGE_AND_RELEASE_BOTH)
 
     def read_track(self, name: str) -> tuple[Track, list[Segment]]:
         """Returns a track and its segments, from the start line on. TORCS frees the previous track."""

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from paceline.envs.torcs.engine.backend import KMH, RANGE_ANGLES, Backend
+from paceline.envs.torcs.engine.backend import KMH, RANGE_ANGLES, Vehicle
 from paceline.envs.torcs.engine.geometry import CURVATURE_WINDOWS, MAX_RANGE
+from paceline.envs.torcs.engine.road import ROAD_SIZE
+from paceline.envs.torcs.engine.traffic import RIVALS_SIZE, SECTORS
 
 
 class Sensor(NamedTuple):
@@ -25,8 +27,8 @@ SCR_SENSORS = {
     "fuel": Sensor(1, 100, "fuel"),
     "gear": Sensor(1, 6, "gear"),
     "lastLapTime": Sensor(1, 100, "last_lap_time"),
-    "opponents": Sensor(36, MAX_RANGE),
-    "racePos": Sensor(1, 1),
+    "opponents": Sensor(SECTORS, MAX_RANGE),
+    "racePos": Sensor(1, 1, "place"),
     "rpm": Sensor(1, 10_000, "rpm"),
     "speedX": Sensor(1, 200, "speed_x", KMH),
     "speedY": Sensor(1, 30, "speed_y", KMH),
@@ -37,7 +39,13 @@ SCR_SENSORS = {
     "z": Sensor(1, 1),
     "focus": Sensor(5, MAX_RANGE),
 }
-SIMULATOR_SENSORS = {"curvature": Sensor(len(CURVATURE_WINDOWS), 1 / 50), "yawRate": Sensor(1, 1)}
+SIMULATOR_SENSORS = {
+    "curvature": Sensor(len(CURVATURE_WINDOWS), 1 / 50),
+    "yawRate": Sensor(1, 1),
+    "wheelSlip": Sensor(4, 0.25),
+    "road": Sensor(ROAD_SIZE, 1),
+    "rivals": Sensor(RIVALS_SIZE, 1),
+}
 SENSORS = {**SCR_SENSORS, **SIMULATOR_SENSORS, "lastSteer": Sensor(1, 1)}
 
 GYM_TORCS_UNITS = {"speedX": 50, "speedY": 50, "speedZ": 50, "rpm": 1, "wheelSpinVel": 1}
@@ -58,8 +66,8 @@ class SensorReader:
     def __init__(self, names: Sequence[str]) -> None:
         self._fields = [(name, SENSORS[name].field) for name in names]
 
-    def __call__(self, backend: Backend, last_steer: float) -> list[float]:
-        state = backend.state
+    def __call__(self, car: Vehicle, last_steer: float) -> list[float]:
+        state = car.state
         values = []
         for name, field in self._fields:
             if field:
@@ -67,5 +75,5 @@ class SensorReader:
             elif name == "lastSteer":
                 values.append(last_steer)
             else:
-                values += backend.read(name)
+                values += car.read(name)
         return values

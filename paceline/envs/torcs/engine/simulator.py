@@ -1,201 +1,205 @@
-"""The back end that runs a car on TORCS's own physics."""
+"""The back end that runs a race on TORCS's own physics."""
 
 import math
 from collections.abc import Sequence
-from ctypes import addressof, byref, c_double, c_int, memset, pointer, sizeof
+from ctypes import POINTER, byref, c_double, c_int, pointer
+from typing import NamedTuple
 
-from paceline.envs.torcs.engine import layout
-from paceline.envs.torcs.engine.backend import (
-    CONTROL_PERIOD,
-    RANGE_ANGLES,
-    CarLostError,
-    EpisodeStart,
-    Telemetry,
-)
-from paceline.envs.torcs.engine.geometry import MAX_RANGE, Point, RangeFinders
-from paceline.envs.torcs.engine.install import TorcsInstall
+from paceline.envs.torcs.engine.backend import CONTROL_PERIOD, EpisodeStart
+from paceline.envs.torcs.engine.car import SimulatedCar
+from paceline.envs.torcs.engine.install import Robot, TorcsInstall
 from paceline.envs.torcs.engine.layout import Car, RaceInfo, Situation
 from paceline.envs.torcs.engine.libraries import TorcsLibraries
-from paceline.envs.torcs.engine.track import LoadedTrack
+from paceline.envs.torcs.engine.robot import RobotDriver
+from paceline.envs.torcs.engine.track import Grid, GridPlace, LoadedTrack
 
-_TICK = c_double.from_param(0.002)
+_TICK_SECONDS = 0.002
+_TICK = c_double.from_param(_TICK_SECONDS)
 _NO_TELEMETRY = c_int.from_param(-1)
 _TICKS_PER_CONTROL = 10
 _SETTLING_TICKS = 500
 _SPIN_UP_TICKS = 200
-_STOCK_SKILL = 2  # Lower skill levels add grip and take away damage.
-_RUNNING = 1
-_DROP_HEIGHT = 0.2
+_COUNTDOWN_SECONDS = 2.0
+_RUNNING, _COUNTING_DOWN = 0x1, 0x10
+_RACE = 2
+_ENDLESS_LAPS = 50  # Robots fill their tanks for a race of this length.
+_HIT_A_CAR = 0x4
 _ROLLING_GRIP = 8.0  # This grip, in m/s², is well within what the cars have on asphalt.
 _ROLLING_TOP_SPEED = 45.0
+_ROBOTS_ROLLING_SPEED = 15.0  # Robots start in first gear, which would lock their wheels at a higher speed.
+_PASSING_BEHIND, _PASSING_AHEAD = 20.0, 40.0  # These metres are those of Wurman et al. 2022.
+
+
+class Entries(NamedTuple):
+    """Who takes part in a race."""
+
+    car: str
+    fuel: float | None = None
+    cars: int = 1
+    """The number of cars that the caller drives."""
+    opponents: Sequence[Robot] = ()
+    coach: Robot | None = None
+    """A robot that says how it would drive the caller's first car."""
+    laps: int | None = None
 
 
 class Simulator:
-    """One car on TORCS's own physics, with lap timing and the SCR sensors."""
+    """A race between the caller's `cars` and built-in robots. `field` holds the first and then the second."""
 
-    def __init__(self, install: TorcsInstall, car: str, fuel: float | None = None) -> None:
-        self.torcs = TorcsLibraries(install)
-        self.state = Telemetry()
-        self.car = Car()
-        self.situation = Situation(car_count=1, race_state=_RUNNING, cars=pointer(pointer(self.car)))
+    def __init__(self, install: TorcsInstall, entries: Entries) -> None:
+        self.torcs, self._entries = TorcsLibraries(install), entries
+        self.field: list[SimulatedCar] = []
+        for index, model in enumerate([entries.car] * entries.cars + [r.car for r in entries.opponents]):
+            self.field.append(SimulatedCar(self.torcs, index, model, self.field))
+        self.cars = self.field[: entries.cars]
+        structs = (POINTER(Car) * len(self.field))(*(pointer(car.struct) for car in self.field))
+        self.situation = Situation(
+            car_count=len(self.field), laps=entries.laps or _ENDLESS_LAPS, race_type=_RACE, cars=structs
+        )
         self._situation = byref(self.situation)
-        self._model = car
-        self._parameters = self.torcs.read_car(car)
-        if fuel is not None:
-            self.torcs.set_number(self._parameters, b"Car", b"initial fuel", None, fuel)
+        self._parameters = self.torcs.read_car(entries.car)
+        if entries.fuel is not None:
+            self.torcs.set_number(self._parameters, b"Car", b"initial fuel", None, entries.fuel)
         self._track_name: str | None = None
+        self._robots: list[RobotDriver] = []
+        self._coach: RobotDriver | None = None
         self._running = False
-        self.aim(RANGE_ANGLES)
-
-    def aim(self, range_angles: Sequence[float]) -> None:
-        """Points the range finders of the `track` sensor at these angles."""
-        self._finders = RangeFinders(range_angles)
 
     def reset(self, start: EpisodeStart) -> None:
         self.close()
+        torcs, entries, situation = self.torcs, self._entries, self.situation
         if start.track != self._track_name:
-            self.track, self._track_name = LoadedTrack(self.torcs, start.track), start.track
-        track = self.track
-        if start.lap_fraction is None:
-            from_start, track_pos = track.pole_position()
+            self.track, self._track_name = LoadedTrack(torcs, start.track), start.track
+        situation.race_state, situation.time = _RUNNING, 0.0
+        self._robots = [RobotDriver(torcs, r, self.track.struct, situation) for r in entries.opponents]
+        speed = self._place_cars(start)
+        for robot, car in zip(self._robots, self.field[entries.cars :], strict=True):
+            robot.take(car.struct)
+        if entries.coach:
+            self._coach = RobotDriver(torcs, entries.coach, self.track.struct, situation)
+            self._coach.take(self.cars[0].struct)
+
+        # The cars drop onto their springs: on the brakes, or in neutral while the road spins up the wheels.
+        self._tick(1 if self._robots else 0)  # TORCS's own races have this first tick.
+        for car in self.field:
+            car.struct.brake_command = 0.0 if speed else 1.0
+        self._tick(_SPIN_UP_TICKS if speed else _SETTLING_TICKS)
+        for car in self.field:
+            car.begin(start.lap_fraction is None, speed)
+        self._robots_drove = 0.0
+        if self._robots and not speed:
+            self._count_down()
+        self._rank()
+
+    def advance(self) -> None:
+        situation, before = self.situation, [car.progress for car in self.field] if self._crowded else []
+        if self._robots:
+            for _ in range(_TICKS_PER_CONTROL):
+                situation.time += _TICK_SECONDS
+                self._tick_with_robots()
         else:
-            from_start, track_pos = start.lap_fraction * track.length, start.track_pos
-        safe_speed = min(track.geometry.safe_speed(from_start, _ROLLING_GRIP), _ROLLING_TOP_SPEED)
-        self._place(from_start, track_pos, start.speed_fraction * safe_speed)
+            self._tick(_TICKS_PER_CONTROL)
+            situation.time += CONTROL_PERIOD
+        for car in self.field:
+            car.refresh(situation.time)
+        if before:
+            self._rank()
+            self._watch_traffic(before)
 
-        self.state = Telemetry(from_start=track.locate(self.car.position)[0])
-        self.focus_angle = 0.0
-        self._focus_ready = self._lap_began = self.situation.time = 0.0
-        # From the grid, the first lap is timed from the start signal, as in TORCS. From anywhere else,
-        # timing begins at the line.
-        self._timing = start.lap_fraction is None
-        self._next_line = track.length - self.state.from_start + (track.length if self._timing else 0.0)
-        self._refresh()
-
-    def drive(self, steer: float, accel: float, brake: float, gear: int, clutch: float = 0.0) -> None:
-        car, tick, situation = self.car, self.torcs.tick, self._situation
-        car.steer_command = steer
-        car.accel_command = accel
-        car.brake_command = brake
-        car.clutch_command = clutch
-        car.gear_command = gear if gear < self._top_gear else self._top_gear
-        for _ in range(_TICKS_PER_CONTROL):
-            tick(situation, _TICK, _NO_TELEMETRY)
-        self.situation.time += CONTROL_PERIOD
-        self._refresh()
-
-    def automatic_gear(self) -> int:
-        """Returns the gear to use: up at the red line, and down once the lower gear has revs to spare."""
-        gear, speed, limits = self.state.gear, self.state.speed_x, self._red_line_speeds
-        if gear < 1:
-            return next((gear for gear in range(1, self._top_gear) if speed < limits[gear]), self._top_gear)
-        # Road speed counts too, so that spinning wheels do not run through the gears.
-        if self.state.rpm > self._shift_rpm and speed > 0.86 * limits[gear]:
-            return gear + 1
-        return gear - 1 if speed < 0.82 * limits[gear - 1] else gear
-
-    def read(self, sensor: str) -> list[float]:
-        match sensor:
-            case "track":
-                return self._ranges(self._finders)
-            case "curvature":
-                return self.track.geometry.curvature_ahead(self.state.from_start)
-            case "yawRate":
-                return [self.car.yaw_rate]
-            case "wheelSpinVel":
-                return [wheel.spin for wheel in self.car.wheels]
-            case "z":
-                return [self.car.z - self.torcs.height(self.car.position)]
-            case "focus":
-                return self._focus()
-            case "opponents":
-                return [MAX_RANGE] * 36
-            case "racePos":
-                return [1.0]
-        raise KeyError(sensor)
+    def coach_command(self) -> tuple[float, float, float, int]:
+        """Returns the steering, throttle, brake and gear that the coach would use now."""
+        assert self._coach
+        self._brief_robots(CONTROL_PERIOD)
+        self._coach.drive()
+        car = self.cars[0].struct
+        return car.steer_command, car.accel_command, car.brake_command, car.gear_command
 
     def close(self) -> None:
+        for robot in filter(None, [*self._robots, self._coach]):
+            robot.close()
         if self._running:
             self.torcs.stop()
-        self._running = False
+        self._robots, self._coach, self._running = [], None, False
 
-    def _place(self, from_start: float, track_pos: float, speed: float) -> None:
-        torcs, track, car = self.torcs, self.track, self.car
-        memset(addressof(car), 0, sizeof(car))
-        car.model, car.skill, car.parameters = self._model.encode(), _STOCK_SKILL, self._parameters
-        car.position = track.position(from_start, track_pos)
-        car.x, car.y = placed = torcs.to_world(car.position)
-        car.z = torcs.height(car.position) + _DROP_HEIGHT
-        car.yaw = track.locate(car.position)[1] % math.tau
-        if speed:
-            # The physics takes the first velocity in the world's frame. Following the slope avoids a jolt.
-            slope = torcs.height(track.position((from_start + 1) % track.length, track_pos))
-            slope -= torcs.height(car.position)
-            car.speed_x, car.speed_y = speed * math.cos(car.yaw), speed * math.sin(car.yaw)
-            car.speed_z, car.pitch = speed * slope, -math.atan(slope)
-        torcs.start(1, track.struct, 1.0, 1.0)
-        torcs.add_car(car, RaceInfo(track=pointer(track.struct)))
+    @property
+    def _crowded(self) -> bool:
+        return len(self.field) > 1
+
+    def _place_cars(self, start: EpisodeStart) -> float:
+        """Puts the cars on the track, and returns the speed that they have."""
+        track, own = self.track, len(self.cars)
+        places = track.grid_places(len(self.field))
+        if start.lap_fraction is not None and self._crowded:  # The whole grid moves.
+            shift = start.lap_fraction * track.length - places[-1].progress
+            places = [place._replace(progress=place.progress + shift) for place in places]
+        elif start.lap_fraction is not None:
+            places = [GridPlace(start.lap_fraction * track.length, start.track_pos, Grid().height)]
+        safe = min(track.geometry.safe_speed(p.progress % track.length, _ROLLING_GRIP) for p in places)
+        speed = start.speed_fraction * min(
+            safe, _ROBOTS_ROLLING_SPEED if self._robots else _ROLLING_TOP_SPEED
+        )
+
+        order = start.order or (*range(own, len(self.field)), *range(own))
+        set_ups = [self._parameters] * own + [robot.parameters for robot in self._robots]
+        self.torcs.start(len(self.field), track.struct, 1.0, 1.0)
         self._running = True
+        for index, (car, set_up) in enumerate(zip(self.field, set_ups, strict=True)):
+            car.place(track, set_up, places[order.index(index)], speed)
+            car.struct.place, car.struct.laps_left = order.index(index) + 1, self.situation.laps
+            self.torcs.add_car(car.struct, RaceInfo(track=pointer(track.struct)))
+        return speed
 
-        # The car drops onto its springs: on the brakes, or in neutral while the road spins up its wheels.
-        car.brake_command = 0.0 if speed else 1.0
-        for _ in range(_SPIN_UP_TICKS if speed else _SETTLING_TICKS):
-            torcs.tick(self._situation, _TICK, _NO_TELEMETRY)
-        self._check_layout(placed, speed)
+    def _tick(self, ticks: int) -> None:
+        tick, situation = self.torcs.tick, self._situation
+        for _ in range(ticks):
+            tick(situation, _TICK, _NO_TELEMETRY)
 
-        ratios = [ratio for ratio in car.gear_ratios[2:] if ratio > 0]
-        self._top_gear = len(ratios)
-        self._red_line_speeds = [-math.inf] + [car.red_line * car.rear_wheel_radius / r for r in ratios]
-        self._shift_rpm = 0.985 * 10 * car.red_line
+    def _count_down(self) -> None:
+        """Runs the seconds before the start, in which the cars cannot move and robots rev their engines."""
+        situation = self.situation
+        situation.race_state, situation.time, self._robots_drove = _COUNTING_DOWN, -_COUNTDOWN_SECONDS, -1.0
+        while situation.race_state == _COUNTING_DOWN:
+            situation.time += _TICK_SECONDS
+            if situation.time >= 0:
+                situation.race_state, situation.time, self._robots_drove = _RUNNING, 0.0, 0.0
+            self._tick_with_robots()
 
-    def _check_layout(self, placed: Point, speed: float) -> None:
-        """Compares fields from all over the car's struct with what they are known to hold."""
-        car = self.car
-        for found, section, name in (
-            (car.body_length, b"Car", b"body length"),
-            (car.red_line, b"Engine", b"revs limiter"),
-        ):
-            expected = self.torcs.get_number(self._parameters, section, name, None, math.nan)
-            layout.check(math.isclose(found, expected, rel_tol=1e-4), f"the car's {name.decode()}")
-        layout.check(math.dist((car.x, car.y), placed) < 5 + speed, "the car's position")
-        layout.check(self.track.holds(car.position), "the car's place on the track")
+    def _tick_with_robots(self) -> None:
+        # Rounding makes this wait ten ticks or eleven, as it does in TORCS's own races.
+        if (waited := self.situation.time - self._robots_drove) >= CONTROL_PERIOD:
+            self._robots_drove = self.situation.time
+            self._brief_robots(waited)
+            for robot in self._robots:
+                robot.drive()
+        self.torcs.tick(self._situation, _TICK, _NO_TELEMETRY)
 
-    def _refresh(self) -> None:
-        car, state, track = self.car, self.state, self.track
-        position = car.position
-        x, y, yaw, speed_x, speed_y = car.x, car.y, car.yaw, car.speed_x, car.speed_y
-        speed_z, engine_speed = car.speed_z, car.engine_speed
-        if not math.isfinite(x + y + yaw + speed_x + speed_y + speed_z + engine_speed):
-            raise CarLostError("TORCS's physics returned NaN")
-        from_start, heading = track.locate(position)
-        gained = math.remainder(from_start - state.from_start, track.length)
-        state.x, state.y = x, y
-        state.speed_x, state.speed_y, state.speed_z = speed_x, speed_y, speed_z
-        state.angle = math.remainder(heading - yaw, math.tau)
-        state.track_pos = position.to_middle / track.half_width
-        state.rpm, state.gear, state.damage, state.fuel = 10 * engine_speed, car.gear, car.damage, car.fuel
-        state.from_start = from_start
-        state.distance += gained
+    def _brief_robots(self, waited: float) -> None:
+        """Fills in what robots read of the race, which TORCS's own race manager would keep."""
+        self.situation.since_robots_drove, length = waited, self.track.length
+        for car in self.field:
+            struct = car.struct
+            struct.from_start = from_start = self.track.locate(struct.position)[0]
+            struct.progress = progress = car.progress + math.remainder(from_start - car.progress, length)
+            struct.laps_begun = int(progress // length) + 1
+            struct.laps_left = self.situation.laps - struct.laps_begun
 
-        now = self.situation.time
-        if state.distance > self._next_line:
-            crossed = now - CONTROL_PERIOD * (state.distance - self._next_line) / gained
-            if self._timing:
-                state.laps += 1
-                state.last_lap_time = crossed - self._lap_began
-            self._timing, self._lap_began = True, crossed
-            self._next_line += track.length
-        state.lap_time = now - self._lap_began
+    def _rank(self) -> None:
+        """Ranks the cars by progress. One that has finished keeps its place, and one that gave up is last."""
+        laps = self._entries.laps or math.inf
 
-    def _ranges(self, finders: RangeFinders) -> list[float]:
-        state = self.state
-        if abs(state.track_pos) > 1:
-            return [-1.0] * len(finders.rays)
-        return self.track.geometry.ranges(state.x, state.y, self.car.yaw, state.from_start, finders)
+        def standing(car: SimulatedCar) -> tuple[float, float]:
+            if car.retired and car.state.laps >= laps:
+                return -1, car.state.place
+            return car.retired, -car.progress
 
-    def _focus(self) -> list[float]:
-        """Reads five range finders that are a degree apart, which SCR lets a driver do once a second."""
-        if self.situation.time < self._focus_ready or abs(self.focus_angle) > 90:
-            return [-1.0] * 5
-        self._focus_ready = self.situation.time + 1 - CONTROL_PERIOD / 2
-        return self._ranges(RangeFinders([self.focus_angle + offset for offset in range(-2, 3)]))
+        for place, car in enumerate(sorted(self.field, key=standing), 1):
+            car.state.place = car.struct.place = place
+
+    def _watch_traffic(self, before: list[float]) -> None:
+        for car, was in zip(self.cars, before, strict=False):
+            car.state.touching, car.struct.collisions = bool(car.struct.collisions & _HIT_A_CAR), 0
+            car.state.metres_passed = sum(
+                (car.progress - was) - (other.progress - other_was)
+                for other, other_was in zip(self.field, before, strict=True)
+                if not other.retired and -_PASSING_BEHIND < other_was - was < _PASSING_AHEAD
+            )

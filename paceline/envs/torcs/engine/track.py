@@ -3,24 +3,56 @@
 import math
 from bisect import bisect_right
 from ctypes import addressof
+from typing import NamedTuple
 
 from paceline.envs.torcs.engine.geometry import Point, RoadPiece, TrackGeometry
 from paceline.envs.torcs.engine.install import TorcsInstall
 from paceline.envs.torcs.engine.layout import LEFT_TURN, STRAIGHT, Segment, TrackPosition
 from paceline.envs.torcs.engine.libraries import TorcsLibraries
+from paceline.envs.torcs.engine.road import Ground, RoadProfile
 
 _GRID = b"Starting Grid"
+_GRID_SETTINGS = (
+    b"rows", b"distance to start", b"distance between columns", b"offset within a column", b"initial height",
+)  # fmt: skip
+# TORCS holds one track at a time. What is derived from each is kept, as a reset may come back to it.
+_GEOMETRIES: dict[str, TrackGeometry] = {}
+_PROFILES: dict[str, RoadProfile] = {}
+
+
+class Grid(NamedTuple):
+    """The shape of a starting grid, in metres. A track may have its own value for each part."""
+
+    rows: int = 1
+    behind_line: float = 25
+    column_gap: float = 20
+    stagger: float = 10
+    height: float = 0.2
+
+    @classmethod
+    def for_cars(cls, cars: int) -> "Grid":
+        return cls(rows=min(2, cars))
+
+
+class GridPlace(NamedTuple):
+    """Where a car starts: the metres past the line, its `track_pos`, and the height that it drops from."""
+
+    progress: float
+    track_pos: float
+    height: float
 
 
 class LoadedTrack:
     """Loads a track, and converts between TORCS's positions on it and distances from the start line."""
 
     def __init__(self, torcs: TorcsLibraries, name: str) -> None:
-        self._torcs = torcs
+        self._torcs, self.name = torcs, name
         self.struct, self._segments = torcs.read_track(name)
         self.half_width: float = self.struct.width / 2
         pieces = [_piece(segment) for segment in self._segments]
-        self.geometry = TrackGeometry(pieces, self.struct.width)
+        if name not in _GEOMETRIES:
+            _GEOMETRIES[name] = TrackGeometry(pieces, self.struct.width)
+        self.geometry = _GEOMETRIES[name]
         self.length = self.geometry.length
 
         # Each segment's address maps to the distance and the heading at its start, and to the metres and
@@ -55,19 +87,37 @@ class LoadedTrack:
             to_middle=left,
         )
 
-    def pole_position(self) -> tuple[float, float]:
-        """Returns the distance from the start line and the `track_pos` of the first place on the grid.
-
-        The races in `robots` start from the same place, so first laps can be compared.
-        """
+    def grid_places(self, cars: int) -> list[GridPlace]:
+        """Returns the places from pole position back. The console races in `robots` start from the same."""
         torcs, parameters = self._torcs, self.struct.parameters
         first_turn = next(segment.kind for segment in self._segments if segment.kind != STRAIGHT)
         inside = b"left" if first_turn == LEFT_TURN else b"right"
-        side = torcs.get_text(parameters, _GRID, b"pole position side", inside)
-        rows = max(1, int(torcs.get_number(parameters, _GRID, b"rows", None, 1)))
-        behind_line = torcs.get_number(parameters, _GRID, b"distance to start", None, 25)
-        off_center = 1 - 2 / (rows + 1)
-        return self.length - behind_line, off_center if side == b"left" else -off_center
+        side = 1 if torcs.get_text(parameters, _GRID, b"pole position side", inside) == b"left" else -1
+        usual = zip(_GRID_SETTINGS, Grid.for_cars(cars), strict=True)
+        grid = Grid(*(torcs.get_number(parameters, _GRID, name, None, value) for name, value in usual))
+        rows = max(1, int(grid.rows))
+        return [
+            GridPlace(
+                -(grid.behind_line + column * grid.column_gap + row * grid.stagger),
+                side * (1 - 2 * (row + 1) / (rows + 1)),
+                grid.height if cars > 1 else Grid().height,
+            )
+            for column, row in (divmod(place, rows) for place in range(cars))
+        ]
+
+    @property
+    def road(self) -> RoadProfile:
+        if self.name not in _PROFILES:
+            _PROFILES[self.name] = RoadProfile(self.geometry, self._ground)
+        return _PROFILES[self.name]
+
+    def _ground(self, from_start: float) -> Ground:
+        left, right = (self.position(from_start, side) for side in (0.5, -0.5))
+        friction = Segment.from_address(left.segment).surface.contents.friction
+        left_height, right_height = self._torcs.height(left), self._torcs.height(right)
+        return Ground(
+            (left_height + right_height) / 2, (left_height - right_height) / self.half_width, friction
+        )
 
 
 class TrackShapeReader:

@@ -1,9 +1,11 @@
 """Translation from an agent's action to the car's steering, pedals and gear."""
 
+import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
 
-from paceline.envs.torcs.engine.backend import KMH, Backend, Telemetry
+from paceline.envs.torcs.engine.backend import KMH, Telemetry, Vehicle
 
 _GEARS = (1, 7)  # A car with fewer gears stays in its highest one.
 # Each continuous control maps to the range of each of its axes.
@@ -42,18 +44,29 @@ class CarControls:
             self._accel, self._brake = _clip(axes[1], 0.0, 1.0), _clip(axes[2], 0.0, 1.0)
             self._gear = round(_clip(axes[3], *_GEARS)) if len(axes) == 4 else 0
 
-    def command(self, backend: Backend) -> CarCommand:
+    def command(self, car: Vehicle) -> CarCommand:
         """Returns the command for the next control step."""
         if self._control == "steer":
-            self._cruise(backend.state)
-        gear = self._gear or backend.automatic_gear()
-        return self._wheel(backend.state.speed_x), self._accel, self._brake, gear
+            self._cruise(car.state)
+        gear = self._gear or car.automatic_gear()
+        return self._wheel(self.steer, car.state.speed_x), self._accel, self._brake, gear
+
+    def nearest_action(self, command: CarCommand, speed: float) -> int | list[float]:
+        """Returns the action that comes closest to a robot's command."""
+        wheel, accel, brake, gear = command
+        steer = _clip(wheel / self._wheel(1.0, speed), -1.0, 1.0)
+        accel, brake = _clip(accel, 0.0, 1.0), _clip(brake, 0.0, 1.0)
+        pedal = -brake if brake else accel
+        if self._control == "discrete":
+            return DISCRETE_ACTIONS.index(min(DISCRETE_ACTIONS, key=partial(math.dist, (steer, pedal))))
+        axes = [steer, pedal] if self._control == "pedal" else [steer, accel, brake, _clip(gear, *_GEARS)]
+        return axes[: len(AXES[self._control])]
 
     def _press(self, pedal: float) -> None:
         self._accel, self._brake = (pedal, 0.0) if pedal > 0 else (0.0, -pedal)
 
-    def _wheel(self, speed: float) -> float:
-        return self.steer * _FULL_LOCK_SPEED / speed if speed > _FULL_LOCK_SPEED else self.steer
+    def _wheel(self, steer: float, speed: float) -> float:
+        return steer * _FULL_LOCK_SPEED / speed if speed > _FULL_LOCK_SPEED else steer
 
     def _cruise(self, state: Telemetry) -> None:
         too_slow = _CRUISE_KMH * (1 - abs(self.steer) / 2) - state.speed_x * KMH
@@ -66,8 +79,8 @@ class GymTorcsControls(CarControls):
     The automatic throttle aims at `50 - 50 steer` km/h and never brakes.
     """
 
-    def _wheel(self, speed: float) -> float:
-        return self.steer
+    def _wheel(self, steer: float, speed: float) -> float:
+        return steer
 
     def _cruise(self, state: Telemetry) -> None:
         speed = state.speed_x * KMH

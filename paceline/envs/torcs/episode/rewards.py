@@ -10,6 +10,9 @@ from collections.abc import Callable
 from paceline.envs.torcs.engine.backend import CONTROL_PERIOD, KMH, Telemetry
 
 _PER_METRE = 0.1  # A tenth of a second at racing speed earns about 0.5.
+_SAFE_WIDTH = 0.8  # Beyond this `track_pos`, a driver has too little room for a mistake on an unknown road.
+_AT_EDGE, _OFF_TRACK, _DAMAGE, _CONTACT = 0.1, 15.0, 2.0, 0.5
+_PASSING = 0.5
 
 
 def progress(state: Telemetry, gained: float, hit: bool, seconds: float) -> float:
@@ -36,6 +39,17 @@ def survival(state: Telemetry, gained: float, hit: bool, seconds: float) -> floa
     return _PER_METRE * CONTROL_PERIOD * (state.speed_x + seconds) - hit
 
 
+def racing(state: Telemetry, gained: float, hit: bool, seconds: float) -> float:
+    """Returns progress and passing, less penalties for damage, contact and the edge of the road.
+
+    The terms follow GT Sophy's (Wurman et al. 2022), and the weights are ours.
+    """
+    near_edge = max(0.0, abs(state.track_pos) - _SAFE_WIDTH) / (1 - _SAFE_WIDTH)
+    penalty = _OFF_TRACK if near_edge > 1 else _AT_EDGE * near_edge**2
+    penalty += _DAMAGE * hit + _CONTACT * state.touching
+    return _PER_METRE * (gained + _PASSING * state.metres_passed) - penalty
+
+
 REWARDS: dict[str, Callable[[Telemetry, float, bool, float], float]] = {
-    reward.__name__: reward for reward in (progress, gym_torcs, centered, survival)
+    reward.__name__: reward for reward in (progress, gym_torcs, centered, survival, racing)
 }

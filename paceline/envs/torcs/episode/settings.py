@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any, TypeVar
 
 from paceline.core.errors import UsageError
+from paceline.envs.torcs.engine.backend import MAX_CARS
 from paceline.envs.torcs.engine.sensors import SENSORS, SIMULATOR_SENSORS
 from paceline.envs.torcs.episode.controls import CONTROLS
 from paceline.envs.torcs.episode.rewards import REWARDS
@@ -55,6 +56,8 @@ class TorcsSettings:
     port: int = 3001
     timeout: float = 10.0
     render_mode: str | None = None
+    opponents: int = 0
+    coach: str | None = None
 
 
 def parse_settings(keywords: Mapping[str, object]) -> TorcsSettings:
@@ -82,6 +85,11 @@ def parse_settings(keywords: Mapping[str, object]) -> TorcsSettings:
     for name, kind in (("laps", int), ("time_limit", float), ("fuel", float)):
         if values[name] is not None:
             values[name] = _positive(name, values[name], kind)
+    if values["opponents"] is True or values["opponents"] not in range(MAX_CARS):
+        raise UsageError(
+            f"opponents must be a whole number from 0 to {MAX_CARS - 1}, not {values['opponents']!r}."
+        )
+    values["opponents"] = int(values["opponents"])
     values["track"] = _names("track", values["track"])
     values["sensors"] = tuple(
         _choose("sensor", name, SENSORS) for name in _names("sensors", values["sensors"])
@@ -101,7 +109,12 @@ def parse_settings(keywords: Mapping[str, object]) -> TorcsSettings:
 
 def _refuse_what_scr_lacks(settings: TorcsSettings) -> None:
     stock = TorcsSettings(start="standing")
-    names = ("track", "car", "fuel", "start", "camera", "render_mode")
+    names = ("track", "car", "fuel", "start", "camera", "render_mode", "coach")
+    if settings.opponents:
+        raise UsageError(
+            "An SCR server chooses its own opponents. Leave out opponents, and start the server as "
+            f"`paceline torcs serve --opponents {settings.opponents}`."
+        )
     lacking = [name for name in names if getattr(settings, name) != getattr(stock, name)]
     lacking += [f"the {name} sensor" for name in settings.sensors if name in SIMULATOR_SENSORS]
     if lacking:

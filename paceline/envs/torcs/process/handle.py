@@ -46,6 +46,8 @@ class SimulatorProcess(Generic[Hosted]):
         if install:
             # Debian's python3 has expat built in, under the same names as TORCS's XML parser.
             environment["LD_PRELOAD"] = str(install.libraries / "lib/libtxml.so")
+            searched = [str(install.libraries / "lib"), *filter(None, [environment.get("LD_LIBRARY_PATH")])]
+            environment["LD_LIBRARY_PATH"] = os.pathsep.join(searched)  # A robot's module needs this.
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         script = Path(__file__).with_name("main.py")
         (their_requests, self._requests), (self._replies, their_replies) = os.pipe(), os.pipe()

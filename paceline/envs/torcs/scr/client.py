@@ -44,9 +44,15 @@ class ScrClient:
         self._refresh()
         self.state.laps = 0
 
-    def drive(self, steer: float, accel: float, brake: float, gear: int) -> None:
+    @property
+    def cars(self) -> list["ScrClient"]:
+        return [self]
+
+    def command(self, steer: float, accel: float, brake: float, gear: int) -> None:
         action = {"accel": accel, "brake": brake, "clutch": 0, "gear": gear, "steer": steer, "focus": 0}
         self._send(scr.encode({name: [value] for name, value in action.items()}) + b"(meta 0)")
+
+    def advance(self) -> None:
         before = self.state.gear
         self._refresh()
         self._steps_in_gear = self._steps_in_gear + 1 if self.state.gear == before else 0
@@ -84,7 +90,7 @@ class ScrClient:
         for name, sensor in SCR_SENSORS.items():
             if sensor.field:
                 setattr(state, sensor.field, readings[name][0] / sensor.to_scr)
-        state.gear = int(state.gear)
+        state.gear, state.place = int(state.gear), int(state.place)
         # Two laps can take the same time, so the clock starting again counts as well.
         if state.last_lap_time > 0 and (state.last_lap_time != last_lap_time or state.lap_time < lap_time):
             state.laps += 1

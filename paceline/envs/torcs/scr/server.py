@@ -10,7 +10,7 @@ import time
 from collections.abc import Sequence
 
 from paceline.core.errors import UsageError
-from paceline.envs.torcs.engine.backend import CarLostError
+from paceline.envs.torcs.engine.backend import MAX_CARS, CarLostError
 from paceline.envs.torcs.engine.install import find_install
 from paceline.envs.torcs.process.handle import SimulatorProcess
 from paceline.envs.torcs.scr import messages as scr
@@ -27,6 +27,7 @@ def serve(
     car: str = "car1-trb1",
     timeout: float | None = None,
     exit_with: int | None = None,
+    opponents: int = 0,
 ) -> None:
     """Serves one driver at a time until interrupted. Port 0 takes a free port, which is printed.
 
@@ -37,8 +38,10 @@ def serve(
         raise UsageError(f"There is no port {port}. Give one from 0 to 65535.")
     if timeout is not None and not 0 < timeout < math.inf:
         raise UsageError(f"timeout must be a positive number of seconds, not {timeout}.")
+    if not 0 <= opponents < MAX_CARS:
+        raise UsageError(f"opponents must be from 0 to {MAX_CARS - 1}, not {opponents}.")
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as connection:
-        server = _ScrServer(connection, track, car, timeout)
+        server = _ScrServer(connection, track, car, opponents, timeout)
         try:
             # Binding last means that a driver's early greetings are dropped, not queued and all answered.
             try:
@@ -55,10 +58,12 @@ def serve(
 class _ScrServer:
     """Passes one driver's datagrams to a race in a simulator process, and sends back the sensors."""
 
-    def __init__(self, connection: socket.socket, track: str, car: str, timeout: float | None) -> None:
+    def __init__(
+        self, connection: socket.socket, track: str, car: str, opponents: int, timeout: float | None
+    ) -> None:
         install = find_install()
         install.check_names([track], car)
-        self._start_process = lambda: SimulatorProcess(install, ScrRace, install, track, car)
+        self._start_process = lambda: SimulatorProcess(install, ScrRace, install, track, car, opponents)
         self._process = self._start_process()
         self._connection, self._timeout = connection, timeout or math.inf
         self._driver: tuple[str, int] | None = None
@@ -123,6 +128,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--port", type=int, default=3001, help="The UDP port, or 0 for any free one (default: %(default)s)."
     )
     parser.add_argument("--car", default="car1-trb1", help="The car to drive (default: %(default)s).")
+    parser.add_argument(
+        "--opponents", type=int, default=0, help="The built-in robots that start ahead (default: none)."
+    )
     parser.add_argument(
         "--timeout",
         type=float,
