@@ -78,7 +78,7 @@ class SimulatedShard(SimulatedWorker):
 class SimulatedActor(SimulatedWorker):
     """Has a speed of its own, and now and then takes many times as long for a chunk."""
 
-    def setup(self, path: DataPath, index: int, generation: int) -> Work:
+    def setup(self, path: DataPath, index: int, generation: int, env_steps: int) -> Work:
         self.index, self.steps = index, path.chunk_steps
         self.usual = self.steps * self.costs.step * self.cluster.rng.lognormvariate(0, self.costs.unevenness)
         self.version, self.left, self.stores, self.stepping = None, 0.0, [], 0.0

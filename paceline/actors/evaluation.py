@@ -1,7 +1,9 @@
-"""Evaluates a policy by playing whole episodes without exploration."""
+"""Evaluates a policy by playing whole episodes."""
 
 import math
 import time
+from collections.abc import Iterator
+from itertools import count
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
@@ -11,7 +13,9 @@ from paceline.actors.stream import StepStream
 from paceline.core.data import Observations, Weights
 from paceline.core.protocols import Decision, Explorer, Policy, PolicyState
 from paceline.core.reports import CUT_EPISODES, Episode
+from paceline.core.seeding import derive_seed
 from paceline.core.task import MASK, Task
+from paceline.envs.statistics import OWN_KEY, statistics_in
 
 
 def episode_shares(episodes: int, envs: int) -> list[int]:
@@ -40,7 +44,22 @@ class EvaluationLimit(gym.Wrapper):
         self._steps += 1
         if self._steps < self._limit or outcome[2] or outcome[3]:
             return outcome
-        return *outcome[:3], True, {**outcome[4], "episode_stats": {CUT_EPISODES: 1}}
+        stats = statistics_in(outcome[4]).numbers
+        return *outcome[:3], True, {**outcome[4], OWN_KEY: {CUT_EPISODES: 1} | stats}
+
+
+class SeededEpisodes(gym.Wrapper):
+    """Derives a seed for each episode from the first one's, so that no episode depends on those before."""
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        if seed is None:
+            seed = derive_seed(self._first_seed, next(self._count))
+        else:
+            self._first_seed: int = seed
+            self._count: Iterator[int] = count(1)
+        return self.env.reset(seed=seed, options=options)
 
 
 class RandomPolicy(Policy):
@@ -55,20 +74,23 @@ class RandomPolicy(Policy):
     def step(
         self, observation: Observations, state: PolicyState, first: np.ndarray, explorer: Explorer | None
     ) -> Decision:
-        task, count = self._task, len(first)
-        scores = self._rng.random((count, task.actions - task.dimensions))
+        task, rows = self._task, len(first)
+        scores = self._rng.random((rows, task.actions - task.dimensions))
         if MASK in observation:
             scores += observation[MASK][:, -scores.shape[1] :]
         branches = np.split(scores, np.cumsum(task.branches)[:-1], axis=1) if scores.size else []
-        values = self._rng.uniform(-1, 1, (count, task.dimensions))
+        values = self._rng.uniform(-1, 1, (rows, task.dimensions))
         return Decision(np.column_stack([*(branch.argmax(1) for branch in branches), values]), {}, state)
 
 
 class Evaluation:
     """Plays a number of episodes, shared out over the environments of a stream."""
 
-    def __init__(self, stream: StepStream, policy: Policy, episodes: int) -> None:
-        self._stream, self._policy = stream, policy
+    def __init__(
+        self, stream: StepStream, policy: Policy, episodes: int, explorer: Explorer | None = None
+    ) -> None:
+        """With an `explorer`, the policy samples its actions."""
+        self._stream, self._policy, self._explorer = stream, policy, explorer
         self._state = policy.initial_state(stream.size)
         self._shares = episode_shares(episodes, stream.size)
         self._played: list[list[Episode]] = [[] for _ in self._shares]
@@ -79,7 +101,9 @@ class Evaluation:
         while any(self._shares):
             if time.monotonic() - started > seconds:
                 return None
-            action, _, self._state = self._policy.step(stream.observation, self._state, stream.first, None)
+            action, _, self._state = self._policy.step(
+                stream.observation, self._state, stream.first, self._explorer
+            )
             stream.step(action, {})
             for i, episode in stream.episodes:
                 if self._shares[i]:

@@ -1,6 +1,4 @@
-"""Checks environments' steps for NaNs, values outside their bounds, and statistics that are not numbers."""
-
-from collections.abc import Mapping
+"""Checks environments' steps for NaNs, and for values outside their bounds."""
 
 import numpy as np
 
@@ -36,16 +34,3 @@ def beyond_bounds(observations: Observations, bounds: Bounds) -> str | None:
             if wrong.any():
                 return f"{extreme[wrong][0]:g} where its space allows {low[wrong][0]:g} to {high[wrong][0]:g}"
     return None
-
-
-def numeric_stats(stats: object) -> tuple[dict[str, float], list[str]]:
-    """Splits `info["episode_stats"]` into its single numbers and the names of its other entries."""
-    if not isinstance(stats, Mapping):
-        return {}, ["episode_stats"]
-    numbers, others = {}, []
-    for name, value in stats.items():
-        try:
-            numbers[str(name)] = float(np.asarray(value).item())
-        except (TypeError, ValueError):
-            others.append(str(name))
-    return numbers, others

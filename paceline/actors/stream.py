@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from paceline.actors.step_checks import beyond_bounds, numeric_stats, zero_unusable
+from paceline.actors.step_checks import beyond_bounds, zero_unusable
 from paceline.core.data import Observations, Rollout, State
 from paceline.core.errors import RunError
 from paceline.core.recurrence import describe_previous
 from paceline.core.reports import Episode
 from paceline.core.task import PREVIOUS, Field
+from paceline.envs.statistics import Statistics
 from paceline.envs.vector import Envs, Step
 
 MAX_FAULTS_IN_A_ROW = 50
@@ -83,7 +84,7 @@ class StepStream:
         self._lengths += ~step.resetting
         # An episode that is abandoned for a NaN still counts, or an evaluation could wait for ever.
         for i in np.flatnonzero(ended | (step.resetting & (self._lengths > 0))).tolist():
-            stats = self._episode_stats(step.stats[i]) if step.stats.get(i) is not None else {}
+            stats = self._episode_stats(step.stats[i]) if i in step.stats else {}
             self.episodes.append((i, Episode(float(self._scores[i]), int(self._lengths[i]), stats)))
         over = ended | step.resetting
         self._scores[over] = self._lengths[over] = 0
@@ -105,8 +106,8 @@ class StepStream:
                 "check that its observation_space is right"
             )
 
-    def _episode_stats(self, stats: object) -> dict[str, float]:
-        numbers, others = numeric_stats(stats)
+    def _episode_stats(self, stats: Statistics) -> dict[str, float]:
+        numbers, others = stats
         if others:
             self.warnings["stats"] = (
                 f"info['episode_stats'] should hold single numbers, so {', '.join(others)} is not logged"

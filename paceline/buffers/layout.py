@@ -20,6 +20,7 @@ class ShardSettings(NamedTuple):
     block_bytes: float
     growth: Growth = FULL_GROWTH
     recurrence: Recurrence | None = None
+    frames_per_row: float = 1
 
 
 class ShardLayout(NamedTuple):
@@ -32,6 +33,8 @@ class ShardLayout(NamedTuple):
     growth: Growth = FULL_GROWTH
     recurrence: Recurrence | None = None
     """If this is set, the shards hold sequences, and `capacities` and `growth` count those."""
+    frames_per_row: float = 1
+    """The frames that a transition adds, which is more than 1 only if neighbours cannot share theirs."""
 
     @property
     def capacity_in_steps(self) -> int:
@@ -49,4 +52,5 @@ class ShardLayout(NamedTuple):
             block_bytes,
             self.growth,
             self.recurrence,
+            self.frames_per_row,
         )

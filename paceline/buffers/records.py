@@ -11,12 +11,15 @@ SPARE_BYTES = 4 << 20
 TREE_BYTES = 10
 
 
-def frame_capacity(task: Task, capacity: int, recurrence: Recurrence | None = None) -> int:
+def frame_capacity(
+    task: Task, capacity: int, recurrence: Recurrence | None = None, frames_per_row: float = 1
+) -> int:
     """Returns how many frames a shard of `capacity` records has room for.
 
     Frames outnumber steps, because an episode cut by a time limit keeps its last observation too.
     """
     steps, span = (capacity * recurrence.stride, recurrence.steps) if recurrence else (capacity, 0)
+    steps = round(steps * frames_per_row)
     spare = max(steps // 100, min(steps, SPARE_BYTES // task.frame_bytes))
     return steps + spare + 16 * task.frame_stack + 2 * span
 
@@ -41,8 +44,13 @@ def record_dtype(task: Task, recurrence: Recurrence | None = None) -> np.dtype:
 
 
 def replay_bytes(
-    task: Task, capacity: int, compressed: tuple[str, ...] = (), recurrence: Recurrence | None = None
+    task: Task,
+    capacity: int,
+    compressed: tuple[str, ...] = (),
+    recurrence: Recurrence | None = None,
+    frames_per_row: float = 1,
 ) -> int:
     """Returns the memory that a full shard takes with its priority tree, apart from compressed blocks."""
-    frames, record = frame_capacity(task, capacity, recurrence), record_dtype(task, recurrence).itemsize
+    frames = frame_capacity(task, capacity, recurrence, frames_per_row)
+    record = record_dtype(task, recurrence).itemsize
     return ring_bytes(task, frames, compressed) + 8 * frames + capacity * (record + TREE_BYTES)

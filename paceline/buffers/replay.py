@@ -42,6 +42,7 @@ class Replay:
         block_bytes: float = math.inf,
         growth: Growth = FULL_GROWTH,
         recurrence: Recurrence | None = None,
+        frames_per_row: float = 1,
     ) -> None:
         """`compressed` names the fields that are kept compressed, in at most `block_bytes` of memory.
 
@@ -49,7 +50,13 @@ class Replay:
         """
         # A replacement shard has its own keys, so it ignores late priorities meant for the dead one.
         self._storage = Storage(
-            task, capacity, generation * KEYS_PER_GENERATION, compressed, block_bytes, recurrence
+            task,
+            capacity,
+            generation * KEYS_PER_GENERATION,
+            compressed,
+            block_bytes,
+            recurrence,
+            frames_per_row,
         )
         self._tree = SumTree(capacity)
         self._exponent = exponent

@@ -41,11 +41,12 @@ class Storage:
         compressed: tuple[str, ...] = (),
         block_bytes: float = math.inf,
         recurrence: Recurrence | None = None,
+        frames_per_row: float = 1,
     ) -> None:
         """When the `compressed` fields take more than `block_bytes`, the oldest transitions leave early."""
         self.capacity = capacity
         self.first_key = self.next_key = first_key
-        self._frame_capacity = frame_capacity(task, capacity, recurrence)
+        self._frame_capacity = frame_capacity(task, capacity, recurrence, frames_per_row)
         self._next_frame = 0
         self._released = 0  # The frames below this number were given up for lack of memory.
         self._frames = FrameRing(task, self._frame_capacity, compressed, block_bytes)

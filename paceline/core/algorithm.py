@@ -10,7 +10,8 @@ from annotated_types import Ge, Le
 
 from paceline.core.naming import find_class
 from paceline.core.protocols import Learner, Policy, StatelessPolicy
-from paceline.core.settings import AUTO, Convolutions, Count, Fraction, Positive, Settings, Widths
+from paceline.core.schedules import ScheduledPositive
+from paceline.core.settings import AUTO, Convolutions, Count, Fraction, Settings, Widths
 from paceline.core.task import REVISION, VECTOR, ActionKind, Task
 
 
@@ -65,8 +66,8 @@ class Algorithm(Settings, ABC):
 
     name: str = ""
     """The algorithm, which `algo=` chooses: a built-in one by its name, or your own as `module:Class`."""
-    lr: Positive = AUTO
-    """The learning rate of the Adam optimiser."""
+    lr: ScheduledPositive = AUTO
+    """The learning rate of the Adam optimiser, or its schedule."""
     gamma: Fraction = 0.99
     """The discount factor of future rewards."""
     batch_size: Count = AUTO
@@ -99,6 +100,11 @@ class Algorithm(Settings, ABC):
         from torch import nn
 
         return find_class(self.encoder, nn.Module, "algo.encoder")
+
+    @property
+    def clips_inputs(self) -> bool:
+        """Whether every network input is clipped, so that an infinite one does no harm."""
+        return self.normalize_observations and self.revision > 1
 
     @abstractmethod
     def defaults(self, task: Task) -> dict[str, Any]:

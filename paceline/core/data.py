@@ -66,6 +66,12 @@ def stack_frames(frames: Observations, index: np.ndarray) -> Observations:
     }
 
 
+INHERITED = "inherited"
+"""An array of this name among weights says that their run began with another run's policy."""
+REWARD_UNIT = "reward_unit"
+"""An array of this name among weights turns their critic's values into the user's units."""
+
+
 class Weights(NamedTuple):
     """The arrays that a policy needs to act, including the statistics that normalise observations."""
 

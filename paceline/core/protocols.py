@@ -25,6 +25,11 @@ class Explorer(NamedTuple):
     ranks: np.ndarray
     """Each environment's place among all of the run's environments, from 0 to 1."""
 
+    @classmethod
+    def mildest(cls, rng: np.random.Generator, envs: int) -> "Explorer":
+        """Returns the explorer with which a trained policy samples its actions."""
+        return cls(rng, np.ones(envs))
+
 
 class Decision(NamedTuple):
     """What a policy chose in one step, for each of its environments."""

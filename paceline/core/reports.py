@@ -22,7 +22,13 @@ class Episode:
     """The sum of rewards, never clipped."""
     length: int
     stats: dict[str, float] = field(default_factory=dict)
-    """The environment's own statistics, from `info["episode_stats"]`."""
+    """The environment's own statistics, from the `info` of the last step."""
+
+
+def mean_stats(episodes: list[Episode]) -> dict[str, float]:
+    """Returns the mean of each statistic, over the episodes that have it."""
+    names = dict.fromkeys(name for episode in episodes for name in episode.stats if name != CUT_EPISODES)
+    return {name: fmean(e.stats[name] for e in episodes if name in e.stats) for name in names}
 
 
 def count_cut(episodes: list[Episode]) -> int:

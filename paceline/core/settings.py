@@ -23,7 +23,7 @@ OPERATIONAL = (
     "actors.timeout", "actors.servers", "actors.max_wait",
 )  # fmt: skip
 """The settings that do not change what a run measures. A name that ends in a dot stands for a group."""
-LIMITS = ("run.steps", "run.seconds", "run.episodes", "run.target_return")
+LIMITS = ("run.steps", "run.seconds", "run.episodes", "run.updates", "run.target_return")
 """The settings that end a run."""
 
 

@@ -9,7 +9,7 @@ from gymnasium import Space, spaces
 
 from paceline.core.errors import UsageError
 from paceline.envs.array_ops import NUMPY, ArrayOps, ArrayT
-from paceline.envs.nested_spaces import ArraySpace, KeyPath, assemble, category_sizes, leaves
+from paceline.envs.nested_spaces import ArraySpace, KeyPath, assemble, category_sizes, leaves, pick
 
 # An integer with more values is learned sooner as a real number, because neighbouring values act alike.
 MAX_INTEGER_CHOICES = 16
@@ -54,6 +54,15 @@ class ActionPart(NamedTuple):
         offset = ops.cast((ops.cast(values, np.float64) + 1) / 2 * (high - low + 1), np.int64)
         return ops.cast(ops.clip(low + offset, low, high), self.dtype)
 
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        """Returns the columns that `decode` turns into these values, or into the nearest legal ones."""
+        offset = np.clip(values.reshape(-1, *self.shape), self.low, self.high).astype(float) - self.low
+        if self.is_choice:
+            return offset.reshape(len(offset), -1)
+        span = self.high.astype(float) - self.low
+        share = offset / np.where(span, span, 1) if self.dtype.kind == "f" else (offset + 0.5) / (span + 1)
+        return 2 * share.reshape(len(share), -1) - 1
+
 
 class ActionCodec:
     """Decodes a policy's flat actions, which hold every choice's index and then each continuous value."""
@@ -79,6 +88,14 @@ class ActionCodec:
             self.dimensions or isinstance(self.space, spaces.MultiDiscrete)
         )
         return () if plain else self.choices
+
+    def encode(self, actions: Any) -> np.ndarray:
+        """Turns a batch of the environment's own actions into a policy's."""
+        parts = sorted(self.parts, key=lambda part: not part.is_choice)
+        flat = np.hstack([part.encode(np.asarray(pick(actions, part.path))) for part in parts])
+        if self.dimensions:
+            return flat.astype(np.float32)
+        return flat.astype(np.int64) if self.branches else flat[:, 0].astype(np.int64)
 
     def decode_parts(self, actions: np.ndarray) -> list[np.ndarray]:
         """Returns a batch of legal values for each of `parts`."""

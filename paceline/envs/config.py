@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from paceline.core.schedules import ScheduledNumber
 from paceline.core.settings import AUTO, Count, Settings
 
 
@@ -26,3 +27,5 @@ class EnvConfig(Settings):
     """Clips rewards to ±1 for learning, but never in reported returns. Auto is true only for Atari."""
     native_vector: bool = AUTO
     """Uses the environment's own vector version, not a loop. Auto is true for TORCS and EnvPool."""
+    curriculum: dict[str, ScheduledNumber] = field(default_factory=dict)
+    """These attributes of each training environment follow their schedules, and are set between episodes."""

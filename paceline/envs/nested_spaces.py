@@ -34,3 +34,15 @@ def category_sizes(space: Space) -> np.ndarray | None:
     if isinstance(space, spaces.Discrete):
         return np.ravel(space.n)
     return np.ravel(space.nvec) if isinstance(space, spaces.MultiDiscrete) else None
+
+
+def pick(value: Any, path: KeyPath) -> Any:
+    """Returns the part of a nested observation or action that lies at `path`."""
+    for key in path:
+        value = value[key]
+    return value
+
+
+def path_name(path: KeyPath, whole: str) -> str:
+    """Returns the dotted name of a part, or `whole` if the space has no parts."""
+    return ".".join(map(str, path)) or whole

@@ -11,7 +11,7 @@ from paceline.core.errors import RunError, UsageError
 from paceline.core.task import MASK, REVISION, VECTOR, Field, Part, Task
 from paceline.envs.actions import MAX_INTEGER_CHOICES, ActionCodec
 from paceline.envs.array_ops import NUMPY, ArrayOps, ArrayT
-from paceline.envs.nested_spaces import ArraySpace, KeyPath, category_sizes, leaves
+from paceline.envs.nested_spaces import ArraySpace, KeyPath, category_sizes, leaves, path_name
 
 MIN_IMAGE_SIDE = 5
 MASK_KEY = "action_mask"
@@ -41,7 +41,7 @@ class Bounds(NamedTuple):
 
 
 def _name(path: KeyPath) -> str:
-    return ".".join(map(str, path)) or "observation"
+    return path_name(path, "observation")
 
 
 def channels_first(images: ArrayT) -> ArrayT:

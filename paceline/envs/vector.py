@@ -1,6 +1,5 @@
 """Vectors of environments, which give their steps in one form whatever their autoreset mode."""
 
-import copy
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -13,6 +12,7 @@ from gymnasium.vector import AutoresetMode
 from paceline.core.data import Observations
 from paceline.core.errors import UsageError
 from paceline.envs.spaces import Codec
+from paceline.envs.statistics import Statistics, statistics_in
 
 
 class Step(NamedTuple):
@@ -27,8 +27,8 @@ class Step(NamedTuple):
     truncated: np.ndarray
     resetting: np.ndarray
     """Marks the environments that ignored their action because they used this step to reset."""
-    stats: dict[int, object]
-    """The unchecked `info["episode_stats"]` of each environment whose episode ended, by its index."""
+    stats: dict[int, Statistics]
+    """The numbers in the last `info` of each environment whose episode ended, by its index."""
 
 
 class Envs(Protocol):
@@ -98,7 +98,7 @@ class LoopedEnvs:
             reached.append(split(observation))
             results.append((reward, terminated, truncated))
             if terminated or truncated:
-                stats[i] = copy.copy(info.get("episode_stats", {}))
+                stats[i] = statistics_in(info)
                 firsts[i] = env.reset()[0]
         rewards, terminations, truncations = np.array(results, np.float64).T
         encoded = self.codec.encode_each(reached)
@@ -161,7 +161,7 @@ class NativeEnvs:
         else:
             self._resetting = ended
         self.codec.check_masks(following, ~self._resetting)
-        stats = {i: _unbatch(info.get("episode_stats", {}), i) for i in finished}
+        stats = {i: statistics_in(_unbatch(info, i)) for i in finished}
         rewards = np.array(rewards, np.float64).ravel()
         return Step(reached, following, rewards, terminated, truncated, resetting, stats)
 

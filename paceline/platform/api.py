@@ -14,13 +14,12 @@ from paceline.core.arguments import storable
 from paceline.core.errors import Stopped, UsageError
 from paceline.core.naming import name_of
 from paceline.core.nesting import dotted, merged, nested
-from paceline.core.task import PREVIOUS
 from paceline.platform.config.composition import preset_values
 from paceline.platform.config.files import GROUPS
 from paceline.platform.config.overrides import check_allowed
 from paceline.platform.config.user_code import KEYS_NAMING_CODE
 from paceline.platform.deploy.agent import Agent
-from paceline.platform.deploy.saved_policy import CODE_KEYS, load_policy
+from paceline.platform.deploy.saved_policy import CODE_KEYS, Which, load_policy
 from paceline.platform.planning.resolve import make_plan
 from paceline.platform.tracking.tracker import Callback
 from paceline.platform.training import run
@@ -85,16 +84,21 @@ def train(
 
 
 def load(
-    run_dir: str | os.PathLike[str], *, best: bool = False, settings: Mapping[str, Any] | None = None
+    run_dir: str | os.PathLike[str],
+    *,
+    best: bool = False,
+    checkpoint: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seed: int | None = None,
 ) -> Agent:
-    """Loads a run's latest policy, or with `best` the one that had the best evaluation.
+    """Loads a run's latest policy, its `best` evaluated one, or that of the `checkpoint` at a step.
 
-    `settings` can name the algorithm or the encoder again, for a class that has moved.
+    `settings` can name the algorithm or the encoder again, for a class that has moved. `seed` makes the
+    agent's stochastic actions repeat.
     """
     given = nested(_as_config_value(settings or {}))
     check_allowed(dotted(given), CODE_KEYS)
-    policy, codec, task = load_policy(os.fspath(run_dir), best, given)
-    return Agent(policy, codec, task.frame_stack, task.fields.get(PREVIOUS))
+    return load_policy(os.fspath(run_dir), Which(best, checkpoint), given).agent(seed)
 
 
 def _as_config_value(value: Any, key: str = "") -> Any:

@@ -111,6 +111,6 @@ def _read_config(path: Path, modified_at: float) -> tuple[str, dict[str, Any], s
         return None
     if not isinstance(config, dict):
         return None
-    ignored, kept = ("seed", *OPERATIONAL), (*LIMITS, "runtime.name")
+    ignored, kept = ("seed", *OPERATIONAL), (*LIMITS, "runtime.name", "run.init_from")
     settings = {k: value for k, value in dotted(config).items() if k in kept or not k.startswith(ignored)}
     return str(config.get("seed", "")), settings, json.dumps(sorted(settings.items()), default=str)

@@ -8,7 +8,7 @@ import numpy as np
 
 from paceline.web.bottleneck import diagnose
 from paceline.web.curves import Curve
-from paceline.web.log_reader import LogReader, parse_object, read_columns
+from paceline.web.log_reader import LogReader, measures_in, parse_object, read_columns
 
 RATE = "actors/steps_per_second"
 CHARTED = ("eval/return", "replay/fill")
@@ -17,6 +17,7 @@ UPDATE_RATE = "learner/updates_per_second"
 READ_SECONDS = 1.0
 RATE_SECONDS = 2.0
 LINES_SEARCHED_FOR_LOSSES = 20
+MAX_MEASURES = 24
 
 
 class RunHistory:
@@ -29,6 +30,7 @@ class RunHistory:
         self._rewards = Curve()
         self._curves: dict[str, Curve] = defaultdict(Curve)
         self._losses: set[str] = set()
+        self._measures: set[str] = set()
         self._events: deque[bytes] = deque(maxlen=100)
         self._waits: deque[tuple[float, float]] = deque(maxlen=10)
         self._rate_mark: tuple[float, float] | None = None
@@ -62,10 +64,17 @@ class RunHistory:
 
     def _add_metrics(self, lines: list[bytes]) -> None:
         for line in lines[:: -1 - len(lines) // LINES_SEARCHED_FOR_LOSSES]:
-            self._losses |= {name for name in parse_object(line) if name.endswith("loss")}
-        charted = [*CHARTED, *sorted(self._losses)]
-        columns = read_columns(lines, ["env_steps", "seconds", UPDATE_RATE, *WAITS, *charted])
+            self._losses |= {
+                name for name in parse_object(line) if name.endswith("loss") and name.startswith("learner/")
+            }
+        for marker in (b'"episode/return"', b'"eval/return"'):
+            latest = next((line for line in reversed(lines) if marker in line), b"{}")
+            room = max(0, MAX_MEASURES - len(self._measures))
+            self._measures.update([name for name in measures_in(latest) if name not in self._measures][:room])
+        charted = [*CHARTED, *sorted(self._losses | self._measures)]
+        columns = read_columns(lines, ["env_steps", "updates", "seconds", UPDATE_RATE, *WAITS, *charted])
         steps, seconds = np.nan_to_num(columns["env_steps"]), columns["seconds"]
+        steps = np.where(steps, steps, np.nan_to_num(columns["updates"]))  # A run without actors takes none.
         for name in charted:
             self._curves[name].extend(steps, columns[name])
         learning = columns[UPDATE_RATE] > 0  # This leaves out the warm-up and the idle end.

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
@@ -12,8 +13,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from paceline.core.reports import CUT_EPISODES
+
 READ_BYTES = 2 << 20
 REMEMBERED_BYTES = 256
+_MEASURE = re.compile(r'(?:episode|eval)/([^"\\\x00-\x1f]+)')  # The decoder cannot take these characters.
+_OWN_NAMES = {"return", "length", "weights_env_steps", "unconfirmed_return", CUT_EPISODES}
 
 
 def parse_object(text: str | bytes) -> dict[str, Any]:
@@ -23,6 +28,14 @@ def parse_object(text: str | bytes) -> dict[str, Any]:
     except ValueError:
         return {}
     return value if isinstance(value, dict) else {}
+
+
+def measures_in(line: bytes) -> dict[str, float]:
+    """Returns the numbers of a row that came from the environment's `info`, by their names there."""
+    found = ((name, _MEASURE.fullmatch(name), value) for name, value in parse_object(line).items())
+    return {
+        n: v for n, match, v in found if match and match[1] not in _OWN_NAMES and isinstance(v, int | float)
+    }
 
 
 def read_columns(lines: list[bytes], names: Iterable[str]) -> dict[str, np.ndarray]:

@@ -12,7 +12,7 @@ import numpy as np
 from paceline.core.reports import format_return
 from paceline.web.dashboard import STATIC, chart_library
 from paceline.web.groups import SeedGroup, differing_keys, setting_text
-from paceline.web.log_reader import LogReader, parse_object, read_columns
+from paceline.web.log_reader import LogReader, measures_in, parse_object, read_columns
 from paceline.web.pooling import pool, pool_curves
 
 
@@ -22,19 +22,25 @@ class Evaluations(NamedTuple):
     steps: np.ndarray
     seconds: np.ndarray
     returns: np.ndarray
+    measures: dict[str, float]
+    """The environment's own numbers in the last evaluation."""
 
 
 def read_evaluations(folder: Path) -> Evaluations:
     reader, began = LogReader(folder / "metrics.jsonl"), None
     blocks: list[np.ndarray] = []
+    last = b"{}"
     while not blocks or reader.behind:
         lines = reader.read()
         began = began or (parse_object(lines[0]).get("time") if lines else None)
         names = ("eval/weights_env_steps", "seconds", "eval/return", "time")
-        blocks.append(np.array([*read_columns([x for x in lines if b'"eval/return"' in x], names).values()]))
+        evaluations = [line for line in lines if b'"eval/return"' in line]
+        blocks.append(np.array([*read_columns(evaluations, names).values()]))
+        last = evaluations[-1] if evaluations else last
     steps, seconds, returns, clock = np.concatenate(blocks, axis=1)
     points = np.stack([steps, np.where(np.isnan(seconds), clock - (began or 0), seconds), returns])
-    return Evaluations(*points[:, np.isfinite(points).all(0)])
+    steps, seconds, returns = points[:, np.isfinite(points).all(0)]
+    return Evaluations(steps, seconds, returns, measures_in(last))
 
 
 def render(
@@ -55,6 +61,7 @@ def render(
     return Template((STATIC / "report.html").read_text("utf-8")).substitute(
         title=escape(title),
         scores=_table(headings, [_scores(g, played[g.label], *finals[g.label]) for g in groups]),
+        measures=_measures_section({group.label: played[group.label] for group in groups}),
         settings=_settings_table(groups),
         notes="".join(f"<li>{escape(note)}</li>" for note in notes),
         curves=json.dumps(curves).replace("<", r"\u003c"),
@@ -74,6 +81,21 @@ def _scores(group: SeedGroup, played: list[Evaluations], final: float, low: floa
         f"{median(run.steps[-1] for run in played):,.0f}",
         f"{median(run.seconds[-1] for run in played):,.0f}",
     ]
+
+
+def _measures_section(played: dict[str, list[Evaluations]]) -> str:
+    def cell(runs: list[Evaluations], name: str) -> str:
+        values = np.array([run.measures[name] for run in runs if name in run.measures])
+        if not len(values):
+            return "–"
+        value, low, high = map(format_return, pool(values))
+        return f"{value} ({low} to {high})" if len(values) > 1 else value
+
+    names = sorted({name for runs in played.values() for run in runs for name in run.measures})
+    rows = [[name.partition("/")[2], *(cell(runs, name) for runs in played.values())] for name in names]
+    heading = "<h2>The environment's own measures <small>in the final evaluations</small></h2>"
+    table = _table(["Measure", *played], rows)
+    return f'<section class="card full" id="measures">{heading}{table}</section>' if rows else ""
 
 
 def _settings_table(groups: list[SeedGroup]) -> str:

@@ -20,7 +20,7 @@ def test_the_last_and_the_first_observation_are_told_apart_in_a_dict(kind):
     envs.reset([0, 1])
     first, second = (envs.step(np.zeros(2, int), np.zeros(2, bool)) for _ in range(2))
     assert first.reached["vector"].tolist() == [[1, 0, 1], [101, 0, 1]]
-    assert (first.truncated.tolist(), first.stats) == ([True, False], {0: {"last": 1}})
+    assert (first.truncated.tolist(), first.stats) == ([True, False], {0: ({"last": 1}, [])})
     assert second.resetting.tolist() == [kind == "NextStep", False]
     assert (second if kind == "NextStep" else first).observation["vector"][0].tolist() == [10, 1, 0]
 

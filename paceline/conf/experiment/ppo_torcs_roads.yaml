@@ -19,7 +19,7 @@ algo:
   hidden: [192, 192]
   lr: 5e-4
   critic_lr_scale: 2
-  lr_decay_steps: 7000000
+  lr_decay_steps: 3000000
   gamma: 0.985
   gae_lambda: 0.9
   initial_std: 0.5
@@ -32,4 +32,4 @@ eval:
   every: 250000
   episodes: 20
 run:
-  steps: 7e6
+  steps: 3e6

@@ -1,11 +1,11 @@
 """The settings that all of Paceline's own algorithms have."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
 
 from paceline.core.algorithm import Algorithm
 from paceline.core.recurrence import RecurrentAlgorithm
-from paceline.core.settings import AUTO
+from paceline.core.settings import AUTO, NonNegative
 from paceline.core.task import Task
 
 
@@ -13,8 +13,8 @@ from paceline.core.task import Task
 class BuiltInConfig(Algorithm):
     """The settings that let an algorithm learn equally well in any units of observation and reward."""
 
-    structure = (*Algorithm.structure, "normalize_rewards")
-    first_revision: ClassVar[dict[str, Any]] = {"normalize_rewards": False}
+    structure = (*Algorithm.structure, "normalize_rewards", "activation")
+    first_revision: ClassVar[dict[str, Any]] = {"normalize_rewards": False, "activation": None}
 
     normalize_observations: bool = AUTO
     """Standardise observations by running statistics, apart from bytes of images, one-hot codes and masks.
@@ -22,6 +22,10 @@ class BuiltInConfig(Algorithm):
     normalize_rewards: bool = AUTO
     """Learn from rewards in a unit that follows the size of the returns. Auto is true. Reported returns and
     values are always in your own units."""
+
+    activation: Literal["relu", "tanh", "elu", "gelu", "silu"] | None = field(default=None, kw_only=True)
+    """The activation of the layers in `algo.hidden`: `relu`, `tanh`, `elu`, `gelu` or `silu`. `null` gives
+    ReLU, and ELU where TD7's paper has it."""
 
     def defaults(self, task: Task) -> dict[str, Any]:
         return {"algo.normalize_observations": True, "algo.normalize_rewards": True}
@@ -33,3 +37,14 @@ class RecurrentConfig(BuiltInConfig, RecurrentAlgorithm):
 
     structure = tuple(dict.fromkeys([*BuiltInConfig.structure, *RecurrentAlgorithm.structure]))
     first_revision = BuiltInConfig.first_revision | RecurrentAlgorithm.first_revision
+
+
+@dataclass
+class CloningConfig(BuiltInConfig):
+    """The setting with which an algorithm that uses replay can learn from a dataset alone."""
+
+    first_revision = BuiltInConfig.first_revision | {"cloning_weight": None}
+
+    cloning_weight: NonNegative | None = field(default=None, kw_only=True)
+    """With `actors.count=0`, the weight of the term that keeps the policy near the recorded actions. `null`
+    gives 1, which is the strength in the papers. Lower it to depart further from the data."""

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from paceline.core.data import State, Tree
+from paceline.core.data import INHERITED, State, Tree
 from paceline.core.errors import UsageError
 from paceline.core.protocols import Update
+from paceline.core.schedules import value_at
 from paceline.core.seeding import derive_seed
 from paceline.learners.common.model import ModelT
 from paceline.learners.common.optim import Adam
@@ -45,6 +46,8 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
         self.updates = 0
         self.fitted = False
         """True once value scales have been fitted to the first rewards seen, here or on a hub."""
+        self.inherited = False
+        """True if the run began with another run's policy."""
         self.device = torch.device(device)
         self.generator = torch.Generator(device).manual_seed(derive_seed(seed, "updates"))
         self.peers = Peers()
@@ -85,6 +88,14 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
         """
         self.model.inputs.observe(group.observation)
 
+    def follow_schedules(self, env_steps: int) -> dict[str, float]:
+        """Sets the learning rates for this step. Returns the first as a metric, if it has a schedule."""
+        optimizers = [module for module in self.modules() if isinstance(module, Adam)]
+        for optimizer in optimizers:
+            optimizer.follow_schedule(env_steps)
+        first = optimizers[0].schedule if optimizers else None
+        return {"lr": value_at(first, env_steps)} if isinstance(first, list) else {}
+
     def after_group(self, group: BatchT) -> None:
         """Runs after a group's updates, for changes that must not come before them."""
 
@@ -101,7 +112,7 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
         return skipped
 
     def acting_arrays(self) -> dict[str, np.ndarray]:
-        return to_arrays(self.model)
+        return to_arrays(self.model) | ({INHERITED: np.ones(())} if self.inherited else {})
 
     def shared_arrays(self) -> dict[str, np.ndarray]:
         networks = {name: child for name, child in self.named_children() if not isinstance(child, Adam)}
@@ -113,13 +124,14 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
 
     def state(self) -> State:
         generator = {self.device.type: self.generator.get_state().numpy()}
-        return {"tensors": to_arrays(self), "updates": self.updates, "generator": generator}
+        state = {"tensors": to_arrays(self), "updates": self.updates, "generator": generator}
+        return state | ({INHERITED: True} if self.inherited else {})
 
     def restore(self, state: State) -> None:
         arrays: dict[str, np.ndarray] = state["tensors"]
         self.load_state_dict(to_tensors(arrays))
-        self.updates = state["updates"]
-        self.fitted = self.updates > 0
+        self.updates, self.inherited = state["updates"], state.get(INHERITED, False)
+        self.fitted = self.updates > 0 or self.inherited
         # CPU and CUDA generators have nothing in common, so a change of device starts a new stream.
         if self.device.type in state["generator"]:
             self.generator.set_state(to_tensor(state["generator"][self.device.type]))

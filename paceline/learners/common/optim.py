@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
+from paceline.core.schedules import Scheduled, value_at
 from paceline.learners.common.networks import LARGE_LAYER
 from paceline.learners.common.peers import Peers
 
@@ -48,19 +49,25 @@ class Adam(nn.Module):
     skipped: Tensor
 
     def __init__(
-        self, network: nn.Module, lr: float, eps: float = 1e-8, max_norm: float | None = None
+        self, network: nn.Module, lr: Scheduled, eps: float = 1e-8, max_norm: float | None = None
     ) -> None:
         super().__init__()
         self.peers = Peers()
         self.trained = _trainable(network)
         self.flat = _flatten(self.trained)
-        self.lr = self.flat.new_full((), lr)  # As a tensor, it can change under a recorded update.
+        self.schedule = lr
+        # As a tensor, the rate can change under a recorded update.
+        self.lr = self.flat.new_full((), value_at(lr, 0))
         self._eps = eps
         self._max_norm = max_norm
         self.register_buffer("mean", torch.zeros_like(self.flat))
         self.register_buffer("mean_square", torch.zeros_like(self.flat))
         self.register_buffer("steps", self.flat.new_zeros(()))
         self.register_buffer("skipped", self.flat.new_zeros(()), persistent=False)
+
+    def follow_schedule(self, env_steps: int) -> None:
+        if isinstance(self.schedule, list):
+            self.lr.fill_(value_at(self.schedule, env_steps))
 
     def minimize(self, loss: Tensor) -> Tensor:
         """Takes one step down `loss`, and returns the gradient's norm before clipping."""

@@ -5,7 +5,7 @@ from typing import ClassVar, Generic
 import numpy as np
 import torch
 
-from paceline.core.data import Batch, Observations, Weights
+from paceline.core.data import INHERITED, Batch, Observations, Weights
 from paceline.core.protocols import Explorer
 from paceline.learners.common.model import ModelT
 from paceline.learners.common.tensors import Tensors, to_tensors
@@ -35,8 +35,12 @@ class TorchPolicy(Generic[ModelT]):
             for name, array in self._arrays.items():
                 array[...] = weights.arrays[name]
         else:
-            self.model.load_state_dict(to_tensors(weights.arrays))
-        self.version, self.env_steps = weights.version, weights.env_steps
+            self.model.load_state_dict(to_tensors({name: weights.arrays[name] for name in self._arrays}))
+        # Policies take version 0 for the warm-up, in which they act at random.
+        self.version, self.env_steps = (
+            max(weights.version, int(INHERITED in weights.arrays)),
+            weights.env_steps,
+        )
 
     def inputs(self, observation: Observations) -> Tensors:
         return self.model.inputs(
@@ -57,6 +61,10 @@ class TorchPolicy(Generic[ModelT]):
     @torch.inference_mode()
     def act(self, observation: Observations) -> np.ndarray:
         return self.best_action(self.inputs(observation)).numpy(force=True)
+
+    def explain_choice(self, inputs: Tensors) -> Tensors:
+        """Returns the `values` and the `probabilities` behind the policy's actions, if it has them."""
+        return {}
 
     def priorities(self, batch: Batch[np.ndarray]) -> np.ndarray:
         """Returns first priorities for replay. NaN stands for the highest priority seen so far."""

@@ -56,9 +56,10 @@ class Trainer:
         graph: bool = False,
         bf16: bool = False,
         reader: SequenceReader | None = None,
+        offline: bool = False,
     ) -> None:
-        """A learner that trains on sequences from replay needs their `reader`."""
-        self._reader = reader
+        """Sequences from replay need their `reader`. An `offline` run's schedules count its updates."""
+        self._reader, self._offline = reader, offline
         self.learner, self.device = learner, device
         self._uploader = BatchUploader(device)
         self._warnings: dict[str, str] = {}
@@ -72,6 +73,7 @@ class Trainer:
                 if isinstance(module, Encoder):
                     module.bf16 = bf16
         self._metrics: dict[str, list[torch.Tensor]] = defaultdict(list)
+        self._rates: dict[str, float] = {}
         self._reported = learner.updates
         self._skipped_in_a_row = self._groups = 0
         self._peers = Peers()
@@ -99,6 +101,8 @@ class Trainer:
         """Makes one update for each batch of a group [K, ...]. Returns their priorities [K, B], if any."""
         share, batches = self._uploader.upload(arrays)
         group = self._whole_group(share)
+        if isinstance(self.learner, TorchLearner):
+            self._rates = self.learner.follow_schedules(env_steps)
         self.learner.prepare(group, env_steps)
         priorities = []
         for batch in batches:
@@ -140,6 +144,7 @@ class Trainer:
             )
         metrics = {name: float(torch.stack(values).nanmean()) for name, values in self._metrics.items()}
         self._metrics.clear()
+        metrics |= self._rates if updates else {}
         report = Trained(self.learner.updates, updates, metrics, skipped, warnings=dict(self._warnings))
         self._warnings.clear()
         report.busy_seconds = time.monotonic() - started
@@ -150,7 +155,7 @@ class Trainer:
         feed.fetch()
         started = time.monotonic()
         while (group := feed.next_group(self.learner.updates, env_steps)) is not None:
-            if (priorities := self.train(group, env_steps)) is not None:
+            if (priorities := self.train(group, self._step(env_steps))) is not None:
                 feed.return_priorities(priorities)
         report = self.report(started)
         report.consumed, report.dropped, lag = feed.take_usage()
@@ -159,7 +164,10 @@ class Trainer:
         return report
 
     def weights(self, env_steps: int) -> Weights:
-        return Weights(self.learner.acting_arrays(), self.learner.updates, env_steps)
+        return Weights(self.learner.acting_arrays(), self.learner.updates, self._step(env_steps))
+
+    def _step(self, env_steps: int) -> int:
+        return self.learner.updates if self._offline else env_steps
 
     def restore(self, state: State) -> None:
         self.learner.restore(state)

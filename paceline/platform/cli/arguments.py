@@ -42,4 +42,11 @@ def add_address(parser: argparse.ArgumentParser, port: int) -> None:
 def add_run(parser: argparse.ArgumentParser, overrides_help: str) -> None:
     parser.add_argument("run_dir", help="a run's folder or URI")
     parser.add_argument("overrides", nargs="*", default=[], help=overrides_help)
+    add_choice_of_policy(parser)
+
+
+def add_choice_of_policy(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--best", action="store_true", help="use the best evaluated weights, not the latest")
+    parser.add_argument(
+        "--checkpoint", type=at_least(0), metavar="STEP", help="use the checkpoint of this step"
+    )

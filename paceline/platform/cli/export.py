@@ -6,7 +6,7 @@ from paceline.platform.cli.arguments import Parser, add_run
 from paceline.platform.cli.outputs import check_output, write_output
 from paceline.platform.config.extras import require_extra
 from paceline.platform.config.overrides import parse_overrides
-from paceline.platform.deploy.saved_policy import CODE_KEYS, load_policy
+from paceline.platform.deploy.saved_policy import CODE_KEYS, Which, load_policy
 
 
 def main(argv: list[str]) -> None:
@@ -16,7 +16,8 @@ def main(argv: list[str]) -> None:
     arguments = parser.parse_intermixed_args(argv)
     require_extra("export", "onnxscript", "paceline export")
     check_output(arguments.out, "--out")
-    policy = load_policy(arguments.run_dir, arguments.best, parse_overrides(arguments.overrides, CODE_KEYS))
+    which = Which(arguments.best, arguments.checkpoint)
+    policy = load_policy(arguments.run_dir, which, parse_overrides(arguments.overrides, CODE_KEYS))
 
     from paceline.platform.deploy.export import to_onnx
 

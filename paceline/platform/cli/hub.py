@@ -9,6 +9,7 @@ from paceline.platform.config.composition import compose, parse_command_line, pl
 from paceline.platform.hub.assignment import describe_assignment
 from paceline.platform.hub.first_weights import initial_weights, learned_names
 from paceline.platform.hub.service import HubService
+from paceline.platform.planning.pairings import check_for_hub
 from paceline.platform.planning.resolve import make_plan
 from paceline.platform.runtimes.assembly import evaluation_factory
 from paceline.platform.storage.folder import locate, open_for_writing, slug
@@ -43,7 +44,7 @@ def main(argv: list[str]) -> None:
         raise UsageError(f"--tau {arguments.tau} is not allowed: it should be above 0 and at most 1.")
     token, command = read_token("The hub"), parse_command_line(rest)
     plan = make_plan(plain_values(compose(command, command.overrides)), revision=1)
-    config = plan.config
+    check_for_hub(config := plan.config)
     # The limits in defaults and presets are sized for a single run, whereas a hub is meant to keep running.
     asked = {override.lstrip("+").partition("=")[0] for override in command.overrides}
     ignored = [
@@ -69,7 +70,7 @@ def main(argv: list[str]) -> None:
             else Averaging(arguments.tau)
         )
         target = TargetWeights(rule=rule, **saved)
-        rules = EvaluationRules(config.eval.every, config.run.target_return, config.seed)
+        rules = EvaluationRules.of(config)
         service = HubService(
             config.run, rules, evaluation_factory(plan), config.checkpoint.seconds, session, target
         )

@@ -62,6 +62,8 @@ def main(argv: list[str]) -> None:
         hub_algo = with_first_revision(assignment["settings"])["algo"]
         if key := network_difference(hub_algo, plan.settings()["algo"]):
             raise UsageError(f"algo.{key} shapes the network, which is the hub's to choose. Leave it out.")
+        if plan.config.run.init_from:
+            raise UsageError("A worker starts from the hub's weights. Leave out run.init_from.")
         plan.config.run.dir = folder.location
         check_machine(plan)
         write_atomically(folder.path / "task.json", json.dumps(assignment))

@@ -38,11 +38,15 @@ def report_races(logs: list[RaceLog], episodes: int, plot: Path | None) -> dict[
     # An environment keeps playing until the others have finished their shares, so drop its extra races.
     shares = episode_shares(episodes, len(logs))
     races = [race for log, share in zip(logs, shares, strict=True) for race in log.races[:share]]
-    result: dict[str, Any] = {"lap_times": [lap for race in races for lap in race[-1]["lap_times"]]}
-    settings = logs[0].get_wrapper_attr("settings")
+    ends, settings = [race[-1] for race in races], logs[0].get_wrapper_attr("settings")
+    result: dict[str, Any] = {
+        key: [lap for end in ends for lap in end[key]] for key in ("lap_times", "clean_lap_times")
+    }
+    if settings.opponents or any(end["place"] > 1 for end in ends):
+        result["places"] = [end["place"] for end in ends]
     if settings.backend != "simulator" or len(settings.track) > 1:
         return result
-    track, laps = settings.track[0], races[0][-1]["lap_times"]
+    track, laps = settings.track[0], ends[0]["clean_lap_times"]
     if robot := best_robot(track, settings.car):
         result |= {"robot": robot.name, "robot_lap_times": list(robot.lap_times)}
     if plot:
@@ -56,9 +60,13 @@ def report_races(logs: list[RaceLog], episodes: int, plot: Path | None) -> dict[
 
 def describe_races(result: dict[str, Any]) -> str:
     """Returns the lap times from `report_races` as a table for the terminal."""
-    rows = [("Paceline", result["lap_times"])]
+    rows = [("Paceline", result["clean_lap_times"])]
     rows += [(result["robot"], result["robot_lap_times"])] if "robot" in result else []
     lines = [
         f"  {name:<12} {'  '.join(f'{lap:6.2f}' for lap in laps) or 'no clean lap'}" for name, laps in rows
     ]
-    return "\n".join(["Lap times in seconds, beside the best built-in robot's:", *lines])
+    if damaged := len(result["lap_times"]) - len(result["clean_lap_times"]):
+        lines.append(f"Laps that are left out because the car took damage: {damaged}")
+    if "places" in result:
+        lines.append(f"Places: {', '.join(map(str, result['places']))}")
+    return "\n".join(["Clean laps in seconds, beside the best built-in robot's alone:", *lines])

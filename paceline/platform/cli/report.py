@@ -21,7 +21,7 @@ def main(argv: list[str]) -> None:
     evaluations = {folder: read_evaluations(folder) for folder in found}
     runs, unevaluated = [], []
     for folder, (name, sweep) in found.items():
-        status, (steps, _, returns) = read_status(folder)["status"], evaluations[folder]
+        status, (steps, _, returns, _) = read_status(folder)["status"], evaluations[folder]
         if len(returns):
             runs.append(EvaluatedRun(name, folder, status, steps[-1], returns[-1], sweep))
         else:

@@ -19,8 +19,9 @@ from paceline.envs.config import EnvConfig
 class ActorsConfig(Settings):
     """The `actors` settings: how many actors collect experience, and how much at a time."""
 
-    count: Count = 2
-    """The number of actors, which step the environments and collect experience."""
+    count: Natural = 2
+    """The number of actors, which step the environments and collect experience. With 0, the run trains on
+    `data.path` alone, and its schedules, evaluations and checkpoints count updates in place of steps."""
     envs: Count = AUTO
     """The number of environments in each actor."""
     rollout: Count = AUTO
@@ -59,6 +60,20 @@ class ReplayConfig(Settings):
     compress: bool = AUTO
     """Whether frames of 1 kB or more are compressed without loss, in replay and in the rollouts of A3C and
     PPO. Auto is true if the observations have images."""
+    hindsight: bool = False
+    """Whether each step of a goal environment is also stored with four goals that its episode reached
+    later."""
+
+
+@dataclass
+class DataConfig(Settings):
+    """The `data` settings: recorded episodes to learn from, beside or in place of the actors' own."""
+
+    path: Annotated[str, MinLen(1)] | None = None
+    """The folder of a Minari dataset, or the id of one that is on this machine. This needs the `data`
+    extra."""
+    share: Annotated[float, Gt(0), Le(1)] = 0.5
+    """The share of every batch that comes from `data.path`. With `actors.count=0` it is all of it."""
 
 
 @dataclass
@@ -115,18 +130,23 @@ class RunConfig(Settings):
     """The run ends after this many seconds, counted from the first step of this command."""
     episodes: Count | None = None
     """The run ends after this many episodes, counted over all actors and resumes."""
+    updates: Count | None = AUTO
+    """The run ends after this many updates, counted over all resumes and rounded up to whole groups. Auto is
+    `null`, or 50,000 with `actors.count=0`."""
     target_return: float | None = AUTO
     """The run ends when an evaluation's mean return reaches this value. Auto is `null`, and only presets set
     a target."""
     resume: bool = False
     """Whether the run continues from its newest checkpoint, if it has one."""
+    init_from: Annotated[str, MinLen(1)] | None = None
+    """The folder or URI of another run, whose latest weights and statistics a new run starts from."""
     tensorboard: bool = False
     """Whether metrics are also written as TensorBoard event files. This needs the `tensorboard` extra."""
 
 
 @dataclass
 class EvalConfig(Settings):
-    """The `eval` settings: how often the policy is evaluated without exploration, and for how long."""
+    """The `eval` settings: how often the policy is evaluated, and for how long."""
 
     every: Count | None = AUTO
     """The number of environment steps between evaluations. On Ray, an evaluation that is due waits for the
@@ -136,6 +156,11 @@ class EvalConfig(Settings):
     max_steps: Count = AUTO
     """An evaluation episode is cut short after this many steps. Auto is 10,000, or 27,000 for Atari and
     100,000 for TORCS."""
+    stochastic: bool = False
+    """Whether evaluations sample actions as training does, in place of taking the best."""
+    best_by: Annotated[str, MinLen(1)] = "return"
+    """The measure whose highest mean chooses the best checkpoint: `return`, `length`, or a number in the
+    episodes' last `info`. A minus sign before the name chooses the lowest."""
 
 
 @dataclass
@@ -179,6 +204,7 @@ class Config(Settings):
     env: EnvConfig = field(default_factory=EnvConfig)
     actors: ActorsConfig = field(default_factory=ActorsConfig)
     replay: ReplayConfig = field(default_factory=ReplayConfig)
+    data: DataConfig = field(default_factory=DataConfig)
     learner: LearnerConfig = field(default_factory=LearnerConfig)
     runtime: RuntimeConfig = field(default_factory=RuntimeConfig)
     run: RunConfig = field(default_factory=RunConfig)
@@ -203,6 +229,7 @@ DEFAULTS: dict[str, Any] = {
     "replay.growth": 1.0,
     "learner.group": 1,
     "run.steps": 500_000,
+    "run.updates": None,
     "run.target_return": None,
     "eval.every": 5_000,
     "eval.episodes": 10,

@@ -10,10 +10,12 @@ from paceline.buffers.layout import ShardLayout
 from paceline.buffers.limiter import RateLimiter
 from paceline.core.algorithm import Algorithm
 from paceline.core.compression import compressible_fields
+from paceline.core.data import Transitions
 from paceline.core.protocols import Feed, PeerLink, Prioritizer, Writer
 from paceline.core.recurrence import RecurrentAlgorithm
 from paceline.core.task import Task
-from paceline.platform.config.schema import ActorsConfig, LearnerConfig, ReplayConfig
+from paceline.envs.vector import Envs
+from paceline.platform.config.schema import ActorsConfig, DataConfig, LearnerConfig, ReplayConfig
 
 MIN_ROLLOUT = 16  # Advantages from shorter rollouts rest mostly on the critic's estimate.
 MAX_ROLLOUT = 64
@@ -35,6 +37,14 @@ class ReturnSettings(NamedTuple):
         return [name for name in names if getattr(self, name) != getattr(other, name)]
 
 
+class WriterContext(NamedTuple):
+    """What a writer may need of its actor."""
+
+    policy: Prioritizer
+    envs: Envs
+    seed: int
+
+
 @dataclass(frozen=True)
 class DataPath(ABC):
     """How an algorithm's data gets from its actors to its learner: a writer, a store and a feed."""
@@ -52,14 +62,19 @@ class DataPath(ABC):
     algo: Algorithm
     actors: ActorsConfig
     replay: ReplayConfig
+    data: DataConfig
     learner: LearnerConfig
     task: Task
     crosses_processes: bool
     """Whether the actors and the learner are in different processes."""
 
     @abstractmethod
-    def writer_factory(self) -> Callable[[Prioritizer], Writer]:
+    def writer_factory(self) -> Callable[[WriterContext], Writer]:
         """Returns what makes an actor's writer. It leaves out the algorithm, which may import torch."""
+
+    def dataset_writer(self) -> Writer:
+        """Returns the writer that turns recorded episodes into what the feed draws from."""
+        raise NotImplementedError
 
     @property
     def shards(self) -> ShardLayout:
@@ -67,7 +82,9 @@ class DataPath(ABC):
         return ShardLayout(self.task)
 
     @abstractmethod
-    def make_feed(self, link: ShardLink, seed: int, peers: PeerLink | None) -> Feed:
+    def make_feed(
+        self, link: ShardLink, seed: int, peers: PeerLink | None, dataset: Transitions | None = None
+    ) -> Feed:
         """Returns a learner's feed. A learner that is alone has no `peers`."""
 
     @abstractmethod
@@ -109,8 +126,8 @@ class DataPath(ABC):
         return False
 
     @property
-    def holds_whole_episodes(self) -> bool | None:
-        """Whether the writer holds transitions back until their episode ends, or None if it never could."""
+    def writer_kind(self) -> bool | str | None:
+        """A value that is equal for writers that can take each other's saved state."""
         return None
 
     @property
@@ -133,7 +150,8 @@ class DataPath(ABC):
 
     @property
     def policy_servers(self) -> int:
-        return self.actors.servers if self.crosses_processes and self.actors.inference == "central" else 0
+        central = self.crosses_processes and self.actors.count and self.actors.inference == "central"
+        return self.actors.servers if central else 0
 
     def stored_returns(self, clip_rewards: bool) -> ReturnSettings | None:
         """Returns the settings behind the stored returns, or None if a resumed run has no data to load."""

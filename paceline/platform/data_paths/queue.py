@@ -10,10 +10,11 @@ from paceline.buffers.limiter import LEAST_SLACK, RateLimiter
 from paceline.buffers.queue import RolloutQueue
 from paceline.buffers.shared_feeds import SharedQueueFeed
 from paceline.core.algorithm import QueueNeeds
+from paceline.core.data import Transitions
 from paceline.core.errors import UsageError
-from paceline.core.protocols import PeerLink, Prioritizer
+from paceline.core.protocols import PeerLink
 from paceline.core.recurrence import RecurrentAlgorithm, recurrence_of, remembers
-from paceline.platform.data_paths.base import MAX_ROLLOUT, MIN_ROLLOUT, DataPath
+from paceline.platform.data_paths.base import MAX_ROLLOUT, MIN_ROLLOUT, DataPath, WriterContext
 
 MIN_ASYNCHRONOUS_ENVS = 8
 RECURRENT_ROLLOUT = 32  # Longer sequences take longer to unroll, and leave a minibatch with few.
@@ -30,12 +31,14 @@ class QueuePath(DataPath):
 
     needs: QueueNeeds
 
-    def writer_factory(self) -> Callable[[Prioritizer], RolloutWriter]:
+    def writer_factory(self) -> Callable[[WriterContext], RolloutWriter]:
         # Within one process, a compressed rollout would only be decoded again at once.
         writer = RolloutWriter(self.task, self.compressed_fields if self.crosses_processes else ())
         return lambda _: writer
 
-    def make_feed(self, link: ShardLink, seed: int, peers: PeerLink | None) -> QueueFeed:
+    def make_feed(
+        self, link: ShardLink, seed: int, peers: PeerLink | None, dataset: Transitions | None = None
+    ) -> QueueFeed:
         max_lag = self.needs.max_lag
         if max_lag is None:  # This is twice the lag that builds up when the actors use all of their slack.
             max_lag = 2 * (self.actors.count + LEAST_SLACK) * self.group_batches

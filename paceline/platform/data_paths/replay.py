@@ -5,8 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from paceline.actors.hindsight import FRAMES_PER_ROW, GOALS_PER_STEP, HindsightWriter
 from paceline.actors.sequences import SequenceWriter
 from paceline.actors.transitions import TransitionWriter
+from paceline.buffers.dataset_feeds import DatasetFeed, MixedFeed
 from paceline.buffers.feeds import ReplayFeed, ShardLink
 from paceline.buffers.growth import Growth
 from paceline.buffers.layout import ShardLayout
@@ -14,10 +16,21 @@ from paceline.buffers.limiter import RateLimiter
 from paceline.buffers.sharding import ShardedSampler
 from paceline.buffers.shared_feeds import SharedReplayFeed
 from paceline.core.algorithm import ReplayNeeds
+from paceline.core.data import Transitions
 from paceline.core.errors import UsageError
-from paceline.core.protocols import Feed, PeerLink, Prioritizer, Writer
+from paceline.core.protocols import Feed, PeerLink, Writer
 from paceline.core.recurrence import recurrence_of
-from paceline.platform.data_paths.base import MAX_ROLLOUT, MIN_ROLLOUT, DataPath, ReturnSettings
+from paceline.core.seeding import derive_seed
+from paceline.core.task import Task
+from paceline.envs.goals import GoalRules
+from paceline.envs.vector import LoopedEnvs
+from paceline.platform.data_paths.base import (
+    MAX_ROLLOUT,
+    MIN_ROLLOUT,
+    DataPath,
+    ReturnSettings,
+    WriterContext,
+)
 
 MAX_GROUP_BYTES = 64 << 20
 BURN_IN = 8
@@ -35,11 +48,20 @@ class ReplayPath(DataPath):
 
     needs: ReplayNeeds
 
-    def writer_factory(self) -> Callable[[Prioritizer], Writer]:
+    def writer_factory(self) -> Callable[[WriterContext], Writer]:
+        if self.replay.hindsight:
+            return partial(_hindsight_writer, self.task, self.needs, self.algo.gamma)
+        return partial(_writer, self._plain_writer, self.needs)
+
+    def dataset_writer(self) -> Writer:
+        return self._plain_writer()
+
+    @property
+    def _plain_writer(self) -> Callable[..., Writer]:
         sizes = self.algo.gamma, self.task.frame_stack, self.compressed_fields
         if recurrence := recurrence_of(self.algo):
-            return partial(_writer, partial(SequenceWriter, recurrence, *sizes), self.needs)
-        return partial(_writer, partial(TransitionWriter, self.needs, *sizes), self.needs)
+            return partial(SequenceWriter, recurrence, *sizes)
+        return partial(TransitionWriter, self.needs, *sizes)
 
     @property
     def shards(self) -> ShardLayout:
@@ -49,16 +71,34 @@ class ReplayPath(DataPath):
             math.ceil(len(range(i, replay.capacity, replay.shards)) / stride) for i in range(replay.shards)
         )
         least = max(GROWTH_MIN_WARM_UPS * replay.warmup, GROWTH_MIN_TRANSITIONS) // replay.shards
-        growth = Growth(replay.growth, least // stride)
+        growth = Growth(replay.growth, least // stride * (1 + GOALS_PER_STEP * replay.hindsight))
+        frames_per_row = FRAMES_PER_ROW * self.task.frame_stack if replay.hindsight else 1
         return ShardLayout(
-            self.task, capacities, self.needs.priority_exponent, self.compressed_fields, growth, recurrence
+            self.task,
+            capacities,
+            self.needs.priority_exponent,
+            self.compressed_fields,
+            growth,
+            recurrence,
+            frames_per_row,
         )
 
-    def make_feed(self, link: ShardLink, seed: int, peers: PeerLink | None) -> Feed:
-        draws = self.algo.batch_size // self._steps_per_draw // (peers.count if peers else 1)
-        sampler = ShardedSampler(self.replay.shards, draws, seed)
-        feed = ReplayFeed(self.task, self.needs, sampler, link, self.group_batches, self._steps_per_draw)
-        return SharedReplayFeed(feed, peers) if peers else feed
+    def make_feed(
+        self, link: ShardLink, seed: int, peers: PeerLink | None, dataset: Transitions | None = None
+    ) -> Feed:
+        draws = self._draws(peers.count if peers else 1)
+        recorded = min(max(1, round(draws * self.data.share)), draws - 1) if dataset else 0
+        sampler = ShardedSampler(self.replay.shards, draws - recorded, seed)
+        own = ReplayFeed(self.task, self.needs, sampler, link, self.group_batches, self._steps_per_draw)
+        feed: Feed = SharedReplayFeed(own, peers) if peers else own
+        if dataset is None:
+            return feed
+        addition = DatasetFeed(self.task, dataset, recorded, self.group_batches, derive_seed(seed, "dataset"))
+        return MixedFeed(feed, addition, self.algo.batch_size)
+
+    def _draws(self, learners: int) -> int:
+        """Returns the transitions or sequences in one learner's share of a batch."""
+        return self.algo.batch_size // self._steps_per_draw // learners
 
     @property
     def _steps_per_draw(self) -> int:
@@ -87,6 +127,11 @@ class ReplayPath(DataPath):
             raise UsageError(
                 f"The learners take equal shares of a batch, so algo.batch_size ({self.algo.batch_size}) "
                 f"must be a multiple of learner.count ({self.learners}). Change either."
+            )
+        if self.data.path and self.actors.count and (self._draws(self.learners) < 2 or self.data.share == 1):
+            raise UsageError(
+                "Each batch must have room for both data.path and replay. Lower data.share below 1, or raise "
+                "algo.batch_size. To train on the dataset alone, set actors.count=0."
             )
         if replay.capacity < max(replay.warmup, replay.shards):
             raise UsageError(
@@ -120,8 +165,8 @@ class ReplayPath(DataPath):
         return (self.replay.ratio or 0) >= self.algo.batch_size / 2
 
     @property
-    def holds_whole_episodes(self) -> bool:
-        return self.needs.whole_episodes
+    def writer_kind(self) -> bool | str:
+        return "hindsight" if self.replay.hindsight else self.needs.whole_episodes
 
     @property
     def chunks_per_store(self) -> int:
@@ -135,12 +180,18 @@ class ReplayPath(DataPath):
         )
         return max(1, stay // self.chunk_steps)
 
-    def stored_returns(self, clip_rewards: bool) -> ReturnSettings:
+    def stored_returns(self, clip_rewards: bool) -> ReturnSettings | None:
         gamma, exponent = self.algo.gamma, self.needs.priority_exponent
         if recurrence := recurrence_of(self.algo):  # Sequences keep every step's own reward.
             return ReturnSettings(gamma, 1, clip_rewards, exponent, recurrence.length, recurrence.burn_in)
         return ReturnSettings(gamma, self.needs.n_step, clip_rewards, exponent)
 
 
-def _writer(make: Callable[..., Writer], needs: ReplayNeeds, policy: Prioritizer) -> Writer:
-    return make(prioritize=policy.priorities if needs.actor_priorities else None)
+def _writer(make: Callable[..., Writer], needs: ReplayNeeds, actor: WriterContext) -> Writer:
+    return make(prioritize=actor.policy.priorities if needs.actor_priorities else None)
+
+
+def _hindsight_writer(task: Task, needs: ReplayNeeds, gamma: float, actor: WriterContext) -> Writer:
+    assert isinstance(actor.envs, LoopedEnvs)
+    rules = GoalRules(actor.envs.envs[0], task)
+    return _writer(partial(HindsightWriter, task, rules, needs.n_step, gamma, actor.seed), needs, actor)

@@ -1,5 +1,6 @@
 """The agent that `paceline.load` returns."""
 
+import copy
 from collections import deque
 from typing import Any
 
@@ -7,51 +8,80 @@ import numpy as np
 
 from paceline.core.data import Observations, concatenate, map_arrays
 from paceline.core.errors import UsageError
-from paceline.core.protocols import Policy, PolicyState, StatelessPolicy
-from paceline.core.recurrence import describe_previous
+from paceline.core.protocols import Explorer, Policy, PolicyState, StatelessPolicy
+from paceline.core.recurrence import STATE, describe_previous
 from paceline.core.stateless import as_policy
 from paceline.core.task import PREVIOUS, Field
 from paceline.envs.nested_spaces import assemble
 from paceline.envs.spaces import Codec
+from paceline.platform.deploy.observations import encode_checked
+
+LACKING = {
+    "values": "Rainbow, A3C and PPO have them. The critics of TD3, TD7 and SAC are not part of the policy",
+    "probabilities": "A3C and PPO have them, for discrete actions. Rainbow has agent.values",
+}
 
 
 class Agent:
     """A trained policy that takes the environment's own observations, and returns its own actions."""
 
     def __init__(
-        self, policy: Policy | StatelessPolicy, codec: Codec, frame_stack: int, previous: Field | None = None
+        self,
+        policy: Policy | StatelessPolicy,
+        codec: Codec,
+        frame_stack: int,
+        previous: Field | None = None,
+        saturating: bool = False,
+        seed: int | None = None,
     ) -> None:
         """`previous` is the field in which a recurrent policy gets its previous action and reward."""
-        self._policy, self._codec, self._frame_stack = as_policy(policy), codec, frame_stack
-        self._previous = previous
+        self._given, self._policy = policy, as_policy(policy)
+        self._codec, self._frame_stack, self._previous = codec, frame_stack, previous
+        self._saturating, self._rng = saturating, np.random.default_rng(seed)
         self._action, self._starting = np.zeros(0), np.zeros(0, bool)
         self._state: PolicyState = {}
         self._frames: deque[Observations] = deque(maxlen=frame_stack)
 
-    def act(self, observation: Any, *, reward: Any = None) -> Any:
-        """Returns the best action for one observation, or for each of a batch. It never explores.
+    def act(self, observation: Any, *, reward: Any = None, stochastic: bool = False) -> Any:
+        """Returns the best action for one observation, or for each of a batch.
 
-        A recurrent agent also takes the `reward` of its previous action. Without it, it assumes a usual one.
+        With `stochastic`, it samples an action as it did in training. A recurrent agent also takes the
+        `reward` of its previous action. Without it, it assumes a usual one.
         """
-        try:
-            arrays = self._codec.split(observation)
-        except (KeyError, IndexError, TypeError, ValueError):
-            arrays = []
-        shapes, expected = [a.shape for a in arrays], [leaf.space.shape for leaf in self._codec.leaves]
-        single = shapes == expected
-        if not single and ([s[1:] for s in shapes] != expected or len({s[:1] for s in shapes} - {()}) != 1):
-            wanted = ", ".join(f"{leaf.name} {leaf.space.shape}" for leaf in self._codec.leaves)
-            raise UsageError(
-                f"The observation should hold {wanted}, or be a batch of such observations. "
-                f"Its shapes are {shapes}."
-            )
-        frame = self._codec.encode([array[np.newaxis] for array in arrays] if single else arrays)
-        self._codec.check_masks(frame)
+        frame, single = encode_checked(self._codec, observation, self._saturating)
         first = self._remember(frame, reward)
-        stacks = concatenate(self._frames, axis=1)
-        self._action, _, self._state = self._policy.step(stacks, self._state, first, None)
-        parts = self._codec.actions.decode_parts(self._action)
+        explorer = Explorer.mildest(self._rng, len(first)) if stochastic else None
+        action, _, state = self._policy.step(concatenate(self._frames, axis=1), self._state, first, explorer)
+        if not np.isfinite(action).all():
+            raise UsageError("The observation is so large that the network overflows. Check its units.")
+        self._action, self._state = action, state
+        parts = self._codec.actions.decode_parts(action)
         return assemble(self._codec.actions.space, (part[0] if single else part for part in parts))
+
+    def values(self, observation: Any, *, reward: Any = None) -> np.ndarray:
+        """Returns the expected return in your units: one for each action with Rainbow, and otherwise one."""
+        return self._explain("values", observation, reward)
+
+    def probabilities(self, observation: Any, *, reward: Any = None) -> np.ndarray:
+        """Returns each discrete action's probability. Those of several choices stand side by side."""
+        return self._explain("probabilities", observation, reward)
+
+    def _explain(self, what: str, observation: Any, reward: Any) -> np.ndarray:
+        """Looks at the observation with a copy of the agent's memory, so that `act` can still take it."""
+        from paceline.learners.common.policy import TorchPolicy
+        from paceline.learners.common.recurrent.policy import RecurrentPolicy
+
+        frame, single = encode_checked(self._codec, observation, self._saturating)
+        twin, policy = copy.copy(self), self._given
+        twin._frames = copy.deepcopy(self._frames)
+        twin._remember(frame, reward)
+        seen = concatenate(twin._frames, axis=1)
+        if isinstance(policy, RecurrentPolicy):
+            seen, policy = policy.encode(seen, twin._state[STATE])[0], policy.head
+        found = policy.explain_choice(policy.inputs(seen)) if isinstance(policy, TorchPolicy) else {}
+        if what not in found:
+            raise UsageError(f"This agent has no {what}. {LACKING[what]}.")
+        return found[what].numpy()[0 if single else ...]
 
     def reset(self, rows: Any = None) -> None:
         """Forgets the earlier steps. Call it when an episode begins, if the run remembers any.
@@ -90,7 +120,8 @@ class Agent:
 
 def _rewards(reward: Any, count: int) -> np.ndarray:
     try:
-        return np.broadcast_to(np.ravel(np.array(reward, float)), count)  # None becomes NaN.
+        rewards = np.broadcast_to(np.ravel(np.array(reward, float)), count)  # None becomes NaN.
+        return np.where(np.isfinite(rewards), rewards, np.nan)
     except (TypeError, ValueError):
         raise UsageError(
             f"reward should be one number, or one for each of the {count} observations."

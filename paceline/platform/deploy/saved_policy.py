@@ -4,6 +4,7 @@ import importlib.machinery
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,12 +12,13 @@ from paceline.core.data import Weights
 from paceline.core.errors import UsageError
 from paceline.core.nesting import dotted, merged
 from paceline.core.protocols import Policy, StatelessPolicy
-from paceline.core.task import Task
+from paceline.core.task import PREVIOUS, Task
 from paceline.envs.space_files import rebuild_space
 from paceline.envs.spaces import Codec
 from paceline.platform.config.secrets import refuse_hidden
 from paceline.platform.config.user_code import named_code
 from paceline.platform.config.validation import parse_config
+from paceline.platform.deploy.agent import Agent
 from paceline.platform.planning.plan import Plan, make_codec, make_task
 from paceline.platform.planning.resolve import make_plan
 from paceline.platform.planning.stored_settings import check_compatible, stored_settings
@@ -28,25 +30,43 @@ CODE_KEYS = ("algo.name", "algo.encoder", "algo.encoder_kwargs.")
 """The settings that may be given again on loading, since a class may have moved and secrets are not saved."""
 
 
+@dataclass(frozen=True)
+class Which:
+    """One of a run's policies: the latest, the `best`, or that of the checkpoint at a `step`."""
+
+    best: bool = False
+    step: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.best and self.step is not None:
+            raise UsageError("Choose either the best policy or a checkpoint, and not both.")
+
+
 class SavedPolicy(NamedTuple):
     """A policy with its weights loaded, and the codec that converts its observations and actions."""
 
     policy: Policy | StatelessPolicy
     codec: Codec
     task: Task
+    saturating: bool = False
+    """Whether the policy can take an infinite observation."""
+
+    def agent(self, seed: int | None = None) -> Agent:
+        previous = self.task.fields.get(PREVIOUS)
+        return Agent(self.policy, self.codec, self.task.frame_stack, previous, self.saturating, seed)
 
 
-def load_plan(location: str, best: bool, given: dict[str, Any]) -> tuple[Plan, Weights]:
+def load_plan(location: str, which: Which, given: dict[str, Any]) -> tuple[Plan, Weights]:
     """Loads the weights and the whole plan, which needs the run's environment. `given` overrides settings."""
-    with _open(location, best, given, with_env=True) as (bundle, settings, weights):
+    with _open(location, which, given, with_env=True) as (bundle, settings, weights):
         plan = make_plan(settings)
         check_compatible(bundle, plan, "Leave out the overrides that change them.")
         return plan, weights
 
 
-def load_policy(location: str, best: bool, given: dict[str, Any]) -> SavedPolicy:
+def load_policy(location: str, which: Which, given: dict[str, Any]) -> SavedPolicy:
     """Loads the policy alone, which needs neither the environment nor its wrappers."""
-    with _open(location, best, given, with_env=False) as (bundle, settings, weights):
+    with _open(location, which, given, with_env=False) as (bundle, settings, weights):
         stored = bundle.manifest.get("spaces")  # The stored format does not require this entry.
         spaces = (
             (rebuild_space(stored[0]), rebuild_space(stored[1])) if stored else make_plan(settings).spaces
@@ -62,18 +82,21 @@ def load_policy(location: str, best: bool, given: dict[str, Any]) -> SavedPolicy
         raise UsageError(
             f"The saved weights do not fit the network ({error}). Use the classes that the run trained."
         ) from error
-    return SavedPolicy(policy, codec, task)
+    return SavedPolicy(policy, codec, task, config.algo.clips_inputs)
 
 
 @contextmanager
 def _open(
-    location: str, best: bool, given: dict[str, Any], with_env: bool
+    location: str, which: Which, given: dict[str, Any], with_env: bool
 ) -> Iterator[tuple[Bundle, dict[str, Any], Weights]]:
     with open_for_reading(location) as folder:
         checkpoints = Checkpoints(folder, lambda text: print(text, file=sys.stderr))
-        bundle = checkpoints.best() if best else checkpoints.latest()
+        if which.step is not None:
+            bundle: Bundle | None = checkpoints.at_step(which.step)
+        else:  # A run that is passed on may hold only its best policy.
+            bundle = checkpoints.best() if which.best else checkpoints.latest() or checkpoints.best()
         if bundle is None:
-            lacking = "evaluated checkpoint" if best else "checkpoint"
+            lacking = "evaluated checkpoint" if which.best else "checkpoint"
             raise UsageError(f"There is no {lacking} in {location}. Give the folder of a run that has one.")
         # The files are read at once, because a run that is still going deletes its old checkpoints.
         settings, weights = stored_settings(bundle), Weights(**bundle.read("policy"))

@@ -66,7 +66,9 @@ class MemoryNeeds:
             + GROUP_COPIES * path.group_batches * batch
         )
         # Actors in one process take turns, so only one of their chunks is being made at a time.
-        process, chunks = (PROCESS_BYTES, 1.0) if path.crosses_processes else (0, 1 / path.actors.count)
+        process, chunks = (
+            (PROCESS_BYTES, 1.0) if path.crosses_processes else (0, 1 / max(1, path.actors.count))
+        )
         chunk = CHUNK_COPIES * path.chunk_steps * task.observation_bytes
         with_policy = process + ACTOR_WEIGHT_COPIES * 4 * self._weights
         self.actor = (LIGHT_PROCESS_BYTES if path.policy_servers else with_policy) + chunks * chunk
@@ -78,8 +80,9 @@ class MemoryNeeds:
             max(shards.capacities, default=0),
             sum(task.fields[n].nbytes for n in shards.compressed),
         )
-        self._shard_without_blocks = replay_bytes(task, capacity, shards.compressed, shards.recurrence)
-        self._blocks_uncompressed = frame * frame_capacity(task, capacity, shards.recurrence)
+        rows = shards.recurrence, shards.frames_per_row
+        self._shard_without_blocks = replay_bytes(task, capacity, shards.compressed, *rows)
+        self._blocks_uncompressed = frame * frame_capacity(task, capacity, *rows)
         self.shard = self._shard_without_blocks + self._blocks_uncompressed / ASSUMED_COMPRESSION
         """The least memory that a shard must have. It is given more if there is room."""
 

@@ -1,11 +1,13 @@
 """A run's complete settings, together with what was learned about its environment."""
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
 
 from paceline.core.algorithm import Algorithm
+from paceline.core.data import Transitions
 from paceline.core.recurrence import task_seen_by
 from paceline.core.seeding import Seeds
 from paceline.core.task import Task
@@ -16,6 +18,8 @@ from paceline.platform.config.schema import Config
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.data_paths.base import DataPath
 from paceline.platform.data_paths.choice import data_path_for
+from paceline.platform.datasets.reading import Dataset
+from paceline.platform.planning.recorded_data import load_transitions
 
 
 def make_codec(algo: Algorithm, spaces: tuple[gym.Space, gym.Space]) -> Codec:
@@ -57,3 +61,11 @@ class Plan:
     @property
     def data_path(self) -> DataPath:
         return data_path_for(self.config, self.task)
+
+    @cached_property
+    def dataset(self) -> Transitions | None:
+        """The transitions of `data.path`. They are loaded on first use, as only training needs them."""
+        if self.config.data.path is None:
+            return None
+        dataset = Dataset(self.config.data.path, *self.spaces)
+        return load_transitions(dataset, self.data_path, self.codec, self.config.env.clip_rewards)

@@ -7,13 +7,19 @@ from paceline.core.errors import UsageError
 from paceline.core.nesting import dotted
 from paceline.core.settings import AUTO
 from paceline.core.task import REVISION, Task
+from paceline.envs.curriculum import Curriculum
 from paceline.envs.families import ATARI
+from paceline.envs.goals import GoalRules
 from paceline.envs.source import EnvSource, find_env
+from paceline.learners.common.builtin_config import CloningConfig
 from paceline.platform.config.schema import DEFAULTS, Config, algorithms
 from paceline.platform.config.secrets import refuse_hidden
 from paceline.platform.config.validation import parse_config
 from paceline.platform.data_paths.choice import data_path_for
+from paceline.platform.planning.pairings import check_sources_of_data
 from paceline.platform.planning.plan import Plan, make_codec, make_task
+
+OFFLINE_DEFAULTS = {"run.steps": None, "run.updates": 50_000}
 
 
 def make_plan(values: dict[str, Any], revision: int = REVISION) -> Plan:
@@ -28,7 +34,7 @@ def make_plan(values: dict[str, Any], revision: int = REVISION) -> Plan:
     source = find_env(config.env.id, config.env.kwargs).with_wrappers(config.env.wrappers, "env.wrappers")
     spaces = source.spaces()
     codec = make_codec(config.algo, spaces)
-    if config.env.wrappers or config.env.training_wrappers:
+    if _reaches_into_envs(config):
         _fill(config, {"env.native_vector": False})
     _fill(config, source.family.defaults)
     _fill(config, {"env.frame_stack": DEFAULTS["env.frame_stack"], "algo.revision": revision})
@@ -38,12 +44,17 @@ def make_plan(values: dict[str, Any], revision: int = REVISION) -> Plan:
     defaults, task = config.algo.defaults(task), make_task(config, codec)
     if config.algo.revision == 1:
         _fill(config, {f"algo.{name}": value for name, value in config.algo.first_revision.items()})
+    if not config.actors.count:
+        _fill(config, OFFLINE_DEFAULTS)
+        if isinstance(config.algo, CloningConfig) and config.algo.cloning_weight is None:
+            config.algo.cloning_weight = 1.0
     _fill(config, defaults)
     _fill(config, {**DEFAULTS, "replay.compress": bool(task.images)})
     if "replay.capacity" in given and "replay.warmup" not in given:
         config.replay.warmup = min(config.replay.warmup, config.replay.capacity)
     if unset := [key for key, value in dotted(asdict(config.algo), "algo.").items() if value == AUTO]:
         raise UsageError(f"{unset[0]} has no default in {config.algo.name}. Give it a value.")
+    check_sources_of_data(config)
     data_path_for(config, task).choose_sizes(given | ({"actors.rollout"} & defaults.keys()))
     config.algo.check()
     data_path_for(config, task).check()
@@ -55,7 +66,24 @@ def make_plan(values: dict[str, Any], revision: int = REVISION) -> Plan:
     if config.algo.encoder or config.algo.convolutions:
         # Building the policy here refuses a network that does not fit before Ray starts.
         config.algo.make_policy(task)
+    if isinstance(config.algo.lr, list) and ":" in config.algo.name:
+        _check_takes_schedule(plan)
     return plan
+
+
+def _reaches_into_envs(config: Config) -> bool:
+    env = config.env
+    return bool(env.wrappers or env.training_wrappers or env.curriculum or config.replay.hindsight)
+
+
+def _check_takes_schedule(plan: Plan) -> None:
+    try:
+        plan.config.algo.make_learner(plan.task, 0, "cpu")
+    except (TypeError, ValueError) as error:
+        raise UsageError(
+            f"{plan.config.algo.name} cannot take a schedule in algo.lr ({error}). "
+            "Give it a number, or have the learner pass algo.lr to kit.Adam as it is."
+        ) from error
 
 
 def _check_envs(plan: Plan) -> None:
@@ -67,8 +95,16 @@ def _check_envs(plan: Plan) -> None:
         raise UsageError(f"{env.id} has no vector implementation. Set env.native_vector=false.")
     if env.native_vector and plan.source.family is ATARI:
         raise UsageError("Atari's preprocessing needs ordinary environments. Set env.native_vector=false.")
-    if env.native_vector and plan.training_source.wrappers:
-        raise UsageError("Wrappers need ordinary environments. Set env.native_vector=false.")
+    if env.native_vector and _reaches_into_envs(plan.config):
+        raise UsageError(
+            "Wrappers, env.curriculum and replay.hindsight need ordinary environments. "
+            "Set env.native_vector=false."
+        )
+    if env.curriculum or plan.config.replay.hindsight:
+        with plan.training_source.make() as example:
+            Curriculum(env.curriculum).wrap(example).reset(seed=0)
+            if plan.config.replay.hindsight:
+                GoalRules(example, plan.task)
     if env.training_wrappers and differs(plan.training_source):
         raise UsageError("env.training_wrappers change the observations or actions. Use env.wrappers.")
     if env.eval_kwargs and differs(plan.source.with_kwargs(env.eval_kwargs)):

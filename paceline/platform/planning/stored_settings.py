@@ -1,6 +1,7 @@
 """Describes a plan for a checkpoint, and compares a plan with the description in an earlier checkpoint."""
 
 import json
+from collections.abc import Set
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -17,6 +18,12 @@ INHERITED = {
     "algo.noisy_epsilon", "replay.growth",
 }  # fmt: skip
 """The settings whose automatic values differ between releases."""
+EVALUATED = (
+    "env.id", "env.kwargs", "env.eval_kwargs", "env.wrappers",
+    "eval.max_steps", "eval.stochastic", "eval.best_by",
+)  # fmt: skip
+"""The settings that decide what an evaluation measures."""
+LATER_EVALUATION_KEYS = {"eval": {"stochastic": False, "best_by": "return"}}
 
 
 def describe_plan(plan: Plan) -> dict[str, Any]:
@@ -34,10 +41,12 @@ def stored_settings(bundle: Bundle) -> dict[str, Any]:
     return merged({"replay": {"growth": 1.0}}, with_first_revision(bundle.manifest["config"]))
 
 
-def inherit_settings(bundle: Bundle, plan: Plan) -> None:
-    """Gives a resumed run its stored values of the `INHERITED` settings, unless the user gave others."""
+def inherit_settings(bundle: Bundle, plan: Plan, keys: Set[str] = INHERITED) -> None:
+    """Gives a run the bundle's values of these settings, unless the user gave others."""
     stored = dotted(stored_settings(bundle))
-    for key in (INHERITED & stored.keys() & dotted(asdict(plan.config)).keys()) - plan.given:
+    if stored.get("run.init_from"):  # That run took its layers' widths from another.
+        keys = keys | {"algo.hidden"}
+    for key in (keys & stored.keys() & dotted(asdict(plan.config)).keys()) - plan.given:
         group, name = key.split(".")
         setattr(getattr(plan.config, group), name, stored[key])
     plan.task = replace(plan.task, revision=plan.config.algo.revision)
@@ -47,6 +56,15 @@ def changed_settings(bundle: Bundle, plan: Plan) -> dict[str, tuple[object, obje
     """Returns the saved and the present value of each setting that differs."""
     saved, present = dotted(stored_settings(bundle)), dotted(_as_stored(plan.settings()))
     return {key: (saved[key], value) for key, value in present.items() if saved.get(key, value) != value}
+
+
+def changed_evaluation(best: Bundle, plan: Plan) -> str | None:
+    """Returns a setting that makes the plan's evaluations measure something else than `best`'s did."""
+    saved, present = merged(LATER_EVALUATION_KEYS, stored_settings(best)), _as_stored(plan.settings())
+    for group, name in (key.split(".") for key in EVALUATED):
+        if saved[group].get(name, present[group][name]) != present[group][name]:
+            return f"{group}.{name}"
+    return None
 
 
 def check_compatible(bundle: Bundle, plan: Plan, remedy: str) -> None:

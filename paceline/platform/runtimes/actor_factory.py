@@ -17,10 +17,12 @@ from paceline.core.seeding import Seeds
 from paceline.core.stateless import as_policy
 from paceline.core.task import PREVIOUS, Task
 from paceline.envs.config import EnvConfig
+from paceline.envs.curriculum import Curriculum
 from paceline.envs.source import EnvSource
 from paceline.envs.spaces import Codec
 from paceline.envs.vector import Envs, LoopedEnvs, NativeEnvs
 from paceline.platform.config.schema import ActorsConfig
+from paceline.platform.data_paths.base import WriterContext
 
 
 def loop_over(envs: list[gym.Env], integer_choices: float) -> LoopedEnvs:
@@ -41,7 +43,9 @@ class ActorFactory:
     codec: Codec
     integer_choices: float
     clips_inputs: bool
-    make_writer: Callable[[Prioritizer], Writer]
+    curriculum: Curriculum
+    """The runtime keeps this process's copy informed of the run's step count."""
+    make_writer: Callable[[WriterContext], Writer]
     chunks_per_store: int
     seeds: Seeds
 
@@ -49,7 +53,9 @@ class ActorFactory:
         count = count or self.actors.envs
         if self.env.native_vector:
             return NativeEnvs(self.source.make_vector(count), self.codec)
-        return loop_over([self.source.make() for _ in range(count)], self.integer_choices)
+        return loop_over(
+            [self.curriculum.wrap(self.source.make()) for _ in range(count)], self.integer_choices
+        )
 
     def make_actor(self, index: int, envs: Envs, generation: int = 0) -> RolloutActor:
         """`generation` counts the actor's replacements, each of which gets new random streams."""
@@ -89,7 +95,11 @@ class ActorFactory:
         return (index * envs + np.arange(envs)) / max(1, self.actors.count * envs - 1)
 
     def _assemble(self, index: int, generation: int, stepper: Stepper, policy: Prioritizer) -> RolloutActor:
-        sender, writer = f"{self.seeds.resumes}-{index}-{generation}", self.make_writer(policy)
+        sender, seed = (
+            f"{self.seeds.resumes}-{index}-{generation}",
+            self.seeds.derive("writer", index, generation),
+        )
+        writer = self.make_writer(WriterContext(policy, stepper.streams[0].envs, seed))
         return RolloutActor(
             index, sender, stepper, self.actors.rollout, writer, clip_rewards=self.env.clip_rewards
         )

@@ -1,6 +1,7 @@
 """Gives each part of a runtime the share of the plan that it needs."""
 
 from paceline.envs.actions import integer_choices_for
+from paceline.envs.curriculum import Curriculum
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.actor_factory import ActorFactory
 from paceline.platform.runtimes.factories import (
@@ -8,7 +9,6 @@ from paceline.platform.runtimes.factories import (
     EvaluationFactory,
     LearnerFactory,
     ServerFactory,
-    clips_inputs,
 )
 from paceline.platform.runtimes.scheduling.settings import SchedulerSettings
 
@@ -23,7 +23,8 @@ def actor_factory(plan: Plan) -> ActorFactory:
         source=plan.training_source,
         codec=plan.codec,
         integer_choices=integer_choices_for(config.algo.action_kinds),
-        clips_inputs=clips_inputs(config.algo),
+        clips_inputs=config.algo.clips_inputs,
+        curriculum=Curriculum(config.env.curriculum),
         make_writer=path.writer_factory(),
         chunks_per_store=path.chunks_per_store,
         seeds=plan.seeds,
@@ -35,7 +36,7 @@ def server_factory(plan: Plan) -> ServerFactory:
 
 
 def learner_factory(plan: Plan) -> LearnerFactory:
-    return LearnerFactory(plan.data_path, plan.config.learner, plan.seeds)
+    return LearnerFactory(plan.data_path, plan.config.learner, plan.seeds, plan.dataset)
 
 
 def evaluation_factory(plan: Plan) -> EvaluationFactory:

@@ -12,8 +12,8 @@ from paceline.actors.evaluation import Evaluation, EvaluationLimit, RandomPolicy
 from paceline.actors.stream import StepStream
 from paceline.buffers.feeds import ShardLink
 from paceline.core.algorithm import Algorithm
-from paceline.core.data import Weights
-from paceline.core.protocols import Feed, PeerLink
+from paceline.core.data import Transitions, Weights
+from paceline.core.protocols import Explorer, Feed, PeerLink
 from paceline.core.seeding import Seeds, derive_seed
 from paceline.core.stateless import as_policy
 from paceline.core.task import PREVIOUS, Task
@@ -65,6 +65,7 @@ class LearnerFactory:
     path: DataPath
     settings: LearnerConfig
     seeds: Seeds
+    dataset: Transitions | None = None
 
     def make_trainer(self) -> "Trainer":
         from paceline.learners.common.recurrent.policy import reader_for
@@ -77,11 +78,18 @@ class LearnerFactory:
             large = task.has_screen or batch_output_bytes(self.path) > MAX_RECORDED_OUTPUT_BYTES
             graph = not algo.encoder and (device == "cuda" or not large)
         learner = algo.make_learner(task, self.seeds.run_seed, device)
-        return Trainer(learner, device, graph=graph, bf16=self.settings.bf16, reader=reader_for(algo, task))
+        return Trainer(
+            learner,
+            device,
+            graph=graph,
+            bf16=self.settings.bf16,
+            reader=reader_for(algo, task),
+            offline=not self.path.actors.count,
+        )
 
     def make_feed(self, link: ShardLink, peers: PeerLink | None = None) -> Feed:
         seed = self.seeds.derive("sampler", peers.rank) if peers else self.seeds.derive("sampler")
-        return self.path.make_feed(link, seed, peers)
+        return self.path.make_feed(link, seed, peers, self.dataset)
 
     def choose_threads(self, neighbours: int = 1) -> int:
         """Returns how many threads to compute with, on a machine that this many learners share."""
@@ -126,16 +134,12 @@ class EvaluationFactory:
             seeds,
             self.task.frame_stack,
             "the evaluator",
-            clips_inputs(self.algo),
+            self.algo.clips_inputs,
             self.task.fields.get(PREVIOUS),
         )
         if weights is None:
             return Evaluation(stream, RandomPolicy(self.task, seed), episodes)
         policy = as_policy(self.algo.make_policy(self.task))
         policy.load(weights)
-        return Evaluation(stream, policy, episodes)
-
-
-def clips_inputs(algo: Algorithm) -> bool:
-    """Returns whether every network input is clipped, so that an infinite one does no harm."""
-    return algo.normalize_observations and algo.revision > 1
+        explorer = Explorer.mildest(np.random.default_rng(derive_seed(seed, "actions")), len(envs))
+        return Evaluation(stream, policy, episodes, explorer if self.settings.stochastic else None)

@@ -75,7 +75,7 @@ class InlineRuntime:
         self._halted = self._mid_chunk = False
 
     def start(self, state: State | None, env_steps: int) -> None:
-        self._env_steps = env_steps
+        self._env_steps = self._actor_factory.curriculum.env_steps = env_steps
         self._reports.append(self._trainer.announce_device())
         if self._path.learner.count > 1 or self._path.actors.inference == "central":
             self._reports.append(Notice(ONE_PROCESS))
@@ -102,7 +102,7 @@ class InlineRuntime:
         self._env_steps = env_steps
         if self._halted:
             return reports
-        if steps_wanted > 0 and not self.limiter.has_backlog:
+        if self._actors and steps_wanted > 0 and not self.limiter.has_backlog:
             reports.append(self._collect())
         if self.limiter.may_train and (steps_wanted > 0 or self.limiter.has_backlog):
             reports.append(self._train())
@@ -170,16 +170,17 @@ class InlineRuntime:
     def close(self) -> None:
         self._cleanup.close()
 
-    def _layout(self) -> list[int | None]:
+    def _layout(self) -> list[object]:
         """Returns the settings that must be unchanged for saved actors and queued rollouts to fit."""
         actors, native_vector = self._path.actors, self._actor_factory.env.native_vector
-        return [actors.count, actors.envs, actors.rollout, native_vector, self._path.holds_whole_episodes]
+        return [actors.count, actors.envs, actors.rollout, native_vector, self._path.writer_kind]
 
     def _collect(self) -> Collected:
         rounds, index = divmod(self._chunks, len(self._actors))
         self._chunks += 1
         actor = self._actors[index].actor
         actor.load(self.weights())
+        self._actor_factory.curriculum.env_steps = self._env_steps
         self._mid_chunk = True
         chunk, report = actor.collect()
         self._mid_chunk = False

@@ -3,6 +3,7 @@
 import numpy as np
 
 from paceline.core.data import State
+from paceline.envs.curriculum import FollowCurriculum
 from paceline.envs.rewind import Rewindable
 from paceline.envs.vector import LoopedEnvs
 from paceline.platform.runtimes.actor_factory import ActorFactory
@@ -22,7 +23,7 @@ class SavableActor:
     def state(self) -> State:
         return {
             "actor": self.actor.state(),
-            "envs": {str(i): e.state() for i, e in enumerate(self._rewindable)},
+            "envs": {str(i): env.state() | _beginning(env) for i, env in enumerate(self._rewindable)},
         }
 
     def restore(self, state: State) -> bool:
@@ -30,7 +31,12 @@ class SavableActor:
         if not isinstance(self._envs, LoopedEnvs):
             return False
         codec, saved = self._envs.codec, state["actor"]["stream"]["observation"]
-        replayed = [codec.split(env.replay(state["envs"][str(i)])) for i, env in enumerate(self._rewindable)]
+        curriculum, replayed = self._factory.curriculum, []
+        now = curriculum.env_steps
+        for i, env in enumerate(self._rewindable):
+            curriculum.env_steps = state["envs"][str(i)].get("began_at", now)
+            replayed.append(codec.split(env.replay(state["envs"][str(i)])))
+        curriculum.env_steps = now
         frames = codec.encode_each(replayed)
         if all(np.array_equal(frame, saved[name][:, -frame.shape[1] :]) for name, frame in frames.items()):
             self.actor.restore(state["actor"])
@@ -40,3 +46,8 @@ class SavableActor:
 
     def close(self) -> None:
         self._envs.close()
+
+
+def _beginning(env: Rewindable) -> State:
+    """Returns the step whose curriculum the episode in progress has, if there is a curriculum."""
+    return {"began_at": env.env.began_at} if isinstance(env.env, FollowCurriculum) else {}

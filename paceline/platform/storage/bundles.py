@@ -6,7 +6,7 @@ import shutil
 import uuid
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -100,11 +100,11 @@ class BundleSeries:
     ) -> None:
         """Makes the draft the newest bundle, and only then removes all but the newest `keep`."""
         older = self._paths()
-        number = int(older[-1].name.rpartition("-")[2]) + 1 if older else 1
+        destination = self._next_path()
         text = json.dumps({**manifest, "format": FORMAT, "files": checksums}, indent=1)
         write_durably(draft / MANIFEST, text.encode())
         _sync_folder(draft)
-        draft.rename(self._folder / f"{self._kind}-{number:08d}")
+        draft.rename(destination)
         _sync_folder(self._folder)
         for path in older[: max(0, len(older) + 1 - keep)]:
             path.rename(draft)  # A kill during the removal then leaves no incomplete bundle.
@@ -129,6 +129,20 @@ class BundleSeries:
                 "Restore one from a backup, or move them away to go on without them."
             )
         return None
+
+    def intact(self) -> Iterator[Bundle]:
+        """Yields the bundles that are not damaged, oldest first."""
+        for path in self._paths():
+            with suppress(OSError, ValueError, KeyError, TypeError):
+                yield Bundle(path)
+
+    def move_to(self, other: "BundleSeries") -> None:
+        for path in self._paths():
+            path.rename(other._next_path())
+
+    def _next_path(self) -> Path:
+        number = max((int(path.name.rpartition("-")[2]) for path in self._paths()), default=0) + 1
+        return self._folder / f"{self._kind}-{number:08d}"
 
     def _paths(self) -> list[Path]:
         return sorted(self._folder.glob(f"{self._kind}-{'[0-9]' * 8}"))

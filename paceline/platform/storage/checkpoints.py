@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from paceline.core.data import State, Weights
+from paceline.core.errors import UsageError
 from paceline.platform.storage.bundles import Bundle, BundleSeries
 from paceline.platform.storage.progress import Progress
 
@@ -17,8 +18,8 @@ class Checkpoints:
 
     def __init__(self, run_folder: Path, warn: Callable[[str], None]) -> None:
         folder = run_folder / "checkpoints"
-        self._states, self._bests, self.replays = (
-            BundleSeries(folder, kind) for kind in ("state", "best", "replay")
+        self._states, self._bests, self._former_bests, self.replays = (
+            BundleSeries(folder, kind) for kind in ("state", "best", "former-best", "replay")
         )
         self._warn = warn
 
@@ -29,8 +30,29 @@ class Checkpoints:
         files = [("state", state), ("policy", weights._asdict())]
         self._states.write({**description, "progress": asdict(progress)}, files, keep)
 
-    def save_best(self, description: Mapping[str, object], weights: Weights, eval_return: float) -> None:
-        self._bests.write({**description, "eval_return": eval_return}, [("policy", weights._asdict())], 1)
+    def save_best(
+        self, description: Mapping[str, object], weights: Weights, eval_return: float, measure: float | None
+    ) -> None:
+        """`measure` is the mean that chose these weights, with the sign that makes higher better."""
+        manifest = {**description, "eval_return": eval_return, "measure": measure}
+        self._bests.write(manifest, [("policy", weights._asdict())], 1)
+
+    def set_best_aside(self) -> None:
+        """Keeps the best policy under another name, so that the next evaluation becomes the best."""
+        self._bests.move_to(self._former_bests)
+
+    def at_step(self, step: int) -> Bundle:
+        """Returns the newest state of this step. A run without actors counts its updates."""
+        kept = {
+            b.manifest["progress"]["env_steps"] or b.manifest["progress"]["updates"]: b
+            for b in self._states.intact()
+        }
+        if step not in kept:
+            steps = f"Choose from: {', '.join(map(str, kept))}" if kept else "The run has none"
+            raise UsageError(
+                f"There is no checkpoint of step {step}. {steps}. A higher checkpoint.keep keeps more."
+            )
+        return kept[step]
 
     def amend_progress(self, progress: Progress) -> None:
         self._states.amend({"progress": asdict(progress)})

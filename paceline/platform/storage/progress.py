@@ -29,3 +29,11 @@ class Progress:
     return_range: list[float] = field(default_factory=list)
     """The lowest and the highest return of a training episode so far."""
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
+
+    def describe(self) -> str:
+        """Says how far the run has come. One without actors takes no steps, and counts its updates."""
+        return (
+            f"{self.updates:,} updates"
+            if self.updates and not self.env_steps
+            else f"{self.env_steps:,} steps"
+        )

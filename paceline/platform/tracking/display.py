@@ -29,7 +29,7 @@ class ProgressDisplay:
     """Prints progress as a live bar on a terminal, and as plain lines anywhere else."""
 
     def __init__(self, limits: RunConfig | None, prefix: str = "") -> None:
-        self._limits = limits or RunConfig(steps=None)
+        self._limits = limits or RunConfig(steps=None, updates=None)
         self._prefix = prefix
         self._latest: dict[str, float] = {}
         self._history: deque[tuple[float, float]] = deque(maxlen=10)
@@ -48,15 +48,16 @@ class ProgressDisplay:
     def show(self, row: dict[str, float], seconds: float) -> None:
         """Shows a row of metrics. `seconds` is how much of the `run.seconds` limit has been used."""
         latest = self._latest = self._latest | row
-        steps, limits = latest["env_steps"], self._limits
+        limits, offline = self._limits, latest["updates"] and not latest["env_steps"]
+        steps, limit = (latest["updates"], limits.updates) if offline else (latest["env_steps"], limits.steps)
         rate = self._rate(steps) or latest.get("actors/steps_per_second", 0)
-        parts = [f"{steps:,} steps", f"{rate:,.0f}/s"]
+        parts = [f"{steps:,} {'updates' if offline else 'steps'}", f"{rate:,.0f}/s"]
         for label, key in (("return", "episode/return"), ("eval", "eval/return")):
             parts += [f"{label} {format_return(latest[key])}"] if key in latest else []
         left, done = [], [0.0]
-        if limits.steps:
-            left += [(limits.steps - steps) / rate] if rate else []
-            done.append(steps / limits.steps)
+        if limit:
+            left += [(limit - steps) / rate] if rate else []
+            done.append(steps / limit)
         if limits.seconds:
             left.append(limits.seconds - seconds)
             done.append(seconds / limits.seconds)

@@ -66,12 +66,13 @@ class CallersWandbRun(Sink):
     """Logs to a run that the calling program began with `wandb.init`, and leaves it open."""
 
     def __init__(self, run: "Run", settings: dict[str, Any]) -> None:
-        self._run, self._defined = run, {"env_steps"}
+        self._run, self._step = run, wandb_relay.step_metric(settings)
+        self._defined = {self._step}
         run.config.setdefaults(settings)
 
     def log(self, row: dict[str, float]) -> None:
         for name in row.keys() - self._defined:  # A wildcard would move the caller's own charts too.
-            self._run.define_metric(name, step_metric="env_steps")
+            self._run.define_metric(name, step_metric=self._step)
         self._defined |= row.keys()
         self._run.log(dict(row))
 
@@ -95,7 +96,7 @@ class TensorBoard(Sink):
         from tensorboardX import FileWriter, summary
         from tensorboardX.proto.event_pb2 import Event, SessionLog
 
-        step = int(row["env_steps"])
+        step = int(row["env_steps"] or row.get("updates", 0))
         if self._writer is None:
             self._writer = FileWriter(str(self._folder), flush_secs=10)
             # This makes TensorBoard drop the points of any training that a kill undid.

@@ -134,6 +134,8 @@ class Tracker:
         self._window.trained(report)
         if report.updates:
             self._first_update = self._first_update or time.monotonic() - report.busy_seconds
+            if self._first_step is None:  # The run has no actors.
+                self._first_step = self._window.started = self._first_update
             self.train_seconds = time.monotonic() - self._first_update
         if report.skipped:
             self.warn("nan gradient", "the learner's gradient was NaN or infinite; the update was skipped")
@@ -145,7 +147,7 @@ class Tracker:
         self._window.served(report)
 
     def evaluated(self, weights: Weights, episodes: list[Episode], video: bytes | None = None) -> None:
-        row = {"eval/weights_env_steps": weights.env_steps, **episode_means(episodes, "eval")}
+        row = episode_means(episodes, "eval") | {"eval/weights_env_steps": weights.env_steps}
         self._progress.eval_return = fmean(episode.score for episode in episodes)
         if cut := count_cut(episodes):
             row[f"eval/{CUT_EPISODES}"] = cut

@@ -53,6 +53,11 @@ class RelayCommand(TypedDict, total=False):
     policy: str | None
 
 
+def step_metric(settings: dict[str, Any]) -> str:
+    """Returns the metric that charts are drawn against. A run without actors takes no steps."""
+    return "updates" if settings.get("actors", {}).get("count") == 0 else "env_steps"
+
+
 def log_video(run: "wandb.Run", path: str, env_steps: int) -> None:
     import wandb
 
@@ -151,7 +156,7 @@ def _relay(inbox: queue.SimpleQueue[bytes], reply: Reply) -> None:
     run = _start_run(job, mode, settings, reply)
     receipt = DeliveryReceipt(folder, run, earlier_rows_kept=bool(job["logged_bytes"]) and not has_receipts)
     # wandb drops rows whose step goes back, as it does after a resume, so steps are a metric instead.
-    run.define_metric("*", step_metric="env_steps")
+    run.define_metric("*", step_metric=step_metric(job["config"]))
     command: RelayCommand = {}
     with (folder / "metrics.jsonl").open("rb") as metrics:
         while "exit_code" not in command:

@@ -4,18 +4,17 @@ import time
 from collections import Counter, defaultdict
 from statistics import fmean
 
-from paceline.core.reports import Collected, Episode, Served, Trained
+from paceline.core.reports import Collected, Episode, Served, Trained, mean_stats
 
 SHORTEST_SECONDS = 1.0
 
 
 def episode_means(episodes: list[Episode], prefix: str) -> dict[str, float]:
     """Returns the episodes' mean return, length and statistics, each as `<prefix>/<name>`."""
-    values = defaultdict(list)
-    for episode in episodes:
-        for name, value in {**episode.stats, "return": episode.score, "length": episode.length}.items():
-            values[f"{prefix}/{name}"].append(value)
-    return {name: fmean(items) for name, items in values.items()}
+    if not episodes:
+        return {}
+    means = {"return": fmean(e.score for e in episodes), "length": fmean(e.length for e in episodes)}
+    return {f"{prefix}/{name}": value for name, value in (mean_stats(episodes) | means).items()}
 
 
 class MetricsWindow:

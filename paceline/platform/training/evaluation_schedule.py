@@ -7,7 +7,10 @@ from typing import NamedTuple
 from paceline.core.data import Weights
 from paceline.core.reports import Episode, Evaluated
 from paceline.core.seeding import derive_seed
+from paceline.platform.config.schema import Config
 from paceline.platform.runtimes.base import Evaluates, WorkerLost
+from paceline.platform.storage.bundles import Bundle
+from paceline.platform.tracking.window import episode_means
 from paceline.platform.training.session import Session
 
 
@@ -17,6 +20,16 @@ class EvaluationRules(NamedTuple):
     every: int | None
     target_return: float | None
     seed: int
+    best_by: str = "return"
+    by_updates: bool = False
+    """Whether `every` counts updates, as in a run without actors."""
+
+    @classmethod
+    def of(cls, config: Config) -> "EvaluationRules":
+        settings = config.eval
+        return cls(
+            settings.every, config.run.target_return, config.seed, settings.best_by, not config.actors.count
+        )
 
 
 class EvaluationSchedule:
@@ -29,9 +42,10 @@ class EvaluationSchedule:
         self._confirming: Weights | None = None
         self._latest: list[Episode] = []
         best = session.checkpoints.best()
-        self._best_return = best.manifest["eval_return"] if best else -math.inf
+        self._best = _standing_of(best) if best else (-math.inf, -math.inf)
         if best and self._reaches_target(session.progress.eval_return):  # A finished run was started again.
-            self.winning_weights = Weights(**best.read("policy"))
+            winner = best if rules.best_by == "return" else session.checkpoints.latest() or best
+            self.winning_weights = Weights(**winner.read("policy"))
 
     @property
     def enabled(self) -> bool:
@@ -39,13 +53,13 @@ class EvaluationSchedule:
 
     def evaluate_if_due(self) -> None:
         every, progress = self._rules.every, self._session.progress
-        due = every and progress.env_steps // every > progress.evaluated_at // every
+        due = every and self._step // every > progress.evaluated_at // every
         if due and progress.updates and not self._runtime.evaluating:
             with suppress(WorkerLost):
                 self.evaluate(self._runtime.weights())
 
     def evaluate(self, weights: Weights) -> None:
-        self._session.progress.evaluated_at = self._session.progress.env_steps
+        self._session.progress.evaluated_at = self._step
         self._begin(weights, "evaluation")
 
     def evaluate_random_policy(self) -> None:
@@ -67,7 +81,12 @@ class EvaluationSchedule:
             self.winning_weights = (
                 report.weights if self._reaches_target(report.mean_return) else self.winning_weights
             )
-            self._keep_if_best(report.weights, report.mean_return)
+            self._keep_if_best(report.weights, report)
+
+    @property
+    def _step(self) -> int:
+        progress = self._session.progress
+        return progress.updates if self._rules.by_updates else progress.env_steps
 
     def _begin(self, weights: Weights | None, purpose: str) -> None:
         seed = derive_seed(self._rules.seed, purpose, self._session.progress.evaluated_at)
@@ -77,10 +96,29 @@ class EvaluationSchedule:
         target = self._rules.target_return
         return target is not None and eval_return is not None and eval_return >= target
 
-    def _keep_if_best(self, weights: Weights, eval_return: float) -> None:
-        if eval_return > self._best_return:
+    def _keep_if_best(self, weights: Weights, report: Evaluated) -> None:
+        """Ranks evaluations by `eval.best_by`, and those that tie or lack it by their return."""
+        measure = self._measure(report.episodes)
+        if (standing := (-math.inf if measure is None else measure, report.mean_return)) > self._best:
             try:
-                self._session.save_best(weights, eval_return)
-                self._best_return = eval_return
+                self._session.save_best(weights, report.mean_return, measure)
+                self._best = standing
             except OSError as error:
                 self._session.tracker.warn("save", f"cannot save the best weights ({error})")
+
+    def _measure(self, episodes: list[Episode]) -> float | None:
+        """Returns the mean of `eval.best_by`, with the sign that makes higher better."""
+        best_by, means = self._rules.best_by, episode_means(episodes, "eval")
+        if (value := means.get(f"eval/{best_by.removeprefix('-').removeprefix('eval/')}")) is not None:
+            return -value if best_by.startswith("-") else value
+        self._session.tracker.warn_once(
+            "best_by",
+            f"an evaluation gave no number for eval.best_by={best_by}, so it is ranked by its return, below "
+            f"any that has one. Its numbers are {', '.join(name.removeprefix('eval/') for name in means)}",
+        )
+        return None
+
+
+def _standing_of(best: Bundle) -> tuple[float, float]:
+    measure = best.manifest.get("measure", best.manifest["eval_return"])
+    return -math.inf if measure is None else measure, best.manifest["eval_return"]

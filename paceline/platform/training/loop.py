@@ -56,7 +56,9 @@ class TrainingLoop:
         limits, progress = self._limits, self._progress
         while not self._interrupted() and self._tracker.seconds < (limits.seconds or math.inf):
             steps_wanted = (limits.steps or math.inf) - progress.env_steps
-            if progress.episodes >= (limits.episodes or math.inf):
+            if progress.episodes >= (limits.episodes or math.inf) or progress.updates >= (
+                limits.updates or math.inf
+            ):
                 steps_wanted = 0
             if steps_wanted <= 0 and self._runtime.settled:
                 return

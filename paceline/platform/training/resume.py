@@ -20,7 +20,7 @@ def start_runtime(plan: Plan, runtime: Runtime, session: Session) -> ReplayFiles
     path, env_steps = plan.data_path, session.progress.env_steps
     returns = path.stored_returns(plan.config.env.clip_rewards)
     files = ReplayFiles(runtime, path.shards.capacities, returns) if returns else None
-    if not (state and files and (trained := _returns_as_trained(plan, session))):
+    if not (state and session.stored_settings and files and (trained := _returns_as_trained(plan, session))):
         runtime.start(state, env_steps)
         return files
     # Saved actors hold unfinished returns, which are of no use with other settings.

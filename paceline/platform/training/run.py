@@ -42,6 +42,7 @@ def check_machine(plan: Plan) -> None:
     """Refuses a plan that cannot run on this machine, before anything is written or started."""
     config = plan.config
     check_tracking(plan)
+    _ = plan.dataset  # Loading it checks it.
     if config.runtime.name == "inline" or not on_cluster(config.runtime.address):
         needs, available = memory.MemoryNeeds(plan.data_path), memory.machine_memory()
         needs.check_learner_fits(available, "this machine")
@@ -68,8 +69,7 @@ def train_in(
     ):
         session.tracker.callbacks = callbacks
         config, replay_files = plan.config, start_runtime(plan, runtime, session)
-        rules = EvaluationRules(config.eval.every, config.run.target_return, config.seed)
-        schedule = EvaluationSchedule(rules, runtime, session)
+        schedule = EvaluationSchedule(EvaluationRules.of(config), runtime, session)
         TrainingLoop(config.run, config.checkpoint, runtime, session, schedule, replay_files).run()
         # The summary is written early, because a process manager's SIGKILL may not wait for Ray and wandb to
         # close.

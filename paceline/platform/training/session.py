@@ -10,10 +10,12 @@ from typing import Any
 
 from paceline.core.data import State, Weights
 from paceline.core.errors import RunError, Stopped, UsageError
+from paceline.core.recurrence import remembers
 from paceline.core.reports import Notice, format_return
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.planning.plan import Plan
 from paceline.platform.planning.stored_settings import (
+    changed_evaluation,
     changed_settings,
     check_compatible,
     describe_plan,
@@ -28,6 +30,7 @@ from paceline.platform.tracking.display import ProgressDisplay
 from paceline.platform.tracking.sinks import open_sinks
 from paceline.platform.tracking.tracker import Tracker, TrackerSettings
 from paceline.platform.training.signals import StopRequest
+from paceline.platform.training.warm_start import warm_start
 
 
 @dataclass
@@ -53,8 +56,8 @@ class Session:
     def save(self, progress: Progress, state: State, policy: Weights) -> None:
         self.checkpoints.save(self.description, progress, state, policy, self.checkpoints_kept)
 
-    def save_best(self, policy: Weights, eval_return: float) -> None:
-        self.checkpoints.save_best(self.description, policy, eval_return)
+    def save_best(self, policy: Weights, eval_return: float, measure: float | None) -> None:
+        self.checkpoints.save_best(self.description, policy, eval_return, measure)
 
     def watch_uploads(self) -> None:
         """Reports when a remote folder falls behind or catches up. Raises if another command took it over."""
@@ -106,6 +109,15 @@ def open_session(
         state = _read_state(saved, plan, owner) if saved else None
         progress = Progress(**saved.manifest["progress"]) if saved else Progress()
         progress.resumes = plan.resumes = progress.resumes + bool(saved)
+        notices = [_drop_outdated_best(checkpoints, plan, progress)]
+        if plan.config.run.init_from and not saved:
+            state, text = warm_start(plan.config.run.init_from, plan)
+            notices.append(text)
+        if plan.dataset:
+            kind = "sequences" if remembers(plan.config.algo) else "transitions"
+            notices.append(f"Loaded {plan.dataset.size:,} {kind} from data.path.")
+        if left_out := plan.codec.left_out:
+            notices.append(f"The networks do not see {', '.join(left_out)}, which is not an array.")
         folder.forget_summary()
         folder.write_config(plan.settings())
         name, config = folder.location.rpartition("/")[2], plan.config
@@ -133,13 +145,8 @@ def open_session(
         )
         failure: BaseException | None = None
         try:
-            tracker.notice(Notice(_opening_line(plan, folder, saved)))
-            if plan.codec.left_out:
-                tracker.notice(
-                    Notice(
-                        f"The networks do not see {', '.join(plan.codec.left_out)}, which is not an array."
-                    )
-                )
+            for text in filter(None, [_opening_line(plan, folder, saved), *notices]):
+                tracker.notice(Notice(text))
             yield session
         except Stopped as stopped:
             stop.signal_number = stopped.signal_number
@@ -151,16 +158,14 @@ def open_session(
             tracker.warn("stop", f"while stopping: {str(error).partition(chr(10))[0]}")
         finally:
             reason = f": {_describe(failure).partition(chr(10))[0]}" if failure else "."
-            tracker.log_event(
-                f"{session.status(failure).capitalize()} after {progress.env_steps:,} steps{reason}"
-            )
+            tracker.log_event(f"{session.status(failure).capitalize()} after {progress.describe()}{reason}")
             best = checkpoints.best() if plan.config.wandb.artifact else None
             tracker.close(failed=failure is not None, policy=best.path if best else None)
             summary = session.write_summary(failure)
         evaluated = progress.eval_return
         score = "" if evaluated is None else f", evaluation return {format_return(evaluated)}"
         display.say(
-            f"{summary['status'].capitalize()} after {progress.env_steps:,} steps and "
+            f"{summary['status'].capitalize()} after {progress.describe()} and "
             f"{summary['seconds']:.0f} s{score}. Saved in {hide_secrets(folder.location)}"
         )
         if stop.signal_number:
@@ -174,7 +179,11 @@ def tracker_settings(plan: Plan, owner: str) -> TrackerSettings:
         batch_size=config.algo.batch_size,
         eval_max_steps=config.eval.max_steps,
         replay_capacity=path.shards.capacity_in_steps,
-        setup="hub" if owner == "hub" else path.label if path.crosses_processes else "inline",
+        setup="hub"
+        if owner == "hub"
+        else "inline"
+        if config.actors.count and not path.crosses_processes
+        else path.label,
     )
 
 
@@ -197,6 +206,15 @@ def _read_state(saved: Bundle, plan: Plan, owner: str) -> State:
     return state
 
 
+def _drop_outdated_best(checkpoints: Checkpoints, plan: Plan, progress: Progress) -> str | None:
+    """Sets the best policy aside if it was judged by other rules, and returns a sentence that says so."""
+    if not ((best := checkpoints.best()) and (key := changed_evaluation(best, plan))):
+        return None
+    checkpoints.set_best_aside()
+    progress.eval_return = None
+    return f"The best policy so far was judged with another {key}, so it moves to checkpoints/former-best-*."
+
+
 def _opening_line(plan: Plan, folder: RunFolder, saved: Bundle | None) -> str:
     what = f"{plan.config.algo.name} on {plan.config.env.id} in {hide_secrets(folder.location)}"
     if not saved:
@@ -204,5 +222,5 @@ def _opening_line(plan: Plan, folder: RunFolder, saved: Bundle | None) -> str:
         return f"Training {what}{nothing}"
     changes = changed_settings(saved, plan).items()
     changed = [f"{key} {old} -> {new}" for key, (old, new) in changes if key not in ("run.resume", "run.dir")]
-    steps = saved.manifest["progress"]["env_steps"]
+    steps = saved.manifest["progress"]["env_steps"] or saved.manifest["progress"]["updates"]
     return f"Resuming {what}, from step {steps:,}" + (f". Changed: {', '.join(changed)}" if changed else "")

@@ -12,6 +12,7 @@ const TITLES = {
   "actors/steps_per_second": "Steps a second",
   "learner/value_loss": "Critic loss",
 };
+const PHASES = { episode: " in training", eval: " in evaluation" };
 const VERDICTS = { learner: "The learner", actors: "The actors", neither: "Balanced" };
 const UNEXPLAINED = {
   dead: "The run's process ended without a summary, so it was probably killed. Add run.resume=true to go on.",
@@ -55,7 +56,7 @@ function showTrouble(run) {
 }
 
 function showBottleneck({ waiting, setup }) {
-  byId("balance").hidden = setup === "hub";
+  byId("balance").hidden = setup === "hub" || setup === "dataset";
   setText("bottleneck", VERDICTS[waiting?.bottleneck] ?? "Not known yet");
   setText("advice", waiting?.advice ?? "The bottleneck shows once the learner is updating.");
   for (const side of ["actors", "learner"]) {
@@ -65,8 +66,9 @@ function showBottleneck({ waiting, setup }) {
 }
 
 function title(metric) {
-  const words = metric.split("/").at(-1).replaceAll("_", " ");
-  return TITLES[metric] ?? words[0].toUpperCase() + words.slice(1);
+  const [group, ...name] = metric.split("/");
+  const words = name.join("/").replaceAll("_", " ");
+  return TITLES[metric] ?? words[0].toUpperCase() + words.slice(1) + (PHASES[group] ?? "");
 }
 
 function showCharts(run) {

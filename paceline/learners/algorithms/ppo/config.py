@@ -1,6 +1,6 @@
 """PPO's settings. A batch is all the steps collected between two versions of the weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from paceline.core.errors import UsageError
@@ -13,6 +13,8 @@ from paceline.learners.common.on_policy.config import OnPolicyConfig
 class PPOConfig(OnPolicyConfig):
     """The settings under `algo` when `algo=ppo`."""
 
+    first_revision = OnPolicyConfig.first_revision | {"target_kl": None}
+
     clip: Positive = 0.2
     """ε of the clipped objective: the probability ratio is clipped to 1 ± this value."""
     epochs: Count = 4
@@ -22,6 +24,9 @@ class PPOConfig(OnPolicyConfig):
     max_lag: Natural = 0
     """The number of batches that actors may collect ahead of the learner. With 0, as in the paper, the
     actors and the learner take turns."""
+    target_kl: Positive | None = field(default=None, kw_only=True)
+    """An update ends early once a minibatch's KL divergence from the policy that acted passes 1.5 times this
+    value, as in Stable-Baselines3."""
 
     def defaults(self, task: Task) -> dict[str, Any]:
         return super().defaults(task) | {

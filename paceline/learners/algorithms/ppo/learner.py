@@ -18,6 +18,8 @@ from paceline.learners.common.on_policy.learner import (
 )
 from paceline.learners.common.tensors import Tensors
 
+KL_MARGIN = 1.5
+
 
 def clipped_objective(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
     """Returns min(r A, clip(r, 1 - ε, 1 + ε) A) for each step (eq. 7)."""
@@ -46,13 +48,17 @@ class PPOLearner(ActorCriticLearner):
     def update(self, rollout: Rollout[Tensor]) -> Update[Tensor]:
         # The parts are captured one by one, as a whole update may have hundreds of optimiser steps.
         samples = self._samples(rollout, self.capture(self._targets, rollout))
-        metrics = [
-            self.capture(self._step, minibatch)
-            for _ in range(self._config.epochs)
-            for minibatch in self._minibatches(samples)
-        ]
+        metrics = []
+        for minibatch in (part for _ in range(self._config.epochs) for part in self._minibatches(samples)):
+            metrics.append(self.capture(self._step, minibatch))
+            if self._went_too_far(metrics[-1]["kl"]):
+                break
         self.updates += 1
         return Update(map_arrays(lambda *values: torch.stack(values).mean(), *metrics))
+
+    def _went_too_far(self, kl: Tensor) -> bool:
+        target = self._config.target_kl
+        return target is not None and bool(self.peers.average(kl.clone()) > KL_MARGIN * target)
 
     @torch.no_grad()
     def _targets(self, rollout: Rollout[Tensor]) -> Tensors:

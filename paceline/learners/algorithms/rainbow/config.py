@@ -6,9 +6,10 @@ from typing import Annotated, Any
 from annotated_types import Ge
 
 from paceline.core.errors import UsageError
+from paceline.core.schedules import ScheduledFraction
 from paceline.core.settings import AUTO, Count, Fraction, NonNegative, Positive
 from paceline.core.task import Task
-from paceline.learners.common.builtin_config import RecurrentConfig
+from paceline.learners.common.builtin_config import CloningConfig, RecurrentConfig
 
 # The columns are for vectors, small grids and screens. Screens get the paper's values, at four frames a step.
 DEFAULTS: dict[str, tuple[object, object, object]] = {
@@ -28,7 +29,7 @@ DEFAULTS: dict[str, tuple[object, object, object]] = {
 
 
 @dataclass
-class RainbowConfig(RecurrentConfig):
+class RainbowConfig(RecurrentConfig, CloningConfig):
     """The settings under `algo` when `algo=rainbow`."""
 
     action_kinds = ("discrete",)
@@ -42,7 +43,8 @@ class RainbowConfig(RecurrentConfig):
         "v_max",
         "value_rescaling",
     )
-    first_revision = RecurrentConfig.first_revision | {"noisy_epsilon": 0.0, "value_rescaling": False}
+    first_revision = RecurrentConfig.first_revision | CloningConfig.first_revision
+    first_revision |= {"noisy_epsilon": 0.0, "value_rescaling": False}
 
     n_step: Count = 3
     """The number of rewards in a multi-step return. 1 turns multi-step returns off."""
@@ -82,14 +84,15 @@ class RainbowConfig(RecurrentConfig):
     max_grad_norm: Positive | None = 10.0
     """Gradients are clipped to this norm."""
 
-    epsilon_end: Fraction = 0.02
-    """Without noisy layers, the exploration rate ε falls from 1 to this value."""
+    epsilon_end: ScheduledFraction = 0.02
+    """Without noisy layers, the exploration rate ε falls from 1 to this value. A schedule here is ε's whole
+    course."""
     epsilon_steps: Count = AUTO
     """Without noisy layers, the exploration rate ε reaches `epsilon_end` after this many steps."""
-    noisy_epsilon: Fraction = field(default=AUTO, kw_only=True)
-    """With noisy layers, the exploration rate ε stays at this value. Their noise stops changing actions once
-    the distributions are sharp, so without ε an underrated action is never tried. Auto is 0.05, or the
-    paper's 0 with images."""
+    noisy_epsilon: ScheduledFraction = field(default=AUTO, kw_only=True)
+    """The exploration rate ε with noisy layers, or its schedule. Their noise stops changing actions once the
+    distributions are sharp, so without ε an underrated action is never tried. Auto is 0.05, or the paper's 0
+    with images."""
     actor_epsilons: bool = False
     """Give each environment its own exploration rate ε, from 0.4 down to 0.4⁸, as Ape-X does."""
     actor_priorities: bool = False
@@ -116,6 +119,11 @@ class RainbowConfig(RecurrentConfig):
         return super().usual_sequence_length(task) if task.images else 64
 
     def check(self) -> None:
+        if isinstance(self.epsilon_end, list) and self.noisy:
+            raise UsageError(
+                "algo.epsilon_end has no effect with noisy layers. Give its schedule to algo.noisy_epsilon, "
+                "or set algo.noisy=false."
+            )
         if self.value_rescaling and (self.categorical or self.normalize_rewards):
             raise UsageError(
                 "algo.value_rescaling replaces both the distribution of returns and the unit of rewards. "

@@ -1,5 +1,6 @@
 """Rainbow's update."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -7,8 +8,9 @@ from paceline.core.data import Batch
 from paceline.core.protocols import Update
 from paceline.core.task import Task
 from paceline.learners.algorithms.rainbow.config import RainbowConfig
-from paceline.learners.algorithms.rainbow.losses import of_actions
+from paceline.learners.algorithms.rainbow.losses import margin_loss, of_actions
 from paceline.learners.algorithms.rainbow.networks import PAPER_SUPPORT, SUPPORT_MARGIN, RainbowModel
+from paceline.learners.common.inputs import masked
 from paceline.learners.common.learner import TorchLearner, seeded_initialisation
 from paceline.learners.common.optim import Adam, Target
 from paceline.learners.common.rewards import rough_return_size
@@ -23,7 +25,7 @@ class RainbowLearner(TorchLearner[RainbowModel, Batch[Tensor]]):
             self.model = RainbowModel(config, task).to(device)
         self.optimizer = Adam(self.model.network, config.lr, config.adam_eps, config.max_grad_norm)
         self.target = Target(self.model.network, self.optimizer)
-        self._double = config.double
+        self._double, self._cloning = config.double, config.cloning_weight
         self._target_period = config.target_period
         self._fit_support = config.v_min is None
 
@@ -38,6 +40,10 @@ class RainbowLearner(TorchLearner[RainbowModel, Batch[Tensor]]):
             edge = SUPPORT_MARGIN * rough_return_size(group.reward, group.discount)
             self.model.support *= (edge / PAPER_SUPPORT).clamp(min=1)
 
+    def load_shared(self, arrays: dict[str, np.ndarray]) -> None:
+        """Keeps a support that the settings fix, whatever another run's was."""
+        super().load_shared({n: a for n, a in arrays.items() if self._fit_support or n != "model.support"})
+
     def phase(self) -> bool:
         return (self.updates + 1) % self._target_period == 0
 
@@ -49,8 +55,13 @@ class RainbowLearner(TorchLearner[RainbowModel, Batch[Tensor]]):
             chooser = online(next_inputs, self.noise) if self._double else target_logits
             next_logits = of_actions(target_logits, model.best_action(chooser, next_inputs))
 
-        logits = of_actions(online(model.inputs(batch.observation), self.noise), batch.action)
+        inputs = model.inputs(batch.observation)
+        all_logits = online(inputs, self.noise)
+        logits = of_actions(all_logits, batch.action)
         losses, priorities = model.loss(logits, next_logits, batch.reward, batch.discount)
+        if self._cloning:
+            values = masked(model.q_values(all_logits), inputs)
+            losses = losses + self._cloning * margin_loss(values, batch.action)
         loss = (batch.weight * losses).mean()
         grad_norm = self.optimizer.minimize(loss)
 

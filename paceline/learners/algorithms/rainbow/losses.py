@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 RESCALING_SLOPE = 1e-3
+CLONING_MARGIN = 0.8
 
 
 def project(atoms: Tensor, probabilities: Tensor, support: Tensor) -> Tensor:
@@ -63,3 +64,12 @@ def rescaled_td_loss(q: Tensor, next_q: Tensor, reward: Tensor, discount: Tensor
 def of_actions(logits: Tensor, action: Tensor) -> Tensor:
     """Picks the logits [B, Z] of each row's action [B] out of those of all actions [B, actions, Z]."""
     return logits.gather(1, action.view(-1, 1, 1).expand(-1, 1, logits.shape[2])).squeeze(1)
+
+
+def margin_loss(q: Tensor, action: Tensor) -> Tensor:
+    """Returns max_a [Q(a) + l(a)] - Q(recorded) [B], where l is the margin for any other action.
+
+    This is J_E of Hester et al. 2018. `q` is [B, actions], and `action` [B] is the recorded one.
+    """
+    others = torch.arange(q.shape[1], device=q.device) != action[:, None]
+    return (q + CLONING_MARGIN * others).amax(1) - q.gather(1, action[:, None]).squeeze(1)

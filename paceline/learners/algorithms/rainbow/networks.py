@@ -16,7 +16,7 @@ from paceline.learners.algorithms.rainbow.losses import (
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.inputs import masked
 from paceline.learners.common.model import ActingModel
-from paceline.learners.common.networks import LARGE_LAYER, MLP, linear
+from paceline.learners.common.networks import LARGE_LAYER, MLP, Activation, activation_of, linear
 from paceline.learners.common.rewards import RETURN_SIZE, RewardScale
 from paceline.learners.common.tensors import Tensors
 
@@ -52,8 +52,11 @@ class NoisyLinear(nn.Linear):
 class DuelingStream(nn.Module):
     """The two layers that output either the value or the advantages. They are noisy if `sigma` is given."""
 
-    def __init__(self, inputs: int, width: int, outputs: int, sigma: float | None) -> None:
+    def __init__(
+        self, inputs: int, width: int, outputs: int, sigma: float | None, activation: Activation
+    ) -> None:
         super().__init__()
+        self._activation = activation
         self.hidden, self.output = (
             nn.Linear(*shape) if sigma is None else NoisyLinear(*shape, sigma)
             for shape in ((inputs, width), (width, outputs))
@@ -61,7 +64,7 @@ class DuelingStream(nn.Module):
         self.noise_sizes = [] if sigma is None else [inputs, width, width, outputs]
 
     def forward(self, x: Tensor, *noise: Iterator[Tensor]) -> Tensor:
-        return self.output(self.hidden(x, *noise).relu_(), *noise)
+        return self.output(self._activation(self.hidden(x, *noise)), *noise)
 
 
 class QNetwork(nn.Module):
@@ -72,10 +75,13 @@ class QNetwork(nn.Module):
         self._shape = (-1, task.actions, config.atoms if config.categorical else 1)
         self.encoder = Encoder(config, task)
         *shared, width = [self.encoder.width, *config.hidden]
-        self.torso = MLP(shared) if len(shared) > 1 else None
+        self._activation = activation = activation_of(config)
+        self.torso = MLP(shared, activation) if len(shared) > 1 else None
         sigma = config.noise_sigma if config.noisy else None
-        self.advantage = DuelingStream(shared[-1], width, task.actions * self._shape[2], sigma)
-        self.value = DuelingStream(shared[-1], width, self._shape[2], sigma) if config.dueling else None
+        self.advantage = DuelingStream(shared[-1], width, task.actions * self._shape[2], sigma, activation)
+        self.value = (
+            DuelingStream(shared[-1], width, self._shape[2], sigma, activation) if config.dueling else None
+        )
         self._noise_sizes = self.advantage.noise_sizes + (self.value.noise_sizes if self.value else [])
 
     def forward(self, inputs: Tensors, normal: DrawNormal | None = None) -> Tensor:
@@ -86,7 +92,7 @@ class QNetwork(nn.Module):
             noise = [iter(draws.abs().sqrt_().copysign_(draws).split_with_sizes(self._noise_sizes, dim=-1))]
         features = self.encoder(inputs)
         if self.torso:
-            features = self.torso(features).relu_()
+            features = self._activation(self.torso(features))
         advantage = self.advantage(features, *noise).view(self._shape)
         if self.value is None:
             return advantage

@@ -6,6 +6,7 @@ import torch
 from paceline.core.algorithm import linear_schedule
 from paceline.core.data import Batch, Observations, map_arrays
 from paceline.core.protocols import Explorer
+from paceline.core.schedules import value_at
 from paceline.core.task import MASK, Task
 from paceline.learners.algorithms.rainbow.config import RainbowConfig
 from paceline.learners.algorithms.rainbow.losses import of_actions
@@ -27,6 +28,10 @@ class RainbowPolicy(TorchPolicy[RainbowModel]):
     def best_action(self, inputs: Tensors, normal: DrawNormal | None = None) -> torch.Tensor:
         return self.model.best_action(self.model.network(inputs, normal), inputs)
 
+    def explain_choice(self, inputs: Tensors) -> Tensors:
+        values = self.model.rewards.in_users_units(self.model.q_values(self.model.network(inputs)))
+        return {"values": values.where(inputs[MASK], -torch.inf) if MASK in inputs else values}
+
     @torch.inference_mode()
     def explore(self, observation: Observations, explorer: Explorer) -> tuple[np.ndarray, Observations]:
         rng, count = explorer.rng, len(explorer.ranks)
@@ -47,7 +52,9 @@ class RainbowPolicy(TorchPolicy[RainbowModel]):
         if config.actor_epsilons:
             return 0.4 ** (1 + 7 * ranks)  # See Horgan et al. 2018, section 4.1.
         if config.noisy:
-            return config.noisy_epsilon
+            return value_at(config.noisy_epsilon, self.env_steps)
+        if isinstance(config.epsilon_end, list):
+            return value_at(config.epsilon_end, self.env_steps)
         return linear_schedule(1.0, config.epsilon_end, config.epsilon_steps, self.env_steps)
 
     @torch.inference_mode()

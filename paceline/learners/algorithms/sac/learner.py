@@ -7,9 +7,11 @@ from torch import Tensor, nn
 
 from paceline.core.data import Batch
 from paceline.core.protocols import Update
+from paceline.core.schedules import value_at
 from paceline.core.task import Task
 from paceline.learners.algorithms.sac.config import SACConfig
 from paceline.learners.algorithms.sac.networks import SACModel, squashed_sample
+from paceline.learners.common.continuous_control.cloning import TD3_BC_STRENGTH, cloning_loss
 from paceline.learners.common.continuous_control.critics import (
     Critics,
     clipped_double_q_target,
@@ -31,7 +33,8 @@ class SACLearner(TorchLearner[SACModel, Batch[Tensor]]):
         with seeded_initialisation(seed):
             self.model = SACModel(config, task).to(device)
             self.critics = Critics(config, task).to(device)
-        log_alpha = torch.full((), math.log(config.initial_temperature or 1.0), device=device)
+        self._temperature = config.initial_temperature
+        log_alpha = torch.full((), math.log(value_at(self._temperature or 1.0, 0) or 1.0), device=device)
         # The given α is kept out of checkpoints, because a resumed run may change it.
         self._given_alpha = log_alpha.exp() if config.initial_temperature else None
         self.temperature = nn.ParameterDict({"log": log_alpha})
@@ -41,10 +44,16 @@ class SACLearner(TorchLearner[SACModel, Batch[Tensor]]):
         self.target_critics = Target(self.critics, self.critic_optimizer)
         self.rewards = RewardScale(config.normalize_rewards).to(device)
         self._tau, self._learn_temperature = config.tau, config.learn_temperature
-        self._target_entropy = -task.actions if config.target_entropy is None else config.target_entropy
+        self._learn_temperature &= not isinstance(self._temperature, list)
+        self._entropy = -task.actions if config.target_entropy is None else config.target_entropy
+        self._target_entropy = torch.full((), float(value_at(self._entropy, 0)), device=device)
+        self._cloning = TD3_BC_STRENGTH * (config.cloning_weight or 0)
 
     def prepare(self, group: Batch[Tensor], env_steps: int) -> None:
         super().prepare(group, env_steps)
+        self._target_entropy.fill_(value_at(self._entropy, env_steps))
+        if isinstance(self._temperature, list) and self._given_alpha is not None:
+            self._given_alpha.fill_(value_at(self._temperature, env_steps))
         if self.rewards.enabled:
             rescaling = follow_rewards(self.rewards, group, self.critics, self.target_critics.network)
             # α is in units of reward too. If the user gave none, it starts at 1 in the first fitted unit.
@@ -67,9 +76,10 @@ class SACLearner(TorchLearner[SACModel, Batch[Tensor]]):
         self.critic_optimizer.minimize(loss)
 
         action, log_prob = self._sample(state)
-        actor_loss = without_padding(
-            alpha * log_prob - self.critics(state, action).amin(1), batch
-        ).mean()  # eq. 9
+        value = self.critics(state, action).amin(1)
+        actor_loss = without_padding(alpha * log_prob - value, batch).mean()  # eq. 9
+        if self._cloning:
+            actor_loss = actor_loss + self._cloning * cloning_loss(action, value, batch, self.peers)
         self.actor_optimizer.minimize(actor_loss)
 
         excess = without_padding(-log_prob.detach() - self._target_entropy, batch).mean()

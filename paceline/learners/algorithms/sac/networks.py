@@ -9,7 +9,7 @@ from paceline.core.task import Task
 from paceline.learners.algorithms.sac.config import SACConfig
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.model import ActingModel
-from paceline.learners.common.networks import MLP
+from paceline.learners.common.networks import MLP, activation_of
 from paceline.learners.common.tensors import Tensors
 
 LOG_STD_RANGE = (-20.0, 2.0)
@@ -29,7 +29,7 @@ class SquashedGaussianActor(nn.Module):
     def __init__(self, config: SACConfig, task: Task) -> None:
         super().__init__()
         self.encoder = Encoder(config, task)
-        self.head = MLP([self.encoder.width, *config.hidden, 2 * task.actions])
+        self.head = MLP([self.encoder.width, *config.hidden, 2 * task.actions], activation_of(config))
 
     def forward(self, inputs: Tensors) -> tuple[Tensor, Tensor]:
         """Returns the mean and the log of the standard deviation, before squashing."""

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from paceline.core.settings import Count, Fraction, NonNegative
+from paceline.core.schedules import ScheduledFraction, ScheduledNonNegative
+from paceline.core.settings import Count, NonNegative
 from paceline.learners.common.continuous_control.config import ContinuousControlConfig
 
 
@@ -12,11 +13,12 @@ class TD3Config(ContinuousControlConfig):
 
     policy_delay: Count = 2
     """The number of critic updates for each update of the policy and the target networks."""
-    exploration_noise: NonNegative = 0.1
+    exploration_noise: ScheduledNonNegative = 0.1
     """The standard deviation of the noise added to actions while collecting, in units of half of each
-    action dimension's range."""
-    random_action_probability: Fraction = 0.0
-    """The probability that a standard normal action replaces the policy's while collecting."""
+    action dimension's range, or its schedule."""
+    random_action_probability: ScheduledFraction = 0.0
+    """The probability that a standard normal action replaces the policy's while collecting, or its
+    schedule."""
     target_noise: NonNegative = 0.2
     """The standard deviation of target smoothing noise, in units of half of each action dimension's range."""
     target_noise_clip: NonNegative = 0.5

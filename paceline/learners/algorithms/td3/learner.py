@@ -8,6 +8,7 @@ from paceline.core.protocols import Update
 from paceline.core.task import Task
 from paceline.learners.algorithms.td3.config import TD3Config
 from paceline.learners.algorithms.td3.networks import TD3Model
+from paceline.learners.common.continuous_control.cloning import TD3_BC_STRENGTH, cloning_loss
 from paceline.learners.common.continuous_control.critics import (
     Critics,
     clipped_double_q_target,
@@ -36,6 +37,7 @@ class TD3Learner(TorchLearner[TD3Model, Batch[Tensor]]):
         self.rewards = RewardScale(config.normalize_rewards).to(device)
         self._tau, self._policy_delay = config.tau, config.policy_delay
         self._sigma, self._clip = config.target_noise, config.target_noise_clip
+        self._cloning = TD3_BC_STRENGTH * (config.cloning_weight or 0)
 
     def prepare(self, group: Batch[Tensor], env_steps: int) -> None:
         super().prepare(group, env_steps)
@@ -60,7 +62,11 @@ class TD3Learner(TorchLearner[TD3Model, Batch[Tensor]]):
 
         self.updates += 1
         if self.updates % self._policy_delay == 0:
-            actor_loss = -without_padding(self.critics.first(state, self.model.actor(state)), batch).mean()
+            action = self.model.actor(state)
+            value = self.critics.first(state, action)
+            actor_loss = -without_padding(value, batch).mean()
+            if self._cloning:
+                actor_loss = actor_loss + self._cloning * cloning_loss(action, value, batch, self.peers)
             self.actor_optimizer.minimize(actor_loss)
             self.target_actor.follow(self._tau)
             self.target_critics.follow(self._tau)

@@ -6,7 +6,7 @@ from paceline.core.task import Task
 from paceline.learners.algorithms.td3.config import TD3Config
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.model import ActingModel
-from paceline.learners.common.networks import MLP
+from paceline.learners.common.networks import MLP, activation_of
 from paceline.learners.common.tensors import Tensors
 
 
@@ -16,7 +16,7 @@ class DeterministicActor(nn.Module):
     def __init__(self, config: TD3Config, task: Task) -> None:
         super().__init__()
         self.encoder = Encoder(config, task)
-        self.head = MLP([self.encoder.width, *config.hidden, task.actions])
+        self.head = MLP([self.encoder.width, *config.hidden, task.actions], activation_of(config))
 
     def forward(self, inputs: Tensors) -> Tensor:
         return self.head(self.encoder(inputs)).tanh()

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from paceline.core.data import Observations
+from paceline.core.schedules import value_at
 from paceline.core.task import Task
 from paceline.learners.algorithms.td3.config import TD3Config
 from paceline.learners.algorithms.td3.networks import TD3Model
@@ -25,9 +26,9 @@ class TD3Policy(ContinuousPolicy[TD3Model]):
     def sample(
         self, observation: Observations, rng: np.random.Generator, shape: tuple[int, int]
     ) -> np.ndarray:
-        noise = self._sigma * rng.standard_normal(shape, np.float32)
+        noise = value_at(self._sigma, self.env_steps) * rng.standard_normal(shape, np.float32)
         action = self.act(observation) + noise
-        if self._random_probability:
-            replaced = rng.random((shape[0], 1)) < self._random_probability
+        if probability := value_at(self._random_probability, self.env_steps):
+            replaced = rng.random((shape[0], 1)) < probability
             action = np.where(replaced, rng.standard_normal(shape, np.float32), action)
         return action.clip(-1, 1)

@@ -3,16 +3,17 @@
 from dataclasses import dataclass
 from typing import Any
 
+from paceline.core.schedules import ScheduledNonNegative
 from paceline.core.settings import Count, NonNegative
 from paceline.core.task import Task
-from paceline.learners.common.builtin_config import BuiltInConfig
+from paceline.learners.common.builtin_config import CloningConfig
 from paceline.learners.common.continuous_control.config import default_sizes
 
 TRAINED_NETWORKS = 5  # These are two embeddings, the actor and two critics.
 
 
 @dataclass
-class TD7Config(BuiltInConfig):
+class TD7Config(CloningConfig):
     """The settings under `algo` when `algo=td7`."""
 
     action_kinds = ("continuous",)
@@ -25,9 +26,9 @@ class TD7Config(BuiltInConfig):
     """The number of updates between two copies to the target networks and to the fixed embeddings."""
     policy_delay: Count = 2
     """The number of critic updates for each update of the policy."""
-    exploration_noise: NonNegative = 0.1
+    exploration_noise: ScheduledNonNegative = 0.1
     """The standard deviation of the noise added to actions while collecting, in units of half of each
-    action dimension's range."""
+    action dimension's range, or its schedule."""
     target_noise: NonNegative = 0.2
     """The standard deviation of target smoothing noise, in units of half of each action dimension's range."""
     target_noise_clip: NonNegative = 0.5

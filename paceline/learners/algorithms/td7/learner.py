@@ -10,11 +10,14 @@ from paceline.core.protocols import Update
 from paceline.core.task import Task
 from paceline.learners.algorithms.td7.config import TD7Config
 from paceline.learners.algorithms.td7.networks import EmbeddingCritics, TD7Model
+from paceline.learners.common.continuous_control.cloning import cloning_loss
 from paceline.learners.common.continuous_control.critics import clipped_double_q_target, smoothed_action
 from paceline.learners.common.learner import TorchLearner, seeded_initialisation
 from paceline.learners.common.optim import Adam, Target
 from paceline.learners.common.rewards import RewardScale
 from paceline.learners.common.tensors import Tensors
+
+CLONING_STRENGTH = 0.1  # This is the paper's λ for offline training.
 
 
 def loss_adjusted(q: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
@@ -73,6 +76,7 @@ class TD7Learner(TorchLearner[TD7Model, Batch[Tensor]]):
         self.rewards = RewardScale(config.normalize_rewards).to(device)
         self._policy_delay, self._target_period = config.policy_delay, config.target_period
         self._sigma, self._clip = config.target_noise, config.target_noise_clip
+        self._cloning = CLONING_STRENGTH * (config.cloning_weight or 0)
 
     def prepare(self, group: Batch[Tensor], env_steps: int) -> None:
         super().prepare(group, env_steps)
@@ -107,7 +111,10 @@ class TD7Learner(TorchLearner[TD7Model, Batch[Tensor]]):
         self.updates += 1
         if self.updates % self._policy_delay == 0:
             action = self.model.actor(state, zs)
-            actor_loss = -self.critics(state, action, zs, fixed.zsa(zs, action)).mean()
+            value = self.critics(state, action, zs, fixed.zsa(zs, action))
+            actor_loss = -value.mean()
+            if self._cloning:
+                actor_loss = actor_loss + self._cloning * cloning_loss(action, value, batch, self.peers)
             self.actor_optimizer.minimize(actor_loss)
             metrics["actor_loss"] = actor_loss.detach()
         if self.updates % self._target_period == 0:

@@ -2,13 +2,12 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import elu_
 
 from paceline.core.task import Task
 from paceline.learners.algorithms.td7.config import TD7Config
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.model import ActingModel
-from paceline.learners.common.networks import MLP
+from paceline.learners.common.networks import MLP, activation_of
 from paceline.learners.common.tensors import Tensors
 
 
@@ -24,8 +23,8 @@ class Embeddings(nn.Module):
         super().__init__()
         width = config.embedding_width
         self.encoder = Encoder(config, task)
-        self.f = MLP([self.encoder.width, *config.hidden, width], elu_)
-        self.g = MLP([width + task.actions, *config.hidden, width], elu_)
+        self.f = MLP([self.encoder.width, *config.hidden, width], activation_of(config, "elu"))
+        self.g = MLP([width + task.actions, *config.hidden, width], activation_of(config, "elu"))
 
     def zs(self, inputs: Tensors) -> Tensor:
         return average_l1_norm(self.f(self.encoder(inputs)))
@@ -41,7 +40,7 @@ class EmbeddingActor(nn.Module):
         super().__init__()
         self.encoder = Encoder(config, task)
         self.projection = nn.Linear(self.encoder.width, config.embedding_width)
-        self.head = MLP([2 * config.embedding_width, *config.hidden, task.actions])
+        self.head = MLP([2 * config.embedding_width, *config.hidden, task.actions], activation_of(config))
 
     def forward(self, inputs: Tensors, zs: Tensor) -> Tensor:
         projected = average_l1_norm(self.projection(self.encoder(inputs)))
@@ -58,7 +57,9 @@ class EmbeddingCritics(nn.Module):
         self.projections = nn.ModuleList(
             nn.Linear(self.encoder.width + task.actions, width) for _ in range(2)
         )
-        self.heads = nn.ModuleList(MLP([3 * width, *config.hidden, 1], elu_) for _ in range(2))
+        self.heads = nn.ModuleList(
+            MLP([3 * width, *config.hidden, 1], activation_of(config, "elu")) for _ in range(2)
+        )
 
     def forward(self, inputs: Tensors, action: Tensor, zs: Tensor, zsa: Tensor) -> Tensor:
         """Returns both critics' values [B, 2]."""

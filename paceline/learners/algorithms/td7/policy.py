@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from paceline.core.data import Observations
+from paceline.core.schedules import value_at
 from paceline.core.task import Task
 from paceline.learners.algorithms.td7.config import TD7Config
 from paceline.learners.algorithms.td7.networks import TD7Model
@@ -24,4 +25,5 @@ class TD7Policy(ContinuousPolicy[TD7Model]):
     def sample(
         self, observation: Observations, rng: np.random.Generator, shape: tuple[int, int]
     ) -> np.ndarray:
-        return (self.act(observation) + self._sigma * rng.standard_normal(shape, np.float32)).clip(-1, 1)
+        noise = value_at(self._sigma, self.env_steps) * rng.standard_normal(shape, np.float32)
+        return (self.act(observation) + noise).clip(-1, 1)

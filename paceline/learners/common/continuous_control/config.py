@@ -5,7 +5,7 @@ from typing import Any
 
 from paceline.core.settings import Count, Fraction, NonNegative
 from paceline.core.task import Task
-from paceline.learners.common.builtin_config import RecurrentConfig
+from paceline.learners.common.builtin_config import CloningConfig, RecurrentConfig
 
 
 def default_sizes(task: Task) -> dict[str, Any]:
@@ -26,10 +26,11 @@ def default_sizes(task: Task) -> dict[str, Any]:
 
 
 @dataclass
-class ContinuousControlConfig(RecurrentConfig):
+class ContinuousControlConfig(RecurrentConfig, CloningConfig):
     """The settings under `algo` that TD3 and SAC share."""
 
     action_kinds = ("continuous",)
+    first_revision = RecurrentConfig.first_revision | CloningConfig.first_revision
 
     tau: Fraction = 0.005
     """Each update of a target network moves it this fraction of the way towards its online network."""

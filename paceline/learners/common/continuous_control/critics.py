@@ -5,10 +5,11 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from paceline.core.algorithm import Algorithm
 from paceline.core.data import Batch
 from paceline.core.task import Task
+from paceline.learners.common.builtin_config import BuiltInConfig
 from paceline.learners.common.encoders import Encoder
+from paceline.learners.common.networks import activation_of
 from paceline.learners.common.rewards import Rescaling, RewardScale
 from paceline.learners.common.tensors import Tensors
 
@@ -16,9 +17,10 @@ from paceline.learners.common.tensors import Tensors
 class Critics(nn.Module):
     """Two Q functions that share only the encoder. Their layers are stacked, so one product serves both."""
 
-    def __init__(self, config: Algorithm, task: Task) -> None:
+    def __init__(self, config: BuiltInConfig, task: Task) -> None:
         super().__init__()
         self.encoder = Encoder(config, task, acts=False)
+        self._activation = activation_of(config)
         widths = [self.encoder.width + task.actions, *config.hidden, 1]
         first, second = ([nn.Linear(*shape) for shape in pairwise(widths)] for _ in range(2))
         pairs = list(zip(first, second, strict=True))
@@ -41,7 +43,7 @@ class Critics(nn.Module):
         x = torch.cat([self.encoder(inputs), action], dim=1).expand(*weights[0].shape[:-2], -1, -1)
         affine = torch.baddbmm if x.dim() == 3 else torch.addmm
         for weight, bias in zip(weights[:-1], biases[:-1], strict=True):
-            x = affine(bias, x, weight).relu_()
+            x = self._activation(affine(bias, x, weight))
         # A matrix product with a single column would be slower than this sum.
         return (x * weights[-1].mT).sum(-1) + biases[-1][..., 0]
 

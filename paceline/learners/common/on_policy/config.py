@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from paceline.core.schedules import Scheduled, ScheduledNonNegative
 from paceline.core.settings import AUTO, Count, Fraction, NonNegative, Positive
 from paceline.core.task import Task
 from paceline.learners.common.builtin_config import RecurrentConfig
@@ -20,8 +21,9 @@ class OnPolicyConfig(RecurrentConfig):
     """The estimator of advantages. Only V-trace corrects for policy lag."""
     gae_lambda: Fraction = 0.95
     """λ, which trades bias for variance in every advantage estimator but `nstep`."""
-    entropy_weight: NonNegative = AUTO
-    """The weight of the entropy bonus in the loss. Auto is 0.01, or 0.001 for continuous actions."""
+    entropy_weight: ScheduledNonNegative = AUTO
+    """The weight of the entropy bonus in the loss, or its schedule. Auto is 0.01, or 0.001 for continuous
+    actions."""
     critic_lr_scale: Positive = AUTO
     """The critic's learning rate as a multiple of `lr`. Auto is 7 for A3C, 3 for PPO, and 1 with images."""
     value_weight: NonNegative = 0.5
@@ -34,7 +36,14 @@ class OnPolicyConfig(RecurrentConfig):
     max_grad_norm: Positive | None = 1.0
     """The policy's gradient and the critic's are each clipped to this norm."""
     lr_decay_steps: Count | None = None
-    """Learning rates fall linearly to a twentieth over this many steps. With `null`, they stay constant."""
+    """Learning rates fall linearly to a twentieth over this many steps. With `null`, they stay constant. A
+    schedule in `algo.lr` takes its place."""
+
+    def learning_rate(self, scale: float = 1.0) -> Scheduled:
+        if isinstance(self.lr, list):
+            return [[step, lr * scale] for step, lr in self.lr]
+        lr = self.lr * scale
+        return [[0, lr], [self.lr_decay_steps, lr / 20]] if self.lr_decay_steps else lr
 
     def defaults(self, task: Task) -> dict[str, Any]:
         return super().defaults(task) | {

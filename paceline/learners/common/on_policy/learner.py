@@ -1,11 +1,12 @@
 """The part of an update that A3C and PPO share. N is T * E, the number of steps in a batch."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from paceline.core.algorithm import linear_schedule
-from paceline.core.data import Rollout, map_arrays
+from paceline.core.data import REWARD_UNIT, Rollout, map_arrays
 from paceline.core.recurrence import STATE
+from paceline.core.schedules import value_at
 from paceline.core.task import Task
 from paceline.learners.common.learner import TorchLearner, seeded_initialisation
 from paceline.learners.common.on_policy.config import OnPolicyConfig
@@ -47,15 +48,14 @@ class ActorCriticLearner(TorchLearner[ActorCriticModel, Rollout[Tensor]]):
         if self.rewards.enabled:
             self.model.value_scale.fill_(RETURN_SIZE / CRITIC_RANGE)
         self._config = config
-        self._lrs = config.lr, config.lr * config.critic_lr_scale
+        self._entropy_weight = torch.full((), value_at(config.entropy_weight, 0), device=device)
         actor = nn.ModuleList([self.model.encoder, self.model.policy, self.model.distribution])
-        self.optimizer = Adam(actor, self._lrs[0], 1e-5, config.max_grad_norm)
-        self.critic_optimizer = Adam(self.model.critic, self._lrs[1], 1e-5, config.max_grad_norm)
+        self.optimizer = Adam(actor, config.learning_rate(), 1e-5, config.max_grad_norm)
+        critic_lr = config.learning_rate(config.critic_lr_scale)
+        self.critic_optimizer = Adam(self.model.critic, critic_lr, 1e-5, config.max_grad_norm)
 
     def prepare(self, group: Rollout[Tensor], env_steps: int) -> None:
-        if steps := self._config.lr_decay_steps:
-            for optimizer, lr in zip((self.optimizer, self.critic_optimizer), self._lrs, strict=True):
-                optimizer.lr.fill_(linear_schedule(lr, lr / 20, steps, env_steps))
+        self._entropy_weight.fill_(value_at(self._config.entropy_weight, env_steps))
         discount = torch.full_like(group.reward, self._config.gamma)
         if self.rewards.enabled:
             rescaling = self.rewards.follow(
@@ -71,6 +71,10 @@ class ActorCriticLearner(TorchLearner[ActorCriticModel, Rollout[Tensor]]):
     def after_group(self, group: Rollout[Tensor]) -> None:
         # The statistics change after the update, so that a batch trains the same policy that collected it.
         self.model.inputs.observe(group.observation, group.episode_step >= 0)
+
+    def acting_arrays(self) -> dict[str, np.ndarray]:
+        unit = {REWARD_UNIT: self.rewards.unit.to("cpu", copy=True).numpy()} if self.rewards.enabled else {}
+        return super().acting_arrays() | unit
 
     @torch.no_grad()
     def estimate(self, rollout: Rollout[Tensor], current: Assessment) -> tuple[Tensor, Tensor]:
@@ -119,7 +123,7 @@ class ActorCriticLearner(TorchLearner[ActorCriticModel, Rollout[Tensor]]):
         config = self._config
         value_loss = weight.dot(((value_target - current.value) / self.model.value_scale).square())
         entropy = weight.dot(current.entropy)
-        loss = policy_loss + config.value_weight * value_loss - config.entropy_weight * entropy
+        loss = policy_loss + config.value_weight * value_loss - self._entropy_weight * entropy
         grad_norm, _ = minimize(
             loss + weight.dot(current.bounds_penalty), self.optimizer, self.critic_optimizer
         )

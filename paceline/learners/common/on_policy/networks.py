@@ -9,7 +9,7 @@ from paceline.core.task import Task
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.inputs import masked
 from paceline.learners.common.model import ActingModel
-from paceline.learners.common.networks import MLP
+from paceline.learners.common.networks import MLP, activation_of
 from paceline.learners.common.on_policy.config import OnPolicyConfig
 from paceline.learners.common.on_policy.distributions import distribution_for
 from paceline.learners.common.tensors import Tensors
@@ -36,7 +36,7 @@ class BoundedCritic(MLP):
         x = first(x)
         x = x * (x.square().mean(-1, keepdim=True) + 1e-6).rsqrt()
         for layer in others:
-            x = layer(x.relu())
+            x = layer(self._activation(x))
         return x
 
 
@@ -56,11 +56,12 @@ class ActorCriticModel(ActingModel):
     def __init__(self, config: OnPolicyConfig, task: Task) -> None:
         super().__init__(config, task)
         self.encoder = Encoder(config, task)
-        self.policy = _initialised(MLP([self.encoder.width, *config.hidden, task.actions]), 0.01)
+        activation = activation_of(config)
+        self.policy = _initialised(MLP([self.encoder.width, *config.hidden, task.actions], activation), 0.01)
         self.distribution = distribution_for(task, config.initial_std)
         unit_free = config.normalize_observations and config.normalize_rewards and task.revision > 1
         bounded = unit_free and config.hidden and not task.images
-        critic = (BoundedCritic if bounded else MLP)([self.encoder.width, *config.hidden, 1])
+        critic = (BoundedCritic if bounded else MLP)([self.encoder.width, *config.hidden, 1], activation)
         self.critic = _initialised(critic, 0.1)
         if bounded:  # Without biases, the scaling would hide how far an observation is from the mean.
             nn.init.normal_(cast(Tensor, critic.layers[0].bias))
@@ -71,7 +72,7 @@ class ActorCriticModel(ActingModel):
         return masked(self.policy(self.encoder(inputs)), inputs)
 
     def value(self, observation: Tensors) -> Tensor:
-        return self._value_of(self.encoder(self.inputs(observation)))
+        return self.value_of(self.encoder(self.inputs(observation)))
 
     def assess(self, observation: Tensors, action: Tensor, state: Tensor | None = None) -> Assessment:
         """A recurrent model takes steps [T * B], ordered by time, and the `state` [B, ...] before them."""
@@ -82,8 +83,8 @@ class ActorCriticModel(ActingModel):
             distribution.log_prob(outputs, action),
             distribution.entropy(outputs),
             distribution.bounds_penalty(outputs),
-            self._value_of(features),
+            self.value_of(features),
         )
 
-    def _value_of(self, features: Tensor) -> Tensor:
+    def value_of(self, features: Tensor) -> Tensor:
         return self.value_scale * self.critic(features).squeeze(1)

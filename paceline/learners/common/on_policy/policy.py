@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from paceline.core.data import Observations
+from paceline.core.data import REWARD_UNIT, Observations, Weights
 from paceline.core.protocols import Explorer
 from paceline.core.task import Task
 from paceline.learners.common.on_policy.config import OnPolicyConfig
@@ -19,6 +19,21 @@ class StochasticPolicy(TorchPolicy[ActorCriticModel]):
 
     def __init__(self, config: OnPolicyConfig, task: Task) -> None:
         super().__init__(ActorCriticModel(config, task))
+        self._choices = list(task.branches or (task.actions,) * task.discrete)
+        self._unit: np.ndarray | float | None = None if config.normalize_rewards else 1.0
+
+    def load(self, weights: Weights) -> None:
+        super().load(weights)
+        self._unit = weights.arrays.get(REWARD_UNIT, self._unit)
+
+    def explain_choice(self, inputs: Tensors) -> Tensors:
+        found = {}
+        if self._unit is not None:  # A hub's weights lack the unit.
+            found["values"] = self.model.value_of(self.model.encoder(inputs)) * float(self._unit)
+        if self._choices:
+            logits = self.model.outputs(inputs)[:, : sum(self._choices)].split(self._choices, 1)
+            found["probabilities"] = torch.cat([branch.softmax(1) for branch in logits], 1)
+        return found
 
     def best_action(self, inputs: Tensors) -> torch.Tensor:
         return self.model.distribution.mode(self.model.outputs(inputs))

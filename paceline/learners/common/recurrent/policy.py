@@ -55,13 +55,16 @@ class RecurrentPolicy(Policy):
         self, observation: Observations, state: PolicyState, first: np.ndarray, explorer: Explorer | None
     ) -> Decision:
         before = np.where(first[:, None], np.float32(0), state[STATE])
-        with torch.inference_mode():
-            inputs = self.head.inputs(observation)
-            results = self.encoder.step(inputs, self.head.to_tensor(before))
-        features, after = (tensor.numpy(force=True) for tensor in results)
-        mask = {MASK: observation[MASK]} if MASK in observation else {}
-        action, extras, _ = self._acting.step({FEATURES: features} | mask, {}, first, explorer)
+        encoded, after = self.encode(observation, before)
+        action, extras, _ = self._acting.step(encoded, {}, first, explorer)
         return Decision(action, extras | {STATE: before}, {STATE: after})
+
+    @torch.inference_mode()
+    def encode(self, observation: Observations, state: np.ndarray) -> tuple[Observations, np.ndarray]:
+        """Returns the observation in the form that `head` takes, and the next state."""
+        results = self.encoder.step(self.head.inputs(observation), self.head.to_tensor(state))
+        features, after = (tensor.numpy(force=True) for tensor in results)
+        return {FEATURES: features} | ({MASK: observation[MASK]} if MASK in observation else {}), after
 
     def priorities(self, batch: Drawn) -> np.ndarray:
         assert self._reader and isinstance(batch, Sequences)

@@ -20,9 +20,11 @@ class ActorWorker(RayWorker):
     """Collects the chunks that the scheduler grants, and sends each one straight to a store."""
 
     @setting_up()
-    def setup(self, factory: Shared[ActorFactory], index: int, generation: int) -> None:
+    def setup(self, factory: Shared[ActorFactory], index: int, generation: int, env_steps: int) -> None:
         restore_home()
         actor_factory = fetch(factory)
+        self._curriculum = actor_factory.curriculum
+        self._curriculum.env_steps = env_steps
         self._client = None if actor_factory.algo else PolicyClient()
         if self._client:
             self._actor = actor_factory.make_light_actor(index, self._client, generation)
@@ -34,6 +36,7 @@ class ActorWorker(RayWorker):
     def collect(self, grant: Grant) -> GrantResult:
         actor, outbox = self._actor, self._outbox
         deadline, busy_seconds = time.monotonic() + grant.seconds, 0.0
+        self._curriculum.env_steps = grant.env_steps
         if self._client:
             self._client.use(grant.server)
         if grant.stores:

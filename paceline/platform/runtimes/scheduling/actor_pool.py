@@ -57,6 +57,7 @@ class ActorPool:
         """The number of chunks that are granted and not yet delivered, over all actors."""
         self.steps_wanted = 0.0
         """No chunk is begun once the chunks under way cover this many steps."""
+        self.env_steps = 0
         self.ever_ran = False
         self._settings, self._cluster, self._supervisor = settings, cluster, supervisor
         self._limiter, self._credit, self._pace = limiter, credit, Pace(settings.actors)
@@ -128,6 +129,7 @@ class ActorPool:
             self._stores if self._stores is not state.stores else None,
             self._pace.seconds if self._settings.actors_pause else math.inf,
             self._server_for(slot.index),
+            self.env_steps,
         )
         state.stores, state.credit = self._stores, chunks + awaited
         self.credit_held += state.credit
@@ -164,7 +166,13 @@ class ActorPool:
             self._on_ready(slot)
 
         self._supervisor.call(
-            slot, RemoteActor.setup, self._cluster.actor_factory, slot.index, slot.generation, then=ready
+            slot,
+            RemoteActor.setup,
+            self._cluster.actor_factory,
+            slot.index,
+            slot.generation,
+            self.env_steps,
+            then=ready,
         )
 
     def _lost(self, slot: Slot[RemoteActor]) -> int:

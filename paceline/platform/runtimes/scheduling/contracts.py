@@ -62,6 +62,8 @@ class Grant(NamedTuple):
     """The seconds that a typical actor takes for a rollout, or infinity unless actors wait for each other."""
     server: "ServerAddress | None" = None
     """The policy server to ask for actions, if the run has any that is up."""
+    env_steps: int = 0
+    """The run's step count, which drives the curriculum."""
 
 
 class GrantResult(NamedTuple):
@@ -105,7 +107,7 @@ class RemoteWorker(Protocol):
 class RemoteActor(RemoteWorker, Protocol):
     """A worker that steps environments and delivers chunks."""
 
-    def setup(self, factory: "Shared[ActorFactory]", index: int, generation: int) -> None: ...
+    def setup(self, factory: "Shared[ActorFactory]", index: int, generation: int, env_steps: int) -> None: ...
 
     def collect(self, grant: Grant) -> GrantResult: ...
 

@@ -143,6 +143,7 @@ class Scheduler:
 
     def _update_steps_wanted(self) -> None:
         self._actors.steps_wanted = 0 if self.halted else self.step_limit - self.env_steps
+        self._actors.env_steps = self.env_steps
 
     def _delivered(self, report: Collected) -> None:
         self.env_steps += report.steps
@@ -161,7 +162,7 @@ class Scheduler:
         self._servers.check()
         if not self.learners.placed and self._cluster.learner_overdue():
             self._make_room_for_learner()
-        if not self._actors.ever_ran:
+        if self._settings.actors and not self._actors.ever_ran:
             self._cluster.check_actors_fit()
         self.supervisor.replace_silent(grace=self._credit.call_seconds)
 

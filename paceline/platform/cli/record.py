@@ -1,0 +1,124 @@
+"""`paceline record`: plays a run, a user's function or a TORCS robot, and writes a Minari dataset."""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import gymnasium as gym
+
+from paceline.actors.evaluation import EvaluationLimit
+from paceline.actors.recorded import Controller, Recording, find_unusable, play
+from paceline.core.errors import RunError, UsageError
+from paceline.core.reports import Episode, count_cut, describe_cut, format_return
+from paceline.core.seeding import derive_seed
+from paceline.core.settings import AUTO
+from paceline.envs.families import TORCS
+from paceline.envs.source import EnvSource, find_env
+from paceline.envs.spaces import Codec
+from paceline.platform.cli.arguments import Parser, add_choice_of_policy, at_least
+from paceline.platform.cli.controllers import find_controller
+from paceline.platform.config.composition import compose, parse_command_line, plain_values
+from paceline.platform.config.extras import require_extra
+from paceline.platform.config.overrides import check_allowed, parse_overrides
+from paceline.platform.config.schema import DEFAULTS
+from paceline.platform.config.validation import parse_config
+from paceline.platform.datasets.writing import check_destination, write_dataset
+from paceline.platform.deploy.saved_policy import CODE_KEYS, SavedPolicy, Which, load_plan
+from paceline.platform.runtimes.resources import limit_threads
+from paceline.platform.storage.remote import is_remote
+
+ENV_KEYS = ("env.", "eval.max_steps")
+
+
+def main(argv: list[str]) -> None:
+    parser = Parser(prog="paceline record", description="Play episodes, and write them as a Minari dataset.")
+    parser.add_argument("source", help="a run's folder, module:function, or a TORCS robot such as berniw")
+    parser.add_argument(
+        "overrides", nargs="*", default=[], help="the environment, such as env.id=my_sim:Plant"
+    )
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--episodes", type=at_least(1), default=10, help="default: 10")
+    parser.add_argument("--seed", type=at_least(0), default=0)
+    parser.add_argument(
+        "--stochastic", action="store_true", help="for a run: sample actions, not the best ones"
+    )
+    add_choice_of_policy(parser)
+    arguments = parser.parse_intermixed_args(argv)
+    require_extra("data", "minari", "paceline record")
+    check_destination(arguments.out)
+
+    is_run = is_remote(arguments.source) or (Path(arguments.source).expanduser() / "checkpoints").is_dir()
+    source, control, max_steps = _run(arguments) if is_run else _function_or_robot(arguments)
+    codec, played = Codec(*source.spaces()), list[Episode]()
+    with EvaluationLimit(source.make(), max_steps) as env:
+        recordings = _record(env, codec, control or _coach_of(env), arguments, played)
+        write_dataset(
+            arguments.out, env.observation_space, env.action_space, recordings, Path(arguments.source).name
+        )
+    if cut := count_cut(played):
+        print(f"Warning: {describe_cut(cut, len(played), max_steps).replace('evaluation ', '')}.")
+    print(
+        f"Wrote {len(played):,} episodes and {sum(episode.length for episode in played):,} steps to "
+        f"{arguments.out}. Mean return {format_return(fmean(episode.score for episode in played))}"
+    )
+
+
+def _record(
+    env: gym.Env, codec: Codec, control: Controller, arguments: argparse.Namespace, played: list[Episode]
+) -> Iterator[Recording]:
+    for number in range(arguments.episodes):
+        recording, episode = play(env, codec, control, derive_seed(arguments.seed, "record", number))
+        if name := find_unusable(recording, codec):
+            raise RunError(f"Episode {number} gave a NaN or an infinity in its {name}. Fix the environment.")
+        played.append(episode)
+        yield recording
+
+
+def _run(arguments: argparse.Namespace) -> tuple[EnvSource, Controller, int]:
+    given = parse_overrides(arguments.overrides, (*ENV_KEYS, *CODE_KEYS))
+    plan, weights = load_plan(arguments.source, Which(arguments.best, arguments.checkpoint), given)
+    limit_threads(1)
+    policy = plan.config.algo.make_policy(plan.task)
+    policy.load(weights)
+    agent = SavedPolicy(policy, plan.codec, plan.task, plan.config.algo.clips_inputs).agent(arguments.seed)
+
+    def control(observation: Any, reward: float | None) -> Any:
+        if reward is None:
+            agent.reset()
+        return agent.act(observation, reward=reward, stochastic=arguments.stochastic)
+
+    return plan.training_source, control, plan.config.eval.max_steps
+
+
+def _function_or_robot(arguments: argparse.Namespace) -> tuple[EnvSource, Controller | None, int]:
+    """The controller of a robot is None, because the environment itself hosts it."""
+    name, overrides = arguments.source, arguments.overrides
+    keys = [override.lstrip("+").partition("=")[0] for override in overrides]
+    check_allowed(keys, (*ENV_KEYS, "env", "experiment"))
+    is_robot, names_env = ":" not in name, not {"env", "env.id", "experiment"}.isdisjoint(keys)
+    if not (is_robot or names_env):
+        raise UsageError(f"Say which environment {name} controls, as in env.id=CartPole-v1.")
+    command = parse_command_line(overrides if names_env else ["env=torcs", *overrides])
+    config = parse_config(plain_values(compose(command, command.overrides)))
+    source = find_env(config.env.id, config.env.kwargs).with_wrappers(config.env.wrappers, "env.wrappers")
+    source = source.with_wrappers(config.env.training_wrappers, "env.training_wrappers")
+    if is_robot and (
+        source.family is not TORCS or not name.replace(" ", "").isalnum() or Path(name).exists()
+    ):
+        raise UsageError(
+            f"'{name}' has no checkpoint. Give a run's folder, module:function, or a TORCS robot."
+        )
+    if arguments.best or arguments.stochastic or arguments.checkpoint is not None:
+        raise UsageError("--best, --checkpoint and --stochastic are for a run. Leave them out.")
+    usual_steps = (DEFAULTS | source.family.defaults)["eval.max_steps"]
+    max_steps = usual_steps if config.eval.max_steps == AUTO else config.eval.max_steps
+    if is_robot:
+        return source.with_kwargs({"coach": name}), None, max_steps
+    return source, find_controller(name, "SOURCE"), max_steps
+
+
+def _coach_of(env: gym.Env) -> Controller:
+    ask = env.get_wrapper_attr("coach_action")
+    return lambda observation, reward: ask()

@@ -1,0 +1,1 @@
+"""Reads and writes Minari datasets, which hold recorded episodes."""

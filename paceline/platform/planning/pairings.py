@@ -1,0 +1,52 @@
+"""Refuses settings that are each allowed, and cannot work together."""
+
+from paceline.core.algorithm import ReplayNeeds
+from paceline.core.errors import UsageError
+from paceline.core.recurrence import remembers
+from paceline.platform.config.schema import Config
+
+
+def check_sources_of_data(config: Config) -> None:
+    """Checks the settings that say what a run learns from. The algorithm's defaults must be filled in."""
+    algo, offline = config.algo, not config.actors.count
+    if offline and config.data.path is None:
+        raise UsageError(
+            "actors.count=0 leaves nothing to learn from. Set it to 1 or more, or add data.path."
+        )
+    for key, used in (("data.path", config.data.path), ("replay.hindsight", config.replay.hindsight)):
+        if used and not isinstance(algo.buffer(), ReplayNeeds):
+            raise UsageError(
+                f"{algo.name} learns only from its own fresh steps, so it cannot use {key}. "
+                "Use algo=rainbow, td3, td7 or sac."
+            )
+    if getattr(algo, "cloning_weight", None) and not offline and ":" not in algo.name:
+        raise UsageError(
+            "algo.cloning_weight would also clone the actors' exploration. Set it to null, or actors.count=0."
+        )
+    needing_actors = {
+        "replay.hindsight": config.replay.hindsight,
+        "env.curriculum": config.env.curriculum,
+        "run.episodes": config.run.episodes,
+    }
+    for key, value in needing_actors.items():
+        if value and offline:
+            raise UsageError(f"{key} needs actors, and actors.count is 0. Leave one of them out.")
+    if config.replay.hindsight and remembers(algo):
+        raise UsageError(
+            "replay.hindsight relabels single steps, and not sequences. Set algo.recurrent=null."
+        )
+    if config.replay.hindsight and config.env.clip_rewards:
+        raise UsageError("replay.hindsight needs the environment's own rewards. Set env.clip_rewards=false.")
+
+
+def check_for_hub(config: Config) -> None:
+    """Refuses what a hub cannot pass on to its workers."""
+    used = {
+        "data.path": config.data.path,
+        "replay.hindsight": config.replay.hindsight,
+        "env.curriculum": config.env.curriculum,
+        "run.init_from": config.run.init_from,
+        "run.updates": config.run.updates,
+    }
+    if key := next((key for key, value in used.items() if value), None):
+        raise UsageError(f"A hub cannot pass {key} on to its workers. Leave it out, or use `paceline train`.")

@@ -1,0 +1,85 @@
+"""Starts a new run from the weights and statistics of another, as `run.init_from` asks."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from paceline.core.data import INHERITED, REWARD_UNIT, State
+from paceline.core.errors import UsageError
+from paceline.platform.config.secrets import hide_secrets
+from paceline.platform.planning.plan import Plan
+from paceline.platform.planning.stored_settings import inherit_settings, stored_settings
+from paceline.platform.storage.checkpoints import Checkpoints
+from paceline.platform.storage.folder import open_for_reading
+
+Arrays = dict[str, np.ndarray]
+SHAPING = {"algo.hidden", "algo.revision", "algo.normalize_observations", "algo.normalize_rewards"}
+"""The automatic settings that are taken from the other run, so that its networks fit."""
+NOTES = (INHERITED, REWARD_UNIT)
+NAMES_SHOWN = 8
+
+
+class WarmStart(NamedTuple):
+    """The state that a new run's learner starts from, and what the user is told of it."""
+
+    state: State
+    text: str
+
+
+def warm_start(location: str, plan: Plan) -> WarmStart:
+    """Takes each layer and each set of statistics that fits whole. Optimisers and counters start afresh."""
+    name, theirs, settings = hide_secrets(location), *_read(location, plan)
+    algo = plan.config.algo
+    learner = algo.make_learner(plan.task, plan.config.seed, "cpu")
+    ours = learner.shared_arrays()
+    unfit = {
+        _part(key) for key, array in ours.items() if key not in theirs or theirs[key].shape != array.shape
+    }
+    taken = {key: theirs[key] for key in ours if _part(key) not in unfit}
+    if not any(array.ndim > 1 for array in taken.values()):
+        raise UsageError(
+            f"No layer of run.init_from={name} fits this run. It has algo={settings['algo']['name']}, "
+            f"algo.hidden={settings['algo']['hidden']} and env.id={settings['env']['id']}. "
+            "Choose the same algorithm and network, or leave run.init_from out."
+        )
+    learner.load_shared(ours | taken)
+    has_policy = not any(part.startswith("model") for part in unfit)
+
+    parts, statistics = {_part(key) for key in taken}, any(key.startswith("model.inputs.") for key in taken)
+    text = f"Starting from {name}. Took {len(parts)} of {len(parts) + len(unfit)} layers and statistics"
+    text += ", the normaliser among them." if statistics else "."
+    if unfit:
+        text += f" These did not fit, and start afresh: {_listed(unfit)}."
+    if unused := {_part(key) for key in theirs if key.startswith("model.") and key not in ours} - unfit:
+        text += f" These have no place here: {_listed(unused)}."
+    if changed := [key for key in algo.structure if settings["algo"].get(key) != getattr(algo, key)]:
+        text += f" That run had another {_listed({f'algo.{key}' for key in changed})}."
+    return WarmStart({"learner": learner.state() | ({INHERITED: True} if has_policy else {})}, text)
+
+
+def _read(location: str, plan: Plan) -> tuple[Arrays, dict[str, Any]]:
+    with open_for_reading(location) as folder:
+        checkpoints = Checkpoints(folder, print)
+        if (bundle := checkpoints.latest() or checkpoints.best()) is None:
+            raise UsageError(
+                f"run.init_from={hide_secrets(location)} holds no checkpoint. "
+                "Give the folder of a run that has one."
+            )
+        state = bundle.read("state") if "state" in bundle.manifest["files"] else {}
+        policy = {f"model.{key}": a for key, a in bundle.read("policy")["arrays"].items() if key not in NOTES}
+    settings = stored_settings(bundle)
+    if settings["algo"]["name"] == plan.config.algo.name:
+        inherit_settings(bundle, plan, SHAPING)
+    learned = state["hub"]["arrays"] if "hub" in state else state.get("learner", {}).get("tensors", {})
+    return learned | policy, settings
+
+
+def _part(key: str) -> str:
+    """Returns the layer, or the set of statistics, that an array belongs to."""
+    owner, _, last = key.rpartition(".")
+    return key if last.isdigit() or owner in ("", "model") else owner
+
+
+def _listed(names: set[str]) -> str:
+    more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
+    return ", ".join(sorted(names)[:NAMES_SHOWN]) + more
