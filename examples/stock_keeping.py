@@ -1,4 +1,4 @@
-"""A shop that orders a perishable product each evening, and the rule that its manager uses.
+"""A shop that orders a perishable product each morning, and the rule that its manager uses.
 
 docs/stock-keeping.md takes it from that rule to a better, exported policy.
 """
@@ -14,7 +14,7 @@ DAYS, LARGEST_ORDER = 28, 500
 
 
 class Shop(gym.Env):
-    """An order arrives on the second morning after it is placed. The reward is the day's profit in euros."""
+    """An order arrives on the morning after it is placed. The reward is the day's profit in euros."""
 
     def __init__(self, demand: float = 100.0) -> None:
         self.demand = demand

@@ -87,12 +87,17 @@ class Evaluation:
     """Plays a number of episodes, shared out over the environments of a stream."""
 
     def __init__(
-        self, stream: StepStream, policy: Policy, episodes: int, explorer: Explorer | None = None
+        self,
+        stream: StepStream,
+        policy: Policy,
+        episodes: int,
+        explorer: Explorer | None = None,
+        agents: int = 1,
     ) -> None:
-        """With an `explorer`, the policy samples its actions."""
+        """With an `explorer`, the policy samples its actions. Each environment has `agents` columns."""
         self._stream, self._policy, self._explorer = stream, policy, explorer
         self._state = policy.initial_state(stream.size)
-        self._shares = episode_shares(episodes, stream.size)
+        self._shares = episode_shares(episodes, stream.size // agents)
         self._played: list[list[Episode]] = [[] for _ in self._shares]
 
     def play(self, seconds: float = math.inf) -> list[Episode] | None:

@@ -41,7 +41,7 @@ class StepStream:
         """A message for each kind of trouble, by topic. The caller reads and clears this."""
         self.faults: list[str] = []
         """A message for each dropped step. The caller reads and clears this."""
-        self._name = name
+        self._name, self._untrained = name, np.logical_not(envs.trained)
         self._frame_stack = frame_stack
         self._bounds = envs.codec.bounds()
         self._saturating = self._bounds if saturating else None
@@ -66,7 +66,7 @@ class StepStream:
         ended = step.terminated | step.truncated
         invalid = step.resetting | self._find_faults(step)
         reward = np.where(invalid, 0.0, step.reward)
-        episode_step = np.where(invalid, -1, self._episode_step)
+        episode_step = np.where(invalid | self._untrained, -1, self._episode_step)
         # After a dropped step the stream starts afresh, so no stack or return reaches across it.
         starting = ended | invalid
         self._episode_step = np.where(starting, 0, self._episode_step + 1)
@@ -80,6 +80,15 @@ class StepStream:
         if self._frame_stack > 1:
             reached, self.observation = self._stack(observation, step, starting)
 
+        if step.episodes is None:
+            self._count_episodes(step, reward, ended)
+        else:
+            self.episodes += step.episodes
+        return Rollout(
+            observation, action, extras, reward, reached, step.terminated, step.truncated, episode_step
+        )
+
+    def _count_episodes(self, step: Step, reward: np.ndarray, ended: np.ndarray) -> None:
         self._scores += reward
         self._lengths += ~step.resetting
         # An episode that is abandoned for a NaN still counts, or an evaluation could wait for ever.
@@ -88,9 +97,6 @@ class StepStream:
             self.episodes.append((i, Episode(float(self._scores[i]), int(self._lengths[i]), stats)))
         over = ended | step.resetting
         self._scores[over] = self._lengths[over] = 0
-        return Rollout(
-            observation, action, extras, reward, reached, step.terminated, step.truncated, episode_step
-        )
 
     def check_bounds(self, rollout: Rollout[np.ndarray]) -> None:
         """Warns of floats outside the observation space. Bytes seldom are, and are too many to check."""

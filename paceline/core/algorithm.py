@@ -61,7 +61,7 @@ class Algorithm(Settings, ABC):
     """The kinds of action space that the algorithm can handle."""
     structure: ClassVar[tuple[str, ...]] = ("hidden", "convolutions", "normalize_observations", "revision")
     """The settings that shape the networks, which a resumed run therefore cannot change."""
-    first_revision: ClassVar[dict[str, Any]] = {}
+    first_revision: ClassVar[dict[str, Any]] = {"policies": {}, "opponents": None}
     """The settings that the first release lacked, with the values that reproduce its behaviour."""
 
     name: str = ""
@@ -88,6 +88,12 @@ class Algorithm(Settings, ABC):
     revision: Annotated[int, Ge(1), Le(REVISION)] = field(default=AUTO, kw_only=True)
     """The revision of the rules that scale observations and rewards. Auto is 2. It is 1 for a run that was
     stored without this key, and for a hub, so that workers of the first release can join it."""
+    policies: dict[str, str] = field(default_factory=dict, kw_only=True)
+    """In a multi-agent environment, the name of each policy with a shell-style pattern for its agents. By
+    default, agents with equal spaces share one."""
+    opponents: str | None = field(default=None, kw_only=True)
+    """In a multi-agent environment, the agents that match this pattern are played by a pool of their policy's
+    earlier weights, and only the others are trained and scored."""
 
     @cached_property
     def encoder_class(self) -> type | None:

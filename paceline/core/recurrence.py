@@ -44,7 +44,7 @@ class RecurrentAlgorithm(Algorithm):
     """An algorithm whose `Encoder` gets a recurrent layer when `recurrent` is set."""
 
     structure = (*Algorithm.structure, "recurrent", "memory_width")
-    first_revision: ClassVar[dict[str, Any]] = dict.fromkeys(
+    first_revision: ClassVar[dict[str, Any]] = Algorithm.first_revision | dict.fromkeys(
         ["recurrent", "memory_width", "sequence_length", "burn_in"]
     )
 

@@ -12,6 +12,10 @@ MASK = "mask"
 """The observation field that says which discrete actions are allowed, if the environment has one."""
 PREVIOUS = "previous"
 """The field that a recurrent policy's observations get, which `recurrence.describe_previous` fills."""
+JOINT = "joint"
+"""The field that describes a whole multi-agent game, which only a centralised critic sees."""
+ROLE = "role"
+"""The field of a team's task that holds the index of each agent's policy, and 1 if the pool plays it."""
 ActionKind = Literal["discrete", "multi-discrete", "continuous", "mixed"]
 REVISION = 2
 """The newest value of `algo.revision`."""
@@ -61,6 +65,10 @@ class Task:
     """The start and the length of each one-hot or binary code in the vector."""
     revision: int = REVISION
     """The run's `algo.revision`."""
+    members: dict[str, "Task"] = field(default_factory=dict)
+    """Each policy's own task, if this is the task of a team. `paceline.core.teams` describes its form."""
+    agents: int = field(default=1, compare=False)
+    """The number of agents in one environment, each of which is a column of a rollout."""
 
     @property
     def dimensions(self) -> int:
@@ -111,7 +119,7 @@ class Task:
 
 
 def is_image(name: str) -> bool:
-    return name not in (VECTOR, MASK, PREVIOUS)
+    return name.rpartition("/")[2] not in (VECTOR, MASK, PREVIOUS, JOINT, ROLE)
 
 
 def is_screen(shape: tuple[int, ...]) -> bool:

@@ -19,6 +19,7 @@ from paceline.core.arguments import revive
 from paceline.core.errors import UsageError
 from paceline.core.naming import GIVEN_CODE, find_class, import_module
 from paceline.envs.families import EnvFamily, family_by_name, family_of, register_installed
+from paceline.envs.multiagent.game import adapting
 
 TIME_LIMIT = "max_episode_steps"
 
@@ -103,7 +104,17 @@ def _find_wrapper(entry: str | dict[str, Any], key: str) -> Callable[[gym.Env], 
 
 
 def _unregistered(creator: Callable[..., Any], kwargs: dict[str, Any]) -> EnvSource:
-    return EnvSource(EnvSpec("YourEnv", creator), kwargs)
+    return EnvSource(EnvSpec("YourEnv", creator if _is_env_class(creator) else adapting(creator)), kwargs)
+
+
+def _is_env_class(code: object) -> bool:
+    return isinstance(code, type) and issubclass(code, gym.Env)
+
+
+def _makes_games(name: str, code: object) -> bool:
+    """Goes by PettingZoo's names, so that an untrusted config cannot have an arbitrary function called."""
+    bases = {base.__name__ for base in getattr(code, "__mro__", ())}
+    return callable(code) and (name.endswith("parallel_env") or "ParallelEnv" in bases)
 
 
 def find_env(env_id: str, kwargs: dict[str, Any]) -> EnvSource:
@@ -113,12 +124,12 @@ def find_env(env_id: str, kwargs: dict[str, Any]) -> EnvSource:
         return _unregistered(GIVEN_CODE[env_id], kwargs)
     if module:
         defined = getattr(import_module(module, "env.id", env_id), name, None)
-        if isinstance(defined, type) and issubclass(defined, gym.Env):
+        if defined is not None and (_is_env_class(defined) or _makes_games(name, defined)):
             return _unregistered(defined, kwargs)
         if "<" in name or callable(defined) or (module == "__main__" and name not in gym.registry):
             raise UsageError(
                 f"env.id={env_id} is a factory or a script's own class, which only paceline.train takes. "
-                "Pass env.id=module:Class, or a Gymnasium id."
+                "Pass env.id=module:Class, module:parallel_env, or a Gymnasium id."
             )
     family = family_by_name(name)
     try:

@@ -11,7 +11,8 @@ from gymnasium.vector import AutoresetMode
 
 from paceline.core.data import Observations
 from paceline.core.errors import UsageError
-from paceline.envs.spaces import Codec
+from paceline.core.reports import Episode
+from paceline.envs.spaces import Bounds, Codec
 from paceline.envs.statistics import Statistics, statistics_in
 
 
@@ -29,12 +30,24 @@ class Step(NamedTuple):
     """Marks the environments that ignored their action because they used this step to reset."""
     stats: dict[int, Statistics]
     """The numbers in the last `info` of each environment whose episode ended, by its index."""
+    episodes: list[tuple[int, Episode]] | None = None
+    """The games that ended, by their index, if the columns are agents and so cannot tell."""
+
+
+class HasBounds(Protocol):
+    """What an actor needs to know of any codec."""
+
+    def bounds(self) -> Bounds: ...
 
 
 class Envs(Protocol):
     """A vector of environments that takes and gives encoded arrays."""
 
-    codec: Codec
+    trained: np.ndarray | bool
+    """Marks the columns whose steps are learned from."""
+
+    @property
+    def codec(self) -> HasBounds: ...
 
     def reset(self, seeds: Sequence[int]) -> Observations: ...
 
@@ -68,6 +81,8 @@ def _numbers(reward: Any, terminated: Any, truncated: Any) -> tuple[float, bool,
 
 class LoopedEnvs:
     """Steps ordinary environments one after another, and resets each as soon as its episode ends."""
+
+    trained: np.ndarray | bool = True
 
     def __init__(self, envs: Sequence[gym.Env], codec: Codec | None = None) -> None:
         self.envs = envs
@@ -127,6 +142,8 @@ class LoopedEnvs:
 
 class NativeEnvs:
     """Adapts a Gymnasium `VectorEnv` that resets by itself, either in the same step or in the next."""
+
+    trained: np.ndarray | bool = True
 
     def __init__(self, envs: gym.vector.VectorEnv, codec: Codec | None = None) -> None:
         self._envs = envs

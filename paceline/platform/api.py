@@ -88,17 +88,18 @@ def load(
     *,
     best: bool = False,
     checkpoint: int | None = None,
+    policy: str | None = None,
     settings: Mapping[str, Any] | None = None,
     seed: int | None = None,
 ) -> Agent:
     """Loads a run's latest policy, its `best` evaluated one, or that of the `checkpoint` at a step.
 
     `settings` can name the algorithm or the encoder again, for a class that has moved. `seed` makes the
-    agent's stochastic actions repeat.
+    agent's stochastic actions repeat. A multi-agent run that has several policies needs the name of one.
     """
     given = nested(_as_config_value(settings or {}))
     check_allowed(dotted(given), CODE_KEYS)
-    return load_policy(os.fspath(run_dir), Which(best, checkpoint), given).agent(seed)
+    return load_policy(os.fspath(run_dir), Which(best, checkpoint, policy), given).agent(seed)
 
 
 def _as_config_value(value: Any, key: str = "") -> Any:

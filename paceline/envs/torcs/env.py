@@ -51,7 +51,7 @@ class TorcsEnv(gym.Env):
             self._install = find_install()
             self._install.check_names(settings.track, settings.car)
         self._track: str | None = None
-        self._report: StepReport | None = None
+        self.report: StepReport | None = None
         self.process = self._start_process()
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Any, dict[str, Any]]:
@@ -69,7 +69,7 @@ class TorcsEnv(gym.Env):
     def render(self) -> np.ndarray | None:
         if self.render_mode is None:
             return None
-        if self._report is None:
+        if self.report is None:
             raise gym.error.ResetNeeded("Call reset() before render().")
         try:
             return _image(self.process.call(EpisodeRules.render), VIDEO_SIZE)
@@ -120,7 +120,7 @@ class TorcsEnv(gym.Env):
                 report = self.process.call(EpisodeRules.reset, self._start)
         except CarLostError as error:
             raise RunError(f"TORCS cannot start an episode on {self._start.track}: {error}.") from None
-        self._report = report
+        self.report = report
         return report
 
     def plain_action(self, action: Any) -> int | list[float]:
@@ -141,7 +141,7 @@ class TorcsEnv(gym.Env):
         raise UsageError(f"{action!r} is not an action. Give a finite one from {self.action_space}.")
 
     def begin_step(self, action: int | list[float]) -> None:
-        if self._report is None:
+        if self.report is None:
             raise gym.error.ResetNeeded("Call reset() before step().")
         self._await_report = self.process.begin_call(EpisodeRules.step, action)
 
@@ -150,10 +150,9 @@ class TorcsEnv(gym.Env):
             report = self._await_report()
         except CarLostError as error:
             warnings.warn(f"A TORCS episode was cut short: {error}.", RuntimeWarning, stacklevel=2)
-            assert self._report
-            sensors, pixels, _, _, status = self._report
-            report = (sensors, pixels, 0.0, "fault", status)
-        self._report = report
+            assert self.report
+            report = cut_short(self.report)
+        self.report = report
         return report
 
     def observation(self, report: StepReport) -> Any:
@@ -176,6 +175,12 @@ class TorcsEnv(gym.Env):
         return SimulatorProcess(
             install, EpisodeRules, settings, install, self.cars, timeout=60 + settings.timeout
         )
+
+
+def cut_short(last: StepReport) -> StepReport:
+    """Returns the report of a step that the simulator failed in, which repeats the `last` observation."""
+    sensors, pixels, _, _, status = last
+    return sensors, pixels, 0.0, "fault", status
 
 
 def episode_stats(info: dict[str, Any]) -> dict[str, float]:

@@ -14,7 +14,10 @@ class BuiltInConfig(Algorithm):
     """The settings that let an algorithm learn equally well in any units of observation and reward."""
 
     structure = (*Algorithm.structure, "normalize_rewards", "activation")
-    first_revision: ClassVar[dict[str, Any]] = {"normalize_rewards": False, "activation": None}
+    first_revision: ClassVar[dict[str, Any]] = Algorithm.first_revision | {
+        "normalize_rewards": False,
+        "activation": None,
+    }
 
     normalize_observations: bool = AUTO
     """Standardise observations by running statistics, apart from bytes of images, one-hot codes and masks.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from paceline.core.task import MASK, PREVIOUS, REVISION, VECTOR, Task
+from paceline.core.task import JOINT, MASK, PREVIOUS, REVISION, VECTOR, Task
 from paceline.learners.common.tensors import FEATURES, GOES_ON, Tensors
 
 CLIP = 10.0
@@ -104,6 +104,10 @@ class Inputs(Standardiser):
                 measured[start : start + length] = False
             self.keep_statistics(task.stacked_shape(VECTOR), measured.repeat(task.frame_stack), task.revision)
         self.previous = PreviousStep(task, normalize) if PREVIOUS in task.fields else None
+        self.joint = Standardiser() if normalize and JOINT in task.fields else None
+        if self.joint:
+            shape = task.stacked_shape(JOINT)
+            self.joint.keep_statistics(shape, torch.ones(shape, dtype=torch.bool), task.revision)
         self.images = nn.ModuleDict({name: Standardiser() for name in task.measured_images if normalize})
         for name, image in self._images():
             channels = task.stacked_shape(name)[0]
@@ -119,6 +123,8 @@ class Inputs(Standardiser):
             inputs[name] = image.standardise(observation[name])
         if self.previous:
             inputs |= self.previous(observation[PREVIOUS])
+        if self.joint and JOINT in observation:
+            inputs[JOINT] = self.joint.standardise(observation[JOINT])
         return self._with_usable_mask(inputs)
 
     def _with_usable_mask(self, inputs: Tensors) -> Tensors:
@@ -137,6 +143,9 @@ class Inputs(Standardiser):
             self.fold_in(values, _weights(values, valid))
         if self.previous:
             self.previous.observe(observation[PREVIOUS], valid)
+        if self.joint:
+            values = observation[JOINT].flatten(0, -2)
+            self.joint.fold_in(values, _weights(values, valid))
         for name, image in self._images():
             frames = observation[name].flatten(0, -4)
             pixels = frames.movedim(1, -1).flatten(0, -2)

@@ -71,6 +71,8 @@ def _play(arguments: argparse.Namespace) -> dict[str, Any]:
     plan, weights = load_plan(arguments.run_dir, Which(arguments.best, arguments.checkpoint), given)
     plan.config.eval.stochastic |= arguments.stochastic
     baseline = arguments.baseline and find_controller(arguments.baseline, "--baseline")
+    if baseline:
+        plan.single_codec("--baseline")
     limit_threads(1)
     is_torcs, episodes = plan.source.family is TORCS, arguments.episodes or plan.config.eval.episodes
     if arguments.plot and not is_torcs:

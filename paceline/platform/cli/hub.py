@@ -4,6 +4,7 @@ import time
 
 from paceline.core.errors import UsageError
 from paceline.core.reports import Notice
+from paceline.envs.multiagent.lineup import GameCodec
 from paceline.platform.cli.arguments import Parser, add_address
 from paceline.platform.config.composition import compose, parse_command_line, plain_values
 from paceline.platform.hub.assignment import describe_assignment
@@ -44,7 +45,7 @@ def main(argv: list[str]) -> None:
         raise UsageError(f"--tau {arguments.tau} is not allowed: it should be above 0 and at most 1.")
     token, command = read_token("The hub"), parse_command_line(rest)
     plan = make_plan(plain_values(compose(command, command.overrides)), revision=1)
-    check_for_hub(config := plan.config)
+    check_for_hub(config := plan.config, is_game=isinstance(plan.codec, GameCodec))
     # The limits in defaults and presets are sized for a single run, whereas a hub is meant to keep running.
     asked = {override.lstrip("+").partition("=")[0] for override in command.overrides}
     ignored = [

@@ -15,6 +15,7 @@ from paceline.core.reports import Episode, count_cut, describe_cut, format_retur
 from paceline.core.seeding import derive_seed
 from paceline.core.settings import AUTO
 from paceline.envs.families import TORCS
+from paceline.envs.multiagent.game import AgentSpaces
 from paceline.envs.source import EnvSource, find_env
 from paceline.envs.spaces import Codec
 from paceline.platform.cli.arguments import Parser, add_choice_of_policy, at_least
@@ -51,7 +52,9 @@ def main(argv: list[str]) -> None:
 
     is_run = is_remote(arguments.source) or (Path(arguments.source).expanduser() / "checkpoints").is_dir()
     source, control, max_steps = _run(arguments) if is_run else _function_or_robot(arguments)
-    codec, played = Codec(*source.spaces()), list[Episode]()
+    if isinstance((spaces := source.spaces())[0], AgentSpaces):
+        raise UsageError("paceline record needs an environment with one agent, and this one has several.")
+    codec, played = Codec(*spaces), list[Episode]()
     with EvaluationLimit(source.make(), max_steps) as env:
         recordings = _record(env, codec, control or _coach_of(env), arguments, played)
         write_dataset(
@@ -79,10 +82,11 @@ def _record(
 def _run(arguments: argparse.Namespace) -> tuple[EnvSource, Controller, int]:
     given = parse_overrides(arguments.overrides, (*ENV_KEYS, *CODE_KEYS))
     plan, weights = load_plan(arguments.source, Which(arguments.best, arguments.checkpoint), given)
+    codec = plan.single_codec("paceline record")
     limit_threads(1)
     policy = plan.config.algo.make_policy(plan.task)
     policy.load(weights)
-    agent = SavedPolicy(policy, plan.codec, plan.task, plan.config.algo.clips_inputs).agent(arguments.seed)
+    agent = SavedPolicy(policy, codec, plan.task, plan.config.algo.clips_inputs).agent(arguments.seed)
 
     def control(observation: Any, reward: float | None) -> Any:
         if reward is None:

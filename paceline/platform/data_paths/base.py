@@ -114,7 +114,12 @@ class DataPath(ABC):
 
     @property
     def chunk_steps(self) -> int:
-        return self.actors.rollout * self.actors.envs
+        return self.actors.rollout * self.columns
+
+    @property
+    def columns(self) -> int:
+        """The number of agents that one actor plays at a time."""
+        return self.actors.envs * self.task.agents
 
     @property
     def compressed_fields(self) -> tuple[str, ...]:

@@ -73,7 +73,7 @@ class QueuePath(DataPath):
             actors.rollout = fitting[0] if fitting else _divisors(algo.batch_size, MIN_ROLLOUT)[-1]
         most_in_flight = ASYNCHRONOUS_LAG * algo.batch_size
         if "actors.envs" not in given:
-            fitting_envs = most_in_flight // (actors.count * actors.rollout)
+            fitting_envs = most_in_flight // (actors.count * actors.rollout * self.task.agents)
             actors.envs = min(actors.envs, max(MIN_ASYNCHRONOUS_ENVS, fitting_envs))
         if "algo.batch_size" not in given:
             algo.batch_size *= math.ceil(actors.count * self.chunk_steps / most_in_flight)
@@ -108,6 +108,8 @@ class QueuePath(DataPath):
                 "Change one of them."
             )
         units = self.algo.batch_size // self.learners // (recurrence.length if recurrence else 1)
+        if self.task.members:  # The smallest member may have one agent of each game.
+            units //= self.task.agents
         if units < self.needs.minibatches:
             raise UsageError(
                 f"A learner gets {units} {'sequences' if recurrence else 'steps'} of each batch, which "
@@ -135,12 +137,12 @@ class SynchronousQueuePath(QueuePath):
     def _choose_batch_and_rollout(self, given: set[str]) -> None:
         """Chooses sizes so that each actor fills a part of every batch.
 
-        The batch grows with the number of actors, unless its size was given.
+        The batch grows with the number of actors, unless its size was given for a single agent.
         """
         actors, algo = self.actors, self.algo
-        if "algo.batch_size" not in given:
+        if "algo.batch_size" not in given or self.task.agents > 1:  # Few sizes divide among any agents.
             if "actors.rollout" not in given:
-                actors.rollout = max(MIN_ROLLOUT, algo.batch_size // (actors.count * actors.envs))
+                actors.rollout = max(MIN_ROLLOUT, algo.batch_size // (actors.count * self.columns))
                 actors.rollout = min(actors.rollout, self._longest_rollout)
             algo.batch_size = self.chunk_steps * max(actors.count, algo.batch_size // self.chunk_steps)
             self._round_batch_to(self.chunk_steps)

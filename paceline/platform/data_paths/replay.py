@@ -117,7 +117,7 @@ class ReplayPath(DataPath):
         if "actors.rollout" not in given:
             # A chunk earns about one group of updates, so that neither side's calls dominate.
             steps = self.group_samples / (self.replay.ratio or 1)
-            self.actors.rollout = min(MAX_ROLLOUT, max(MIN_ROLLOUT, round(steps / self.actors.envs)))
+            self.actors.rollout = min(MAX_ROLLOUT, max(MIN_ROLLOUT, round(steps / self.columns)))
 
     def check(self) -> None:
         replay = self.replay
@@ -175,7 +175,7 @@ class ReplayPath(DataPath):
         The stay is short enough that the shards age evenly.
         """
         stay = min(
-            64 * max(16, self._steps_per_draw) * self.actors.envs,
+            64 * max(16, self._steps_per_draw) * self.columns,
             self.replay.capacity // self.replay.shards // 8,
         )
         return max(1, stay // self.chunk_steps)

@@ -17,7 +17,7 @@ from paceline.envs.spaces import Codec
 from paceline.platform.deploy.observations import encode_checked
 
 LACKING = {
-    "values": "Rainbow, A3C and PPO have them. The critics of TD3, TD7 and SAC are not part of the policy",
+    "values": "Only Rainbow has them, and A3C and PPO without a centralised critic or a hub",
     "probabilities": "A3C and PPO have them, for discrete actions. Rainbow has agent.values",
 }
 

@@ -4,22 +4,26 @@ import importlib.machinery
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from gymnasium import Space
 
 from paceline.core.data import Weights
 from paceline.core.errors import UsageError
 from paceline.core.nesting import dotted, merged
 from paceline.core.protocols import Policy, StatelessPolicy
-from paceline.core.task import PREVIOUS, Task
+from paceline.core.task import JOINT, PREVIOUS, Field, Task
+from paceline.core.teams import under
+from paceline.envs.actions import integer_choices_for
 from paceline.envs.space_files import rebuild_space
 from paceline.envs.spaces import Codec
 from paceline.platform.config.secrets import refuse_hidden
 from paceline.platform.config.user_code import named_code
 from paceline.platform.config.validation import parse_config
 from paceline.platform.deploy.agent import Agent
-from paceline.platform.planning.plan import Plan, make_codec, make_task
+from paceline.platform.planning.plan import Plan, make_task
 from paceline.platform.planning.resolve import make_plan
 from paceline.platform.planning.stored_settings import check_compatible, stored_settings
 from paceline.platform.storage.bundles import Bundle
@@ -36,6 +40,8 @@ class Which:
 
     best: bool = False
     step: int | None = None
+    policy: str | None = None
+    """In a multi-agent run, the name of a policy or of an agent that it plays."""
 
     def __post_init__(self) -> None:
         if self.best and self.step is not None:
@@ -73,8 +79,18 @@ def load_policy(location: str, which: Which, given: dict[str, Any]) -> SavedPoli
         )
     refuse_hidden({"algo": settings["algo"]})
     config = parse_config(settings)
-    codec = make_codec(config.algo, spaces)
+    if agents := bundle.manifest.get("agents"):
+        spaces, weights = _one_policy(which.policy, agents, spaces, weights)
+    elif which.policy is not None:
+        raise UsageError(f"This run has one agent, and no policy named '{which.policy}'. Leave the name out.")
+    codec = Codec(*spaces, integer_choices_for(config.algo.action_kinds))
     task = make_task(config, codec)
+    if agents:  # A centralised critic is part of the model, although acting does not need its field.
+        stored = bundle.manifest["task"]
+        joint = next(iter(stored["members"].values()), stored)["fields"].get(JOINT)
+        task = replace(
+            task, fields=task.fields | ({JOINT: Field(tuple(joint["shape"]), "float32")} if joint else {})
+        )
     policy = config.algo.make_policy(task)
     try:
         policy.load(weights)
@@ -83,6 +99,24 @@ def load_policy(location: str, which: Which, given: dict[str, Any]) -> SavedPoli
             f"The saved weights do not fit the network ({error}). Use the classes that the run trained."
         ) from error
     return SavedPolicy(policy, codec, task, config.algo.clips_inputs)
+
+
+def _one_policy(
+    name: str | None, agents: dict[str, str], spaces: tuple[Any, Any], weights: Weights
+) -> tuple[tuple[Space, Space], Weights]:
+    """Returns the spaces and the weights of one policy, given the policy of each agent."""
+    names = list(dict.fromkeys(agents.values()))
+    chosen = (
+        names[0] if name is None and len(names) == 1 else name if name in names else agents.get(name or "")
+    )
+    if chosen is None:
+        raise UsageError(
+            f"This run has the policies {', '.join(names)}. Name one, or an agent, with --policy NAME "
+            "or paceline.load(policy=NAME)."
+        )
+    agent = next(agent for agent, policy in agents.items() if policy == chosen)
+    arrays = under(chosen, weights.arrays) or weights.arrays
+    return (spaces[0][agent], spaces[1][agent]), weights._replace(arrays=arrays)
 
 
 @contextmanager

@@ -39,8 +39,27 @@ def check_sources_of_data(config: Config) -> None:
         raise UsageError("replay.hindsight needs the environment's own rewards. Set env.clip_rewards=false.")
 
 
-def check_for_hub(config: Config) -> None:
+def check_for_game(config: Config, is_team: bool) -> None:
+    """Refuses what a multi-agent environment cannot have. A team has several policies, or a pool."""
+    for key, used in (("data.path", config.data.path), ("replay.hindsight", config.replay.hindsight)):
+        if used:
+            raise UsageError(f"{key} needs an environment with one agent. Leave it out.")
+    for entry in (*config.env.wrappers, *config.env.training_wrappers):
+        if not str(entry.get("name") if isinstance(entry, dict) else entry).endswith(":TimeLimit"):
+            raise UsageError(
+                "A multi-agent environment takes no wrapper but TimeLimit. Wrap it in its parallel_env."
+            )
+    if is_team and (remembers(config.algo) or config.learner.count > 1):
+        raise UsageError(
+            "Several policies, and algo.opponents, work with neither algo.recurrent nor learner.count. "
+            "Leave those out, or let all agents share one policy."
+        )
+
+
+def check_for_hub(config: Config, is_game: bool) -> None:
     """Refuses what a hub cannot pass on to its workers."""
+    if is_game:
+        raise UsageError("A hub cannot train a multi-agent environment. Use `paceline train`.")
     used = {
         "data.path": config.data.path,
         "replay.hindsight": config.replay.hindsight,

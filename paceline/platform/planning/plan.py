@@ -8,10 +8,12 @@ import gymnasium as gym
 
 from paceline.core.algorithm import Algorithm
 from paceline.core.data import Transitions
+from paceline.core.errors import UsageError
 from paceline.core.recurrence import task_seen_by
 from paceline.core.seeding import Seeds
 from paceline.core.task import Task
-from paceline.envs.actions import integer_choices_for
+from paceline.envs.codecs import CodecRules
+from paceline.envs.multiagent.lineup import GameCodec
 from paceline.envs.source import EnvSource
 from paceline.envs.spaces import Codec
 from paceline.platform.config.schema import Config
@@ -22,11 +24,11 @@ from paceline.platform.datasets.reading import Dataset
 from paceline.platform.planning.recorded_data import load_transitions
 
 
-def make_codec(algo: Algorithm, spaces: tuple[gym.Space, gym.Space]) -> Codec:
-    return Codec(*spaces, integer_choices_for(algo.action_kinds))
+def make_codec(algo: Algorithm, spaces: tuple[gym.Space, gym.Space]) -> Codec | GameCodec:
+    return CodecRules.of(algo).codec(*spaces)
 
 
-def make_task(config: Config, codec: Codec) -> Task:
+def make_task(config: Config, codec: Codec | GameCodec) -> Task:
     return task_seen_by(config.algo, codec.task(config.env.frame_stack, config.algo.revision))
 
 
@@ -55,8 +57,16 @@ class Plan:
         return Seeds(self.config.seed, self.resumes)
 
     @property
-    def codec(self) -> Codec:
+    def codec(self) -> Codec | GameCodec:
         return make_codec(self.config.algo, self.spaces)
+
+    def single_codec(self, needed_by: str) -> Codec:
+        """Returns the codec of an environment with one agent, and refuses any other."""
+        if not isinstance(codec := self.codec, Codec):
+            raise UsageError(
+                f"{needed_by} needs an environment with one agent, and {self.config.env.id} has several."
+            )
+        return codec
 
     @property
     def data_path(self) -> DataPath:
@@ -67,5 +77,5 @@ class Plan:
         """The transitions of `data.path`. They are loaded on first use, as only training needs them."""
         if self.config.data.path is None:
             return None
-        dataset = Dataset(self.config.data.path, *self.spaces)
-        return load_transitions(dataset, self.data_path, self.codec, self.config.env.clip_rewards)
+        codec, dataset = self.single_codec("data.path"), Dataset(self.config.data.path, *self.spaces)
+        return load_transitions(dataset, self.data_path, codec, self.config.env.clip_rewards)

@@ -1,22 +1,27 @@
 """Completes a config from its algorithm and environment, and refuses what cannot work."""
 
-from dataclasses import asdict
+import math
+from dataclasses import asdict, replace
 from typing import Any
 
 from paceline.core.errors import UsageError
 from paceline.core.nesting import dotted
 from paceline.core.settings import AUTO
 from paceline.core.task import REVISION, Task
+from paceline.core.teams import policy_for
 from paceline.envs.curriculum import Curriculum
 from paceline.envs.families import ATARI
 from paceline.envs.goals import GoalRules
+from paceline.envs.multiagent.game import WithGameState
+from paceline.envs.multiagent.lineup import GameCodec
 from paceline.envs.source import EnvSource, find_env
 from paceline.learners.common.builtin_config import CloningConfig
+from paceline.learners.common.on_policy.config import OnPolicyConfig
 from paceline.platform.config.schema import DEFAULTS, Config, algorithms
 from paceline.platform.config.secrets import refuse_hidden
 from paceline.platform.config.validation import parse_config
 from paceline.platform.data_paths.choice import data_path_for
-from paceline.platform.planning.pairings import check_sources_of_data
+from paceline.platform.planning.pairings import check_for_game, check_sources_of_data
 from paceline.platform.planning.plan import Plan, make_codec, make_task
 
 OFFLINE_DEFAULTS = {"run.steps": None, "run.updates": 50_000}
@@ -32,6 +37,8 @@ def make_plan(values: dict[str, Any], revision: int = REVISION) -> Plan:
     refuse_hidden(values)
     given = {key for key, value in dotted(asdict(config)).items() if value != AUTO}
     source = find_env(config.env.id, config.env.kwargs).with_wrappers(config.env.wrappers, "env.wrappers")
+    if isinstance(config.algo, OnPolicyConfig) and config.algo.central_critic:
+        source = replace(source, wrappers=(*source.wrappers, WithGameState))
     spaces = source.spaces()
     codec = make_codec(config.algo, spaces)
     if _reaches_into_envs(config):
@@ -39,17 +46,26 @@ def make_plan(values: dict[str, Any], revision: int = REVISION) -> Plan:
     _fill(config, source.family.defaults)
     _fill(config, {"env.frame_stack": DEFAULTS["env.frame_stack"], "algo.revision": revision})
     task = codec.task(config.env.frame_stack, config.algo.revision)
-    _check_actions(config, task)
+    members = list(task.members.values()) or [task]
+    for member in members:
+        _check_actions(config, member)
+    if isinstance(codec, GameCodec):
+        check_for_game(config, is_team=bool(task.members))
 
-    defaults, task = config.algo.defaults(task), make_task(config, codec)
+    defaults, task = config.algo.defaults(members[0]), make_task(config, codec)
     if config.algo.revision == 1:
-        _fill(config, {f"algo.{name}": value for name, value in config.algo.first_revision.items()})
+        _fill(
+            config,
+            {f"algo.{name}": value for name, value in config.algo.first_revision.items() if value != {}},
+        )
     if not config.actors.count:
         _fill(config, OFFLINE_DEFAULTS)
         if isinstance(config.algo, CloningConfig) and config.algo.cloning_weight is None:
             config.algo.cloning_weight = 1.0
     _fill(config, defaults)
     _fill(config, {**DEFAULTS, "replay.compress": bool(task.images)})
+    if "actors.envs" not in given:
+        config.actors.envs = math.ceil(config.actors.envs / task.agents)
     if "replay.capacity" in given and "replay.warmup" not in given:
         config.replay.warmup = min(config.replay.warmup, config.replay.capacity)
     if unset := [key for key, value in dotted(asdict(config.algo), "algo.").items() if value == AUTO]:
@@ -65,7 +81,7 @@ def make_plan(values: dict[str, Any], revision: int = REVISION) -> Plan:
     _check_envs(plan)
     if config.algo.encoder or config.algo.convolutions:
         # Building the policy here refuses a network that does not fit before Ray starts.
-        config.algo.make_policy(task)
+        policy_for(config.algo, task)
     if isinstance(config.algo.lr, list) and ":" in config.algo.name:
         _check_takes_schedule(plan)
     return plan
@@ -78,7 +94,7 @@ def _reaches_into_envs(config: Config) -> bool:
 
 def _check_takes_schedule(plan: Plan) -> None:
     try:
-        plan.config.algo.make_learner(plan.task, 0, "cpu")
+        plan.config.algo.make_learner(next(iter(plan.task.members.values()), plan.task), 0, "cpu")
     except (TypeError, ValueError) as error:
         raise UsageError(
             f"{plan.config.algo.name} cannot take a schedule in algo.lr ({error}). "

@@ -8,6 +8,7 @@ from typing import Any
 from paceline.core.arguments import for_json
 from paceline.core.errors import UsageError
 from paceline.core.nesting import dotted, merged
+from paceline.envs.multiagent.lineup import GameCodec
 from paceline.envs.space_files import describe_space
 from paceline.platform.config.schema import network_difference, with_first_revision
 from paceline.platform.planning.plan import Plan
@@ -19,7 +20,7 @@ INHERITED = {
 }  # fmt: skip
 """The settings whose automatic values differ between releases."""
 EVALUATED = (
-    "env.id", "env.kwargs", "env.eval_kwargs", "env.wrappers",
+    "env.id", "env.kwargs", "env.eval_kwargs", "env.wrappers", "algo.opponents",
     "eval.max_steps", "eval.stochastic", "eval.best_by",
 )  # fmt: skip
 """The settings that decide what an evaluation measures."""
@@ -29,7 +30,9 @@ LATER_EVALUATION_KEYS = {"eval": {"stochastic": False, "best_by": "return"}}
 def describe_plan(plan: Plan) -> dict[str, Any]:
     """Returns the part of a checkpoint's manifest that says what it was trained on, and how."""
     spaces = [describe_space(space) for space in plan.spaces]
-    return _as_stored({"config": plan.settings(), "task": asdict(plan.task), "spaces": spaces})
+    task = {name: value for name, value in asdict(plan.task).items() if name != "agents"}  # It may vary.
+    agents = {"agents": codec.policy_of} if isinstance(codec := plan.codec, GameCodec) else {}
+    return _as_stored({"config": plan.settings(), "task": task, "spaces": spaces, **agents})
 
 
 def _as_stored(value: Any) -> Any:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import gymnasium as gym
 import numpy as np
 
 from paceline.actors.central.client import PolicyClient
@@ -16,18 +15,15 @@ from paceline.core.protocols import Explorer, Prioritizer, Writer
 from paceline.core.seeding import Seeds
 from paceline.core.stateless import as_policy
 from paceline.core.task import PREVIOUS, Task
+from paceline.core.teams import policy_for
+from paceline.envs.codecs import CodecRules
 from paceline.envs.config import EnvConfig
 from paceline.envs.curriculum import Curriculum
 from paceline.envs.source import EnvSource
 from paceline.envs.spaces import Codec
-from paceline.envs.vector import Envs, LoopedEnvs, NativeEnvs
+from paceline.envs.vector import Envs, NativeEnvs
 from paceline.platform.config.schema import ActorsConfig
 from paceline.platform.data_paths.base import WriterContext
-
-
-def loop_over(envs: list[gym.Env], integer_choices: float) -> LoopedEnvs:
-    """Uses the environments' own spaces, since `env.eval_kwargs` and wrappers may change action bounds."""
-    return LoopedEnvs(envs, Codec(envs[0].observation_space, envs[0].action_space, integer_choices))
 
 
 @dataclass(frozen=True)
@@ -40,8 +36,9 @@ class ActorFactory:
     actors: ActorsConfig
     env: EnvConfig
     source: EnvSource
-    codec: Codec
-    integer_choices: float
+    codec: Codec | None
+    """The codec of a single environment, which its native vector must match."""
+    rules: CodecRules
     clips_inputs: bool
     curriculum: Curriculum
     """The runtime keeps this process's copy informed of the run's step count."""
@@ -53,14 +50,12 @@ class ActorFactory:
         count = count or self.actors.envs
         if self.env.native_vector:
             return NativeEnvs(self.source.make_vector(count), self.codec)
-        return loop_over(
-            [self.curriculum.wrap(self.source.make()) for _ in range(count)], self.integer_choices
-        )
+        return self.rules.loop_over([self.curriculum.wrap(self.source.make()) for _ in range(count)])
 
     def make_actor(self, index: int, envs: Envs, generation: int = 0) -> RolloutActor:
         """`generation` counts the actor's replacements, each of which gets new random streams."""
         assert self.algo
-        policy = as_policy(self.algo.make_policy(self.task))
+        policy = as_policy(policy_for(self.algo, self.task))
         stream = self._stream(envs, range(self.actors.envs), index, generation, f"actor {index}")
         rng = np.random.default_rng(self.seeds.derive("explorer", index, generation))
         stepper = LocalStepper(stream, policy, Explorer(rng, self._ranks(index)))
@@ -85,14 +80,18 @@ class ActorFactory:
     def _stream(
         self, envs: Envs, members: Sequence[int], index: int, generation: int, name: str
     ) -> StepStream:
-        seeds = [self.seeds.derive("env", index, generation, i) for i in members]
+        seeds = [
+            self.seeds.derive("env", index, generation, i) for i in members for _ in range(self.task.agents)
+        ]
         return StepStream(
             envs, seeds, self.task.frame_stack, name, self.clips_inputs, self.task.fields.get(PREVIOUS)
         )
 
     def _ranks(self, index: int) -> np.ndarray:
         envs = self.actors.envs
-        return (index * envs + np.arange(envs)) / max(1, self.actors.count * envs - 1)
+        return (index * envs + np.arange(envs).repeat(self.task.agents)) / max(
+            1, self.actors.count * envs - 1
+        )
 
     def _assemble(self, index: int, generation: int, stepper: Stepper, policy: Prioritizer) -> RolloutActor:
         sender, seed = (

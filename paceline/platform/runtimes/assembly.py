@@ -1,6 +1,6 @@
 """Gives each part of a runtime the share of the plan that it needs."""
 
-from paceline.envs.actions import integer_choices_for
+from paceline.envs.codecs import CodecRules
 from paceline.envs.curriculum import Curriculum
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.actor_factory import ActorFactory
@@ -21,8 +21,8 @@ def actor_factory(plan: Plan) -> ActorFactory:
         actors=config.actors,
         env=config.env,
         source=plan.training_source,
-        codec=plan.codec,
-        integer_choices=integer_choices_for(config.algo.action_kinds),
+        codec=plan.single_codec("env.native_vector") if config.env.native_vector else None,
+        rules=CodecRules.of(config.algo),
         clips_inputs=config.algo.clips_inputs,
         curriculum=Curriculum(config.env.curriculum),
         make_writer=path.writer_factory(),

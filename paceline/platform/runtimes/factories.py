@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
@@ -17,12 +18,12 @@ from paceline.core.protocols import Explorer, Feed, PeerLink
 from paceline.core.seeding import Seeds, derive_seed
 from paceline.core.stateless import as_policy
 from paceline.core.task import PREVIOUS, Task
-from paceline.envs.actions import integer_choices_for
+from paceline.core.teams import TeamPolicy, policy_for
+from paceline.envs.codecs import CodecRules
 from paceline.envs.source import EnvSource
 from paceline.platform.config.schema import EvalConfig, LearnerConfig
 from paceline.platform.data_paths.base import DataPath
 from paceline.platform.planning.memory import batch_output_bytes
-from paceline.platform.runtimes.actor_factory import loop_over
 
 if TYPE_CHECKING:
     from paceline.learners.execution.trainer import Trainer
@@ -44,11 +45,11 @@ class ServerFactory:
     seeds: Seeds
 
     def make_server(self, index: int, generation: int, host: str, device: str) -> tuple[PolicyServer, str]:
-        """Returns the server and the device that it uses. A user's own policy stays on the CPU."""
+        """Returns the server and its device. A user's own policy, and a team, stay on the CPU."""
         from paceline.learners.common.policy import TorchPolicy
         from paceline.learners.common.recurrent.policy import RecurrentPolicy
 
-        policy = self.algo.make_policy(self.task)
+        policy = policy_for(self.algo, self.task)
         head = policy.head if isinstance(policy, RecurrentPolicy) else policy
         if isinstance(head, TorchPolicy) and head.can_move:
             head.move_to(device)
@@ -69,6 +70,7 @@ class LearnerFactory:
 
     def make_trainer(self) -> "Trainer":
         from paceline.learners.common.recurrent.policy import reader_for
+        from paceline.learners.common.teams import learner_for
         from paceline.learners.execution.trainer import Trainer, choose_device
 
         algo, task, device = self.path.algo, self.path.task, choose_device(self.settings.device)
@@ -77,7 +79,7 @@ class LearnerFactory:
         if graph is None:
             large = task.has_screen or batch_output_bytes(self.path) > MAX_RECORDED_OUTPUT_BYTES
             graph = not algo.encoder and (device == "cuda" or not large)
-        learner = algo.make_learner(task, self.seeds.run_seed, device)
+        learner = learner_for(algo, task, self.seeds.run_seed, device)
         return Trainer(
             learner,
             device,
@@ -125,10 +127,9 @@ class EvaluationFactory:
         self, envs: list[gym.Env], weights: Weights | None, episodes: int, seed: int
     ) -> Evaluation:
         """With no weights, the policy acts at random."""
-        seeds, looped = (
-            [derive_seed(seed, i) for i in range(len(envs))],
-            loop_over(envs, integer_choices_for(self.algo.action_kinds)),
-        )
+        looped = CodecRules.of(self.algo).loop_over(envs)
+        agents = np.size(looped.trained) // len(envs) or 1
+        seeds = [derive_seed(seed, i) for i in range(len(envs)) for _ in range(agents)]
         stream = StepStream(
             looped,
             seeds,
@@ -138,8 +139,10 @@ class EvaluationFactory:
             self.task.fields.get(PREVIOUS),
         )
         if weights is None:
-            return Evaluation(stream, RandomPolicy(self.task, seed), episodes)
-        policy = as_policy(self.algo.make_policy(self.task))
+            random = partial(RandomPolicy, seed=seed)
+            aimless = TeamPolicy(self.task, random) if self.task.members else random(self.task)
+            return Evaluation(stream, aimless, episodes, agents=agents)
+        policy = as_policy(policy_for(self.algo, self.task))
         policy.load(weights)
-        explorer = Explorer.mildest(np.random.default_rng(derive_seed(seed, "actions")), len(envs))
-        return Evaluation(stream, policy, episodes, explorer if self.settings.stochastic else None)
+        explorer = Explorer.mildest(np.random.default_rng(derive_seed(seed, "actions")), len(seeds))
+        return Evaluation(stream, policy, episodes, explorer if self.settings.stochastic else None, agents)

@@ -173,7 +173,7 @@ class InlineRuntime:
     def _layout(self) -> list[object]:
         """Returns the settings that must be unchanged for saved actors and queued rollouts to fit."""
         actors, native_vector = self._path.actors, self._actor_factory.env.native_vector
-        return [actors.count, actors.envs, actors.rollout, native_vector, self._path.writer_kind]
+        return [actors.count, self._path.columns, actors.rollout, native_vector, self._path.writer_kind]
 
     def _collect(self) -> Collected:
         rounds, index = divmod(self._chunks, len(self._actors))

@@ -4,6 +4,7 @@ import numpy as np
 
 from paceline.core.data import State
 from paceline.envs.curriculum import FollowCurriculum
+from paceline.envs.multiagent.vector import LoopedGames
 from paceline.envs.rewind import Rewindable
 from paceline.envs.vector import LoopedEnvs
 from paceline.platform.runtimes.actor_factory import ActorFactory
@@ -16,7 +17,7 @@ class SavableActor:
         self._factory, self._index = factory, index
         self._envs = factory.make_envs()
         self._rewindable: list[Rewindable] = []
-        if isinstance(self._envs, LoopedEnvs):
+        if isinstance(self._envs, LoopedEnvs | LoopedGames):
             self._envs.envs = self._rewindable = [Rewindable(env) for env in self._envs.envs]
         self.actor = factory.make_actor(index, self._envs)
 
@@ -24,20 +25,24 @@ class SavableActor:
         return {
             "actor": self.actor.state(),
             "envs": {str(i): env.state() | _beginning(env) for i, env in enumerate(self._rewindable)},
+            **({"games": self._envs.state()} if isinstance(self._envs, LoopedGames) else {}),
         }
 
     def restore(self, state: State) -> bool:
         """Returns False if replaying does not lead to the saved observations. The actor then starts anew."""
-        if not isinstance(self._envs, LoopedEnvs):
+        if not isinstance(envs := self._envs, LoopedEnvs | LoopedGames):
             return False
-        codec, saved = self._envs.codec, state["actor"]["stream"]["observation"]
+        saved = state["actor"]["stream"]["observation"]
         curriculum, replayed = self._factory.curriculum, []
         now = curriculum.env_steps
         for i, env in enumerate(self._rewindable):
             curriculum.env_steps = state["envs"][str(i)].get("began_at", now)
-            replayed.append(codec.split(env.replay(state["envs"][str(i)])))
+            replayed.append(env.replay(state["envs"][str(i)]))
         curriculum.env_steps = now
-        frames = codec.encode_each(replayed)
+        if isinstance(envs, LoopedGames):
+            frames = envs.restore(state["games"], replayed)
+        else:
+            frames = envs.codec.encode_each([envs.codec.split(seen) for seen in replayed])
         if all(np.array_equal(frame, saved[name][:, -frame.shape[1] :]) for name, frame in frames.items()):
             self.actor.restore(state["actor"])
             return True

@@ -28,9 +28,13 @@ class WarmStart(NamedTuple):
 
 def warm_start(location: str, plan: Plan) -> WarmStart:
     """Takes each layer and each set of statistics that fits whole. Optimisers and counters start afresh."""
+    from paceline.learners.common.teams import (
+        learner_for,
+    )  # This imports torch, which a driver can do without.
+
     name, theirs, settings = hide_secrets(location), *_read(location, plan)
     algo = plan.config.algo
-    learner = algo.make_learner(plan.task, plan.config.seed, "cpu")
+    learner = learner_for(algo, plan.task, plan.config.seed, "cpu")
     ours = learner.shared_arrays()
     unfit = {
         _part(key) for key, array in ours.items() if key not in theirs or theirs[key].shape != array.shape
@@ -43,9 +47,9 @@ def warm_start(location: str, plan: Plan) -> WarmStart:
             "Choose the same algorithm and network, or leave run.init_from out."
         )
     learner.load_shared(ours | taken)
-    has_policy = not any(part.startswith("model") for part in unfit)
+    has_policy = not any("/model" in f"/{part}" for part in unfit)
 
-    parts, statistics = {_part(key) for key in taken}, any(key.startswith("model.inputs.") for key in taken)
+    parts, statistics = {_part(key) for key in taken}, any("model.inputs." in key for key in taken)
     text = f"Starting from {name}. Took {len(parts)} of {len(parts) + len(unfit)} layers and statistics"
     text += ", the normaliser among them." if statistics else "."
     if unfit:
@@ -66,7 +70,11 @@ def _read(location: str, plan: Plan) -> tuple[Arrays, dict[str, Any]]:
                 "Give the folder of a run that has one."
             )
         state = bundle.read("state") if "state" in bundle.manifest["files"] else {}
-        policy = {f"model.{key}": a for key, a in bundle.read("policy")["arrays"].items() if key not in NOTES}
+        policy = {
+            f"model.{key}": a
+            for key, a in bundle.read("policy")["arrays"].items()
+            if key not in NOTES and "/" not in key
+        }
     settings = stored_settings(bundle)
     if settings["algo"]["name"] == plan.config.algo.name:
         inherit_settings(bundle, plan, SHAPING)
@@ -77,7 +85,7 @@ def _read(location: str, plan: Plan) -> tuple[Arrays, dict[str, Any]]:
 def _part(key: str) -> str:
     """Returns the layer, or the set of statistics, that an array belongs to."""
     owner, _, last = key.rpartition(".")
-    return key if last.isdigit() or owner in ("", "model") else owner
+    return key if last.isdigit() or owner.rpartition("/")[2] in ("", "model") else owner
 
 
 def _listed(names: set[str]) -> str:

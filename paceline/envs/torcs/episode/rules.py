@@ -1,6 +1,6 @@
 """Plays episodes in the simulator process, for one car or for several."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from paceline.envs.torcs.engine.backend import Backend, EpisodeStart
 from paceline.envs.torcs.engine.camera import CHASE, ROAD, Camera
@@ -59,7 +59,7 @@ class EpisodeRules:
         self._stints = [Stint(self._settings, car, self._field) for car in self._backend.cars]
         return [stint.report(self._picture()) for stint in self._stints]
 
-    def step_all(self, actions: dict[int, Action]) -> dict[int, StepReport]:
+    def step_all(self, actions: Mapping[int, Action]) -> dict[int, StepReport]:
         """Steps the cars that are still racing. One whose episode ends leaves the track at once."""
         racing = {index: self._stints[index] for index in actions}
         for index, stint in racing.items():

@@ -1,6 +1,6 @@
 """The settings that the policy-gradient algorithms have in common."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from paceline.core.schedules import Scheduled, ScheduledNonNegative
@@ -16,6 +16,8 @@ class OnPolicyConfig(RecurrentConfig):
     """The settings under `algo` that A3C and PPO share."""
 
     action_kinds = ("discrete", "multi-discrete", "continuous", "mixed")
+    structure = (*RecurrentConfig.structure, "central_critic")
+    first_revision = RecurrentConfig.first_revision | {"central_critic": False}
 
     estimator: Estimator = "gae"
     """The estimator of advantages. Only V-trace corrects for policy lag."""
@@ -38,6 +40,10 @@ class OnPolicyConfig(RecurrentConfig):
     lr_decay_steps: Count | None = None
     """Learning rates fall linearly to a twentieth over this many steps. With `null`, they stay constant. A
     schedule in `algo.lr` takes its place."""
+
+    central_critic: bool = field(default=False, kw_only=True)
+    """In a multi-agent environment, whether the critic also sees the game's `state()`, or else all the
+    agents' observations, as in MAPPO. The policy still acts on its agent's observation alone."""
 
     def learning_rate(self, scale: float = 1.0) -> Scheduled:
         if isinstance(self.lr, list):

@@ -14,7 +14,6 @@ from paceline.learners.common.on_policy.estimators import ESTIMATORS
 from paceline.learners.common.on_policy.networks import ActorCriticModel, Assessment
 from paceline.learners.common.optim import Adam, minimize
 from paceline.learners.common.rewards import RETURN_SIZE, RewardScale, rough_return_size
-from paceline.learners.common.tensors import FEATURES
 
 CRITIC_RANGE = 3  # Values are learned in units that keep the critic's output within about ± this.
 
@@ -102,7 +101,8 @@ class ActorCriticLearner(TorchLearner[ActorCriticModel, Rollout[Tensor]]):
             return model.value(steps.next_observation)
         # Each next observation follows its own step's state, as the next row may begin another episode.
         states = model.encoder.unroll(model.inputs(steps.observation), state)[1]
-        return model.value({FEATURES: model.encoder.step(model.inputs(steps.next_observation), states)[0]})
+        following = model.inputs(steps.next_observation)
+        return model.value_of(model.encoder.step(following, states)[0], following)
 
     def mean_validity(self, steps: Rollout[Tensor]) -> Tensor:
         """Returns, for each row, the share of the learners on which it is a transition."""

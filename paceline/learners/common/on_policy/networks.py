@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor, nn
 
-from paceline.core.task import Task
+from paceline.core.task import JOINT, Task
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.inputs import masked
 from paceline.learners.common.model import ActingModel
@@ -61,7 +61,10 @@ class ActorCriticModel(ActingModel):
         self.distribution = distribution_for(task, config.initial_std)
         unit_free = config.normalize_observations and config.normalize_rewards and task.revision > 1
         bounded = unit_free and config.hidden and not task.images
-        critic = (BoundedCritic if bounded else MLP)([self.encoder.width, *config.hidden, 1], activation)
+        joint = task.stacked_shape(JOINT)[0] if JOINT in task.fields else 0
+        critic = (BoundedCritic if bounded else MLP)(
+            [self.encoder.width + joint, *config.hidden, 1], activation
+        )
         self.critic = _initialised(critic, 0.1)
         if bounded:  # Without biases, the scaling would hide how far an observation is from the mean.
             nn.init.normal_(cast(Tensor, critic.layers[0].bias))
@@ -72,7 +75,8 @@ class ActorCriticModel(ActingModel):
         return masked(self.policy(self.encoder(inputs)), inputs)
 
     def value(self, observation: Tensors) -> Tensor:
-        return self.value_of(self.encoder(self.inputs(observation)))
+        inputs = self.inputs(observation)
+        return self.value_of(self.encoder(inputs), inputs)
 
     def assess(self, observation: Tensors, action: Tensor, state: Tensor | None = None) -> Assessment:
         """A recurrent model takes steps [T * B], ordered by time, and the `state` [B, ...] before them."""
@@ -83,8 +87,9 @@ class ActorCriticModel(ActingModel):
             distribution.log_prob(outputs, action),
             distribution.entropy(outputs),
             distribution.bounds_penalty(outputs),
-            self.value_of(features),
+            self.value_of(features, inputs),
         )
 
-    def value_of(self, features: Tensor) -> Tensor:
-        return self.value_scale * self.critic(features).squeeze(1)
+    def value_of(self, features: Tensor, inputs: Tensors) -> Tensor:
+        seen = torch.cat([features, inputs[JOINT]], 1) if JOINT in inputs else features
+        return self.value_scale * self.critic(seen).squeeze(1)

@@ -19,6 +19,7 @@ class StochasticPolicy(TorchPolicy[ActorCriticModel]):
 
     def __init__(self, config: OnPolicyConfig, task: Task) -> None:
         super().__init__(ActorCriticModel(config, task))
+        self._central = config.central_critic
         self._choices = list(task.branches or (task.actions,) * task.discrete)
         self._unit: np.ndarray | float | None = None if config.normalize_rewards else 1.0
 
@@ -28,8 +29,8 @@ class StochasticPolicy(TorchPolicy[ActorCriticModel]):
 
     def explain_choice(self, inputs: Tensors) -> Tensors:
         found = {}
-        if self._unit is not None:  # A hub's weights lack the unit.
-            found["values"] = self.model.value_of(self.model.encoder(inputs)) * float(self._unit)
+        if self._unit is not None and not self._central:  # A hub's weights lack the unit.
+            found["values"] = self.model.value_of(self.model.encoder(inputs), inputs) * float(self._unit)
         if self._choices:
             logits = self.model.outputs(inputs)[:, : sum(self._choices)].split(self._choices, 1)
             found["probabilities"] = torch.cat([branch.softmax(1) for branch in logits], 1)

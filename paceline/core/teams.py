@@ -1,0 +1,102 @@
+"""Lets several policies, and earlier versions of them, pass through the platform as if they were one.
+
+A team's observation has the fields of every member, named `member/field`, and `ROLE`. A row fills only its
+own member's. Its action is a vector of floats that is wide enough for any member's. Its weights are named
+`member/name`, and those in the pool of opponents `pool0/member/name` and so on.
+"""
+
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from paceline.core.algorithm import Algorithm
+from paceline.core.data import Batch, Drawn, Observations, Weights, select
+from paceline.core.protocols import Decision, Explorer, Policy, PolicyState, StatelessPolicy
+from paceline.core.stateless import as_policy
+from paceline.core.task import ROLE, Field, Task
+
+POOL_SIZE = 8
+OPPONENT = "opponent"
+"""The name of the policy state that says which of the pool's weights a row plays with in this episode."""
+Value = TypeVar("Value")
+
+
+def team_task(members: dict[str, Task]) -> Task:
+    first = next(iter(members.values()))
+    fields = {f"{name}/{key}": field for name, task in members.items() for key, field in task.fields.items()}
+    width = max(math.prod(task.action_shape) for task in members.values())
+    fields[ROLE] = Field((2,), "float32")
+    return Task(fields, width, False, first.frame_stack, revision=first.revision, members=members)
+
+
+def under(prefix: str, named: dict[str, Value]) -> dict[str, Value]:
+    """Returns the entries whose names begin with `prefix/`, without that beginning."""
+    start = f"{prefix}/"
+    return {name.removeprefix(start): value for name, value in named.items() if name.startswith(start)}
+
+
+def member_actions(actions: np.ndarray, task: Task) -> np.ndarray:
+    """Turns a team's actions [..., width] into those of the member that has this task."""
+    own = actions[..., : math.prod(task.action_shape)].reshape(*actions.shape[:-1], *task.action_shape)
+    return own.astype(np.int64) if task.discrete else own
+
+
+def policy_for(algo: Algorithm, task: Task) -> Policy | StatelessPolicy:
+    return TeamPolicy(task, algo.make_policy) if task.members else algo.make_policy(task)
+
+
+class TeamPolicy(Policy):
+    """Hands each row to its member's policy. An opponent takes the pool's next weights in each episode."""
+
+    def __init__(self, task: Task, make: Callable[[Task], Policy | StatelessPolicy]) -> None:
+        self._task, self._make, self._names = task, make, list(task.members)
+        self._current = self._make_members()
+        self._pool: list[list[Policy]] = []
+
+    def load(self, weights: Weights) -> None:
+        pool = [arrays for i in range(POOL_SIZE) if (arrays := under(f"pool{i}", weights.arrays))]
+        self._pool = (self._pool + [self._make_members() for _ in pool[len(self._pool) :]])[: len(pool)]
+        for policies, arrays in zip([self._current, *self._pool], [weights.arrays, *pool], strict=True):
+            for name, policy in zip(self._names, policies, strict=True):
+                policy.load(weights._replace(arrays=under(name, arrays)))
+
+    def initial_state(self, envs: int) -> PolicyState:
+        return {OPPONENT: np.arange(envs) // self._task.agents}
+
+    def step(
+        self, observation: Observations, state: PolicyState, first: np.ndarray, explorer: Explorer | None
+    ) -> Decision:
+        member, is_opponent = observation[ROLE][:, -2:].astype(int).T
+        turn = state[OPPONENT] + first
+        version = is_opponent * (1 + turn % len(self._pool)) if self._pool else 0 * member
+        action, extras = np.zeros((len(first), self._task.actions), np.float32), dict[str, np.ndarray]()
+        for which, index in np.unique(np.column_stack([version, member]), axis=0).tolist():
+            rows = np.flatnonzero((version == which) & (member == index))
+            seen = select(under(self._names[index], observation), rows)
+            own = explorer and explorer._replace(ranks=explorer.ranks[rows])
+            decision = [self._current, *self._pool][which][index].step(seen, {}, first[rows], own)
+            chosen = decision.action.reshape(len(rows), -1)
+            action[rows, : chosen.shape[1]] = chosen
+            for name, values in decision.extras.items():
+                extras.setdefault(name, np.zeros((len(first), *values.shape[1:]), values.dtype))[rows] = (
+                    values
+                )
+        return Decision(action, extras, {OPPONENT: turn})
+
+    def priorities(self, batch: Drawn) -> np.ndarray:
+        assert isinstance(batch, Batch)
+        priorities = np.full(len(batch.reward), np.nan)
+        for index, (name, task) in enumerate(self._task.members.items()):
+            if len(rows := np.flatnonzero(batch.observation[ROLE][:, -2] == index)):
+                own = select(batch, rows)
+                seen, following = (under(name, side) for side in (own.observation, own.next_observation))
+                own = own._replace(
+                    observation=seen, next_observation=following, action=member_actions(own.action, task)
+                )
+                priorities[rows] = self._current[index].priorities(own)
+        return priorities
+
+    def _make_members(self) -> list[Policy]:
+        return [as_policy(self._make(task)) for task in self._task.members.values()]

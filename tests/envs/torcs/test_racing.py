@@ -1,0 +1,147 @@
+"""Opponents, clean laps, the view of the road, and several learning cars."""
+
+import math
+import warnings
+
+import numpy as np
+import pytest
+from pettingzoo.test import parallel_api_test, parallel_seed_test
+
+from paceline.core.errors import UsageError
+from paceline.envs.torcs.engine.backend import Telemetry
+from paceline.envs.torcs.engine.geometry import RoadPiece, TrackGeometry
+from paceline.envs.torcs.engine.road import Ground, RoadProfile
+from paceline.envs.torcs.engine.traffic import nearest_rivals, sector_distances
+from paceline.envs.torcs.episode.settings import TorcsSettings
+from paceline.envs.torcs.episode.stint import Stint
+from paceline.envs.torcs.parallel import parallel_env
+from paceline.envs.torcs.process.handle import SimulatorProcess
+from paceline.envs.torcs.robots import race
+from tests.envs.torcs.drivers import follow_road, play
+from tests.envs.torcs.probes import RobotRace
+
+USUAL = list(TorcsSettings().sensors)
+
+
+@pytest.mark.parametrize(
+    ("track", "robots"),
+    [("g-track-1", ["bt"]), ("g-track-2", ["berniw", "bt", "inferno", "lliaw", "olethros", "tita"])],
+)
+def test_robots_alone_race_as_they_do_in_torcs_itself(install, closing, probes_importable, track, robots):
+    field = [install.robot(name, "car1-trb1") for name in robots]
+    ours = closing(SimulatorProcess(install, RobotRace, install, field)).call(RobotRace.run, track)
+    # The robots' brakes and traction control amplify rounding, so the races are not the same to the bit.
+    assert ours == pytest.approx(race(install, field, track), abs=0.03 if len(field) == 1 else 0.2)
+
+
+def test_the_car_starts_last_sees_the_field_and_repeats_by_its_seed(make):
+    env = make(opponents=3, start="standing", time_limit=6, sensors=[*USUAL, "racePos", "opponents"])
+    first, info = env.reset(seed=0)
+    assert first[26] == info["place"] == 4
+    seen = np.flatnonzero(first[27:] < 1)
+    assert 2 <= len(seen) <= 3 and all(9 <= sector < 27 for sector in seen)
+    ends = [play(env, seed=seed)[-1][0].tolist() for seed in (0, 1, 2, 0)]
+    assert ends[0] == ends[3] and len(set(map(tuple, ends))) > 1
+
+
+def test_a_car_that_rams_another_is_damaged_and_passing_changes_the_places(install, closing):
+    def race_past(choose_lane):
+        """The other cars stand still. The last drives at it, or passes it."""
+        env = closing(parallel_env(cars=3, start="standing", sensors=["angle", "trackPos"], time_limit=4.9))
+        observations, infos = env.reset(seed=0)
+        leader, last = (next(car for car in infos if infos[car]["place"] == place) for place in (1, 3))
+        lane, sides = choose_lane(observations[leader][1]), None
+        while last in env.agents:
+            angle, place = observations[last]
+            actions = {car: [0, -1] for car in env.agents} | {last: [3 * angle + lane - place, 0.5]}
+            observations, _, _, _, sides = env.step(actions)
+        return sides[last]
+
+    rammed, passed = race_past(lambda lane: lane), race_past(lambda lane: 0.8 * np.sign(lane))
+    assert rammed["contacts"] >= 1 and rammed["damage"] > 0
+    assert (passed["contacts"], passed["damage"], passed["place"]) == (0, 0, 1)
+
+
+def test_the_sectors_run_clockwise_from_behind():
+    cars = [Telemetry(x=x, y=y) for x, y in [(0.1, 30), (0.1, 50), (-20, 0.1), (9, -0.1), (-0.1, -300)]]
+    seen = sector_distances(Telemetry(), math.pi / 2, cars)
+    assert {i: round(d) for i, d in enumerate(seen) if d < 200} == {18: 30, 9: 20, 27: 9}
+
+
+def test_rivals_are_found_across_the_line_and_an_empty_road_reads_zeros():
+    own, ahead = Telemetry(from_start=990, speed_x=30), Telemetry(from_start=10, speed_x=20)
+    near = math.sqrt(1 - 20 / 80)
+    assert nearest_rivals(own, [ahead], 1000, 10) == pytest.approx(
+        [near / 2, 0, 2 * near, -2 * near] + [0] * 21
+    )
+    assert nearest_rivals(own, [Telemetry(from_start=500)], 1000, 10) == [0] * 25
+
+
+def test_the_road_sensor_on_a_flat_circle():
+    circle = TrackGeometry([RoadPiece(0, 0, 0, 120 * math.tau, 1 / 120)], 15)
+    values = RoadProfile(circle, lambda _: Ground(3, 0.05, 1.4)).read(700, 2 * math.sqrt(9.81 * 1.4 * 120))
+    assert values == pytest.approx([0.5] * 14 + [0] * 9 + [0, 0.4, 1] * 3 + [2] * 3 + [1], abs=1e-4)
+
+
+def test_only_laps_without_damage_are_clean():
+    class Car:
+        state = Telemetry(damage=5)
+
+        def command(self, *_):
+            pass
+
+        def automatic_gear(self):
+            return 1
+
+    stint, state = Stint(TorcsSettings(sensors=("damage",), laps=None), Car(), 1), Car.state
+    # The damage at the second moment comes before the first crossing of the line, where timing begins.
+    for lap_time, laps, damage in [
+        (1, 0, 5),
+        (2, 0, 9),
+        (0, 0, 9),
+        (9, 0, 9),
+        (0, 1, 9),
+        (9, 1, 10),
+        (0, 2, 10),
+        (9, 2, 10),
+        (0, 3, 10),
+    ]:
+        stint.command()
+        state.lap_time, state.laps, state.damage, state.last_lap_time = lap_time, laps, damage, 40 + laps
+        stint.judge()
+    assert stint.report(None)[4][4:6] == ((41, 42, 43), (41, 43))
+
+
+@pytest.mark.parametrize("control", ["pedal", "pedals"])
+def test_a_coach_laps_through_the_ordinary_actions(make, control):
+    env = make(coach="bt", control=control, start="standing", laps=1)
+    (lap,) = play(env, lambda _: env.unwrapped.coach_action())[-1][4]["lap_times"]
+    assert lap < 55
+
+
+def test_opponents_race_over_scr(serve, make):
+    env = make(
+        backend="scr", port=serve("--opponents", "2").port, time_limit=3, sensors=[*USUAL, "opponents"]
+    )
+    observation, _, _, _, info = play(env, follow_road)[-1]
+    assert info["place"] == 3 and observation[26:].min() < 0.5
+
+
+def test_several_cars_pass_pettingzoos_tests(install, closing):
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        parallel_api_test(closing(parallel_env(cars=3, opponents=1)), num_cycles=300)
+        parallel_seed_test(lambda: closing(parallel_env(cars=2, start="rolling")), num_cycles=100)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "words"),
+    [
+        ({"opponents": 20}, "from 0 to 19"),
+        ({"opponents": 1.5}, "whole number"),
+        ({"opponents": 1, "backend": "scr"}, "serve --opponents 1"),
+        ({"coach": "senna"}, "Choose from: berniw, bt"),
+    ],
+)
+def test_bad_entries_are_refused(make, keywords, words):
+    with pytest.raises(UsageError, match=words):
+        make(**keywords)

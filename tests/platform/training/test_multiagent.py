@@ -1,0 +1,179 @@
+"""PettingZoo's parallel environments, from their steps to each exported policy."""
+
+import json
+
+import numpy as np
+import onnxruntime
+import pytest
+from scipy.stats import ttest_1samp
+
+import paceline
+from paceline.core.data import Weights, select
+from paceline.core.nesting import nested
+from paceline.core.seeding import derive_seed
+from paceline.core.teams import under
+from paceline.learners.common.teams import OpponentPool, learner_for
+from paceline.learners.execution.trainer import Trainer
+from paceline.platform.cli import main
+from paceline.platform.planning.resolve import make_plan
+from paceline.platform.runtimes.assembly import actor_factory
+from tests.support.commands import checkpoint, events, rows, summary, train
+from tests.support.games import GAMES, Crew, Duel
+
+SHIFTS, CREW, DUEL = (f"env.id={GAMES}:{name}" for name in ("parallel_env", "Crew", "Duel"))
+INLINE = {"runtime": "inline", "eval.every": 10**6, "eval.episodes": 30}
+
+
+def first_chunk(game, **settings):
+    sizes = {
+        "actors": {"count": 1, "envs": 1, "rollout": 8},
+        "runtime.name": "inline",
+        "env.id": f"{GAMES}:{game}",
+    }
+    plan = make_plan(nested(sizes | settings))
+    factory, learner = actor_factory(plan), learner_for(plan.config.algo, plan.task, 0, "cpu")
+    actor = factory.make_actor(0, factory.make_envs())
+    actor.load(Weights(learner.acting_arrays(), 0))
+    return plan, learner, *actor.collect()
+
+
+def test_each_agents_steps_run_from_its_arrival_to_its_departure():
+    _, _, chunk, report = first_chunk("Shifts", algo={"n_step": 2, "gamma": 0.5})
+    batch = chunk.data.unpack()
+    found = zip(batch.observation["vector"][:, 0], batch.reward, batch.discount, strict=True)
+    expected = [(0, 1.5, 0), (1, 1, 0), (11, 3, 0.25), (12, 3, 0), (13, 2, 0)]
+    expected += [(20, 4.5, 0.25), (21, 4.5, 0.25), (22, 4.5, 0), (23, 3, 0)]
+    assert sorted(found) == sorted(2 * expected) and report.steps == 18
+    going_on = batch.discount > 0
+    assert (batch.next_observation["vector"] - batch.observation["vector"])[going_on].tolist() == [[2]] * 6
+    assert [(e.score, e.length, e.stats) for e in report.episodes] == [
+        ((2 + 6 + 12) / 3, 4, {"number": 1})
+    ] * 2
+
+
+def test_a_team_trains_each_policy_as_it_would_be_trained_alone():
+    plan, team, chunk, _ = first_chunk("Crew", algo={"name": "ppo", "batch_size": 24})
+    Trainer(team, "cpu").train(select(chunk.data, None), 0)
+    for name, columns in (("picker", [0, 1]), ("mixer", [2])):
+        own = select(chunk.data, np.s_[:, columns])
+        seen, following = under(name, own.observation), under(name, own.next_observation)
+        own = own._replace(
+            observation=seen, next_observation=following, action=own.action[..., 0].astype(int)
+        )
+        alone = plan.config.algo.make_learner(plan.task.members[name], derive_seed(0, "member", name), "cpu")
+        Trainer(alone, "cpu").train(select(own, None), 0)
+        for key, array in alone.acting_arrays().items():
+            np.testing.assert_allclose(team.acting_arrays()[f"{name}/{key}"], array, atol=1e-6)
+
+
+@pytest.mark.parametrize("algo", ["ppo", "rainbow"])
+def test_policies_with_their_own_spaces_learn_load_and_export(tmp_path, capsys, algo):
+    run, file = tmp_path / "run", tmp_path / "mixer.onnx"
+    settings = {
+        "algo": algo,
+        "algo.gamma": 0,
+        "algo.lr": 5e-3,
+        "run.steps": 15_000 if algo == "ppo" else 2500,
+    }
+    assert paceline.train(Crew, INLINE | settings | {"run.dir": run}).eval_return == 3
+    capsys.readouterr()
+    assert main(["eval", str(run), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["stats"] == {"return.picker": 3, "return.mixer": 3}
+    assert paceline.load(run, policy="picker_1").act(np.arange(3)).tolist() == [0, 1, 2]
+    assert main(["export", str(run), "--out", str(file)]) == 2
+    assert "policies picker, mixer" in capsys.readouterr().err
+    assert main(["export", str(run), "--out", str(file), "--policy", "mixer"]) == 0
+    (actions,) = onnxruntime.InferenceSession(file).run(
+        None, {"observation": np.int8([[0, 0], [1, 0], [1, 1]])}
+    )
+    assert actions.tolist() == [5, 6, 8]
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        (SHIFTS, "algo=rainbow", "env.frame_stack=2", "env.curriculum={bonus:[[0,0],[300,1]]}"),
+        (SHIFTS, "algo=ppo", "algo.recurrent=gru", "algo.central_critic=true"),
+        (SHIFTS, "algo=a3c", "algo.policies={early:'0',rest:*}", "algo.central_critic=true"),
+        (CREW, "algo=rainbow", "algo.actor_priorities=true"),
+        (DUEL, "algo=sac", "algo.opponents=blue"),
+    ],
+    ids=lambda overrides: " ".join(overrides[1:]),
+)
+def test_a_resumed_game_ends_with_the_same_weights(tmp_path, overrides):
+    settings = (
+        *overrides,
+        "checkpoint.replay=true",
+        "actors.rollout=5",
+        "algo.batch_size=20",
+        "eval.every=1000",
+    )
+    assert train(tmp_path / "whole", *settings, "run.steps=300") == 0
+    for steps in (130, 300):
+        assert train(tmp_path / "halves", *settings, f"run.steps={steps}", "run.resume=true") == 0
+    assert summary(tmp_path / "whole")["updates"] and rows(tmp_path / "whole", "episodes") == rows(
+        tmp_path / "halves", "episodes"
+    )
+    np.testing.assert_equal(
+        *(checkpoint(tmp_path / name).read("state")["learner"] for name in ("whole", "halves"))
+    )
+    assert train(tmp_path / "next", *settings, f"run.init_from={tmp_path / 'whole'}") == 0
+    assert "did not fit" not in events(tmp_path / "next") and "no place" not in events(tmp_path / "next")
+
+
+def test_only_a_centralised_critic_predicts_what_the_other_agent_sees(tmp_path):
+    def value_loss(central):
+        settings = {"algo": "ppo", "algo.gamma": 0, "algo.central_critic": central, "run.steps": 8000}
+        paceline.train(f"{GAMES}:Secret", INLINE | settings | {"run.dir": tmp_path / str(central)})
+        return [
+            row["learner/value_loss"] for row in rows(tmp_path / str(central)) if "learner/value_loss" in row
+        ][-1]
+
+    assert value_loss(True) < 0.5 * value_loss(False)
+    assert paceline.load(tmp_path / "True").act([0.5]).shape == (1,)
+
+
+def test_the_pool_spans_the_whole_run_evenly():
+    pool = OpponentPool()
+    for updates in range(100):
+        if pool.is_due(updates):
+            pool.add(updates)
+    assert pool.weights == [0, 16, 32, 48, 64, 80, 96]
+
+
+def test_self_play_beats_its_earlier_weights(tmp_path, capsys):
+    settings = {
+        "algo": "ppo",
+        "algo.gamma": 0,
+        "algo.opponents": "blue",
+        "algo.initial_std": 0.3,
+        "run.steps": 12_000,
+    }
+    paceline.train(Duel, INLINE | settings | {"run.dir": tmp_path})
+    capsys.readouterr()
+    assert main(["eval", str(tmp_path), "--json", "--episodes", "400"]) == 0
+    assert ttest_1samp(json.loads(capsys.readouterr().out)["returns"], 0, alternative="greater").pvalue < 1e-4
+    assert {name.partition("/")[0] for name in checkpoint(tmp_path).read("policy")["arrays"]} >= {
+        "shared",
+        "pool4",
+    }
+
+
+@pytest.mark.parametrize(
+    ("overrides", "words"),
+    [
+        ([CREW, "algo.policies={all:*}"], "picker_0 and mixer_0 have different spaces"),
+        ([CREW, "algo.policies={some:picker*}"], "No pattern in algo.policies matches mixer_0"),
+        ([CREW, "algo.policies={a:p*,b:m*,c:x*}"], "algo.policies.c=x* takes no agent"),
+        ([CREW, "algo.opponents=mixer_0"], "leave every policy one to train"),
+        ([CREW, "algo.recurrent=gru"], "neither algo.recurrent nor learner.count"),
+        ([CREW, "algo=td3"], "discrete actions, which td3 cannot take"),
+        ([CREW, "data.path=data"], "needs an environment with one agent"),
+        (["algo.policies={all:*}"], "need a multi-agent environment"),
+        (["algo=ppo", "algo.central_critic=true"], "needs a multi-agent environment"),
+        (["env.id=pettingzoo.utils:aec_to_parallel"], "module:parallel_env"),
+    ],
+)
+def test_what_cannot_work_is_refused(tmp_path, capsys, overrides, words):
+    assert train(tmp_path / "run", *overrides) == 2
+    assert words in capsys.readouterr().err

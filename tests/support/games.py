@@ -1,0 +1,122 @@
+"""Small PettingZoo parallel environments."""
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import ParallelEnv
+
+GAMES = "tests.support.games"
+
+
+class Game(ParallelEnv):
+    metadata = {"name": "game"}  # noqa: RUF012
+
+    def reset(self, seed=None, options=None):
+        self.rng, self.time = np.random.default_rng(seed), 0
+        self.agents = self.present()
+        return self.deal(self.agents), {agent: self.info(agent) for agent in self.agents}
+
+    def step(self, actions):
+        assert actions.keys() == set(self.agents)
+        rewards = self.pay(actions)
+        self.time += 1
+        self.agents = self.present()
+        everyone = list(dict.fromkeys([*actions, *self.agents]))
+        gone = {agent: agent not in self.agents for agent in everyone}
+        infos = {agent: self.info(agent) for agent in everyone}
+        return (
+            self.deal(everyone),
+            dict.fromkeys(everyone, 0) | rewards,
+            gone,
+            dict.fromkeys(everyone, False),
+            infos,
+        )
+
+    def present(self):
+        return list(self.possible_agents) if self.time < 3 else []
+
+    def info(self, agent):
+        return {}
+
+
+class Shifts(Game):
+    """Agent k observes 10 k plus the time and earns k + 1. Agent 1 comes late, and agent 0 leaves early."""
+
+    possible_agents = [0, 1, 2]  # noqa: RUF012
+    bonus = 0.0
+
+    def observation_space(self, agent):
+        return spaces.Box(0, 99, (1,))
+
+    def action_space(self, agent):
+        return spaces.Discrete(3)
+
+    def present(self):
+        return [
+            agent for agent, (start, end) in enumerate([(0, 2), (1, 4), (0, 4)]) if start <= self.time < end
+        ]
+
+    def deal(self, agents):
+        return {agent: np.float32([10 * agent + self.time]) for agent in agents}
+
+    def info(self, agent):
+        return {"action_mask": np.arange(3) != self.time % 3, "number": agent}
+
+    def pay(self, actions):
+        assert all(action != self.time % 3 for action in actions.values()), "a masked action was taken"
+        return {agent: agent + 1 + self.bonus for agent in actions}
+
+
+class Crew(Game):
+    """Pickers earn 1 for naming their cue. The mixer, with other spaces, earns 1 for naming its two."""
+
+    possible_agents = ["picker_0", "picker_1", "mixer_0"]  # noqa: RUF012
+
+    def observation_space(self, agent):
+        return spaces.MultiBinary(2) if agent == "mixer_0" else spaces.Discrete(3)
+
+    def action_space(self, agent):
+        return spaces.Discrete(4 if agent == "mixer_0" else 3, start=5 * (agent == "mixer_0"))
+
+    def deal(self, agents):
+        bits = self.rng.integers(2, size=2, dtype=np.int8)
+        self.cues = {agent: bits if agent == "mixer_0" else self.rng.integers(3) for agent in agents}
+        return self.cues
+
+    def pay(self, actions):
+        wanted = self.cues | {"mixer_0": 5 + self.cues["mixer_0"] @ [1, 2]}
+        return {agent: float(action == wanted[agent]) for agent, action in actions.items()}
+
+
+class Duel(Game):
+    """Both players see a target, and the one whose guess is nearer wins 1 from the other."""
+
+    possible_agents = ["red", "blue"]  # noqa: RUF012
+
+    def observation_space(self, agent):
+        return spaces.Box(-1, 1, (1,))
+
+    def action_space(self, agent):
+        return spaces.Box(-1, 1, (1,))
+
+    def deal(self, agents):
+        self.target = self.rng.uniform(-1, 1, 1).astype(np.float32)
+        return dict.fromkeys(agents, self.target)
+
+    def pay(self, actions):
+        lead = float(np.sign(abs(actions["blue"] - self.target) - abs(actions["red"] - self.target))[0])
+        return {"red": lead, "blue": -lead}
+
+
+class Secret(Duel):
+    """Each player's reward is the number that only the other sees."""
+
+    def deal(self, agents):
+        self.numbers = {agent: self.rng.uniform(-1, 1, 1).astype(np.float32) for agent in agents}
+        return self.numbers
+
+    def pay(self, actions):
+        return {"red": self.numbers["blue"][0], "blue": self.numbers["red"][0]}
+
+
+def parallel_env():
+    return Shifts()
