@@ -165,3 +165,10 @@ def test_a_sweep_is_judged_from_the_dashboard_alone(visit, tmp_path):
     for expected in (["0.003", "0.02", "0.1"], ["0.1", "0.02", "0.003"]):
         page.get_by_role("button", name="algo.lr").click()
         expect(column("algo.lr")).to_have_text(expected)
+
+
+def test_the_environments_own_measures_get_charts(visit, tmp_path):
+    train(tmp_path, "env.id=tests.support.own_problems:Dial", "eval.every=100")
+    _, page = visit("dashboard", tmp_path)
+    for title in ("Cost.pushes in training", "Level in evaluation", "<b>ok in evaluation"):
+        expect(page.locator("#charts")).to_contain_text(title)

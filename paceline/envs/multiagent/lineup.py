@@ -38,7 +38,7 @@ def assign_policies(observed: AgentSpaces, acted: AgentSpaces, patterns: Mapping
     for name, pattern in patterns.items():
         firsts = [own[0] for agents in kinds.values() if (own := [a for a in agents if chosen[a] == name])]
         if not re.fullmatch(r"(?!pool\d+$)[\w-]+", name):
-            raise UsageError(f"algo.policies cannot have the name {name!r}. Use another plain word.")
+            raise UsageError(f"algo.policies cannot have the name {name!r}. Use a plain word.")
         if not firsts:
             raise UsageError(f"algo.policies.{name}={pattern} takes no agent. Correct it. {everyone}")
         if len(firsts) > 1:

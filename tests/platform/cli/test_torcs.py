@@ -5,6 +5,7 @@ import json
 import shutil
 
 import imageio_ffmpeg
+import minari
 import pytest
 
 from paceline.core.errors import UsageError
@@ -58,3 +59,16 @@ def test_training_goes_through_the_gym_torcs_package(tmp_path):
 def test_an_unknown_track_lists_the_real_ones(tmp_path, capsys):
     assert train(tmp_path, "experiment=td3_torcs", "env.kwargs.track=monza") == 2
     assert "michigan" in capsys.readouterr().err
+
+
+def test_a_robot_is_recorded_and_trained_from(tmp_path):
+    data, settings = str(tmp_path / "data"), ("env.kwargs.start=standing", "env.kwargs.time_limit=8")
+    assert main(["record", "berniw", "--out", data, "--episodes", "1", *settings]) == 0
+    assert minari.MinariDataset(f"{data}/data")[0].rewards.sum() > 10  # It has driven over 100 m.
+    assert train(tmp_path / "run", "experiment=td3_torcs", "actors.count=1", f"data.path={data}") == 0
+
+
+def test_several_cars_train(tmp_path):
+    game = "env.id=paceline.envs.torcs.parallel:parallel_env"
+    assert train(tmp_path, "algo=ppo", game, "actors.count=1", "actors.envs=1", "eval.every=1000") == 0
+    assert summary(tmp_path)["updates"] and rows(tmp_path)[-1]["eval/place"] >= 1.5
