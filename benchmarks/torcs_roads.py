@@ -28,7 +28,8 @@ def main() -> None:
     parser.add_argument("--laps", type=int, default=3)
     arguments = parser.parse_args()
     trained_on = yaml.safe_load((arguments.run / "config.yaml").read_bytes())["env"]["kwargs"]["track"]
-    print("| Track | Trained on | Clean laps | Best clean lap | Best robot's lap | Lead |\n|---|---|---|---|---|---|")
+    print("| Track | Trained on | Clean laps | Best clean lap | Best robot's lap | Lead |")
+    print("|---|---|---|---|---|---|")
     for track, file in find_install().tracks().items():
         if file.parents[1].name == "road":
             result = evaluate(arguments.run, track, arguments.laps)

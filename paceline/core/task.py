@@ -15,7 +15,8 @@ PREVIOUS = "previous"
 JOINT = "joint"
 """The field that describes a whole multi-agent game, which only a centralised critic sees."""
 ROLE = "role"
-"""The field of a team's task that holds the index of each agent's policy, and 1 if the pool plays it."""
+"""The field of a team's task that holds the index of each agent's policy, and a number that is 0 unless the
+pool plays it. That number rises with each episode."""
 ActionKind = Literal["discrete", "multi-discrete", "continuous", "mixed"]
 REVISION = 2
 """The newest value of `algo.revision`."""

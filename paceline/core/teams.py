@@ -18,8 +18,7 @@ from paceline.core.stateless import as_policy
 from paceline.core.task import ROLE, Field, Task
 
 POOL_SIZE = 8
-OPPONENT = "opponent"
-"""The name of the policy state that says which of the pool's weights a row plays with in this episode."""
+TURNS = math.lcm(*range(1, POOL_SIZE + 1))  # A pool of any size is back at its start after these.
 Value = TypeVar("Value")
 
 
@@ -62,15 +61,11 @@ class TeamPolicy(Policy):
             for name, policy in zip(self._names, policies, strict=True):
                 policy.load(weights._replace(arrays=under(name, arrays)))
 
-    def initial_state(self, envs: int) -> PolicyState:
-        return {OPPONENT: np.arange(envs) // self._task.agents}
-
     def step(
         self, observation: Observations, state: PolicyState, first: np.ndarray, explorer: Explorer | None
     ) -> Decision:
-        member, is_opponent = observation[ROLE][:, -2:].astype(int).T
-        turn = state[OPPONENT] + first
-        version = is_opponent * (1 + turn % len(self._pool)) if self._pool else 0 * member
+        member, turn = observation[ROLE][:, -2:].astype(int).T
+        version = (turn > 0) * (1 + turn % len(self._pool)) if self._pool else 0 * member
         action, extras = np.zeros((len(first), self._task.actions), np.float32), dict[str, np.ndarray]()
         for which, index in np.unique(np.column_stack([version, member]), axis=0).tolist():
             rows = np.flatnonzero((version == which) & (member == index))
@@ -83,7 +78,7 @@ class TeamPolicy(Policy):
                 extras.setdefault(name, np.zeros((len(first), *values.shape[1:]), values.dtype))[rows] = (
                     values
                 )
-        return Decision(action, extras, {OPPONENT: turn})
+        return Decision(action, extras, state)
 
     def priorities(self, batch: Drawn) -> np.ndarray:
         assert isinstance(batch, Batch)

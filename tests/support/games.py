@@ -56,10 +56,13 @@ class Shifts(Game):
         ]
 
     def deal(self, agents):
-        return {agent: np.float32([10 * agent + self.time]) for agent in agents}
+        arrays = vars(self).setdefault("arrays", np.zeros((3, 1), np.float32))  # These are reused.
+        arrays[:, 0] = 10 * np.arange(3) + self.time
+        return {agent: arrays[agent] for agent in agents}
 
     def info(self, agent):
-        return {"action_mask": np.arange(3) != self.time % 3, "number": agent}
+        mask = np.arange(3) != self.time % 3 if agent in self.agents else None
+        return {"action_mask": mask, "number": agent}
 
     def pay(self, actions):
         assert all(action != self.time % 3 for action in actions.values()), "a masked action was taken"

@@ -17,19 +17,19 @@ algo:
   normalize_observations: false
   normalize_rewards: false
   hidden: [192, 192]
-  lr: 5e-4
+  lr: [[2e6, 4e-4], [6e6, 5e-5]]
   critic_lr_scale: 2
-  lr_decay_steps: 3000000
   gamma: 0.985
   gae_lambda: 0.9
   initial_std: 0.5
   entropy_weight: 0
   batch_size: 4096
   minibatches: 8
+  epochs: 8
 actors:
   envs: 8
 eval:
-  every: 250000
+  every: 500000
   episodes: 20
 run:
-  steps: 3e6
+  steps: 6e6

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from functools import wraps
-from statistics import fmean
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -12,7 +11,6 @@ from gymnasium import spaces
 from paceline.core.errors import UsageError
 from paceline.envs.nested_spaces import ArraySpace, leaves, pick
 from paceline.envs.spaces import MASK_KEY
-from paceline.envs.statistics import OWN_KEY, statistics_in
 
 OUTCOMES = "$outcomes"
 """The key of `info` that holds an `Outcome` for each agent that the step concerned."""
@@ -29,6 +27,11 @@ class Outcome(NamedTuple):
     reward: float
     terminated: bool
     truncated: bool
+    info: object
+
+    @property
+    def ended(self) -> bool:
+        return self.terminated or self.truncated
 
 
 def adapting(creator: Callable[..., Any]) -> Callable[..., gym.Env]:
@@ -58,7 +61,12 @@ class Game(gym.Env):
         self._ids = {str(agent): agent for agent in env.possible_agents}
         self.action_space = AgentSpaces([(name, env.action_space(i)) for name, i in self._ids.items()])
         infos = self._first(seed=0)[1]
-        self._masks_in_info = any(isinstance(info, Mapping) and MASK_KEY in info for info in infos.values())
+        masked = any(isinstance(info, Mapping) and MASK_KEY in info for info in infos.values())
+        self._mask_sizes = {
+            name: spaces.flatdim(space)
+            for name, space in self.action_space.items()
+            if masked and isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+        }
         self.observation_space = AgentSpaces([(name, self._space_of(i)) for name, i in self._ids.items()])
 
     def reset(
@@ -67,7 +75,6 @@ class Game(gym.Env):
         super().reset(seed=seed)
         # Every episode is seeded from `np_random`, so that a resume can play it again.
         observations, infos = self._first(int(self.np_random.integers(2**31)))
-        self._stats: dict[str, dict[str, float]] = {}
         return self._observe({i: observations[i] for i in self.parallel.agents}, infos), {}
 
     def step(self, action: Mapping[str, Any]) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -79,15 +86,10 @@ class Game(gym.Env):
         for i in dict.fromkeys([*acting, *self.parallel.agents]):
             truncated = bool(truncations.get(i))
             terminated = bool(terminations.get(i)) or not (truncated or i in present)
-            outcomes[str(i)] = Outcome(float(np.asarray(rewards.get(i, 0)).item()), terminated, truncated)
-            if terminated or truncated:
-                self._stats[str(i)] = statistics_in(infos.get(i)).numbers
-        over = all(outcome.terminated or outcome.truncated for outcome in outcomes.values())
-        seen = self._observe(
-            {i: seen for i, seen in observations.items() if str(i) in outcomes or i in present}, infos
-        )
-        info = {OUTCOMES: outcomes} | ({OWN_KEY: self._mean_stats()} if over else {})
-        return seen, 0.0, over, False, info
+            reward = float(np.asarray(rewards.get(i, 0)).item())
+            outcomes[str(i)] = Outcome(reward, terminated, truncated, infos.get(i))
+        seen = self._observe({i: seen for i, seen in observations.items() if str(i) in outcomes}, infos)
+        return seen, 0.0, all(outcome.ended for outcome in outcomes.values()), False, {OUTCOMES: outcomes}
 
     def render(self) -> Any:
         return self.parallel.render()
@@ -114,33 +116,28 @@ class Game(gym.Env):
 
     def _space_of(self, agent: object) -> spaces.Space:
         space = self.parallel.observation_space(agent)
-        if not self._masks_in_info:
+        if str(agent) not in self._mask_sizes:
             return space
         parts = space.spaces if isinstance(space, spaces.Dict) else {"observation": space}
-        return spaces.Dict(
-            {**parts, MASK_KEY: spaces.MultiBinary(spaces.flatdim(self.parallel.action_space(agent)))}
-        )
+        return spaces.Dict({**parts, MASK_KEY: spaces.MultiBinary(self._mask_sizes[str(agent)])})
 
     def _observe(self, observations: dict[Any, Any], infos: Mapping[Any, Any]) -> dict[str, Any]:
         if unknown := [agent for agent in observations if str(agent) not in self._ids]:
             raise UsageError(
                 f"The agent {unknown[0]!r} is not among possible_agents. List every agent there."
             )
-        if not self._masks_in_info:
-            return {str(agent): seen for agent, seen in observations.items()}
-        masked = {}
-        for agent, seen in observations.items():
-            everything = np.ones(spaces.flatdim(self.parallel.action_space(agent)))
-            mask = np.hstack(infos.get(agent, {}).get(MASK_KEY, everything)).astype(np.int8)
-            masked[str(agent)] = {
-                **(seen if isinstance(seen, Mapping) else {"observation": seen}),
-                MASK_KEY: mask,
-            }
-        return masked
+        return {str(i): self._with_mask(str(i), seen, infos.get(i) or {}) for i, seen in observations.items()}
 
-    def _mean_stats(self) -> dict[str, float]:
-        names = dict.fromkeys(name for stats in self._stats.values() for name in stats)
-        return {name: fmean(stats[name] for stats in self._stats.values() if name in stats) for name in names}
+    def _with_mask(self, agent: str, seen: Any, info: Mapping[str, Any]) -> Any:
+        mask = info.get(MASK_KEY)
+        if agent in self._mask_sizes:
+            allowed = np.ones(self._mask_sizes[agent]) if mask is None else np.hstack(mask)
+            return {**(seen if isinstance(seen, Mapping) else {"observation": seen}), MASK_KEY: allowed}
+        if mask is not None and not self._mask_sizes and not (isinstance(seen, Mapping) and MASK_KEY in seen):
+            raise UsageError(
+                f"The infos of step hold an {MASK_KEY}, and those of reset do not. Give it in both."
+            )
+        return seen
 
 
 class WithGameState(gym.ObservationWrapper):
@@ -152,7 +149,8 @@ class WithGameState(gym.ObservationWrapper):
         if not (isinstance(game, Game) and isinstance(agents, AgentSpaces)):
             raise UsageError("algo.central_critic needs a multi-agent environment. Set it to false.")
         self._game, self._agents = game, agents
-        self._state_space = getattr(game.parallel, "state_space", None)
+        declared = getattr(game.parallel, "state_space", None)
+        self._state_space = declared() if callable(declared) else declared
         size = len(self.observation(env.reset(seed=0)[0])[STATE_KEY])
         self.observation_space = AgentSpaces(
             [*agents.items(), (STATE_KEY, spaces.Box(-np.inf, np.inf, (size,)))]

@@ -11,7 +11,7 @@ import numpy as np
 from paceline.core.data import Observations
 from paceline.core.errors import UsageError
 from paceline.core.task import JOINT, REVISION, ROLE, Field, Task
-from paceline.core.teams import member_actions, team_task
+from paceline.core.teams import TURNS, member_actions, team_task
 from paceline.envs.multiagent.game import STATE_KEY, AgentSpaces
 from paceline.envs.spaces import Bounds, Codec
 
@@ -43,7 +43,7 @@ def assign_policies(observed: AgentSpaces, acted: AgentSpaces, patterns: Mapping
             raise UsageError(f"algo.policies.{name}={pattern} takes no agent. Correct it. {everyone}")
         if len(firsts) > 1:
             raise UsageError(
-                f"{firsts[0]} and {firsts[1]} have different spaces, so they cannot share the policy '{name}'. "
+                f"{firsts[0]} and {firsts[1]} differ in their spaces, and cannot share the policy '{name}'. "
                 "Give each kind of agent its own in algo.policies."
             )
     return chosen
@@ -105,8 +105,8 @@ class GameCodec:
         own = Bounds({}, {}) if self._is_team else next(iter(self.codecs.values())).bounds()
         return Bounds(low | own.low, high | own.high)
 
-    def encode(self, games: Sequence[Mapping[str, Any]]) -> Observations:
-        """Encodes one observation of each game. The rows of absent agents are zeros."""
+    def encode(self, games: Sequence[Mapping[str, Any]], turns: Sequence[int]) -> Observations:
+        """Encodes one observation of each game. Absent agents get zeros, and `turns` choose the opponents."""
         rows = len(games) * len(self.agents)
         encoded = {name: np.zeros((rows, *field.shape), field.dtype) for name, field in self._fields.items()}
         present = [
@@ -122,7 +122,8 @@ class GameCodec:
                 for key, values in fields.items():
                     encoded[f"{name}/{key}" if self._is_team else key][[entry[0] for entry in own]] = values
         if self._is_team:
-            encoded[ROLE][:] = np.tile(np.column_stack([self._policy_index, ~self.trained]), (len(games), 1))
+            encoded[ROLE][:, 0] = np.tile(self._policy_index, len(games))
+            encoded[ROLE][:, 1] = np.outer(np.mod(turns, TURNS) + 1, ~self.trained).ravel()
         return encoded
 
     def decode(self, actions: np.ndarray) -> list[dict[str, Any]]:

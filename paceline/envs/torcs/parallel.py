@@ -41,7 +41,9 @@ class TorcsRace(ParallelEnv):
             )
         if settings.camera or settings.coach or settings.backend != "simulator":
             raise UsageError("Several learning cars cannot have camera, coach or backend. Leave those out.")
-        self._env = _SharedSimulator(int(cars), {"sensors": (*settings.sensors, "opponents"), **keywords})
+        self._env = _SharedSimulator(
+            int(cars), {"sensors": tuple(dict.fromkeys([*settings.sensors, "opponents"])), **keywords}
+        )
         self.possible_agents = [f"car_{index}" for index in range(int(cars))]
         self.agents: list[str] = []
         self.render_mode, self.metadata = settings.render_mode, self.metadata | self._env.metadata

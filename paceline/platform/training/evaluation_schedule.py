@@ -23,13 +23,14 @@ class EvaluationRules(NamedTuple):
     best_by: str = "return"
     by_updates: bool = False
     """Whether `every` counts updates, as in a run without actors."""
+    newest_is_best: bool = False
+    """Whether returns cannot be compared, as in self-play, where the opponents keep getting stronger."""
 
     @classmethod
     def of(cls, config: Config) -> "EvaluationRules":
-        settings = config.eval
-        return cls(
-            settings.every, config.run.target_return, config.seed, settings.best_by, not config.actors.count
-        )
+        settings, offline = config.eval, not config.actors.count
+        newest = bool(config.algo.opponents) and settings.best_by == "return"
+        return cls(settings.every, config.run.target_return, config.seed, settings.best_by, offline, newest)
 
 
 class EvaluationSchedule:
@@ -99,7 +100,8 @@ class EvaluationSchedule:
     def _keep_if_best(self, weights: Weights, report: Evaluated) -> None:
         """Ranks evaluations by `eval.best_by`, and those that tie or lack it by their return."""
         measure = self._measure(report.episodes)
-        if (standing := (-math.inf if measure is None else measure, report.mean_return)) > self._best:
+        standing = -math.inf if measure is None else measure, report.mean_return
+        if standing > self._best or self._rules.newest_is_best:
             try:
                 self._session.save_best(weights, report.mean_return, measure)
                 self._best = standing

@@ -51,6 +51,28 @@ def test_each_agents_steps_run_from_its_arrival_to_its_departure():
     ] * 2
 
 
+def test_a_time_limit_bootstraps_from_the_last_observation_and_keeps_the_statistics():
+    _, _, chunk, report = first_chunk("Shifts", algo={"n_step": 1}, **{"env.kwargs.max_episode_steps": 3})
+    batch = chunk.data.unpack()
+    last = batch.observation["vector"][:, 0] == 22
+    assert batch.next_observation["vector"][last].tolist() == [[23]] * 2 and batch.discount[last].all()
+    assert report.episodes[0].stats == {"number": 1}
+
+
+def test_an_opponent_that_comes_late_still_takes_each_set_of_the_pool_in_turn():
+    _, _, chunk, _ = first_chunk("Shifts", algo={"name": "ppo", "opponents": "1", "batch_size": 24})
+    assert chunk.data.observation["role"][..., 1].T.tolist() == [[0] * 8, [1] * 4 + [2] * 4, [0] * 8]
+    assert (chunk.data.episode_step[:, 1] == -1).all()
+
+
+def test_self_play_starts_from_a_plain_run_and_the_other_way_round(tmp_path):
+    assert train(tmp_path / "0", DUEL, "algo=ppo") == 0
+    for number, opponents in ((1, "blue"), (2, "null")):
+        source = f"run.init_from={tmp_path / str(number - 1)}"
+        assert train(tmp_path / str(number), DUEL, "algo=ppo", f"algo.opponents={opponents}", source) == 0
+        assert "Starting from" in (text := events(tmp_path / str(number))) and "did not fit" not in text
+
+
 def test_a_team_trains_each_policy_as_it_would_be_trained_alone():
     plan, team, chunk, _ = first_chunk("Crew", algo={"name": "ppo", "batch_size": 24})
     Trainer(team, "cpu").train(select(chunk.data, None), 0)
@@ -162,7 +184,7 @@ def test_self_play_beats_its_earlier_weights(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("overrides", "words"),
     [
-        ([CREW, "algo.policies={all:*}"], "picker_0 and mixer_0 have different spaces"),
+        ([CREW, "algo.policies={all:*}"], "picker_0 and mixer_0 differ in their spaces"),
         ([CREW, "algo.policies={some:picker*}"], "No pattern in algo.policies matches mixer_0"),
         ([CREW, "algo.policies={a:p*,b:m*,c:x*}"], "algo.policies.c=x* takes no agent"),
         ([CREW, "algo.opponents=mixer_0"], "leave every policy one to train"),
