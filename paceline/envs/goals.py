@@ -31,12 +31,29 @@ class GoalRules:
                 f"replay.hindsight needs the environment's compute_reward({ACHIEVED}, {DESIRED}, info). "
                 "Add it, or leave the setting out."
             )
+        if wrapper := _reward_wrapper(env):
+            raise UsageError(
+                f"replay.hindsight needs the rewards that compute_reward gives, and {wrapper} changes them. "
+                "Leave the wrapper out, or move its change into compute_reward."
+            )
         self._space, size = space[DESIRED], spaces.flatdim(space[DESIRED])
         self.achieved, self.desired = (slice(part.start, part.start + size) for part in (achieved, desired))
         """The columns of one frame's vector that hold each goal."""
         self._reward = env.get_wrapper_attr("compute_reward")
         ends = env.has_wrapper_attr("compute_terminated")
         self._terminated = env.get_wrapper_attr("compute_terminated") if ends else None
+
+    def check(self, observation: dict[str, Any]) -> None:
+        """Raises `UsageError` if the environment cannot judge this observation's goals without its `info`."""
+        try:
+            self.judge(
+                *(np.array([spaces.flatten(self._space, observation[n])]) for n in (ACHIEVED, DESIRED))
+            )
+        except Exception as error:
+            raise UsageError(
+                f"replay.hindsight could not use compute_reward or compute_terminated: {error!r}. They must "
+                "judge one pair of goals, with an info whose every key reads 0."
+            ) from error
 
     def judge(self, achieved: np.ndarray, desired: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns the rewards [N] and the terminations [N] for pairs of goals [N, ...].
@@ -56,3 +73,12 @@ class GoalRules:
         except NotImplementedError:  # The base class of gymnasium-robotics has only a placeholder.
             self._terminated = None
             return False
+
+
+def _reward_wrapper(env: gym.Env) -> str | None:
+    """Returns the name of a wrapper that changes rewards, and that lies outside `compute_reward`."""
+    while isinstance(env, gym.Wrapper) and not hasattr(env, "compute_reward"):
+        if isinstance(env, gym.RewardWrapper | gym.wrappers.NormalizeReward):
+            return type(env).__name__
+        env = env.env
+    return None

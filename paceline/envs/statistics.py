@@ -1,6 +1,5 @@
 """Finds the numbers in an episode's last `info`, which are logged beside its return."""
 
-import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ import numpy as np
 OWN_KEY = "episode_stats"
 MAX_STATISTICS = 100
 MAX_DEPTH = 3
+LARGEST = 1e300  # Larger numbers stand for infinity, and their sums would overflow.
 
 
 class Statistics(NamedTuple):
@@ -29,7 +29,7 @@ def statistics_in(info: object) -> Statistics:
     meant = {str(name): _number(value) for name, value in own.items()} if isinstance(own, Mapping) else {}
     refused = [n for n, value in meant.items() if value is None] if isinstance(own, Mapping) else [OWN_KEY]
     found = meant | {name: n for name, n in _flattened(info, "", MAX_DEPTH).items() if name not in meant}
-    finite = [(name, value) for name, value in found.items() if value is not None and math.isfinite(value)]
+    finite = [(name, value) for name, value in found.items() if value is not None and abs(value) < LARGEST]
     return Statistics(dict(finite[:MAX_STATISTICS]), refused)
 
 

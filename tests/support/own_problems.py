@@ -1,5 +1,7 @@
 """Small problems for the tests of goals, curricula, measures and recorded data, with controllers for them."""
 
+import sys
+
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
@@ -41,6 +43,11 @@ class Line(gym.Env):
 class EndingLine(Line):
     def compute_terminated(self, achieved_goal, desired_goal, info):
         return bool(achieved_goal[0] == desired_goal[0])
+
+
+class LineThatNeedsItsInfo(Line):
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return info["position"][0]
 
 
 class BitFlip(gym.Env):
@@ -95,8 +102,30 @@ class Dial(gym.Env):
         self.steps, self.pushes = self.steps + 1, self.pushes + action
         draws = self.np_random.random(1 + action, np.float32)  # So later episodes depend on the actions.
         info = {"level": self.level, "size": len(range(self.size)), "first": self.first, "note": "text"}
-        info |= {"cost": {"pushes": self.pushes}, "rare": np.nan, "trace": np.zeros(3), "<b>ok": True}
+        info |= {"cost": {"pushes": self.pushes}, "trace": np.zeros(3), "<b>ok": True}
+        info |= {"rare": np.nan, "nearest": sys.float_info.max}
         return draws[:1], self.level + float(action), self.steps == 4, False, info
+
+
+class Seasons(gym.Wrapper):
+    """Pays more with each reset, as a simulator that walks through history would."""
+
+    def reset(self, **kwargs):
+        self.unwrapped.level += 1
+        return super().reset(**kwargs)
+
+
+class Locked(Dial):
+    """Forbids action 0."""
+
+    observation_space = spaces.Dict(observation=Dial.observation_space, action_mask=spaces.MultiBinary(2))
+
+    def reset(self, **kwargs):
+        return {"observation": super().reset(**kwargs)[0], "action_mask": np.int8([0, 1])}, {}
+
+    def step(self, action):
+        seen, *rest = super().step(action)
+        return {"observation": seen, "action_mask": np.int8([0, 1])}, *rest
 
 
 class Panel(gym.Env):

@@ -24,6 +24,7 @@ class TorchPolicy(Generic[ModelT]):
     def __init__(self, model: ModelT) -> None:
         self.model = model.requires_grad_(False).eval()
         self.version = self.env_steps = 0
+        self._is_inherited = False
         self._arrays = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
 
     def move_to(self, device: str) -> None:
@@ -36,11 +37,9 @@ class TorchPolicy(Generic[ModelT]):
                 array[...] = weights.arrays[name]
         else:
             self.model.load_state_dict(to_tensors({name: weights.arrays[name] for name in self._arrays}))
+        self._is_inherited = INHERITED in weights.arrays
         # Policies take version 0 for the warm-up, in which they act at random.
-        self.version, self.env_steps = (
-            max(weights.version, int(INHERITED in weights.arrays)),
-            weights.env_steps,
-        )
+        self.version, self.env_steps = max(weights.version, int(self._is_inherited)), weights.env_steps
 
     def inputs(self, observation: Observations) -> Tensors:
         return self.model.inputs(

@@ -16,7 +16,7 @@ CONFIDENCE = 0.95
 
 
 def compare(ours: list[Episode], control: Controller, envs: list[gym.Env], seed: int) -> dict[str, Any]:
-    """Plays the episodes that an evaluation on these environments played, in the same order."""
+    """Plays the episodes that an evaluation on as many environments played, in the same order."""
     codec = Codec(envs[0].observation_space, envs[0].action_space)
     theirs = [
         play(env, codec, control, None if turn else derive_seed(seed, index))[1]

@@ -84,10 +84,7 @@ def _play(arguments: argparse.Namespace) -> dict[str, Any]:
         plan.source.with_kwargs(rendering).spaces()
     factory = evaluation_factory(plan)
     with ExitStack() as stack:
-        plain: list[gym.Env] = [
-            stack.enter_context(SeededEpisodes(env)) for env in factory.make_envs(episodes, **rendering)
-        ]
-        envs = list(plain)
+        envs = _open(stack, factory.make_envs(episodes, **rendering))
         if arguments.video:
             envs[0] = stack.enter_context(RecordFirstEpisode(envs[0], arguments.video))
         logs = [RaceLog(env) for env in envs] if is_torcs else []
@@ -95,8 +92,15 @@ def _play(arguments: argparse.Namespace) -> dict[str, Any]:
         returns = [episode.score for episode in played]
         result = {"returns": returns, "mean_return": fmean(returns), "stats": mean_stats(played)}
         result |= report_races(logs, episodes, arguments.plot) if logs else {}
-        result |= {"baseline": compare(played, baseline, plain, arguments.seed)} if baseline else {}
+    if baseline:
+        with ExitStack() as stack:  # New environments have nothing left over from the policy's episodes.
+            envs = _open(stack, factory.make_envs(episodes))
+            result["baseline"] = compare(played, baseline, envs, arguments.seed)
     if cut := count_cut(played):
         print(f"Warning: {describe_cut(cut, episodes, plan.config.eval.max_steps)}.")
         result[CUT_EPISODES] = cut
     return result
+
+
+def _open(stack: ExitStack, envs: list[gym.Env]) -> list[gym.Env]:
+    return [stack.enter_context(SeededEpisodes(env)) for env in envs]

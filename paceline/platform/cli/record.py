@@ -39,7 +39,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument(
         "overrides", nargs="*", default=[], help="the environment, such as env.id=my_sim:Plant"
     )
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--out", required=True, metavar="DIR")
     parser.add_argument("--episodes", type=at_least(1), default=10, help="default: 10")
     parser.add_argument("--seed", type=at_least(0), default=0)
     parser.add_argument(
@@ -48,6 +48,9 @@ def main(argv: list[str]) -> None:
     add_choice_of_policy(parser)
     arguments = parser.parse_intermixed_args(argv)
     require_extra("data", "minari", "paceline record")
+    if is_remote(arguments.out):
+        raise UsageError("--out must be a local folder. Record there, and copy the dataset afterwards.")
+    arguments.out = Path(arguments.out)
     check_destination(arguments.out)
 
     is_run = is_remote(arguments.source) or (Path(arguments.source).expanduser() / "checkpoints").is_dir()
@@ -106,6 +109,8 @@ def _function_or_robot(arguments: argparse.Namespace) -> tuple[EnvSource, Contro
         raise UsageError(f"Say which environment {name} controls, as in env.id=CartPole-v1.")
     command = parse_command_line(overrides if names_env else ["env=torcs", *overrides])
     config = parse_config(plain_values(compose(command, command.overrides)))
+    if "env.curriculum" in {".".join(key.split(".")[:2]) for key in keys}:
+        raise UsageError("env.curriculum moves with training, and not while recording. Use env.kwargs.")
     source = find_env(config.env.id, config.env.kwargs).with_wrappers(config.env.wrappers, "env.wrappers")
     source = source.with_wrappers(config.env.training_wrappers, "env.training_wrappers")
     if is_robot and (

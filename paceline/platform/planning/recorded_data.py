@@ -6,6 +6,7 @@ from paceline.actors.recorded import as_rollout
 from paceline.core.data import Transitions, concatenate
 from paceline.core.errors import UsageError
 from paceline.core.recurrence import recurrence_of
+from paceline.core.task import MASK
 from paceline.envs.spaces import Codec
 from paceline.platform.data_paths.base import DataPath
 from paceline.platform.datasets.reading import Dataset
@@ -25,8 +26,15 @@ def load_transitions(dataset: Dataset, path: DataPath, codec: Codec, clip_reward
             f"{gigabytes(available)}. Use fewer episodes."
         )
     parts = []
-    for recording in dataset.read(codec):
+    for number, recording in enumerate(dataset.read(codec)):
         rollout = as_rollout(recording, codec, task, recurrence_of(path.algo))
+        if MASK in rollout.observation:
+            allowed = rollout.observation[MASK][:, 0, -task.actions :]
+            if not allowed[np.arange(len(allowed)), rollout.action.ravel()].all():
+                raise UsageError(
+                    f"Episode {number} of data.path takes an action that its action_mask forbids. "
+                    "Record it again with a controller that keeps to the mask."
+                )
         written = writer.write(
             rollout._replace(reward=np.clip(rollout.reward, -1, 1)) if clip_rewards else rollout
         )

@@ -118,9 +118,9 @@ def _check_envs(plan: Plan) -> None:
         )
     if env.curriculum or plan.config.replay.hindsight:
         with plan.training_source.make() as example:
-            Curriculum(env.curriculum).wrap(example).reset(seed=0)
+            observation, _ = Curriculum(env.curriculum).wrap(example).reset(seed=0)
             if plan.config.replay.hindsight:
-                GoalRules(example, plan.task)
+                GoalRules(example, plan.task).check(observation)
     if env.training_wrappers and differs(plan.training_source):
         raise UsageError("env.training_wrappers change the observations or actions. Use env.wrappers.")
     if env.eval_kwargs and differs(plan.source.with_kwargs(env.eval_kwargs)):

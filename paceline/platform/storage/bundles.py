@@ -138,7 +138,11 @@ class BundleSeries:
 
     def move_to(self, other: "BundleSeries") -> None:
         for path in self._paths():
-            path.rename(other._next_path())
+            other.adopt(path)
+
+    def adopt(self, path: Path) -> None:
+        """Makes another series' bundle the newest of this one."""
+        path.rename(self._next_path())
 
     def _next_path(self) -> Path:
         number = max((int(path.name.rpartition("-")[2]) for path in self._paths()), default=0) + 1

@@ -41,6 +41,12 @@ class Checkpoints:
         """Keeps the best policy under another name, so that the next evaluation becomes the best."""
         self._bests.move_to(self._former_bests)
 
+    def bring_best_back(self, fits: Callable[[Bundle], bool]) -> bool:
+        """Makes the newest former best that fits the best again, and returns whether there was one."""
+        if formers := list(filter(fits, self._former_bests.intact())):
+            self._bests.adopt(formers[-1].path)
+        return bool(formers)
+
     def at_step(self, step: int) -> Bundle:
         """Returns the newest state of this step. A run without actors counts its updates."""
         kept = {
@@ -50,7 +56,7 @@ class Checkpoints:
         if step not in kept:
             steps = f"Choose from: {', '.join(map(str, kept))}" if kept else "The run has none"
             raise UsageError(
-                f"There is no checkpoint of step {step}. {steps}. A higher checkpoint.keep keeps more."
+                f"There is no checkpoint of step {step!r}. {steps}. A higher checkpoint.keep keeps more."
             )
         return kept[step]
 

@@ -109,7 +109,7 @@ def open_session(
         state = _read_state(saved, plan, owner) if saved else None
         progress = Progress(**saved.manifest["progress"]) if saved else Progress()
         progress.resumes = plan.resumes = progress.resumes + bool(saved)
-        notices = [_drop_outdated_best(checkpoints, plan, progress)]
+        notices = list(_choose_comparable_best(checkpoints, plan, progress))
         if plan.config.run.init_from and not saved:
             state, text = warm_start(plan.config.run.init_from, plan)
             notices.append(text)
@@ -145,7 +145,7 @@ def open_session(
         )
         failure: BaseException | None = None
         try:
-            for text in filter(None, [_opening_line(plan, folder, saved), *notices]):
+            for text in (_opening_line(plan, folder, saved), *notices):
                 tracker.notice(Notice(text))
             yield session
         except Stopped as stopped:
@@ -198,6 +198,11 @@ def _describe(error: BaseException) -> str:
 def _read_state(saved: Bundle, plan: Plan, owner: str) -> State:
     inherit_settings(saved, plan)
     check_compatible(saved, plan, "Resume with the run's own settings, or choose another run.dir.")
+    if bool(stored_settings(saved)["actors"]["count"]) != bool(plan.config.actors.count):
+        raise UsageError(
+            "A run without actors counts updates and one with actors counts steps, so neither can resume the "
+            "other. Choose another run.dir, and give this one as run.init_from."
+        )
     state = saved.read("state")
     if owner not in state:
         raise UsageError(
@@ -206,13 +211,16 @@ def _read_state(saved: Bundle, plan: Plan, owner: str) -> State:
     return state
 
 
-def _drop_outdated_best(checkpoints: Checkpoints, plan: Plan, progress: Progress) -> str | None:
-    """Sets the best policy aside if it was judged by other rules, and returns a sentence that says so."""
-    if not ((best := checkpoints.best()) and (key := changed_evaluation(best, plan))):
-        return None
-    checkpoints.set_best_aside()
-    progress.eval_return = None
-    return f"The best policy so far was judged with another {key}, so it moves to checkpoints/former-best-*."
+def _choose_comparable_best(checkpoints: Checkpoints, plan: Plan, progress: Progress) -> Iterator[str]:
+    """Keeps as the best only a policy that was judged by the plan's rules, and yields what it did."""
+    if (best := checkpoints.best()) and not (key := changed_evaluation(best, plan)):
+        return
+    if best:
+        checkpoints.set_best_aside()
+        progress.eval_return = None
+        yield f"The best policy so far was judged with another {key}, and moves to checkpoints/former-best-*."
+    if checkpoints.bring_best_back(lambda former: not changed_evaluation(former, plan)):
+        yield "A former best policy was judged with these settings, so it is the best again."
 
 
 def _opening_line(plan: Plan, folder: RunFolder, saved: Bundle | None) -> str:

@@ -3,10 +3,13 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium import Space
 
 from paceline.core.data import INHERITED, REWARD_UNIT, State
 from paceline.core.errors import UsageError
+from paceline.envs.space_files import rebuild_space
 from paceline.platform.config.secrets import hide_secrets
+from paceline.platform.datasets.space_check import describe_mismatch
 from paceline.platform.planning.plan import Plan
 from paceline.platform.planning.stored_settings import inherit_settings, stored_settings
 from paceline.platform.storage.checkpoints import Checkpoints
@@ -28,14 +31,15 @@ class WarmStart(NamedTuple):
 
 def warm_start(location: str, plan: Plan) -> WarmStart:
     """Takes each layer and each set of statistics that fits whole. Optimisers and counters start afresh."""
-    from paceline.learners.common.teams import (
-        learner_for,
-    )  # This imports torch, which a driver can do without.
+    # This imports torch, which a driver can otherwise do without.
+    from paceline.learners.common.teams import learner_for
 
-    name, theirs, settings = hide_secrets(location), *_read(location, plan)
+    name, theirs, settings, spaces = hide_secrets(location), *_read(location, plan)
     algo = plan.config.algo
     learner = learner_for(algo, plan.task, plan.config.seed, "cpu")
     ours = learner.shared_arrays()
+    theirs = _renamed(theirs, list(plan.task.members))
+    theirs = {key: theirs[origin] for key, origin in _origins(ours).items() if origin in theirs} | theirs
     unfit = {
         _part(key) for key, array in ours.items() if key not in theirs or theirs[key].shape != array.shape
     }
@@ -53,15 +57,17 @@ def warm_start(location: str, plan: Plan) -> WarmStart:
     text = f"Starting from {name}. Took {len(parts)} of {len(parts) + len(unfit)} layers and statistics"
     text += ", the normaliser among them." if statistics else "."
     if unfit:
-        text += f" These did not fit, and start afresh: {_listed(unfit)}."
-    if unused := {_part(key) for key in theirs if key.startswith("model.") and key not in ours} - unfit:
+        text += f" These were missing or did not fit, and start afresh: {_listed(unfit)}."
+    if unused := {_part(key) for key in theirs if "/model." in f"/{key}" and key not in ours} - unfit:
         text += f" These have no place here: {_listed(unused)}."
     if changed := [key for key in algo.structure if settings["algo"].get(key) != getattr(algo, key)]:
         text += f" That run had another {_listed({f'algo.{key}' for key in changed})}."
+    if len(spaces) == 2 and (mismatch := describe_mismatch(spaces[1], plan.spaces[1], "action")):
+        text += f" That run's actions mean something else: {mismatch}."
     return WarmStart({"learner": learner.state() | ({INHERITED: True} if has_policy else {})}, text)
 
 
-def _read(location: str, plan: Plan) -> tuple[Arrays, dict[str, Any]]:
+def _read(location: str, plan: Plan) -> tuple[Arrays, dict[str, Any], list[Space]]:
     with open_for_reading(location) as folder:
         checkpoints = Checkpoints(folder, print)
         if (bundle := checkpoints.latest() or checkpoints.best()) is None:
@@ -70,16 +76,42 @@ def _read(location: str, plan: Plan) -> tuple[Arrays, dict[str, Any]]:
                 "Give the folder of a run that has one."
             )
         state = bundle.read("state") if "state" in bundle.manifest["files"] else {}
+        acting = ((key.rpartition("/"), array) for key, array in bundle.read("policy")["arrays"].items())
         policy = {
-            f"model.{key}": a
-            for key, a in bundle.read("policy")["arrays"].items()
-            if key not in NOTES and "/" not in key
+            f"{member}{slash}model.{key}": array
+            for (member, slash, key), array in acting
+            if key not in NOTES and "/" not in member  # A pool of opponents starts afresh.
         }
     settings = stored_settings(bundle)
     if settings["algo"]["name"] == plan.config.algo.name:
-        inherit_settings(bundle, plan, SHAPING)
+        left_open = {"algo.activation"} if getattr(plan.config.algo, "activation", "") is None else set()
+        plan.given -= left_open
+        inherit_settings(bundle, plan, SHAPING | left_open)
     learned = state["hub"]["arrays"] if "hub" in state else state.get("learner", {}).get("tensors", {})
-    return learned | policy, settings
+    return learned | policy, settings, [rebuild_space(space) for space in bundle.manifest.get("spaces", [])]
+
+
+def _origins(fresh: Arrays) -> dict[str, str]:
+    """Returns the model's array that each array of a new learner was copied from, as a target network is.
+
+    A run that holds only its policy lacks these copies.
+    """
+    drawn = {
+        _part(key): (key.rpartition("/")[0], array.tobytes())
+        for key, array in fresh.items()
+        if array.ndim > 1 and array.size and np.ptp(array)
+    }
+    in_model = {mark: part for part, mark in drawn.items() if "/model." in f"/{part}"}
+    origins = {part: in_model[mark] for part, mark in drawn.items() if mark in in_model}
+    return {key: origins[part] + key.removeprefix(part) for key in fresh if (part := _part(key)) in origins}
+
+
+def _renamed(arrays: Arrays, members: list[str]) -> Arrays:
+    """Gives the arrays of a run's only policy to each of these members, or to a run that is no team."""
+    if len({key.rpartition("/")[0] for key in arrays}) > 1:
+        return arrays
+    prefixes = [f"{member}/" for member in members] or [""]
+    return {prefix + key.rpartition("/")[2]: array for prefix in prefixes for key, array in arrays.items()}
 
 
 def _part(key: str) -> str:

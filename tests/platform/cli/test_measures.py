@@ -74,6 +74,11 @@ def test_the_baseline_plays_the_same_episodes_even_where_actions_use_up_randomne
     )
 
 
+def test_the_baseline_meets_the_simulator_as_the_policy_found_it(play):
+    result = play(f"env.wrappers=[{HERE}:Seasons]", "--baseline", f"{HERE}:never_push")
+    assert result["baseline"]["stats"]["level"] == result["stats"]["level"] > 2
+
+
 @pytest.mark.parametrize("count", [2, 3, 10, 1000])
 def test_the_interval_is_students(count):
     values = np.random.default_rng(count).normal(size=count)

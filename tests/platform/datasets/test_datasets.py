@@ -201,6 +201,19 @@ def test_what_cannot_work_is_refused_before_anything_is_written(tmp_path, pendul
     assert words in capsys.readouterr().err and not (tmp_path / "run").exists()
 
 
+def test_an_action_that_the_mask_forbids_is_refused(tmp_path, capsys):
+    data, env = tmp_path / "data", f"env.id={HERE}:Locked"
+    assert record(f"{HERE}:never_push", data, env) == 0
+    assert train(tmp_path / "run", env, f"data.path={data}") == 2
+    assert "Episode 0 of data.path takes an action that its action_mask forbids" in capsys.readouterr().err
+
+
+def test_a_run_without_actors_is_not_resumed_with_them(tmp_path, pendulum, capsys):
+    settings = "algo=td3", PENDULUM, f"data.path={pendulum}", "run.resume=true"
+    assert (train(tmp_path, *settings, *OFFLINE), train(tmp_path, *settings)) == (0, 2)
+    assert "give this one as run.init_from" in capsys.readouterr().err
+
+
 def test_a_damaged_or_oversized_dataset_is_named(tmp_path, capsys, monkeypatch):
     data = tmp_path / "data"
     assert record(f"{HERE}:brake", data, PENDULUM) == 0
@@ -226,6 +239,7 @@ def test_a_damaged_or_oversized_dataset_is_named(tmp_path, capsys, monkeypatch):
         ([f"{HERE}:absent", "env=cartpole"], 2, "no function named 'absent'"),
         ([f"{HERE}:balance"], 2, "Say which environment"),
         ([f"{HERE}:balance", "env=cartpole", "algo.lr=1"], 2, "cannot be changed here"),
+        ([f"{HERE}:balance", "env=cartpole", "env.curriculum={gravity:1}"], 2, "Use env.kwargs"),
         (["runs/typo"], 2, "has no checkpoint"),
     ],
 )

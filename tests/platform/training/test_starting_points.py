@@ -13,6 +13,7 @@ from tests.support.commands import ROOT, checkpoint, events, rows, summary, trai
 from tests.support.own_problems import HERE, BitFlip
 
 DIAL, RESUME = f"env.id={HERE}:Dial", "run.resume=true"
+HINDSIGHT = f"env.id={HERE}:BitFlip", "replay.hindsight=true"
 
 
 def best(folder):
@@ -33,14 +34,11 @@ def test_a_new_run_has_the_weights_and_statistics_and_nothing_else(tmp_path, alg
     assert "the normaliser among them" in events(new) and "did not fit" not in events(new)
 
 
-def test_the_warm_up_follows_the_inherited_policy_and_a_resume_needs_no_source(tmp_path):
+@pytest.mark.parametrize("exploration", [{"algo.noisy_epsilon": 0}, {"algo.noisy": False}])
+def test_the_warm_up_follows_the_inherited_policy_and_a_resume_needs_no_source(tmp_path, exploration):
     old, new = tmp_path / "old", tmp_path / "new"
-    assert (
-        train(
-            old, DIAL, "run.steps=1500", "algo.hidden=[12]", "algo.lr=1e-2", "algo.v_min=-9", "algo.v_max=9"
-        )
-        == 0
-    )
+    first = [f"{key}={value}" for key, value in exploration.items()] + ["algo.v_min=-9", "algo.v_max=9"]
+    assert train(old, DIAL, "run.steps=1500", "algo.hidden=[12]", "algo.lr=1e-2", *first) == 0
     settings = {
         "runtime": "inline",
         "run.dir": new,
@@ -48,12 +46,44 @@ def test_the_warm_up_follows_the_inherited_policy_and_a_resume_needs_no_source(t
         "run.steps": 400,
         "eval.every": None,
     }
-    settings |= {"algo.noisy_epsilon": 0, "algo.v_min": -20, "algo.v_max": 20}
+    settings |= exploration | {"algo.v_min": -20, "algo.v_max": 20}
     assert paceline.train(f"{HERE}:Dial", settings).updates == 0
     assert np.mean([row["return"] for row in rows(new, "episodes")]) > 3.5  # Random actions return 2.
     assert checkpoint(new).read("policy")["arrays"]["support"][-1] == 20
     shutil.rmtree(old)
     assert paceline.train(f"{HERE}:Dial", settings | {"run.resume": True, "run.steps": 2500}).updates
+
+
+@pytest.mark.parametrize(
+    ("algo", "copies"),
+    [
+        (
+            "td7",
+            {"embeddings": "embeddings", "target_embeddings": "embeddings", "target_actor.network": "actor"},
+        ),
+        ("rainbow", {"target.network": "network"}),
+    ],
+)
+def test_a_run_that_holds_only_its_best_policy_also_fills_that_policys_copies(tmp_path, algo, copies):
+    settings = f"algo={algo}", "env=cartpole" if algo == "rainbow" else "env=pendulum", "eval.every=100"
+    old, new = tmp_path / "old", tmp_path / "new"
+    assert train(old, *settings, "algo.activation=tanh") == 0
+    for state in old.glob("checkpoints/state-*"):
+        shutil.rmtree(state)
+    assert train(new, *settings, f"run.init_from={old}", "seed=1", "run.steps=8", "algo.batch_size=32") == 0
+    assert checkpoint(new).manifest["config"]["algo"]["activation"] == "tanh"
+    policy = Checkpoints(old, pytest.fail).best().read("policy")["arrays"]
+    tensors = checkpoint(new).read("state")["learner"]["tensors"]
+    for copy, original in copies.items():
+        names = [name.removeprefix(copy) for name in tensors if name.startswith(copy)]
+        assert names and all(np.array_equal(tensors[copy + name], policy[original + name]) for name in names)
+
+
+def test_other_action_bounds_are_pointed_out(tmp_path):
+    old, new, settings = tmp_path / "old", tmp_path / "new", ("algo=td3", "env=pendulum")
+    wider = "env.wrappers=[{name:gymnasium.wrappers:RescaleAction,min_action:0.0,max_action:50.0}]"
+    assert train(old, *settings) == train(new, *settings, wider, f"run.init_from={old}") == 0
+    assert "actions mean something else: its action space is Box(-2.0, 2.0" in events(new)
 
 
 def test_what_does_not_fit_is_named_and_starts_afresh(tmp_path, capsys):
@@ -90,6 +120,8 @@ def test_a_resume_keeps_the_best_only_while_evaluations_measure_the_same(tmp_pat
     assert best(tmp_path)["eval_return"] <= 8 and summary(tmp_path)["env_steps"] >= 300
     assert "judged with another env.kwargs" in events(tmp_path)
     assert json.loads((tmp_path / "checkpoints/former-best-00000001/manifest.json").read_text()) == first
+    assert train(tmp_path, *settings, "env.kwargs.level=100", "run.steps=316", "algo.lr=1e-9") == 0
+    assert best(tmp_path)["eval_return"] >= first["eval_return"] and "is the best again" in events(tmp_path)
 
 
 def test_a_checkpoint_is_named_by_its_step(tmp_path, capsys):
@@ -155,8 +187,10 @@ def test_hindsight_fills_replay_keeps_the_ratio_and_resumes_exactly(tmp_path):
         ([DIAL, "env.curriculum={level:[1,2]}"], "env.curriculum.level=[1, 2] is not allowed: a schedule is"),
         (["env.curriculum={gravity:3}", "env.native_vector=true"], "Set env.native_vector=false"),
         (["replay.hindsight=true"], "needs a Dict observation"),
-        ([f"env.id={HERE}:BitFlip", "replay.hindsight=true", "algo=ppo"], "cannot use replay.hindsight"),
-        ([f"env.id={HERE}:BitFlip", "replay.hindsight=true", "algo.recurrent=gru"], "not sequences"),
+        ([*HINDSIGHT, "algo=ppo"], "cannot use replay.hindsight"),
+        ([*HINDSIGHT, "algo.recurrent=gru"], "not sequences"),
+        ([*HINDSIGHT, "env.wrappers=[gymnasium.wrappers:NormalizeReward]"], "NormalizeReward changes them"),
+        ([f"env.id={HERE}:LineThatNeedsItsInfo", "replay.hindsight=true"], "could not use compute_reward"),
         (["algo.epsilon_end=[[0,1],[9,0]]"], "no effect with noisy layers"),
     ],
 )

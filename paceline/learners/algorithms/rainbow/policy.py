@@ -53,7 +53,7 @@ class RainbowPolicy(TorchPolicy[RainbowModel]):
             return 0.4 ** (1 + 7 * ranks)  # See Horgan et al. 2018, section 4.1.
         if config.noisy:
             return value_at(config.noisy_epsilon, self.env_steps)
-        if isinstance(config.epsilon_end, list):
+        if isinstance(config.epsilon_end, list) or self._is_inherited:
             return value_at(config.epsilon_end, self.env_steps)
         return linear_schedule(1.0, config.epsilon_end, config.epsilon_steps, self.env_steps)
 
