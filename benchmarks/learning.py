@@ -29,7 +29,9 @@ def laps(folder: Path) -> str:
     texts = []
     for name, flags in (("latest", []), ("best", ["--best"])):
         played = json.loads(run_process(sys.executable, "-m", "paceline", "eval", folder, "--json", *flags))
-        texts.append(f"{name}: {', '.join(f'{lap:.2f}' for lap in played['lap_times']) or 'no clean lap'}")
+        texts.append(
+            f"{name}: {', '.join(f'{lap:.2f}' for lap in played['clean_lap_times']) or 'no clean lap'}"
+        )
     return "; ".join(texts)
 
 

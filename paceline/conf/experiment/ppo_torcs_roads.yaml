@@ -8,7 +8,7 @@ env:
   kwargs:
     track: [aalborg, alpine-2, brondehach, corkscrew, e-track-1, e-track-2, e-track-3, e-track-6, eroad, forza,
             g-track-3, spring, street-1, wheel-1, wheel-2]
-    # `rivals` reads zeros here. It is observed so that ppo_torcs_race can start from these weights.
+    # `rivals` reads zeros here. It is observed so that a run with opponents can start from these weights.
     sensors: [angle, trackPos, speedX, speedY, speedZ, yawRate, rpm, gear, lastSteer, wheelSlip, road, rivals]
     reward: racing
     laps: null

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from paceline.core.recurrence import Recurrence
 from paceline.core.task import PREVIOUS, Task
+from paceline.learners.common.lstm_unrolling import UnrolledLSTM
 from paceline.learners.common.tensors import GOES_ON, Tensors
 
 
@@ -68,14 +69,19 @@ class Memory(nn.Module):
     def unroll(self, features: Tensor, inputs: Tensors, state: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the outputs and the states, both [T * B, ...], after each step from `state` [B, ...]."""
         embedded, from_inputs = self._prepare(features, inputs)
-        parts, history = tuple(state.split(self.cell.hidden_size, 1)), []
-        for from_input, goes_on in zip(
-            from_inputs.split(len(state)), inputs[GOES_ON].split(len(state)), strict=True
-        ):
-            parts = self._step(self.cell, from_input, *(part * goes_on for part in parts))
-            history.append(parts)
-        hidden, *others = (torch.cat(series) for series in zip(*history, strict=True))
-        return self._outputs(hidden, embedded), torch.cat([hidden, *others], 1) if others else hidden
+        cell, shape = self.cell, (-1, len(state))
+        from_inputs, goes_on = from_inputs.unflatten(0, shape), inputs[GOES_ON].unflatten(0, shape)
+        if isinstance(cell, nn.LSTMCell):
+            parts = UnrolledLSTM.apply(
+                from_inputs + cell.bias_hh, goes_on, *state.chunk(2, 1), cell.weight_hh
+            )
+            return self._outputs(parts[0].flatten(0, 1), embedded), torch.cat(parts, 2).flatten(0, 1)
+        history = []
+        for from_input, kept in zip(from_inputs, goes_on, strict=True):
+            (state,) = gru_step(cell, from_input, state * kept)
+            history.append(state)
+        states = torch.cat(history)
+        return self._outputs(states, embedded), states
 
     def _prepare(self, features: Tensor, inputs: Tensors) -> tuple[Tensor, Tensor]:
         embedded = self.embedding(features).relu_()

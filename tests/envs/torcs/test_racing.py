@@ -45,19 +45,21 @@ def test_the_car_starts_last_sees_the_field_and_repeats_by_its_seed(make):
 
 
 def test_a_car_that_rams_another_is_damaged_and_passing_changes_the_places(install, closing):
-    def race_past(choose_lane):
-        """The other cars stand still. The last drives at it, or passes it."""
-        env = closing(parallel_env(cars=3, start="standing", sensors=["angle", "trackPos"], time_limit=4.9))
+    def race_past(cars):
+        """The last car keeps to its lane, and the others stand still. The third has the first's lane."""
+        env = closing(
+            parallel_env(cars=cars, start="standing", sensors=["angle", "trackPos"], time_limit=4.9)
+        )
         observations, infos = env.reset(seed=0)
-        leader, last = (next(car for car in infos if infos[car]["place"] == place) for place in (1, 3))
-        lane, sides = choose_lane(observations[leader][1]), None
+        last = next(car for car in infos if infos[car]["place"] == cars)
+        lane, sides = observations[last][1], None
         while last in env.agents:
             angle, place = observations[last]
             actions = {car: [0, -1] for car in env.agents} | {last: [3 * angle + lane - place, 0.5]}
             observations, _, _, _, sides = env.step(actions)
         return sides[last]
 
-    rammed, passed = race_past(lambda lane: lane), race_past(lambda lane: 0.8 * np.sign(lane))
+    rammed, passed = race_past(3), race_past(2)
     assert rammed["contacts"] >= 1 and rammed["damage"] > 0
     assert (passed["contacts"], passed["damage"], passed["place"]) == (0, 0, 1)
 

@@ -7,6 +7,7 @@ import torch
 from paceline.core.recurrence import Recurrence, describe_previous
 from paceline.core.task import PREVIOUS, Task
 from paceline.learners.common.inputs import PreviousStep
+from paceline.learners.common.lstm_unrolling import UnrolledLSTM
 from paceline.learners.common.memory import Memory
 from paceline.learners.common.tensors import GOES_ON
 from tests.support.learning import DISCRETE, assert_close
@@ -38,6 +39,14 @@ def test_stepping_and_unrolling_equal_torchs_cell_with_resets(cell):
         output, state = memory.step(features[t], {PREVIOUS: previous[t], GOES_ON: goes_on[t]}, state)
         assert_close((state, output), (expected, torch.cat([expected[:, :5], embedded], 1)))
         assert_close((states.split(ENVS)[t], outputs.split(ENVS)[t]), (state, output))
+
+
+def test_the_unrolled_lstms_gradient_is_the_derivative_of_its_outputs():
+    torch.manual_seed(0)
+    goes_on = (torch.rand(STEPS, ENVS, 1) > 0.3).double()
+    shapes = (STEPS, ENVS, 12), (ENVS, 3), (ENVS, 3), (12, 3)
+    from_inputs, *rest = (torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes)
+    assert torch.autograd.gradcheck(UnrolledLSTM.apply, (from_inputs, goes_on, *rest))
 
 
 def test_the_previous_step_is_one_hot_clipped_and_standardised():
