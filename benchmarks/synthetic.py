@@ -19,6 +19,8 @@ POOL_FRAMES = 64
 class NoiseEnvs:
     """Episodes end at random, and by truncation, the dearer way: their last frame must be stored too."""
 
+    trained = True
+
     def __init__(self, task: Task, episode_steps: int) -> None:
         self._rng = np.random.default_rng(0)
         self._episode_steps = episode_steps

@@ -41,6 +41,9 @@ def _initialise(cell: nn.RNNCellBase) -> None:
     keep.copy_(((torch.arange(cell.hidden_size) + 0.5) / cell.hidden_size).logit())
     # A GRU's first gate lets the state into the new value, and an LSTM's lets the new value into the state.
     first.copy_(-keep)
+    if isinstance(cell, nn.LSTMCell):
+        # Its extra gate halves every signal. From torch's small weights, a critic may never notice a cue.
+        nn.init.orthogonal_(cell.weight_ih, 2)
 
 
 class Memory(nn.Module):

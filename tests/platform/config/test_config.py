@@ -115,7 +115,7 @@ def test_every_preset_is_valid(path):
     if path.parent.name == "env":
         assert parsed.env.id == yaml.safe_load(path.read_text())["id"]
     else:
-        assert path.stem.startswith((f"{parsed.algo.name}_", "paper_", "apex_"))
+        assert path.stem.startswith((f"{parsed.algo.name}_", "paper_", "apex_", "r2d2_"))
 
 
 @pytest.mark.parametrize("algorithm", algorithms())

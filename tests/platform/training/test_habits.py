@@ -89,7 +89,8 @@ def test_an_evaluation_that_is_cut_says_so(tmp_path, capsys):
     assert train(tmp_path, habit("Steady"), "env.kwargs.length=31", "eval.every=100") == 0
     assert events(tmp_path).count("2 of 2 evaluation episodes were cut at eval.max_steps=30") == 1
     assert [row["eval/cut_episodes"] for row in rows(tmp_path) if "eval/return" in row] == [2, 2, 2]
-    assert evaluated(tmp_path, capsys) == {"returns": [30, 30], "mean_return": 30, "cut_episodes": 2}
+    expected = {"returns": [30, 30], "mean_return": 30, "stats": {}, "cut_episodes": 2}
+    assert evaluated(tmp_path, capsys) == expected
     assert "cut_episodes" not in evaluated(tmp_path, capsys, "eval.max_steps=31")
 
 

@@ -33,7 +33,7 @@ def test_units_that_are_powers_of_two_change_no_weight(tmp_path, case, reward_sc
     assert train(tmp_path / "plain", *case, "run.steps=400") == 0
     assert train(tmp_path / "other", *case, "run.steps=400", units) == 0
     plain, other = (checkpoint(tmp_path / name).read("policy")["arrays"] for name in ("plain", "other"))
-    learned = [name for name in plain if not name.startswith(("inputs.", "rewards."))]
+    learned = [name for name in plain if not name.startswith(("inputs.", "rewards.", "reward_unit"))]
     for name in learned:
         np.testing.assert_allclose(other[name], plain[name], atol=1e-4, err_msg=name)
     value = "learner/value" if "policy.layers.0.bias" in learned else "learner/q"

@@ -63,6 +63,7 @@ class Simulator:
         self._track_name: str | None = None
         self._robots: list[RobotDriver] = []
         self._coach: RobotDriver | None = None
+        self._coach_drove_at = 0.0
         self._running = False
 
     def reset(self, start: EpisodeStart) -> None:
@@ -109,7 +110,9 @@ class Simulator:
     def coach_command(self) -> tuple[float, float, float, int]:
         """Returns the steering, throttle, brake and gear that the coach would use now."""
         assert self._coach
-        self._brief_robots(CONTROL_PERIOD)
+        # Some robots steer by how fast their error changes, so they must know how long an action was held.
+        self._brief_robots(max(CONTROL_PERIOD, self.situation.time - self._coach_drove_at))
+        self._coach_drove_at = self.situation.time
         self._coach.drive()
         car = self.cars[0].struct
         return car.steer_command, car.accel_command, car.brake_command, car.gear_command

@@ -65,7 +65,10 @@ def test_an_unknown_track_or_car_lists_the_real_ones(make):
         ("red_line=(1356", "red_line=(1360"),
         ("segment_count=(48", "segment_count=(52"),
         ("next=(232", "next=(208"),
-        ("parameters=(848", "parameters=(856"),  # This offset crashes TORCS.
+        (
+            "parameters=(848, c_void_p),\n        robot_number=(856, c_int",
+            "parameters=(852, c_void_p",
+        ),  # This offset crashes TORCS.
     ],
 )
 def test_a_different_struct_layout_is_reported(install, tmp_path, real, moved):

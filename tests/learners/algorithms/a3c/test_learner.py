@@ -89,7 +89,7 @@ def test_a_rollout_without_transitions_changes_nothing():
 def test_the_learning_rate_decays_with_the_runs_steps():
     learner, rates = a3c(lr_decay_steps=100).make_learner(DISCRETE, 0, "cpu"), []
     for env_steps in (0, 50, 100, 999):
-        learner.prepare(to_tensors(random_rollout(DISCRETE, 0)), env_steps)
+        learner.follow_schedules(env_steps)
         rates.append(learner.optimizer.lr.item())
     assert rates[0] == pytest.approx(0.01)
     assert rates[1] == pytest.approx((rates[0] + rates[2]) / 2)

@@ -109,8 +109,11 @@ def test_a_checkpoint_resumes_with_another_number_of_learners(cluster, tmp_path)
     assert train(tmp_path, *settings, TWO, CENTRAL, "run.steps=4000", "eval.every=2000") == 0
     assert f"The 2 learners train together from update {first}." in events(tmp_path)
     assert any(row.get("servers/batch_size", 0) >= 1 for row in rows(tmp_path))
-    assert checkpoint(tmp_path).read("policy")["arrays"]["inputs.count"] == 16 * summary(tmp_path)["updates"]
-    second = summary(tmp_path)["updates"]
+    second, counted = (
+        summary(tmp_path)["updates"],
+        checkpoint(tmp_path).read("policy")["arrays"]["inputs.count"],
+    )
+    assert 0.95 * 16 * second < counted <= 16 * second  # Both learners' steps count, and padding does not.
     assert train(tmp_path, *settings, "runtime=inline", "run.steps=4200") == 0
     assert first < second < summary(tmp_path)["updates"]
     assert abs(paceline.load(tmp_path).act([1, 0, 0])) <= 2
