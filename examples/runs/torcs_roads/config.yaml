@@ -30,6 +30,7 @@ algo:
   epochs: 4
   minibatches: 8
   max_lag: 0
+  central_critic: false
 env:
   id: paceline/Torcs-v0
   kwargs:

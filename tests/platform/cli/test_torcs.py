@@ -11,7 +11,7 @@ import pytest
 from paceline.core.errors import UsageError
 from paceline.envs.torcs.engine.install import find_install
 from paceline.platform.cli import main
-from tests.support.commands import ROOT, require, require_program, rows, summary, train
+from tests.support.commands import ROOT, ROOT, require, require_program, rows, summary, train
 
 
 @pytest.fixture(autouse=True)
@@ -72,3 +72,9 @@ def test_several_cars_train(tmp_path):
     game = "env.id=paceline.envs.torcs.parallel:parallel_env"
     assert train(tmp_path, "algo=ppo", game, "actors.count=1", "actors.envs=1", "eval.every=1000") == 0
     assert summary(tmp_path)["updates"] and rows(tmp_path)[-1]["eval/place"] >= 1.5
+
+
+def test_the_shipped_driver_laps_a_road_that_it_never_saw(capsys):
+    run, settings = ROOT / "examples/runs/torcs_roads", ("env.kwargs.track=g-track-1", "env.eval_kwargs.laps=1")
+    assert main(["eval", str(run), "--json", "--episodes", "1", *settings]) == 0
+    assert json.loads(capsys.readouterr().out)["clean_lap_times"][0] < 50
