@@ -11,7 +11,7 @@ import pytest
 from paceline.core.errors import UsageError
 from paceline.envs.torcs.engine.install import find_install
 from paceline.platform.cli import main
-from tests.support.commands import ROOT, ROOT, require, require_program, rows, summary, train
+from tests.support.commands import ROOT, require, require_program, rows, summary, train
 
 
 @pytest.fixture(autouse=True)
@@ -75,6 +75,9 @@ def test_several_cars_train(tmp_path):
 
 
 def test_the_shipped_driver_laps_a_road_that_it_never_saw(capsys):
-    run, settings = ROOT / "examples/runs/torcs_roads", ("env.kwargs.track=g-track-1", "env.eval_kwargs.laps=1")
+    run, settings = (
+        ROOT / "examples/runs/torcs_roads",
+        ("env.kwargs.track=g-track-1", "env.eval_kwargs.laps=1"),
+    )
     assert main(["eval", str(run), "--json", "--episodes", "1", *settings]) == 0
     assert json.loads(capsys.readouterr().out)["clean_lap_times"][0] < 50
