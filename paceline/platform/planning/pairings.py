@@ -11,7 +11,8 @@ def check_sources_of_data(config: Config) -> None:
     algo, offline = config.algo, not config.actors.count
     if offline and config.data.path is None:
         raise UsageError(
-            "actors.count=0 is not allowed without data.path to learn from. Set it to 1 or more, or add one."
+            "actors.count=0 is not allowed without data.path, as it leaves nothing to learn from. "
+            "Set it to 1 or more, or add data.path."
         )
     for key, used in (("data.path", config.data.path), ("replay.hindsight", config.replay.hindsight)):
         if used and not isinstance(algo.buffer(), ReplayNeeds):
