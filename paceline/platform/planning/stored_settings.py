@@ -19,6 +19,11 @@ INHERITED = {
     "algo.noisy_epsilon", "replay.growth",
 }  # fmt: skip
 """The settings whose automatic values differ between releases."""
+SHAPING = {
+    "algo.hidden", "algo.activation", "algo.revision", "algo.normalize_observations",
+    "algo.normalize_rewards",
+}  # fmt: skip
+"""The settings that `run.init_from` takes from the other run, so that its networks fit."""
 EVALUATED = (
     "env.id", "env.kwargs", "env.eval_kwargs", "env.wrappers", "algo.opponents",
     "eval.max_steps", "eval.stochastic", "eval.best_by",
@@ -47,9 +52,11 @@ def stored_settings(bundle: Bundle) -> dict[str, Any]:
 def inherit_settings(bundle: Bundle, plan: Plan, keys: Set[str] = INHERITED) -> None:
     """Gives a run the bundle's values of these settings, unless the user gave others."""
     stored = dotted(stored_settings(bundle))
-    if stored.get("run.init_from"):  # That run took its layers' widths from another.
-        keys = keys | {"algo.hidden"}
-    for key in (keys & stored.keys() & dotted(asdict(plan.config)).keys()) - plan.given:
+    if stored.get("run.init_from"):  # That run took the shape of its networks from another.
+        keys = keys | SHAPING
+    present = dotted(asdict(plan.config))
+    given = plan.given - ({"algo.activation"} if present.get("algo.activation") is None else set())
+    for key in (keys & stored.keys() & present.keys()) - given:
         group, name = key.split(".")
         setattr(getattr(plan.config, group), name, stored[key])
     plan.task = replace(plan.task, revision=plan.config.algo.revision)

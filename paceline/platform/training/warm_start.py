@@ -11,13 +11,11 @@ from paceline.envs.space_files import rebuild_space
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.datasets.space_check import describe_mismatch
 from paceline.platform.planning.plan import Plan
-from paceline.platform.planning.stored_settings import inherit_settings, stored_settings
+from paceline.platform.planning.stored_settings import SHAPING, inherit_settings, stored_settings
 from paceline.platform.storage.checkpoints import Checkpoints
 from paceline.platform.storage.folder import open_for_reading
 
 Arrays = dict[str, np.ndarray]
-SHAPING = {"algo.hidden", "algo.revision", "algo.normalize_observations", "algo.normalize_rewards"}
-"""The automatic settings that are taken from the other run, so that its networks fit."""
 NOTES = (INHERITED, REWARD_UNIT)
 NAMES_SHOWN = 8
 
@@ -84,9 +82,7 @@ def _read(location: str, plan: Plan) -> tuple[Arrays, dict[str, Any], list[Space
         }
     settings = stored_settings(bundle)
     if settings["algo"]["name"] == plan.config.algo.name:
-        left_open = {"algo.activation"} if getattr(plan.config.algo, "activation", "") is None else set()
-        plan.given -= left_open
-        inherit_settings(bundle, plan, SHAPING | left_open)
+        inherit_settings(bundle, plan, SHAPING)
     learned = state["hub"]["arrays"] if "hub" in state else state.get("learner", {}).get("tensors", {})
     return learned | policy, settings, [rebuild_space(space) for space in bundle.manifest.get("spaces", [])]
 

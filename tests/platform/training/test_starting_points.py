@@ -77,6 +77,8 @@ def test_a_run_that_holds_only_its_best_policy_also_fills_that_policys_copies(tm
     for copy, original in copies.items():
         names = [name.removeprefix(copy) for name in tensors if name.startswith(copy)]
         assert names and all(np.array_equal(tensors[copy + name], policy[original + name]) for name in names)
+    assert train(new, *settings, f"run.init_from={old}", "seed=1", "algo.batch_size=32", RESUME) == 0
+    assert checkpoint(new).manifest["config"]["algo"]["activation"] == "tanh"
 
 
 def test_other_action_bounds_are_pointed_out(tmp_path):
