@@ -16,9 +16,11 @@ from tests.support.commands import ROOT, summary
 GOALS = {"quickstart": 200, "warehouse": 0.9, "munchausen": 150}
 
 
-@pytest.mark.parametrize(
-    "script", [ROOT / f"examples/{name}.py" for name in GOALS], ids=lambda path: path.stem
-)
+# The stock-keeping example is a simulator, which its guide's test below runs.
+SCRIPTS = sorted(path for path in (ROOT / "examples").glob("*.py") if path.stem != "stock_keeping")
+
+
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
 def test_the_example_learns(tmp_path, script):
     done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -103,17 +103,15 @@ def test_actors_turn_to_another_server_while_theirs_is_down(drive):
 def test_a_checkpoint_resumes_with_another_number_of_learners(cluster, tmp_path):
     settings = *ON_RAY, "algo=sac", "env.id=Pendulum-v1", "run.resume=true", "checkpoint.replay=true"
     settings += "algo.recurrent=lstm", "algo.sequence_length=4", "algo.memory_width=6"
+    settings += ("env.kwargs.max_episode_steps=100000",)  # No episode ends, so no sequence is padded.
     assert train(tmp_path, *settings, "runtime=inline", TWO, CENTRAL) == 0
     assert "learner.count and actors.inference have no effect" in events(tmp_path)
     first = summary(tmp_path)["updates"]
     assert train(tmp_path, *settings, TWO, CENTRAL, "run.steps=4000", "eval.every=2000") == 0
     assert f"The 2 learners train together from update {first}." in events(tmp_path)
     assert any(row.get("servers/batch_size", 0) >= 1 for row in rows(tmp_path))
-    second, counted = (
-        summary(tmp_path)["updates"],
-        checkpoint(tmp_path).read("policy")["arrays"]["inputs.count"],
-    )
-    assert 0.95 * 16 * second < counted <= 16 * second  # Both learners' steps count, and padding does not.
+    assert checkpoint(tmp_path).read("policy")["arrays"]["inputs.count"] == 16 * summary(tmp_path)["updates"]
+    second = summary(tmp_path)["updates"]
     assert train(tmp_path, *settings, "runtime=inline", "run.steps=4200") == 0
     assert first < second < summary(tmp_path)["updates"]
     assert abs(paceline.load(tmp_path).act([1, 0, 0])) <= 2
