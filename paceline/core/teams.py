@@ -24,7 +24,7 @@ Value = TypeVar("Value")
 
 def team_task(members: dict[str, Task]) -> Task:
     first = next(iter(members.values()))
-    fields = {f"{name}/{key}": field for name, task in members.items() for key, field in task.fields.items()}
+    fields = joined({name: task.fields for name, task in members.items()})
     width = max(math.prod(task.action_shape) for task in members.values())
     fields[ROLE] = Field((2,), "float32")
     return Task(fields, width, False, first.frame_stack, revision=first.revision, members=members)
@@ -34,6 +34,11 @@ def under(prefix: str, named: dict[str, Value]) -> dict[str, Value]:
     """Returns the entries whose names begin with `prefix/`, without that beginning."""
     start = f"{prefix}/"
     return {name.removeprefix(start): value for name, value in named.items() if name.startswith(start)}
+
+
+def joined(parts: dict[str, dict[str, Value]]) -> dict[str, Value]:
+    """Returns the entries of all the parts, each named `part/name`. `under` takes one part out again."""
+    return {f"{part}/{name}": value for part, named in parts.items() for name, value in named.items()}
 
 
 def member_actions(actions: np.ndarray, task: Task) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""An LSTM's steps through whole sequences, in a third of the kernels that autograd would run.
+"""An LSTM's steps through whole sequences, in far fewer kernels than autograd would run.
 
 T counts steps, B sequences and H units. With small layers, the number of kernels decides the time.
 """

@@ -15,7 +15,7 @@ from paceline.core.errors import UsageError
 from paceline.core.protocols import Learner, Update
 from paceline.core.seeding import derive_seed
 from paceline.core.task import ROLE, Task
-from paceline.core.teams import POOL_SIZE, under
+from paceline.core.teams import POOL_SIZE, joined, under
 from paceline.learners.common.learner import TorchLearner
 from paceline.learners.common.tensors import TensorBatch
 
@@ -105,19 +105,13 @@ class TeamLearner(TorchLearner[Any, TensorBatch]):
 
     def acting_arrays(self) -> Arrays:
         pool = enumerate(self._pool.weights if self._pool else [])
-        return self._current_arrays() | {
-            f"pool{i}/{name}": a for i, arrays in pool for name, a in arrays.items()
-        }
+        return self._current_arrays() | joined({f"pool{i}": arrays for i, arrays in pool})
 
     def _current_arrays(self) -> Arrays:
-        return {
-            f"{name}/{key}": a for name, m in self._members.items() for key, a in m.acting_arrays().items()
-        }
+        return joined({name: member.acting_arrays() for name, member in self._members.items()})
 
     def shared_arrays(self) -> Arrays:
-        return {
-            f"{name}/{key}": a for name, m in self._members.items() for key, a in m.shared_arrays().items()
-        }
+        return joined({name: member.shared_arrays() for name, member in self._members.items()})
 
     def load_shared(self, arrays: Arrays) -> None:
         for name, member in self._members.items():
@@ -125,9 +119,7 @@ class TeamLearner(TorchLearner[Any, TensorBatch]):
 
     def state(self) -> State:
         members = {name: member.state() for name, member in self._members.items()}
-        tensors = {
-            f"{name}/{key}": a for name, own in members.items() for key, a in own.pop("tensors").items()
-        }
+        tensors = joined({name: own.pop("tensors") for name, own in members.items()})
         pool = self._pool or OpponentPool()
         saved = {
             "spacing": pool.spacing,

@@ -17,6 +17,7 @@ from paceline.platform.storage.atomic import PARTIAL, write_atomically, write_du
 
 FORMAT = 2
 MANIFEST = "manifest.json"
+_DAMAGE = (OSError, ValueError, KeyError, TypeError)  # Opening a damaged bundle raises one of these.
 
 
 def write_file(draft: Path, name: str, state: State) -> int:
@@ -121,7 +122,7 @@ class BundleSeries:
         for path in reversed(paths):
             try:
                 return Bundle(path)
-            except (OSError, ValueError, KeyError, TypeError) as error:
+            except _DAMAGE as error:
                 warn(f"Warning: {path.name} is damaged ({error}). Falling back to the one before.")
         if paths:
             raise UsageError(
@@ -133,7 +134,7 @@ class BundleSeries:
     def intact(self) -> Iterator[Bundle]:
         """Yields the bundles that are not damaged, oldest first."""
         for path in self._paths():
-            with suppress(OSError, ValueError, KeyError, TypeError):
+            with suppress(*_DAMAGE):
                 yield Bundle(path)
 
     def move_to(self, other: "BundleSeries") -> None:

@@ -49,10 +49,7 @@ class Checkpoints:
 
     def at_step(self, step: int) -> Bundle:
         """Returns the newest state of this step. A run without actors counts its updates."""
-        kept = {
-            b.manifest["progress"]["env_steps"] or b.manifest["progress"]["updates"]: b
-            for b in self._states.intact()
-        }
+        kept = {Progress(**bundle.manifest["progress"]).step: bundle for bundle in self._states.intact()}
         if step not in kept:
             steps = f"Choose from: {', '.join(map(str, kept))}" if kept else "The run has none"
             raise UsageError(

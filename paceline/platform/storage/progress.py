@@ -30,10 +30,10 @@ class Progress:
     """The lowest and the highest return of a training episode so far."""
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
 
+    @property
+    def step(self) -> int:
+        """How far the run has come. One without actors takes no steps, and counts its updates."""
+        return self.env_steps or self.updates
+
     def describe(self) -> str:
-        """Says how far the run has come. One without actors takes no steps, and counts its updates."""
-        return (
-            f"{self.updates:,} updates"
-            if self.updates and not self.env_steps
-            else f"{self.env_steps:,} steps"
-        )
+        return f"{self.step:,} {'steps' if self.step == self.env_steps else 'updates'}"

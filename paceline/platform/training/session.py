@@ -174,16 +174,13 @@ def open_session(
 
 def tracker_settings(plan: Plan, owner: str) -> TrackerSettings:
     config, path = plan.config, plan.data_path
+    own_setup = "inline" if config.actors.count and not path.crosses_processes else path.label
     return TrackerSettings(
         gamma=config.algo.gamma,
         batch_size=config.algo.batch_size,
         eval_max_steps=config.eval.max_steps,
         replay_capacity=path.shards.capacity_in_steps,
-        setup="hub"
-        if owner == "hub"
-        else "inline"
-        if config.actors.count and not path.crosses_processes
-        else path.label,
+        setup="hub" if owner == "hub" else own_setup,
     )
 
 
@@ -230,5 +227,5 @@ def _opening_line(plan: Plan, folder: RunFolder, saved: Bundle | None) -> str:
         return f"Training {what}{nothing}"
     changes = changed_settings(saved, plan).items()
     changed = [f"{key} {old} -> {new}" for key, (old, new) in changes if key not in ("run.resume", "run.dir")]
-    steps = saved.manifest["progress"]["env_steps"] or saved.manifest["progress"]["updates"]
+    steps = Progress(**saved.manifest["progress"]).step
     return f"Resuming {what}, from step {steps:,}" + (f". Changed: {', '.join(changed)}" if changed else "")
