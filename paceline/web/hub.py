@@ -30,6 +30,7 @@ class TargetWeights:
         self.finished = False
         self._rule = rule
         self._packed: bytes | None = None
+        rule.started(arrays, version)
 
     def merge(self, worker: Arrays, header: SyncHeader) -> None:
         self.arrays = self._rule.merge(self.arrays, self.version, worker, header)

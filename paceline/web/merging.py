@@ -24,6 +24,9 @@ class Averaging:
     def __init__(self, tau: float) -> None:
         self._tau = tau
 
+    def started(self, target: Arrays, version: int) -> None:
+        """Is called with the weights that the hub starts from. Averaging needs no record of them."""
+
     def downloaded(self, target: Arrays, version: int) -> None:
         """Is called for each download. Averaging needs no record of them."""
 
@@ -49,6 +52,11 @@ class Adding(Averaging):
         self._learned = learned
         self._bases: dict[int | str, BaseWeights] = {}
         """The targets that workers have downloaded, by version, and each worker's last upload, by name."""
+        self._restored: BaseWeights | None = None
+        self._has_uploaded: set[str] = set()
+
+    def started(self, target: Arrays, version: int) -> None:
+        self._restored = BaseWeights(target, version) if version else None
 
     def downloaded(self, target: Arrays, version: int) -> None:
         known = self._bases.get(version)
@@ -56,16 +64,18 @@ class Adding(Averaging):
 
     def merge(self, target: Arrays, version: int, worker: Arrays, header: SyncHeader) -> Arrays:
         merged = super().merge(target, version, worker, header)
-        if base := self._take_base(header):
+        if base := self._take_base(header, version):
             damping = (1 + max(0, version - header.version)) ** -0.5
             merged |= {
                 name: np.asarray(target[name] + damping * (worker[name] - base[name]), target[name].dtype)
                 for name in self._learned
             }
-        self._remember(header.worker, BaseWeights(worker, header.version))
+        self._has_uploaded.add(header.worker)
+        if header.version <= version:  # A later version was lost in a kill, and its number will be reused.
+            self._remember(header.worker, BaseWeights(worker, header.version))
         return merged
 
-    def _take_base(self, header: SyncHeader) -> Arrays | None:
+    def _take_base(self, header: SyncHeader, version: int) -> Arrays | None:
         # A worker that has just been started again does not know which version its local copy came from.
         if "worker" not in header.model_fields_set or (header.restarts and not header.version):
             return None
@@ -76,7 +86,17 @@ class Adding(Averaging):
         base = self._bases.pop(header.version, None)
         if base and base.holders > 1:
             self._remember(header.version, base._replace(holders=base.holders - 1))
+        base = base or self._base_before_restart(header, version)
         return base.arrays if base else None
+
+    def _base_before_restart(self, header: SyncHeader, version: int) -> BaseWeights | None:
+        """Returns the restored target for a worker that trained through the hub's outage.
+
+        Averaging would mix all that it has learned since with the stale target, which can ruin both.
+        """
+        if not self._restored or header.worker in self._has_uploaded:
+            return None
+        return None if self._restored.version < header.version <= version else self._restored
 
     def _remember(self, key: int | str, base: BaseWeights) -> None:
         self._bases.pop(key, None)

@@ -45,9 +45,30 @@ def test_an_upload_with_unknown_base_weights_is_averaged(target, header):
     assert upload(target, 12.0, **header) == 11
 
 
+def restarted_at(version):
+    return TargetWeights({"weight": np.array(10.0), "mean": np.array(10.0)}, Adding(0.5, {"weight"}), version)
+
+
+@pytest.mark.parametrize("downloaded", [5, 6, 7], ids=["saved", "one merge lost", "two merges lost"])
+def test_a_lone_worker_keeps_what_it_learned_while_the_hub_was_down(downloaded):
+    target = restarted_at(5)
+    assert upload(target, 30.0, worker="a", version=downloaded) == 30
+    target.download()
+    assert upload(target, 31.0, worker="a", version=6) == 31
+
+
+def test_the_changes_of_two_workers_through_an_outage_add_up_and_count_once():
+    target = restarted_at(5)
+    assert upload(target, 12.0, worker="a", version=2) == 10 + 2 / 2
+    assert upload(target, 14.0, worker="b", version=7) == 11 + 4
+    target.download()  # This version 7 is not the one that was lost.
+    assert upload(target, 16.0, worker="b", version=7) == 16
+    assert upload(target, 20.0, worker="a", version=4) == 18
+
+
 def test_the_oldest_base_weights_are_forgotten_when_memory_runs_out(target, monkeypatch):
     monkeypatch.setattr(merging, "KEPT_BYTES", 2 * 16)
     target.download()
-    upload(target, 10.0, worker="b", version=5)
+    upload(target, 10.0, worker="b", restarts=1)
     target.download()
     assert upload(target, 12.0, worker="a") == 11

@@ -64,7 +64,8 @@ def test_the_task_is_learned_though_the_hub_and_a_worker_are_killed(tmp_path, ca
     with ExitStack() as stack:
         hub = stack.enter_context(closing(Server(*command)))
         workers = {
-            name: spawn("join", hub.url, "--name", name, f"run.dir={tmp_path / name}") for name in "ab"
+            name: spawn("join", hub.url, "--name", name, "--sync-seconds=0", f"run.dir={tmp_path / name}")
+            for name in "ab"
         }
         for worker in workers.values():
             stack.callback(lambda worker=worker: worker.poll() is None and worker.kill())
@@ -76,6 +77,9 @@ def test_the_task_is_learned_though_the_hub_and_a_worker_are_killed(tmp_path, ca
         workers["b"].kill()
         hub = stack.enter_context(closing(Server(*command, port=hub.port)))
         wait_until(lambda: "The hub is back" in events(tmp_path / "a"))
+        # The episodes that it played alone say nothing of the target. Each later one begins with a download.
+        earlier = len(returns("a"))
+        wait_until(lambda: len(returns("a")) >= earlier + 5)
         wait_until(lambda: min(returns("a")[-5:]) >= 150, 240)  # At random, an episode lasts 22 steps.
         workers["a"].terminate()
         assert workers["a"].wait(60) == 143
