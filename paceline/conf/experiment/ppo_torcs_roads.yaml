@@ -9,27 +9,28 @@ env:
     track: [aalborg, alpine-2, brondehach, corkscrew, e-track-1, e-track-2, e-track-3, e-track-6, eroad, forza,
             g-track-3, spring, street-1, wheel-1, wheel-2]
     # `rivals` reads zeros here. It is observed so that a run with opponents can start from these weights.
-    sensors: [angle, trackPos, speedX, speedY, speedZ, yawRate, rpm, gear, lastSteer, wheelSlip, road, rivals]
+    sensors: [angle, trackPos, speedX, speedY, speedZ, yawRate, rpm, gear, lastSteer, wheelSlip, road, line, rivals]
     reward: racing
+    fuel: 50  # This lasts three laps of the longest track. Robots also fill up for the race alone.
     laps: null
     time_limit: 120
 algo:
   normalize_observations: false
   normalize_rewards: false
   hidden: [192, 192]
-  lr: [[2e6, 4e-4], [6e6, 5e-5]]
+  lr: [[5e5, 5e-4], [6e6, 2e-5]]
   critic_lr_scale: 2
   gamma: 0.985
   gae_lambda: 0.9
   initial_std: 0.5
-  entropy_weight: 0
+  entropy_weight: [[0, 0.015], [6e6, 0.005]]
   batch_size: 4096
-  minibatches: 8
-  epochs: 8
+  minibatches: 4
+  epochs: 5
 actors:
-  envs: 8
+  envs: 16
 eval:
-  every: 500000
-  episodes: 20
+  every: 1000000
+  episodes: 15
 run:
   steps: 6e6

@@ -12,6 +12,7 @@ from paceline.envs.torcs.engine.backend import Telemetry
 from paceline.envs.torcs.engine.geometry import RoadPiece, TrackGeometry
 from paceline.envs.torcs.engine.road import Ground, RoadProfile
 from paceline.envs.torcs.engine.traffic import nearest_rivals, sector_distances
+from paceline.envs.torcs.episode.rewards import racing
 from paceline.envs.torcs.episode.settings import TorcsSettings
 from paceline.envs.torcs.episode.stint import Stint
 from paceline.envs.torcs.parallel import parallel_env
@@ -83,6 +84,28 @@ def test_the_road_sensor_on_a_flat_circle():
     circle = TrackGeometry([RoadPiece(0, 0, 0, 120 * math.tau, 1 / 120)], 15)
     values = RoadProfile(circle, lambda _: Ground(3, 0.05, 1.4)).read(700, 2 * math.sqrt(9.81 * 1.4 * 120))
     assert values == pytest.approx([0.5] * 14 + [0] * 9 + [0, 0.4, 1] * 3 + [2] * 3 + [1], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("state", "hit", "reward"),
+    [
+        ({"track_pos": 0.8, "overspeed": -5}, False, 0.1),
+        ({"track_pos": -0.9}, False, 0.1 - 0.025),
+        ({"track_pos": 1.01}, False, 0.1 - 15),
+        ({"overspeed": 3, "off_line": 2}, False, 0.1 - 0.015 - 0.016),
+        ({"touching": True, "metres_passed": 0.2}, True, 0.11 - 2.5),
+    ],
+)
+def test_the_terms_of_the_racing_reward(state, hit, reward):
+    assert racing(Telemetry(**state), 1.0, hit, 0.0) == pytest.approx(reward)
+
+
+@pytest.mark.parametrize(("sensor", "opponents", "costs"), [("line", 0, 1), ("road", 0, 0), ("line", 1, 0)])
+def test_leaving_the_line_costs_only_a_lone_car_that_sees_it(make, sensor, opponents, costs):
+    env = make(reward="racing", start="standing", sensors=[sensor], opponents=opponents)
+    metres_off = abs(3 * env.reset(seed=0)[0][0])
+    assert sensor != "line" or metres_off > 1
+    assert env.step([0, -1])[1] == pytest.approx(-5 * 0.008 * metres_off * costs, abs=2e-3)
 
 
 def test_only_laps_without_damage_are_clean():

@@ -102,6 +102,10 @@ class SimulatedCar:
                 return track.geometry.curvature_ahead(state.from_start)
             case "road":
                 return track.road.read(state.from_start, state.speed_x)
+            case "line":
+                state.overspeed = track.line.overspeed(state)
+                state.off_line = abs(track.line.metres_off(state)) if len(self._field) == 1 else 0.0
+                return track.line.read(state)
             case "yawRate":
                 return [car.yaw_rate]
             case "wheelSpinVel":

@@ -99,6 +99,11 @@ class TrackGeometry:
         turned, here = self._turned, int(from_start)
         return [(turned[here + far] - turned[here + near]) / (far - near) for near, far in CURVATURE_WINDOWS]
 
+    def pose(self, from_start: float) -> tuple[float, float, float]:
+        """Returns x, y and the heading of the centre line at a distance from the start line."""
+        index = self._index(from_start)
+        return self._pieces[index].pose(from_start - self._starts[index])
+
     def bends(self) -> list[float]:
         """Returns the curvature of each metre of the lap."""
         return [after - before for before, after in pairwise(self._turned[: math.ceil(self.length) + 1])]

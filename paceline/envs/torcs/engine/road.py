@@ -16,8 +16,8 @@ GROUND_POINTS = (0, 30, 80)
 SMOOTHING_METRES = (10, 40, 90)
 ROAD_SIZE = len(BEND_WINDOWS) + len(CREST_WINDOWS) + 3 * len(GROUND_POINTS) + len(SMOOTHING_METRES) + 1
 
-_GRAVITY = 9.81
-_TOP_SPEED = 100.0
+GRAVITY = 9.81
+TOP_SPEED = 100.0
 _LOOK_AHEAD = BEND_WINDOWS[-1][1] + 2
 
 
@@ -72,9 +72,9 @@ def _smoothed(lap: Sequence[float], metres: int) -> list[float]:
 
 def _speed_limits(bends: Sequence[float], frictions: Sequence[float]) -> "array[float]":
     """Returns the speeds from which a car without downforce can brake for every bend ahead."""
-    limits, squared = array("f", bends), _TOP_SPEED**2
+    limits, squared = array("f", bends), TOP_SPEED**2
     for metre in [*reversed(range(len(bends)))] * 2:  # The second lap carries the first bends over the line.
-        grip = _GRAVITY * frictions[metre]
-        squared = min(squared + 2 * grip, grip / max(abs(bends[metre]), 1e-9), _TOP_SPEED**2)
+        grip = GRAVITY * frictions[metre]
+        squared = min(squared + 2 * grip, grip / max(abs(bends[metre]), 1e-9), TOP_SPEED**2)
         limits[metre] = math.sqrt(squared)
     return limits

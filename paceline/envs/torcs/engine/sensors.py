@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from paceline.envs.torcs.engine.backend import KMH, RANGE_ANGLES, Vehicle
 from paceline.envs.torcs.engine.geometry import CURVATURE_WINDOWS, MAX_RANGE
+from paceline.envs.torcs.engine.line import LINE_SIZE
 from paceline.envs.torcs.engine.road import ROAD_SIZE
 from paceline.envs.torcs.engine.traffic import RIVALS_SIZE, SECTORS
 
@@ -44,6 +45,7 @@ SIMULATOR_SENSORS = {
     "yawRate": Sensor(1, 1),
     "wheelSlip": Sensor(4, 0.25),
     "road": Sensor(ROAD_SIZE, 1),
+    "line": Sensor(LINE_SIZE, 1),
     "rivals": Sensor(RIVALS_SIZE, 1),
 }
 SENSORS = {**SCR_SENSORS, **SIMULATOR_SENSORS, "lastSteer": Sensor(1, 1)}

@@ -9,6 +9,7 @@ from paceline.envs.torcs.engine.geometry import Point, RoadPiece, TrackGeometry
 from paceline.envs.torcs.engine.install import TorcsInstall
 from paceline.envs.torcs.engine.layout import LEFT_TURN, STRAIGHT, Segment, TrackPosition
 from paceline.envs.torcs.engine.libraries import TorcsLibraries
+from paceline.envs.torcs.engine.line import RacingLine
 from paceline.envs.torcs.engine.road import Ground, RoadProfile
 
 _GRID = b"Starting Grid"
@@ -18,6 +19,7 @@ _GRID_SETTINGS = (
 # TORCS holds one track at a time. What is derived from each is kept, as a reset may come back to it.
 _GEOMETRIES: dict[str, TrackGeometry] = {}
 _PROFILES: dict[str, RoadProfile] = {}
+_LINES: dict[str, RacingLine] = {}
 
 
 class Grid(NamedTuple):
@@ -110,6 +112,12 @@ class LoadedTrack:
         if self.name not in _PROFILES:
             _PROFILES[self.name] = RoadProfile(self.geometry, self._ground)
         return _PROFILES[self.name]
+
+    @property
+    def line(self) -> RacingLine:
+        if self.name not in _LINES:
+            _LINES[self.name] = RacingLine(self.geometry, self._ground)
+        return _LINES[self.name]
 
     def _ground(self, from_start: float) -> Ground:
         left, right = (self.position(from_start, side) for side in (0.5, -0.5))

@@ -13,6 +13,7 @@ _PER_METRE = 0.1  # A tenth of a second at racing speed earns about 0.5.
 _SAFE_WIDTH = 0.8  # Beyond this `track_pos`, a driver has too little room for a mistake on an unknown road.
 _AT_EDGE, _OFF_TRACK, _DAMAGE, _CONTACT = 0.1, 15.0, 2.0, 0.5
 _PASSING = 0.5
+_TOO_FAST, _OFF_LINE = 0.005, 0.008  # These are for each m/s and each metre.
 
 
 def progress(state: Telemetry, gained: float, hit: bool, seconds: float) -> float:
@@ -40,13 +41,14 @@ def survival(state: Telemetry, gained: float, hit: bool, seconds: float) -> floa
 
 
 def racing(state: Telemetry, gained: float, hit: bool, seconds: float) -> float:
-    """Returns progress and passing, less penalties for damage, contact and the edge of the road.
+    """Returns progress and passing, less penalties for damage, contact, the edge and straying from the line.
 
-    The terms follow GT Sophy's (Wurman et al. 2022), and the weights are ours.
+    All terms but the line's follow GT Sophy's (Wurman et al. 2022), and the weights are ours.
     """
     near_edge = max(0.0, abs(state.track_pos) - _SAFE_WIDTH) / (1 - _SAFE_WIDTH)
     penalty = _OFF_TRACK if near_edge > 1 else _AT_EDGE * near_edge**2
     penalty += _DAMAGE * hit + _CONTACT * state.touching
+    penalty += _TOO_FAST * max(0.0, state.overspeed) + _OFF_LINE * state.off_line
     return _PER_METRE * (gained + _PASSING * state.metres_passed) - penalty
 
 
