@@ -18,7 +18,7 @@ pytest_plugins = ["tests.support.browsers"]
 def pytest_collection_modifyitems(items):
     """For `-n`: a file stays with its fixtures, and one Ray runs at a time, as two starve each other."""
     for item in items:
-        starts_ray = item.path.parent.name == "ray" or item.path.name == "test_examples.py"
+        starts_ray = item.path.parent.name == "ray" or item.name.startswith("test_the_example_learns")
         item.add_marker(pytest.mark.xdist_group("ray" if starts_ray else item.path.stem))
 
 

@@ -1,7 +1,11 @@
 # The settings of this Paceline run, with every default filled in.
 algo:
   name: ppo
-  lr: 0.0005
+  lr:
+  - - 4200000.0
+    - 0.00015
+  - - 4800000.0
+    - 1.0e-05
   gamma: 0.985
   batch_size: 4096
   hidden:
@@ -12,25 +16,33 @@ algo:
   encoder_kwargs: {}
   normalize_observations: false
   revision: 2
+  policies: {}
+  opponents: null
   recurrent: null
   memory_width: null
   sequence_length: null
   burn_in: null
   normalize_rewards: false
+  activation: null
   estimator: gae
   gae_lambda: 0.9
-  entropy_weight: 0.0
+  entropy_weight:
+  - - 0
+    - 0.015
+  - - 4200000.0
+    - 0.008
   critic_lr_scale: 2.0
   value_weight: 0.5
   normalize_advantages: true
   initial_std: 0.5
   max_grad_norm: 1.0
-  lr_decay_steps: 3000000
-  clip: 0.2
-  epochs: 4
-  minibatches: 8
-  max_lag: 0
+  lr_decay_steps: null
   central_critic: false
+  clip: 0.2
+  epochs: 5
+  minibatches: 4
+  max_lag: 0
+  target_kl: null
 env:
   id: paceline/Torcs-v0
   kwargs:
@@ -63,8 +75,10 @@ env:
     - lastSteer
     - wheelSlip
     - road
+    - line
     - rivals
     reward: racing
+    fuel: 50
     laps: null
     time_limit: 120
   eval_kwargs: {}
@@ -73,10 +87,11 @@ env:
   frame_stack: 1
   clip_rewards: false
   native_vector: true
+  curriculum: {}
 actors:
   count: 2
-  envs: 8
-  rollout: 256
+  envs: 16
+  rollout: 128
   timeout: 60.0
   cpus: 1.0
   inference: local
@@ -89,6 +104,10 @@ replay:
   ratio: 1.0
   growth: 1.0
   compress: false
+  hindsight: false
+data:
+  path: null
+  share: 0.5
 learner:
   count: 1
   device: auto
@@ -105,22 +124,26 @@ runtime:
   jobs: 4
 run:
   dir: examples/runs/torcs_roads
-  steps: 3000000
+  steps: 4800000
   seconds: null
   episodes: null
+  updates: null
   target_return: null
   resume: true
+  init_from: null
   tensorboard: false
 eval:
-  every: 250000
-  episodes: 20
+  every: 1000000
+  episodes: 15
   max_steps: 100000
+  stochastic: false
+  best_by: return
 checkpoint:
   seconds: 120.0
   replay: false
   keep: 3
 wandb:
-  mode: disabled
+  mode: auto
   project: null
   entity: null
   group: null

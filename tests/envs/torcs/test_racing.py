@@ -90,10 +90,10 @@ def test_the_road_sensor_on_a_flat_circle():
     ("state", "hit", "reward"),
     [
         ({"track_pos": 0.8, "overspeed": -5}, False, 0.1),
-        ({"track_pos": -0.9}, False, 0.1 - 0.025),
+        ({"track_pos": -0.9}, False, 0.1 - 0.125),
         ({"track_pos": 1.01}, False, 0.1 - 15),
-        ({"overspeed": 3, "off_line": 2}, False, 0.1 - 0.015 - 0.016),
-        ({"touching": True, "metres_passed": 0.2}, True, 0.11 - 2.5),
+        ({"overspeed": 3, "off_line": 2}, False, 0.1 - 0.03 - 0.016),
+        ({"touching": True, "metres_passed": 0.2}, True, 0.11 - 3.5),
     ],
 )
 def test_the_terms_of_the_racing_reward(state, hit, reward):

@@ -21,9 +21,9 @@ _EDGE_METRES, _WIDEST = 1.5, 0.78  # The line keeps this far from an edge, and w
 
 # These are car1-trb1's: its grip as multiples of the road's friction, and its downforce in m/s² per (m/s)².
 _CORNERING, _BRAKING, _DOWNFORCE = 1.7, 1.2, 0.002
-# Its floor hits the road, which is damage, in dips of about 2 g and after crests of about 1 g. Each pair is
+# Its floor hits the road, which is damage, in dips from about 1.5 g and after crests from 0.8 g. Each pair is
 # the metres to either side over which the road's rise and fall is measured, and the m/s² that are safe.
-_DIP, _CREST = (4, 1.7 * GRAVITY), (12, -0.85 * GRAVITY)
+_DIP, _CREST = (4, 1.1 * GRAVITY), (12, -0.6 * GRAVITY)
 
 
 class RacingLine:
@@ -33,7 +33,9 @@ class RacingLine:
         self._metres, self._half_width = math.ceil(geometry.length), geometry.width / 2
         offsets, bends = _relax(geometry, min(self._half_width - _EDGE_METRES, _WIDEST * self._half_width))
         self._offsets, self._bends = _resampled(offsets, self._metres), _resampled(bends, self._metres)
-        self._top_speeds = _top_speeds(self._bends, [ground_at(metre) for metre in range(self._metres)])
+        centre = zip(map(ground_at, range(self._metres)), self._offsets, strict=True)
+        grounds = [ground._replace(height=ground.height + ground.bank * left) for ground, left in centre]
+        self._top_speeds = _top_speeds(self._bends, grounds)
 
     def metres_off(self, car: Telemetry) -> float:
         """Returns how far the line is to the left of the car."""

@@ -9,8 +9,8 @@ from paceline.envs.torcs.engine.geometry import MAX_RANGE
 SECTORS = 36
 RIVALS_AHEAD, RIVALS_BEHIND, RIVAL_VALUES = 3, 2, 5
 RIVALS_SIZE = (RIVALS_AHEAD + RIVALS_BEHIND) * RIVAL_VALUES
-_SIGHT_AHEAD, _SIGHT_BEHIND = 80.0, 25.0
-_CAR_LENGTH = 5.0
+SIGHT_AHEAD, SIGHT_BEHIND = 80.0, 25.0
+CAR_LENGTH = 5.0
 
 
 def sector_distances(own: Telemetry, yaw: float, others: Sequence[Telemetry]) -> list[float]:
@@ -31,14 +31,14 @@ def nearest_rivals(own: Telemetry, others: Sequence[Telemetry], length: float, w
     gaps = [(math.remainder(other.from_start - own.from_start, length), other) for other in others]
     gaps.sort(key=lambda pair: abs(pair[0]))
     values: list[float] = []
-    for sign, count, sight in ((1, RIVALS_AHEAD, _SIGHT_AHEAD), (-1, RIVALS_BEHIND, _SIGHT_BEHIND)):
+    for sign, count, sight in ((1, RIVALS_AHEAD, SIGHT_AHEAD), (-1, RIVALS_BEHIND, SIGHT_BEHIND)):
         seen = [(abs(gap), car) for gap, car in gaps if (gap >= 0) == (sign > 0) and abs(gap) < sight][:count]
         for gap, car in seen:
             aside = (car.track_pos - own.track_pos) * width / 2
             (along, across), (own_along, own_across) = _road_speeds(car), _road_speeds(own)
             nearness = math.sqrt(1 - gap / sight)
             values += (
-                nearness * 2 * _CAR_LENGTH / max(gap, _CAR_LENGTH / 2),
+                nearness * 2 * CAR_LENGTH / max(gap, CAR_LENGTH / 2),
                 nearness * 2 * math.tanh(aside / 3),
                 nearness * 2 * math.exp(-((aside / 2.5) ** 2)),
                 nearness * (along - own_along) / 5,

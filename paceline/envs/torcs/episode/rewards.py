@@ -11,9 +11,9 @@ from paceline.envs.torcs.engine.backend import CONTROL_PERIOD, KMH, Telemetry
 
 _PER_METRE = 0.1  # A tenth of a second at racing speed earns about 0.5.
 _SAFE_WIDTH = 0.8  # Beyond this `track_pos`, a driver has too little room for a mistake on an unknown road.
-_AT_EDGE, _OFF_TRACK, _DAMAGE, _CONTACT = 0.1, 15.0, 2.0, 0.5
+_AT_EDGE, _OFF_TRACK, _DAMAGE, _CONTACT = 0.25, 15.0, 3.0, 0.5
 _PASSING = 0.5
-_TOO_FAST, _OFF_LINE = 0.005, 0.008  # These are for each m/s and each metre.
+_TOO_FAST, _OFF_LINE = 0.01, 0.008  # These are for each m/s and each metre.
 
 
 def progress(state: Telemetry, gained: float, hit: bool, seconds: float) -> float:
@@ -46,7 +46,7 @@ def racing(state: Telemetry, gained: float, hit: bool, seconds: float) -> float:
     All terms but the line's follow GT Sophy's (Wurman et al. 2022), and the weights are ours.
     """
     near_edge = max(0.0, abs(state.track_pos) - _SAFE_WIDTH) / (1 - _SAFE_WIDTH)
-    penalty = _OFF_TRACK if near_edge > 1 else _AT_EDGE * near_edge**2
+    penalty = _OFF_TRACK if near_edge > 1 else _AT_EDGE * near_edge
     penalty += _DAMAGE * hit + _CONTACT * state.touching
     penalty += _TOO_FAST * max(0.0, state.overspeed) + _OFF_LINE * state.off_line
     return _PER_METRE * (gained + _PASSING * state.metres_passed) - penalty

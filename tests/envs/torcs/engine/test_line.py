@@ -47,7 +47,7 @@ def test_a_corner_is_entered_wide_and_cut_at_its_apex(turn):
     assert top_speed(line, 224) > 1.1 * math.sqrt(1.7 * 9.81 / (1 / 30 - 1.7 * 0.002))
 
 
-@pytest.mark.parametrize(("rise", "span", "load"), [(0.05, 4, 1.7), (-0.1, 12, 0.85)], ids=["dip", "crest"])
+@pytest.mark.parametrize(("rise", "span", "load"), [(0.05, 4, 1.1), (-0.1, 12, 0.6)], ids=["dip", "crest"])
 def test_the_car_must_brake_in_time_for_a_kink_in_the_road(rise, span, load):
     line = RacingLine(circle(4000), lambda metre: Ground(rise * min(abs(metre - 1000), 500), 0, 1))
     squared = load * 9.81 * span / (2 * abs(rise))  # The slope changes by twice the rise.
@@ -55,3 +55,11 @@ def test_the_car_must_brake_in_time_for_a_kink_in_the_road(rise, span, load):
     # d(v²)/ds = 2 · 1.2 · (g + 0.002 v²) has an exponential solution.
     earlier = (squared + 9.81 / 0.002) * math.exp(2 * 1.2 * 0.002 * 100) - 9.81 / 0.002
     assert top_speed(line, 900) == pytest.approx(math.sqrt(earlier), rel=2e-3)
+
+
+def test_a_change_of_banking_is_a_dip_on_the_side_of_the_road_that_rises():
+    # The line is 4.5 m to the right here, where this banking starts a climb of 0.45.
+    line = RacingLine(square(1), lambda metre: Ground(0, -0.1 * max(0, 8 - abs(metre - 138)), 1))
+    aside = -line.metres_off(Telemetry(from_start=134))
+    assert aside == pytest.approx(4.5, abs=0.1)
+    assert top_speed(line, 130) == pytest.approx(math.sqrt(1.1 * 9.81 * 4 / (0.1 * aside)), rel=1e-3)
