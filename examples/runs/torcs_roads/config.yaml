@@ -2,9 +2,9 @@
 algo:
   name: ppo
   lr:
-  - - 4200000.0
-    - 0.00015
-  - - 4800000.0
+  - - 5300000.0
+    - 0.00025
+  - - 6000000.0
     - 1.0e-05
   gamma: 0.985
   batch_size: 4096
@@ -26,11 +26,7 @@ algo:
   activation: null
   estimator: gae
   gae_lambda: 0.9
-  entropy_weight:
-  - - 0
-    - 0.015
-  - - 4200000.0
-    - 0.008
+  entropy_weight: 0.03
   critic_lr_scale: 2.0
   value_weight: 0.5
   normalize_advantages: true
@@ -124,7 +120,7 @@ runtime:
   jobs: 4
 run:
   dir: examples/runs/torcs_roads
-  steps: 4800000
+  steps: 6000000
   seconds: null
   episodes: null
   updates: null

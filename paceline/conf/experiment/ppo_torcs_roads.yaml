@@ -18,12 +18,12 @@ algo:
   normalize_observations: false
   normalize_rewards: false
   hidden: [192, 192]
-  lr: [[5e5, 5e-4], [4.8e6, 1e-5]]
+  lr: [[5e5, 5e-4], [6e6, 1e-5]]
   critic_lr_scale: 2
   gamma: 0.985
   gae_lambda: 0.9
   initial_std: 0.5
-  entropy_weight: [[0, 0.015], [4.2e6, 0.008]]
+  entropy_weight: 0.015
   batch_size: 4096
   minibatches: 4
   epochs: 5
@@ -33,4 +33,4 @@ eval:
   every: 1000000
   episodes: 15
 run:
-  steps: 4.8e6
+  steps: 6e6

@@ -65,6 +65,23 @@ def test_a_car_that_rams_another_is_damaged_and_passing_changes_the_places(insta
     assert (passed["contacts"], passed["damage"], passed["place"]) == (0, 0, 1)
 
 
+def test_a_car_that_draws_near_costs_both_cars_the_same(install, closing):
+    sensors = ["angle", "trackPos", "distFromStart"]
+    env = closing(parallel_env(cars=3, start="standing", reward="racing", sensors=sensors, action_repeat=1))
+    observations, infos = env.reset(seed=0)
+    first, _, last = sorted(infos, key=lambda car: infos[car]["place"])
+    gap = math.inf
+    while gap > 6:
+        before = infos[last]["distance"]
+        actions = {car: [0, -1] for car in infos} | {last: [3 * observations[last][0], 0.3]}
+        observations, rewards, _, _, infos = env.step(actions)
+        _, aside, gap = (observations[first] - observations[last]) * [1, 7.5, 5000]
+    gained, crowded = 0.1 * (infos[last]["distance"] - before), math.exp(-((gap / 6.5) ** 2) - (aside / 2.3) ** 2)
+    # The last car gains on both of the others, and each metre of that is worth 1.5 metres of progress.
+    assert rewards[first] == pytest.approx(-1.5 * gained - 0.08 * crowded, abs=1e-3)
+    assert rewards[last] == pytest.approx(4 * gained - 0.08 * crowded, abs=2e-3)
+
+
 def test_the_sectors_run_clockwise_from_behind():
     cars = [Telemetry(x=x, y=y) for x, y in [(0.1, 30), (0.1, 50), (-20, 0.1), (9, -0.1), (-0.1, -300)]]
     seen = sector_distances(Telemetry(), math.pi / 2, cars)
@@ -92,8 +109,10 @@ def test_the_road_sensor_on_a_flat_circle():
         ({"track_pos": 0.8, "overspeed": -5}, False, 0.1),
         ({"track_pos": -0.9}, False, 0.1 - 0.125),
         ({"track_pos": 1.01}, False, 0.1 - 15),
-        ({"overspeed": 3, "off_line": 2}, False, 0.1 - 0.03 - 0.016),
-        ({"touching": True, "metres_passed": 0.2}, True, 0.11 - 3.5),
+        ({"overspeed": 3, "off_line": 2}, False, 0.1 - 0.075 - 0.016),
+        ({"speed_y": -5, "crowding": 0.5}, False, 0.1 - 0.06 - 0.04),
+        ({"speed_y": 3}, False, 0.1),
+        ({"touching": True, "metres_passed": 0.2}, True, 0.13 - 3.5),
     ],
 )
 def test_the_terms_of_the_racing_reward(state, hit, reward):

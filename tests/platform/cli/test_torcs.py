@@ -80,4 +80,4 @@ def test_the_shipped_driver_laps_a_road_that_it_never_saw(capsys):
         ("env.kwargs.track=g-track-1", "env.eval_kwargs.laps=1"),
     )
     assert main(["eval", str(run), "--json", "--episodes", "1", *settings]) == 0
-    assert json.loads(capsys.readouterr().out)["clean_lap_times"][0] < 50
+    assert json.loads(capsys.readouterr().out)["clean_lap_times"][0] < 40.96  # This is the best robot's.

@@ -49,6 +49,7 @@ class Telemetry:
     place: int = 1
     touching: bool = False  # This says whether the car touched another in the last control period.
     metres_passed: float = 0.0  # These were gained on nearby cars in the last control period.
+    crowding: float = 0.0  # This grows by up to 1 for each car that comes close.
     # The `line` sensor sets these two, so that a reward never counts what the driver is not shown.
     overspeed: float = 0.0
     off_line: float = 0.0  # This stays 0 beside other cars, as passing means leaving the line.

@@ -20,10 +20,10 @@ _STRIDES, _SWEEPS = (8, 4, 2, 1), 30
 _EDGE_METRES, _WIDEST = 1.5, 0.78  # The line keeps this far from an edge, and within this `track_pos`.
 
 # These are car1-trb1's: its grip as multiples of the road's friction, and its downforce in m/s² per (m/s)².
-_CORNERING, _BRAKING, _DOWNFORCE = 1.7, 1.2, 0.002
+_CORNERING, _BRAKING, _DOWNFORCE = 1.55, 1.2, 0.002
 # Its floor hits the road, which is damage, in dips from about 1.5 g and after crests from 0.8 g. Each pair is
 # the metres to either side over which the road's rise and fall is measured, and the m/s² that are safe.
-_DIP, _CREST = (4, 1.1 * GRAVITY), (12, -0.6 * GRAVITY)
+_DIP, _CREST = (4, 1.0 * GRAVITY), (12, -0.6 * GRAVITY)
 
 
 class RacingLine:

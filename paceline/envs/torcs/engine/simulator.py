@@ -12,6 +12,7 @@ from paceline.envs.torcs.engine.layout import Car, RaceInfo, Situation
 from paceline.envs.torcs.engine.libraries import TorcsLibraries
 from paceline.envs.torcs.engine.robot import RobotDriver
 from paceline.envs.torcs.engine.track import Grid, GridPlace, LoadedTrack
+from paceline.envs.torcs.engine.traffic import crowding
 
 _TICK_SECONDS = 0.002
 _TICK = c_double.from_param(_TICK_SECONDS)
@@ -205,4 +206,12 @@ class Simulator:
                 (car.progress - was) - (other.progress - other_was)
                 for other, other_was in zip(self.field, before, strict=True)
                 if not other.retired and -_PASSING_BEHIND < other_was - was < _PASSING_AHEAD
+            )
+            car.state.crowding = sum(
+                crowding(
+                    math.remainder(other.progress - car.progress, self.track.length),
+                    (other.state.track_pos - car.state.track_pos) * self.track.half_width,
+                )
+                for other in self.field
+                if other is not car and not other.retired
             )

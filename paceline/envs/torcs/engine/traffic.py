@@ -11,6 +11,7 @@ RIVALS_AHEAD, RIVALS_BEHIND, RIVAL_VALUES = 3, 2, 5
 RIVALS_SIZE = (RIVALS_AHEAD + RIVALS_BEHIND) * RIVAL_VALUES
 SIGHT_AHEAD, SIGHT_BEHIND = 80.0, 25.0
 CAR_LENGTH = 5.0
+_CROWDED_AHEAD, _CROWDED_ASIDE = 6.5, 2.3
 
 
 def sector_distances(own: Telemetry, yaw: float, others: Sequence[Telemetry]) -> list[float]:
@@ -46,6 +47,11 @@ def nearest_rivals(own: Telemetry, others: Sequence[Telemetry], length: float, w
             )
         values += [0.0] * (RIVAL_VALUES * (count - len(seen)))
     return values
+
+
+def crowding(ahead: float, aside: float) -> float:
+    """Returns about 0.5 for a car that touches at these metres, and nearly 0 for one that is clear."""
+    return math.exp(-((ahead / _CROWDED_AHEAD) ** 2) - (aside / _CROWDED_ASIDE) ** 2)
 
 
 def _road_speeds(car: Telemetry) -> tuple[float, float]:

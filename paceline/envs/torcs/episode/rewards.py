@@ -12,8 +12,10 @@ from paceline.envs.torcs.engine.backend import CONTROL_PERIOD, KMH, Telemetry
 _PER_METRE = 0.1  # A tenth of a second at racing speed earns about 0.5.
 _SAFE_WIDTH = 0.8  # Beyond this `track_pos`, a driver has too little room for a mistake on an unknown road.
 _AT_EDGE, _OFF_TRACK, _DAMAGE, _CONTACT = 0.25, 15.0, 3.0, 0.5
-_PASSING = 0.5
-_TOO_FAST, _OFF_LINE = 0.01, 0.008  # These are for each m/s and each metre.
+_PASSING = 1.5  # With less, a car learns to follow at a safe distance.
+# Crashes are too rare to learn from quickly, so what leads to them costs too. Sliding is in m/s sideways.
+_CROWDING, _SLIDING, _SAFE_SLIDE = 0.08, 0.03, 3.0
+_TOO_FAST, _OFF_LINE = 0.025, 0.008  # These are for each m/s and each metre.
 
 
 def progress(state: Telemetry, gained: float, hit: bool, seconds: float) -> float:
@@ -41,13 +43,14 @@ def survival(state: Telemetry, gained: float, hit: bool, seconds: float) -> floa
 
 
 def racing(state: Telemetry, gained: float, hit: bool, seconds: float) -> float:
-    """Returns progress and passing, less penalties for damage, contact, the edge and straying from the line.
+    """Returns progress and passing, less penalties for damage, contact, the edge and risky driving.
 
-    All terms but the line's follow GT Sophy's (Wurman et al. 2022), and the weights are ours.
+    All terms but those for risk follow GT Sophy's (Wurman et al. 2022), and the weights are ours.
     """
     near_edge = max(0.0, abs(state.track_pos) - _SAFE_WIDTH) / (1 - _SAFE_WIDTH)
     penalty = _OFF_TRACK if near_edge > 1 else _AT_EDGE * near_edge
     penalty += _DAMAGE * hit + _CONTACT * state.touching
+    penalty += _CROWDING * state.crowding + _SLIDING * max(0.0, abs(state.speed_y) - _SAFE_SLIDE)
     penalty += _TOO_FAST * max(0.0, state.overspeed) + _OFF_LINE * state.off_line
     return _PER_METRE * (gained + _PASSING * state.metres_passed) - penalty
 
