@@ -11,7 +11,7 @@ from paceline.core.errors import UsageError
 from paceline.envs.torcs.engine.backend import Telemetry
 from paceline.envs.torcs.engine.geometry import RoadPiece, TrackGeometry
 from paceline.envs.torcs.engine.road import Ground, RoadProfile
-from paceline.envs.torcs.engine.traffic import nearest_rivals, sector_distances
+from paceline.envs.torcs.engine.traffic import lanes, nearest_rivals, sector_distances
 from paceline.envs.torcs.episode.rewards import racing
 from paceline.envs.torcs.episode.settings import TorcsSettings
 from paceline.envs.torcs.episode.stint import Stint
@@ -76,7 +76,10 @@ def test_a_car_that_draws_near_costs_both_cars_the_same(install, closing):
         actions = {car: [0, -1] for car in infos} | {last: [3 * observations[last][0], 0.3]}
         observations, rewards, _, _, infos = env.step(actions)
         _, aside, gap = (observations[first] - observations[last]) * [1, 7.5, 5000]
-    gained, crowded = 0.1 * (infos[last]["distance"] - before), math.exp(-((gap / 6.5) ** 2) - (aside / 2.3) ** 2)
+    gained, crowded = (
+        0.1 * (infos[last]["distance"] - before),
+        math.exp(-((gap / 6.5) ** 2) - (aside / 2.3) ** 2),
+    )
     # The last car gains on both of the others, and each metre of that is worth 1.5 metres of progress.
     assert rewards[first] == pytest.approx(-1.5 * gained - 0.08 * crowded, abs=1e-3)
     assert rewards[last] == pytest.approx(4 * gained - 0.08 * crowded, abs=2e-3)
@@ -95,6 +98,23 @@ def test_rivals_are_found_across_the_line_and_an_empty_road_reads_zeros():
         [near / 2, 0, 2 * near, -2 * near] + [0] * 21
     )
     assert nearest_rivals(own, [Telemetry(from_start=500)], 1000, 10) == [0] * 25
+
+
+def test_lanes_show_a_car_that_blocks_one_and_a_car_that_takes_one():
+    own = Telemetry(from_start=990, speed_x=30)
+    # It takes exactly 2.5 m/s² to lose 10 m/s in the 20 m before this car, which is 3 m to the left.
+    ahead = Telemetry(from_start=15, track_pos=0.6, speed_x=20)
+    beside = Telemetry(from_start=990, track_pos=-0.6, speed_x=30)
+    reach = np.exp(-(((np.arange(-4.5, 5, 1.5) - 3) / 2) ** 2))
+    seen = lanes(own, [ahead, beside], 1000, 10)
+    assert seen == pytest.approx([*1.5 * reach, *2 * reach[::-1]], abs=1e-3)
+    assert seen == lanes(own, [beside, ahead], 1000, 10)
+    assert lanes(own, [Telemetry(from_start=500)], 1000, 10) == [0] * 14
+
+
+def test_lanes_foresee_a_car_that_moves_across():
+    crossing = Telemetry(from_start=25, speed_x=20, speed_y=-3 / 0.7)
+    assert np.argmax(lanes(Telemetry(speed_x=30), [crossing], 1000, 10)) == 1
 
 
 def test_the_road_sensor_on_a_flat_circle():

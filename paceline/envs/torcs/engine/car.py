@@ -121,6 +121,8 @@ class SimulatedCar:
                 return traffic.sector_distances(state, car.yaw, self._others())
             case "rivals":
                 return traffic.nearest_rivals(state, self._others(), track.length, 2 * track.half_width)
+            case "lanes":
+                return traffic.lanes(state, self._others(), track.length, 2 * track.half_width)
         raise KeyError(sensor)
 
     def refresh(self, now: float) -> None:

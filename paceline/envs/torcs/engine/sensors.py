@@ -7,7 +7,7 @@ from paceline.envs.torcs.engine.backend import KMH, RANGE_ANGLES, Vehicle
 from paceline.envs.torcs.engine.geometry import CURVATURE_WINDOWS, MAX_RANGE
 from paceline.envs.torcs.engine.line import LINE_SIZE
 from paceline.envs.torcs.engine.road import ROAD_SIZE
-from paceline.envs.torcs.engine.traffic import RIVALS_SIZE, SECTORS
+from paceline.envs.torcs.engine.traffic import LANES_SIZE, RIVALS_SIZE, SECTORS
 
 
 class Sensor(NamedTuple):
@@ -47,6 +47,7 @@ SIMULATOR_SENSORS = {
     "road": Sensor(ROAD_SIZE, 1),
     "line": Sensor(LINE_SIZE, 1),
     "rivals": Sensor(RIVALS_SIZE, 1),
+    "lanes": Sensor(LANES_SIZE, 1),
 }
 SENSORS = {**SCR_SENSORS, **SIMULATOR_SENSORS, "lastSteer": Sensor(1, 1)}
 

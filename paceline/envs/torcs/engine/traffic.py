@@ -12,6 +12,9 @@ RIVALS_SIZE = (RIVALS_AHEAD + RIVALS_BEHIND) * RIVAL_VALUES
 SIGHT_AHEAD, SIGHT_BEHIND = 80.0, 25.0
 CAR_LENGTH = 5.0
 _CROWDED_AHEAD, _CROWDED_ASIDE = 6.5, 2.3
+LANE_METRES = (-4.5, -3.0, -1.5, 0.0, 1.5, 3.0, 4.5)  # These are to the left of the car.
+LANES_SIZE = 2 * len(LANE_METRES)
+_SPARE_BRAKING = 2.5  # A car can count on braking harder than the one ahead by this many m/s².
 
 
 def sector_distances(own: Telemetry, yaw: float, others: Sequence[Telemetry]) -> list[float]:
@@ -47,6 +50,34 @@ def nearest_rivals(own: Telemetry, others: Sequence[Telemetry], length: float, w
             )
         values += [0.0] * (RIVAL_VALUES * (count - len(seen)))
     return values
+
+
+def lanes(own: Telemetry, others: Sequence[Telemetry], length: float, width: float) -> list[float]:
+    """Returns how urgently each lane is blocked ahead, and then how far each is taken beside the car.
+
+    The values do not depend on which car is which, so they change smoothly as cars pass each other.
+    """
+    blocked, taken = [0.0] * len(LANE_METRES), [0.0] * len(LANE_METRES)
+    own_along, own_across = _road_speeds(own)
+    for other in others:
+        gap = math.remainder(other.from_start - own.from_start, length)
+        if not -SIGHT_BEHIND < gap < SIGHT_AHEAD:
+            continue
+        along, across = _road_speeds(other)
+        aside, closing = (other.track_pos - own.track_pos) * width / 2, own_along - along
+        room, drift = max(gap - CAR_LENGTH, 0), across - own_across
+        too_fast = closing - math.sqrt(2 * _SPARE_BRAKING * room)
+        urgency = min(1 + too_fast / 8, 2.5) * min(gap / CAR_LENGTH, 1)
+        if gap > 0 and urgency > 0:
+            _mark(blocked, aside + drift * min(0.2 + room / max(closing, 1), 0.7), 1.5 * urgency)
+        _mark(taken, aside + 0.3 * drift, 2 * math.exp(-(((gap - 0.3 * closing) / 7) ** 2)))
+    return blocked + taken
+
+
+def _mark(values: list[float], aside: float, strength: float) -> None:
+    """Raises the lanes that a car at these metres to the left would reach into."""
+    for index, lane in enumerate(LANE_METRES):
+        values[index] = max(values[index], strength * math.exp(-(((aside - lane) / 2) ** 2)))
 
 
 def crowding(ahead: float, aside: float) -> float:
