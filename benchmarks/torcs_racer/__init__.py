@@ -1,0 +1,1 @@
+"""Turns the driver for every road into a racer. docs/torcs.md has the commands."""
