@@ -9,12 +9,22 @@ from gymnasium.vector.utils import batch_space
 
 from benchmarks.torcs_racer.ghosts import Ghosts, recording
 from benchmarks.torcs_racer.scattered import ScatteredCars
-from benchmarks.torcs_racer.stewards import road_cost
 from paceline.envs.torcs.engine.backend import KMH, Telemetry
 from paceline.envs.torcs.engine.traffic import LANES_SIZE, RIVALS_SIZE
 from paceline.envs.torcs.env import TorcsEnv
 from paceline.envs.torcs.episode.stint import TERMINAL_ENDS
 from paceline.envs.torcs.process.handle import SimulatorProcess
+
+CRASH_COST = 35.0  # Without this, leaving the road would be cheaper than driving through a ghost.
+EDGE_COST, EDGE_SECONDS, HALF_WIDTH = 5.0, 0.4, 6.0
+
+
+def road_cost(observations: np.ndarray, crashed: np.ndarray) -> np.ndarray:
+    """Returns the cost of a crash, and of heading for the edge."""
+    angle, track_pos, forward, sideways = observations.T[:4]
+    drift = (30 * sideways - 200 * forward * angle) / KMH
+    foreseen = abs(track_pos + drift * EDGE_SECONDS / HALF_WIDTH)
+    return CRASH_COST * crashed + EDGE_COST * np.clip(foreseen - 0.95, 0, 0.5)
 
 
 class _Track(TorcsEnv):

@@ -1,4 +1,4 @@
-"""Prints how a TORCS run does in races of three laps, in which it starts last on the grid.
+"""Prints how a TORCS run does in races of three laps, in which it starts last behind five robots.
 
 python -m benchmarks.torcs_racer.races examples/runs/torcs_race
 """
@@ -6,6 +6,7 @@ python -m benchmarks.torcs_racer.races examples/runs/torcs_race
 import argparse
 from itertools import cycle
 from pathlib import Path
+from statistics import median
 
 import gymnasium as gym
 import yaml
@@ -13,11 +14,13 @@ import yaml
 import paceline
 import paceline.envs
 
+RACE = {"opponents": 5, "start": "standing", "laps": 3, "time_limit": None}
+
 
 def race(run: Path, task: dict, track: str, seed: int) -> dict:
     """Returns the `info` of the race's last step."""
-    agent, keywords = paceline.load(run), {"track": track, "start": "standing", "laps": 3, "time_limit": None}
-    with gym.make(task["id"], **task["kwargs"] | keywords) as env:
+    agent = paceline.load(run)
+    with gym.make(task["id"], **task["kwargs"] | RACE | {"track": track}) as env:
         observation, info = env.reset(seed=seed)
         while "end" not in info:
             observation, *_, info = env.step(agent.act(observation))
@@ -35,13 +38,14 @@ def main() -> None:
     for seed, track in zip(range(arguments.races), cycle(results)):
         results[track].append(race(arguments.run, task, track, seed))
 
-    print("| Track | Places | Contacts | Wins | Wins without contact |")
-    print("|---|---|---|---|---|")
+    print("| Track | Places | Contacts | Median damage | Wins | Wins without contact |")
+    print("|---|---|---|---|---|---|")
     for track, ends in results.items():
         places = ", ".join(str(end["place"]) if end["end"] == "laps" else "out" for end in ends)
         contacts = ", ".join(str(end["contacts"]) for end in ends)
+        damage = median(end["damage"] for end in ends)
         wins = [end["contacts"] for end in ends if end["place"] == 1]
-        print(f"| {track} | {places} | {contacts} | {len(wins)} | {wins.count(0)} |")
+        print(f"| {track} | {places} | {contacts} | {damage:,.0f} | {len(wins)} | {wins.count(0)} |")
 
 
 if __name__ == "__main__":
