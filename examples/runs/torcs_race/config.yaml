@@ -3,13 +3,11 @@ algo:
   name: ppo
   lr:
   - - 0
-    - 2.0e-05
+    - 3.0e-05
   - - 50000.0
-    - 0.0001
-  - - 500000.0
-    - 0.0001
-  - - 1600000.0
-    - 1.0e-05
+    - 0.00013
+  - - 2800000.0
+    - 5.0e-06
   gamma: 0.99
   batch_size: 8192
   hidden:
@@ -30,7 +28,7 @@ algo:
   activation: null
   estimator: gae
   gae_lambda: 0.93
-  entropy_weight: 0.002
+  entropy_weight: 0.004
   critic_lr_scale: 2.0
   value_weight: 0.5
   normalize_advantages: true
@@ -79,9 +77,9 @@ env:
   native_vector: true
   curriculum: {}
 actors:
-  count: 2
-  envs: 2
-  rollout: 2048
+  count: 1
+  envs: 16
+  rollout: 512
   timeout: 60.0
   cpus: 0.5
   inference: local
@@ -106,7 +104,7 @@ learner:
   graph: null
   bf16: false
 runtime:
-  name: ray
+  name: inline
   address: null
   wait: 60.0
   timeout: 120.0
@@ -114,7 +112,7 @@ runtime:
   jobs: 4
 run:
   dir: examples/runs/torcs_race
-  steps: 1600000
+  steps: 2800000
   seconds: null
   episodes: null
   updates: null
