@@ -81,3 +81,15 @@ def test_the_shipped_driver_laps_a_road_that_it_never_saw(capsys):
     )
     assert main(["eval", str(run), "--json", "--episodes", "1", *settings]) == 0
     assert json.loads(capsys.readouterr().out)["clean_lap_times"][0] < 40.96  # This is the best robot's.
+
+
+def test_the_shipped_racer_passes_robots_from_the_back_of_the_grid(capsys):
+    settings = "env.kwargs.track=wheel-1", "env.eval_kwargs.laps=1"
+    assert main(["eval", str(ROOT / "examples/runs/torcs_race"), "--json", "--episodes", "6", *settings]) == 0
+    # Rounding can change a race, and the racer loses some, so only its two best of six are judged.
+    assert sorted(json.loads(capsys.readouterr().out)["places"])[1] <= 2
+
+
+@pytest.mark.parametrize("run", sorted((ROOT / "examples/runs").iterdir()), ids=lambda run: run.name)
+def test_a_shipped_run_is_small(run):
+    assert sum(file.stat().st_size for file in run.rglob("*")) < 2e6
