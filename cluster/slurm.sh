@@ -29,7 +29,15 @@ cpus=$SLURM_CPUS_PER_TASK
 head_cpus=$((cpus > 4 ? cpus - 4 : 1))
 
 # Nothing here uses Ray's client server, but it cannot be turned off, and another job may hold its usual port.
-client_port=$(python -c 'import socket; print(socket.create_server(("", 0)).getsockname()[1])')
+# The head dies if that port is taken, so it lies below those that the kernel lends to Ray's other sockets.
+client_port=$(python -c '
+import contextlib, random, socket
+
+for port in random.sample(range(10000, 20000), 100):
+    with contextlib.suppress(OSError), socket.create_server(("", port)):
+        print(port)
+        break
+')
 
 ray_start=(ray start --block --disable-usage-stats --min-worker-port=0 --max-worker-port=0)
 

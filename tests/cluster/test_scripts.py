@@ -15,6 +15,7 @@ import psutil
 import pytest
 
 from tests.support.commands import ROOT, checkpoint, rows, summary, wait_until
+from tests.support.ports import free_port
 
 SMALL_RUN = ["replay.shards=1", "replay.warmup=200", "eval.every=null", "run.target_return=null"]
 SMALL_RUN += ["wandb.mode=disabled"]
@@ -33,12 +34,6 @@ if [[ $1 == show ]]; then tr , '\\n' <<<"$3"; else echo "$@" >"$HOME/asked"; fi
 """
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the scripts are for Linux clusters")
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 class Machine:
@@ -121,7 +116,8 @@ def test_a_job_trains_on_nodes_started_by_hand(machine):
     succeeded(machine.node("head", "head", *head, *options(HEAD)))
     # In a shared folder, the worker would unpack the job's code over the copy that the driver is importing.
     own_folder = f"--temp-dir={machine.home / 'w'}"
-    succeeded(machine.node("worker", "worker", f"{HEAD}:{port}", own_folder, *options(WORKER)))
+    joined = machine.node("worker", "worker", f"{HEAD}:{port}", own_folder, *options(WORKER))
+    assert joined.returncode == 0, joined.stderr + (machine.home / "head" / "log").read_text()
     assert "already running" in machine.node("head", "head").stderr
 
     with pytest.raises(urllib.error.HTTPError, match="401"):

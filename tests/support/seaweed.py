@@ -10,16 +10,9 @@ from unittest import mock
 import fsspec
 
 from tests.support.commands import wait_until
+from tests.support.ports import free_port
 
 KEY, SECRET = "test-key", "test-s3cr3t"
-
-
-def free_ports(count):
-    servers = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [server.getsockname()[1] for server in servers]
-    for server in servers:
-        server.close()
-    return ports
 
 
 @contextmanager
@@ -34,7 +27,7 @@ def s3_server(folder):
     services = [
         f"{name}.port{kind}" for name in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
     ]
-    ports = dict(zip(services, free_ports(len(services)), strict=True))
+    ports = {service: free_port() for service in services}
     command = ["weed", "server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.volumeSizeLimitMB=64"]
     command += [f"-dir={folder}", f"-s3.config={folder}/s3.json", *(f"-{k}={v}" for k, v in ports.items())]
     server = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
