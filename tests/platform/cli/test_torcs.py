@@ -75,12 +75,11 @@ def test_several_cars_train(tmp_path):
 
 
 def test_the_shipped_driver_laps_a_road_that_it_never_saw(capsys):
-    run, settings = (
-        ROOT / "examples/runs/torcs_roads",
-        ("env.kwargs.track=g-track-1", "env.eval_kwargs.laps=1"),
-    )
+    run = ROOT / "examples/runs/torcs_roads"
+    settings = "env.kwargs.track=g-track-1", "env.eval_kwargs.laps=2"
     assert main(["eval", str(run), "--json", "--episodes", "1", *settings]) == 0
-    assert json.loads(capsys.readouterr().out)["clean_lap_times"][0] < 40.96  # This is the best robot's.
+    standing_start, flying = json.loads(capsys.readouterr().out)["clean_lap_times"]
+    assert standing_start < 44.49 and flying < 40.96  # These are the best robot's first and fastest laps.
 
 
 def test_the_shipped_racer_passes_robots_from_the_back_of_the_grid(capsys):
