@@ -91,12 +91,9 @@ def test_a_team_trains_each_policy_as_it_would_be_trained_alone():
 @pytest.mark.parametrize("algo", ["ppo", "rainbow"])
 def test_policies_with_their_own_spaces_learn_load_and_export(tmp_path, capsys, algo):
     run, file = tmp_path / "run", tmp_path / "mixer.onnx"
-    settings = {
-        "algo": algo,
-        "algo.gamma": 0,
-        "algo.lr": 5e-3,
-        "run.steps": 15_000 if algo == "ppo" else 2500,
-    }
+    # PPO keeps its default learning rate. At Rainbow's, single updates undo a cue that it has learned.
+    pace = {"run.steps": 20_000} if algo == "ppo" else {"run.steps": 2500, "algo.lr": 5e-3}
+    settings = {"algo": algo, "algo.gamma": 0} | pace
     assert paceline.train(Crew, INLINE | settings | {"run.dir": run}).eval_return == 3
     capsys.readouterr()
     assert main(["eval", str(run), "--json"]) == 0
