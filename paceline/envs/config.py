@@ -29,3 +29,7 @@ class EnvConfig(Settings):
     """Uses the environment's own vector version, not a loop. Auto is true for TORCS and EnvPool."""
     curriculum: dict[str, ScheduledNumber] = field(default_factory=dict)
     """These attributes of each training environment follow their schedules, and are set between episodes."""
+    totals: list[str] = field(default_factory=lambda: ["cost"])
+    """These numbers in every step's `info` are summed over an episode, and reported as `total.NAME`."""
+    leave_out: list[str] = field(default_factory=list)
+    """The networks do not see these parts of an observation, which are named by their keys."""
