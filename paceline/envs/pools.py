@@ -14,6 +14,8 @@ from paceline.core.errors import UsageError
 NAMESPACE = "EnvPool"
 # EnvPool adds each environment's index to the seed, and the sum must fit in an int32.
 SEED_RANGE = 2**30
+# These keys of a pool's info are EnvPool's own, and say nothing of the task.
+BOOKKEEPING = frozenset({"env_id", "players", "elapsed_step"})
 
 
 def pool_specs() -> dict[str, EnvSpec]:
@@ -59,11 +61,13 @@ class PoolVector(gym.vector.VectorEnv):
             self._pool.close()
             with warnings.catch_warnings(action="ignore"):
                 self._pool = self._build(seed=seed % SEED_RANGE)
-                return self._pool.reset(options=options)
-        return self._pool.reset(options=options)
+                return self.reset(options=options)
+        observations, info = self._pool.reset(options=options)
+        return observations, _of_the_task(info)
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-        return self._pool.step(actions)
+        observations, rewards, terminated, truncated, info = self._pool.step(actions)
+        return observations, rewards, terminated, truncated, _of_the_task(info)
 
     def render(self) -> tuple[np.ndarray, ...] | None:
         frames = self._pool.render()
@@ -86,11 +90,18 @@ class PoolEnv(gym.Env):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        return _only_row(self._vector.reset(seed=seed)[0]), {}
+        observation, info = self._vector.reset(seed=seed)
+        return _only_row(observation), _only_row(info)
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, _ = self._vector.step(np.asarray(action)[None])
-        return _only_row(observation), float(reward[0]), bool(terminated[0]), bool(truncated[0]), {}
+        observation, reward, terminated, truncated, info = self._vector.step(np.asarray(action)[None])
+        return (
+            _only_row(observation),
+            float(reward[0]),
+            bool(terminated[0]),
+            bool(truncated[0]),
+            _only_row(info),
+        )
 
     def render(self) -> Any:
         frames = self._vector.render()
@@ -98,6 +109,10 @@ class PoolEnv(gym.Env):
 
     def close(self) -> None:
         self._vector.close()
+
+
+def _of_the_task(info: dict[str, Any]) -> dict[str, Any]:
+    return {key: values for key, values in info.items() if key not in BOOKKEEPING}
 
 
 def _only_row(batch: Any) -> Any:

@@ -18,8 +18,11 @@ from gymnasium.envs.registration import (
 from paceline.core.arguments import revive
 from paceline.core.errors import UsageError
 from paceline.core.naming import GIVEN_CODE, find_class, import_module
+from paceline.envs.config import EnvConfig
 from paceline.envs.families import EnvFamily, family_by_name, family_of, register_installed
-from paceline.envs.multiagent.game import adapting
+from paceline.envs.multiagent.game import Game, adapting
+from paceline.envs.outcomes import PlainSteps, PlainVectorSteps
+from paceline.envs.totals import SumAgentTotals, SumTotals, SumVectorTotals
 
 TIME_LIMIT = "max_episode_steps"
 
@@ -35,6 +38,8 @@ class EnvSource:
     spec: EnvSpec
     kwargs: dict[str, Any]
     wrappers: tuple[Callable[[gym.Env], gym.Env], ...] = ()
+    totals: tuple[str, ...] = tuple(EnvConfig().totals)
+    """The numbers of `info` to sum over each episode."""
 
     @property
     def family(self) -> EnvFamily:
@@ -60,10 +65,12 @@ class EnvSource:
         env = family.wrap(gym.make(spec, **kwargs))
         for wrap in self.wrappers:
             env = wrap(env)
-        return env
+        summing = SumAgentTotals if isinstance(env.unwrapped, Game) else SumTotals
+        return summing(PlainSteps(env), self.totals)
 
     def make_vector(self, count: int) -> gym.vector.VectorEnv:
-        return gym.make_vec(self.spec, count, vectorization_mode="vector_entry_point", **revive(self.kwargs))
+        envs = gym.make_vec(self.spec, count, vectorization_mode="vector_entry_point", **revive(self.kwargs))
+        return SumVectorTotals(PlainVectorSteps(envs), self.totals)
 
     def spaces(self) -> tuple[gym.Space, gym.Space]:
         """Builds one environment and returns its observation and action space, or explains why it cannot."""
@@ -115,6 +122,12 @@ def _makes_games(name: str, code: object) -> bool:
     """Goes by PettingZoo's names, so that an untrusted config cannot have an arbitrary function called."""
     bases = {base.__name__ for base in getattr(code, "__mro__", ())}
     return callable(code) and (name.endswith("parallel_env") or "ParallelEnv" in bases)
+
+
+def source_for(env: EnvConfig) -> EnvSource:
+    """Returns the environment that these settings describe, without its `training_wrappers`."""
+    source = find_env(env.id, env.kwargs).with_wrappers(env.wrappers, "env.wrappers")
+    return replace(source, totals=tuple(dict.fromkeys(env.totals)))
 
 
 def find_env(env_id: str, kwargs: dict[str, Any]) -> EnvSource:

@@ -6,6 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 OWN_KEY = "episode_stats"
+TOTALS_KEY = "$totals"
+"""The key of `info` that holds the episode's `Totals` so far."""
+TOTAL_PREFIX = "total."
 MAX_STATISTICS = 100
 MAX_DEPTH = 3
 LARGEST = 1e300  # Larger numbers stand for infinity, and their sums would overflow.
@@ -18,17 +21,31 @@ class Statistics(NamedTuple):
     refused: list[str]
 
 
+class Totals(NamedTuple):
+    """The sums of `env.totals` by name, and the names for which a step gave no single, finite number."""
+
+    sums: dict[str, float]
+    skipped: frozenset[str] = frozenset()
+
+
 def statistics_in(info: object) -> Statistics:
     """Returns every single, finite number. Those of an inner dict are named `outer.inner`.
 
-    The entries of `info["episode_stats"]` keep their own names. Only those can be refused.
+    The entries of `info["episode_stats"]` keep their own names. A number that is summed over the episode is
+    given only as `total.NAME`, since its last value does not describe the episode.
     """
     if not isinstance(info, Mapping):
         return Statistics({}, [])
     own = info.get(OWN_KEY, {})
-    meant = {str(name): _number(value) for name, value in own.items()} if isinstance(own, Mapping) else {}
+    meant = (
+        {str(name): single_number(value) for name, value in own.items()} if isinstance(own, Mapping) else {}
+    )
     refused = [n for n, value in meant.items() if value is None] if isinstance(own, Mapping) else [OWN_KEY]
-    found = meant | {name: n for name, n in _flattened(info, "", MAX_DEPTH).items() if name not in meant}
+    sums, skipped = info.get(TOTALS_KEY) or Totals({})
+    refused += [f"a step's {name}" for name in sorted(skipped)]
+    meant = {TOTAL_PREFIX + name: total for name, total in sums.items()} | meant
+    taken = {*meant, *sums, *skipped}
+    found = meant | {name: n for name, n in _flattened(info, "", MAX_DEPTH).items() if name not in taken}
     finite = [(name, value) for name, value in found.items() if value is not None and abs(value) < LARGEST]
     return Statistics(dict(finite[:MAX_STATISTICS]), refused)
 
@@ -39,11 +56,11 @@ def _flattened(values: Mapping[object, object], prefix: str, depth: int) -> dict
         if isinstance(value, Mapping):
             flat |= _flattened(value, f"{prefix}{name}.", depth - 1) if name != OWN_KEY and depth > 1 else {}
         elif not isinstance(value, str | bytes | list | tuple):  # A list has one number only by chance.
-            flat[f"{prefix}{name}"] = _number(value)
+            flat[f"{prefix}{name}"] = single_number(value)
     return flat
 
 
-def _number(value: object) -> float | None:
+def single_number(value: object) -> float | None:
     try:
         return float(np.asarray(value).item())
     except (TypeError, ValueError, RuntimeError, OverflowError):

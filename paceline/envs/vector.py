@@ -68,17 +68,6 @@ def _patched(codec: Codec, base: Observations, rows: dict[int, Any]) -> Observat
     return patched
 
 
-def _numbers(reward: Any, terminated: Any, truncated: Any) -> tuple[float, bool, bool]:
-    """Returns plain Python values, also from the one-element arrays that NumPy environments often give."""
-    try:
-        return float(np.asarray(reward).item()), bool(terminated), bool(truncated)
-    except (TypeError, ValueError):
-        raise UsageError(
-            f"The environment's step gave the reward {reward!r}, terminated {terminated!r} and truncated "
-            f"{truncated!r}. Each should be one number."
-        ) from None
-
-
 class LoopedEnvs:
     """Steps ordinary environments one after another, and resets each as soon as its episode ends."""
 
@@ -102,14 +91,7 @@ class LoopedEnvs:
                 reached.append(split(env.reset()[0]))
                 results.append((0.0, False, False))
                 continue
-            if len(outcome := env.step(action)) != 5:
-                raise UsageError(
-                    "The environment's step should return (observation, reward, terminated, truncated, info)."
-                )
-            observation, reward, terminated, truncated, info = outcome
-            # The usual step needs no conversion, and skipping it saves time.
-            if not (isinstance(reward, float) and terminated is truncated is False):
-                reward, terminated, truncated = _numbers(reward, terminated, truncated)
+            observation, reward, terminated, truncated, info = env.step(action)
             reached.append(split(observation))
             results.append((reward, terminated, truncated))
             if terminated or truncated:
@@ -178,7 +160,7 @@ class NativeEnvs:
         else:
             self._resetting = ended
         self.codec.check_masks(following, ~self._resetting)
-        stats = {i: statistics_in(_unbatch(info, i)) for i in finished}
+        stats = {i: statistics_in(unbatch(info, i, len(ended))) for i in finished}
         rewards = np.array(rewards, np.float64).ravel()
         return Step(reached, following, rewards, terminated, truncated, resetting, stats)
 
@@ -186,9 +168,15 @@ class NativeEnvs:
         self._envs.close()
 
 
-def _unbatch(batched: Any, i: int) -> object:
-    """Returns row `i` of a batched info, in which Gymnasium puts a mask `_key` beside each key."""
-    if not isinstance(batched, Mapping):
-        return batched[i]
-    keys = [key for key in batched if f"_{key}" in batched]
-    return {key: _unbatch(batched[key], i) for key in keys if batched[f"_{key}"][i]}
+def unbatch(info: Mapping[Any, Any], i: int, count: int) -> dict[Any, Any]:
+    """Returns row `i` of the info of `count` environments. Gymnasium puts a mask `_key` beside each key."""
+    masks, row = {f"_{key}" for key in info}, {}
+    for key, values in info.items():
+        mask = info.get(f"_{key}")
+        if key in masks or not (mask is None or mask[i]):
+            continue
+        if isinstance(values, Mapping):
+            row[key] = unbatch(values, i, count)
+        elif len(values) == count if isinstance(values, list | tuple) else np.shape(values)[:1] == (count,):
+            row[key] = values[i]
+    return row

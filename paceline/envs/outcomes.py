@@ -1,0 +1,100 @@
+"""Checks that a step's reward and flags are single values, and gives them as plain Python ones."""
+
+import reprlib
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from paceline.core.errors import UsageError
+
+FLAG_REMEDY = (
+    "Combine them into one, as with any() or all(). For agents that end apart, write a PettingZoo game."
+)
+REWARD_REMEDY = "Combine them into one, as with sum(). For a reward for each agent, write a PettingZoo game."
+
+
+def _as_numbers(value: object) -> np.ndarray | None:
+    """Returns the value as an array, or None if it is not made of real numbers, as text and dicts are not."""
+    try:
+        array = np.asarray(value)
+        if array.dtype == object and not array.ndim:  # A Decimal or a Fraction is a number too.
+            return np.asarray(float(array.item()))
+    except (TypeError, ValueError, RuntimeError):
+        return None
+    return array if array.dtype.kind in "biuf" else None
+
+
+def plain_reward(reward: object, name: str = "reward") -> float:
+    """Also takes the one-element arrays that NumPy environments often give."""
+    if type(reward) is float:
+        return reward
+    if (array := _as_numbers(reward)) is not None and array.size == 1:
+        return float(array.item())
+    raise _refusal(name, reward, "one number", REWARD_REMEDY)
+
+
+def plain_flag(flag: object, name: str) -> bool:
+    """Refuses a collection of flags, whose truth only says that it is not empty. None counts as false."""
+    if flag is False or flag is True or flag is None:
+        return bool(flag)
+    if (array := _as_numbers(flag)) is not None and array.size == 1:
+        return bool(array.item())
+    raise _refusal(name, flag, "one flag, true or false", FLAG_REMEDY)
+
+
+def _refusal(name: str, value: object, expected: str, remedy: str) -> UsageError:
+    several = isinstance(value, dict | list | tuple | set) or getattr(value, "ndim", 0)
+    return UsageError(
+        f"The environment's step gave {name} = {reprlib.repr(value)}, which should be {expected}. "
+        + (remedy if several else "Correct its step.")
+    )
+
+
+def five_parts(outcome: Any) -> Any:
+    if not isinstance(outcome, tuple | list) or len(outcome) != 5:
+        raise UsageError(
+            "The environment's step should return (observation, reward, terminated, truncated, info)."
+        )
+    return outcome
+
+
+class PlainSteps(gym.Wrapper):
+    """Gives every step a float, two bools and a dict, so that nothing outside it has to check them."""
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = five_parts(self.env.step(action))
+        # The usual step needs no conversion, and skipping it saves time.
+        if not (isinstance(reward, float) and terminated is truncated is False):
+            reward = plain_reward(reward)
+            terminated, truncated = plain_flag(terminated, "terminated"), plain_flag(truncated, "truncated")
+        return observation, reward, terminated, truncated, info if isinstance(info, dict) else _as_dict(info)
+
+
+def _as_dict(info: Any) -> dict[str, Any]:
+    return dict(info) if hasattr(info, "keys") else {}
+
+
+class PlainVectorSteps(gym.vector.VectorWrapper):
+    """Gives every step of a native vector one float and two bools for each environment."""
+
+    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        observations, rewards, terminated, truncated, info = five_parts(self.env.step(actions))
+        return (
+            observations,
+            self._column(rewards, "reward", np.float64),
+            self._column(terminated, "terminated", bool),
+            self._column(truncated, "truncated", bool),
+            _as_dict(info),
+        )
+
+    def _column(self, values: object, name: str, dtype: type) -> np.ndarray:
+        """Returns a copy, since a vector may reuse its arrays."""
+        array = _as_numbers(values)
+        if array is None or array.size != self.num_envs:
+            given = reprlib.repr(values) if array is None else f"an array of shape {array.shape}"
+            raise UsageError(
+                f"The vector environment's step gave {given} as {name}. "
+                f"Give one value for each of its {self.num_envs} environments."
+            )
+        return array.astype(dtype).ravel()

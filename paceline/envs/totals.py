@@ -1,0 +1,142 @@
+"""Sums numbers of every step's `info` over an episode, as `env.totals` asks.
+
+Each step's `info` carries the sums so far, so they are complete whichever wrapper ends the episode.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, SupportsFloat
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from paceline.envs.multiagent.game import OUTCOMES
+from paceline.envs.statistics import TOTALS_KEY, Totals, single_number
+
+
+def _holder(info: object, name: str) -> tuple[Mapping[str, Any], str] | None:
+    """Returns the dict that holds `name`, and its key there. `outer.inner` is in an inner dict."""
+    if not isinstance(info, Mapping):
+        return None
+    if name in info:
+        return None if info[name] is None or isinstance(info[name], Mapping) else (info, name)
+    outer, dot, inner = name.partition(".")
+    return _holder(info.get(outer), inner) if dot else None
+
+
+def _added(totals: Totals, names: Sequence[str], info: object) -> Totals:
+    """Returns the totals after a step with this `info`."""
+    sums, skipped = totals
+    for name in names:
+        if found := _holder(info, name):
+            value = single_number(found[0][found[1]])
+            if value is not None and math.isfinite(value):
+                sums = sums | {name: sums.get(name, 0.0) + value}
+            else:
+                skipped |= {name}
+    return Totals(sums, skipped)
+
+
+class SumTotals(gym.Wrapper):
+    """Sums the named numbers of an environment with one agent."""
+
+    def __init__(self, env: gym.Env, names: Sequence[str]) -> None:
+        super().__init__(env)
+        self._names, self._totals = names, Totals({})
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        self._totals = Totals(dict.fromkeys(self._totals.sums, 0.0))
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        outcome = self.env.step(action)
+        if info := outcome[4]:
+            self._totals = _added(self._totals, self._names, info)
+        return (*outcome[:4], {**info, TOTALS_KEY: self._totals}) if any(self._totals) else outcome
+
+
+class SumAgentTotals(gym.Wrapper):
+    """Sums the named numbers of each agent of a game."""
+
+    def __init__(self, env: gym.Env, names: Sequence[str]) -> None:
+        super().__init__(env)
+        self._names = names
+        self._totals: dict[str, Totals] = {}
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        self._totals = {agent: Totals(dict.fromkeys(own.sums, 0.0)) for agent, own in self._totals.items()}
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        outcome = self.env.step(action)
+        agents = outcome[4][OUTCOMES]
+        for agent, own in agents.items():
+            self._totals[agent] = totals = _added(self._totals.get(agent, Totals({})), self._names, own.info)
+            if any(totals):
+                agents[agent] = own._replace(info={**(own.info or {}), TOTALS_KEY: totals})
+        return outcome
+
+
+class SumVectorTotals(gym.vector.VectorWrapper):
+    """Sums the named numbers of a native vector, and adds them to the `info` of the episodes that end."""
+
+    def __init__(self, envs: gym.vector.VectorEnv, names: Sequence[str]) -> None:
+        super().__init__(envs)
+        mode = AutoresetMode(envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        self._names, self._same_step = names, mode == AutoresetMode.SAME_STEP
+        self._sums: dict[str, np.ndarray] = {}
+        self._skipped: set[str] = set()
+        self._resetting = np.zeros(envs.num_envs, bool)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        self._sums = {name: np.zeros_like(sums) for name, sums in self._sums.items()}
+        self._resetting = np.zeros(self.num_envs, bool)
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        ended = terminated | truncated
+        # The rows of environments that were reset hold the reset's info, which is no step's.
+        if self._same_step:
+            last = info.get("final_info", {})
+            self._add(info, ~ended)
+            self._add(last, ended)
+        else:
+            last = info
+            self._add(info, ~self._resetting)
+            self._resetting = ended
+        if (self._sums or self._skipped) and ended.any():
+            last = {**last, TOTALS_KEY: self._take(ended)}
+            info = {**info, "final_info": last} if self._same_step else last
+        return observations, rewards, terminated, truncated, info
+
+    def _add(self, info: object, rows: np.ndarray) -> None:
+        for name in self._names:
+            if not (found := _holder(info, name)):
+                continue
+            holder, key = found
+            given = rows & holder.get(f"_{key}", True)
+            try:
+                values = np.asarray(holder[key], float).reshape(self.num_envs)
+            except (TypeError, ValueError):
+                values = np.full(self.num_envs, np.nan)
+            if (usable := given & np.isfinite(values)).any():
+                self._sums[name] = self._sums.get(name, 0.0) + np.where(usable, values, 0.0)
+            if (given & ~usable).any():
+                self._skipped.add(name)
+
+    def _take(self, ended: np.ndarray) -> np.ndarray:
+        """Returns the `Totals` of each environment whose episode ended, and starts its sums again."""
+        totals = np.full(self.num_envs, None)
+        for i in np.flatnonzero(ended).tolist():
+            totals[i] = Totals(
+                {name: float(s[i]) for name, s in self._sums.items()}, frozenset(self._skipped)
+            )
+        self._sums = {name: np.where(ended, 0.0, sums) for name, sums in self._sums.items()}
+        self._skipped = set()
+        return totals
