@@ -15,7 +15,6 @@ from omegaconf import DictConfig
 
 from paceline.core.errors import RunError, Stopped, UsageError
 from paceline.core.settings import LIMITS, OPERATIONAL
-from paceline.core.task import REVISION
 from paceline.platform.config.composition import (
     plain_values,
 )
@@ -111,9 +110,6 @@ def _is_done(folder: RunFolder, plan: Plan) -> bool:
     if saved:
         inherit_settings(saved, plan)
     changes = changed_settings(saved, plan) if saved else {}
-    # The release that trained this run chose some automatic values differently.
-    if plan.task.revision < REVISION:
-        changes = {key: change for key, change in changes.items() if key in plan.given}
     differing = [key for key in changes if not key.startswith(OPERATIONAL)]
     if differing and not plan.config.run.resume:
         raise UsageError(
