@@ -12,7 +12,7 @@ import numpy as np
 from paceline.actors.stream import StepStream
 from paceline.core.data import Observations, Weights
 from paceline.core.protocols import Decision, Explorer, Policy, PolicyState
-from paceline.core.reports import CUT_EPISODES, Episode
+from paceline.core.reports import CUT_EPISODES, Episode, Playing
 from paceline.core.seeding import derive_seed
 from paceline.core.task import MASK, Task
 from paceline.envs.statistics import OWN_KEY, statistics_in
@@ -99,6 +99,11 @@ class Evaluation:
         self._state = policy.initial_state(stream.size)
         self._shares = episode_shares(episodes, stream.size // agents)
         self._played: list[list[Episode]] = [[] for _ in self._shares]
+        self._steps = 0
+
+    @property
+    def progress(self) -> Playing:
+        return Playing(sum(map(len, self._played)), self._steps)
 
     def play(self, seconds: float = math.inf) -> list[Episode] | None:
         """Returns all the episodes, or None if `seconds` pass first. Another call then goes on playing."""
@@ -110,6 +115,7 @@ class Evaluation:
                 stream.observation, self._state, stream.first, self._explorer
             )
             stream.step(action, {})
+            self._steps += len(self._shares) - self._shares.count(0)
             for i, episode in stream.episodes:
                 if self._shares[i]:
                     self._shares[i] -= 1

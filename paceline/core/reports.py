@@ -28,7 +28,12 @@ class Episode:
 def mean_stats(episodes: list[Episode]) -> dict[str, float]:
     """Returns the mean of each statistic, over the episodes that have it."""
     names = dict.fromkeys(name for episode in episodes for name in episode.stats if name != CUT_EPISODES)
-    return {name: fmean(e.stats[name] for e in episodes if name in e.stats) for name in names}
+    return {name: fmean(values_of(name, episodes)) for name in names}
+
+
+def values_of(name: str, episodes: list[Episode]) -> list[float]:
+    """Returns a statistic's value in each episode that has one. A total that was never added to is 0."""
+    return [e.stats.get(name, 0.0) for e in episodes if name in e.stats or name.startswith("total.")]
 
 
 def count_cut(episodes: list[Episode]) -> int:
@@ -100,6 +105,14 @@ class Played(NamedTuple):
 
     episodes: list[Episode]
     video: bytes | None = None
+
+
+class Playing(NamedTuple):
+    """How far the evaluation that is under way has come."""
+
+    episodes: int
+    """The number of episodes that have ended."""
+    steps: int
 
 
 @dataclass

@@ -4,13 +4,14 @@ import time
 from contextlib import suppress
 
 import psutil
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from paceline.core.errors import UsageError
 from paceline.platform.cli.train_help import describe_settings
 from paceline.platform.config.composition import compose, parse_command_line, plain_values, run_hydra
 from paceline.platform.config.validation import parse_config
 from paceline.platform.planning.resolve import make_plan
+from paceline.platform.training.failed_start import recording_failure
 from paceline.platform.training.run import train
 
 
@@ -34,4 +35,7 @@ def main(argv: list[str]) -> None:
         raise UsageError("hydra.mode=MULTIRUN does not start a sweep here. Pass -m instead.")
     for config in configs:  # There is none after a flag such as --cfg.
         process_age = max(0, time.time() - psutil.Process().create_time())
-        train(make_plan(plain_values(config)), started=time.monotonic() - process_age)
+        started, values = time.monotonic() - process_age, plain_values(config)
+        with recording_failure(OmegaConf.select(config, "run.dir", throw_on_resolution_failure=False)):
+            plan = make_plan(values)
+        train(plan, started)
