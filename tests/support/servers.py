@@ -21,6 +21,7 @@ class Server:
             self.said += line
         self.port = int(found[1])
         self.url = f"http://127.0.0.1:{self.port}"
+        self.link = self.url + "/"
 
     def get(self, path, headers=BEARER, **options):
         return requests.get(self.url + path, headers=headers, timeout=30, **options)

@@ -44,7 +44,7 @@ def main(argv: list[str]) -> None:
     if not 0 < arguments.tau <= 1:
         raise UsageError(f"--tau {arguments.tau} is not allowed: it should be above 0 and at most 1.")
     token, command = read_token("The hub"), parse_command_line(rest)
-    plan = make_plan(plain_values(compose(command, command.overrides)), revision=1)
+    plan = make_plan(plain_values(compose(command, command.overrides)))
     check_for_hub(config := plan.config, is_game=isinstance(plan.codec, GameCodec))
     # The limits in defaults and presets are sized for a single run, whereas a hub is meant to keep running.
     asked = {override.lstrip("+").partition("=")[0] for override in command.overrides}

@@ -10,7 +10,7 @@ from typing import Any
 from paceline.core.errors import UsageError
 from paceline.platform.cli.arguments import Parser
 from paceline.platform.config.overrides import parse_overrides
-from paceline.platform.config.schema import network_difference, with_first_revision
+from paceline.platform.config.schema import network_difference
 from paceline.platform.hub.assignment import worker_plan
 from paceline.platform.hub.client import HubClient, Unreachable
 from paceline.platform.hub.worker import JoinedRuntime
@@ -59,8 +59,7 @@ def main(argv: list[str]) -> None:
         name, folder = _claim_folder(stack, hub.url, arguments.name, overrides.get("run", {}).get("dir"))
         assignment = _fetch_assignment(hub, folder, arguments.wait)
         plan = worker_plan(assignment, overrides, f"{name} {folder.location}")
-        hub_algo = with_first_revision(assignment["settings"])["algo"]
-        if key := network_difference(hub_algo, plan.settings()["algo"]):
+        if key := network_difference(assignment["settings"]["algo"], plan.settings()["algo"]):
             raise UsageError(f"algo.{key} shapes the network, which is the hub's to choose. Leave it out.")
         if plan.config.run.init_from:
             raise UsageError("A worker starts from the hub's weights. Leave out run.init_from.")
@@ -70,7 +69,7 @@ def main(argv: list[str]) -> None:
 
         opened: list[JoinedRuntime] = []
 
-        def open_runtime() -> closing[JoinedRuntime]:
+        def open_runtime(*_: object) -> closing[JoinedRuntime]:
             opened.append(JoinedRuntime(plan, hub, name, folder.path, arguments.sync_seconds))
             return closing(opened[0])
 

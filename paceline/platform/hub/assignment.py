@@ -9,20 +9,21 @@ from paceline.core.arguments import for_json
 from paceline.core.errors import UsageError
 from paceline.core.nesting import dotted, merged
 from paceline.core.seeding import derive_seed
-from paceline.platform.config.schema import with_first_revision
 from paceline.platform.config.user_code import named_code
 from paceline.platform.config.validation import parse_config
 from paceline.platform.planning.plan import Plan
 from paceline.platform.planning.resolve import make_plan
 
-PROTOCOL = 1
+PROTOCOL = 2
 SHARED_SETTINGS = {
     "algo": None,  # None stands for every key of the group.
-    "env": ("id", "kwargs", "wrappers", "training_wrappers", "frame_stack", "clip_rewards"),
-    "replay": ("capacity", "warmup", "ratio"),
+    "env": (
+        "id", "kwargs", "wrappers", "training_wrappers", "frame_stack", "clip_rewards", "totals", "leave_out",
+    ),
+    "replay": ("capacity", "warmup", "ratio", "growth", "compress"),
     "learner": ("group",),
     "run": ("episodes",),
-}
+}  # fmt: skip
 ONE_MACHINE: dict[str, Any] = {
     "runtime": {"name": "inline"},
     "actors": {"count": 1, "envs": 1},
@@ -47,12 +48,7 @@ def _shared_part(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def describe_assignment(plan: Plan) -> dict[str, Any]:
-    settings = _shared_part(for_json(plan.settings()))
-    implied = {"revision": 1, **plan.config.algo.first_revision}
-    if implied.items() <= settings["algo"].items():
-        # Workers of the first release would refuse these keys, and later ones assume these values.
-        settings["algo"] = {name: value for name, value in settings["algo"].items() if name not in implied}
-    return {"protocol": PROTOCOL, "settings": settings}
+    return {"protocol": PROTOCOL, "settings": _shared_part(for_json(plan.settings()))}
 
 
 def worker_plan(assignment: dict[str, Any], overrides: dict[str, Any], name: str) -> Plan:
@@ -64,7 +60,7 @@ def worker_plan(assignment: dict[str, Any], overrides: dict[str, Any], name: str
         raise UsageError(
             "The hub speaks another protocol than this worker. Install the same Paceline on both."
         )
-    hub_settings = _shared_part(with_first_revision(assignment["settings"]))
+    hub_settings = _shared_part(assignment["settings"])
     _check_code(hub_settings, dotted(overrides))
     _check_env(hub_settings, dotted(overrides))
     # Each worker has its own seed, because workers that explored alike would add nothing.

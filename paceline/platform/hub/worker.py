@@ -64,7 +64,6 @@ class JoinedRuntime(InlineRuntime):
                 with contextlib.suppress(UsageError):  # A refusal here would hide why the worker is ending.
                     self._sync()
             if self._has_downloaded and not self._retry_seconds:
-                # A hub of the first release has no route for leaving.
                 with contextlib.suppress(Unreachable, UsageError):
                     self._hub.leave(self._header.worker)
         finally:

@@ -12,7 +12,7 @@ from safetensors.numpy import load
 
 from paceline.core.errors import UsageError
 from paceline.platform.cli import main
-from paceline.platform.hub.assignment import worker_plan
+from paceline.platform.hub.assignment import PROTOCOL, worker_plan
 from paceline.platform.storage.bundles import BundleSeries
 from paceline.web.access import TOKEN_VARIABLE
 from tests.support.commands import (
@@ -202,13 +202,15 @@ def test_a_worker_refuses_to_start(hub, tmp_path, capsys, monkeypatch, arguments
 )
 def test_a_hub_cannot_name_code_files_or_hosts(env):
     with pytest.raises(UsageError, match=r"If you (trust|agree)"):
-        worker_plan({"protocol": 1, "settings": {"env": env}}, {}, "worker")
+        worker_plan({"protocol": PROTOCOL, "settings": {"env": env}}, {}, "worker")
     assert "this" not in sys.modules
 
 
 def test_a_hub_has_no_say_over_folders_runtimes_or_tracking():
     settings = {"run": {"dir": "/etc"}, "runtime": {"address": "evil:1"}, "wandb": {"entity": "evil"}}
-    config = worker_plan({"protocol": 1, "settings": {**settings, "algo": {"lr": 0.5}}}, {}, "worker").config
+    config = worker_plan(
+        {"protocol": PROTOCOL, "settings": {**settings, "algo": {"lr": 0.5}}}, {}, "worker"
+    ).config
     assert (config.run.dir, config.runtime.address, config.wandb.entity, config.algo.lr) == (
         None,
         None,

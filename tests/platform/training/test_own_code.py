@@ -9,7 +9,7 @@ import pytest
 import paceline
 from paceline.core.errors import UsageError
 from paceline.platform.cli import main
-from paceline.platform.hub.assignment import worker_plan
+from paceline.platform.hub.assignment import PROTOCOL, worker_plan
 from paceline.platform.hub.first_weights import initial_weights
 from tests.platform.runtimes.ray.driving import plan_for
 from tests.support.commands import ROOT, checkpoint, rows, summary, train
@@ -144,4 +144,4 @@ def test_a_hub_cannot_make_a_worker_import_code(tmp_path, monkeypatch, settings)
     (tmp_path / "trap.py").write_text("raise SystemExit('imported')")
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(UsageError, match="If you trust it"):
-        worker_plan({"protocol": 1, "settings": settings}, {}, "worker")
+        worker_plan({"protocol": PROTOCOL, "settings": settings}, {}, "worker")
