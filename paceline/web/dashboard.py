@@ -1,5 +1,6 @@
 """The dashboard's web app: the page, its static files, and the `/state` route that it polls."""
 
+import asyncio
 import importlib.util
 import json
 from pathlib import Path
@@ -12,6 +13,7 @@ from paceline.core.errors import UsageError
 from paceline.web.runs import DashboardState
 
 STATIC = Path(__file__).with_name("static")
+POLL_SECONDS = 1.0
 # Nothing is loaded from elsewhere, and no text that found its way into the page can run.
 CONTENT_SECURITY_POLICY = (
     "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
@@ -40,8 +42,11 @@ def dashboard_app(folder: Path) -> FastAPI:
         return FileResponse(library, headers={"Cache-Control": "max-age=86400"})
 
     @app.get("/state")
-    def state(run: str | None = None) -> Response:
-        body = json.dumps(runs.state(run))
+    async def state(run: str | None = None, pause: bool = False) -> Response:
+        # The server paces the page, since a hidden tab's own timers may fire only once a minute. The page
+        # would then miss the end of a hub.
+        await asyncio.sleep(POLL_SECONDS if pause else 0)
+        body = await asyncio.to_thread(lambda: json.dumps(runs.state(run)))
         return Response(body, media_type="application/json", headers={"Cache-Control": "no-store"})
 
     app.mount("/static", StaticFiles(directory=STATIC))

@@ -13,7 +13,11 @@ from paceline.web.log_reader import parse_object
 SILENT_SECONDS = 120  # A live run rewrites status.json at least every 30 s.
 MAX_DEPTH = 6
 LIVE = ("starting", "running")
-CRASHED = ("failed", "dead", "silent")
+UNEXPLAINED = {
+    "dead": "The run's process ended without a summary, so it was probably killed. "
+    "Add run.resume=true to go on.",
+    "silent": "The run has written nothing for two minutes. It may have been killed or suspended.",
+}
 
 
 def find_runs(root: Path) -> dict[str, Path]:
@@ -22,11 +26,17 @@ def find_runs(root: Path) -> dict[str, Path]:
         return {root.name: root}
     found = []
     for folder, below, files in os.walk(root, followlinks=True):
-        relative, is_run = Path(folder).relative_to(root), "metrics.jsonl" in files
+        relative = Path(folder).relative_to(root)
+        is_run = "metrics.jsonl" in files or ("summary.json" in files and _failed_to_start(Path(folder)))
         found += [relative] if is_run else []
         own = ("checkpoints", "wandb") if is_run else ()
         below[:] = [name for name in below if len(relative.parts) < MAX_DEPTH and name not in own]
-    return {str(relative): root / relative for relative in sorted(found)}
+    return {str(relative) if relative.parts else root.name: root / relative for relative in sorted(found)}
+
+
+def _failed_to_start(folder: Path) -> bool:
+    """A run that fails before it opens its logs, as when its environment cannot be made, leaves a summary."""
+    return parse_object(read_text(folder / "summary.json")).get("status") == "failed"
 
 
 def read_text(path: Path) -> str:
@@ -46,7 +56,10 @@ def modified(path: Path) -> float:
 
 
 def read_status(folder: Path) -> dict[str, Any]:
-    """Returns a run's status.json and summary.json as one dict, whose `status` is the run's current state."""
+    """Returns a run's status.json and summary.json as one dict, whose `status` is the run's current state.
+
+    Its `error` says why the run ended badly, if it did.
+    """
     abandoned = _is_abandoned(folder)  # This comes first, since a run writes its summary and then unlocks.
     status, summary = (parse_object(read_text(folder / name)) for name in ("status.json", "summary.json"))
     began, heard = modified(folder / ".lock"), status.get("time", 0)
@@ -59,7 +72,7 @@ def read_status(folder: Path) -> dict[str, Any]:
     else:
         silent = time.time() - (max(heard, began) or math.inf) > SILENT_SECONDS
         state = "silent" if silent else "running" if heard > began else "starting"
-    return {**status, **summary, "status": state}
+    return {**status, **summary, "status": state, "error": summary.get("error") or UNEXPLAINED.get(state)}
 
 
 def _is_abandoned(folder: Path) -> bool | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from paceline.web.bottleneck import diagnose
 from paceline.web.curves import Curve
-from paceline.web.log_reader import LogReader, measures_in, parse_object, read_columns
+from paceline.web.log_reader import LogReader, measure_keys, parse_object, read_columns
 
 RATE = "actors/steps_per_second"
 CHARTED = ("eval/return", "replay/fill")
@@ -23,14 +23,17 @@ MAX_MEASURES = 24
 class RunHistory:
     """Follows the logs of one run, and keeps a summary of bounded size."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, measure: str) -> None:
+        """`measure` chooses the run's policy, so it is charted however many other measures there are."""
+        self.measure = measure
         self._readers = {
             name: LogReader(folder / f"{name}.jsonl") for name in ("episodes", "metrics", "events")
         }
         self._rewards = Curve()
         self._curves: dict[str, Curve] = defaultdict(Curve)
         self._losses: set[str] = set()
-        self._measures: set[str] = set()
+        self._measures: dict[str, None] = {}
+        """The names of the environment's own numbers, in the order in which they appeared."""
         self._events: deque[bytes] = deque(maxlen=100)
         self._waits: deque[tuple[float, float]] = deque(maxlen=10)
         self._rate_mark: tuple[float, float] | None = None
@@ -41,6 +44,10 @@ class RunHistory:
     def outdated(self) -> bool:
         """Whether a resume has rewritten a log, so that the history must be read afresh."""
         return any(reader.was_rewritten() for reader in self._readers.values())
+
+    @property
+    def _charted_measures(self) -> list[str]:
+        return list(self._measures)[:MAX_MEASURES]
 
     def catch_up(self, setup: str | None) -> dict[str, object]:
         """Reads new lines for about `READ_SECONDS` at most, and returns the curves and totals so far."""
@@ -57,6 +64,7 @@ class RunHistory:
             "best_reward": max(rewards["high"], default=None),
             "rewards": rewards,
             "curves": {name: curve.as_json() for name, curve in self._curves.items() if curve.count},
+            "uncharted": [name for name in list(self._measures)[MAX_MEASURES:] if name != self.measure],
             "waiting": diagnose(waits[0], waits[1], setup) if waits else None,
             "events": [event for event in map(parse_object, self._events) if event],
             "loading": loading,
@@ -67,11 +75,9 @@ class RunHistory:
             self._losses |= {
                 name for name in parse_object(line) if name.endswith("loss") and name.startswith("learner/")
             }
-        for marker in (b'"episode/return"', b'"eval/return"'):
-            latest = next((line for line in reversed(lines) if marker in line), b"{}")
-            room = max(0, MAX_MEASURES - len(self._measures))
-            self._measures.update([name for name in measures_in(latest) if name not in self._measures][:room])
-        charted = [*CHARTED, *sorted(self._losses | self._measures)]
+        self._measures |= dict.fromkeys(sorted({key.partition("/")[2] for key in measure_keys(lines)}))
+        measures = [f"{phase}/{name}" for name in self._charted_measures for phase in ("episode", "eval")]
+        charted = list(dict.fromkeys([*CHARTED, f"eval/{self.measure}", *sorted(self._losses), *measures]))
         columns = read_columns(lines, ["env_steps", "updates", "seconds", UPDATE_RATE, *WAITS, *charted])
         steps, seconds = np.nan_to_num(columns["env_steps"]), columns["seconds"]
         steps = np.where(steps, steps, np.nan_to_num(columns["updates"]))  # A run without actors takes none.

@@ -17,25 +17,37 @@ from paceline.core.reports import CUT_EPISODES
 
 READ_BYTES = 2 << 20
 REMEMBERED_BYTES = 256
-_MEASURE = re.compile(r'(?:episode|eval)/([^"\\\x00-\x1f]+)')  # The decoder cannot take these characters.
-_OWN_NAMES = {"return", "length", "weights_env_steps", "unconfirmed_return", CUT_EPISODES}
+_UNREADABLE = re.compile(r'["\\\x00-\x1f]')  # The decoder cannot take a name with these characters.
+_MEASURE_KEY = re.compile(rb'"e(?:pisode|val)/[^"]+"')
+_OWN_NAMES = {
+    "return",
+    "length",
+    "weights_env_steps",
+    "unconfirmed_return",
+    "confirmation_return",
+    CUT_EPISODES,
+}
 
 
 def parse_object(text: str | bytes) -> dict[str, Any]:
     """Returns an empty dict for anything but a JSON object, so that one bad line cannot break the page."""
     try:
-        value = json.loads(text)
+        value = json.loads(text, parse_constant=lambda _: None)  # A browser's JSON has no NaN.
     except ValueError:
         return {}
     return value if isinstance(value, dict) else {}
 
 
-def measures_in(line: bytes) -> dict[str, float]:
-    """Returns the numbers of a row that came from the environment's `info`, by their names there."""
-    found = ((name, _MEASURE.fullmatch(name), value) for name, value in parse_object(line).items())
-    return {
-        n: v for n, match, v in found if match and match[1] not in _OWN_NAMES and isinstance(v, int | float)
-    }
+def is_measure(key: str) -> bool:
+    """Returns whether a key such as `eval/NAME` holds a number from the environment's `info`."""
+    return key.partition("/")[2] not in _OWN_NAMES
+
+
+def measure_keys(lines: list[bytes]) -> set[str]:
+    """Returns the keys of the environment's own numbers, even of one that only a single line has."""
+    quoted = set(_MEASURE_KEY.findall(b"".join(lines)))
+    keys = {key for text in quoted for key in parse_object(b"{%b: 0}" % text)}
+    return {key for key in keys if is_measure(key) and not _UNREADABLE.search(key)}
 
 
 def read_columns(lines: list[bytes], names: Iterable[str]) -> dict[str, np.ndarray]:
@@ -56,7 +68,7 @@ def read_columns(lines: list[bytes], names: Iterable[str]) -> dict[str, np.ndarr
 @lru_cache(64)
 def _decoder(names: tuple[str, ...]) -> msgspec.json.Decoder:
     """Returns a decoder that skips all other keys, which is several times as fast as building a dict."""
-    renamed = {f"field_{i}": name for i, name in enumerate(names)}
+    renamed = {f"field_{i}": _UNREADABLE.sub("?", name) for i, name in enumerate(names)}
     fields = [(field, float, math.nan) for field in renamed]
     return msgspec.json.Decoder(msgspec.defstruct("Row", fields, rename=renamed, gc=False))
 

@@ -1,10 +1,11 @@
-"""Pools seeds as Agarwal et al. 2021 advise: by the interquartile mean, with a bootstrap interval."""
+"""Pools seeds by their interquartile mean, as Agarwal et al. 2021 advise."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-RESAMPLES = 2000
+from paceline.core.intervals import student_quantile
+
 POINTS = 100
 
 
@@ -14,17 +15,32 @@ def interquartile_mean(scores: np.ndarray) -> np.ndarray:
     return np.sort(scores, axis=0)[cut : len(scores) - cut].mean(0)
 
 
-def pool(scores: np.ndarray) -> np.ndarray:
-    """Pools scores [seeds, ...] into [3, ...]: the estimate and the ends of its 95% percentile interval."""
-    draws = np.random.default_rng(0).integers(len(scores), size=(len(scores), RESAMPLES))
-    low, high = np.percentile(interquartile_mean(scores[draws]), [2.5, 97.5], axis=0)
-    return np.stack([interquartile_mean(scores), low, high])
+def interval_over_seeds(scores: np.ndarray) -> list[float]:
+    """Returns the 95% interval of the interquartile mean of two or more scores.
+
+    It is Student's interval with Yuen's standard error of a trimmed mean. A bootstrap would be far too narrow
+    for the few seeds that most people run: with two, it holds the truth half of the time.
+    """
+    ordered, cut = np.sort(scores), len(scores) // 4
+    kept = len(scores) - 2 * cut
+    winsorized = ordered.clip(ordered[cut], ordered[-1 - cut])
+    error = np.sqrt(len(scores) * winsorized.var() / (kept * (kept - 1)))
+    centre, margin = float(interquartile_mean(scores)), student_quantile(kept - 1) * float(error)
+    return [centre - margin, centre + margin]
 
 
 def pool_curves(curves: Sequence[tuple[np.ndarray, np.ndarray]]) -> dict[str, list[float]]:
-    """Pools curves from the first x that all have reached. A curve that ends early keeps its last value."""
+    """Returns the curves' interquartile mean and their range, from the first x that all have reached.
+
+    A curve that ends early keeps its last value.
+    """
     first, last = max(x[0] for x, _ in curves), max(x[-1] for x, _ in curves)
-    extremes = [x[pick(y)] for x, y in curves for pick in (np.argmin, np.argmax)]
-    grid = np.unique(np.append(np.linspace(first, last, POINTS), extremes).clip(first))
-    mean, low, high = pool(np.array([np.interp(grid, x, y) for x, y in curves])).tolist()
-    return {"x": grid.tolist(), "mean": mean, "low": low, "high": high}
+    if sum(len(x) for x, _ in curves) <= POINTS:
+        grid = np.concatenate([x for x, _ in curves])
+    else:
+        extremes = [x[pick(y)] for x, y in curves for pick in (np.argmin, np.argmax)]
+        grid = np.append(np.linspace(first, last, POINTS), extremes)
+    grid = np.unique(grid.clip(first))
+    values = np.array([np.interp(grid, x, y) for x, y in curves])
+    pooled = {"x": grid, "mean": interquartile_mean(values), "low": values.min(0), "high": values.max(0)}
+    return {name: points.tolist() for name, points in pooled.items()}

@@ -1,112 +1,100 @@
 """Renders the report, a self-contained HTML page that compares groups of runs."""
 
 import json
+import re
 from html import escape
-from pathlib import Path
 from statistics import median
 from string import Template
-from typing import NamedTuple
 
-import numpy as np
-
-from paceline.core.reports import format_return
+from paceline.web.comparison import Comparison, Row
 from paceline.web.dashboard import STATIC, chart_library
 from paceline.web.groups import SeedGroup, differing_keys, setting_text
-from paceline.web.log_reader import LogReader, measures_in, parse_object, read_columns
-from paceline.web.pooling import pool, pool_curves
+from paceline.web.results import RunResult
+
+SCRIPTS = ("dom.js", "format.js", "charts.js", "compared_curves.js", "report.js")
+"""The modules that the report runs, each after those that it imports."""
 
 
-class Evaluations(NamedTuple):
-    """One run's evaluations, in order."""
-
-    steps: np.ndarray
-    seconds: np.ndarray
-    returns: np.ndarray
-    measures: dict[str, float]
-    """The environment's own numbers in the last evaluation."""
-
-
-def read_evaluations(folder: Path) -> Evaluations:
-    reader, began = LogReader(folder / "metrics.jsonl"), None
-    blocks: list[np.ndarray] = []
-    last = b"{}"
-    while not blocks or reader.behind:
-        lines = reader.read()
-        began = began or (parse_object(lines[0]).get("time") if lines else None)
-        names = ("eval/weights_env_steps", "seconds", "eval/return", "time")
-        evaluations = [line for line in lines if b'"eval/return"' in line]
-        blocks.append(np.array([*read_columns(evaluations, names).values()]))
-        last = evaluations[-1] if evaluations else last
-    steps, seconds, returns, clock = np.concatenate(blocks, axis=1)
-    points = np.stack([steps, np.where(np.isnan(seconds), clock - (began or 0), seconds), returns])
-    steps, seconds, returns = points[:, np.isfinite(points).all(0)]
-    return Evaluations(steps, seconds, returns, measures_in(last))
-
-
-def render(
-    title: str, groups: list[SeedGroup], evaluations: dict[Path, Evaluations], notes: list[str]
-) -> str:
-    played = {group.label: [evaluations[run.folder] for run in group.runs] for group in groups}
-    finals = {label: pool(np.array([run.returns[-1] for run in runs])) for label, runs in played.items()}
-    groups = sorted(groups, key=lambda group: (group.crashed, -finals[group.label][0]))
-    curves = [
-        {
-            "label": escape(group.label, quote=False),  # Plotly interprets HTML tags in names.
-            "steps": pool_curves([(run.steps, run.returns) for run in played[group.label]]),
-            "seconds": pool_curves([(run.seconds, run.returns) for run in played[group.label]]),
-        }
-        for group in groups
-    ]
-    headings = ["Runs", "Status", "Seeds", "Final return", "95% interval", "Median steps", "Median seconds"]
+def render(title: str, runs: list[RunResult], comparison: Comparison) -> str:
+    script = "\n".join((STATIC / name).read_text("utf-8") for name in SCRIPTS)
     return Template((STATIC / "report.html").read_text("utf-8")).substitute(
         title=escape(title),
-        scores=_table(headings, [_scores(g, played[g.label], *finals[g.label]) for g in groups]),
-        measures=_measures_section({group.label: played[group.label] for group in groups}),
-        settings=_settings_table(groups),
-        notes="".join(f"<li>{escape(note)}</li>" for note in notes),
-        curves=json.dumps(curves).replace("<", r"\u003c"),
+        trouble=_trouble_section(runs),
+        verdicts=_items(comparison.verdicts()),
+        scores=_scores_table(comparison),
+        notes=_items(comparison.notes),
+        measures=_measures_section(comparison.groups),
+        settings=_settings_table(comparison),
+        curves=json.dumps(comparison.charts(("steps", "seconds"))).replace("<", r"\u003c"),
         style=(STATIC / "style.css").read_text("utf-8"),
         library=chart_library().read_text(encoding="utf-8"),
-        script=(STATIC / "report.js").read_text("utf-8"),
+        script=re.sub(r"(?m)^import .*\n", "", script),  # One file cannot import from others.
     )
 
 
-def _scores(group: SeedGroup, played: list[Evaluations], final: float, low: float, high: float) -> list[str]:
-    return [
-        group.label,
-        ", ".join(sorted({run.status for run in group.runs})),
-        str(len(played)),
-        format_return(final),
-        f"{format_return(low)} to {format_return(high)}" if len(played) > 1 else "one seed",
-        f"{median(run.steps[-1] for run in played):,.0f}",
-        f"{median(run.seconds[-1] for run in played):,.0f}",
-    ]
+def _trouble_section(runs: list[RunResult]) -> str:
+    def item(run: RunResult) -> str:
+        flags = [*([run.status] if run.reason else []), *(["warned"] if run.warnings else [])]
+        reasons = "".join(f'<p class="reason">{escape(t)}</p>' for t in (run.reason, *run.warnings) if t)
+        return f"<li>{escape(run.title)}{''.join(map(_pill, flags))}{reasons}</li>"
+
+    items = "".join(item(run) for run in runs if run.reason or run.warnings)
+    content = f'<h2>Runs that failed or warned</h2><ol class="scroll">{items}</ol>'
+    return f'<section class="card full bad" id="trouble">{content}</section>' if items else ""
 
 
-def _measures_section(played: dict[str, list[Evaluations]]) -> str:
-    def cell(runs: list[Evaluations], name: str) -> str:
-        values = np.array([run.measures[name] for run in runs if name in run.measures])
-        if not len(values):
-            return "–"
-        value, low, high = map(format_return, pool(values))
-        return f"{value} ({low} to {high})" if len(values) > 1 else value
+def _scores_table(comparison: Comparison) -> str:
+    seconds = {group.label: _median_seconds(group) for group in comparison.groups}
 
-    names = sorted({name for runs in played.values() for run in runs for name in run.measures})
-    rows = [[name.partition("/")[2], *(cell(runs, name) for runs in played.values())] for name in names]
-    heading = "<h2>The environment's own measures <small>in the final evaluations</small></h2>"
-    table = _table(["Measure", *played], rows)
-    return f'<section class="card full" id="measures">{heading}{table}</section>' if rows else ""
+    def cells(row: Row) -> list[str]:
+        flags = [flag for flag in (row["mark"], "warned" if row["warned"] else "") if flag]
+        texts = [*(cell.text for cell in row["cells"].values()), seconds[row["label"]]]
+        return [escape(row["label"]) + "".join(map(_pill, flags)), *map(escape, texts)]
+
+    if not (rows := comparison.rows([])):
+        return "<p>No run has an evaluation.</p>"
+    return _table(["Runs", *rows[0]["cells"], "Median seconds"], [cells(row) for row in rows])
 
 
-def _settings_table(groups: list[SeedGroup]) -> str:
+def _median_seconds(group: SeedGroup) -> str:
+    seconds = [run.evaluations.seconds[-1] for run in group.runs if len(run.evaluations.seconds)]
+    return f"{median(seconds):,.0f}" if seconds else "–"
+
+
+def _measures_section(groups: list[SeedGroup]) -> str:
+    names = sorted({name for group in groups for name in group.score} - {"return", "length"})
+    rows = [[group.label, *(str(group.score.get(name, "–")) for name in names)] for group in groups]
+    heading = "<h2>The environment's own measures <small>in the episodes that gave the scores</small></h2>"
+    table = _text_table(["Runs", *names], rows)
+    return f'<section class="card full" id="measures">{heading}{table}</section>' if names else ""
+
+
+def _settings_table(comparison: Comparison) -> str:
+    groups = comparison.groups
     rows = [[key, *(setting_text(group, key) for group in groups)] for key in differing_keys(groups)]
-    return _table(["Setting", *(group.label for group in groups)], rows) if rows else "<p>None.</p>"
+    if comparison.code_differs:
+        rows.append(["code", *(group.short_code for group in groups)])
+    return _text_table(["Setting", *(group.label for group in groups)], rows) if rows else "<p>None.</p>"
+
+
+def _pill(flag: str) -> str:
+    return f' <span class="pill" data-status="{escape(flag)}">{escape(flag)}</span>'
+
+
+def _items(texts: list[str]) -> str:
+    return "".join(f"<li>{escape(text)}</li>" for text in texts)
+
+
+def _text_table(headings: list[str], rows: list[list[str]]) -> str:
+    return _table(headings, [[escape(text) for text in row] for row in rows])
 
 
 def _table(headings: list[str], rows: list[list[str]]) -> str:
+    """The headings are text, and the cells are markup."""
+
     def line(cells: list[str]) -> str:
         pairs = zip(headings, cells, strict=True)
-        return "".join(f'<td data-label="{escape(name)}">{escape(cell)}</td>' for name, cell in pairs)
+        return "".join(f'<td data-label="{escape(name)}">{cell}</td>' for name, cell in pairs)
 
     head = "".join(f"<th>{escape(heading)}</th>" for heading in headings)
     return f"<table><thead><tr>{head}</tr></thead>{''.join(f'<tr>{line(row)}</tr>' for row in rows)}</table>"

@@ -3,15 +3,15 @@
 import threading
 import time
 from pathlib import Path
-from typing import Any
 
-from paceline.web.folders import LIVE, find_runs, modified, read_status, read_text
-from paceline.web.groups import EvaluatedRun
-from paceline.web.history import RunHistory
-from paceline.web.sweep import describe_sweep
+from paceline.web.comparison import Comparison
+from paceline.web.evaluations import EvaluationLog
+from paceline.web.folders import LIVE, find_runs, modified, read_text
+from paceline.web.history import READ_SECONDS, RunHistory
+from paceline.web.results import RunResult
 
 MAX_OPEN_RUNS = 64
-LISTED = ("status", "env_steps", "eval_return")
+MAX_COMPARED_CURVES = 24
 
 
 class DashboardState:
@@ -20,6 +20,7 @@ class DashboardState:
     def __init__(self, root: Path) -> None:
         self._root = root.resolve()
         self._histories: dict[Path, RunHistory] = {}
+        self._evaluations: dict[Path, EvaluationLog] = {}
         self._lock = threading.Lock()
 
     def state(self, chosen: str | None) -> dict[str, object]:
@@ -27,40 +28,70 @@ class DashboardState:
 
         `chosen` only picks that run among those found, and is never used as a path.
         """
-        folders = find_runs(self._root)
-        statuses = {name: read_status(folder) for name, folder in folders.items()}
-
-        def liveness_and_start(name: str) -> tuple[bool, float]:
-            return statuses[name]["status"] in LIVE, modified(folders[name] / "config.yaml")
-
-        shown = chosen if chosen in folders else max(folders, key=liveness_and_start, default=None)
-        evaluated = [
-            EvaluatedRun(
-                name, folders[name], status["status"], status.get("env_steps", 0), status["eval_return"]
-            )
-            for name, status in statuses.items()
-            if status.get("eval_return") is not None
-        ]
-        return {
-            "title": self._root.name,
-            "now": time.time(),
-            "runs": [
-                {"name": n} | {k: status[k] for k in LISTED if k in status} for n, status in statuses.items()
-            ],
-            "sweep": describe_sweep(evaluated) if len(evaluated) > 1 else None,
-            "missing": None if chosen in folders else chosen,
-            "run": None
-            if shown is None
-            else {"name": shown} | self._describe(folders[shown], statuses[shown]),
-        }
-
-    def _describe(self, folder: Path, status: dict[str, Any]) -> dict[str, object]:
         with self._lock:
-            history = self._histories.get(folder)
-            if history is None or history.outdated:
-                history = self._histories[folder] = RunHistory(folder)
-            if len(self._histories) > MAX_OPEN_RUNS:
-                del self._histories[next(iter(self._histories))]
-            return (
-                status | history.catch_up(status.get("setup")) | {"config": read_text(folder / "config.yaml")}
-            )
+            runs, loading = self._read_runs()
+
+            def liveness_and_start(name: str) -> tuple[bool, float]:
+                folder = runs[name].folder
+                began = modified(folder / "config.yaml") or modified(folder / "summary.json")
+                return runs[name].status in LIVE, began
+
+            shown = chosen if chosen in runs else max(runs, key=liveness_and_start, default=None)
+            return {
+                "title": self._root.name,
+                "now": time.time(),
+                "loading": loading,
+                "runs": [_listed(run) for run in runs.values()],
+                "sweep": _compare(list(runs.values())) if len(runs) > 1 and not loading else None,
+                "missing": None if chosen in runs else chosen,
+                "run": None if shown is None else self._describe(runs[shown]),
+            }
+
+    def _read_runs(self) -> tuple[dict[str, RunResult], bool]:
+        """Returns the runs by name, and whether some have evaluations that there was no time to read."""
+        runs = {
+            name: RunResult.read(name, folder, self._evaluations.get(folder))
+            for name, folder in find_runs(self._root).items()
+        }
+        self._evaluations = {run.folder: run.evaluations for run in runs.values()}
+        needed = [run.evaluations for run in runs.values() if len(runs) > 1 or not run.held_out]
+        deadline = time.monotonic() + READ_SECONDS
+        for log in needed:
+            log.catch_up(deadline)
+        return runs, not all(log.complete for log in needed)
+
+    def _describe(self, run: RunResult) -> dict[str, object]:
+        history, measure = self._histories.get(run.folder), run.evaluations.measure
+        if history is None or history.measure != measure or history.outdated:
+            history = self._histories[run.folder] = RunHistory(run.folder, measure)
+        if len(self._histories) > MAX_OPEN_RUNS:
+            del self._histories[next(iter(self._histories))]
+        config = read_text(run.folder / "config.yaml")
+        return run.report | _listed(run) | history.catch_up(run.report.get("setup")) | {"config": config}
+
+
+def _listed(run: RunResult) -> dict[str, object]:
+    score, measure = run.score, run.evaluations.measure
+    quoted = [name for name in dict.fromkeys((measure, "return")) if name in score]
+    return {
+        "name": run.name,
+        "status": run.status,
+        "steps": run.steps,
+        "held_out": run.held_out,
+        "score": [{"name": name, **score[name]._asdict()} for name in quoted],
+        "reason": run.reason,
+        "warnings": run.warnings,
+    }
+
+
+def _compare(runs: list[RunResult]) -> dict[str, object] | None:
+    comparison = Comparison(runs)
+    if not comparison.groups:
+        return None
+    columns, others = comparison.setting_columns()
+    return {
+        "verdicts": comparison.verdicts(),
+        "rows": comparison.rows(columns),
+        "charts": comparison.charts(("steps",), MAX_COMPARED_CURVES),
+        "notes": comparison.notes + ([f"These settings differ too: {', '.join(others)}."] if others else []),
+    }

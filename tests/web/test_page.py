@@ -3,18 +3,14 @@
 import json
 import re
 import time
-from contextlib import closing
 
 import pytest
-import requests
-import safetensors.numpy
 from playwright.sync_api import expect
 
-from paceline.web.wire import SyncHeader, pack
 from tests.support.commands import ENDLESS, FAULTY, rows, spawn, summary, train, wait_until
 from tests.support.made_up_runs import made_up_run
-from tests.support.servers import BEARER, Server
 
+PHONE = {"width": 375, "height": 740}
 SCRIPT = "<script>window.hit=1</script><img src=x onerror=window.hit=1>"
 RIGHT_EDGE = (
     "Math.max(...[...document.querySelectorAll('td, .card')].map(e => e.getBoundingClientRect().right))"
@@ -27,7 +23,7 @@ def points(page):
 
 def test_a_sweep_appears_live_and_fits_a_phone(visit, tmp_path):
     tmp_path /= "not yet"
-    _, page = visit("dashboard", tmp_path, viewport={"width": 375, "height": 740})
+    _, page = visit("dashboard", tmp_path, viewport=PHONE)
     expect(page.locator("#empty")).to_be_visible()
     # The high ratio makes the learner clearly the slower side. A balanced run gets no advice.
     train(tmp_path / "first", "algo=td3", "env=pendulum", "run.steps=1000", "replay.ratio=64")
@@ -46,21 +42,6 @@ def test_a_sweep_appears_live_and_fits_a_phone(visit, tmp_path):
         page.get_by_role("link", name=run).click()
         expect(page.locator("#config")).to_contain_text(f"name: {algorithm}")
     assert page.evaluate(RIGHT_EDGE) <= 375
-
-
-def test_the_hubs_page_updates_and_shows_a_workers_name_as_text(visit, tmp_path):
-    hub, page = visit("hub", f"run.dir={tmp_path}", *ENDLESS)
-    expect(page.locator("#status")).to_have_text("running")
-    arrays = safetensors.numpy.load(hub.get("/download").content)
-    hub.upload(
-        pack(arrays, SyncHeader(worker=SCRIPT, steps=30, episodes=[(12.5, 10), (3, 20)]))
-    ).raise_for_status()
-    expect(page.locator("#workers td").first).to_have_text(SCRIPT)
-    expect(page.locator("#events")).to_contain_text(f"{SCRIPT} joined")
-    expect(page.locator("#best")).to_have_text("12.5")
-    assert page.evaluate("window.hit") is None
-    hub.close()
-    expect(page.locator("#status")).to_have_text("offline")
 
 
 def test_a_million_episodes_reach_the_page_as_a_few_hundred_points(visit, tmp_path):
@@ -104,20 +85,6 @@ def test_a_killed_run_shows_as_dead_and_its_resume_as_the_same_run(visit, tmp_pa
     )
 
 
-def test_a_hub_marks_a_worker_that_stopped_and_keeps_its_list_across_a_restart(visit, tmp_path):
-    command = "hub", f"run.dir={tmp_path}", *ENDLESS
-    with closing(Server(*command)) as hub:
-        arrays = safetensors.numpy.load(hub.get("/download").content)
-        for name in "ab":
-            hub.upload(pack(arrays, SyncHeader(worker=name, steps=5))).raise_for_status()
-        requests.post(f"{hub.url}/leave", json={"worker": "b"}, headers=BEARER).raise_for_status()
-        wait_until(lambda: '"stopped"' in (tmp_path / "status.json").read_text())
-    _, page = visit(*command)
-    expect(page.locator("#workers td:first-child")).to_have_text(["a", "b stopped"])
-    expect(page.locator("#workers td").last).to_have_text(re.compile(r"\d+ s ago"))
-    expect(page.locator("#balance")).to_be_hidden()
-
-
 def test_each_run_shows_its_own_curve_however_deep_it_lies_and_however_small_its_returns(visit, tmp_path):
     curves = {"a/b/c/up": [0.001, 0.00312], "down": [0.005, 0.00312]}
     for name, returns in curves.items():
@@ -159,7 +126,7 @@ def test_a_sweep_is_judged_from_the_dashboard_alone(visit, tmp_path):
     def column(heading):
         return page.locator(f"#groups td[data-label='{heading}']")
 
-    expect(column("Final return")).to_have_text(["15", "5", "2"])
+    expect(column("Return")).to_have_text(["15.0", "5", "2"])
     expect(column("Seeds")).to_have_text(["2"] * 3)
     expect(column("Runs")).to_have_text(["lr=0.02 best", "lr=0.003", "lr=0.1"])
     for expected in (["0.003", "0.02", "0.1"], ["0.1", "0.02", "0.003"]):
@@ -172,3 +139,41 @@ def test_the_environments_own_measures_get_charts(visit, tmp_path):
     _, page = visit("dashboard", tmp_path)
     for title in ("Cost.pushes in training", "Level in evaluation", "<b>ok in evaluation"):
         expect(page.locator("#charts")).to_contain_text(title)
+
+
+def test_a_number_that_only_one_row_has_gets_a_chart_and_so_does_the_criterion_among_many(visit, tmp_path):
+    made_up_run(tmp_path, [1, 2], measures={"zeal": [3, 4]}, eval={"best_by": "zeal"})
+    many = {f"episode/m{i:02}": i for i in range(24)}
+    logged = [{}] * 50 + [{"episode/lap °1": 61.5}] + [{}] * 50 + [many]
+    with (tmp_path / "metrics.jsonl").open("a") as log:
+        log.writelines(json.dumps({"env_steps": 300, "episode/return": 1} | row) + "\n" for row in logged)
+    _, page = visit("dashboard", tmp_path)
+    for title, values in {"Lap °1 in training": [61.5], "Zeal in evaluation": [3, 4]}.items():
+        chart = page.locator("#charts .card", has_text=title).locator(".js-plotly-plot")
+        assert chart.evaluate("chart => chart.data[2].y") == values
+    expect(page.locator("#uncharted")).to_contain_text("metrics.jsonl: m23.")
+
+
+def test_a_long_return_fits_its_tile_and_a_single_point_has_plain_ticks(visit, tmp_path):
+    made_up_run(tmp_path, [-10_987_654.2], every=16_384)
+    (tmp_path / "episodes.jsonl").write_text('{"return": -10987654.2}\n{"return": -10987655.9}\n')
+    _, page = visit("dashboard", tmp_path, viewport={"width": 320, "height": 740})
+    expect(page.locator("#evaluation")).to_have_text("-10,987,654.2")
+    expect(page.locator("#charts .xtick")).to_have_text(["16,384"])
+    expect(page.locator("#charts .ytick")).to_have_text(["-10,987,654.2"])
+    expect(page.locator("#rewards .xtick")).to_have_text(["1", "2"])
+    expect(page.locator("#rewards .ytick").first).to_have_text(re.compile(r"^−10,987,65\d $"))
+    on_one_line = "figure => figure.scrollWidth <= figure.clientWidth && figure.clientHeight < 40"
+    for width in (320, 375, 861):
+        page.set_viewport_size({"width": width, "height": 740})
+        assert [page.locator(tile).evaluate(on_one_line) for tile in ("#evaluation", "#best")] == [True] * 2
+
+
+def test_a_page_keeps_the_end_of_a_run_when_its_server_goes_but_not_a_live_status(visit, tmp_path):
+    for status, shown in (("finished", "finished"), (None, "offline")):
+        made_up_run(tmp_path / shown, [7], status)
+        server, page = visit("dashboard", tmp_path / shown)
+        expect(page.locator("#evaluation")).to_have_text("7")
+        server.close()
+        expect(page.locator("#gone")).to_be_visible()
+        expect(page.locator("#status")).to_have_text(shown)

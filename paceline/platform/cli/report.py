@@ -6,9 +6,11 @@ from pathlib import Path
 from paceline.core.errors import UsageError
 from paceline.platform.cli.arguments import Parser
 from paceline.platform.cli.outputs import check_output, write_output
-from paceline.web.folders import find_runs, read_status
-from paceline.web.groups import EvaluatedRun, group_runs
-from paceline.web.report import read_evaluations, render
+from paceline.web.comparison import Comparison
+from paceline.web.folders import find_runs
+from paceline.web.ranking import best_seed
+from paceline.web.report import render
+from paceline.web.results import RunResult
 
 
 def main(argv: list[str]) -> None:
@@ -18,22 +20,23 @@ def main(argv: list[str]) -> None:
     arguments = parser.parse_intermixed_args(argv)
     check_output(arguments.out, "--out")
     found = _find(arguments.folders)
-    evaluations = {folder: read_evaluations(folder) for folder in found}
-    runs, unevaluated = [], []
-    for folder, (name, sweep) in found.items():
-        status, (steps, _, returns, _) = read_status(folder)["status"], evaluations[folder]
-        if len(returns):
-            runs.append(EvaluatedRun(name, folder, status, steps[-1], returns[-1], sweep))
-        else:
-            unevaluated.append(f"{Path(sweep, name)} is left out: it has no evaluation ({status}).")
-    groups, notes = group_runs(runs)
-    if not groups:
+    runs = [RunResult.read(name, folder, sweep=sweep) for folder, (name, sweep) in found.items()]
+    for run in runs:
+        run.evaluations.catch_up()
+    comparison = Comparison(runs)
+    if not comparison.groups and not any(run.reason for run in runs):
         raise UsageError("None of these runs has an evaluation yet. Wait for one, or set eval.every.")
     title = ", ".join(folder.resolve().name for folder in arguments.folders)
-    write_output(arguments.out, render(title, groups, evaluations, notes + unevaluated).encode())
-    peaks = {run.folder: evaluations[run.folder].returns.max() for run in runs}
-    best = max(peaks, key=peaks.__getitem__)
-    print(f"The highest evaluation, {peaks[best]:,.4g}, is in {best}")
+    write_output(arguments.out, render(title, runs, comparison).encode())
+    for task in comparison.tasks:
+        if task.ranked:
+            leader = next(iter(task.leaders))
+            which = "The run" if len(leader.runs) == 1 else "Its best seed"
+            print(f"{task.verdict()}\n  {which} is in {best_seed(leader).folder}")
+    for note in comparison.notes:
+        print(note)
+    if troubled := sum(bool(run.reason or run.warnings) for run in runs):
+        print(f"{troubled} of {len(runs)} runs failed or warned. {arguments.out} says why.")
 
 
 def _find(given: list[Path]) -> dict[Path, tuple[str, str]]:

@@ -15,6 +15,10 @@ export function setText(id, text) {
 
 export const pill = (status) => element("span", { class: "pill", "data-status": status }, status);
 
+export const flags = (...names) => names.filter(Boolean).flatMap((name) => [" ", pill(name)]);
+
+export const reasonLine = (text) => element("p", { class: "reason", title: text }, text);
+
 export const runLink = (run, text = run) =>
   element("a", { href: `#${new URLSearchParams({ run })}`, "data-key": text }, text);
 

@@ -6,10 +6,12 @@ export const count = (value) => value?.toLocaleString("en", { maximumFractionDig
 // A return keeps three significant digits, however small its units are.
 export function score(value) {
   if (value == null) return "–";
-  if (value && Math.abs(value) < 1e-4) return value.toExponential(2);
+  if (value && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e12)) return value.toExponential(2);
   const digits = Math.abs(value) >= 10 ? { maximumFractionDigits: 1 } : { maximumSignificantDigits: 3 };
   return value.toLocaleString("en", digits);
 }
+
+export const range = (interval) => interval.map(score).join(" to ");
 
 export function duration(seconds) {
   if (seconds == null) return "–";

@@ -1,10 +1,10 @@
 // Polls the server and fills in the page.
 import { drawCurve, removeCharts } from "./charts.js";
-import { byId, element, fill, headingsOf, pill, row, runLink, setText } from "./dom.js";
-import { count, duration, moment, percent, score } from "./format.js";
+import { byId, element, fill, flags, headingsOf, pill, reasonLine, row, runLink, setText } from "./dom.js";
+import { count, duration, moment, percent, range, score } from "./format.js";
 import { showSweep } from "./sweep.js";
 
-const POLL_MS = 1000;
+const RETRY_MS = 1000;
 const TRACEBACK_LINES = 14;
 const TITLES = {
   "eval/return": "Evaluation return",
@@ -14,10 +14,7 @@ const TITLES = {
 };
 const PHASES = { episode: " in training", eval: " in evaluation" };
 const VERDICTS = { learner: "The learner", actors: "The actors", neither: "Balanced" };
-const UNEXPLAINED = {
-  dead: "The run's process ended without a summary, so it was probably killed. Add run.resume=true to go on.",
-  silent: "The run has written nothing for two minutes. It may have been killed or suspended.",
-};
+const ENDED = ["finished", "stopped", "failed"];
 
 function showStatus(status) {
   setText("status", status);
@@ -29,30 +26,67 @@ function showRuns({ runs, run, missing }) {
   byId("missing").hidden = !missing || !runs.length;
   setText("missing", missing ? `There is no run named “${missing}” in this folder. Choose one below.` : "");
   byId("sweep").hidden = runs.length < (missing ? 1 : 2);
-  fill(byId("runs"), runs.map(({ name, status, env_steps, eval_return }) => {
-    const cells = [runLink(name), pill(status), count(env_steps), score(eval_return)];
+  fill(byId("runs"), runs.map((listed) => {
+    const { name, status, steps, reason, warnings } = listed;
+    const more = warnings.length > 1 ? ` (and ${warnings.length - 1} more)` : "";
+    const why = reason || (warnings.length ? warnings[0] + more : "");
+    const cells = [
+      element("div", {}, runLink(name), ...(why ? [reasonLine(why)] : [])),
+      element("span", {}, pill(status), ...flags(warnings.length && "warned")),
+      count(steps),
+      quote(listed),
+    ];
     return row(headingsOf("runs"), cells, { "aria-current": name === run.name && !missing ? "true" : null });
   }));
 }
 
+function quote({ score: estimates, held_out }) {
+  const parts = estimates.map(({ name, mean, interval }) => {
+    return `${estimates.length > 1 ? `${name} ` : ""}${score(mean)}${interval ? ` (${range(interval)})` : ""}`;
+  });
+  return parts.length ? parts.join(", ") + (held_out ? "" : " in the latest evaluation") : "–";
+}
+
+// The style sheet shrinks a long figure until it fits its tile.
+function setFigure(id, text) {
+  setText(id, text);
+  byId(id).style.setProperty("--characters", text.length);
+}
+
+function showScore({ score: estimates, held_out }) {
+  const total = estimates.find(({ name }) => name === "return");
+  const measure = estimates.find(({ name }) => name !== "return");
+  const basis = (estimate) => {
+    if (!held_out) return estimate ? "in the latest evaluation" : "";
+    return estimate?.interval ? `95% interval ${range(estimate.interval)}` : "on held-out starts";
+  };
+  setText("evaluation-title", held_out ? "Chosen policy's return" : "Return");
+  setFigure("evaluation", score(total?.mean));
+  setText("interval", basis(total));
+  byId("criterion").hidden = !measure;
+  setText("measure-title", measure ? `${held_out ? "Chosen policy's" : "Mean"} ${measure.name}` : "");
+  setFigure("measure", score(measure?.mean));
+  setText("measure-interval", basis(measure));
+}
+
 function showHeadline(run) {
   showStatus(run.status);
-  setText("best", score(run.best_reward));
-  setText("evaluation", score(run.eval_return));
-  setText("episodes", count(run.episodes));
-  setText("steps", count(run.env_steps));
-  setText("fill", percent(run.curves["replay/fill"]?.high.at(-1)));
-  setText("uptime", duration(run.uptime ?? run.seconds));
+  showScore(run);
+  setFigure("best", score(run.best_reward));
+  setFigure("episodes", count(run.episodes));
+  setFigure("steps", count(run.env_steps));
+  setFigure("fill", percent(run.curves["replay/fill"]?.high.at(-1)));
+  setFigure("uptime", duration(run.uptime ?? run.seconds));
   setText("config", run.config);
 }
 
 function showTrouble(run) {
-  const [reason, ...traceback] = (run.error ?? UNEXPLAINED[run.status] ?? "").trim().split("\n");
+  const [reason, ...traceback] = (run.error ?? "").trim().split("\n");
   byId("failure").hidden = !reason;
   setText("reason", reason);
   setText("traceback", traceback.slice(-TRACEBACK_LINES).join("\n").trim());
-  byId("trouble").hidden = !run.warnings?.length;
-  fill(byId("warnings"), (run.warnings ?? []).map((text) => element("li", {}, text)));
+  byId("trouble").hidden = !run.warnings.length;
+  fill(byId("warnings"), run.warnings.map((text) => element("li", {}, text)));
 }
 
 function showBottleneck({ waiting, setup }) {
@@ -86,11 +120,13 @@ function showCharts(run) {
   charts.querySelectorAll(".chart").forEach((chart, i) => {
     drawCurve(chart, run.curves[metrics[i]], "steps", metrics[i] === "replay/fill" ? ".0%" : "");
   });
+  byId("uncharted").hidden = !run.uncharted.length;
+  setText("uncharted", `These measures have no chart, and are in metrics.jsonl: ${run.uncharted.join(", ")}.`);
 }
 
 function showWorkersAndEvents(run, now) {
-  fill(byId("workers"), (run.workers ?? []).map(({ name, node, rate, lag, restarts, seen, absence }) => {
-    const title = absence ? element("span", {}, `${name} `, pill(absence)) : name;
+  fill(byId("workers"), (run.workers ?? []).map(({ name, node, rate, lag, restarts, seen, absence, reason }) => {
+    const title = element("div", {}, name, ...flags(absence), ...(reason ? [" ", reasonLine(reason)] : []));
     const pace = count(run.status === "running" && !absence ? rate : null);
     const lastSeen = seen == null ? "–" : `${duration(now - seen)} ago`;
     const cells = [title, node ?? "waiting for a node", pace, count(lag), count(restarts), lastSeen];
@@ -118,25 +154,36 @@ function show(state) {
   showWorkersAndEvents(run, state.now);
 }
 
-let timer;
-async function refresh() {
-  const asked = location.hash;
-  let wait = POLL_MS;
-  try {
-    const address = new URL(`state?${asked.slice(1)}`, location.origin + location.pathname);
-    const response = await fetch(address, { signal: AbortSignal.timeout(30_000) });
-    if (!response.ok) throw new Error(response.statusText);
-    const state = await response.json();
-    if (asked !== location.hash) return;
-    show(state);
-    if (state.run?.loading) wait = 0;
-  } catch (error) {
-    console.warn(error);
-    showStatus("offline");
-  }
-  clearTimeout(timer);
-  timer = setTimeout(refresh, wait);
+// A hub closes once it has finished, so the page keeps what a run ended with.
+function showDisconnected() {
+  byId("gone").hidden = false;
+  if (!ENDED.includes(byId("status").textContent)) showStatus("offline");
 }
 
-addEventListener("hashchange", refresh);
-refresh();
+let polling;
+async function poll() {
+  polling?.abort();
+  const { signal } = (polling = new AbortController());
+  let pause = false;
+  while (!signal.aborted) {
+    try {
+      const address = new URL(`state?${location.hash.slice(1)}`, location.origin + location.pathname);
+      address.searchParams.set("pause", pause);
+      const response = await fetch(address, { signal: AbortSignal.any([signal, AbortSignal.timeout(30_000)]) });
+      if (!response.ok) throw new Error(response.statusText);
+      const state = await response.json();
+      if (signal.aborted) return;
+      byId("gone").hidden = true;
+      show(state);
+      pause = !state.loading && !state.run?.loading;
+    } catch (error) {
+      if (signal.aborted) return;
+      console.warn(error);
+      showDisconnected();
+      await new Promise((resume) => setTimeout(resume, RETRY_MS));
+    }
+  }
+}
+
+addEventListener("hashchange", poll);
+poll();

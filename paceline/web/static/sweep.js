@@ -1,46 +1,40 @@
-// Shows the table that compares a sweep's settings, with seeds pooled. A click on a heading sorts by it.
-import { byId, element, fill, row, runLink } from "./dom.js";
-import { count, score } from "./format.js";
+// Shows how a sweep's settings compare, with seeds pooled. A click on a heading sorts the table by it.
+import { showComparedCurves } from "./compared_curves.js";
+import { byId, element, fill, flags, row, runLink } from "./dom.js";
 
-let order = { heading: "Final return", descending: true };
+let order = {}; // Until a heading is clicked, each task's rows run from best to worst.
 let latest;
 
-function columns(sweep) {
-  const name = (group) => element("span", {}, runLink(group.run, group.label), ...(group.best ? [" ", bestMark()] : []));
-  const interval = (group) => group.interval?.map(score).join(" to ") ?? "one seed";
-  return [
-    { heading: "Runs", value: (group) => group.label, cell: name },
-    ...sweep.columns.map((heading, i) => ({ heading, value: (group) => group.settings[i] })),
-    { heading: "Status", value: (group) => group.status },
-    { heading: "Seeds", value: (group) => group.seeds },
-    { heading: "Final return", value: (group) => group.score, cell: (group) => score(group.score) },
-    { heading: "95% interval", value: (group) => group.interval?.[0] ?? group.score, cell: interval },
-    { heading: "Median steps", value: (group) => group.steps, cell: (group) => count(group.steps) },
-  ];
-}
-
-const bestMark = () => element("span", { class: "pill best" }, "best");
-
 function compare(a, b) {
+  if (a == null || b == null) return (b == null) - (a == null);
   const difference = Number(a) - Number(b);
   return Number.isNaN(difference) ? String(a).localeCompare(String(b), "en", { numeric: true }) : difference;
 }
 
+function sorted(groups) {
+  const value = (group) => (order.heading === "Runs" ? group.label : group.cells[order.heading]?.[1]);
+  return [...groups].sort((a, b) => (order.descending ? -1 : 1) * compare(value(a), value(b)));
+}
+
+const items = (texts) => texts.map((text) => element("li", {}, text));
+
 export function showSweep(sweep) {
   latest = sweep;
-  byId("comparison").hidden = !sweep;
+  byId("comparison").hidden = byId("compared").hidden = !sweep;
   if (!sweep) return;
-  const shown = columns(sweep);
-  const headings = shown.map(({ heading }) => heading);
-  const { value } = shown.find(({ heading }) => heading === order.heading) ?? shown[0];
-  const groups = [...sweep.rows].sort((a, b) => (order.descending ? -1 : 1) * compare(value(a), value(b)));
+  const headings = ["Runs", ...Object.keys(sweep.rows[0].cells)];
   const direction = order.descending ? "descending" : "ascending";
   fill(byId("group-headings"), headings.map((heading) => {
     const button = element("button", { type: "button", "data-key": heading }, heading);
     return element("th", { "aria-sort": heading === order.heading ? direction : null }, button);
   }));
-  fill(byId("groups"), groups.map((group) => row(headings, shown.map(({ value, cell }) => (cell ?? value)(group)))));
-  fill(byId("sweep-notes"), sweep.notes.map((note) => element("li", {}, note)));
+  fill(byId("groups"), sorted(sweep.rows).map(({ run, label, mark, warned, cells }) => {
+    const name = element("span", {}, runLink(run, label), ...flags(mark, warned && "warned"));
+    return row(headings, [name, ...Object.values(cells).map(([text]) => text)]);
+  }));
+  fill(byId("verdicts"), items(sweep.verdicts));
+  fill(byId("sweep-notes"), items(sweep.notes));
+  showComparedCurves(byId("compared"), sweep.charts);
 }
 
 byId("group-headings").addEventListener("click", ({ target }) => {

@@ -1,0 +1,64 @@
+"""Follows the evaluations in a run's metrics.jsonl."""
+
+import math
+import time
+from pathlib import Path
+
+import numpy as np
+
+from paceline.web.log_reader import LogReader, is_measure, parse_object, read_columns
+
+
+class EvaluationLog:
+    """One run's evaluations so far, in order. They are the candidates for its chosen policy."""
+
+    def __init__(self, folder: Path, measure: str) -> None:
+        """`measure` is the number that is kept beside the return. It is NaN where an evaluation lacks it."""
+        self.measure = measure
+        self.steps = self.seconds = np.empty(0)
+        self.values = {"return": np.empty(0), measure: np.empty(0)}
+        self.latest: dict[str, float] = {}
+        """The means of the latest evaluation, by name."""
+        self.complete = False
+        """Whether the log has been read to its end."""
+        self._reader = LogReader(folder / "metrics.jsonl")
+        self._began: float | None = None
+
+    @property
+    def outdated(self) -> bool:
+        """Whether a resume has rewritten the log, so that it must be read afresh."""
+        return self._reader.was_rewritten()
+
+    def catch_up(self, deadline: float = math.inf) -> None:
+        """Reads new lines until `deadline`, by `time.monotonic`. A log that was complete is always read."""
+        while self.complete or time.monotonic() < deadline:
+            self._add(self._reader.read())
+            self.complete = not self._reader.behind
+            if self.complete:
+                return
+
+    def _add(self, lines: list[bytes]) -> None:
+        if lines and self._began is None:
+            self._began = parse_object(lines[0]).get("time", 0)
+        if not (rows := [line for line in lines if b'"eval/return"' in line]):
+            return
+        keys = {name: f"eval/{name}" for name in self.values}
+        columns = read_columns(rows, ["eval/weights_env_steps", "updates", "seconds", "time", *keys.values()])
+        steps, seconds = columns["eval/weights_env_steps"], columns["seconds"]
+        steps = np.where(steps, steps, np.nan_to_num(columns["updates"]))  # A run without actors takes none.
+        seconds = np.where(np.isnan(seconds), columns["time"] - (self._began or 0), seconds)
+        whole = np.isfinite(steps + seconds + columns["eval/return"])
+        self.steps = np.append(self.steps, steps[whole])
+        self.seconds = np.append(self.seconds, seconds[whole])
+        self.values = {name: np.append(self.values[name], columns[key][whole]) for name, key in keys.items()}
+        self.latest = _means(rows[-1]) or self.latest
+
+
+def _means(line: bytes) -> dict[str, float]:
+    return {
+        key.removeprefix("eval/"): value
+        for key, value in parse_object(line).items()
+        if key.startswith("eval/")
+        and isinstance(value, int | float)
+        and (is_measure(key) or key in ("eval/return", "eval/length"))
+    }

@@ -1,0 +1,72 @@
+"""Reads what a run's config.yaml says about the runs that it can be pooled or ranked with."""
+
+import json
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from paceline.core.nesting import dotted
+from paceline.core.settings import LIMITS, OPERATIONAL
+from paceline.web.folders import modified
+
+TASK_KEYS = ("env.id", "env.kwargs.", "env.wrappers", "eval.max_steps", "algo.opponents")
+"""The settings that decide what a score means. A name that ends in a dot stands for a group."""
+
+
+class Criterion(NamedTuple):
+    """The measure that `eval.best_by` names, and the sign that makes its higher values the better ones."""
+
+    measure: str = "return"
+    sign: int = 1
+
+    def __str__(self) -> str:
+        return f"{'highest' if self.sign > 0 else 'lowest'} {self.measure}"
+
+
+class RunSettings(NamedTuple):
+    """A run's settings, as the pages compare them."""
+
+    seed: str
+    values: dict[str, Any]
+    """The settings that can change a run's results, apart from its seed."""
+    key: str
+    """A text that is the same for all runs with these `values`."""
+    task: dict[str, str]
+    """The settings of the environment on which the run is evaluated."""
+    criterion: Criterion
+
+
+def read_settings(folder: Path) -> RunSettings | None:
+    """Returns None if the folder has no readable config.yaml."""
+    path = folder / "config.yaml"
+    return _read(path, modified(path))
+
+
+@lru_cache(10_000)
+def _read(path: Path, modified_at: float) -> RunSettings | None:
+    """`modified_at` only keys the cache, so that a changed file is read again."""
+    try:
+        config = yaml.safe_load(path.read_bytes())
+    except (OSError, yaml.YAMLError):
+        return None
+    if not isinstance(config, dict):
+        return None
+    ignored, kept = ("seed", *OPERATIONAL), (*LIMITS, "runtime.name", "run.init_from")
+    values = {k: value for k, value in dotted(config).items() if k in kept or not k.startswith(ignored)}
+    best_by = str(values.get("eval.best_by", "return"))
+    criterion = Criterion(best_by.removeprefix("-").removeprefix("eval/"), -1 if best_by[:1] == "-" else 1)
+    key = json.dumps(sorted(values.items()), default=str)
+    return RunSettings(str(config.get("seed", "")), values, key, _task(values), criterion)
+
+
+def _task(values: dict[str, Any]) -> dict[str, str]:
+    evaluated = values | {
+        key.replace("eval_kwargs", "kwargs", 1): value
+        for key, value in values.items()
+        if key.startswith("env.eval_kwargs.")
+    }
+    # An unset key counts as an absent one, since a stored config may lack it.
+    unset = {key for key, value in evaluated.items() if key in TASK_KEYS and not value}
+    return {k: str(evaluated[k]) for k in sorted(evaluated.keys() - unset) if k.startswith(TASK_KEYS)}
