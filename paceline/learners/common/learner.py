@@ -88,6 +88,10 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
         """
         self.model.inputs.observe(group.observation)
 
+    def in_reward_units(self) -> tuple[list[Tensor], list[Tensor]]:
+        """Returns the tensors that are rescaled with the unit of rewards, and the logarithms of such."""
+        return [], []
+
     def follow_schedules(self, env_steps: int) -> dict[str, float]:
         """Sets the learning rates for this step. Returns the first as a metric, if it has a schedule."""
         optimizers = [module for module in self.modules() if isinstance(module, Adam)]

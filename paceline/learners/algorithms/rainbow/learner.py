@@ -33,12 +33,15 @@ class RainbowLearner(TorchLearner[RainbowModel, Batch[Tensor]]):
         super().prepare(group, env_steps)
         if self.model.rewards.enabled:
             rescaling = self.model.rewards.follow(group.reward, group.discount)
-            if not self.model.categorical:
-                rescaling.preserve([*self.model.network.outputs(), *self.target.network.outputs()])
+            rescaling.preserve(self.in_reward_units()[0])
         elif self._fit_support and not self.fitted:
             self.fitted = True
             edge = SUPPORT_MARGIN * rough_return_size(group.reward, group.discount)
             self.model.support *= (edge / PAPER_SUPPORT).clamp(min=1)
+
+    def in_reward_units(self) -> tuple[list[Tensor], list[Tensor]]:
+        outputs = [*self.model.network.outputs(), *self.target.network.outputs()]
+        return [] if self.model.categorical else outputs, []
 
     def load_shared(self, arrays: dict[str, np.ndarray]) -> None:
         """Keeps a support that the settings fix, whatever another run's was."""

@@ -60,6 +60,9 @@ class SACLearner(TorchLearner[SACModel, Batch[Tensor]]):
             kept = rescaling.was_fitted | (self._given_alpha is not None)
             self.temperature["log"].data += rescaling.factor.log() * kept
 
+    def in_reward_units(self) -> tuple[list[Tensor], list[Tensor]]:
+        return [*self.critics.outputs(), *self.target_critics.network.outputs()], [self.temperature["log"]]
+
     def phase(self) -> int:
         return 0
 

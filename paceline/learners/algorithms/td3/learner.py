@@ -44,6 +44,9 @@ class TD3Learner(TorchLearner[TD3Model, Batch[Tensor]]):
         if self.rewards.enabled:
             follow_rewards(self.rewards, group, self.critics, self.target_critics.network)
 
+    def in_reward_units(self) -> tuple[list[Tensor], list[Tensor]]:
+        return [*self.critics.outputs(), *self.target_critics.network.outputs()], []
+
     def phase(self) -> bool:
         return (self.updates + 1) % self._policy_delay == 0
 

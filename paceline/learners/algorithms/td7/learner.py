@@ -81,10 +81,11 @@ class TD7Learner(TorchLearner[TD7Model, Batch[Tensor]]):
     def prepare(self, group: Batch[Tensor], env_steps: int) -> None:
         super().prepare(group, env_steps)
         if self.rewards.enabled:
-            outputs = [*self.critics.outputs(), *self.target_critics.network.outputs()]
-            self.rewards.follow(group.reward, group.discount).preserve(
-                [*outputs, *self.target_range.buffers()]
-            )
+            self.rewards.follow(group.reward, group.discount).preserve(self.in_reward_units()[0])
+
+    def in_reward_units(self) -> tuple[list[Tensor], list[Tensor]]:
+        outputs = [*self.critics.outputs(), *self.target_critics.network.outputs()]
+        return [*outputs, *self.target_range.buffers()], []
 
     def after_group(self, group: Batch[Tensor]) -> None:
         self._pool_target_ranges()

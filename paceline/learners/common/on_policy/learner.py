@@ -60,12 +60,15 @@ class ActorCriticLearner(TorchLearner[ActorCriticModel, Rollout[Tensor]]):
             rescaling = self.rewards.follow(
                 group.reward, discount * ~group.terminated, group.episode_step >= 0
             )
-            rescaling.preserve(self.model.critic.layers[-1].parameters())
+            rescaling.preserve(self.in_reward_units()[0])
         elif not self.fitted:
             self.fitted = True
             self.model.value_scale.copy_(
                 (rough_return_size(group.reward, discount) / CRITIC_RANGE).clamp(min=1)
             )
+
+    def in_reward_units(self) -> tuple[list[Tensor], list[Tensor]]:
+        return list(self.model.critic.layers[-1].parameters()), []
 
     def after_group(self, group: Rollout[Tensor]) -> None:
         # The statistics change after the update, so that a batch trains the same policy that collected it.
