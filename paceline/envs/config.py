@@ -33,3 +33,6 @@ class EnvConfig(Settings):
     """These numbers in every step's `info` are summed over an episode, and reported as `total.NAME`."""
     leave_out: list[str] = field(default_factory=list)
     """The networks do not see these parts of an observation, which are named by their keys."""
+    allow_running_statistics: bool = False
+    """Turns the refusal of wrappers such as `NormalizeObservation` into a warning. Their statistics are not
+    saved, so this is only for statistics that scale neither observations nor an evaluation's rewards."""

@@ -8,6 +8,7 @@ import gymnasium as gym
 
 from paceline.core.errors import UsageError
 from paceline.core.schedules import Scheduled, value_at
+from paceline.envs.layers import attributes_of, layers_of
 
 
 @dataclass
@@ -50,7 +51,8 @@ class FollowCurriculum(gym.Wrapper):
     def _is_whole(self, name: str, schedule: Scheduled) -> bool:
         """An attribute stays an integer if it is one, and the schedule's values are written as integers."""
         if not self.env.has_wrapper_attr(name):
-            numbers = [key for key, value in vars(self.unwrapped).items() if isinstance(value, int | float)]
+            held = [item for layer in layers_of(self.env) for item in attributes_of(layer).items()]
+            numbers = dict.fromkeys(key for key, value in held if isinstance(value, int | float))
             known = ", ".join(key for key in numbers if not key.startswith("_")) or "none"
             raise UsageError(
                 f"env.curriculum names '{name}', which the environment does not have. Set it in the "

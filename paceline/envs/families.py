@@ -2,8 +2,8 @@
 
 import importlib
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import gymnasium as gym
@@ -64,6 +64,13 @@ TORCS = EnvFamily(
     defaults={"env.native_vector": True, "eval.episodes": 1, "eval.max_steps": 100_000},
 )
 ENVPOOL = EnvFamily("envpool", _register_envpool, defaults={"env.native_vector": True})
+# These arguments make a pool play as `ALE/` does: with sticky actions, no FIRE at reset, and single frames.
+ENVPOOL_ATARI = replace(
+    ENVPOOL,
+    kwargs={"repeat_action_probability": 0.25, "use_fire_reset": False, "stack_num": 1},
+    defaults=ENVPOOL.defaults | ATARI.defaults,
+)
+POOL_TRAINING_AIDS = ("reward_clip", "episodic_life")
 
 _BY_NAMESPACE = {"ALE": ATARI, "MinAtar": EnvFamily("minatar", _register_minatar), pools.NAMESPACE: ENVPOOL}
 _BY_MODULE = {
@@ -80,9 +87,17 @@ def family_by_name(env_id: str) -> EnvFamily:
     return ATARI if "NoFrameskip" in env_id else _BY_NAMESPACE.get(env_id.partition("/")[0], EnvFamily())
 
 
-def family_of(spec: gym.envs.registration.EnvSpec) -> EnvFamily:
+def _family_of_pool(env_id: str, kwargs: Mapping[str, Any]) -> EnvFamily:
+    """Evaluations play whole, unclipped games. A pool that is told to stack frames gets no second stack."""
+    family = ENVPOOL_ATARI if pools.is_atari(env_id) else ENVPOOL
+    stacked = {"env.frame_stack": 1} if kwargs.get("stack_num", 1) != 1 else {}
+    whole_games = {name: False for name in POOL_TRAINING_AIDS if name in kwargs}
+    return replace(family, eval_kwargs=whole_games, defaults=family.defaults | stacked)
+
+
+def family_of(spec: gym.envs.registration.EnvSpec, kwargs: Mapping[str, Any]) -> EnvFamily:
     if spec.namespace == pools.NAMESPACE:
-        return ENVPOOL
+        return _family_of_pool(spec.id, kwargs)
     entry_point = spec.entry_point if isinstance(spec.entry_point, str) else ""
     return next(
         (family for module, family in _BY_MODULE.items() if entry_point.startswith(module)), EnvFamily()

@@ -1,7 +1,7 @@
 """EnvPool's environments, which are stepped in C++ a whole vector at a time."""
 
 import warnings
-from functools import partial
+from functools import cache, partial
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
@@ -15,7 +15,7 @@ NAMESPACE = "EnvPool"
 # EnvPool adds each environment's index to the seed, and the sum must fit in an int32.
 SEED_RANGE = 2**30
 # These keys of a pool's info are EnvPool's own, and say nothing of the task.
-BOOKKEEPING = frozenset({"env_id", "players", "elapsed_step"})
+BOOKKEEPING = frozenset({"env_id", "players", "elapsed_step", "reward", "terminated"})
 
 
 def pool_specs() -> dict[str, EnvSpec]:
@@ -28,6 +28,22 @@ def pool_specs() -> dict[str, EnvSpec]:
         name: EnvSpec(name, partial(PoolEnv, task), vector_entry_point=partial(PoolVector, task))
         for name, task in tasks.items()
     }
+
+
+@cache
+def is_atari(env_id: str) -> bool:
+    """Returns whether this id names one of EnvPool's Atari games. Without EnvPool, none does."""
+    namespace, _, task = env_id.partition("/")
+    if namespace != NAMESPACE:
+        return False
+    try:
+        import envpool
+
+        # A Gymnasium id may leave out its version.
+        known = (name for name in envpool.list_all_envs() if task in (name, name.rpartition("-v")[0]))
+        return any(hasattr(envpool.make_spec(name).config, "noop_max") for name in known)
+    except ImportError:
+        return False
 
 
 class PoolVector(gym.vector.VectorEnv):

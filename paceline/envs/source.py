@@ -2,7 +2,9 @@
 
 import difflib
 import inspect
-from collections.abc import Callable
+import re
+import warnings
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,7 +23,9 @@ from paceline.core.naming import GIVEN_CODE, find_class, import_module
 from paceline.envs.config import EnvConfig
 from paceline.envs.families import EnvFamily, family_by_name, family_of, register_installed
 from paceline.envs.multiagent.game import Game, adapting
+from paceline.envs.normalizers import describe_normalizer, find_normalizer
 from paceline.envs.outcomes import PlainSteps, PlainVectorSteps
+from paceline.envs.pools import is_atari
 from paceline.envs.totals import SumAgentTotals, SumTotals, SumVectorTotals
 
 TIME_LIMIT = "max_episode_steps"
@@ -40,10 +44,11 @@ class EnvSource:
     wrappers: tuple[Callable[[gym.Env], gym.Env], ...] = ()
     totals: tuple[str, ...] = tuple(EnvConfig().totals)
     """The numbers of `info` to sum over each episode."""
+    allow_running_statistics: bool = False
 
     @property
     def family(self) -> EnvFamily:
-        return family_of(self.spec)
+        return family_of(self.spec, self.kwargs)
 
     def with_kwargs(self, kwargs: dict[str, Any]) -> "EnvSource":
         return replace(self, kwargs={**self.kwargs, **kwargs})
@@ -60,20 +65,26 @@ class EnvSource:
         family.register()
         spec, kwargs = self.spec, {"disable_env_checker": True, **family.kwargs, **revive(self.kwargs)}
         # `gym.make` keeps this argument for its own TimeLimit, so the constructor gets it through the spec.
-        if TIME_LIMIT in kwargs and _has_parameter(spec, TIME_LIMIT):
+        if TIME_LIMIT in kwargs and TIME_LIMIT in _parameters(spec):
             spec = replace(spec, kwargs={**spec.kwargs, TIME_LIMIT: kwargs[TIME_LIMIT]})
         env = family.wrap(gym.make(spec, **kwargs))
         for wrap in self.wrappers:
             env = wrap(env)
+        self._refuse_normalizer(env)
         summing = SumAgentTotals if isinstance(env.unwrapped, Game) else SumTotals
         return summing(PlainSteps(env), self.totals)
 
     def make_vector(self, count: int) -> gym.vector.VectorEnv:
-        envs = gym.make_vec(self.spec, count, vectorization_mode="vector_entry_point", **revive(self.kwargs))
+        kwargs = self.family.kwargs | revive(self.kwargs)
+        envs = gym.make_vec(self.spec, count, vectorization_mode="vector_entry_point", **kwargs)
+        self._refuse_normalizer(envs)
         return SumVectorTotals(PlainVectorSteps(envs), self.totals)
 
-    def spaces(self) -> tuple[gym.Space, gym.Space]:
-        """Builds one environment and returns its observation and action space, or explains why it cannot."""
+    def spaces(self, key: str = "env.kwargs") -> tuple[gym.Space, gym.Space]:
+        """Builds one environment and returns its observation and action space, or explains why it cannot.
+
+        `key` names the setting that a wrong argument is blamed on.
+        """
         try:
             env = self.make()
         except (ImportError, gym.error.DependencyNotInstalled) as error:
@@ -85,15 +96,43 @@ class EnvSource:
                 ) from error
             if not self.kwargs and "required" not in str(error):
                 raise
-            cause = str(error).split(" was raised from the environment creator")[0]
-            raise UsageError(f"{self.spec.id} does not accept these env.kwargs: {cause}") from error
+            raise UsageError(f"{self.spec.id} does not accept these {key}: {self._cause(error)}") from error
+        if self.allow_running_statistics and (name := find_normalizer(env)):
+            warnings.warn(f"{describe_normalizer(name)}. Train again without it.", stacklevel=1)
         env.close()
         return env.observation_space, env.action_space
 
+    def _cause(self, error: Exception) -> str:
+        """Says why the constructor failed. For a key that it does not take, it gives those that it does."""
+        cause, parameters = (
+            str(error).split(" was raised from the environment creator")[0],
+            _parameters(self.spec),
+        )
+        unknown = [key for key in self.kwargs if key not in {*parameters, TIME_LIMIT}]
+        is_open = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+        if is_open or not unknown or not re.search("unexpected keyword|takes no arguments", cause):
+            return cause
+        near = difflib.get_close_matches(str(unknown[0]), parameters, 1)
+        hint = f"Did you mean {near[0]}?" if near else f"It takes {', '.join(parameters) or 'no arguments'}."
+        return f"{', '.join(map(str, unknown))}. {hint}"
 
-def _has_parameter(spec: EnvSpec, name: str) -> bool:
+    def _refuse_normalizer(self, env: gym.Env | gym.vector.VectorEnv) -> None:
+        if not self.allow_running_statistics and (name := find_normalizer(env)):
+            env.close()
+            raise UsageError(
+                f"{describe_normalizer(name)}. Remove it: Paceline normalises both by itself, and saves that."
+            )
+
+
+def _parameters(spec: EnvSpec) -> Mapping[str, inspect.Parameter]:
     creator = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
-    return creator is not None and name in inspect.signature(creator).parameters
+    if creator is None or (isinstance(made := inspect.unwrap(creator), type) and _has_no_constructor(made)):
+        return {}
+    return inspect.signature(creator).parameters
+
+
+def _has_no_constructor(kind: type) -> bool:
+    return not any("__init__" in vars(base) for base in kind.__mro__[:-1])
 
 
 def _find_wrapper(entry: str | dict[str, Any], key: str) -> Callable[[gym.Env], gym.Env]:
@@ -111,7 +150,10 @@ def _find_wrapper(entry: str | dict[str, Any], key: str) -> Callable[[gym.Env], 
 
 
 def _unregistered(creator: Callable[..., Any], kwargs: dict[str, Any]) -> EnvSource:
-    return EnvSource(EnvSpec("YourEnv", creator if _is_env_class(creator) else adapting(creator)), kwargs)
+    """The spec's id is the name of the user's class or function, by which messages call the environment."""
+    name = getattr(getattr(creator, "func", creator), "__name__", type(creator).__name__)
+    spec = EnvSpec(re.sub(r"\W", "", name), creator if _is_env_class(creator) else adapting(creator))
+    return EnvSource(spec, kwargs)
 
 
 def _is_env_class(code: object) -> bool:
@@ -127,7 +169,11 @@ def _makes_games(name: str, code: object) -> bool:
 def source_for(env: EnvConfig) -> EnvSource:
     """Returns the environment that these settings describe, without its `training_wrappers`."""
     source = find_env(env.id, env.kwargs).with_wrappers(env.wrappers, "env.wrappers")
-    return replace(source, totals=tuple(dict.fromkeys(env.totals)))
+    if is_atari(source.spec.id) and env.kwargs.get("reward_clip") and env.clip_rewards is not False:
+        # `env.clip_rewards` clips them for learning alone, whereas a pool would also clip the returns.
+        source = source.with_kwargs({"reward_clip": False})
+    totals = tuple(dict.fromkeys(env.totals))
+    return replace(source, totals=totals, allow_running_statistics=env.allow_running_statistics)
 
 
 def find_env(env_id: str, kwargs: dict[str, Any]) -> EnvSource:

@@ -11,7 +11,9 @@ from gymnasium.vector import AutoresetMode
 
 from paceline.core.data import Observations
 from paceline.core.errors import UsageError
+from paceline.core.pulse import PULSE
 from paceline.core.reports import Episode
+from paceline.envs.nested_spaces import leaves
 from paceline.envs.spaces import Bounds, Codec
 from paceline.envs.statistics import Statistics, statistics_in
 
@@ -31,7 +33,11 @@ class Step(NamedTuple):
     stats: dict[int, Statistics]
     """The numbers in the last `info` of each environment whose episode ended, by its index."""
     episodes: list[tuple[int, Episode]] | None = None
-    """The games that ended, by their index, if the columns are agents and so cannot tell."""
+    """In a multi-agent vector, the games that ended in this step, each with its index."""
+    waiting: np.ndarray | None = None
+    """In a multi-agent vector, marks the agents whose last move has no outcome yet. They are `resetting` too.
+
+    The first step that does not mark such an agent gives that move's outcome, and ignores the new action."""
 
 
 class HasBounds(Protocol):
@@ -57,6 +63,13 @@ class Envs(Protocol):
     def close(self) -> None: ...
 
 
+def reset_env(env: gym.Env, seed: int | None = None) -> Any:
+    """Resets one environment of a vector, and shows that the process is alive."""
+    outcome = env.reset(seed=seed)
+    PULSE.beats += 1
+    return outcome
+
+
 def _patched(codec: Codec, base: Observations, rows: dict[int, Any]) -> Observations:
     """Returns `base` with some rows replaced by raw observations."""
     if not rows:
@@ -76,32 +89,44 @@ class LoopedEnvs:
     def __init__(self, envs: Sequence[gym.Env], codec: Codec | None = None) -> None:
         self.envs = envs
         self.codec = codec or Codec(envs[0].observation_space, envs[0].action_space)
+        self._firsts: list[list[np.ndarray]] = []
+        """Each environment's first observation, which it repeats while it rests."""
+        self._resting = np.zeros(len(envs), bool)
+
+    def rest(self, index: int) -> None:
+        """Stops stepping this environment, whose episode must just have ended. It stays `resetting`."""
+        self._resting[index] = True
+        self._firsts[index] = [np.nan_to_num(part, posinf=0, neginf=0) for part in self._firsts[index]]
 
     def reset(self, seeds: Sequence[int]) -> Observations:
         pairs = zip(self.envs, seeds, strict=True)
-        first = self.codec.encode_each([self._first_observation(env.reset(seed=seed)) for env, seed in pairs])
+        self._firsts = [self._first_observation(reset_env(env, seed)) for env, seed in pairs]
+        self._resting[:] = False
+        first = self.codec.encode_each(self._firsts)
         self.codec.check_masks(first)
         return first
 
     def step(self, actions: np.ndarray, give_up: np.ndarray) -> Step:
         results, reached, firsts, stats, split = [], [], {}, {}, self.codec.split
         choices = self.codec.actions.decode_each(actions)
-        for i, (env, action, broken) in enumerate(zip(self.envs, choices, give_up.tolist(), strict=True)):
-            if broken:
-                reached.append(split(env.reset()[0]))
+        resetting = give_up | self._resting
+        for i, (env, action, idle) in enumerate(zip(self.envs, choices, resetting.tolist(), strict=True)):
+            if idle:
+                reached.append(self._firsts[i] if self._resting[i] else split(reset_env(env)[0]))
                 results.append((0.0, False, False))
                 continue
             observation, reward, terminated, truncated, info = env.step(action)
+            PULSE.beats += 1
             reached.append(split(observation))
             results.append((reward, terminated, truncated))
             if terminated or truncated:
                 stats[i] = statistics_in(info)
-                firsts[i] = env.reset()[0]
+                firsts[i] = reset_env(env)[0]
         rewards, terminations, truncations = np.array(results, np.float64).T
         encoded = self.codec.encode_each(reached)
         following = _patched(self.codec, encoded, firsts)
         self.codec.check_masks(following)
-        return Step(encoded, following, rewards, terminations > 0, truncations > 0, give_up, stats)
+        return Step(encoded, following, rewards, terminations > 0, truncations > 0, resetting, stats)
 
     def close(self) -> None:
         for env in self.envs:
@@ -129,9 +154,9 @@ class NativeEnvs:
 
     def __init__(self, envs: gym.vector.VectorEnv, codec: Codec | None = None) -> None:
         self._envs = envs
-        own = Codec(envs.single_observation_space, envs.single_action_space)
-        self.codec = codec or own
-        if own.task(1).fields != self.codec.task(1).fields:
+        self.codec = codec or Codec(envs.single_observation_space, envs.single_action_space)
+        given = {path: space.shape or () for path, space in leaves(envs.single_observation_space)}
+        if any(given.get(leaf.path) != leaf.shape for leaf in self.codec.leaves):
             raise UsageError(
                 f"The vector environment observes {envs.single_observation_space}, unlike the single one. "
                 "Set env.native_vector=false."
@@ -145,11 +170,13 @@ class NativeEnvs:
     def reset(self, seeds: Sequence[int]) -> Observations:
         # A single seed is the only form that every native implementation accepts.
         first = self.codec.encode(self.codec.split(self._envs.reset(seed=seeds[0])[0]))
+        PULSE.beats += 1
         self.codec.check_masks(first)
         return first
 
     def step(self, actions: np.ndarray, give_up: np.ndarray) -> Step:
         observations, rewards, *flags, info = self._envs.step(self.codec.actions.decode(actions))
+        PULSE.beats += 1
         terminated, truncated = (np.array(flag, bool).ravel() for flag in flags)
         following = reached = self.codec.encode(self.codec.split(observations))
         ended, resetting = terminated | truncated, self._resetting

@@ -55,6 +55,8 @@ class LifeEndsEpisode(gym.Wrapper):
     ) -> tuple[Any, dict[str, Any]]:
         unfinished_game, self._unfinished_game = self._unfinished_game, None
         observation, info = unfinished_game if unfinished_game and seed is None else self.env.reset(seed=seed)
+        if "lives" not in info:
+            raise UsageError("LifeEndsEpisode needs info['lives'], as an Atari game gives it. Leave it out.")
         self._lives = info["lives"]
         return observation, info
 

@@ -6,8 +6,11 @@ import pytest
 
 from paceline.actors.stream import StepStream
 from paceline.core.errors import UsageError
+from paceline.core.settings import AUTO
 from paceline.envs.source import find_env
 from paceline.envs.vector import LoopedEnvs, NativeEnvs
+from paceline.platform.planning.resolve import make_plan
+from paceline.platform.runtimes.assembly import evaluation_factory
 
 
 def pushing_left(envs, seeds, steps=40):
@@ -83,3 +86,36 @@ def test_one_environment_gives_what_its_spaces_declare(task):
 def test_what_cannot_work_is_refused(task, kwargs, message):
     with pytest.raises(UsageError, match=message):
         find_env(f"EnvPool/{task}", kwargs).spaces()
+
+
+def atari_plan(env_id, **env):
+    return make_plan({"env": {"id": env_id, **env}, "runtime": {"name": "inline"}})
+
+
+def test_an_atari_pool_has_the_defaults_of_ale():
+    pool, ale = (atari_plan(f"{name}/SpaceInvaders-v5") for name in ("EnvPool", "ALE"))
+    assert pool.task == ale.task and pool.task.frame_stack == 4
+    assert pool.config.env.clip_rewards and pool.config.eval.max_steps == ale.config.eval.max_steps
+    played = pool.source.make_vector(1).unwrapped._pool.config
+    assert played["repeat_action_probability"] == ale.source.spec.kwargs["repeat_action_probability"]
+    assert atari_plan("EnvPool/SpaceInvaders-v5", kwargs={"stack_num": 4}).task.frame_stack == 1
+
+
+def fire_until_the_end(env):
+    """Returns the episode's rewards, and the lives that are left."""
+    env.reset(seed=0)
+    steps = [env.step(1)]
+    while not steps[-1][2]:
+        steps.append(env.step(1))
+    return [step[1] for step in steps], steps[-1][4]["lives"]
+
+
+@pytest.mark.parametrize("clip_rewards", [AUTO, False])
+def test_evaluations_play_whole_unclipped_games_whatever_helps_training(clip_rewards):
+    aids = {"reward_clip": True, "episodic_life": True}
+    plan = atari_plan("EnvPool/SpaceInvaders-v5", kwargs=aids, clip_rewards=clip_rewards)
+    rewards, lives = fire_until_the_end(evaluation_factory(plan).source.make())
+    assert (rewards, lives) == fire_until_the_end(find_env("EnvPool/SpaceInvaders-v5", {}).make())
+    assert lives == 0 and max(rewards) >= 5
+    rewards, lives = fire_until_the_end(plan.training_source.make())
+    assert lives == 2 and (max(rewards) >= 5 if clip_rewards else max(rewards) == 1)

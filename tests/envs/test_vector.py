@@ -5,7 +5,9 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete
 from gymnasium.wrappers import TransformObservation
 
+from paceline.actors.stream import StepStream
 from paceline.core.errors import UsageError
+from paceline.core.pulse import PULSE
 from tests.support.toy_envs import VECTOR_KINDS, Counting, vectorize
 
 
@@ -28,3 +30,13 @@ def test_the_last_and_the_first_observation_are_told_apart_in_a_dict(kind):
 def test_a_vector_that_never_resets_itself_is_refused():
     with pytest.raises(UsageError, match="native_vector=false"):
         vectorize([Counting(1)], "Disabled")
+
+
+def test_an_environment_that_rests_is_left_alone():
+    stream = StepStream(envs := vectorize([Counting(1), Counting(9, base=100)]), [0, 1], 1, "the test")
+    stream.step(np.zeros(2, int), {})
+    envs.rest(0)
+    envs.envs[0].step = envs.envs[0].reset = None
+    beats, rows = PULSE.beats, [stream.step(np.zeros(2, int), {}) for _ in range(3)]
+    assert [row.episode_step.tolist() for row in rows] == [[-1, 1], [-1, 2], [-1, 3]]
+    assert (len(stream.episodes), stream.faults, PULSE.beats - beats) == (1, [], 3)

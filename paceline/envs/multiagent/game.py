@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from paceline.core.errors import UsageError
+from paceline.envs.layers import attributes_of, layers_of
 from paceline.envs.nested_spaces import ArraySpace, leaves, pick
 from paceline.envs.spaces import MASK_KEY
 
@@ -98,15 +99,21 @@ class Game(gym.Env):
         self.parallel.close()
 
     def has_wrapper_attr(self, name: str) -> bool:
-        return hasattr(self.parallel.unwrapped, name)
+        return hasattr(self._holder_of(name), name)
 
     def get_wrapper_attr(self, name: str) -> Any:
-        return getattr(self.parallel.unwrapped, name)
+        return getattr(self._holder_of(name), name)
 
     def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
         if found := force or self.has_wrapper_attr(name):
-            setattr(self.parallel.unwrapped, name, value)
+            setattr(self._holder_of(name), name, value)
         return found
+
+    def _holder_of(self, name: str) -> object:
+        """Returns the outermost layer that has this attribute itself. PettingZoo's wrappers forward reads."""
+        layers = layers_of(self.parallel)
+        holders = (layer for layer in layers if name in attributes_of(layer) or hasattr(type(layer), name))
+        return next(holders, getattr(self.parallel, "unwrapped", self.parallel))
 
     def _first(self, seed: int) -> tuple[Any, Any]:
         outcome = self.parallel.reset(seed=seed)
@@ -151,12 +158,22 @@ class WithGameState(gym.ObservationWrapper):
         self._game, self._agents = game, agents
         declared = getattr(game.parallel, "state_space", None)
         self._state_space = declared() if callable(declared) else declared
-        size = len(self.observation(env.reset(seed=0)[0])[STATE_KEY])
+        state = self._game_state(env.reset(seed=0)[0])
+        # A clock or a count keeps its precision until it has been centred.
+        is_wide = any(np.result_type(np.float32, box.dtype) == np.float64 for box in self._boxes())
+        self._dtype = np.float64 if is_wide else np.float32
         self.observation_space = AgentSpaces(
-            [*agents.items(), (STATE_KEY, spaces.Box(-np.inf, np.inf, (size,)))]
+            [*agents.items(), (STATE_KEY, spaces.Box(-np.inf, np.inf, state.shape, self._dtype))]
         )
 
+    def _boxes(self) -> list[spaces.Box]:
+        sources = self._agents.values() if self._state_space is None else [self._state_space]
+        return [leaf for space in sources for _, leaf in leaves(space) if isinstance(leaf, spaces.Box)]
+
     def observation(self, observation: Any) -> Any:
+        return {**observation, STATE_KEY: self._game_state(observation).astype(self._dtype)}
+
+    def _game_state(self, observation: Any) -> np.ndarray:
         if self._state_space is not None:
             parts: list[Any] = [spaces.flatten(self._state_space, self._game.parallel.state())]
         else:
@@ -168,4 +185,4 @@ class WithGameState(gym.ObservationWrapper):
                 for path, leaf in leaves(space)
                 if isinstance(leaf, ArraySpace)
             ]
-        return {**observation, STATE_KEY: np.concatenate(parts, dtype=np.float32, casting="unsafe")}
+        return np.concatenate(parts)
