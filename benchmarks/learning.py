@@ -27,7 +27,7 @@ def laps(folder: Path) -> str:
     if "paceline/Torcs-v0" not in (folder / "config.yaml").read_text():
         return ""
     texts = []
-    for name, flags in (("latest", []), ("best", ["--best"])):
+    for name, flags in (("latest", ["--latest"]), ("best", [])):
         played = json.loads(run_process(sys.executable, "-m", "paceline", "eval", folder, "--json", *flags))
         texts.append(
             f"{name}: {', '.join(f'{lap:.2f}' for lap in played['clean_lap_times']) or 'no clean lap'}"

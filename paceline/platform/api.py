@@ -23,6 +23,7 @@ from paceline.platform.deploy.saved_policy import CODE_KEYS, Which, load_policy
 from paceline.platform.planning.resolve import make_plan
 from paceline.platform.tracking.tracker import Callback
 from paceline.platform.training import run
+from paceline.platform.training.failed_start import recording_failure
 
 __all__ = ["Agent", "Result", "load", "train"]
 
@@ -38,13 +39,18 @@ CONSTRUCTOR_KEYS = (
 
 @dataclass(frozen=True)
 class Result:
-    """The outcome of `paceline.train`. `eval_return` is None if the run made no evaluation."""
+    """The outcome of `paceline.train`. The score and `best_step` are None if the run made no evaluation."""
 
     run_dir: str
     env_steps: int
     updates: int
     eval_return: float | None
+    """The chosen policy's mean return, on starts that did not choose it."""
     seconds: float
+    eval_interval: list[float] | None = None
+    """The 95% interval of `eval_return`, as [low, high]. One episode gives none."""
+    best_step: int | None = None
+    """The step of the chosen policy, which is the one that `paceline.load` gives."""
 
 
 def train(
@@ -73,33 +79,40 @@ def train(
     if isinstance(given.get("algo"), dict) and "name" in given["algo"]:
         choices["algo"] = str(given["algo"].pop("name"))
     own = {"algo": {"name": choices.pop("algo")}} if ":" in choices.get("algo", "") else {}
-    plan = make_plan(merged(preset_values(choices) | own, given))
+    values = merged(preset_values(choices) | own, given)
+    with recording_failure(dotted(values).get("run.dir")):
+        plan = make_plan(values)
     try:
         summary = run.train(plan, started, callbacks)
     except Stopped as stop:  # The run has been saved, so the signal can have its usual effect.
         signal.raise_signal(stop.signal_number)
         raise SystemExit(128 + stop.signal_number) from None
     summary["run_dir"] = plan.config.run.dir
-    return Result(**{field.name: summary[field.name] for field in fields(Result)})
+    return Result(**{field.name: summary.get(field.name) for field in fields(Result)})
 
 
 def load(
     run_dir: str | os.PathLike[str],
     *,
-    best: bool = False,
+    latest: bool = False,
+    best: bool | None = None,
     checkpoint: int | None = None,
     policy: str | None = None,
     settings: Mapping[str, Any] | None = None,
     seed: int | None = None,
 ) -> Agent:
-    """Loads a run's latest policy, its `best` evaluated one, or that of the `checkpoint` at a step.
+    """Loads a run's chosen policy, its `latest` one, or that of the `checkpoint` at a step.
 
+    `best=True` refuses a run that no evaluation has chosen for, and `best=False` takes the latest.
     `settings` can name the algorithm or the encoder again, for a class that has moved. `seed` makes the
     agent's stochastic actions repeat. A multi-agent run that has several policies needs the name of one.
     """
+    if latest and (best or checkpoint is not None):
+        raise UsageError("Choose either the latest policy or another, and not both.")
     given = nested(_as_config_value(settings or {}))
     check_allowed(dotted(given), CODE_KEYS)
-    return load_policy(os.fspath(run_dir), Which(best, checkpoint, policy), given).agent(seed)
+    which = Which(False if latest else best, checkpoint, policy)
+    return load_policy(os.fspath(run_dir), which, given).agent(seed)
 
 
 def _as_config_value(value: Any, key: str = "") -> Any:

@@ -46,7 +46,17 @@ def add_run(parser: argparse.ArgumentParser, overrides_help: str) -> None:
 
 
 def add_choice_of_policy(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--best", action="store_true", help="use the best evaluated weights, not the latest")
-    parser.add_argument(
+    """Sets `best` and `checkpoint` as `Which` takes them, so `best` is False for --latest."""
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument(
+        "--best",
+        action="store_const",
+        const=True,
+        help="use the best evaluated weights; this is the default, if the run has them",
+    )
+    choice.add_argument(
+        "--latest", action="store_const", const=False, dest="best", help="use the last weights"
+    )
+    choice.add_argument(
         "--checkpoint", type=at_least(0), metavar="STEP", help="use the checkpoint of this step"
     )

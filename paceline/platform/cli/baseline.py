@@ -1,55 +1,36 @@
-"""What `paceline eval --baseline` adds: a controller's episodes on the same seeds, and the difference."""
+"""Plays a user's controller on the episodes that a policy was evaluated on, for `paceline eval`."""
 
-from statistics import fmean
+import math
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
 from paceline.actors.evaluation import episode_shares
 from paceline.actors.recorded import Controller, play
-from paceline.core.reports import Episode, format_return, mean_stats
+from paceline.core.errors import RunError
+from paceline.core.reports import Episode
 from paceline.core.seeding import derive_seed
 from paceline.envs.spaces import Codec
 
-CONFIDENCE = 0.95
 
+def play_baseline(
+    control: Controller, envs: list[gym.Env], episodes: int, seed: int, show: Callable[[int, int], None]
+) -> list[Episode]:
+    """Plays, one after another and in the same order, what an evaluation on as many environments played.
 
-def compare(ours: list[Episode], control: Controller, envs: list[gym.Env], seed: int) -> dict[str, Any]:
-    """Plays the episodes that an evaluation on as many environments played, in the same order."""
-    codec = Codec(envs[0].observation_space, envs[0].action_space)
-    theirs = [
-        play(env, codec, control, None if turn else derive_seed(seed, index))[1]
-        for index, (env, share) in enumerate(zip(envs, episode_shares(len(ours), len(envs)), strict=True))
-        for turn in range(share)
-    ]
-    returns = [episode.score for episode in theirs]
-    differences = np.array([episode.score for episode in ours]) - returns
-    return {
-        "returns": returns,
-        "mean_return": fmean(returns),
-        "stats": mean_stats(theirs),
-        "difference": float(differences.mean()),
-        "interval": mean_interval(differences),
-    }
+    `show` is told at every step how many episodes have ended and how many steps were taken.
+    """
+    codec, played, steps = Codec(envs[0].observation_space, envs[0].action_space), list[Episode](), 0
 
+    def counted(observation: Any, reward: float | None) -> Any:
+        nonlocal steps
+        show(len(played), steps := steps + 1)
+        return control(observation, reward)
 
-def mean_interval(values: np.ndarray) -> list[float] | None:
-    """Returns Student's interval for the mean, or None if there is only one value."""
-    if (freedom := len(values) - 1) < 1:
-        return None
-    # With t = √ν tan θ, the density of θ is proportional to cos^(ν - 1) θ.
-    edges = np.linspace(0, np.pi / 2, 100_001)
-    mass = np.append(0, np.cos((edges[:-1] + edges[1:]) / 2) ** (freedom - 1)).cumsum()
-    quantile = np.sqrt(freedom) * np.tan(np.interp(CONFIDENCE * mass[-1], mass, edges))
-    margin = quantile * values.std(ddof=1) / np.sqrt(len(values))
-    return [float(values.mean() - margin), float(values.mean() + margin)]
-
-
-def describe_baseline(baseline: dict[str, Any]) -> str:
-    interval = " to ".join(map(format_return, baseline["interval"] or []))
-    spread = f"{CONFIDENCE:.0%} interval {interval}" if interval else "one episode gives no interval"
-    return (
-        f"Baseline return {format_return(baseline['mean_return'])} on the same seeds. "
-        f"The policy's difference is {format_return(baseline['difference'])} ({spread})."
-    )
+    for index, (env, share) in enumerate(zip(envs, episode_shares(episodes, len(envs)), strict=True)):
+        for turn in range(share):
+            played.append(play(env, codec, counted, None if turn else derive_seed(seed, index))[1])
+            if not math.isfinite(played[-1].score):
+                raise RunError("The baseline's episode gave a NaN or infinite reward. Fix the environment.")
+    return played

@@ -1,106 +1,179 @@
-"""`paceline eval`: plays a checkpoint without Ray."""
+"""`paceline eval`: plays a run's policy without Ray."""
 
 import argparse
+import ctypes
 import json
+import os
 import sys
-from contextlib import ExitStack, redirect_stdout
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
-import gymnasium as gym
-
-from paceline.actors.evaluation import SeededEpisodes
+from paceline.actors.recorded import Controller
+from paceline.core.data import Weights
 from paceline.core.errors import UsageError
-from paceline.core.reports import CUT_EPISODES, count_cut, describe_cut, format_return, mean_stats
+from paceline.core.intervals import mean_interval
+from paceline.core.reports import CUT_EPISODES, Episode, count_cut, describe_cut, mean_stats
 from paceline.envs.families import TORCS
+from paceline.envs.statistics import TOTAL_PREFIX
 from paceline.envs.video import RecordFirstEpisode, rendering_arguments
 from paceline.platform.cli.arguments import Parser, add_run, at_least
-from paceline.platform.cli.baseline import compare, describe_baseline
+from paceline.platform.cli.baseline import play_baseline
 from paceline.platform.cli.controllers import find_controller
+from paceline.platform.cli.eval_text import Result, describe_grid, describe_result
+from paceline.platform.cli.grid import combinations
 from paceline.platform.cli.outputs import check_output
+from paceline.platform.cli.progress import EpisodeProgress
 from paceline.platform.cli.race_report import RaceLog, describe_races, report_races
 from paceline.platform.config.extras import require_extra
-from paceline.platform.config.overrides import parse_overrides
-from paceline.platform.deploy.saved_policy import CODE_KEYS, Which, load_plan
+from paceline.platform.deploy.saved_policy import CODE_KEYS, Which, open_run
+from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.assembly import evaluation_factory
 from paceline.platform.runtimes.resources import limit_threads
 
 TORCS_EVAL_KWARGS = {"laps": 3, "time_limit": None}
+SLICE_SECONDS = 0.2
 
 
 def main(argv: list[str]) -> None:
-    parser = Parser(prog="paceline eval", description="Play a run's checkpoint.")
+    arguments = _parse(argv)
+    grid = combinations(arguments.overrides, ("env.", "eval.", *CODE_KEYS), arguments.multirun)
+    run = open_run(arguments.run_dir, Which(arguments.best, arguments.checkpoint), grid[0].given, True)
+    results: list[Result] = []
+    try:
+        with _output_to_stderr():
+            # A typo in the last value should not wait for the first evaluation.
+            plans = [_prepared(run.plan(given), arguments) for given, _ in grid]
+            baseline = find_controller(arguments.baseline, "--baseline") if arguments.baseline else None
+            player = _Player(arguments, run.weights, baseline)
+            for number, (plan, (_, varied)) in enumerate(zip(plans, grid, strict=True), 1):
+                result = {"settings": varied} if arguments.multirun else {}
+                result |= player.evaluate(plan, f", row {number} of {len(grid)}" if len(grid) > 1 else "")
+                results.append(result | {"weights": {"kind": run.kind, "step": run.step}})
+    finally:  # The rows that a grid has finished outlast a failure or Ctrl-C.
+        if results:
+            print(run.describe(), file=sys.stderr if arguments.json else sys.stdout)
+            print(_as_output(results, arguments))
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    parser = Parser(prog="paceline eval", description="Play a run's chosen policy, and score it.")
     add_run(parser, "such as env.kwargs.track=michigan")
     parser.add_argument("--episodes", type=at_least(1), help="default: the run's eval.episodes")
     parser.add_argument("--seed", type=at_least(0), default=0)
     parser.add_argument("--stochastic", action="store_true", help="sample actions, not the best ones")
-    parser.add_argument("--baseline", metavar="MODULE:FUNCTION", help="compare with your own controller")
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--baseline", metavar="MODULE:NAME", help="compare with your own controller")
+    parser.add_argument(
+        "-m", "--multirun", action="store_true", help="evaluate each combination of values, as in KEY=1,2,3"
+    )
+    parser.add_argument("--json", action="store_true", help="print one JSON object, or with -m a list")
     parser.add_argument("--video", type=Path, metavar="FILE", help="record the first episode")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="TORCS: draw the racing line")
     arguments = parser.parse_intermixed_args(argv)
     for flag, package in {"video": "imageio_ffmpeg", "plot": "matplotlib"}.items():
         if path := getattr(arguments, flag):
+            if arguments.multirun:
+                raise UsageError(f"--{flag} writes one file, and -m plays many settings. Leave one out.")
             require_extra("video", package, f"--{flag}")
             check_output(path, f"--{flag}")
-
-    with redirect_stdout(sys.stderr):  # An environment that prints must not spoil the JSON.
-        result = _play(arguments)
-    if arguments.json:
-        print(json.dumps(result))
-        return
-    returns = result["returns"]
-    low, high = format_return(min(returns)), format_return(max(returns))
-    spread = f" over {len(returns)} episodes (from {low} to {high})"
-    print(f"Mean return {format_return(result['mean_return'])}{spread if len(returns) > 1 else ''}")
-    if "baseline" in result:
-        print(describe_baseline(result["baseline"]))
-    for name, value in result["stats"].items():
-        theirs = result.get("baseline", {}).get("stats", {}).get(name)
-        print(
-            f"  {name}: {format_return(value)}"
-            + ("" if theirs is None else f" (baseline {format_return(theirs)})")
-        )
-    if "lap_times" in result:
-        print(describe_races(result))
+    return arguments
 
 
-def _play(arguments: argparse.Namespace) -> dict[str, Any]:
-    given = parse_overrides(arguments.overrides, ("env.", "eval.", *CODE_KEYS))
-    plan, weights = load_plan(arguments.run_dir, Which(arguments.best, arguments.checkpoint), given)
+def _prepared(plan: Plan, arguments: argparse.Namespace) -> Plan:
+    """Applies the command's flags to a plan, and refuses those that do not suit it."""
     plan.config.eval.stochastic |= arguments.stochastic
-    baseline = arguments.baseline and find_controller(arguments.baseline, "--baseline")
-    if baseline:
+    plan.config.eval.episodes = arguments.episodes or plan.config.eval.episodes
+    if arguments.baseline:
         plan.single_codec("--baseline")
-    limit_threads(1)
-    is_torcs, episodes = plan.source.family is TORCS, arguments.episodes or plan.config.eval.episodes
-    if arguments.plot and not is_torcs:
-        raise UsageError(f"--plot draws a TORCS racing line, and this run is on {plan.config.env.id}.")
-    if is_torcs:
+    if plan.source.family is TORCS:
         plan.config.env.eval_kwargs = TORCS_EVAL_KWARGS | plan.config.env.eval_kwargs
-    rendering = rendering_arguments() if arguments.video else {}
-    if rendering:
-        plan.source.with_kwargs(rendering).spaces()
-    factory = evaluation_factory(plan)
-    with ExitStack() as stack:
-        envs = _open(stack, factory.make_envs(episodes, **rendering))
-        if arguments.video:
-            envs[0] = stack.enter_context(RecordFirstEpisode(envs[0], arguments.video))
-        logs = [RaceLog(env) for env in envs] if is_torcs else []
-        played = factory.make_evaluation([*logs] or envs, weights, episodes, arguments.seed).play() or []
-        returns = [episode.score for episode in played]
-        result = {"returns": returns, "mean_return": fmean(returns), "stats": mean_stats(played)}
-        result |= report_races(logs, episodes, arguments.plot) if logs else {}
-    if baseline:
+    elif arguments.plot:
+        raise UsageError(f"--plot draws a TORCS racing line, and this run is on {plan.config.env.id}.")
+    if arguments.video:
+        plan.source.with_kwargs(rendering_arguments()).spaces()
+    return plan
+
+
+def _as_output(results: list[Result], arguments: argparse.Namespace) -> str:
+    if arguments.json:
+        return json.dumps(results if arguments.multirun else results[0])
+    if arguments.multirun:
+        return describe_grid(results)
+    races = f"\n{describe_races(results[0])}" if "lap_times" in results[0] else ""
+    return describe_result(results[0]) + races
+
+
+class _Player:
+    """Plays the policy, and then any baseline on the same starts.
+
+    Training derives its seeds by other paths, so these starts are not those that chose the policy.
+    """
+
+    def __init__(self, arguments: argparse.Namespace, weights: Weights, baseline: Controller | None) -> None:
+        self._arguments, self._weights, self._baseline = arguments, weights, baseline
+        self._progress = EpisodeProgress()
+        limit_threads(1)
+
+    def evaluate(self, plan: Plan, row: str) -> Result:
+        """`row` ends the players' names in messages."""
+        result = self._play_policy(plan, f"Policy{row}")
+        if self._baseline:
+            theirs = self._play_baseline(self._baseline, plan, f"Baseline{row}")
+            gains = [a - b for a, b in zip(result["returns"], theirs["returns"], strict=True)]
+            result["baseline"] = theirs | {"difference": fmean(gains), "interval": mean_interval(gains)}
+        return result
+
+    def _play_policy(self, plan: Plan, name: str) -> Result:
+        arguments, factory, episodes = self._arguments, evaluation_factory(plan), plan.config.eval.episodes
+        with ExitStack() as stack:
+            stack.callback(self._progress.clear)
+            rendering = rendering_arguments() if arguments.video else {}
+            envs = [stack.enter_context(env) for env in factory.make_envs(episodes, **rendering)]
+            if arguments.video:
+                envs[0] = stack.enter_context(RecordFirstEpisode(envs[0], arguments.video))
+            logs = [RaceLog(env) for env in envs] if plan.source.family is TORCS else []
+            evaluation = factory.make_evaluation([*logs] or envs, self._weights, episodes, arguments.seed)
+            while (played := evaluation.play(SLICE_SECONDS)) is None:
+                self._progress.show(name, *evaluation.progress, episodes)
+            races = report_races(logs, episodes, arguments.plot) if logs else {}
+        return _result_of(played, plan, name) | races
+
+    def _play_baseline(self, control: Controller, plan: Plan, name: str) -> Result:
+        episodes = plan.config.eval.episodes
         with ExitStack() as stack:  # New environments have nothing left over from the policy's episodes.
-            envs = _open(stack, factory.make_envs(episodes))
-            result["baseline"] = compare(played, baseline, envs, arguments.seed)
+            stack.callback(self._progress.clear)
+            envs = [stack.enter_context(env) for env in evaluation_factory(plan).make_envs(episodes)]
+            show = partial(self._progress.show, name, episodes=episodes)
+            played = play_baseline(control, envs, episodes, self._arguments.seed, show)
+        return _result_of(played, plan, name)
+
+
+def _result_of(played: list[Episode], plan: Plan, player: str) -> Result:
+    """Returns what `--json` says of one player's episodes, and warns of those that were cut short."""
+    returns, stats = [episode.score for episode in played], mean_stats(played)
+    result = {"returns": returns, "mean_return": fmean(returns), "interval": mean_interval(returns)}
+    each = {
+        name: [e.stats.get(name, 0.0 if name.startswith(TOTAL_PREFIX) else None) for e in played]
+        for name in stats
+    }
     if cut := count_cut(played):
-        print(f"Warning: {describe_cut(cut, episodes, plan.config.eval.max_steps)}.")
-        result[CUT_EPISODES] = cut
-    return result
+        print(f"Warning: {player}: {describe_cut(cut, len(played), plan.config.eval.max_steps)}.")
+    return result | {"stats": stats, "per_episode": each} | ({CUT_EPISODES: cut} if cut else {})
 
 
-def _open(stack: ExitStack, envs: list[gym.Env]) -> list[gym.Env]:
-    return [stack.enter_context(SeededEpisodes(env)) for env in envs]
+@contextmanager
+def _output_to_stderr() -> Iterator[None]:
+    """Keeps what a simulator prints out of the results, also if it prints from C or from another process."""
+    sys.stdout.flush()
+    results = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        ctypes.CDLL(None).fflush(None)
+        os.dup2(results, 1)
+        os.close(results)

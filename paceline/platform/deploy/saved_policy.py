@@ -3,7 +3,7 @@
 import importlib.machinery
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,40 +12,79 @@ from gymnasium import Space
 
 from paceline.core.data import Weights
 from paceline.core.errors import UsageError
-from paceline.core.nesting import dotted, merged
+from paceline.core.nesting import dotted, merged, nested
 from paceline.core.protocols import Policy, StatelessPolicy
 from paceline.core.task import JOINT, PREVIOUS, Field, Task
 from paceline.core.teams import under
 from paceline.envs.actions import integer_choices_for
 from paceline.envs.space_files import rebuild_space
 from paceline.envs.spaces import Codec
-from paceline.platform.config.secrets import refuse_hidden
+from paceline.platform.config.secrets import hide_secrets, refuse_hidden
 from paceline.platform.config.user_code import named_code
 from paceline.platform.config.validation import parse_config
 from paceline.platform.deploy.agent import Agent
+from paceline.platform.planning.chosen_policy import chosen_bundle
 from paceline.platform.planning.plan import Plan, make_task
 from paceline.platform.planning.resolve import make_plan
 from paceline.platform.planning.stored_settings import check_compatible, stored_settings
 from paceline.platform.storage.bundles import Bundle
 from paceline.platform.storage.checkpoints import Checkpoints
 from paceline.platform.storage.folder import open_for_reading
+from paceline.platform.storage.progress import Progress
 
 CODE_KEYS = ("algo.name", "algo.encoder", "algo.encoder_kwargs.")
 """The settings that may be given again on loading, since a class may have moved and secrets are not saved."""
+FOLLOWING_KEYS = ("algo.name", "algo.encoder", "eval.episodes")
 
 
 @dataclass(frozen=True)
 class Which:
-    """One of a run's policies: the latest, the `best`, or that of the checkpoint at a `step`."""
+    """One of a run's policies. With nothing given, it is the one that the run has chosen."""
 
-    best: bool = False
+    best: bool | None = None
+    """True insists on the best evaluated weights, and False on the latest."""
     step: int | None = None
+    """The step of a checkpoint that was kept."""
     policy: str | None = None
     """In a multi-agent run, the name of a policy or of an agent that it plays."""
 
     def __post_init__(self) -> None:
         if self.best and self.step is not None:
             raise UsageError("Choose either the best policy or a checkpoint, and not both.")
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """The weights that were taken from a run, with the settings that trained them."""
+
+    bundle: Bundle
+    stored: dict[str, Any]
+    weights: Weights
+    kind: str
+    """Which weights these are: "best", "latest" or "checkpoint"."""
+    aside: str
+    """What else the user should know about the choice, as a sentence or nothing."""
+
+    @property
+    def step(self) -> int:
+        """A run without actors counts its updates."""
+        progress = self.bundle.manifest.get("progress")
+        return Progress(**progress).step if progress else self.weights.env_steps or self.weights.version
+
+    def describe(self) -> str:
+        what = "checkpoint" if self.kind == "checkpoint" else f"{self.kind} policy,"
+        return f"Took the {what} of step {self.step:,}. {self.aside}".strip()
+
+    def settings(self, given: dict[str, Any]) -> dict[str, Any]:
+        # The given env.kwargs also go into env.eval_kwargs, or the run's own would override them.
+        kwargs = {"env": {"eval_kwargs": given.get("env", {}).get("kwargs", {})}}
+        return merged(merged(self.stored, kwargs), given)
+
+    def plan(self, given: dict[str, Any]) -> Plan:
+        """Returns the whole plan, which needs the run's environment. `given` overrides settings."""
+        plan = make_plan(self.settings(given))
+        check_compatible(self.bundle, plan, "Leave out the overrides that change them.")
+        return plan
 
 
 class SavedPolicy(NamedTuple):
@@ -63,20 +102,19 @@ class SavedPolicy(NamedTuple):
 
 
 def load_plan(location: str, which: Which, given: dict[str, Any]) -> tuple[Plan, Weights]:
-    """Loads the weights and the whole plan, which needs the run's environment. `given` overrides settings."""
-    with _open(location, which, given, with_env=True) as (bundle, settings, weights):
-        plan = make_plan(settings)
-        check_compatible(bundle, plan, "Leave out the overrides that change them.")
-        return plan, weights
+    """Loads the weights and the whole plan, and says which weights they are."""
+    run = open_run(location, which, given, with_env=True)
+    plan = run.plan(given)
+    print(run.describe(), file=sys.stderr)
+    return plan, run.weights
 
 
 def load_policy(location: str, which: Which, given: dict[str, Any]) -> SavedPolicy:
-    """Loads the policy alone, which needs neither the environment nor its wrappers."""
-    with _open(location, which, given, with_env=False) as (bundle, settings, weights):
-        stored = bundle.manifest.get("spaces")  # The stored format does not require this entry.
-        spaces = (
-            (rebuild_space(stored[0]), rebuild_space(stored[1])) if stored else make_plan(settings).spaces
-        )
+    """Loads the policy alone, without the environment or its wrappers, and says which weights it has."""
+    run = open_run(location, which, given, with_env=False)
+    bundle, settings, weights = run.bundle, run.settings(given), run.weights
+    stored = bundle.manifest.get("spaces")  # The stored format does not require this entry.
+    spaces = (rebuild_space(stored[0]), rebuild_space(stored[1])) if stored else make_plan(settings).spaces
     refuse_hidden({"algo": settings["algo"]})
     config = parse_config(settings)
     if agents := bundle.manifest.get("agents"):
@@ -98,6 +136,7 @@ def load_policy(location: str, which: Which, given: dict[str, Any]) -> SavedPoli
         raise UsageError(
             f"The saved weights do not fit the network ({error}). Use the classes that the run trained."
         ) from error
+    print(run.describe(), file=sys.stderr)
     return SavedPolicy(policy, codec, task, config.algo.clips_inputs)
 
 
@@ -119,28 +158,54 @@ def _one_policy(
     return (spaces[0][agent], spaces[1][agent]), weights._replace(arrays=arrays)
 
 
-@contextmanager
-def _open(
-    location: str, which: Which, given: dict[str, Any], with_env: bool
-) -> Iterator[tuple[Bundle, dict[str, Any], Weights]]:
+def open_run(location: str, which: Which, given: dict[str, Any], with_env: bool) -> StoredRun:
+    """Reads a run's weights, and refuses code that the run brings along unless `given` names it."""
     with open_for_reading(location) as folder:
-        checkpoints = Checkpoints(folder, lambda text: print(text, file=sys.stderr))
-        if which.step is not None:
-            bundle: Bundle | None = checkpoints.at_step(which.step)
-        else:  # A run that is passed on may hold only its best policy.
-            bundle = checkpoints.best() if which.best else checkpoints.latest() or checkpoints.best()
-        if bundle is None:
+        try:
+            run = _take(folder, which)
+        except (OSError, UsageError):  # A run that is still going may just have replaced the checkpoint.
+            run = _take(folder, which)
+        if run is None:
             lacking = "evaluated checkpoint" if which.best else "checkpoint"
-            raise UsageError(f"There is no {lacking} in {location}. Give the folder of a run that has one.")
-        # The files are read at once, because a run that is still going deletes its old checkpoints.
-        settings, weights = stored_settings(bundle), Weights(**bundle.read("policy"))
-        with_env = with_env or "spaces" not in bundle.manifest
-        for key, name in named_code(settings if with_env else {"algo": settings["algo"]}):
+            raise UsageError(
+                f"There is no {lacking} in {hide_secrets(location)}. Give the folder of a run that has one."
+            )
+        with_env = with_env or "spaces" not in run.bundle.manifest
+        for key, name in named_code(run.stored if with_env else {"algo": run.stored["algo"]}):
             if key not in dotted(given):
                 _refuse_code_from(folder, key, name)
-        # The given env.kwargs also go into env.eval_kwargs, or the run's own would override them.
-        settings = merged(settings, {"env": {"eval_kwargs": given.get("env", {}).get("kwargs", {})}})
-        yield bundle, merged(settings, given), weights
+    return run
+
+
+def _take(folder: Path, which: Which) -> StoredRun | None:
+    warnings: list[str] = []
+    checkpoints = Checkpoints(folder, warnings.append)
+    bundle: Bundle | None
+    if which.step is not None:
+        bundle = checkpoints.at_step(which.step)
+    elif which.best is None:
+        bundle = chosen_bundle(checkpoints)
+    else:  # A run that is passed on may hold only its best policy.
+        bundle = checkpoints.best() if which.best else checkpoints.latest() or checkpoints.best()
+    if bundle is None:
+        return None
+    weights, is_best = Weights(**bundle.read("policy")), "state" not in bundle.manifest["files"]
+    if is_best and which.best is False:
+        warnings.append("The run holds no other.")
+    elif not is_best and which.best is None and which.step is None:
+        warnings.append("No evaluation has chosen one for the run as it is.")
+    kind = "best" if is_best else "latest" if which.step is None else "checkpoint"
+    stored = merged(stored_settings(bundle), _since_changed(folder) if is_best else {})
+    return StoredRun(bundle, stored, weights, kind, " ".join(warnings))
+
+
+def _since_changed(folder: Path) -> dict[str, Any]:
+    """Returns the latest values of the settings that a resume may change while the best policy stays."""
+    with suppress(UsageError):
+        if latest := Checkpoints(folder, lambda _: None).latest():
+            settings = dotted(stored_settings(latest))
+            return nested({key: settings[key] for key in FOLLOWING_KEYS if key in settings})
+    return {}
 
 
 def _refuse_code_from(folder: Path, key: str, name: str) -> None:

@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from paceline.actors.central.server import PolicyServer
-from paceline.actors.evaluation import Evaluation, EvaluationLimit, RandomPolicy
+from paceline.actors.evaluation import Evaluation, EvaluationLimit, RandomPolicy, SeededEpisodes
 from paceline.actors.stream import StepStream
 from paceline.buffers.feeds import ShardLink
 from paceline.core.algorithm import Algorithm
@@ -97,7 +97,7 @@ class LearnerFactory:
         """Returns how many threads to compute with, on a machine that this many learners share."""
         if self.settings.threads:
             return self.settings.threads
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         cores = max(1, min(MAX_LEARNER_THREADS, cores // neighbours))
         work = (
             self.path.algo.batch_size / self.path.learners * sum(width**2 for width in self.path.algo.hidden)
@@ -118,10 +118,10 @@ class EvaluationFactory:
     """Whether the first episode of each evaluation is recorded as a video."""
 
     def make_envs(self, episodes: int, **first_kwargs: Any) -> list[gym.Env]:
-        """Only the first environment gets `first_kwargs`."""
+        """Every episode gets a seed of its own. Only the first environment gets `first_kwargs`."""
         others = [self.source] * (min(episodes, MAX_EVALUATION_ENVS) - 1)
         sources = [self.source.with_kwargs(first_kwargs), *others]
-        return [EvaluationLimit(source.make(), self.settings.max_steps) for source in sources]
+        return [SeededEpisodes(EvaluationLimit(source.make(), self.settings.max_steps)) for source in sources]
 
     def make_evaluation(
         self, envs: list[gym.Env], weights: Weights | None, episodes: int, seed: int

@@ -1,6 +1,7 @@
 """The interface between the tracker and the services that it copies metrics to."""
 
 from pathlib import Path
+from typing import Any
 
 from paceline.core.reports import Notice
 
@@ -17,6 +18,9 @@ class Sink:
     def take_notices(self) -> list[Notice]:
         """Returns what the user should hear about this service since the last call."""
         return []
+
+    def summarize(self, score: dict[str, Any]) -> None:
+        """Takes the entries of summary.json that describe the chosen policy, just before `finish`."""
 
     def finish(self, failed: bool, policy: Path | None) -> list[Notice]:
         """Delivers what is left. `policy` is the folder of the best checkpoint, if that is to be kept."""

@@ -1,5 +1,6 @@
 """The services that get a copy of a run's metrics."""
 
+import importlib.util
 import os
 import sys
 from pathlib import Path
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
 
 def check_sinks(wandb: WandbConfig, tensorboard: bool, evaluates: bool) -> None:
     """Refuses the tracking settings that cannot work."""
+    if wandb.mode not in ("auto", "disabled") and not _has_wandb():
+        raise UsageError(
+            f"wandb.mode={wandb.mode} needs wandb, which is not installed. Run: pip install wandb"
+        )
     if wandb.mode == "online" and not _callers_run() and not has_key():
         raise UsageError(
             "wandb.mode=online needs a key. Run `wandb login`, set WANDB_API_KEY, or use offline."
@@ -50,11 +55,15 @@ def open_sinks(
     if run := _callers_run():
         sinks.append(CallersWandbRun(run, settings))
     # Skipping a disabled wandb saves a process.
-    elif wandb.mode != "auto" or os.environ.get("WANDB_MODE") != "disabled":
+    elif wandb.mode != "auto" or (os.environ.get("WANDB_MODE") != "disabled" and _has_wandb()):
         chosen = {"project": wandb.project, "entity": wandb.entity, "group": wandb.group}
         job = {"mode": wandb.mode, "chosen": chosen, "id": run_id, "name": name, "config": settings}
         sinks.append(WandbProcess(folder, job | {"logged_bytes": logged_bytes}))
     return sinks
+
+
+def _has_wandb() -> bool:
+    return importlib.util.find_spec("wandb") is not None
 
 
 def _callers_run() -> "Run | None":
@@ -78,6 +87,9 @@ class CallersWandbRun(Sink):
 
     def add_video(self, path: Path, env_steps: int) -> None:
         wandb_relay.log_video(self._run, str(path), env_steps)
+
+    def summarize(self, score: dict[str, Any]) -> None:
+        wandb_relay.log_score(self._run, score)
 
     def finish(self, failed: bool, policy: Path | None) -> list[Notice]:
         if policy:

@@ -45,11 +45,12 @@ class RelayJob(TypedDict):
 
 
 class RelayCommand(TypedDict, total=False):
-    """Either a `video` to log at `env_steps`, or the `exit_code` that ends the run and a `policy` to keep."""
+    """Either a `video` to log at `env_steps`, or the run's `exit_code`, `score` and a `policy` to keep."""
 
     video: str
     env_steps: int
     exit_code: int
+    score: dict[str, Any]
     policy: str | None
 
 
@@ -64,8 +65,14 @@ def log_video(run: "wandb.Run", path: str, env_steps: int) -> None:
     run.log({"env_steps": env_steps, "eval/video": wandb.Video(path, format="mp4")})
 
 
+def log_score(run: "wandb.Run", score: dict[str, Any]) -> None:
+    """Puts the chosen policy's score in the summary, where wandb would leave the last candidate's."""
+    entries = {name: value for name, value in score.items() if name != "eval_stats"}
+    run.summary.update(entries | {f"eval/{name}": n for name, n in (score.get("eval_stats") or {}).items()})
+
+
 def log_policy(run: "wandb.Run", checkpoint: str) -> None:
-    """Logs an artifact laid out as a run's folder, so that `paceline.load(..., best=True)` opens it."""
+    """Logs an artifact laid out as a run's folder, so that `paceline.load` opens it."""
     import wandb
 
     artifact = wandb.Artifact(f"policy-{run.id}", type="model")
@@ -172,6 +179,8 @@ def _relay(inbox: queue.SimpleQueue[bytes], reply: Reply) -> None:
             metrics.seek(-len(line), os.SEEK_CUR)
             if "video" in command:
                 log_video(run, command["video"], command["env_steps"])
+    if score := command.get("score"):
+        log_score(run, score)
     if policy := command.get("policy"):
         log_policy(run, policy)
     run.finish(command["exit_code"])

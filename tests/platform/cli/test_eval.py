@@ -33,12 +33,12 @@ def test_a_seed_picks_the_episodes(run, play):
     assert play(run, "--episodes", 12, "--seed", 1) == first != play(run, "--episodes", 12, "--seed", 2)
 
 
-def test_best_plays_the_best_evaluated_weights_and_not_the_latest(run, play, tmp_path):
+def test_a_run_that_goes_on_without_evaluations_hands_over_its_latest_policy(run, play, tmp_path):
     folder = shutil.copytree(run, tmp_path / "run")
-    best, latest = play(folder, "--best"), play(folder)
+    best, latest = play(folder), play(folder, "--latest")
     train(folder, *SETTINGS, "run.resume=true", "run.steps=400", "eval.every=null")
     assert play(folder, "--best") == best
-    assert play(folder) != latest
+    assert play(folder) == play(folder, "--latest") not in (best, latest)
 
 
 def test_env_overrides_apply_unless_they_change_the_spaces(run, play, capsys):

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from paceline.core.intervals import mean_interval
 from paceline.platform.cli import main
-from paceline.platform.cli.baseline import mean_interval
 from paceline.platform.storage.checkpoints import Checkpoints
 from tests.support.commands import rows, summary, train
 from tests.support.own_problems import HERE
@@ -95,6 +95,7 @@ def test_sampled_actions_vary_and_repeat_with_the_seed(play):
 
 def test_the_text_and_the_report_show_the_measures(run, tmp_path, capsys):
     assert main(["eval", str(run), "--baseline", f"{HERE}:never_push"]) == 0
-    assert "95% interval" in (text := capsys.readouterr().out) and "level: 2 (baseline 2)" in text
+    assert "95% interval" in (text := capsys.readouterr().out)
+    assert "level: mean 2, lowest 2, highest 2 (baseline: mean 2, lowest 2, highest 2)" in text
     assert main(["report", str(run), "--out", str(page := tmp_path / "report.html")]) == 0
     assert '<td data-label="Measure">&lt;b&gt;ok</td>' in page.read_text()
