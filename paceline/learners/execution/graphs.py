@@ -15,7 +15,10 @@ from paceline.core.protocols import Update
 from paceline.learners.common.learner import TorchLearner
 from paceline.learners.common.peers import Peers
 from paceline.learners.common.tensors import Tensors, Uploaded
+from paceline.learners.execution.cuda_graphs import CudaGraphs, NotCaptured
+from paceline.learners.execution.phases import first_updates_of_phases
 from paceline.learners.execution.recording_check import check_replay
+from paceline.learners.execution.rollback import Rollback, holds_own_optimizer
 
 PRIORITIES = ""  # This key holds the priorities among an update's results. No metric is nameless.
 CUDA_WARM_UPS = 3  # The first calls set up cuBLAS and cuDNN, which a graph cannot capture.
@@ -32,7 +35,8 @@ NOT_RECORDABLE = (
 )
 NOT_CAPTURABLE = (
     "an update could not be captured as a CUDA graph, so updates now run plainly, which is slower ({error}). "
-    "Keep the update to tensor operations, with no `.item()`, or set learner.graph=false"
+    "Keep the update to tensor operations, with no `.item()`, lower algo.batch_size if memory ran out, "
+    "or set learner.graph=false"
 )
 
 
@@ -67,15 +71,34 @@ class GraphedUpdates:
         self._graphs: dict[Hashable, Graph | None] = {}
         self._plain = self._running = False
         self._warm_ups: Counter[Hashable] = Counter()
-        self._stream = torch.cuda.Stream() if learner.device.type == "cuda" else None
+        self._cuda = CudaGraphs(learner) if learner.device.type == "cuda" else None
+        self._rehearsed = False
         learner.capturer = self._run
 
     def __call__(self, batch: Uploaded) -> Update[Tensor]:
         if (phase := self._learner.phase()) is None:
             return self._update(batch)
+        if self._cuda and not self._rehearsed:
+            self._rehearsed = True
+            self._rehearse(batch)
         results = self._run(self._whole_update, batch, phase)
         priorities = results.pop(PRIORITIES, None)
         return Update(results, priorities)
+
+    def _rehearse(self, batch: Uploaded) -> None:
+        """Captures every phase and undoes its updates, so that a rare one cannot run out of memory later."""
+        learner = self._learner
+        firsts = first_updates_of_phases(learner)
+        if len(firsts) < 2 or holds_own_optimizer(learner):
+            return
+        rollback = Rollback(learner, "cpu")
+        try:
+            # All the warm-ups come first, since they cannot use the memory that the graphs then hold.
+            for updates in firsts * (CUDA_WARM_UPS + 1):
+                learner.updates = updates
+                self._run(self._whole_update, batch, learner.phase())
+        finally:
+            rollback.apply()
 
     def _whole_update(self, batch: Uploaded) -> Tensors:
         metrics, priorities = self._update(batch)
@@ -90,11 +113,9 @@ class GraphedUpdates:
         try:
             if graph := self._graphs.get(key):
                 self._replays[key] += 1
-                checking = self._stream is None and self._replays[key] in CHECKED_REPLAYS
+                checking = self._cuda is None and self._replays[key] in CHECKED_REPLAYS
                 return _copy(self._check(graph, call) if checking else self._replay(graph))
-            return _copy(
-                self._capture_on_gpu(key, call, self._stream) if self._stream else self._record(key, call)
-            )
+            return _copy(self._capture(key, call, self._cuda) if self._cuda else self._record(key, call))
         finally:
             self._running = False
 
@@ -114,6 +135,8 @@ class GraphedUpdates:
         """Drops what has been captured, and runs updates plainly from now on."""
         self._plain = True
         self._graphs.clear()
+        if self._cuda:
+            self._cuda.release()
 
     def _give_up(self, reason: str) -> None:
         self.release()
@@ -140,32 +163,18 @@ class GraphedUpdates:
         self._graphs[key] = Graph(recording.finish(), output, counted) if recording.replayable else None
         return output
 
-    def _capture_on_gpu(
-        self, key: Hashable, call: Callable[[], Tensors], stream: torch.cuda.Stream
-    ) -> Tensors:
-        learner = self._learner
-        if self._warm_ups[key] < CUDA_WARM_UPS:  # Warm-ups are real updates, so none is wasted.
+    def _capture(self, key: Hashable, call: Callable[[], Tensors], cuda: CudaGraphs) -> Tensors:
+        if self._warm_ups[key] < CUDA_WARM_UPS:
             self._warm_ups[key] += 1
-            stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(stream):
-                output = call()
-            torch.cuda.current_stream().wait_stream(stream)
-            return output
-        updates, random_state = learner.updates, learner.generator.get_state()
+            return cuda.warm_up(call)
+        before = self._learner.updates
         try:
-            graph = torch.cuda.CUDAGraph()
-            graph.register_generator_state(learner.generator)
-            # A capture that fails does not switch back to the earlier stream, so the outer context does.
-            with torch.cuda.stream(stream), torch.cuda.graph(graph, stream=stream):
-                output = call()
-        except RuntimeError as error:
-            # No kernel has run, but the update may have been counted, and the generator is left unusable.
-            learner.updates, learner.generator = updates, torch.Generator(learner.device)
-            learner.generator.set_state(random_state)
-            self._give_up(NOT_CAPTURABLE.format(error=str(error).partition("\n")[0]))
+            replay, output = cuda.capture(call)
+        except NotCaptured as error:
+            self._give_up(NOT_CAPTURABLE.format(error=error))
             return call()
-        graph.replay()  # Capturing ran the Python code, but none of the kernels.
-        self._graphs[key] = Graph(graph.replay, output, learner.updates - updates)
+        replay()
+        self._graphs[key] = Graph(replay, output, self._learner.updates - before)
         return output
 
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from paceline.learners.common.learner import TorchLearner
 from paceline.learners.common.tensors import Tensors
+from paceline.learners.execution.rollback import Rollback, tensors_of
 
 
 def check_replay(
@@ -16,23 +17,13 @@ def check_replay(
 
     Returns whether the two were identical, and the plain update's result.
     """
-    tensors, updates = _tensors(learner), learner.updates
-    start, random_state = [tensor.clone() for tensor in tensors], learner.generator.get_state()
+    tensors, rollback = tensors_of(learner), Rollback(learner)
     with torch.random.fork_rng(devices=[]):
         replayed = [tensor.clone() for tensor in (*replay().values(), *tensors)]
-    for tensor, value in zip(tensors, start, strict=True):
-        tensor.copy_(value)
-    learner.generator.set_state(random_state)
-    learner.updates = updates
+    rollback.apply()
     update = plain()
-    expected = [*update.values(), *_tensors(learner)]
+    expected = [*update.values(), *tensors_of(learner)]
     return len(replayed) == len(expected) and all(map(_identical, replayed, expected)), update
-
-
-def _tensors(learner: TorchLearner) -> list[Tensor]:
-    attributes = [value for module in learner.modules() for value in vars(module).values()]
-    held = [*learner.parameters(), *learner.buffers(), *attributes]
-    return [tensor.detach() for tensor in held if isinstance(tensor, Tensor)]
 
 
 def _identical(first: Tensor, second: Tensor) -> bool:

@@ -1,9 +1,10 @@
-"""Every private name of torch that Paceline uses. Only the recording of updates on the CPU needs them.
+"""Every private name of torch that Paceline uses. Nearly all are for recording updates on the CPU.
 
 With a torch that lacks one, importing this module raises `ImportError`, and updates run without a recording.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
@@ -13,8 +14,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 __all__ = [
-    "Interceptor", "Operator", "Signature", "onednn_linear", "python_binding", "signature_of", "tree_leaves",
-    "tree_map_only",
+    "Interceptor", "Operator", "Signature", "end_abandoned_capture", "onednn_linear", "python_binding",
+    "signature_of", "tree_leaves", "tree_map_only",
 ]  # fmt: skip
 
 onednn_linear: Callable[..., torch.Tensor] | None = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
@@ -55,6 +56,17 @@ def python_binding(op: Operator) -> Callable[..., object] | None:
         if callable(binding):
             return binding
     return None
+
+
+def end_abandoned_capture(device: int, pool: tuple[int, int]) -> None:
+    """Tells the CUDA allocator that a failed capture is over, which torch does itself from version 2.13.
+
+    Until then the allocator frees no tensor that was used on two streams. See pytorch/pytorch#180395.
+    """
+    # The first call raises if the capture has been ended already, and the pool is then not ours to release.
+    with suppress(AttributeError, RuntimeError):
+        torch._C._cuda_endAllocateToPool(device, pool)
+        torch._C._cuda_releasePool(device, pool)
 
 
 try:

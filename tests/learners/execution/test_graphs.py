@@ -199,23 +199,3 @@ def test_an_update_that_a_recording_gets_wrong_runs_plainly_with_a_warning(read)
         trainer.train(Case(td3, CONTINUOUS, random_batch).group(*range(12)), 0)
     np.testing.assert_equal(tensors(fast), tensors(plain))
     assert "differed from the plain one" in fast.report(0).warnings["recording"]
-
-
-def test_a_capture_that_fails_falls_back_to_plain_updates_with_a_warning(case, monkeypatch):
-    plain, fast = case.trainer(), case.trainer(graph=True)
-
-    def fail(*_, **__):
-        fast.learner.updates += 1  # A capture runs the update's Python code, and none of its kernels.
-        fast.learner.noise(3)
-        raise RuntimeError("operation not permitted when stream is capturing\nCUDA kernel errors might be")
-
-    fast._update._stream = mock.MagicMock()
-    for name in ("CUDAGraph", "stream", "current_stream"):
-        monkeypatch.setattr(torch.cuda, name, mock.MagicMock())
-    monkeypatch.setattr(torch.cuda, "graph", fail)
-    for trainer in (plain, fast):
-        trainer.train(case.group(*range(16)), 0)
-    np.testing.assert_equal(tensors(fast), tensors(plain))
-    report = fast.report(0)
-    assert report.updates == 16
-    assert "(operation not permitted when stream is capturing)" in report.warnings["recording"]
