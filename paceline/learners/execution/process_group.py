@@ -1,10 +1,12 @@
 """Several learners as one process group of `torch.distributed`: NCCL between GPUs, and gloo between CPUs."""
 
+import ipaddress
 import os
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import Any
 
 import numpy as np
 import psutil
@@ -13,13 +15,22 @@ from torch import Tensor, distributed
 
 from paceline.core.data import Tree, leaves_of, map_arrays
 from paceline.core.errors import PeerLost
+from paceline.core.protocols import Learner
+from paceline.learners.common.learner import TorchLearner
 from paceline.learners.common.peers import Peers
+from paceline.learners.execution.peer_watch import PeerWatch
+from paceline.learners.execution.rollback import Rollback
+
+# Left to itself, torch ends the process of a learner whose NCCL peer is lost, and its state with it.
+SURVIVE_NCCL_ERRORS = {"TORCH_NCCL_ASYNC_ERROR_HANDLING": "0", "TORCH_NCCL_ENABLE_MONITORING": "0"}
 
 
 @contextmanager
 def _talking_to_peers() -> Iterator[None]:
     try:
         yield
+    except torch.OutOfMemoryError:
+        raise
     except RuntimeError as error:
         raise PeerLost(str(error).partition("\n")[0]) from None
 
@@ -52,6 +63,23 @@ def open_store(host: str) -> distributed.TCPStore:
     )
 
 
+def _use_interface_of(host: str) -> None:
+    """Keeps the learners on the interface that has this address, unless the user has named another.
+
+    Gloo would go by the machine's name, which other nodes may be unable to reach. NCCL would take an outward
+    interface even in a private run, and let anyone connect there.
+    """
+    wanted = ipaddress.ip_address(socket.getaddrinfo(host, None)[0][4][0])
+    for interface, entries in psutil.net_if_addrs().items():
+        own = [
+            ipaddress.ip_address(e.address) for e in entries if e.family in (socket.AF_INET, socket.AF_INET6)
+        ]
+        # The loopback interface lists one address of the many that it answers to.
+        if wanted in own or (wanted.is_loopback and any(address.is_loopback for address in own)):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
+            os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={interface}")  # Without "=", a name is a prefix.
+
+
 class ProcessGroup(Peers):
     """The `Peers` of a learner that has others. Any call may raise `PeerLost`."""
 
@@ -60,10 +88,9 @@ class ProcessGroup(Peers):
     ) -> None:
         """Waits for all `count` learners to come to the host and port of the `store`."""
         self.rank, self.count = rank, count
-        # Gloo would go by the machine's name, which other nodes may be unable to reach.
-        for interface, addresses in psutil.net_if_addrs().items():
-            if own_host in (address.address for address in addresses):
-                os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
+        self._watch: PeerWatch | None = None
+        _use_interface_of(own_host)
+        os.environ.update(SURVIVE_NCCL_ERRORS)
         backend, limit = "cpu:gloo,cuda:nccl" if device == "cuda" else "gloo", timedelta(seconds=timeout)
         with _talking_to_peers():
             client = distributed.TCPStore(*store, timeout=limit)
@@ -77,10 +104,45 @@ class ProcessGroup(Peers):
                 distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, world_size=1)
                 self.close()
                 raise
+            if device == "cuda":
+                try:
+                    self._watch = PeerWatch(limit)
+                except RuntimeError:
+                    self.close()
+                    raise
 
     def close(self) -> None:
-        """Closes the connections, which also frees any learner that is waiting for this one."""
+        """Closes the connections, which also frees any learner that is waiting for this one.
+
+        NCCL cannot close while a CUDA graph holds its kernels, so release those first.
+        """
+        if self._watch:
+            self._watch.close()
         distributed.destroy_process_group()
+
+    @contextmanager
+    def all_or_nothing(self, learner: Learner[Any, Any]) -> Iterator[None]:
+        """Undoes the block's updates on a GPU, unless every learner completes them.
+
+        An aborted NCCL call raises nothing. It leaves arbitrary numbers, which the optimiser then follows.
+        Gloo raises before that, so on the CPU there is nothing to undo.
+        """
+        if not (self._watch and isinstance(learner, TorchLearner)):
+            yield
+            return
+        rollback = Rollback(learner)
+        try:
+            yield
+            torch.cuda.synchronize()
+            if self._watch.aborted:
+                raise PeerLost("a learner stopped answering")
+            self.minimum(np.zeros(1))  # This returns only if no other learner has aborted either.
+        except Exception as error:
+            if not (isinstance(error, PeerLost) or self._watch.aborted):
+                raise
+            self._watch.abort()  # The copies would otherwise queue behind kernels that wait for ever.
+            rollback.apply()
+            raise PeerLost(str(error)) from None
 
     def average(self, tensor: Tensor) -> Tensor:
         torch.ops.paceline.all_reduce(tensor)
