@@ -7,6 +7,7 @@ import numpy as np
 from paceline.core.data import Drawn, Rollout, Rows, State, Transitions, concatenate, select, unstack_frames
 from paceline.core.protocols import Writer
 from paceline.core.task import VECTOR, Task
+from paceline.envs.goal_habits import GoalHabits
 from paceline.envs.goals import GoalRules
 
 GOALS_PER_STEP = 4
@@ -31,6 +32,7 @@ class HindsightWriter(Writer):
         prioritize: Callable[[Drawn], np.ndarray] | None = None,
     ) -> None:
         self._task, self._rules, self._n_step, self._gamma = task, rules, n_step, gamma
+        self._habits = GoalHabits(rules)
         self._rng, self._prioritize = np.random.default_rng(seed), prioritize
         self._held: dict[int, Steps] = {}
         self._next_id = 0
@@ -97,15 +99,18 @@ class HindsightWriter(Writer):
 
         A copy keeps whatever the real goal does not explain, such as the cost of a crash and its ending.
         """
-        rules, length = self._rules, steps.size
-        wanted = steps.observation[VECTOR][:, -self._task.fields[VECTOR].shape[0] :][:, rules.desired]
-        explained, ended_by_goal = rules.judge(achieved, wanted)
+        habits, length, width = self._habits, steps.size, self._task.fields[VECTOR].shape[0]
+        before, after = (
+            seen[VECTOR][:, -width:][:, self._rules.desired]
+            for seen in (steps.observation, steps.next_observation)
+        )
+        explained, ended_by_goal = habits.explain(achieved, before, after, steps.reward, steps.terminated)
         total, last, terminal = np.zeros(len(time)), time.copy(), np.zeros(len(time), bool)
         for ahead in range(self._n_step):
             rows = np.flatnonzero(~terminal & (time + ahead < length))
             at, is_copy = time[rows] + ahead, rows >= length
             reward, ends = steps.reward[at].astype(float), steps.terminated[at]
-            goal_reward, goal_ends = rules.judge(achieved[at[is_copy]], goals[rows[is_copy] - length])
+            goal_reward, goal_ends = habits.judge(achieved[at[is_copy]], goals[rows[is_copy] - length])
             reward[is_copy] += goal_reward - explained[at[is_copy]]
             ends[is_copy] = goal_ends | (ends & ~ended_by_goal[at])[is_copy]
             total[rows] += self._gamma**ahead * reward
@@ -114,8 +119,11 @@ class HindsightWriter(Writer):
 
     def state(self) -> State:
         held = {str(env): steps._asdict() for env, steps in self._held.items()}
-        return {"held": held, "next_id": self._next_id, "rng": self._rng.bit_generator.state}
+        rng, habits = self._rng.bit_generator.state, self._habits.state()
+        return {"held": held, "next_id": self._next_id, "rng": rng, "habits": habits}
 
     def restore(self, state: State) -> None:
         self._held = {int(env): Rollout(**{"extras": {}} | steps) for env, steps in state["held"].items()}
         self._next_id, self._rng.bit_generator.state = state["next_id"], state["rng"]
+        if "habits" in state:  # Without them, the next episodes show them again.
+            self._habits.restore(state["habits"])

@@ -1,6 +1,7 @@
 """Asks a goal environment what a step would have been worth with another goal."""
 
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -39,40 +40,69 @@ class GoalRules:
         self._space, size = space[DESIRED], spaces.flatdim(space[DESIRED])
         self.achieved, self.desired = (slice(part.start, part.start + size) for part in (achieved, desired))
         """The columns of one frame's vector that hold each goal."""
-        self._reward = env.get_wrapper_attr("compute_reward")
+        self._reward = _GoalFunction(env.get_wrapper_attr("compute_reward"))
         ends = env.has_wrapper_attr("compute_terminated")
-        self._terminated = env.get_wrapper_attr("compute_terminated") if ends else None
+        self._terminated = _GoalFunction(env.get_wrapper_attr("compute_terminated")) if ends else None
 
     def check(self, observation: dict[str, Any]) -> None:
         """Raises `UsageError` if the environment cannot judge this observation's goals without its `info`."""
         try:
-            self.judge(
-                *(np.array([spaces.flatten(self._space, observation[n])]) for n in (ACHIEVED, DESIRED))
-            )
+            self.judge(*(self.flatten([observation[name]]) for name in (ACHIEVED, DESIRED)))
         except Exception as error:
             raise UsageError(
                 f"replay.hindsight could not use compute_reward or compute_terminated: {error!r}. They must "
-                "judge one pair of goals, with an info whose every key reads 0."
+                "judge one pair of goals or a batch of them, with an info whose every key reads 0."
             ) from error
 
+    def flatten(self, goals: Sequence[Any]) -> np.ndarray:
+        """Returns goals that the environment gave in the form that `judge` takes."""
+        return np.array([spaces.flatten(self._space, goal) for goal in goals])
+
     def judge(self, achieved: np.ndarray, desired: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the rewards [N] and the terminations [N] for pairs of goals [N, ...].
-
-        The environment is asked about one pair at a time, since few can judge a batch.
-        """
-        rewards, terminated = np.zeros(len(achieved)), np.zeros(len(achieved), bool)
-        for row, pair in enumerate(zip(achieved, desired, strict=True)):
-            goals: list[Any] = [spaces.unflatten(self._space, goal) for goal in pair]
-            rewards[row] = np.asarray(self._reward(*goals, defaultdict(float))).item()
-            terminated[row] = self._ends(goals)
-        return rewards, terminated
-
-    def _ends(self, goals: list[Any]) -> bool:
+        """Returns the rewards [N] and the terminations [N] for pairs of goals [N, ...]."""
+        goals = [[spaces.unflatten(self._space, goal) for goal in side] for side in (achieved, desired)]
+        rewards = self._reward(*goals)
         try:
-            return bool(self._terminated and self._terminated(*goals, defaultdict(float)))
+            terminated = self._terminated(*goals) != 0 if self._terminated else None
         except NotImplementedError:  # The base class of gymnasium-robotics has only a placeholder.
-            self._terminated = None
-            return False
+            self._terminated = terminated = None
+        return rewards, np.zeros(len(rewards), bool) if terminated is None else terminated
+
+
+class _GoalFunction:
+    """Calls `compute_reward` or `compute_terminated` in the first form that it has proved to take."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        # Single pairs come first, since a function written for them may misjudge a batch without an error.
+        self._forms = [self._one_by_one, self._with_an_info_each, self._with_one_info]
+
+    def __call__(self, achieved: list[Any], desired: list[Any]) -> np.ndarray:
+        if not achieved:
+            return np.zeros(0)
+        errors = []
+        for form in self._forms:
+            try:
+                values = np.array(form(achieved, desired), float).reshape(len(achieved))
+            except Exception as error:
+                errors.append(error)
+            else:
+                self._forms = [form]
+                return values
+        raise errors[0]
+
+    def _one_by_one(self, achieved: list[Any], desired: list[Any]) -> Any:
+        pairs = zip(achieved, desired, strict=True)
+        return [np.asarray(self._function(*pair, defaultdict(float))).item() for pair in pairs]
+
+    def _with_an_info_each(self, achieved: list[Any], desired: list[Any]) -> Any:
+        """This is how Stable-Baselines3 calls it."""
+        infos = np.array([defaultdict[str, float](float) for _ in achieved])
+        return self._function(np.array(achieved), np.array(desired), infos)
+
+    def _with_one_info(self, achieved: list[Any], desired: list[Any]) -> Any:
+        info = defaultdict[str, np.ndarray](lambda: np.zeros(len(achieved)))
+        return self._function(np.array(achieved), np.array(desired), info)
 
 
 def _reward_wrapper(env: gym.Env) -> str | None:

@@ -191,7 +191,7 @@ def test_hindsight_fills_replay_keeps_the_ratio_and_resumes_exactly(tmp_path):
         (["replay.hindsight=true"], "needs a Dict observation"),
         ([*HINDSIGHT, "algo=ppo"], "cannot use replay.hindsight"),
         ([*HINDSIGHT, "algo.recurrent=gru"], "not sequences"),
-        ([*HINDSIGHT, "env.wrappers=[gymnasium.wrappers:NormalizeReward]"], "NormalizeReward changes them"),
+        ([*HINDSIGHT, "env.wrappers=[tests.support.known_answers:StepCost]"], "StepCost changes them"),
         ([f"env.id={HERE}:LineThatNeedsItsInfo", "replay.hindsight=true"], "could not use compute_reward"),
         (["algo.epsilon_end=[[0,1],[9,0]]"], "no effect with noisy layers"),
     ],
