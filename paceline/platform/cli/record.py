@@ -1,7 +1,7 @@
 """`paceline record`: plays a run, a user's function or a TORCS robot, and writes a Minari dataset."""
 
 import argparse
-from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -9,26 +9,27 @@ from typing import Any
 import gymnasium as gym
 
 from paceline.actors.evaluation import EvaluationLimit
-from paceline.actors.recorded import Controller, Recording, find_unusable, play
-from paceline.core.errors import RunError, UsageError
+from paceline.actors.recorded import Controller
+from paceline.core.errors import Stopped, UsageError
 from paceline.core.reports import Episode, count_cut, describe_cut, format_return
-from paceline.core.seeding import derive_seed
 from paceline.core.settings import AUTO
 from paceline.envs.families import TORCS
 from paceline.envs.multiagent.game import AgentSpaces
-from paceline.envs.source import EnvSource, find_env
+from paceline.envs.source import EnvSource, source_for
 from paceline.envs.spaces import Codec
 from paceline.platform.cli.arguments import Parser, add_choice_of_policy, at_least
 from paceline.platform.cli.controllers import find_controller
+from paceline.platform.cli.recorder import record_episodes
 from paceline.platform.config.composition import compose, parse_command_line, plain_values
 from paceline.platform.config.extras import require_extra
 from paceline.platform.config.overrides import check_allowed, parse_overrides
 from paceline.platform.config.schema import DEFAULTS
 from paceline.platform.config.validation import parse_config
-from paceline.platform.datasets.writing import check_destination, write_dataset
+from paceline.platform.datasets.writing import DatasetWriter, check_destination
 from paceline.platform.deploy.saved_policy import CODE_KEYS, SavedPolicy, Which, load_plan
 from paceline.platform.runtimes.resources import limit_threads
 from paceline.platform.storage.remote import is_remote
+from paceline.platform.training.signals import StopRequest
 
 ENV_KEYS = ("env.", "eval.max_steps")
 
@@ -50,7 +51,7 @@ def main(argv: list[str]) -> None:
     require_extra("data", "minari", "paceline record")
     if is_remote(arguments.out):
         raise UsageError("--out must be a local folder. Record there, and copy the dataset afterwards.")
-    arguments.out = Path(arguments.out)
+    arguments.out = Path(arguments.out).expanduser()
     check_destination(arguments.out)
 
     is_run = is_remote(arguments.source) or (Path(arguments.source).expanduser() / "checkpoints").is_dir()
@@ -58,28 +59,32 @@ def main(argv: list[str]) -> None:
     if isinstance((spaces := source.spaces())[0], AgentSpaces):
         raise UsageError("paceline record needs an environment with one agent, and this one has several.")
     codec, played = Codec(*spaces), list[Episode]()
-    with EvaluationLimit(source.make(), max_steps) as env:
-        recordings = _record(env, codec, control or _coach_of(env), arguments, played)
-        write_dataset(
-            arguments.out, env.observation_space, env.action_space, recordings, Path(arguments.source).name
-        )
+    writer = DatasetWriter(arguments.out, *spaces, Path(arguments.source).name)
+    with StopRequest() as stop:
+        try:
+            with EvaluationLimit(source.make(), max_steps) as env, writer:
+                control = control or _coach_of(env)
+                played.extend(
+                    record_episodes(env, codec, control, writer, arguments.episodes, arguments.seed, stop)
+                )
+        finally:
+            with suppress(OSError):  # The terminal may have been closed.
+                _report(played, arguments, max_steps)
+            if stop.signal_number:  # The same signal may have ended a simulator, whose error is then no news.
+                raise Stopped(stop.signal_number)
+
+
+def _report(played: list[Episode], arguments: argparse.Namespace, max_steps: int) -> None:
+    if not played:
+        return
     if cut := count_cut(played):
         print(f"Warning: {describe_cut(cut, len(played), max_steps).replace('evaluation ', '')}.")
+    count = f"{len(played):,}" + (f" of {arguments.episodes:,}" if len(played) < arguments.episodes else "")
     print(
-        f"Wrote {len(played):,} episodes and {sum(episode.length for episode in played):,} steps to "
-        f"{arguments.out}. Mean return {format_return(fmean(episode.score for episode in played))}"
+        f"Wrote {count} episodes and {sum(episode.length for episode in played):,} steps to "
+        f"{arguments.out}. Mean return {format_return(fmean(episode.score for episode in played))}",
+        flush=True,
     )
-
-
-def _record(
-    env: gym.Env, codec: Codec, control: Controller, arguments: argparse.Namespace, played: list[Episode]
-) -> Iterator[Recording]:
-    for number in range(arguments.episodes):
-        recording, episode = play(env, codec, control, derive_seed(arguments.seed, "record", number))
-        if name := find_unusable(recording, codec):
-            raise RunError(f"Episode {number} gave a NaN or an infinity in its {name}. Fix the environment.")
-        played.append(episode)
-        yield recording
 
 
 def _run(arguments: argparse.Namespace) -> tuple[EnvSource, Controller, int]:
@@ -111,16 +116,15 @@ def _function_or_robot(arguments: argparse.Namespace) -> tuple[EnvSource, Contro
     config = parse_config(plain_values(compose(command, command.overrides)))
     if "env.curriculum" in {".".join(key.split(".")[:2]) for key in keys}:
         raise UsageError("env.curriculum moves with training, and not while recording. Use env.kwargs.")
-    source = find_env(config.env.id, config.env.kwargs).with_wrappers(config.env.wrappers, "env.wrappers")
-    source = source.with_wrappers(config.env.training_wrappers, "env.training_wrappers")
+    source = source_for(config.env).with_wrappers(config.env.training_wrappers, "env.training_wrappers")
     if is_robot and (
         source.family is not TORCS or not name.replace(" ", "").isalnum() or Path(name).exists()
     ):
         raise UsageError(
             f"'{name}' has no checkpoint. Give a run's folder, module:function, or a TORCS robot."
         )
-    if arguments.best or arguments.stochastic or arguments.checkpoint is not None:
-        raise UsageError("--best, --checkpoint and --stochastic are for a run. Leave them out.")
+    if arguments.best is not None or arguments.stochastic or arguments.checkpoint is not None:
+        raise UsageError("--best, --latest, --checkpoint and --stochastic are for a run. Leave them out.")
     usual_steps = (DEFAULTS | source.family.defaults)["eval.max_steps"]
     max_steps = usual_steps if config.eval.max_steps == AUTO else config.eval.max_steps
     if is_robot:

@@ -6,15 +6,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from gymnasium import Space
+from gymnasium import Space, spaces
 
 from paceline.actors.recorded import Recording, find_unusable
 from paceline.core.errors import UsageError
+from paceline.envs.nested_spaces import assemble, leaves, pick
 from paceline.envs.spaces import Codec
 from paceline.platform.config.extras import require_extra
-from paceline.platform.datasets.space_check import describe_mismatch
-
-METADATA = "metadata.json"
+from paceline.platform.datasets.episodes import StoredEpisode, read_episodes
+from paceline.platform.datasets.layout import MAIN_FILE, METADATA, stored_leaves, stored_path
+from paceline.platform.datasets.space_check import describe_mismatch, describe_other_units
 
 
 class Dataset:
@@ -33,34 +34,73 @@ class Dataset:
                 )
             self._storage = storage = MinariStorage.read(folder)
             self.episodes, self.steps = int(storage.total_episodes), int(storage.total_steps)
-        if mismatch := describe_mismatch(
-            storage.observation_space, observation_space, "observation"
-        ) or describe_mismatch(storage.action_space, action_space, "action"):
+        self.steps_after_ends = 0
+        """The steps read so far that were left out, because their episode had already ended."""
+        self._refuse_mismatch(
+            describe_mismatch(storage.observation_space, observation_space, "observation")
+            or describe_mismatch(storage.action_space, action_space, "action")
+        )
+        if not self.steps:
+            raise UsageError(f"{self._name} holds no step. Record some episodes.")
+
+    def read(self, codec: Codec) -> Iterator[tuple[int, Recording]]:
+        """Yields each episode that has steps, with its number. An episode ends at its first flag."""
+        recorded = stored_leaves(self._storage.observation_space)
+        with self._reading():
+            for number, episode in enumerate(read_episodes(self._storage, self._name)):
+                if not len(episode.rewards):
+                    continue
+                recording = self._until_first_flag(episode, codec, number)
+                self._check_values(recording, codec, number)
+                for leaf, values in zip(codec.leaves, recording.observations, strict=True):
+                    used = values[:-1] if recording.terminated else values
+                    theirs = recorded[stored_path(leaf.path)]
+                    self._refuse_mismatch(describe_other_units(theirs, leaf.space, used, leaf.name))
+                observations = [np.nan_to_num(array) for array in recording.observations]
+                yield number, recording._replace(observations=observations)
+
+    def _until_first_flag(self, episode: StoredEpisode, codec: Codec, number: int) -> Recording:
+        observations = [episode.observations[stored_path(leaf.path)] for leaf in codec.leaves]
+        actions = [episode.actions[stored_path(part.path)] for part in codec.actions.parts]
+        steps = len(episode.rewards)
+        if any(len(array) != steps + 1 for array in observations) or any(
+            len(array) != steps for array in (*actions, episode.terminations, episode.truncations)
+        ):
+            raise UsageError(
+                f"Episode {number} of {self._name} has {steps} rewards, so it needs as many actions, "
+                "terminations and truncations, and one observation more. Correct what wrote it."
+            )
+        flags = np.flatnonzero(episode.terminations | episode.truncations)
+        length = int(flags[0]) + 1 if len(flags) else steps
+        self.steps_after_ends += steps - length
+        return Recording(
+            [array[: length + 1] for array in observations],
+            assemble(codec.actions.space, (array[:length] for array in actions)),
+            episode.rewards[:length],
+            bool(episode.terminations[length - 1]),
+        )
+
+    def _check_values(self, recording: Recording, codec: Codec, number: int) -> None:
+        if name := find_unusable(recording, codec):
+            raise UsageError(
+                f"Episode {number} of {self._name} holds a NaN or an infinity in its {name}. "
+                "Correct it, or leave that episode out."
+            )
+        for part, (_, space) in zip(codec.actions.parts, leaves(codec.actions.space), strict=True):
+            values = pick(recording.actions, part.path).reshape(-1, *part.shape)
+            wrong = values[(values < part.low) | (values > part.high) | (values % 1 != 0)]
+            if len(wrong) and not isinstance(space, spaces.Box):  # A Box's actions are clipped.
+                raise UsageError(
+                    f"Episode {number} of {self._name} takes the action {wrong[0]:g}, which is not in "
+                    f"{space}. Correct it, or leave that episode out."
+                )
+
+    def _refuse_mismatch(self, mismatch: str | None) -> None:
+        if mismatch:
             raise UsageError(
                 f"{self._name} does not fit the environment: {mismatch}. "
                 "Train with the env settings that it was recorded with, or record it again."
             )
-        if not self.steps:
-            raise UsageError(f"{self._name} holds no step. Record some episodes.")
-
-    def read(self, codec: Codec) -> Iterator[Recording]:
-        with self._reading():
-            for number, episode in enumerate(self._storage.get_episodes(range(self.episodes))):
-                rewards = np.asarray(episode["rewards"], float).ravel()
-                if not len(rewards):
-                    continue
-                observations = codec.split(episode["observations"])
-                recording = Recording(
-                    observations, episode["actions"], rewards, bool(episode["terminations"][-1])
-                )
-                if any(len(array) != len(rewards) + 1 for array in observations):
-                    raise ValueError(f"episode {number} should have one observation more than it has steps")
-                if name := find_unusable(recording, codec):
-                    raise UsageError(
-                        f"Episode {number} of {self._name} holds a NaN or an infinity in its {name}. "
-                        "Correct it, or leave that episode out."
-                    )
-                yield recording._replace(observations=[np.nan_to_num(array) for array in observations])
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -79,6 +119,11 @@ def _find(location: str) -> Path:
     for folder in (given / "data", given, store / location / "data"):
         if (folder / METADATA).is_file():
             return folder
+        if (folder / MAIN_FILE).is_file():
+            raise UsageError(
+                f"data.path={location} has no {METADATA} beside its {MAIN_FILE}, as datasets from before "
+                "Minari 0.5 do not. Copy that file too, or save the episodes again with a newer Minari."
+            )
     raise UsageError(
         f"data.path={location} is neither a Minari dataset's folder nor the id of one in {store}. "
         "Check the path, or get a dataset with `paceline record` or `minari download`."

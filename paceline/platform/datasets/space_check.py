@@ -3,14 +3,14 @@
 import numpy as np
 from gymnasium import Space, spaces
 
-from paceline.envs.nested_spaces import ArraySpace, category_sizes, leaves, path_name
+from paceline.envs.nested_spaces import ArraySpace, category_sizes, path_name
+from paceline.envs.spaces import MIN_IMAGE_SIDE
+from paceline.platform.datasets.layout import stored_leaves
 
 
 def describe_mismatch(recorded: Space, wanted: Space, kind: str) -> str | None:
     """Returns a sentence about the first part of the `kind` of space that differs, or None if none does."""
-    theirs, ours = (
-        {p: s for p, s in leaves(space) if isinstance(s, ArraySpace)} for space in (recorded, wanted)
-    )
+    theirs, ours = stored_leaves(recorded), stored_leaves(wanted)
     for path in {**ours, **theirs}:
         name = f"{kind} '{path_name(path, '')}'" if path else f"{kind} space"
         if path not in theirs or path not in ours:
@@ -20,10 +20,38 @@ def describe_mismatch(recorded: Space, wanted: Space, kind: str) -> str | None:
     return None
 
 
+def describe_other_units(recorded: Space, wanted: Space, values: np.ndarray, name: str) -> str | None:
+    """Returns a sentence if the bounds differ, and `values` miss the wanted ones by more than their width."""
+    if not (isinstance(recorded, spaces.Box) and isinstance(wanted, spaces.Box)) or _same_bounds(
+        recorded, wanted
+    ):
+        return None
+    low, high, values = wanted.low.astype(float), wanted.high.astype(float), values.reshape(-1, *wanted.shape)
+    with np.errstate(over="ignore", invalid="ignore"):
+        far = values[(high > low) & ((values < low - (high - low)) | (values > high + (high - low)))]
+    if not len(far):
+        return None
+    return f"its '{name}' is {recorded} and holds {far[0]:g}, far outside the environment's {wanted}"
+
+
+def _same_bounds(theirs: spaces.Box, ours: spaces.Box) -> bool:
+    return np.allclose(np.array([theirs.low, theirs.high], float), np.array([ours.low, ours.high], float))
+
+
+def _has_scale_in_bounds(theirs: spaces.Box, ours: spaces.Box) -> bool:
+    """Whether other bounds mean other units, as they do for pictures, and between whole and real numbers."""
+    is_whole = [not np.issubdtype(space.dtype, np.floating) for space in (theirs, ours)]
+    is_picture = len(ours.shape) > 1 and min(sorted(ours.shape)[-2:]) >= MIN_IMAGE_SIDE
+    # The bounds of a picture tell its white, but those of a grid or a table may only have been loosened.
+    whites = {float(space.high.max()) for space in (theirs, ours)}
+    return is_whole[0] != is_whole[1] or (is_picture and whites <= {1, 255})
+
+
 def _alike(theirs: ArraySpace, ours: ArraySpace, same_bounds: bool) -> bool:
     if isinstance(theirs, spaces.Box) and isinstance(ours, spaces.Box):
-        bounds = [theirs.low, theirs.high], [ours.low, ours.high]
-        return theirs.shape == ours.shape and (not same_bounds or np.allclose(*bounds))
+        if theirs.shape != ours.shape:
+            return False
+        return _same_bounds(theirs, ours) or not (same_bounds or _has_scale_in_bounds(theirs, ours))
     same_start = np.array_equal(getattr(theirs, "start", 0), getattr(ours, "start", 0))
     same_sizes = theirs.shape == ours.shape and _sizes(theirs) == _sizes(ours)
     return type(theirs) is type(ours) and same_sizes and same_start

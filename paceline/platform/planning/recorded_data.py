@@ -1,5 +1,7 @@
 """Loads a run's dataset in the form that its learner draws from."""
 
+import sys
+
 import numpy as np
 
 from paceline.actors.recorded import as_rollout
@@ -26,7 +28,7 @@ def load_transitions(dataset: Dataset, path: DataPath, codec: Codec, clip_reward
             f"{gigabytes(available)}. Use fewer episodes."
         )
     parts = []
-    for number, recording in enumerate(dataset.read(codec)):
+    for number, recording in dataset.read(codec):
         rollout = as_rollout(recording, codec, task, recurrence_of(path.algo))
         if MASK in rollout.observation:
             allowed = rollout.observation[MASK][:, 0, -task.actions :]
@@ -40,4 +42,10 @@ def load_transitions(dataset: Dataset, path: DataPath, codec: Codec, clip_reward
         )
         assert isinstance(written, Transitions)
         parts.append(written)
+    if dataset.steps_after_ends:
+        print(
+            f"Warning: {dataset.steps_after_ends:,} of the {dataset.steps:,} steps of data.path follow a "
+            "termination or a truncation within their episode, and are left out.",
+            file=sys.stderr,
+        )
     return concatenate(parts)
