@@ -24,7 +24,7 @@ from yaml import YAMLError
 
 from paceline.core.errors import UsageError
 from paceline.platform.config.agent_flags import as_overrides
-from paceline.platform.config.files import GROUPS, PRIMARY, install_user_files, offer_algorithm
+from paceline.platform.config.files import EXAMPLES, GROUPS, PRIMARY, install_user_files, offer_algorithm
 from paceline.platform.config.schema import Config, algorithms
 
 CONFIG_MODULE = "paceline.conf"
@@ -74,11 +74,29 @@ def parse_command_line(argv: list[str]) -> CommandLine:
         arguments.multirun,
         _information_flags(arguments),
     )
-    if command.config_dir and not Path(command.config_dir).is_dir():
-        raise UsageError(f"The config folder '{command.config_dir}' does not exist. Check the path.")
+    if arguments.config_dir and arguments.config_path:
+        raise UsageError("Only one config folder is read. Give --config-dir or --config-path, not both.")
+    if arguments.config_name == "":
+        raise UsageError("--config-name is empty. Name your file, or leave the flag out.")
+    if command.config_dir:
+        _check_config_folder(Path(command.config_dir), command.config_name)
     _store_defaults(command.overrides)
     install_user_files(command.config_name, any(text.startswith("env=") for text in command.overrides))
     return command
+
+
+def _check_config_folder(folder: Path, config_name: str) -> None:
+    """Refuses a folder that is missing, or whose files would all go unread."""
+    if not folder.is_dir():
+        raise UsageError(f"The config folder '{folder}' does not exist. Check the path.")
+    main_files, presets = (sorted(folder.glob(f"{depth}*.[yY]*[mM][lL]")) for depth in ("", "*/"))
+    has_presets = presets or (folder / "hydra").is_dir()
+    unnamed = config_name == PRIMARY and PRIMARY not in {file.stem for file in main_files}
+    if main_files and not has_presets and unnamed:
+        raise UsageError(
+            f"Nothing in the config folder '{folder}' would be read. "
+            f"Name your file too, as in --config-name {main_files[0].stem}."
+        )
 
 
 def _store_defaults(overrides: list[str]) -> None:
@@ -132,6 +150,10 @@ def as_hydra_override(override: str) -> str:
     if key == "run.dir" and value != "null" and not value.startswith(("'", '"')):
         # A path may hold what Hydra's grammar reserves, as a sweep's `lr=0.1,seed=0` does.
         return f"++{key}={QuotedString(value, Quote.single).with_quotes()}"
+    if key in GROUPS and not value.strip("'\" "):
+        raise UsageError(f"{key}= has no value. Give one, as in {key}={EXAMPLES[key]}, or leave it out.")
+    if key == "hydra.run.dir" and value != ".":
+        raise UsageError("hydra.run.dir does not say where a run is saved. Use run.dir=FOLDER.")
     if key in GROUPS:
         return override.lstrip("+")
     is_ours = key.partition(".")[0] in Config.__dataclass_fields__

@@ -19,6 +19,7 @@ from paceline.platform.data_paths.base import MAX_ROLLOUT, MIN_ROLLOUT, DataPath
 MIN_ASYNCHRONOUS_ENVS = 8
 RECURRENT_ROLLOUT = 32  # Longer sequences take longer to unroll, and leave a minibatch with few.
 ASYNCHRONOUS_LAG = 4  # All actors' rollouts together may fill this many batches at once.
+MOST_ROUNDING = 0.25  # A batch size that the user gave is rounded to whole chunks by at most this share.
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,8 @@ class SynchronousQueuePath(QueuePath):
     def _choose_batch_and_rollout(self, given: set[str]) -> None:
         """Chooses sizes so that each actor fills a part of every batch.
 
-        The batch grows with the number of actors, unless its size was given for a single agent.
+        The batch grows with the number of actors, unless its size was given for a single agent. A given size
+        that no chunks add up to is rounded.
         """
         actors, algo = self.actors, self.algo
         if "algo.batch_size" not in given or self.task.agents > 1:  # Few sizes divide among any agents.
@@ -157,6 +159,25 @@ class SynchronousQueuePath(QueuePath):
         elif "actors.envs" not in given and remembers(algo) and algo.batch_size >= actors.rollout:
             sequences = algo.batch_size // actors.rollout
             actors.envs = _divisors(sequences, max(1, min(actors.envs, sequences // actors.count)))[-1]
+        if algo.batch_size % math.lcm(self.chunk_steps, actors.rollout * self.learners):
+            self._round_given_batch(given)
+
+    def _round_given_batch(self, given: set[str]) -> None:
+        """Takes the nearest batch of whole chunks. If none is near, `check` refuses the sizes as they are."""
+        actors, wanted = self.actors, self.algo.batch_size
+        envs, rollout = actors.envs, actors.rollout
+        if "actors.rollout" not in given:
+            chunks = max(1, min(actors.count, wanted // (envs * MIN_ROLLOUT)))
+            rollout = max(1, min(self._longest_rollout, wanted // (chunks * envs)))
+        elif "actors.envs" not in given:
+            envs = max(1, min(envs, wanted // (actors.count * rollout)))
+        unit = rollout * math.lcm(envs, self.learner.count)
+        if "actors.rollout" not in given and unit > wanted:  # The learners' shares need several chunks.
+            rollout = max(1, rollout * wanted // unit)
+            unit = rollout * math.lcm(envs, self.learner.count)
+        nearest = unit * round(wanted / unit)
+        if abs(nearest - wanted) <= MOST_ROUNDING * wanted:
+            actors.envs, actors.rollout, self.algo.batch_size = envs, rollout, nearest
 
     @property
     def _longest_rollout(self) -> int:

@@ -3,7 +3,39 @@
 from paceline.core.algorithm import ReplayNeeds
 from paceline.core.errors import UsageError
 from paceline.core.recurrence import remembers
+from paceline.envs.curriculum import Curriculum
+from paceline.envs.goal_check import check_goal_rewards
 from paceline.platform.config.schema import Config
+from paceline.platform.config.unread import describe_unread
+from paceline.platform.planning.plan import Plan
+
+
+def check_for_training(plan: Plan) -> None:
+    """Refuses what would mislead training. A stored run with such settings can still be played."""
+    config = plan.config
+    has_own_limit = "run.updates" in plan.given and config.run.updates
+    if not config.actors.count and config.run.steps and not has_own_limit:
+        raise UsageError(
+            f"run.steps={config.run.steps} would never be reached, as actors.count=0 takes no environment "
+            "steps. Limit the run with run.updates instead, or set run.steps=null."
+        )
+    _check_criterion(config)
+    if config.replay.hindsight:
+        with plan.training_source.make() as example:
+            check_goal_rewards(Curriculum(config.env.curriculum).wrap(example), plan.task)
+
+
+def _check_criterion(config: Config) -> None:
+    if (name := config.eval.best_by.removeprefix("-")) in config.env.totals:
+        raise UsageError(
+            f"{name} is summed over each episode, as env.totals says. Set eval.best_by="
+            f"{config.eval.best_by.removesuffix(name)}total.{name}, or env.totals=[] for its last value."
+        )
+
+
+def name_unread_settings(plan: Plan) -> list[str]:
+    """Returns the sentences that name the settings which the user changed and this run does not read."""
+    return describe_unread(plan.config, plan.task, plan.source.family.defaults)
 
 
 def check_sources_of_data(config: Config) -> None:
@@ -61,6 +93,7 @@ def check_for_hub(config: Config, is_game: bool) -> None:
     """Refuses what a hub cannot pass on to its workers."""
     if is_game:
         raise UsageError("A hub cannot train a multi-agent environment. Use `paceline train`.")
+    _check_criterion(config)
     used = {
         "data.path": config.data.path,
         "replay.hindsight": config.replay.hindsight,
