@@ -1,11 +1,18 @@
-"""The only module that uses names which Ray does not document. Nothing fails if one of them is gone."""
+"""Uses of names and habits which Ray does not document. Nothing fails if one of them is gone."""
 
 import os
+import pkgutil
+import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 from unittest import mock
 
+from paceline.core.errors import Stopped
+
 CLUSTER_SWITCH = "ray._private.ray_constants.ENABLE_RAY_CLUSTER"
+# Short of another process, only Ray's key-value store lets a busy actor tell its driver anything.
+KEY_VALUE_STORE = "ray.experimental.internal_kv:_internal_kv_"
 
 
 @contextmanager
@@ -21,6 +28,45 @@ def loopback_only() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def keeping_sigterm_handler() -> Iterator[None]:
+    """Restores the SIGTERM handler, which `ray.init` replaces with one that exits without saving."""
+    handler = signal.getsignal(signal.SIGTERM)
+    terminated = False
+    try:
+        yield
+    except SystemExit:
+        terminated = True
+    finally:
+        if signal.getsignal(signal.SIGTERM) is not handler:
+            signal.signal(signal.SIGTERM, handler)
+    if terminated:
+        raise Stopped(signal.SIGTERM)
+
+
 def in_submitted_job() -> bool:
     """Returns whether `ray job submit` started this process."""
     return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+
+
+def write_pulse(beats: int | None) -> None:
+    """Publishes the pulse of the actor that this process is, or with None takes it back."""
+    import ray
+
+    actor = ray.get_runtime_context().get_actor_id()
+    if beats is None:
+        _key_value("del", actor)
+    else:
+        _key_value("put", actor, str(beats))
+
+
+def read_pulse(actor: object) -> int | None:
+    """Returns the pulse that the actor with this handle has published, if any."""
+    identity = getattr(actor, "_actor_id", None)
+    value = _key_value("get", identity.hex()) if identity else None
+    return int(value) if value else None
+
+
+def _key_value(action: str, actor: str | None, *value: str) -> Any:
+    with suppress(Exception):  # Without a pulse, a worker is judged by its answers alone.
+        return pkgutil.resolve_name(KEY_VALUE_STORE + action)(f"pulse-{actor}", *value, namespace="paceline")
