@@ -11,7 +11,8 @@ from paceline.core.recurrence import describe_previous
 from paceline.core.reports import Episode
 from paceline.core.task import PREVIOUS, Field
 from paceline.envs.statistics import Statistics
-from paceline.envs.vector import Envs, Step
+from paceline.envs.unshaped import shaping_of
+from paceline.envs.vector import Envs, LoopedEnvs, Step
 
 MAX_FAULTS_IN_A_ROW = 50
 MAX_REWARD = float(np.finfo(np.float32).max)
@@ -45,6 +46,8 @@ class StepStream:
         self._frame_stack = frame_stack
         self._bounds = envs.codec.bounds()
         self._saturating = self._bounds if saturating else None
+        looped = envs.envs if previous and isinstance(envs, LoopedEnvs) else []
+        self._shapings = [shaping for env in looped if (shaping := shaping_of(env))]
         first = envs.reset(seeds)
         self._broken = zero_unusable(first, self._saturating)
         if previous:
@@ -72,7 +75,7 @@ class StepStream:
         self._episode_step = np.where(starting, 0, self._episode_step + 1)
 
         if PREVIOUS in self.observation:
-            previous = describe_previous(action, reward)
+            previous = describe_previous(action, self._as_deployed(reward, invalid))
             following = step.observation | {PREVIOUS: np.where(starting[:, None], np.float32(0), previous)}
             step = step._replace(reached=step.reached | {PREVIOUS: previous}, observation=following)
         observation, reached = self.observation, step.reached
@@ -87,6 +90,13 @@ class StepStream:
         return Rollout(
             observation, action, extras, reward, reached, step.terminated, step.truncated, episode_step
         )
+
+    def _as_deployed(self, reward: np.ndarray, invalid: np.ndarray) -> np.ndarray:
+        """Returns the rewards without the shaping of training, which a deployed policy would not be given."""
+        if not self._shapings:
+            return reward
+        unshaped = np.array([shaping.unshaped_reward for shaping in self._shapings])
+        return np.where(~invalid & (np.abs(unshaped) <= MAX_REWARD), unshaped, np.nan)
 
     def _count_episodes(self, step: Step, reward: np.ndarray, ended: np.ndarray) -> None:
         self._scores += reward
@@ -116,7 +126,8 @@ class StepStream:
         numbers, others = stats
         if others:
             self.warnings["stats"] = (
-                f"info['episode_stats'] should hold single numbers, so {', '.join(others)} is not logged"
+                f"the environment's info should give single, finite numbers, so {', '.join(others)} is left "
+                "out of its statistics"
             )
         return numbers
 

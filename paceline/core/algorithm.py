@@ -4,15 +4,13 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import Annotated, Any, ClassVar
-
-from annotated_types import Ge, Le
+from typing import Any, ClassVar
 
 from paceline.core.naming import find_class
 from paceline.core.protocols import Learner, Policy, StatelessPolicy
 from paceline.core.schedules import ScheduledPositive
 from paceline.core.settings import AUTO, Convolutions, Count, Fraction, Settings, Widths
-from paceline.core.task import REVISION, VECTOR, ActionKind, Task
+from paceline.core.task import VECTOR, ActionKind, Task
 
 
 @dataclass(frozen=True)
@@ -59,10 +57,10 @@ class Algorithm(Settings, ABC):
 
     action_kinds: ClassVar[tuple[ActionKind, ...]]
     """The kinds of action space that the algorithm can handle."""
-    structure: ClassVar[tuple[str, ...]] = ("hidden", "convolutions", "normalize_observations", "revision")
+    structure: ClassVar[tuple[str, ...]] = (
+        "hidden", "convolutions", "normalize_observations", "normalize_images", "precise_observations",
+    )  # fmt: skip
     """The settings that shape the networks, which a resumed run therefore cannot change."""
-    first_revision: ClassVar[dict[str, Any]] = {"policies": {}, "opponents": None}
-    """The settings that the first release lacked, with the values that reproduce its behaviour."""
 
     name: str = ""
     """The algorithm, which `algo=` chooses: a built-in one by its name, or your own as `module:Class`."""
@@ -85,9 +83,13 @@ class Algorithm(Settings, ABC):
     normalize_observations: bool = False
     """Whether observations are standardised by running statistics. Images of bytes, one-hot codes and masks
     never are."""
-    revision: Annotated[int, Ge(1), Le(REVISION)] = field(default=AUTO, kw_only=True)
-    """The revision of the rules that scale observations and rewards. Auto is 2. It is 1 for a run that was
-    stored without this key, and for a hub, so that workers of the first release can join it."""
+    normalize_images: bool = field(default=AUTO, kw_only=True)
+    """Whether `normalize_observations` also covers images of floats. Auto is true."""
+    precise_observations: bool = field(default=AUTO, kw_only=True)
+    """Whether observations in float64, or of large integers, stay in float64 until their mean is subtracted.
+    False halves their size in replay, and keeps only seven digits. Auto follows `normalize_observations`."""
+    mask_actions: bool = field(default=AUTO, kw_only=True)
+    """Whether the policy keeps to the environment's action mask, if it gives one. Auto is true."""
     policies: dict[str, str] = field(default_factory=dict, kw_only=True)
     """In a multi-agent environment, the name of each policy with a shell-style pattern for its agents. By
     default, agents with equal spaces share one."""
@@ -110,7 +112,7 @@ class Algorithm(Settings, ABC):
     @property
     def clips_inputs(self) -> bool:
         """Whether every network input is clipped, so that an infinite one does no harm."""
-        return self.normalize_observations and self.revision > 1
+        return self.normalize_observations and self.normalize_images
 
     @abstractmethod
     def defaults(self, task: Task) -> dict[str, Any]:

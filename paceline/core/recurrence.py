@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -44,9 +44,6 @@ class RecurrentAlgorithm(Algorithm):
     """An algorithm whose `Encoder` gets a recurrent layer when `recurrent` is set."""
 
     structure = (*Algorithm.structure, "recurrent", "memory_width")
-    first_revision: ClassVar[dict[str, Any]] = Algorithm.first_revision | dict.fromkeys(
-        ["recurrent", "memory_width", "sequence_length", "burn_in"]
-    )
 
     recurrent: Literal["gru", "lstm"] | None = field(default=None, kw_only=True)
     """The recurrent layer that follows the encoder, and also sees the previous action and reward. With
@@ -78,7 +75,9 @@ def recurrence_of(algo: Algorithm) -> Recurrence | None:
 
 
 def task_seen_by(algo: Algorithm, task: Task) -> Task:
-    """Adds the previous step to the observations of an algorithm that remembers."""
+    """Says how the algorithm takes images, and adds the previous step if it remembers."""
+    members = {name: replace(own, raw_images=not algo.normalize_images) for name, own in task.members.items()}
+    task = replace(task, raw_images=not algo.normalize_images, members=members)
     if not remembers(algo):
         return task
     return replace(

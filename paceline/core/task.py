@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 VECTOR = "vector"
-"""The observation field that holds everything that is not an image, as one float32 vector."""
+"""The observation field that holds everything that is not an image, as one vector of floats."""
 MASK = "mask"
 """The observation field that says which discrete actions are allowed, if the environment has one."""
 PREVIOUS = "previous"
@@ -18,8 +18,6 @@ ROLE = "role"
 """The field of a team's task that holds the index of each agent's policy, and a number that is 0 unless the
 pool plays it. That number rises with each episode."""
 ActionKind = Literal["discrete", "multi-discrete", "continuous", "mixed"]
-REVISION = 2
-"""The newest value of `algo.revision`."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +62,8 @@ class Task:
     """The arrays of the observation by the environment's own names, which a user's encoder is given."""
     codes: tuple[tuple[int, int], ...] = ()
     """The start and the length of each one-hot or binary code in the vector."""
-    revision: int = REVISION
-    """The run's `algo.revision`."""
+    raw_images: bool = False
+    """Whether images of floats stay as they are when the other observations are standardised."""
     members: dict[str, "Task"] = field(default_factory=dict)
     """Each policy's own task, if this is the task of a team. `paceline.core.teams` describes its form."""
     agents: int = field(default=1, compare=False)
@@ -98,7 +96,7 @@ class Task:
     @property
     def measured_images(self) -> list[str]:
         """The names of the images of floats, which are in the user's units and so are standardised."""
-        return [name for name in self.images if self.fields[name].dtype == "float32" and self.revision > 1]
+        return [name for name in self.images if self.fields[name].dtype != "uint8" and not self.raw_images]
 
     @property
     def frame_bytes(self) -> int:

@@ -27,7 +27,7 @@ def team_task(members: dict[str, Task]) -> Task:
     fields = joined({name: task.fields for name, task in members.items()})
     width = max(math.prod(task.action_shape) for task in members.values())
     fields[ROLE] = Field((2,), "float32")
-    return Task(fields, width, False, first.frame_stack, revision=first.revision, members=members)
+    return Task(fields, width, False, first.frame_stack, members=members)
 
 
 def under(prefix: str, named: dict[str, Value]) -> dict[str, Value]:

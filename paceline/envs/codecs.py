@@ -8,32 +8,78 @@ import gymnasium as gym
 from paceline.core.algorithm import Algorithm
 from paceline.core.errors import UsageError
 from paceline.envs.actions import integer_choices_for
+from paceline.envs.masks import MASK_KEY, has_mask
 from paceline.envs.multiagent.game import AgentSpaces
 from paceline.envs.multiagent.lineup import GameCodec
 from paceline.envs.multiagent.vector import LoopedGames
-from paceline.envs.spaces import Codec
+from paceline.envs.nested_spaces import ArraySpace, in_order_of, leaves
+from paceline.envs.spaces import DEFAULT_READING, Codec, Reading
 from paceline.envs.vector import LoopedEnvs
+
+Spaces = tuple[gym.Space, gym.Space]
+
+
+def arranged_like(own: Spaces, model: Spaces) -> Spaces:
+    """Returns an observation space and an action space with their keys in the order of `model`'s.
+
+    Networks know parts by their place, and environments by their keys, so this matches the two.
+    """
+    observed, acted = own
+    if isinstance(observed, AgentSpaces) and isinstance(acted, AgentSpaces):
+        theirs = [
+            side.spaces if isinstance(side, AgentSpaces) else dict.fromkeys(acted, side) for side in model
+        ]
+        agents = {
+            agent: arranged_like((observed[agent], acted[agent]), (theirs[0][agent], theirs[1][agent]))
+            for agent in acted
+            if agent in theirs[1]
+        }
+        return (
+            AgentSpaces([(key, agents[key][0] if key in agents else part) for key, part in observed.items()]),
+            AgentSpaces([(key, agents[key][1] if key in agents else part) for key, part in acted.items()]),
+        )
+    ordered = in_order_of(acted, model[1])
+    moved = [path for path, _ in leaves(ordered)] != [path for path, _ in leaves(acted)]
+    if moved and has_mask(observed) and isinstance(dict(leaves(observed)).get((MASK_KEY,)), ArraySpace):
+        raise UsageError(
+            f"The actions {acted} are listed in another order than the policy was trained with, and a flat "
+            f"{MASK_KEY} follows their order. List them as {ordered}."
+        )
+    return in_order_of(observed, model[0]), ordered
 
 
 class CodecRules(NamedTuple):
-    """The part of an algorithm's settings that decides how an environment is encoded."""
+    """The part of a run's settings that decides how an environment is encoded."""
 
     integer_choices: float
     policies: dict[str, str]
     opponents: str | None
+    reading: Reading = DEFAULT_READING
+    order: Spaces | None = None
+    """The spaces whose order of keys the networks follow, or None for each environment's own."""
 
     @classmethod
-    def of(cls, algo: Algorithm) -> "CodecRules":
-        return cls(integer_choices_for(algo.action_kinds), algo.policies, algo.opponents)
+    def of(cls, algo: Algorithm, leave_out: Sequence[str] = (), order: Spaces | None = None) -> "CodecRules":
+        # While `precise_observations` is still automatic, sizes are reckoned in float32.
+        reading = Reading(tuple(leave_out), algo.precise_observations is True, bool(algo.mask_actions))
+        return cls(integer_choices_for(algo.action_kinds), algo.policies, algo.opponents, reading, order)
+
+    def agent_codec(self, observed: gym.Space, acted: gym.Space) -> Codec:
+        """Returns the codec of one agent, whether it is alone or in a game."""
+        return Codec(observed, acted, self.integer_choices, self.reading)
 
     def codec(self, observed: gym.Space, acted: gym.Space) -> Codec | GameCodec:
+        if self.order:
+            observed, acted = arranged_like((observed, acted), self.order)
         if isinstance(observed, AgentSpaces) and isinstance(acted, AgentSpaces):
-            return GameCodec(observed, acted, *self)
+            return GameCodec(
+                observed, acted, self.integer_choices, self.policies, self.opponents, self.reading
+            )
         if self.policies or self.opponents:
             raise UsageError(
                 "algo.policies and algo.opponents need a multi-agent environment. Leave them out."
             )
-        return Codec(observed, acted, self.integer_choices)
+        return self.agent_codec(observed, acted)
 
     def loop_over(self, envs: Sequence[gym.Env]) -> LoopedEnvs | LoopedGames:
         """Uses the environments' own spaces, as `env.eval_kwargs` and wrappers may change action bounds."""

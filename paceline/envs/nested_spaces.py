@@ -1,5 +1,6 @@
 """Conversion of nested Dict and Tuple spaces to flat lists of their parts, and back."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any
 
@@ -27,6 +28,18 @@ def assemble(space: Space, values: Iterator[Any]) -> Any:
     if isinstance(space, spaces.Tuple):
         return tuple(assemble(part, values) for part in space.spaces)
     return next(values)
+
+
+def in_order_of(space: Space, model: Space | None) -> Space:
+    """Returns the space with the keys of each Dict in the order of `model`'s. Further keys come last."""
+    ordered = copy.copy(space) if isinstance(space, spaces.Dict | spaces.Tuple) else space
+    if isinstance(ordered, spaces.Dict) and isinstance(model, spaces.Dict):
+        keys = [key for key in {**model.spaces, **ordered.spaces} if key in ordered.spaces]
+        ordered.spaces = {key: in_order_of(ordered[key], model.spaces.get(key)) for key in keys}
+    elif isinstance(ordered, spaces.Tuple) and isinstance(model, spaces.Tuple):
+        models = dict(enumerate(model))
+        ordered.spaces = tuple(in_order_of(part, models.get(i)) for i, part in enumerate(ordered))
+    return ordered
 
 
 def category_sizes(space: Space) -> np.ndarray | None:

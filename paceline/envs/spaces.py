@@ -8,13 +8,40 @@ from gymnasium import Space, spaces
 
 from paceline.core.data import Observations
 from paceline.core.errors import RunError, UsageError
-from paceline.core.task import MASK, REVISION, VECTOR, Field, Part, Task
+from paceline.core.task import MASK, VECTOR, Field, Part, Task
 from paceline.envs.actions import MAX_INTEGER_CHOICES, ActionCodec
 from paceline.envs.array_ops import NUMPY, ArrayOps, ArrayT
-from paceline.envs.nested_spaces import ArraySpace, KeyPath, category_sizes, leaves, path_name
+from paceline.envs.mask_codec import MaskCodec
+from paceline.envs.masks import MASK_KEY, mask_size
+from paceline.envs.nested_spaces import ArraySpace, KeyPath, category_sizes, leaves, path_name, pick
 
 MIN_IMAGE_SIDE = 5
-MASK_KEY = "action_mask"
+LARGEST_EXACT = 2**24  # Float32 holds every integer up to this one.
+
+
+class Reading(NamedTuple):
+    """The settings that say how an observation is read."""
+
+    leave_out: tuple[str, ...] = ()
+    """The dotted names of the parts that the networks do not see."""
+    precise: bool = False
+    """Whether a field is float64 if float32 cannot hold all that its spaces allow."""
+    masks: bool = True
+    """Whether an `action_mask` restricts the actions. Otherwise it is an input like any other."""
+
+    def leaves_out(self, path: KeyPath) -> bool:
+        return any(_name(path[:depth]) in self.leave_out for depth in range(1, len(path) + 1))
+
+    def float_type(self, space: Space) -> str:
+        if not (self.precise and isinstance(space, spaces.Box) and space.dtype.itemsize >= 4):
+            return "float32"
+        if space.dtype.kind == "f":
+            return "float32" if space.dtype == np.float32 else "float64"
+        largest = np.abs(np.array([space.low, space.high], float)).max(initial=0)
+        return "float64" if largest > LARGEST_EXACT else "float32"
+
+
+DEFAULT_READING = Reading()
 
 
 class Leaf(NamedTuple):
@@ -54,7 +81,7 @@ def channels_first(images: ArrayT) -> ArrayT:
     return images.swapaxes(2, 3).swapaxes(1, 2) if channels_last else images
 
 
-def _image_field(space: Space) -> Field | None:
+def _image_field(space: Space, float_type: str) -> Field | None:
     """Returns the field that stores this space as an image, or None if the space is not an image."""
     if not isinstance(space, spaces.Box):
         return None
@@ -64,7 +91,7 @@ def _image_field(space: Space) -> Field | None:
     shape = channels_first(space.low[None]).shape[1:]
     if min(shape[1:]) < MIN_IMAGE_SIDE:
         return None
-    return Field(shape, "uint8", 1 / max(1, int(space.high.max()))) if is_bytes else Field(shape, "float32")
+    return Field(shape, "uint8", 1 / max(1, int(space.high.max()))) if is_bytes else Field(shape, float_type)
 
 
 class Codec:
@@ -74,12 +101,18 @@ class Codec:
     """
 
     def __init__(
-        self, observation_space: Space, action_space: Space, integer_choices: float = MAX_INTEGER_CHOICES
+        self,
+        observation_space: Space,
+        action_space: Space,
+        integer_choices: float = MAX_INTEGER_CHOICES,
+        reading: Reading = DEFAULT_READING,
     ) -> None:
         self.actions = ActionCodec(action_space, integer_choices)
         self.leaves: list[Leaf] = []
-        self.left_out: list[str] = []
-        """The parts of the observation that are left out because they are not arrays, such as text."""
+        self.unread: dict[str, Space] = {}
+        """The parts that are not arrays, such as text, and that `reading` does not leave out by name."""
+        self._reading, self._vector_type = reading, "float32"
+        self._mask: MaskCodec | None = None
         self._fields: dict[str, Field] = {}
         self._parts: dict[str, Part] = {}
         self._codes: list[tuple[int, int]] = []
@@ -87,19 +120,33 @@ class Codec:
         """For each column of a one-hot code, the element that it looks at and the value that sets it."""
         self._width = 0
         for path, space in leaves(observation_space):
-            if isinstance(space, ArraySpace):
+            if reading.leaves_out(path):
+                continue
+            if reading.masks and path[:1] == (MASK_KEY,):
+                self._mask = self._mask or MaskCodec(pick(observation_space, path[:1]), self.actions)
+                self._fields[MASK] = Field((self._mask.size,), "uint8")
+                self.leaves += [Leaf(path, space, MASK)] if isinstance(space, ArraySpace) else []
+            elif isinstance(space, ArraySpace):
                 self.leaves.append(Leaf(path, space, self._add_field(path, space)))
             else:
-                self.left_out.append(f"{_name(path)} ({type(space).__name__})")
+                self.unread[_name(path)] = space
         if self._width:
-            self._fields[VECTOR] = Field((self._width,), "float32")
+            self._fields[VECTOR] = Field((self._width,), self._vector_type)
+        self.lacks_mask = reading.masks and not (self._mask or reading.leaves_out((MASK_KEY,)))
+        """Whether the actions could have a mask, and would keep to it, but the observation holds none."""
+        self.lacks_mask &= mask_size(action_space) > 0
         if not self._parts:
             raise UsageError(
                 f"The observation holds nothing to learn from in {observation_space}. Wrap the environment "
                 "so that it gives Box, Discrete, MultiDiscrete or MultiBinary, or a Tuple or Dict of them."
+                + (" Or take some part out of env.leave_out." if reading.leave_out else "")
             )
 
-    def task(self, frame_stack: int, revision: int = REVISION) -> Task:
+    @property
+    def left_out(self) -> list[str]:
+        return [f"{name} ({type(space).__name__})" for name, space in self.unread.items()]
+
+    def task(self, frame_stack: int) -> Task:
         actions = self.actions
         return Task(
             self._fields,
@@ -109,7 +156,6 @@ class Codec:
             branches=actions.branches,
             parts=self._parts,
             codes=tuple(self._codes),
-            revision=revision,
         )
 
     def bounds(self) -> Bounds:
@@ -153,19 +199,21 @@ class Codec:
 
     def encode_with(self, ops: ArrayOps[ArrayT], batched_leaves: list[ArrayT]) -> dict[str, ArrayT]:
         """Does what `encode` does, in the array library of `ops` and without checking dtypes."""
-        encoded, vector = {}, []
+        encoded, vector, mask = {}, [], []
         for (path, _, field), values in zip(self.leaves, batched_leaves, strict=True):
             if field not in (VECTOR, MASK):
                 encoded[field] = ops.cast(channels_first(values), self._fields[field].dtype)
                 continue
             values = values.reshape((values.shape[0], -1))
             if field == MASK:
-                encoded[MASK] = ops.cast(ops.cast(values, np.float32) > 0, np.uint8)
+                mask.append(values)
             elif path in self._one_hot:
                 element, category = map(ops.constant, self._one_hot[path])
-                vector.append(ops.cast(ops.cast(values, np.int64)[:, element] == category, np.float32))
+                vector.append(ops.cast(ops.cast(values, np.int64)[:, element] == category, self._vector_type))
             else:
-                vector.append(ops.cast(values, np.float32))
+                vector.append(ops.cast(values, self._vector_type))
+        if self._mask:
+            encoded[MASK] = self._mask.encode_with(ops, mask)
         return encoded | ({VECTOR: ops.join_columns(vector)} if vector else {})
 
     def check_masks(self, observation: Observations, rows: np.ndarray | slice = slice(None)) -> None:
@@ -173,19 +221,15 @@ class Codec:
 
         Pass only rows that will be acted on, since an episode's last observation may allow nothing.
         """
-        if MASK in observation:
-            starts = np.cumsum(self.actions.choices) - self.actions.choices
-            if not np.maximum.reduceat(observation[MASK][rows], starts, axis=1).all():
-                raise RunError(
-                    f"An {MASK_KEY} allows no action although its episode goes on. "
-                    "Allow at least one, or end the episode."
-                )
+        if MASK in observation and not observation[MASK][rows].any(axis=1).all():
+            raise RunError(
+                f"An {MASK_KEY} allows no action although its episode goes on. "
+                "Allow at least one, or end the episode."
+            )
 
     def _add_field(self, path: KeyPath, space: ArraySpace) -> str:
-        if path == (MASK_KEY,):
-            self._fields[MASK] = self._mask_field(space)
-            return MASK
-        if image := _image_field(space):
+        float_type = self._reading.float_type(space)
+        if image := _image_field(space, float_type):
             field = f"image{len(self._fields.keys() - {MASK})}"
             self._fields[field], self._parts[_name(path)] = image, Part(field, image.shape)
             return field
@@ -199,21 +243,13 @@ class Codec:
         if not isinstance(space, spaces.Box):
             self._codes.append((self._width, size))
         self._width += size
+        self._vector_type = np.result_type(self._vector_type, float_type).name
         return VECTOR
-
-    def _mask_field(self, space: ArraySpace) -> Field:
-        if not (size := sum(self.actions.choices)):
-            raise UsageError(f"An {MASK_KEY} needs Discrete or MultiDiscrete actions. Remove or rename it.")
-        if np.prod(space.shape or ()) != size:
-            raise UsageError(
-                f"The {MASK_KEY} is {space}, and there are {size} choices. Make it MultiBinary({size})."
-            )
-        return Field((size,), "uint8")
 
     def _check_type(self, leaf: Leaf, values: np.ndarray) -> None:
         """Refuses values of another type than the declared one, if storing them would change them."""
         stored = np.int64 if leaf.path in self._one_hot else self._fields[leaf.field].dtype
-        if leaf.field == MASK or stored == "float32":
+        if leaf.field == MASK or stored in ("float32", "float64"):
             return
         with np.errstate(invalid="ignore"):
             if np.array_equal(values.astype(stored), values):

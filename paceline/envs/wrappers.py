@@ -3,11 +3,9 @@
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
-import numpy as np
-from gymnasium import spaces
 
 from paceline.core.errors import UsageError
-from paceline.envs.spaces import MASK_KEY
+from paceline.envs.masks import MASK_KEY, MASK_METHOD, flat_mask, space_with_mask, with_mask
 
 
 class ActionMask(gym.Wrapper):
@@ -15,16 +13,17 @@ class ActionMask(gym.Wrapper):
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
-        space = env.observation_space
-        self._is_dict = isinstance(space, spaces.Dict)
-        parts = space.spaces if isinstance(space, spaces.Dict) else {"observation": space}
-        mask = spaces.MultiBinary(spaces.flatdim(env.action_space))
-        self.observation_space = spaces.Dict({**parts, MASK_KEY: mask})
+        self.observation_space = space_with_mask(env.observation_space, env.action_space)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
+        if not (MASK_KEY in info or self.env.has_wrapper_attr(MASK_METHOD)):
+            raise UsageError(
+                f"ActionMask found neither info['{MASK_KEY}'] nor an action_masks() method. "
+                "Give the environment one, or take ActionMask out of env.wrappers."
+            )
         return self._with_mask(observation, info), info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
@@ -32,17 +31,28 @@ class ActionMask(gym.Wrapper):
         return self._with_mask(observation, info), reward, terminated, truncated, info
 
     def _with_mask(self, observation: Any, info: dict[str, Any]) -> dict[str, Any]:
-        if MASK_KEY in info:
-            mask = info[MASK_KEY]
-        elif self.env.has_wrapper_attr("action_masks"):
-            mask = self.env.get_wrapper_attr("action_masks")()
-        else:
-            raise UsageError(
-                f"ActionMask found neither info['{MASK_KEY}'] nor an action_masks() method. "
-                "Give the environment one, or take ActionMask out of env.wrappers."
-            )
-        parts = observation if self._is_dict else {"observation": observation}
-        return {**parts, MASK_KEY: np.hstack(mask).astype(np.int8)}
+        asks = MASK_KEY not in info and self.env.has_wrapper_attr(MASK_METHOD)
+        mask = self.env.get_wrapper_attr(MASK_METHOD)() if asks else info.get(MASK_KEY)
+        return with_mask(observation, flat_mask(self.action_space, mask))
+
+
+class AddedMask(ActionMask):
+    """The `ActionMask` that Paceline adds by itself. A user's controller is not shown its change."""
+
+    def own_observation(self, observation: dict[str, Any]) -> Any:
+        """Returns an observation as the environment gave it."""
+        if isinstance(self.env.observation_space, gym.spaces.Dict):
+            return {key: value for key, value in observation.items() if key != MASK_KEY}
+        return observation["observation"]
+
+
+def own_observation(env: gym.Env, observation: Any) -> Any:
+    """Returns the observation without the mask that Paceline has added to it, if it added one."""
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, AddedMask):
+            return env.own_observation(observation)
+        env = env.env
+    return observation
 
 
 class LifeEndsEpisode(gym.Wrapper):

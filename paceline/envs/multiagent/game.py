@@ -10,8 +10,8 @@ from gymnasium import spaces
 
 from paceline.core.errors import UsageError
 from paceline.envs.layers import attributes_of, layers_of
+from paceline.envs.masks import MASK_KEY, flat_mask, mask_size, space_with_mask, with_mask
 from paceline.envs.nested_spaces import ArraySpace, leaves, pick
-from paceline.envs.spaces import MASK_KEY
 
 OUTCOMES = "$outcomes"
 """The key of `info` that holds an `Outcome` for each agent that the step concerned."""
@@ -63,11 +63,7 @@ class Game(gym.Env):
         self.action_space = AgentSpaces([(name, env.action_space(i)) for name, i in self._ids.items()])
         infos = self._first(seed=0)[1]
         masked = any(isinstance(info, Mapping) and MASK_KEY in info for info in infos.values())
-        self._mask_sizes = {
-            name: spaces.flatdim(space)
-            for name, space in self.action_space.items()
-            if masked and isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
-        }
+        self._masked = {name for name, space in self.action_space.items() if masked and mask_size(space)}
         self.observation_space = AgentSpaces([(name, self._space_of(i)) for name, i in self._ids.items()])
 
     def reset(
@@ -123,10 +119,8 @@ class Game(gym.Env):
 
     def _space_of(self, agent: object) -> spaces.Space:
         space = self.parallel.observation_space(agent)
-        if str(agent) not in self._mask_sizes:
-            return space
-        parts = space.spaces if isinstance(space, spaces.Dict) else {"observation": space}
-        return spaces.Dict({**parts, MASK_KEY: spaces.MultiBinary(self._mask_sizes[str(agent)])})
+        acted = self.parallel.action_space(agent)
+        return space_with_mask(space, acted) if str(agent) in self._masked else space
 
     def _observe(self, observations: dict[Any, Any], infos: Mapping[Any, Any]) -> dict[str, Any]:
         if unknown := [agent for agent in observations if str(agent) not in self._ids]:
@@ -137,10 +131,11 @@ class Game(gym.Env):
 
     def _with_mask(self, agent: str, seen: Any, info: Mapping[str, Any]) -> Any:
         mask = info.get(MASK_KEY)
-        if agent in self._mask_sizes:
-            allowed = np.ones(self._mask_sizes[agent]) if mask is None else np.hstack(mask)
-            return {**(seen if isinstance(seen, Mapping) else {"observation": seen}), MASK_KEY: allowed}
-        if mask is not None and not self._mask_sizes and not (isinstance(seen, Mapping) and MASK_KEY in seen):
+        if agent in self._masked:
+            own = seen.get(MASK_KEY) if isinstance(seen, Mapping) else None
+            acted = pick(self.action_space, (agent,))
+            return with_mask(seen, flat_mask(acted, own if mask is None else mask))
+        if mask is not None and not self._masked and not (isinstance(seen, Mapping) and MASK_KEY in seen):
             raise UsageError(
                 f"The infos of step hold an {MASK_KEY}, and those of reset do not. Give it in both."
             )

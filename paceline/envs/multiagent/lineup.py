@@ -10,10 +10,10 @@ import numpy as np
 
 from paceline.core.data import Observations
 from paceline.core.errors import UsageError
-from paceline.core.task import JOINT, REVISION, ROLE, Field, Task
+from paceline.core.task import JOINT, ROLE, Field, Task
 from paceline.core.teams import TURNS, member_actions, team_task
 from paceline.envs.multiagent.game import STATE_KEY, AgentSpaces
-from paceline.envs.spaces import Bounds, Codec
+from paceline.envs.spaces import Bounds, Codec, Reading
 
 SHARED = "shared"
 
@@ -68,14 +68,16 @@ class GameCodec:
         integer_choices: float,
         patterns: Mapping[str, str],
         opponents: str | None,
+        reading: Reading,
     ) -> None:
         self.policy_of = assign_policies(observed, acted, patterns)
         self.agents = list(self.policy_of)
         firsts = {name: agent for agent, name in reversed(self.policy_of.items())}
         self.codecs = {
-            name: Codec(observed[firsts[name]], acted[firsts[name]], integer_choices)
+            name: Codec(observed[firsts[name]], acted[firsts[name]], integer_choices, reading)
             for name in sorted(firsts)
         }
+        self.unread = {name: part for codec in self.codecs.values() for name, part in codec.unread.items()}
         self.left_out = [part for codec in self.codecs.values() for part in codec.left_out]
         self.trained = np.array([not (opponents and fnmatchcase(agent, opponents)) for agent in self.agents])
         trained_policies = {self.policy_of[agent] for agent in np.array(self.agents)[self.trained]}
@@ -85,15 +87,14 @@ class GameCodec:
                 f"The agents are {', '.join(self.agents)}."
             )
         self._is_team = len(self.codecs) > 1 or bool(opponents)
-        self._joint = (
-            {JOINT: Field(observed[STATE_KEY].shape or (), "float32")} if STATE_KEY in observed.spaces else {}
-        )
-        self._tasks = self._member_tasks(1, REVISION)
+        state = observed.spaces.get(STATE_KEY)
+        self._joint = {} if state is None else {JOINT: Field(state.shape or (), reading.float_type(state))}
+        self._tasks = self._member_tasks(1)
         self._fields, names = self.task(1).fields, list(self.codecs)
         self._policy_index = np.array([names.index(name) for name in self.policy_of.values()])
 
-    def task(self, frame_stack: int, revision: int = REVISION) -> Task:
-        members = self._member_tasks(frame_stack, revision)
+    def task(self, frame_stack: int) -> Task:
+        members = self._member_tasks(frame_stack)
         task = team_task(members) if self._is_team else next(iter(members.values()))
         return replace(task, agents=len(self.agents))
 
@@ -135,6 +136,6 @@ class GameCodec:
             columns.append(self.codecs[name].actions.decode_each(own))
         return [dict(zip(self.agents, row, strict=True)) for row in zip(*columns, strict=True)]
 
-    def _member_tasks(self, frame_stack: int, revision: int) -> dict[str, Task]:
-        tasks = {name: codec.task(frame_stack, revision) for name, codec in self.codecs.items()}
+    def _member_tasks(self, frame_stack: int) -> dict[str, Task]:
+        tasks = {name: codec.task(frame_stack) for name, codec in self.codecs.items()}
         return {name: replace(task, fields=task.fields | self._joint) for name, task in tasks.items()}

@@ -1,7 +1,7 @@
 """The settings that all of Paceline's own algorithms have."""
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from paceline.core.algorithm import Algorithm
 from paceline.core.recurrence import RecurrentAlgorithm
@@ -14,10 +14,6 @@ class BuiltInConfig(Algorithm):
     """The settings that let an algorithm learn equally well in any units of observation and reward."""
 
     structure = (*Algorithm.structure, "normalize_rewards", "activation")
-    first_revision: ClassVar[dict[str, Any]] = Algorithm.first_revision | {
-        "normalize_rewards": False,
-        "activation": None,
-    }
 
     normalize_observations: bool = AUTO
     """Standardise observations by running statistics, apart from bytes of images, one-hot codes and masks.
@@ -39,14 +35,11 @@ class RecurrentConfig(BuiltInConfig, RecurrentAlgorithm):
     """The settings of those of Paceline's own algorithms that can also be recurrent."""
 
     structure = tuple(dict.fromkeys([*BuiltInConfig.structure, *RecurrentAlgorithm.structure]))
-    first_revision = BuiltInConfig.first_revision | RecurrentAlgorithm.first_revision
 
 
 @dataclass
 class CloningConfig(BuiltInConfig):
     """The setting with which an algorithm that uses replay can learn from a dataset alone."""
-
-    first_revision = BuiltInConfig.first_revision | {"cloning_weight": None}
 
     cloning_weight: NonNegative | None = field(default=None, kw_only=True)
     """With `actors.count=0`, the weight of the term that keeps the policy near the recorded actions. `null`

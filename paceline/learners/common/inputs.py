@@ -5,54 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from paceline.core.task import JOINT, MASK, PREVIOUS, REVISION, VECTOR, Task
+from paceline.core.task import JOINT, MASK, PREVIOUS, VECTOR, Task
+from paceline.learners.common.standardiser import Standardiser
 from paceline.learners.common.tensors import FEATURES, GOES_ON, Tensors
 
-CLIP = 10.0
 FORBIDDEN = -1e30  # A masked action gets this score.
-LARGEST = 1e15  # Readings this large count as saturated. The square of this value still fits in float32.
-RESOLUTION = 2e-7  # Differences below this share of a value are float32's rounding.
-
-
-class Standardiser(nn.Module):
-    """Subtracts a running mean and divides by a running deviation, whatever the units, and clips to ±10."""
-
-    count: Tensor
-    mean: Tensor
-    variance: Tensor
-    floor: Tensor
-    active: Tensor
-
-    def keep_statistics(self, shape: tuple[int, ...], active: Tensor, revision: int) -> None:
-        """Creates statistics of this shape. Features that are not `active` pass unchanged."""
-        self._relative_floor = revision > 1
-        self.register_buffer("count", torch.zeros((), dtype=torch.float64))
-        self.register_buffer("mean", torch.zeros(shape))
-        self.register_buffer("variance", torch.ones(shape))
-        self.register_buffer("floor", torch.full(shape, 1e-8), persistent=self._relative_floor)
-        self.register_buffer("active", active, persistent=False)
-
-    def standardise(self, values: Tensor) -> Tensor:
-        return ((values - self.mean) * (self.variance + self.floor).rsqrt()).clamp(-CLIP, CLIP)
-
-    def fold_in(self, values: Tensor, weights: Tensor) -> None:
-        """Adds the rows of values [N, F] whose weight [N, 1] is 1 to the statistics (Chan et al. 1979)."""
-        readable = values.abs() < LARGEST
-        values, used = values.where(readable, 0), weights * readable
-        added = used.sum(0)
-        # In float32, a large constant feature would get a mean beside its value and a variance of noise.
-        mean = ((used * values).sum(0, dtype=torch.float64) / added.clamp(min=1)).float()
-        variance = (used * (values - mean).square()).sum(0) / added.clamp(min=1)
-        self.count += weights.sum()
-        own_mean, own_variance = self.mean.view(-1), self.variance.view(-1)
-        blank, seen = own_mean == LARGEST, self.active & (added > 0)
-        share = (weights.sum() / self.count.clamp(min=1)).float().where(~blank, 1) * seen
-        own_mean.masked_fill_(blank & seen, 0)
-        shift = mean - own_mean
-        own_mean += share * shift
-        own_variance.copy_(own_variance.lerp(variance, share) + share * (1 - share) * shift.square())
-        if self._relative_floor:
-            self.floor.copy_((RESOLUTION * self.mean).square() + LARGEST**-2)
 
 
 class PreviousStep(Standardiser):
@@ -64,7 +21,7 @@ class PreviousStep(Standardiser):
         self._choices = task.branches or ((task.actions,) if task.discrete else ())
         self._sizes = [len(self._choices), task.dimensions, 1, 1, 1]
         if normalize:
-            self.keep_statistics((1,), torch.ones(1, dtype=torch.bool), REVISION)
+            self.keep_statistics((1,), torch.ones(1, dtype=torch.bool))
 
     def forward(self, previous: Tensor) -> Tensors:
         choices, values, reward, known, goes_on = self._split(previous)
@@ -95,23 +52,26 @@ class Inputs(Standardiser):
         """`channels_last` gives images the layout in memory that suits convolutions. Shapes stay the same."""
         super().__init__()
         self._channels_last = channels_last
-        self._scales = {name: task.fields[name].scale for name in task.images}
+        standardised = task.measured_images if normalize else []
+        self._scales = {name: task.fields[name].scale for name in task.images if name not in standardised}
         self._choices, self._dimensions = task.actions - task.dimensions, task.dimensions
         self._normalize = normalize and VECTOR in task.fields
         if self._normalize:
             measured = torch.ones(task.fields[VECTOR].shape, dtype=torch.bool)
-            for start, length in task.codes if task.revision > 1 else ():
+            for start, length in task.codes:
                 measured[start : start + length] = False
-            self.keep_statistics(task.stacked_shape(VECTOR), measured.repeat(task.frame_stack), task.revision)
+            self.keep_statistics(
+                task.stacked_shape(VECTOR), measured.repeat(task.frame_stack), task.fields[VECTOR].dtype
+            )
         self.previous = PreviousStep(task, normalize) if PREVIOUS in task.fields else None
         self.joint = Standardiser() if normalize and JOINT in task.fields else None
         if self.joint:
             shape = task.stacked_shape(JOINT)
-            self.joint.keep_statistics(shape, torch.ones(shape, dtype=torch.bool), task.revision)
-        self.images = nn.ModuleDict({name: Standardiser() for name in task.measured_images if normalize})
+            self.joint.keep_statistics(shape, torch.ones(shape, dtype=torch.bool), task.fields[JOINT].dtype)
+        self.images = nn.ModuleDict({name: Standardiser() for name in standardised})
         for name, image in self._images():
-            channels = task.stacked_shape(name)[0]
-            image.keep_statistics((channels, 1, 1), torch.ones(channels, dtype=torch.bool), task.revision)
+            shape = task.stacked_shape(name)[0], 1, 1
+            image.keep_statistics(shape, torch.ones(shape, dtype=torch.bool), task.fields[name].dtype)
 
     def forward(self, observation: Tensors) -> Tensors:
         if FEATURES in observation:
@@ -152,13 +112,16 @@ class Inputs(Standardiser):
             image.fold_in(pixels, _weights(frames, valid).repeat_interleave(len(pixels) // len(frames), 0))
 
     def start_blank(self) -> None:
-        """Makes every measured input the same constant until observations have shown how large they are."""
-        for part in [
-            part for part in self.modules() if isinstance(part, Standardiser) and hasattr(part, "mean")
-        ]:
-            active = part.active.view_as(part.mean)
-            part.mean.masked_fill_(active, LARGEST)  # Any ordinary value is lost in rounding beside this.
-            part.variance.masked_fill_(active, LARGEST**2)
+        """Makes every measured input 0 until observations have shown how large they are."""
+        for part in self.modules():
+            if isinstance(part, Standardiser) and hasattr(part, "scale"):
+                part.scale.masked_fill_(part.active, 0)
+
+    def usual(self, name: str) -> Tensor | float:
+        """Returns what may stand in for a missing reading of this field: the mean, or else 0."""
+        if name == VECTOR and self._normalize:
+            return self.mean
+        return next((image.mean for own, image in self._images() if own == name), 0.0)
 
     def _scale(self, image: Tensor, scale: float) -> Tensor:
         if self._channels_last:  # Moving bytes in this way is faster than torch's own change of layout.

@@ -16,7 +16,7 @@ from paceline.core.nesting import dotted, merged, nested
 from paceline.core.protocols import Policy, StatelessPolicy
 from paceline.core.task import JOINT, PREVIOUS, Field, Task
 from paceline.core.teams import under
-from paceline.envs.actions import integer_choices_for
+from paceline.envs.codecs import CodecRules
 from paceline.envs.space_files import rebuild_space
 from paceline.envs.spaces import Codec
 from paceline.platform.config.secrets import hide_secrets, refuse_hidden
@@ -121,13 +121,14 @@ def load_policy(location: str, which: Which, given: dict[str, Any]) -> SavedPoli
         spaces, weights = _one_policy(which.policy, agents, spaces, weights)
     elif which.policy is not None:
         raise UsageError(f"This run has one agent, and no policy named '{which.policy}'. Leave the name out.")
-    codec = Codec(*spaces, integer_choices_for(config.algo.action_kinds))
+    codec = CodecRules.of(config.algo, config.env.leave_out).agent_codec(*spaces)
     task = make_task(config, codec)
     if agents:  # A centralised critic is part of the model, although acting does not need its field.
         stored = bundle.manifest["task"]
         joint = next(iter(stored["members"].values()), stored)["fields"].get(JOINT)
         task = replace(
-            task, fields=task.fields | ({JOINT: Field(tuple(joint["shape"]), "float32")} if joint else {})
+            task,
+            fields=task.fields | ({JOINT: Field(tuple(joint["shape"]), joint["dtype"])} if joint else {}),
         )
     policy = config.algo.make_policy(task)
     try:

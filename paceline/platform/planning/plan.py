@@ -1,18 +1,18 @@
 """A run's complete settings, together with what was learned about its environment."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
-import gymnasium as gym
+from gymnasium import Space
 
-from paceline.core.algorithm import Algorithm
 from paceline.core.data import Transitions
 from paceline.core.errors import UsageError
 from paceline.core.recurrence import task_seen_by
 from paceline.core.seeding import Seeds
 from paceline.core.task import Task
-from paceline.envs.codecs import CodecRules
+from paceline.envs.codecs import CodecRules, Spaces, arranged_like
 from paceline.envs.multiagent.lineup import GameCodec
 from paceline.envs.source import EnvSource
 from paceline.envs.spaces import Codec
@@ -24,12 +24,8 @@ from paceline.platform.datasets.reading import Dataset
 from paceline.platform.planning.recorded_data import load_transitions
 
 
-def make_codec(algo: Algorithm, spaces: tuple[gym.Space, gym.Space]) -> Codec | GameCodec:
-    return CodecRules.of(algo).codec(*spaces)
-
-
 def make_task(config: Config, codec: Codec | GameCodec) -> Task:
-    return task_seen_by(config.algo, codec.task(config.env.frame_stack, config.algo.revision))
+    return task_seen_by(config.algo, codec.task(config.env.frame_stack))
 
 
 @dataclass
@@ -40,8 +36,8 @@ class Plan:
     source: EnvSource
     training_source: EnvSource
     """The environment with `env.training_wrappers` around it too."""
-    spaces: tuple[gym.Space, gym.Space]
-    """The environment's observation space and action space."""
+    spaces: Spaces
+    """The environment's observation space and action space, with their keys in the networks' order."""
     task: Task
     given: frozenset[str] = frozenset()
     """The keys whose values were not left to be chosen automatically."""
@@ -57,8 +53,17 @@ class Plan:
         return Seeds(self.config.seed, self.resumes)
 
     @property
+    def rules(self) -> CodecRules:
+        return CodecRules.of(self.config.algo, self.config.env.leave_out, self.spaces)
+
+    @property
     def codec(self) -> Codec | GameCodec:
-        return make_codec(self.config.algo, self.spaces)
+        return self.rules.codec(*self.spaces)
+
+    def follow_order_of(self, stored: Sequence[Space]) -> None:
+        """Lays the parts of observations and actions out as a run with the `stored` spaces did."""
+        self.spaces = arranged_like(self.spaces, (stored[0], stored[1])) if stored else self.spaces
+        self.task = make_task(self.config, self.codec)
 
     def single_codec(self, needed_by: str) -> Codec:
         """Returns the codec of an environment with one agent, and refuses any other."""

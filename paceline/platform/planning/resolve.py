@@ -1,68 +1,68 @@
 """Completes a config from its algorithm and environment, and refuses what cannot work."""
 
 import math
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 from paceline.core.errors import UsageError
 from paceline.core.nesting import dotted
 from paceline.core.settings import AUTO
-from paceline.core.task import REVISION, Task
+from paceline.core.task import Task
 from paceline.core.teams import policy_for
+from paceline.envs.codecs import CodecRules
 from paceline.envs.curriculum import Curriculum
 from paceline.envs.families import ATARI
 from paceline.envs.goals import GoalRules
-from paceline.envs.multiagent.game import WithGameState
 from paceline.envs.multiagent.lineup import GameCodec
-from paceline.envs.source import EnvSource, find_env
+from paceline.envs.source import EnvSource
+from paceline.envs.wrappers import AddedMask
 from paceline.learners.common.builtin_config import CloningConfig
-from paceline.learners.common.on_policy.config import OnPolicyConfig
 from paceline.platform.config.schema import DEFAULTS, Config, algorithms
 from paceline.platform.config.secrets import refuse_hidden
 from paceline.platform.config.validation import parse_config
 from paceline.platform.data_paths.choice import data_path_for
+from paceline.platform.planning.environments import sources_for
+from paceline.platform.planning.left_out import check_leave_out, refuse_unread
 from paceline.platform.planning.pairings import check_for_game, check_sources_of_data
-from paceline.platform.planning.plan import Plan, make_codec, make_task
+from paceline.platform.planning.plan import Plan, make_task
+from paceline.platform.storage.migrations import upgraded_config_file
 
 OFFLINE_DEFAULTS = {"run.steps": None, "run.updates": 50_000}
 
 
-def make_plan(values: dict[str, Any], revision: int = REVISION) -> Plan:
+def make_plan(values: dict[str, Any]) -> Plan:
     """Returns the complete plan for these settings, or raises `UsageError` for bad input.
 
-    It starts nothing but one environment, which it closes again. `revision` is the automatic value of
-    `algo.revision`.
+    It starts nothing but a few environments, which it closes again.
     """
-    config = parse_config(values)
+    config = parse_config(upgraded_config_file(values))
     refuse_hidden(values)
     given = {key for key, value in dotted(asdict(config)).items() if value != AUTO}
-    source = find_env(config.env.id, config.env.kwargs).with_wrappers(config.env.wrappers, "env.wrappers")
-    if isinstance(config.algo, OnPolicyConfig) and config.algo.central_critic:
-        source = replace(source, wrappers=(*source.wrappers, WithGameState))
-    spaces = source.spaces()
-    codec = make_codec(config.algo, spaces)
-    if _reaches_into_envs(config):
+    _fill(config, {"algo.mask_actions": True, "algo.normalize_images": True})
+    source, training_source, spaces = sources_for(config)
+    check_leave_out(config.env.leave_out, spaces[0])
+    codec = CodecRules.of(config.algo, config.env.leave_out).codec(*spaces)
+    if not config.run.resume:  # A checkpoint may name the parts, so a resumed run is checked when it opens.
+        refuse_unread(codec)
+    if _reaches_into_envs(config, source):
         _fill(config, {"env.native_vector": False})
     _fill(config, source.family.defaults)
-    _fill(config, {"env.frame_stack": DEFAULTS["env.frame_stack"], "algo.revision": revision})
-    task = codec.task(config.env.frame_stack, config.algo.revision)
+    _fill(config, {"env.frame_stack": DEFAULTS["env.frame_stack"]})
+    task = codec.task(config.env.frame_stack)
     members = list(task.members.values()) or [task]
     for member in members:
         _check_actions(config, member)
     if isinstance(codec, GameCodec):
         check_for_game(config, is_team=bool(task.members))
 
-    defaults, task = config.algo.defaults(members[0]), make_task(config, codec)
-    if config.algo.revision == 1:
-        _fill(
-            config,
-            {f"algo.{name}": value for name, value in config.algo.first_revision.items() if value != {}},
-        )
+    defaults = config.algo.defaults(members[0])
     if not config.actors.count:
         _fill(config, OFFLINE_DEFAULTS)
         if isinstance(config.algo, CloningConfig) and config.algo.cloning_weight is None:
             config.algo.cloning_weight = 1.0
     _fill(config, defaults)
+    _fill(config, {"algo.precise_observations": config.algo.normalize_observations})
+    task = make_task(config, CodecRules.of(config.algo, config.env.leave_out).codec(*spaces))
     _fill(config, {**DEFAULTS, "replay.compress": bool(task.images)})
     if "actors.envs" not in given:
         config.actors.envs = math.ceil(config.actors.envs / task.agents)
@@ -76,7 +76,6 @@ def make_plan(values: dict[str, Any], revision: int = REVISION) -> Plan:
     data_path_for(config, task).check()
     if config.run.target_return is not None and config.eval.every is None:
         raise UsageError("run.target_return needs evaluations. Set eval.every, or run.target_return=null.")
-    training_source = source.with_wrappers(config.env.training_wrappers, "env.training_wrappers")
     plan = Plan(config, source, training_source, spaces, task, frozenset(given))
     _check_envs(plan)
     if config.algo.encoder or config.algo.convolutions:
@@ -87,8 +86,10 @@ def make_plan(values: dict[str, Any], revision: int = REVISION) -> Plan:
     return plan
 
 
-def _reaches_into_envs(config: Config) -> bool:
+def _reaches_into_envs(config: Config, source: EnvSource) -> bool:
     env = config.env
+    if AddedMask in source.wrappers:
+        return True
     return bool(env.wrappers or env.training_wrappers or env.curriculum or config.replay.hindsight)
 
 
@@ -103,17 +104,17 @@ def _check_takes_schedule(plan: Plan) -> None:
 
 
 def _check_envs(plan: Plan) -> None:
-    def differs(source: EnvSource) -> bool:
-        return make_task(plan.config, make_codec(plan.config.algo, source.spaces())) != plan.task
+    def differs(source: EnvSource, key: str = "env.kwargs") -> bool:
+        return make_task(plan.config, plan.rules.codec(*source.spaces(key))) != plan.task
 
     env = plan.config.env
     if env.native_vector and plan.source.spec.vector_entry_point is None:
         raise UsageError(f"{env.id} has no vector implementation. Set env.native_vector=false.")
     if env.native_vector and plan.source.family is ATARI:
         raise UsageError("Atari's preprocessing needs ordinary environments. Set env.native_vector=false.")
-    if env.native_vector and _reaches_into_envs(plan.config):
+    if env.native_vector and _reaches_into_envs(plan.config, plan.source):
         raise UsageError(
-            "Wrappers, env.curriculum and replay.hindsight need ordinary environments. "
+            "Wrappers, masks in info, env.curriculum and replay.hindsight need ordinary environments. "
             "Set env.native_vector=false."
         )
     if env.curriculum or plan.config.replay.hindsight:
@@ -123,7 +124,7 @@ def _check_envs(plan: Plan) -> None:
                 GoalRules(example, plan.task).check(observation)
     if env.training_wrappers and differs(plan.training_source):
         raise UsageError("env.training_wrappers change the observations or actions. Use env.wrappers.")
-    if env.eval_kwargs and differs(plan.source.with_kwargs(env.eval_kwargs)):
+    if env.eval_kwargs and differs(plan.source.with_kwargs(env.eval_kwargs), "env.eval_kwargs"):
         raise UsageError("env.eval_kwargs change the observations or actions. Move them to env.kwargs.")
 
 

@@ -2,34 +2,40 @@
 
 import json
 from collections.abc import Set
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
+
+from gymnasium import Space
 
 from paceline.core.arguments import for_json
 from paceline.core.errors import UsageError
-from paceline.core.nesting import dotted, merged
+from paceline.core.nesting import dotted
 from paceline.envs.multiagent.lineup import GameCodec
-from paceline.envs.space_files import describe_space
-from paceline.platform.config.schema import network_difference, with_first_revision
+from paceline.envs.nested_spaces import leaves, path_name
+from paceline.envs.space_files import describe_space, rebuild_space
+from paceline.envs.wrappers import AddedMask
+from paceline.platform.config.schema import network_difference
+from paceline.platform.planning.environments import sources_for
 from paceline.platform.planning.plan import Plan
 from paceline.platform.storage.bundles import Bundle
 
-INHERITED = {
-    "algo.revision", "algo.normalize_observations", "algo.normalize_rewards", "algo.initial_temperature",
-    "algo.noisy_epsilon", "replay.growth",
-}  # fmt: skip
-"""The settings whose automatic values differ between releases."""
 SHAPING = {
-    "algo.hidden", "algo.activation", "algo.revision", "algo.normalize_observations",
-    "algo.normalize_rewards",
+    "algo.hidden", "algo.activation", "algo.normalize_observations", "algo.normalize_images",
+    "algo.normalize_rewards", "algo.bounded_critic",
 }  # fmt: skip
 """The settings that `run.init_from` takes from the other run, so that its networks fit."""
+INHERITED = (SHAPING - {"algo.hidden", "algo.activation"}) | {
+    "algo.precise_observations", "algo.mask_actions", "algo.initial_temperature", "algo.noisy_epsilon",
+    "env.leave_out", "replay.growth",
+}  # fmt: skip
+"""The settings that a resumed run keeps from its checkpoint, unless the user gives them."""
+UNSET = {"algo.activation": None, "env.leave_out": []}
+"""The defaults that stand for no choice, in settings that have no automatic value."""
 EVALUATED = (
     "env.id", "env.kwargs", "env.eval_kwargs", "env.wrappers", "algo.opponents",
     "eval.max_steps", "eval.stochastic", "eval.best_by",
 )  # fmt: skip
 """The settings that decide what an evaluation measures."""
-LATER_EVALUATION_KEYS = {"eval": {"stochastic": False, "best_by": "return"}}
 
 
 def describe_plan(plan: Plan) -> dict[str, Any]:
@@ -37,7 +43,8 @@ def describe_plan(plan: Plan) -> dict[str, Any]:
     spaces = [describe_space(space) for space in plan.spaces]
     task = {name: value for name, value in asdict(plan.task).items() if name != "agents"}  # It may vary.
     agents = {"agents": codec.policy_of} if isinstance(codec := plan.codec, GameCodec) else {}
-    return _as_stored({"config": plan.settings(), "task": task, "spaces": spaces, **agents})
+    settings = {"config": plan.settings(), "given": sorted(plan.given)}
+    return _as_stored({**settings, "task": task, "spaces": spaces, **agents})
 
 
 def _as_stored(value: Any) -> Any:
@@ -45,21 +52,28 @@ def _as_stored(value: Any) -> Any:
 
 
 def stored_settings(bundle: Bundle) -> dict[str, Any]:
-    """Returns the settings that the bundle was trained with, including those that its release lacked."""
-    return merged({"replay": {"growth": 1.0}}, with_first_revision(bundle.manifest["config"]))
+    """Returns the settings that the bundle was trained with."""
+    return bundle.manifest["config"]
+
+
+def stored_spaces(bundle: Bundle) -> list[Space]:
+    """Returns the observation space and the action space, or nothing if the bundle lacks them."""
+    return [rebuild_space(space) for space in bundle.manifest.get("spaces", [])]
 
 
 def inherit_settings(bundle: Bundle, plan: Plan, keys: Set[str] = INHERITED) -> None:
-    """Gives a run the bundle's values of these settings, unless the user gave others."""
+    """Gives a run the bundle's order of keys, and its values of these settings unless others were given."""
     stored = dotted(stored_settings(bundle))
-    if stored.get("run.init_from"):  # That run took the shape of its networks from another.
+    if keys is INHERITED and stored.get("run.init_from"):  # That run took its networks' shape from another.
         keys = keys | SHAPING
     present = dotted(asdict(plan.config))
-    given = plan.given - ({"algo.activation"} if present.get("algo.activation") is None else set())
+    given = plan.given - {key for key, unset in UNSET.items() if present.get(key) == unset}
     for key in (keys & stored.keys() & present.keys()) - given:
         group, name = key.split(".")
         setattr(getattr(plan.config, group), name, stored[key])
-    plan.task = replace(plan.task, revision=plan.config.algo.revision)
+    if plan.config.algo.mask_actions != present["algo.mask_actions"] and AddedMask in plan.source.wrappers:
+        plan.source, plan.training_source, plan.spaces = sources_for(plan.config)
+    plan.follow_order_of(stored_spaces(bundle))
 
 
 def changed_settings(bundle: Bundle, plan: Plan) -> dict[str, tuple[object, object]]:
@@ -70,7 +84,7 @@ def changed_settings(bundle: Bundle, plan: Plan) -> dict[str, tuple[object, obje
 
 def changed_evaluation(best: Bundle, plan: Plan) -> str | None:
     """Returns a setting that makes the plan's evaluations measure something else than `best`'s did."""
-    saved, present = merged(LATER_EVALUATION_KEYS, stored_settings(best)), _as_stored(plan.settings())
+    saved, present = stored_settings(best), _as_stored(plan.settings())
     for group, name in (key.split(".") for key in EVALUATED):
         if saved[group].get(name, present[group][name]) != present[group][name]:
             return f"{group}.{name}"
@@ -78,11 +92,25 @@ def changed_evaluation(best: Bundle, plan: Plan) -> str | None:
 
 
 def check_compatible(bundle: Bundle, plan: Plan, remedy: str) -> None:
-    """Raises `UsageError`, with `remedy` at the end of its message, if the saved networks do not fit."""
+    """Lays the plan's spaces out as the bundle's, and checks that the saved networks then fit.
+
+    The message of the `UsageError` ends with `remedy`.
+    """
+    plan.follow_order_of(spaces := stored_spaces(bundle))
     saved, present = stored_settings(bundle)["algo"], _as_stored(plan.settings()["algo"])
     if name := network_difference(saved, present):
         raise UsageError(f"The checkpoint has algo.{name}={saved[name]}, not {present[name]}. {remedy}")
-    if not bundle.manifest["task"].items() <= _as_stored(asdict(plan.task)).items():
+    parts = [bundle.manifest["task"].get("parts", plan.task.parts), plan.task.parts]
+    actions = [[path_name(path, "") for path, _ in leaves(own[1])] for own in (spaces, plan.spaces) if own]
+    if "agents" in bundle.manifest:  # A game may have other agents than it was trained with.
+        actions = []
+    if new := [name for name in parts[1] if name not in parts[0] and parts[0].keys() <= parts[1].keys()]:
+        raise UsageError(
+            f"The checkpoint was trained without the observation's {', '.join(new)}. Name such parts in "
+            f"env.leave_out, or learn from them in a new run with run.init_from. {remedy}"
+        )
+    same_task = bundle.manifest["task"].items() <= _as_stored(asdict(plan.task)).items()
+    if not same_task or actions[:1] != actions[-1:]:
         raise UsageError(
             f"The checkpoint is for other observations or actions "
             f"(env.id={bundle.manifest['config']['env']['id']}) than these env settings give. {remedy}"

@@ -14,8 +14,8 @@ from paceline.core.data import State
 from paceline.core.errors import UsageError
 from paceline.platform.storage.arrays import decode, encode
 from paceline.platform.storage.atomic import PARTIAL, write_atomically, write_durably
+from paceline.platform.storage.migrations import FORMAT, upgraded_manifest, upgraded_state
 
-FORMAT = 2
 MANIFEST = "manifest.json"
 _DAMAGE = (OSError, ValueError, KeyError, TypeError)  # Opening a damaged bundle raises one of these.
 
@@ -58,9 +58,10 @@ class Bundle:
         for name, checksum in self.manifest["files"].items():
             if _checksum(self._file(name)) != checksum:
                 raise ValueError(f"{name} does not match its checksum")
+        self.manifest = upgraded_manifest(self.manifest)
 
     def read(self, name: str) -> State:
-        return decode(self._file(name).read_bytes())
+        return upgraded_state(decode(self._file(name).read_bytes()), self.manifest["format"])
 
     def _file(self, name: str) -> Path:
         return self.path / f"{Path(name).name}.safetensors"
@@ -73,8 +74,10 @@ class BundleSeries:
         self._folder = folder
         self._kind = kind
 
-    def write(self, manifest: Mapping[str, object], files: Iterable[tuple[str, State]], keep: int) -> None:
-        """Adds a bundle, and removes all but the newest `keep`."""
+    def write(
+        self, manifest: Mapping[str, object], files: Iterable[tuple[str, State]], keep: int | None
+    ) -> None:
+        """Adds a bundle, and removes all but the newest `keep`, if that is given."""
         with self.discarding(self.draft()) as draft:
             self.commit(
                 draft, manifest, {name: write_file(draft, name, state) for name, state in files}, keep
@@ -84,7 +87,7 @@ class BundleSeries:
         """Makes a folder for the next bundle, with a random name that no other machine has by chance."""
         for abandoned in self._folder.glob(f"{self._kind}{PARTIAL}*"):
             shutil.rmtree(abandoned, ignore_errors=True)
-        draft = self._folder / f"{self._kind}{PARTIAL}-{uuid.uuid4().hex[:12]}"
+        draft = self._partial_path()
         draft.mkdir(parents=True)
         return draft
 
@@ -97,28 +100,31 @@ class BundleSeries:
             shutil.rmtree(draft, ignore_errors=True)
 
     def commit(
-        self, draft: Path, manifest: Mapping[str, object], checksums: dict[str, int], keep: int
+        self, draft: Path, manifest: Mapping[str, object], checksums: dict[str, int], keep: int | None
     ) -> None:
         """Makes the draft the newest bundle, and only then removes all but the newest `keep`."""
-        older = self._paths()
+        older = self.paths()
         destination = self._next_path()
         text = json.dumps({**manifest, "format": FORMAT, "files": checksums}, indent=1)
         write_durably(draft / MANIFEST, text.encode())
         _sync_folder(draft)
         draft.rename(destination)
         _sync_folder(self._folder)
-        for path in older[: max(0, len(older) + 1 - keep)]:
-            path.rename(draft)  # A kill during the removal then leaves no incomplete bundle.
-            shutil.rmtree(draft)
+        for path in [] if keep is None else older[: max(0, len(older) + 1 - keep)]:
+            self.remove(path)
+
+    def remove(self, path: Path) -> None:
+        """Renames the bundle first, so that a kill during the removal leaves no incomplete one."""
+        shutil.rmtree(path.rename(self._partial_path()), ignore_errors=True)
 
     def amend(self, changes: Mapping[str, object]) -> None:
         """Changes entries of the newest bundle's manifest."""
-        path = self._paths()[-1] / MANIFEST
+        path = self.paths()[-1] / MANIFEST
         write_atomically(path, json.dumps({**json.loads(path.read_text()), **changes}, indent=1))
 
     def newest(self, warn: Callable[[str], None]) -> Bundle | None:
         """Returns the newest intact bundle, or None if none exists. All being damaged is a `UsageError`."""
-        paths = self._paths()
+        paths = self.paths()
         for path in reversed(paths):
             try:
                 return Bundle(path)
@@ -133,21 +139,25 @@ class BundleSeries:
 
     def intact(self) -> Iterator[Bundle]:
         """Yields the bundles that are not damaged, oldest first."""
-        for path in self._paths():
+        for path in self.paths():
             with suppress(*_DAMAGE):
                 yield Bundle(path)
 
     def move_to(self, other: "BundleSeries") -> None:
-        for path in self._paths():
+        for path in self.paths():
             other.adopt(path)
 
     def adopt(self, path: Path) -> None:
         """Makes another series' bundle the newest of this one."""
         path.rename(self._next_path())
 
+    def _partial_path(self) -> Path:
+        return self._folder / f"{self._kind}{PARTIAL}-{uuid.uuid4().hex[:12]}"
+
     def _next_path(self) -> Path:
-        number = max((int(path.name.rpartition("-")[2]) for path in self._paths()), default=0) + 1
+        number = max((int(path.name.rpartition("-")[2]) for path in self.paths()), default=0) + 1
         return self._folder / f"{self._kind}-{number:08d}"
 
-    def _paths(self) -> list[Path]:
+    def paths(self) -> list[Path]:
+        """Returns the bundles' folders, oldest first."""
         return sorted(self._folder.glob(f"{self._kind}-{'[0-9]' * 8}"))

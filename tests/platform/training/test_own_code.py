@@ -95,7 +95,7 @@ def test_a_users_algorithm_comes_from_a_config_file_and_resumes_exactly(tmp_path
         (["env.wrappers=[TimeLimit]"], "as module:Class"),
         ([f"env.wrappers=[{{name:{OWN}:Bonus,amont:5}}]"], "'amont'"),
         ([MASKS, "env.native_vector=true"], "ordinary environments"),
-        (["env.id=Taxi", MASKS.replace("wrappers=", "training_wrappers=")], "Use env.wrappers"),
+        (["env.training_wrappers=[gymnasium.wrappers:TimeAwareObservation]"], "Use env.wrappers"),
         (["env.id=os:system"], "is a factory"),
         (["algo.encoder=nowhere:Encoder"], "Cannot import 'nowhere'"),
         (["algo.encoder=examples.warehouse:FloorEncoder"], "shapes is {'observation': (4,)}"),

@@ -13,8 +13,6 @@ from paceline.learners.common.on_policy.config import OnPolicyConfig
 class PPOConfig(OnPolicyConfig):
     """The settings under `algo` when `algo=ppo`."""
 
-    first_revision = OnPolicyConfig.first_revision | {"target_kl": None}
-
     clip: Positive = 0.2
     """ε of the clipped objective: the probability ratio is clipped to 1 ± this value."""
     epochs: Count = 4

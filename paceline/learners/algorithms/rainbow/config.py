@@ -43,8 +43,6 @@ class RainbowConfig(RecurrentConfig, CloningConfig):
         "v_max",
         "value_rescaling",
     )
-    first_revision = RecurrentConfig.first_revision | CloningConfig.first_revision
-    first_revision |= {"noisy_epsilon": 0.0, "value_rescaling": False}
 
     n_step: Count = 3
     """The number of rewards in a multi-step return. 1 turns multi-step returns off."""

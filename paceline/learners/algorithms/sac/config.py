@@ -24,4 +24,4 @@ class SACConfig(ContinuousControlConfig):
     `null`, it is minus the number of action dimensions."""
 
     def defaults(self, task: Task) -> dict[str, Any]:
-        return super().defaults(task) | {"algo.initial_temperature": 1.0 if self.revision == 1 else None}
+        return super().defaults(task) | {"algo.initial_temperature": None}

@@ -30,7 +30,6 @@ class ContinuousControlConfig(RecurrentConfig, CloningConfig):
     """The settings under `algo` that TD3 and SAC share."""
 
     action_kinds = ("continuous",)
-    first_revision = RecurrentConfig.first_revision | CloningConfig.first_revision
 
     tau: Fraction = 0.005
     """Each update of a target network moves it this fraction of the way towards its online network."""

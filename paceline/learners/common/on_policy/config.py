@@ -16,8 +16,7 @@ class OnPolicyConfig(RecurrentConfig):
     """The settings under `algo` that A3C and PPO share."""
 
     action_kinds = ("discrete", "multi-discrete", "continuous", "mixed")
-    structure = (*RecurrentConfig.structure, "central_critic")
-    first_revision = RecurrentConfig.first_revision | {"central_critic": False}
+    structure = (*RecurrentConfig.structure, "central_critic", "bounded_critic")
 
     estimator: Estimator = "gae"
     """The estimator of advantages. Only V-trace corrects for policy lag."""
@@ -44,6 +43,9 @@ class OnPolicyConfig(RecurrentConfig):
     central_critic: bool = field(default=False, kw_only=True)
     """In a multi-agent environment, whether the critic also sees the game's `state()`, or else all the
     agents' observations, as in MAPPO. The policy still acts on its agent's observation alone."""
+    bounded_critic: bool = field(default=AUTO, kw_only=True)
+    """Whether the critic's first layer is normalised, where observations and rewards are and there are no
+    images. Auto is true."""
 
     def learning_rate(self, scale: float = 1.0) -> Scheduled:
         if isinstance(self.lr, list):
@@ -53,6 +55,7 @@ class OnPolicyConfig(RecurrentConfig):
 
     def defaults(self, task: Task) -> dict[str, Any]:
         return super().defaults(task) | {
+            "algo.bounded_critic": True,
             "algo.lr": 3e-4 if task.has_screen else 7e-4,
             "algo.hidden": [512] if task.has_screen else [128] if task.images else [64, 64],
             "algo.entropy_weight": 0.01 if task.action_kind != "continuous" else 0.001,

@@ -59,8 +59,8 @@ class ActorCriticModel(ActingModel):
         activation = activation_of(config)
         self.policy = _initialised(MLP([self.encoder.width, *config.hidden, task.actions], activation), 0.01)
         self.distribution = distribution_for(task, config.initial_std)
-        unit_free = config.normalize_observations and config.normalize_rewards and task.revision > 1
-        bounded = unit_free and config.hidden and not task.images
+        unit_free = config.normalize_observations and config.normalize_rewards
+        bounded = unit_free and config.bounded_critic and config.hidden and not task.images
         joint = task.stacked_shape(JOINT)[0] if JOINT in task.fields else 0
         critic = (BoundedCritic if bounded else MLP)(
             [self.encoder.width + joint, *config.hidden, 1], activation

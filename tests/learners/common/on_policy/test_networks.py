@@ -1,7 +1,5 @@
 """The critic of A3C and PPO."""
 
-from dataclasses import replace
-
 import pytest
 import torch
 
@@ -19,10 +17,10 @@ def test_the_bounded_critic_levels_off_far_from_the_mean():
     assert values.tolist() == pytest.approx([1, (3 + 2 * 4) / 5, 3 / 5, 2], rel=1e-5)
 
 
-@pytest.mark.parametrize("revision", [1, 2])
+@pytest.mark.parametrize("wanted", [False, True])
 @pytest.mark.parametrize("rewards", [False, True])
 @pytest.mark.parametrize("observations", [False, True])
-def test_only_new_runs_that_normalise_both_get_it(observations, rewards, revision):
-    config = a3c(normalize_observations=observations, normalize_rewards=rewards)
-    model = ActorCriticModel(config, replace(DISCRETE, revision=revision))
-    assert isinstance(model.critic, BoundedCritic) == ((observations, rewards, revision) == (True, True, 2))
+def test_only_runs_that_normalise_both_get_it(observations, rewards, wanted):
+    config = a3c(normalize_observations=observations, normalize_rewards=rewards, bounded_critic=wanted)
+    model = ActorCriticModel(config, DISCRETE)
+    assert isinstance(model.critic, BoundedCritic) == (observations and rewards and wanted)

@@ -1,0 +1,41 @@
+"""Builds the sources of a run's environments from its settings, with the wrappers that Paceline adds."""
+
+from dataclasses import replace
+from functools import partial
+
+from paceline.core.recurrence import remembers
+from paceline.envs.codecs import Spaces
+from paceline.envs.families import ATARI, TORCS
+from paceline.envs.masks import gives_mask_beside, has_mask, mask_size, space_with_mask
+from paceline.envs.multiagent.game import AgentSpaces, WithGameState
+from paceline.envs.source import EnvSource, source_for
+from paceline.envs.unshaped import Shaped
+from paceline.envs.wrappers import AddedMask
+from paceline.learners.common.on_policy.config import OnPolicyConfig
+from paceline.platform.config.schema import Config
+
+
+def sources_for(config: Config) -> tuple[EnvSource, EnvSource, Spaces]:
+    """Returns the source for evaluations, the one for training, and the spaces of the first."""
+    source = source_for(config.env)
+    if isinstance(config.algo, OnPolicyConfig) and config.algo.central_critic:
+        source = replace(source, wrappers=(*source.wrappers, WithGameState))
+    training = source.with_wrappers(config.env.training_wrappers, "env.training_wrappers")
+    if remembers(config.algo) and (shaping := training.wrappers[len(source.wrappers) :]):
+        training = replace(source, wrappers=(*source.wrappers, partial(Shaped, wrappers=shaping)))
+    spaces = source.spaces()
+    if config.algo.mask_actions and needs_added_mask(source, spaces):
+        source, training = (replace(own, wrappers=(*own.wrappers, AddedMask)) for own in (source, training))
+        spaces = space_with_mask(*spaces), spaces[1]
+    return source, training, spaces
+
+
+def needs_added_mask(source: EnvSource, spaces: Spaces) -> bool:
+    """Returns whether the environment gives a mask that is not in its observation. A game adds its own."""
+    observed, acted = spaces
+    if isinstance(observed, AgentSpaces) or has_mask(observed) or not mask_size(acted):
+        return False
+    if source.family in (ATARI, TORCS) and not source.wrappers:  # These have none, and are slow to start.
+        return False
+    with source.make() as env:
+        return gives_mask_beside(env)

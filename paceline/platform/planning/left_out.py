@@ -1,0 +1,46 @@
+"""Makes sure that the networks miss no part of an observation unless it is text or the user has named it."""
+
+from gymnasium import Space
+
+from paceline.core.errors import UsageError
+from paceline.envs.multiagent.game import STATE_KEY, AgentSpaces
+from paceline.envs.multiagent.lineup import GameCodec
+from paceline.envs.nested_spaces import leaves, path_name
+from paceline.envs.spaces import Codec
+
+
+def check_leave_out(names: list[str], observed: Space) -> None:
+    """Raises `UsageError` for a name that is no part of the observation, or of any agent's."""
+    is_game = isinstance(observed, AgentSpaces)
+    paths = [path[is_game:] for path, _ in leaves(observed) if path != (STATE_KEY,)]
+    known = dict.fromkeys(path_name(path[: depth + 1], "") for path in paths for depth in range(len(path)))
+    if unknown := [name for name in names if name not in known]:
+        remedy = f"Choose from: {', '.join(known)}" if known else "It is one array, so remove the setting"
+        raise UsageError(f"env.leave_out names '{unknown[0]}', which the observation lacks. {remedy}.")
+
+
+def refuse_unread(codec: Codec | GameCodec) -> None:
+    if unread := {name: space for name, space in codec.unread.items() if not _is_text(space)}:
+        raise UsageError(
+            f"The networks cannot learn from the observation's {_listed(unread)}. Wrap the environment so "
+            "that it gives arrays of a fixed size there, padded if need be, or train without that part by "
+            f"setting env.leave_out=[{','.join(unread)}]."
+        )
+
+
+def left_out_notices(codec: Codec | GameCodec, named: list[str]) -> list[str]:
+    """Returns what to tell the user of the parts that the networks do not see. It refuses any unnamed one."""
+    refuse_unread(codec)
+    notices = [f"The networks do not see {', '.join(named)}, as env.leave_out asks."] if named else []
+    if codec.unread:
+        notices.append(f"The networks do not see {_listed(codec.unread)}, which is not an array.")
+    return notices
+
+
+def _is_text(space: Space) -> bool:
+    """Goes by the type of the values, since spaces such as MiniGrid's missions do not derive from `Text`."""
+    return space.dtype is not None and space.dtype.kind in "US"
+
+
+def _listed(parts: dict[str, Space]) -> str:
+    return ", ".join(f"{name} ({type(space).__name__})" for name, space in parts.items())

@@ -1,0 +1,138 @@
+"""Turns what earlier releases stored into today's settings and state. Nothing else knows of releases.
+
+Format 2 added compressed frames, sequences and `algo.revision`, whose value 1 stood for format 1's rules.
+Format 3 names each such rule in a setting or keeps it in the statistics, and knows which inputs have varied.
+"""
+
+import copy
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from paceline.core.data import State
+from paceline.core.nesting import merged
+from paceline.core.settings import AUTO
+from paceline.envs.pools import is_atari
+
+FORMAT = 3
+
+_REPLAY = {"normalize_rewards": False, "cloning_weight": None}
+_FIRST_RULES: dict[str, dict[str, Any]] = {
+    "rainbow": {**_REPLAY, "noisy_epsilon": 0.0},
+    "td3": _REPLAY,
+    "td7": _REPLAY,
+    "sac": {**_REPLAY, "initial_temperature": 1.0},
+    "a3c": {"normalize_rewards": False, "central_critic": False},
+    "ppo": {"normalize_rewards": False, "central_critic": False},
+}
+"""The settings that format 1 lacked, with the values that say what it did."""
+_LACKED = {"replay": {"growth": 1.0}, "eval": {"stochastic": False, "best_by": "return"}}
+_STATISTICS = re.compile(r"((?:.*[./])?inputs\.(?:joint\.|previous\.|images\.\w+\.)?)variance")
+_SATURATED, _UNBOUNDED, _FIRST_FLOOR = 1e15, 1e30, 1e-8
+
+
+def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Returns a bundle's manifest as today's code would have written it, apart from its `format`."""
+    if manifest["format"] == FORMAT or "config" not in manifest:
+        return manifest
+    manifest = copy.deepcopy(manifest)
+    tasks = [manifest["task"], *manifest["task"].get("members", {}).values()]
+    config = manifest["config"] = _upgraded_settings(merged(_LACKED, manifest["config"]), tasks[0]["fields"])
+    for task in tasks:
+        task.pop("revision", None)
+        task["raw_images"] = not config["algo"]["normalize_images"]
+    if spaces := manifest.get("spaces"):
+        agents = [part for _, part in spaces[0]["parts"]] if "agents" in manifest else [spaces[0]]
+        config["env"]["leave_out"] = sorted({name for space in agents for name in _unused(space, ())})
+    if config["eval"]["best_by"].lstrip("-") == "cost":  # It meant the last step's, and not the sum.
+        config["env"]["totals"] = []
+    if "eval_return" in manifest:
+        manifest.setdefault("measure", manifest["eval_return"])
+    evaluated, target = manifest.get("progress", {}).get("eval_return"), config["run"].get("target_return")
+    if evaluated is not None and target is not None and evaluated >= target:
+        manifest["progress"]["confirmed_return"] = evaluated
+    return {"given": [], **manifest}
+
+
+def remembered_assignment(stored: dict[str, Any]) -> dict[str, Any]:
+    """Returns the assignment that a hub's worker keeps in its task.json, with today's settings."""
+    return stored if "format" in stored else {"settings": _upgraded_settings(stored["settings"], None)}
+
+
+def upgraded_config_file(values: dict[str, Any]) -> dict[str, Any]:
+    """Lets the config.yaml of a stored run be given again, by dropping its `algo.revision`.
+
+    A new run then has today's rules, and a resumed one takes its own from its checkpoint.
+    """
+    algo = values.get("algo")
+    if not isinstance(algo, dict) or "revision" not in algo:
+        return values
+    if algo["revision"] != 2 and algo.get("normalize_rewards") == AUTO:
+        return values  # No stored run leaves that open, so the key was typed, and is refused as unknown.
+    return {**values, "algo": {name: value for name, value in algo.items() if name != "revision"}}
+
+
+def _upgraded_settings(settings: dict[str, Any], fields: dict[str, Any] | None) -> dict[str, Any]:
+    """`fields` are those of the run's task, or None if they were not stored."""
+    algo = dict(settings["algo"])
+    is_first = algo.pop("revision", 1) == 1
+    if is_first and (rules := _FIRST_RULES.get(algo.get("name", "rainbow"))):
+        algo = {"activation": None, **rules, **algo}
+    kinds = {(name.rpartition("/")[2].rstrip("0123456789"), f["dtype"]) for name, f in (fields or {}).items()}
+    normalizes = algo.get("normalize_observations", False)
+    algo["precise_observations"] = False
+    algo["normalize_images"] = not (
+        is_first and normalizes and (fields is None or ("image", "float32") in kinds)
+    )
+    if fields is not None:
+        algo["mask_actions"] = ("mask", "uint8") in kinds
+    if algo.get("name") in ("a3c", "ppo"):
+        algo["bounded_critic"] = not (is_first and normalizes and algo["normalize_rewards"])
+    env = {**settings.get("env", {}), "allow_running_statistics": True}
+    if is_atari(env.get("id", "")):  # These were EnvPool's own defaults.
+        first = {"stack_num": 4, "repeat_action_probability": 0.0, "use_fire_reset": True}
+        env["kwargs"] = first | env.get("kwargs", {})
+    return {**settings, "algo": algo, "env": env}
+
+
+def _unused(space: dict[str, Any], path: tuple[object, ...]) -> Iterator[str]:
+    """Yields the names of the parts of a stored space that its run left out without being asked to."""
+    if space["kind"] == "Unused":
+        yield ".".join(map(str, path))
+    for key, part in space["parts"] if space["kind"] == "Dict" else enumerate(space.get("parts", ())):
+        yield from _unused(part, (*path, key))
+
+
+def upgraded_state(state: State, stored_format: int) -> State:
+    """Returns one file of a bundle with today's statistics, wherever in it a model's arrays lie."""
+    if stored_format == FORMAT:
+        return state
+    upgraded = {
+        key: upgraded_state(value, stored_format) if isinstance(value, dict) else value
+        for key, value in state.items()
+    }
+    for prefix in [found[1] for key in state if (found := _STATISTICS.fullmatch(key))]:
+        old = [state.get(prefix + name) for name in ("count", "mean", "variance", "floor")]
+        upgraded |= {prefix + name: array for name, array in _statistics(*old).items()}
+    return upgraded
+
+
+def _statistics(count: Any, mean: Any, variance: Any, floor: Any) -> dict[str, np.ndarray]:
+    """Returns statistics that standardise all that training saw as before. Format 1 had a fixed `floor`."""
+    seen = np.broadcast_to(count > 0, mean.shape)
+    steady = seen & (np.sqrt(variance) <= 1e-8 * np.abs(mean))
+    scale = 1 / np.sqrt(variance + (np.float32(_FIRST_FLOOR) if floor is None else floor))
+    reach = np.where(seen, _SATURATED, -_UNBOUNDED)  # The extremes were not kept, so they may be anything.
+    floats = {
+        "mean": np.where(seen, mean, 0),
+        "variance": variance + _FIRST_FLOOR * ~steady if floor is None else variance,
+        "low": np.where(steady, mean, -reach),
+        "high": np.where(steady, mean, reach),
+        "scale": np.where(steady, 1, scale * (seen | (mean != np.float32(_SATURATED)))),
+        "floor": np.where(steady, mean, -_UNBOUNDED),
+        "ceiling": np.where(steady, mean, _UNBOUNDED),
+    }
+    counts = {"count": np.full(mean.shape, count, np.float64), "steady": np.where(steady, count, 0.0)}
+    return {name: array.astype(np.float32) for name, array in floats.items()} | counts
