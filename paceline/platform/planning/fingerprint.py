@@ -49,5 +49,5 @@ def _is_own(code: object) -> bool:
     if isinstance(code, str):
         return not is_library(code.partition(":")[0])
     if isinstance(code, type | FunctionType):
-        return not is_library(code.__module__)
+        return "<locals>" in code.__qualname__ or not is_library(code.__module__)
     return code is not None  # A `partial` holds the user's values, whatever it calls.

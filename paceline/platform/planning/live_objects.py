@@ -9,7 +9,7 @@ import hashlib
 import os
 import random
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, MutableSequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import PurePath
@@ -104,6 +104,9 @@ class Walk:
     def _object(self, value: Any) -> object:
         if isinstance(value, OPAQUE):
             return type(value).__qualname__
+        # A part of a Hydra config also refers to the whole, which holds the seed.
+        if isinstance(value, Mapping | MutableSequence) and is_library(type(value).__module__):
+            return self.describe(dict(value) if isinstance(value, Mapping) else list(value))
         if hasattr(value, "__array__") and is_library(type(value).__module__):
             array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
             if array.dtype.hasobject:
@@ -122,8 +125,9 @@ class Walk:
 
     def _definition(self, value: type | FunctionType) -> object:
         module, name = value.__module__, value.__qualname__
-        if is_library(module):
-            return name
+        if is_library(module):  # A function that a library made may hold the user's function or values.
+            cells = getattr(value, "__closure__", None) if "<locals>" in name else None
+            return name, self._each(*(cell.cell_contents for cell in cells or ()))
         if "<" not in name and source_of(module):
             self.modules.add(module)
             return name

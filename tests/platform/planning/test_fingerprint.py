@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import gymnasium as gym
 import numpy as np
 import pytest
+from omegaconf import OmegaConf
 
 from paceline.core.naming import name_of
 from paceline.platform.config.validation import parse_config
@@ -127,6 +128,15 @@ def test_a_factory_counts_with_the_values_that_it_holds():
     found = [fingerprint(factory) for factory in factories()]
     assert len(set(found)) == len(found)
     assert [fingerprint(factory) for factory in factories()] == found
+
+
+def test_only_the_part_of_a_config_that_a_factory_reads_counts():
+    def of(seed, pay):
+        config = OmegaConf.create({"seed": seed, "env": {"pay": pay}})
+        plain = OmegaConf.to_container(config)
+        return fingerprint(lambda: Sign(**config.env)), fingerprint(lambda: Sign(**plain["env"]))
+
+    assert of(0, 1) == of(1, 1) and set(of(0, 1)).isdisjoint(of(0, 2))
 
 
 def test_a_script_counts_only_as_far_as_its_environment_reads_it(tmp_path):
