@@ -81,6 +81,10 @@ class Coin:
         return self.rng.integers(2)
 
 
+def by_parity(observation):
+    return observation % 2
+
+
 def _closure():
     integral = 0
 

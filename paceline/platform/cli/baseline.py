@@ -11,7 +11,8 @@ from paceline.actors.recorded import Controller, play
 from paceline.core.errors import RunError
 from paceline.core.reports import Episode
 from paceline.core.seeding import derive_seed
-from paceline.envs.spaces import Codec
+from paceline.envs.spaces import Codec, Reading
+from paceline.envs.wrappers import own_observation
 
 
 def play_baseline(
@@ -21,12 +22,13 @@ def play_baseline(
 
     `show` is told at every step how many episodes have ended and how many steps were taken.
     """
-    codec, played, steps = Codec(envs[0].observation_space, envs[0].action_space), list[Episode](), 0
+    codec = Codec(envs[0].observation_space, envs[0].action_space, reading=Reading(masks=False))
+    played, steps = list[Episode](), 0
 
     def counted(observation: Any, reward: float | None) -> Any:
         nonlocal steps
         show(len(played), steps := steps + 1)
-        return control(observation, reward)
+        return control(own_observation(envs[0], observation), reward)
 
     for index, (env, share) in enumerate(zip(envs, episode_shares(episodes, len(envs)), strict=True)):
         for turn in range(share):

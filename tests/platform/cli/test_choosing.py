@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 
+import gymnasium as gym
 import numpy as np
 import onnxruntime
 import pytest
@@ -142,6 +143,12 @@ def test_a_baseline_with_state_starts_each_episode_afresh(reactor, play, name):
 
 def test_a_baselines_random_numbers_do_not_repeat(reactor, play):
     assert len(set(play(reactor, "--episodes", 23, "--baseline", f"{HERE}:Coin")["baseline"]["returns"])) > 1
+
+
+def test_a_baseline_sees_the_observation_without_the_mask_that_was_added(tmp_path, play):
+    taxi = next(name for name in gym.registry if name.startswith("Taxi"))
+    assert train(tmp_path, "algo=ppo", f"env.id={taxi}") == 0
+    assert play(tmp_path, "--baseline", f"{HERE}:by_parity")["baseline"]["returns"] == [-30, -30]
 
 
 def test_a_grid_is_one_table_beside_the_baseline(reactor, play, said):
