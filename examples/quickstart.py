@@ -14,7 +14,7 @@ def good_enough(row: dict[str, float]) -> bool:
 
 
 result = paceline.train("CartPole-v1", {"algo": "ppo", "eval.every": 5000}, callbacks=[good_enough])
-agent = paceline.load(result.run_dir, best=True)
+agent = paceline.load(result.run_dir)
 
 env = gym.make("CartPole-v1")
 observation, _ = env.reset(seed=0)

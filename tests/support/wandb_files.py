@@ -37,9 +37,10 @@ def wandb_runs(folder):
         run = next(record.run for record in found if record.HasField("run"))
         history = [values(record.history.item) for record in found if record.HasField("history")]
         exit_code = next(record.exit.exit_code for record in found if record.HasField("exit"))
-        config = values(run.config.update)
+        config, summary = values(run.config.update), {}
         for record in found:
             config |= values(record.config.update)
-        facts = {"id": run.run_id, "name": run.display_name, "group": run.run_group}
+            summary |= values(record.summary.update)
+        facts = {"id": run.run_id, "name": run.display_name, "group": run.run_group, "summary": summary}
         runs.append(SimpleNamespace(**facts, config=config, history=history, exit_code=exit_code))
     return runs

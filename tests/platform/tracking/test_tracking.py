@@ -10,7 +10,7 @@ import pytest
 from tensorboardX.proto.event_pb2 import Event
 
 import paceline
-from tests.support.commands import FAULTY, ROOT, TINY_SETTINGS, rows, train
+from tests.support.commands import FAULTY, ROOT, TINY_SETTINGS, rows, summary, train
 from tests.support.wandb_files import records, wandb_runs
 
 TRACKED = {
@@ -32,6 +32,23 @@ def test_wandb_gets_every_row_once_under_one_id_across_a_resume(tmp_path):
     logged = [{k: v for k, v in row.items() if k[0] != "_"} for row in first.history + second.history]
     assert logged == rows(tmp_path)
     assert {key for row in logged for key in row} >= TRACKED
+
+
+def test_wandbs_summary_holds_the_chosen_policys_score(tmp_path):
+    assert train(tmp_path, "wandb.mode=offline", "eval.every=64", "algo=td3", "env=pendulum") == 0
+    [run], ours = wandb_runs(tmp_path), summary(tmp_path)
+    for name in "eval_return", "eval_interval", "eval_measure", "best_step":
+        assert run.summary[name] == ours[name] is not None
+    assert run.summary["eval/return"] == ours["eval_return"]
+    assert ours["eval_return"] not in [row.get("eval/return") for row in run.history]
+
+
+def test_a_run_needs_no_wandb(tmp_path, monkeypatch, capsys):
+    monkeypatch.delenv("WANDB_MODE", raising=False)
+    monkeypatch.setitem(sys.modules, "wandb", None)
+    assert train(tmp_path / "run") == 0 and not (tmp_path / "run/wandb").exists()
+    assert train(tmp_path / "other", "wandb.mode=offline") == 2
+    assert "pip install wandb" in capsys.readouterr().err
 
 
 CALLER = """
@@ -72,7 +89,7 @@ def test_films_and_the_best_policy_go_to_the_run(tmp_path, monkeypatch):
         (copy := tmp_path / "download" / entry.path).parent.mkdir(parents=True, exist_ok=True)
         copy.hardlink_to(entry.local_path)
     assert artifact.type == "model"
-    assert paceline.load(tmp_path / "download", best=True).act([0, 0, 0, 0]) in (0, 1)
+    assert paceline.load(tmp_path / "download").act([0, 0, 0, 0]) in (0, 1)
 
 
 @pytest.mark.parametrize(
