@@ -35,4 +35,4 @@ class EnvConfig(Settings):
     """The networks do not see these parts of an observation, which are named by their keys."""
     allow_running_statistics: bool = False
     """Turns the refusal of wrappers such as `NormalizeObservation` into a warning. Their statistics are not
-    saved, so this is only for statistics that scale neither observations nor an evaluation's rewards."""
+    saved, so this is for a run that already has one, or for statistics that only shape training rewards."""

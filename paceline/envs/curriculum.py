@@ -51,7 +51,8 @@ class FollowCurriculum(gym.Wrapper):
     def _is_whole(self, name: str, schedule: Scheduled) -> bool:
         """An attribute stays an integer if it is one, and the schedule's values are written as integers."""
         if not self.env.has_wrapper_attr(name):
-            held = [item for layer in layers_of(self.env) for item in attributes_of(layer).items()]
+            holders = [one for layer in layers_of(self.env) for one in (layer, *type(layer).__mro__)]
+            held = [item for holder in holders for item in attributes_of(holder).items()]
             numbers = dict.fromkeys(key for key, value in held if isinstance(value, int | float))
             known = ", ".join(key for key in numbers if not key.startswith("_")) or "none"
             raise UsageError(

@@ -8,11 +8,6 @@ import numpy as np
 
 from paceline.core.errors import UsageError
 
-FLAG_REMEDY = (
-    "Combine them into one, as with any() or all(). For agents that end apart, write a PettingZoo game."
-)
-REWARD_REMEDY = "Combine them into one, as with sum(). For a reward for each agent, write a PettingZoo game."
-
 
 def _as_numbers(value: object) -> np.ndarray | None:
     """Returns the value as an array, or None if it is not made of real numbers, as text and dicts are not."""
@@ -25,29 +20,33 @@ def _as_numbers(value: object) -> np.ndarray | None:
     return array if array.dtype.kind in "biuf" else None
 
 
-def plain_reward(reward: object, name: str = "reward") -> float:
+def plain_reward(reward: object, name: str = "reward", agent: object = None) -> float:
     """Also takes the one-element arrays that NumPy environments often give."""
     if type(reward) is float:
         return reward
     if (array := _as_numbers(reward)) is not None and array.size == 1:
         return float(array.item())
-    raise _refusal(name, reward, "one number", REWARD_REMEDY)
+    raise _refusal(name, agent, reward, "one number", "sum()")
 
 
-def plain_flag(flag: object, name: str) -> bool:
+def plain_flag(flag: object, name: str, agent: object = None) -> bool:
     """Refuses a collection of flags, whose truth only says that it is not empty. None counts as false."""
     if flag is False or flag is True or flag is None:
         return bool(flag)
     if (array := _as_numbers(flag)) is not None and array.size == 1:
         return bool(array.item())
-    raise _refusal(name, flag, "one flag, true or false", FLAG_REMEDY)
+    raise _refusal(name, agent, flag, "one flag, true or false", "any() or all()")
 
 
-def _refusal(name: str, value: object, expected: str, remedy: str) -> UsageError:
+def _refusal(name: str, agent: object, value: object, expected: str, combining: str) -> UsageError:
     several = isinstance(value, dict | list | tuple | set) or getattr(value, "ndim", 0)
+    remedy = f"Combine them, as with {combining}" if several else "Correct its step"
+    if agent is not None:
+        name = f"{name}[{agent!r}]"
+    elif several:
+        remedy += ", or make the environment a PettingZoo game if each agent has its own"
     return UsageError(
-        f"The environment's step gave {name} = {reprlib.repr(value)}, which should be {expected}. "
-        + (remedy if several else "Correct its step.")
+        f"The environment's step gave {name} = {reprlib.repr(value)}, which should be {expected}. {remedy}."
     )
 
 

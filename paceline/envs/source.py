@@ -120,7 +120,8 @@ class EnvSource:
         if not self.allow_running_statistics and (name := find_normalizer(env)):
             env.close()
             raise UsageError(
-                f"{describe_normalizer(name)}. Remove it: Paceline normalises both by itself, and saves that."
+                f"{describe_normalizer(name)}. Remove it, as Paceline normalises both by itself. "
+                "To go on with a run that has it, set env.allow_running_statistics=true."
             )
 
 

@@ -3,19 +3,22 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from paceline.core.data import Observations
+from paceline.core.data import Observations, map_arrays
 from paceline.core.errors import UsageError
 from paceline.core.pulse import PULSE
 from paceline.core.reports import Episode
+from paceline.envs.masks import MASK_KEY
 from paceline.envs.nested_spaces import leaves
 from paceline.envs.spaces import Bounds, Codec
 from paceline.envs.statistics import Statistics, statistics_in
+
+Tree = TypeVar("Tree")
 
 
 class Step(NamedTuple):
@@ -70,6 +73,11 @@ def reset_env(env: gym.Env, seed: int | None = None) -> Any:
     return outcome
 
 
+def where_rows(rows: np.ndarray, marked: Tree, others: Tree) -> Tree:
+    """Returns the arrays [E, ...] of `others`, with those of `marked` in the rows that `rows` [E] marks."""
+    return map_arrays(lambda b, a: np.where(rows.reshape(-1, *[1] * (b.ndim - 1)), a, b), others, marked)
+
+
 def _patched(codec: Codec, base: Observations, rows: dict[int, Any]) -> Observations:
     """Returns `base` with some rows replaced by raw observations."""
     if not rows:
@@ -117,6 +125,11 @@ class LoopedEnvs:
                 continue
             observation, reward, terminated, truncated, info = env.step(action)
             PULSE.beats += 1
+            if MASK_KEY in info and self.codec.lacks_mask:
+                raise UsageError(
+                    f"The info of step holds an {MASK_KEY}, and that of reset does not. "
+                    "Give it in both, or set algo.mask_actions=false."
+                )
             reached.append(split(observation))
             results.append((reward, terminated, truncated))
             if terminated or truncated:
@@ -177,6 +190,11 @@ class NativeEnvs:
     def step(self, actions: np.ndarray, give_up: np.ndarray) -> Step:
         observations, rewards, *flags, info = self._envs.step(self.codec.actions.decode(actions))
         PULSE.beats += 1
+        if MASK_KEY in info and self.codec.lacks_mask:
+            raise UsageError(
+                f"The vector environment's info holds an {MASK_KEY}. "
+                "Put it into the observation, or set algo.mask_actions=false."
+            )
         terminated, truncated = (np.array(flag, bool).ravel() for flag in flags)
         following = reached = self.codec.encode(self.codec.split(observations))
         ended, resetting = terminated | truncated, self._resetting

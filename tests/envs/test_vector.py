@@ -40,3 +40,13 @@ def test_an_environment_that_rests_is_left_alone():
     beats, rows = PULSE.beats, [stream.step(np.zeros(2, int), {}) for _ in range(3)]
     assert [row.episode_step.tolist() for row in rows] == [[-1, 1], [-1, 2], [-1, 3]]
     assert (len(stream.episodes), stream.faults, PULSE.beats - beats) == (1, [], 3)
+
+
+@pytest.mark.parametrize("kind", VECTOR_KINDS)
+def test_a_mask_that_only_steps_give_is_refused(kind):
+    env = Counting(9)
+    env.step = lambda action: (np.float32([1]), 0.0, False, False, {"action_mask": np.int8([1, 0])})
+    envs = vectorize([env], kind)
+    envs.reset([0])
+    with pytest.raises(UsageError, match="holds an action_mask"):
+        envs.step(np.zeros(1, int), np.zeros(1, bool))
