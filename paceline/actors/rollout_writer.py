@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from paceline.actors.turns import close_gaps
 from paceline.core.compression import compress_rollout
 from paceline.core.data import Rollout, State
 from paceline.core.protocols import Writer
@@ -16,7 +17,7 @@ class RolloutWriter(Writer):
         self._compressed = compressed
 
     def write(self, rollout: Rollout[np.ndarray]) -> Rollout[np.ndarray]:
-        rollout = rollout._replace(reward=rollout.reward.astype(np.float32))
+        rollout = close_gaps(rollout._replace(reward=rollout.reward.astype(np.float32)))
         return compress_rollout(rollout, self._task, self._compressed)
 
     def state(self) -> None:

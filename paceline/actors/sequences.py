@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from paceline.actors.turns import close_gaps_in_window
 from paceline.core.compression import compress
 from paceline.core.data import Drawn, Rollout, SequenceRows, State, Transitions, concatenate, select
 from paceline.core.protocols import Writer
@@ -30,7 +31,7 @@ class SequenceWriter(Writer):
         self._compressed, self._prioritize = compressed, prioritize
         self._tail: Rollout[np.ndarray] | None = None
         self._unwritten = np.zeros((0, 0), bool)
-        self._clock = 0  # This is the time step of the tail's first row.
+        self._clock: int | np.ndarray = 0  # This is the time step of the tail's first row, or each column's.
         self._newest_sent: dict[int, int] = {}
 
     def write(self, rollout: Rollout[np.ndarray]) -> Transitions:
@@ -41,6 +42,7 @@ class SequenceWriter(Writer):
                 concatenate([self._tail, window]),
                 np.concatenate([self._unwritten, unwritten]),
             )
+        window, unwritten, self._clock = close_gaps_in_window(window, unwritten, self._clock)
         time = np.arange(len(window.reward))[:, None]
         cut = window.terminated | window.truncated
         cut[:-1] |= window.episode_step[1:] < 0
@@ -52,7 +54,7 @@ class SequenceWriter(Writer):
         unwritten[start, env] = False
         kept = max(0, len(time) - recurrence.steps - self._frame_stack)
         self._tail, self._unwritten = select(window, np.s_[kept:]), unwritten[kept:]
-        self._clock += kept
+        self._clock = self._clock + kept
         if self._prioritize and sequences.size:
             sequences.rows.priority[:] = self._prioritize(sequences.unpack())
         return self._compress(sequences) if self._compressed else sequences
@@ -91,7 +93,7 @@ class SequenceWriter(Writer):
         An episode's last frame, which is never acted on, takes the odd id after its predecessor's.
         """
         length, envs = window.reward.shape
-        ids = FRAME_IDS_PER_STEP * (self._clock + np.arange(length))[:, None] + 2 * np.arange(envs)
+        ids = FRAME_IDS_PER_STEP * (self._clock + np.arange(length)[:, None]) + 2 * np.arange(envs)
         return ids, ids + np.where(window.terminated | window.truncated, 1, FRAME_IDS_PER_STEP)
 
     def _newest_frames_only(self, rollout: Rollout[np.ndarray]) -> Rollout[np.ndarray]:

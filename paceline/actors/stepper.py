@@ -44,9 +44,10 @@ class LocalStepper:
 
     def step(self, seconds: float, last: bool) -> Rollout[np.ndarray]:
         (stream,) = self.streams
-        action, extras, self._policy_state = self._policy.step(
+        action, extras, state = self._policy.step(
             stream.observation, self._policy_state, stream.first, self._explorer
         )
+        self._policy_state = stream.moves.unless_waiting(self._policy_state, state)
         return stream.step(action, extras)
 
     def end_rollout(self) -> None:

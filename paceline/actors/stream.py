@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from paceline.actors.step_checks import beyond_bounds, zero_unusable
+from paceline.actors.turns import WAITING, Move, OpenMoves
 from paceline.core.data import Observations, Rollout, State
 from paceline.core.errors import RunError
 from paceline.core.recurrence import describe_previous
@@ -42,6 +43,7 @@ class StepStream:
         """A message for each kind of trouble, by topic. The caller reads and clears this."""
         self.faults: list[str] = []
         """A message for each dropped step. The caller reads and clears this."""
+        self.moves = OpenMoves()
         self._name, self._untrained = name, np.logical_not(envs.trained)
         self._frame_stack = frame_stack
         self._bounds = envs.codec.bounds()
@@ -66,10 +68,14 @@ class StepStream:
     def step(self, action: np.ndarray, extras: Observations) -> Rollout[np.ndarray]:
         """Takes one step and returns it as a row of a rollout, whose arrays start with [E]."""
         step = self.envs.step(action, self._broken)
+        chosen = Move(self.observation, action, extras, self._episode_step)
+        self.observation, action, extras, self._episode_step = self.moves.recall(chosen, step.waiting)
         ended = step.terminated | step.truncated
         invalid = step.resetting | self._find_faults(step)
         reward = np.where(invalid, 0.0, step.reward)
         episode_step = np.where(invalid | self._untrained, -1, self._episode_step)
+        if step.waiting is not None:
+            episode_step[step.waiting] = WAITING
         # After a dropped step the stream starts afresh, so no stack or return reaches across it.
         starting = ended | invalid
         self._episode_step = np.where(starting, 0, self._episode_step + 1)
@@ -133,11 +139,13 @@ class StepStream:
 
     def state(self) -> State:
         counters = {"scores": self._scores, "lengths": self._lengths, "episode_step": self._episode_step}
-        return {"observation": self.observation, **{key: array.copy() for key, array in counters.items()}}
+        copies = {key: array.copy() for key, array in counters.items()}
+        return {"observation": self.observation, **copies, **self.moves.state()}
 
     def restore(self, state: State) -> None:
         self.observation, self._episode_step = state["observation"], state["episode_step"]
         self._scores, self._lengths = state["scores"].copy(), state["lengths"].copy()
+        self.moves.restore(state)
 
     def _fill_stack(self, frames: np.ndarray) -> np.ndarray:
         return np.concatenate([frames] * self._frame_stack, axis=1)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from paceline.actors.turns import close_gaps_in_window
 from paceline.core.algorithm import ReplayNeeds
 from paceline.core.compression import compress
 from paceline.core.data import Drawn, Rollout, Rows, State, Transitions, concatenate, select, unstack_frames
@@ -34,7 +35,7 @@ class TransitionWriter(Writer):
         self._whole_episodes = needs.whole_episodes
         self._tail: Rollout[np.ndarray] | None = None
         self._unwritten = np.zeros((0, 0), bool)
-        self._clock = 0  # This is the time step of the tail's first row.
+        self._clock: int | np.ndarray = 0  # This is the time step of the tail's first row, or each column's.
         self._held: dict[int, list[Transitions]] = {}
 
     def write(self, rollout: Rollout[np.ndarray]) -> Transitions:
@@ -57,6 +58,7 @@ class TransitionWriter(Writer):
         if self._tail is not None:
             window = concatenate([self._tail, rollout])
             unwritten = np.concatenate([self._unwritten, unwritten])
+        window, unwritten, self._clock = close_gaps_in_window(window, unwritten, self._clock)
         length = len(window.reward)
         cut = window.terminated | window.truncated
         cut[:-1] |= window.episode_step[1:] < 0
@@ -83,7 +85,7 @@ class TransitionWriter(Writer):
 
         kept = max(0, length - self._n_step + 1)
         self._tail, self._unwritten = select(window, np.s_[kept:]), (unwritten & ~complete)[kept:]
-        self._clock += kept
+        self._clock = self._clock + kept
         if self._whole_episodes:
             ends_later = np.logical_or.accumulate(cut[::-1])[::-1]
             return self._release_finished(transitions, env, ends_later[t, env], cut.any(axis=0))
@@ -108,7 +110,7 @@ class TransitionWriter(Writer):
         episode's last frame, which is never acted on, takes the odd id after its predecessor's.
         """
         length, count = window.reward.shape
-        newest = 2 * ((self._clock + np.arange(length))[:, None] * count + np.arange(count))
+        newest = 2 * ((self._clock + np.arange(length)[:, None]) * count + np.arange(count))
         age = np.minimum(np.arange(self._frame_stack)[::-1], window.episode_step[..., None])
         ids = newest[..., None] - 2 * count * age
         ended = window.terminated | window.truncated

@@ -58,7 +58,7 @@ class Standardiser(nn.Module):
         real, values = (weights > 0) & ~values.isnan(), values.clamp(-largest, largest)
         self.low.copy_(self.low.minimum(values.where(real, UNBOUNDED).amin(0).view(shape)))
         self.high.copy_(self.high.maximum(values.where(real, -UNBOUNDED).amax(0).view(shape)))
-        self._derive()
+        self.derive()
 
     def _move_moments(self, values: Tensor, weights: Tensor, share: Tensor) -> None:
         """Gives the readable values this share of the mean and the variance (Chan et al. 1979)."""
@@ -72,7 +72,7 @@ class Standardiser(nn.Module):
         self.mean += share * shift
         self.variance.copy_(self.variance.lerp(variance, share) + share * (1 - share) * shift.square())
 
-    def _derive(self) -> None:
+    def derive(self) -> None:
         """Sets the numbers that `standardise` uses, for each input that has been seen."""
         size, span, seen = self.mean.abs(), self.high - self.low, self.count > 0
         rounding = self._resolution * size

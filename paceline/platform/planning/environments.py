@@ -15,13 +15,16 @@ from paceline.learners.common.on_policy.config import OnPolicyConfig
 from paceline.platform.config.schema import Config
 
 
-def sources_for(config: Config) -> tuple[EnvSource, EnvSource, Spaces]:
-    """Returns the source for evaluations, the one for training, and the spaces of the first."""
+def sources_for(config: Config, keep_unshaped: bool = False) -> tuple[EnvSource, EnvSource, Spaces]:
+    """Returns the source for evaluations, the one for training, and the spaces of the first.
+
+    Training keeps the rewards from before its wrappers for a recurrent policy, and with `keep_unshaped`.
+    """
     source = source_for(config.env)
     if isinstance(config.algo, OnPolicyConfig) and config.algo.central_critic:
         source = replace(source, wrappers=(*source.wrappers, WithGameState))
     training = source.with_wrappers(config.env.training_wrappers, "env.training_wrappers")
-    if remembers(config.algo) and (shaping := training.wrappers[len(source.wrappers) :]):
+    if (keep_unshaped or remembers(config.algo)) and (shaping := training.wrappers[len(source.wrappers) :]):
         training = replace(source, wrappers=(*source.wrappers, partial(Shaped, wrappers=shaping)))
     spaces = source.spaces()
     if config.algo.mask_actions and needs_added_mask(source, spaces):
