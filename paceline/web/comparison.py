@@ -100,7 +100,7 @@ class Comparison:
                         for index, group in enumerate(drawn)
                         if (curve := _curve(group, measure, unit))
                     ]
-                    title = f"{'Return' if measure == 'return' else measure} on {env}{share}"
+                    title = f"{'Return' if measure == 'return' else f'Mean {measure}'} on {env}{share}"
                     charts += [Chart(title=title, unit=unit, curves=curves)] if curves else []
         return charts
 

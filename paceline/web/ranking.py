@@ -76,8 +76,8 @@ class Task:
         opening = f"On {self.name}, by the {self.criterion},"
         if not tied:
             return f"{opening} the best is {first.label}, with {score}.{self._doubt()}"
-        listed = ", ".join(group.label for group in (first, *tied[:-1]))
-        tie = f"{opening} {listed} and {tied[-1].label} tie at {score}."
+        who = f"{first.label} and {tied[0].label}" if len(tied) == 1 else f"{len(self.leaders)} settings"
+        tie = f"{opening} {who} tie at {score}."
         if not self._sooner:
             return f"{tie} None got there sooner than all the others."
         soonest, later = self.leaders[first], self.leaders[tied[0]]

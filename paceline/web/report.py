@@ -9,6 +9,7 @@ from string import Template
 from paceline.web.comparison import Comparison, Row
 from paceline.web.dashboard import STATIC, chart_library
 from paceline.web.groups import SeedGroup, differing_keys, setting_text
+from paceline.web.ranking import by_environment
 from paceline.web.results import RunResult
 
 SCRIPTS = ("dom.js", "format.js", "charts.js", "compared_curves.js", "report.js")
@@ -39,7 +40,7 @@ def _trouble_section(runs: list[RunResult]) -> str:
         return f"<li>{escape(run.title)}{''.join(map(_pill, flags))}{reasons}</li>"
 
     items = "".join(item(run) for run in runs if run.reason or run.warnings)
-    content = f'<h2>Runs that failed or warned</h2><ol class="scroll">{items}</ol>'
+    content = f"<h2>Runs that failed or warned</h2><ol>{items}</ol>"
     return f'<section class="card full bad" id="trouble">{content}</section>' if items else ""
 
 
@@ -51,7 +52,7 @@ def _scores_table(comparison: Comparison) -> str:
         texts = [*(cell.text for cell in row["cells"].values()), seconds[row["label"]]]
         return [escape(row["label"]) + "".join(map(_pill, flags)), *map(escape, texts)]
 
-    if not (rows := comparison.rows([])):
+    if not (rows := comparison.rows(["env.id"] if len(by_environment(comparison.groups)) > 1 else [])):
         return "<p>No run has an evaluation.</p>"
     return _table(["Runs", *rows[0]["cells"], "Median seconds"], [cells(row) for row in rows])
 
@@ -63,9 +64,10 @@ def _median_seconds(group: SeedGroup) -> str:
 
 def _measures_section(groups: list[SeedGroup]) -> str:
     names = sorted({name for group in groups for name in group.score} - {"return", "length"})
-    rows = [[group.label, *(str(group.score.get(name, "–")) for name in names)] for group in groups]
+    groups = [group for group in groups if group.score.keys() & names]
+    rows = [[name, *(str(group.score.get(name, "–")) for group in groups)] for name in names]
     heading = "<h2>The environment's own measures <small>in the episodes that gave the scores</small></h2>"
-    table = _text_table(["Runs", *names], rows)
+    table = _text_table(["Measure", *(group.label for group in groups)], rows)
     return f'<section class="card full" id="measures">{heading}{table}</section>' if names else ""
 
 

@@ -21,7 +21,8 @@ class Estimate(NamedTuple):
         return " to ".join(map(format_return, self.interval or []))
 
     def __str__(self) -> str:
-        return format_return(self.mean) + (f" ({self.describe_interval()})" if self.interval else "")
+        varies = self.interval and self.interval[0] < self.interval[1]
+        return format_return(self.mean) + (f" ({self.describe_interval()})" if varies else "")
 
 
 @dataclass

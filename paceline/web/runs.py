@@ -89,9 +89,10 @@ def _compare(runs: list[RunResult]) -> dict[str, object] | None:
     if not comparison.groups:
         return None
     columns, others = comparison.setting_columns()
+    charts = comparison.charts(("steps",), MAX_COMPARED_CURVES)
     return {
         "verdicts": comparison.verdicts(),
         "rows": comparison.rows(columns),
-        "charts": comparison.charts(("steps",), MAX_COMPARED_CURVES),
+        "charts": [chart for chart in charts if len(chart["curves"]) > 1],  # A run shows its own curve.
         "notes": comparison.notes + ([f"These settings differ too: {', '.join(others)}."] if others else []),
     }

@@ -50,7 +50,7 @@ def test_a_tie_that_nobody_reached_sooner_favours_nobody(tmp_path):
 
 
 def test_the_comparison_follows_a_log_that_grows_and_one_that_a_resume_cuts_back(tmp_path):
-    made_up_run(tmp_path / "other", [], None, lr=2)
+    made_up_run(tmp_path / "other", [0], None, lr=2)
     runs = DashboardState(tmp_path)
     for returns in ([1], [1, 2, 3], [1, 5]):
         made_up_run(tmp_path / "live", returns, None)

@@ -21,7 +21,11 @@ def test_a_report_pools_seeds_works_offline_and_shows_names_as_text(open_report,
     )
     cells = page.locator("#scores tr", has_text="algo=ppo").locator("td").all_inner_texts()
     finals = [summary(run)["eval_return"] for run in tmp_path.glob("sweep/algo=ppo*")]
-    assert (cells[2], float(cells[3])) == ("2", pytest.approx(sum(finals) / 2, abs=0.06))
+    assert (cells[1], cells[3], float(cells[4])) == (
+        "CartPole-v1",
+        "2",
+        pytest.approx(sum(finals) / 2, abs=0.06),
+    )
     differing = set(page.locator("#settings td:first-child").all_inner_texts())
     assert {"algo.name", "env.id"} <= differing and not {"seed", "run.dir", "algo.gamma"} & differing
     expect(page.get_by_text("unevaluated is left out")).to_be_visible()
