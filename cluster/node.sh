@@ -62,6 +62,18 @@ need_ray() {
   command -v ray >/dev/null || fail "Cannot find ray. Activate the environment that has Paceline." 2
 }
 
+# Prints the given port if it is free, and otherwise one that neither Ray's workers nor the kernel would take.
+free_port() {
+  python3 - "$1" <<'EOF'
+import contextlib, random, socket, sys
+
+for port in [int(sys.argv[1]), *random.sample(range(20000, 32768), 100)]:
+    with contextlib.suppress(OSError), socket.create_server(("", port)):
+        print(port)
+        break
+EOF
+}
+
 has_token() {
   [[ -n ${RAY_AUTH_TOKEN:-} || -s ${RAY_AUTH_TOKEN_PATH:-$HOME/.ray/auth_token} ]]
 }
@@ -71,7 +83,9 @@ case ${1:-} in
     need_ray
     has_token || ray get-auth-token --generate >/dev/null
     cpus=$(($(getconf _NPROCESSORS_ONLN) - reserved_cpus))
-    start --head --num-cpus=$((cpus > 1 ? cpus : 1)) "${@:2}"
+    # Ray says that it has started even if these are taken, and then the head dies or accepts no job.
+    ports=(--ray-client-server-port="$(free_port 10001)" --dashboard-agent-listen-port="$(free_port 52365)")
+    start --head --num-cpus=$((cpus > 1 ? cpus : 1)) "${ports[@]}" "${@:2}"
     ;;
   worker)
     (($# >= 2)) || usage

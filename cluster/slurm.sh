@@ -49,10 +49,10 @@ head=$!
 steps=("$head")
 trap 'kill "${steps[@]}" 2>/dev/null || true; kill -KILL -- "-$head" 2>/dev/null || true; wait' EXIT
 
-# Only the learner uses a GPU, so nodes that offer none keep it on the head.
+# Every node offers the GPUs that Slurm gave it. Learners take those of the head first.
 for node in "${nodes[@]:1}"; do
   srun --nodes=1 --ntasks=1 --nodelist="$node" --cpus-per-task="$cpus" \
-    "${ray_start[@]}" --address="$address" --num-cpus="$cpus" --num-gpus=0 &
+    "${ray_start[@]}" --address="$address" --num-cpus="$cpus" &
   steps+=($!)
 done
 

@@ -1,6 +1,9 @@
 """The shell scripts, with real Ray nodes on loopback."""
 
+import json
 import os
+import re
+import shlex
 import signal
 import socket
 import subprocess
@@ -31,6 +34,13 @@ exec {Path(sys.executable).with_name("ray")} "$@" \\
 """
 SCONTROL = """
 if [[ $1 == show ]]; then tr , '\\n' <<<"$3"; else echo "$@" >"$HOME/asked"; fi
+"""
+# With this as `sitecustomize`, `ray start` finds two GPUs, and offers them unless it is told otherwise.
+TWO_GPUS = """
+import sys
+if "start" in sys.orig_argv:
+    from ray._private.accelerators import NvidiaGPUAcceleratorManager
+    NvidiaGPUAcceleratorManager.get_current_node_num_accelerators = staticmethod(lambda: 2)
 """
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the scripts are for Linux clusters")
@@ -104,16 +114,18 @@ def test_stop_spares_a_process_that_took_over_the_id(machine):
         bystander.kill()
 
 
-def test_a_job_trains_on_nodes_started_by_hand(machine):
+def test_a_job_trains_on_nodes_started_by_hand_whose_usual_ports_are_taken(machine, request):
     port, job_port = free_port(), free_port()
     jobs = f"http://127.0.0.1:{job_port}"
 
     def options(address):
-        ports = [f"--dashboard-agent-listen-port={free_port()}", "--min-worker-port=0", "--max-worker-port=0"]
+        ports = ["--min-worker-port=0", "--max-worker-port=0"]
         return [f"--node-ip-address={address}", "--num-cpus=1", "--object-store-memory=100000000", *ports]
 
-    head = [f"--port={port}", f"--dashboard-port={job_port}", f"--ray-client-server-port={free_port()}"]
-    succeeded(machine.node("head", "head", *head, *options(HEAD)))
+    for usual in 10001, 52365:  # Ray's client server and its agent for jobs would listen here.
+        with suppress(OSError):
+            request.addfinalizer(socket.create_server((HEAD, usual)).close)
+    succeeded(machine.node("head", "head", f"--port={port}", f"--dashboard-port={job_port}", *options(HEAD)))
     # In a shared folder, the worker would unpack the job's code over the copy that the driver is importing.
     own_folder = f"--temp-dir={machine.home / 'w'}"
     joined = machine.node("worker", "worker", f"{HEAD}:{port}", own_folder, *options(WORKER))
@@ -187,6 +199,27 @@ def test_slurm_job_saves_when_it_is_ended_and_requeues_only_at_its_time_limit(ma
         [] if end is scancel else ["requeue 7\n"]
     )
     wait_until(lambda: not machine.processes(), 20)
+
+
+def test_slurm_example_gives_four_learners_four_gpus_and_servers_share_their_learners(machine):
+    machine.install("srun", SRUN)
+    machine.install("ray", RAY)
+    machine.install("scontrol", SCONTROL)
+    machine.install("python", f'exec {sys.executable} "${{@/#paceline/tests.support.placed_workers}}"')
+    (example,) = re.findall(r"sbatch .* cluster/slurm\.sh (.*)", (ROOT / "cluster/slurm.sh").read_text())
+    (machine.home / "sitecustomize.py").write_text(TWO_GPUS)
+    done = machine.run(
+        "cluster/slurm.sh", *shlex.split(example), PYTHONPATH=str(machine.home), **allocation()
+    )
+    succeeded(done)
+    as_given, one_learner, three_learners = json.loads(re.search(r"^placed (.*)", done.stdout, re.M)[1])
+    assert sorted(as_given["learners"]) == [f"{node} GPU {gpu}" for node in (HEAD, WORKER) for gpu in (0, 1)]
+    assert one_learner["learners"][0].startswith(HEAD)
+    assert one_learner["servers"] == 2 * one_learner["learners"]
+    assert one_learner["replaced learner"] == one_learner["learners"][0]
+    assert len(set(three_learners["learners"])) == 3
+    assert sorted(three_learners["servers"]) == sorted(three_learners["learners"])
+    assert [run["free GPUs"] for run in (as_given, one_learner, three_learners)] == [0, 3, 1]
 
 
 def test_slurm_job_fails_at_once_when_a_node_cannot_start(machine):

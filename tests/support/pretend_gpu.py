@@ -9,6 +9,16 @@ class LearnerWorker(CheckingWorker):
         pass
 
 
+class LearnerThatSeesAGpu(CheckingWorker):
+    """Its torch lists a GPU, as it does beside one that Ray gave to another job."""
+
+    def setup(self, *arguments):
+        import torch
+
+        torch.cuda.is_available = lambda: True
+        return super().setup(*arguments)
+
+
 if __name__ == "__main__":
     from paceline.platform.cli import main
 

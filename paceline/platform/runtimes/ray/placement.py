@@ -4,12 +4,12 @@ Only rollout actors reserve CPUs, and they start after the learner has its GPU. 
 therefore finish, and jobs that share a cluster cannot deadlock.
 """
 
-import math
 import re
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from typing import cast
 
 import ray
@@ -25,6 +25,7 @@ from paceline.platform.runtimes.base import Arguments, Result
 from paceline.platform.runtimes.factories import EvaluationFactory, LearnerFactory, ServerFactory
 from paceline.platform.runtimes.ray.actor_worker import ActorWorker
 from paceline.platform.runtimes.ray.evaluator_worker import EvaluatorWorker
+from paceline.platform.runtimes.ray.gpu_reservations import GpuReservations
 from paceline.platform.runtimes.ray.learner_worker import LearnerWorker
 from paceline.platform.runtimes.ray.nodes import Node, Nodes
 from paceline.platform.runtimes.ray.server_worker import ServerWorker
@@ -43,10 +44,6 @@ from paceline.platform.runtimes.scheduling.contracts import (
 )
 from paceline.platform.runtimes.shard import Shard
 
-# Policy servers share the learners' GPUs, because jobs that each waited for one more GPU could deadlock.
-# This share is over a half, so that no two learners get the same GPU.
-LEARNERS_GPU_SHARE = 0.6
-
 
 class RayCluster:
     """The scheduler's `Cluster` on Ray."""
@@ -63,12 +60,13 @@ class RayCluster:
         """`wait_seconds` is how long to wait for a node with a CPU or a GPU that the cluster lacks."""
         self._actors, self._shards, self._seeds = actors.actors, learner.path.shards, learner.seeds
         self._device, self._memory = learner.settings.device, MemoryNeeds(learner.path)
-        self._learners, self._servers = learner.path.learners, learner.path.policy_servers
+        self._learner, self._learners = learner, learner.path.learners
         self._learner_nodes: dict[int, str] = {}
         self._wait_seconds = wait_seconds
         self._reports = reports
         self._nodes = Nodes()
         self._driver_node = self._nodes.driver_id
+        self._gpus = GpuReservations(self._nodes, self._learners, learner.path.policy_servers)
         # Ray exports a class again each time that it is wrapped.
         self._remote_class: Callable[[type], ActorClass] = cache(ray.remote)
         self._promised: dict[int, tuple[str, float]] = {}
@@ -78,7 +76,7 @@ class RayCluster:
         self._shortage = self._find_shortage()
         self._check_memory()
         self._announce()
-        self.actor_factory, self.learner_factory = share(actors), share(learner)
+        self.actor_factory, self.learner_factory = share(actors), self._share_learner_factory()
         self.server_factory, self.evaluation_factory = share(servers), share(evaluation)
         self._node_count, self._nodes_counted = 1, -1.0
 
@@ -98,7 +96,7 @@ class RayCluster:
         """Without GPUs, the first learner goes to the driver's node and the others are spread out."""
         self._learner_asked = time.monotonic()
         if self.learner_needs_gpu:
-            return self._spawn(LearnerWorker, num_gpus=LEARNERS_GPU_SHARE if self._servers else 1)
+            return self._gpus.start_learner(index, partial(self._spawn, LearnerWorker))
         nodes = self._nodes_but(self._learner_nodes.pop(index, None))
         taken = list(self._learner_nodes.values())
         emptiest = max(
@@ -110,8 +108,7 @@ class RayCluster:
     def start_server(self) -> Handle[RemoteServer]:
         if not self.learner_needs_gpu:
             return self._spawn(ServerWorker)
-        share = (1 - LEARNERS_GPU_SHARE) / math.ceil(self._servers / self._learners)
-        return self._spawn(ServerWorker, num_gpus=math.floor(1000 * share) / 1000)
+        return self._gpus.start_server(partial(self._spawn, ServerWorker))
 
     def start_evaluator(self) -> Handle[RemoteEvaluator]:
         return self._spawn(EvaluatorWorker, node_id=self._driver_node)
@@ -138,6 +135,7 @@ class RayCluster:
 
     def stop(self, worker: Handle[object]) -> None:
         ray.kill(cast(ActorHandle, worker.address))
+        self._gpus.note_stopped(worker)
 
     def submit(
         self, worker: Handle[Kind], method: Callable[[Kind, *Arguments], Result], *arguments: *Arguments
@@ -170,6 +168,7 @@ class RayCluster:
         if self._device == "cuda" or (self._nodes.gpus() and not mid_run):
             raise (RunError if mid_run else UsageError)(self._timeout_message(shortage))
         self.learner_needs_gpu = False
+        self.learner_factory = self._share_learner_factory()
         self._reports.append(Notice(f"{shortage} Training goes on with the CPU."))
         return True
 
@@ -180,12 +179,18 @@ class RayCluster:
             if self._shortage:
                 raise UsageError(self._timeout_message(self._shortage))
 
+    def _share_learner_factory(self) -> Shared[LearnerFactory]:
+        """Ray hides no GPU from a learner that reserved none, so `auto` would take one that is another's."""
+        if self.learner_needs_gpu:
+            return share(self._learner)
+        return share(replace(self._learner, settings=replace(self._learner.settings, device="cpu")))
+
     def _spawn(
-        self, worker: type[Kind], *arguments: object, node_id: str | None = None, **needs: float
+        self, worker: type[Kind], *arguments: object, node_id: str | None = None, **needs: object
     ) -> Handle[Kind]:
-        options = {"num_cpus": 0, "enable_task_events": False, **needs}
         strategy = on_node(node_id) if node_id else "SPREAD"
-        remote = self._remote_class(worker).options(**options, scheduling_strategy=strategy)
+        options = {"num_cpus": 0, "enable_task_events": False, "scheduling_strategy": strategy, **needs}
+        remote = self._remote_class(worker).options(**options)
         return Handle(remote.remote(*arguments))
 
     def _nodes_but(self, replaced: str | None) -> list[Node]:
