@@ -26,6 +26,7 @@ from paceline.platform.runtimes.factories import EvaluationFactory, LearnerFacto
 from paceline.platform.runtimes.ray.actor_worker import ActorWorker
 from paceline.platform.runtimes.ray.evaluator_worker import EvaluatorWorker
 from paceline.platform.runtimes.ray.gpu_reservations import GpuReservations
+from paceline.platform.runtimes.ray.internals import read_pulse
 from paceline.platform.runtimes.ray.learner_worker import LearnerWorker
 from paceline.platform.runtimes.ray.nodes import Node, Nodes
 from paceline.platform.runtimes.ray.server_worker import ServerWorker
@@ -88,6 +89,9 @@ class RayCluster:
 
     def now(self) -> float:
         return time.monotonic()
+
+    def pulse(self, worker: Handle[object]) -> int | None:
+        return read_pulse(cast(ActorHandle, worker.address))
 
     def start_actor(self) -> Handle[RemoteActor]:
         return self._spawn(ActorWorker, num_cpus=self._actors.cpus)
