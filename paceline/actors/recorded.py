@@ -15,6 +15,7 @@ from paceline.envs.actions import ActionCodec
 from paceline.envs.nested_spaces import assemble, leaves, path_name, pick
 from paceline.envs.spaces import Codec
 from paceline.envs.statistics import statistics_in
+from paceline.envs.unshaped import shaping_of
 
 Controller = Callable[[Any, float | None], Any]
 """Returns the action for an observation. It also gets the last reward, which is None as an episode begins."""
@@ -27,22 +28,29 @@ class Recording(NamedTuple):
     actions: Any
     rewards: np.ndarray
     terminated: bool
+    unshaped_rewards: np.ndarray | None = None
+    """The rewards from before `env.training_wrappers`, if known, which a recurrent policy observes."""
 
 
 def play(env: gym.Env, codec: Codec, control: Controller, seed: int | None) -> tuple[Recording, Episode]:
     """Plays one episode. The environment must end it, by a time limit if by nothing else."""
     observation, _ = env.reset(seed=seed)
     seen, taken, rewards = [codec.split(observation)], [], list[float]()
-    terminated = truncated = False
+    shaping, unshaped, terminated, truncated = shaping_of(env), list[float](), False, False
     while not (terminated or truncated):
-        taken.append(_legal_parts(codec.actions, control(observation, rewards[-1] if rewards else None)))
+        taken.append(_legal_parts(codec.actions, control(observation, unshaped[-1] if unshaped else None)))
         parts = (part.copy()[()] for part in taken[-1])
         observation, reward, terminated, truncated, info = env.step(assemble(codec.actions.space, parts))
         seen.append(codec.split(observation))
         rewards.append(float(np.asarray(reward).item()))
+        unshaped.append(shaping.unshaped_reward if shaping else rewards[-1])
     observations, actions = ([np.array(part) for part in zip(*rows, strict=True)] for rows in (seen, taken))
     recording = Recording(
-        observations, assemble(codec.actions.space, iter(actions)), np.array(rewards), bool(terminated)
+        observations,
+        assemble(codec.actions.space, iter(actions)),
+        np.array(rewards),
+        bool(terminated),
+        np.array(unshaped) if shaping else None,
     )
     return recording, Episode(sum(rewards), len(rewards), statistics_in(info).numbers)
 
@@ -73,7 +81,8 @@ def as_rollout(
     action, is_last = codec.actions.encode(recording.actions), np.arange(length) == length - 1
     extras = {}
     if recurrence:  # No policy state was recorded, so each sequence's burn-in starts from zeros.
-        frames[PREVIOUS] = np.pad(describe_previous(action, recording.rewards), ((1, 0), (0, 0)))
+        observed = recording.rewards if recording.unshaped_rewards is None else recording.unshaped_rewards
+        frames[PREVIOUS] = np.pad(describe_previous(action, observed), ((1, 0), (0, 0)))
         extras[STATE] = np.zeros((length, recurrence.state_size), np.float32)
     stacks = stack_frames(
         frames, (np.arange(length + 1)[:, None] - np.arange(task.frame_stack)[::-1]).clip(0)

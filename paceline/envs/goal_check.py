@@ -8,10 +8,10 @@ import gymnasium as gym
 import numpy as np
 
 from paceline.core.errors import UsageError
-from paceline.core.task import Task
+from paceline.core.task import MASK
 from paceline.envs.goal_habits import GoalHabits
 from paceline.envs.goals import ACHIEVED, DESIRED, GoalRules
-from paceline.envs.spaces import MASK_KEY
+from paceline.envs.spaces import Codec
 
 EPISODES, LONGEST_EPISODE, MOST_SECONDS = 50, 12, 5.0
 LEAST_EPISODES = (
@@ -41,14 +41,14 @@ class _Tap(gym.ObservationWrapper):
         return observation
 
 
-def check_goal_rewards(env: gym.Env, task: Task) -> None:
+def check_goal_rewards(env: gym.Env, codec: Codec) -> None:
     """Raises `UsageError` if other goals would get wrong rewards. `env` is of no further use afterwards."""
-    rules, wrapper = GoalRules(env, task), gym.Wrapper[Any, Any, Any, Any](env)
+    rules, wrapper = GoalRules(env, codec.task(1)), gym.Wrapper[Any, Any, Any, Any](env)
     outermost, layers = wrapper, str(env)
     while not hasattr(wrapper.env, "compute_reward") and isinstance(wrapper.env, gym.Wrapper):
         wrapper = wrapper.env
     wrapper.env = tap = _Tap(wrapper.env)
-    trial, unwrapped = _play(outermost, tap, rules)
+    trial, unwrapped = _play(outermost, tap, rules, codec)
     if not len(trial.paid):
         return
     if unwrapped and _judged_otherwise(rules, trial, *unwrapped):
@@ -61,16 +61,16 @@ def check_goal_rewards(env: gym.Env, task: Task) -> None:
         _check_rest(rules, trial, rest)
 
 
-def _play(env: gym.Env, tap: _Tap, rules: GoalRules) -> tuple[_Trial, list[np.ndarray] | None]:
+def _play(env: gym.Env, tap: _Tap, rules: GoalRules, codec: Codec) -> tuple[_Trial, list[np.ndarray] | None]:
     """Also returns the achieved and the desired goals as they were inside the wrappers, if they are there."""
     rows, inner, deadline = [], [], time.monotonic() + MOST_SECONDS
-    env.action_space.seed(0)
+    rng = np.random.default_rng(0)
     for episode in range(EPISODES):
         if rows and time.monotonic() > deadline:
             break
         seen, _ = env.reset(seed=None if episode else 0)
         for _ in range(LONGEST_EPISODE):
-            before, action = rules.flatten([seen[DESIRED]])[0], _random_action(env.action_space, seen)
+            before, action = rules.flatten([seen[DESIRED]])[0], _random_action(codec, seen, rng)
             seen, reward, terminated, truncated, _ = env.step(action)
             achieved, after = rules.flatten([seen[ACHIEVED], seen[DESIRED]])
             if np.isfinite([*achieved, *before, *after, reward]).all():
@@ -86,16 +86,12 @@ def _play(env: gym.Env, tap: _Tap, rules: GoalRules) -> tuple[_Trial, list[np.nd
     return trial, goals if goals[0].shape == trial.achieved.shape else None
 
 
-def _random_action(space: gym.Space, observation: dict[str, Any]) -> Any:
-    if MASK_KEY not in observation:
-        return space.sample()
-    mask = observation[MASK_KEY]
-    if isinstance(space, gym.spaces.Discrete):
-        return space.sample(mask=(np.ravel(mask) > 0).astype(np.int8))
-    if isinstance(space, gym.spaces.MultiDiscrete) and isinstance(mask, np.ndarray):
-        parts = np.split((mask.ravel() > 0).astype(np.int8), space.nvec.cumsum()[:-1])
-        return space.sample(mask=tuple(parts))
-    return space.sample(mask=mask)
+def _random_action(codec: Codec, observation: dict[str, Any], rng: np.random.Generator) -> Any:
+    actions = codec.actions
+    allowed = codec.encode_each([codec.split(observation)]).get(MASK, np.ones((1, sum(actions.choices))))[0]
+    scores = np.split(allowed + rng.random(len(allowed)), np.cumsum(actions.choices, dtype=int))[:-1]
+    flat = [*(score.argmax() for score in scores), *rng.uniform(-1, 1, actions.dimensions)]
+    return actions.decode_each(np.array([flat]))[0]
 
 
 def _judged_otherwise(rules: GoalRules, trial: _Trial, achieved: np.ndarray, desired: np.ndarray) -> bool:

@@ -75,7 +75,7 @@ class _GoalFunction:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         # Single pairs come first, since a function written for them may misjudge a batch without an error.
-        self._forms = [self._one_by_one, self._with_an_info_each, self._with_one_info]
+        self._forms = [self._one_by_one, self._as_a_batch]
 
     def __call__(self, achieved: list[Any], desired: list[Any]) -> np.ndarray:
         if not achieved:
@@ -95,14 +95,10 @@ class _GoalFunction:
         pairs = zip(achieved, desired, strict=True)
         return [np.asarray(self._function(*pair, defaultdict(float))).item() for pair in pairs]
 
-    def _with_an_info_each(self, achieved: list[Any], desired: list[Any]) -> Any:
+    def _as_a_batch(self, achieved: list[Any], desired: list[Any]) -> Any:
         """This is how Stable-Baselines3 calls it."""
         infos = np.array([defaultdict[str, float](float) for _ in achieved])
         return self._function(np.array(achieved), np.array(desired), infos)
-
-    def _with_one_info(self, achieved: list[Any], desired: list[Any]) -> Any:
-        info = defaultdict[str, np.ndarray](lambda: np.zeros(len(achieved)))
-        return self._function(np.array(achieved), np.array(desired), info)
 
 
 def _reward_wrapper(env: gym.Env) -> str | None:

@@ -69,7 +69,7 @@ def test_a_goal_that_is_replaced_leaves_nothing_in_other_goals_rewards(kind, fee
 
 
 def check(env):
-    check_goal_rewards(env, Codec(env.observation_space, env.action_space).task(1))
+    check_goal_rewards(env, Codec(env.observation_space, env.action_space))
 
 
 @pytest.mark.parametrize(

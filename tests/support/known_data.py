@@ -62,3 +62,13 @@ class Boxed(gym.Env):
 
     def __init__(self, shape, high=255, dtype="uint8"):
         self.observation_space = spaces.Box(0, high, tuple(shape), np.dtype(dtype))
+
+
+class MaskInInfo(Sign):
+    """Allows only the right answer."""
+
+    def reset(self, **kwargs):
+        return super().reset(**kwargs)[0], {"action_mask": np.eye(2, dtype=np.int8)[self.up]}
+
+    def step(self, action):
+        return *super().step(action)[:4], {"action_mask": np.eye(2, dtype=np.int8)[self.up]}

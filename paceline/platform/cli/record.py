@@ -1,6 +1,7 @@
 """`paceline record`: plays a run, a user's function or a TORCS robot, and writes a Minari dataset."""
 
 import argparse
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
@@ -16,7 +17,8 @@ from paceline.core.settings import AUTO
 from paceline.envs.families import TORCS
 from paceline.envs.multiagent.game import AgentSpaces
 from paceline.envs.source import EnvSource, source_for
-from paceline.envs.spaces import Codec
+from paceline.envs.spaces import Codec, Reading
+from paceline.envs.wrappers import own_observation
 from paceline.platform.cli.arguments import Parser, add_choice_of_policy, at_least
 from paceline.platform.cli.controllers import find_controller
 from paceline.platform.cli.recorder import record_episodes
@@ -27,11 +29,13 @@ from paceline.platform.config.schema import DEFAULTS
 from paceline.platform.config.validation import parse_config
 from paceline.platform.datasets.writing import DatasetWriter, check_destination
 from paceline.platform.deploy.saved_policy import CODE_KEYS, SavedPolicy, Which, load_plan
+from paceline.platform.planning.environments import sources_for
 from paceline.platform.runtimes.resources import limit_threads
 from paceline.platform.storage.remote import is_remote
 from paceline.platform.training.signals import StopRequest
 
 ENV_KEYS = ("env.", "eval.max_steps")
+MakeController = Callable[[gym.Env], Controller]
 
 
 def main(argv: list[str]) -> None:
@@ -55,15 +59,15 @@ def main(argv: list[str]) -> None:
     check_destination(arguments.out)
 
     is_run = is_remote(arguments.source) or (Path(arguments.source).expanduser() / "checkpoints").is_dir()
-    source, control, max_steps = _run(arguments) if is_run else _function_or_robot(arguments)
+    source, make_control, max_steps = _run(arguments) if is_run else _function_or_robot(arguments)
     if isinstance((spaces := source.spaces())[0], AgentSpaces):
         raise UsageError("paceline record needs an environment with one agent, and this one has several.")
-    codec, played = Codec(*spaces), list[Episode]()
+    codec, played = Codec(*spaces, reading=Reading(masks=False)), list[Episode]()
     writer = DatasetWriter(arguments.out, *spaces, Path(arguments.source).name)
     with StopRequest() as stop:
         try:
             with EvaluationLimit(source.make(), max_steps) as env, writer:
-                control = control or _coach_of(env)
+                control = make_control(env)
                 played.extend(
                     record_episodes(env, codec, control, writer, arguments.episodes, arguments.seed, stop)
                 )
@@ -87,7 +91,7 @@ def _report(played: list[Episode], arguments: argparse.Namespace, max_steps: int
     )
 
 
-def _run(arguments: argparse.Namespace) -> tuple[EnvSource, Controller, int]:
+def _run(arguments: argparse.Namespace) -> tuple[EnvSource, MakeController, int]:
     given = parse_overrides(arguments.overrides, (*ENV_KEYS, *CODE_KEYS))
     plan, weights = load_plan(arguments.source, Which(arguments.best, arguments.checkpoint), given)
     codec = plan.single_codec("paceline record")
@@ -101,11 +105,10 @@ def _run(arguments: argparse.Namespace) -> tuple[EnvSource, Controller, int]:
             agent.reset()
         return agent.act(observation, reward=reward, stochastic=arguments.stochastic)
 
-    return plan.training_source, control, plan.config.eval.max_steps
+    return sources_for(plan.config, keep_unshaped=True)[1], lambda _: control, plan.config.eval.max_steps
 
 
-def _function_or_robot(arguments: argparse.Namespace) -> tuple[EnvSource, Controller | None, int]:
-    """The controller of a robot is None, because the environment itself hosts it."""
+def _function_or_robot(arguments: argparse.Namespace) -> tuple[EnvSource, MakeController, int]:
     name, overrides = arguments.source, arguments.overrides
     keys = [override.lstrip("+").partition("=")[0] for override in overrides]
     check_allowed(keys, (*ENV_KEYS, "env", "experiment"))
@@ -116,20 +119,20 @@ def _function_or_robot(arguments: argparse.Namespace) -> tuple[EnvSource, Contro
     config = parse_config(plain_values(compose(command, command.overrides)))
     if "env.curriculum" in {".".join(key.split(".")[:2]) for key in keys}:
         raise UsageError("env.curriculum moves with training, and not while recording. Use env.kwargs.")
-    source = source_for(config.env).with_wrappers(config.env.training_wrappers, "env.training_wrappers")
-    if is_robot and (
-        source.family is not TORCS or not name.replace(" ", "").isalnum() or Path(name).exists()
-    ):
+    family = source_for(config.env).family
+    if is_robot and (family is not TORCS or not name.replace(" ", "").isalnum() or Path(name).exists()):
         raise UsageError(
             f"'{name}' has no checkpoint. Give a run's folder, module:function, or a TORCS robot."
         )
     if arguments.best is not None or arguments.stochastic or arguments.checkpoint is not None:
         raise UsageError("--best, --latest, --checkpoint and --stochastic are for a run. Leave them out.")
-    usual_steps = (DEFAULTS | source.family.defaults)["eval.max_steps"]
+    usual_steps = (DEFAULTS | family.defaults)["eval.max_steps"]
     max_steps = usual_steps if config.eval.max_steps == AUTO else config.eval.max_steps
+    source = sources_for(config, keep_unshaped=True)[1]
     if is_robot:
-        return source.with_kwargs({"coach": name}), None, max_steps
-    return source, find_controller(name, "SOURCE"), max_steps
+        return source.with_kwargs({"coach": name}), _coach_of, max_steps
+    control = find_controller(name, "SOURCE")
+    return source, lambda env: lambda seen, reward: control(own_observation(env, seen), reward), max_steps
 
 
 def _coach_of(env: gym.Env) -> Controller:

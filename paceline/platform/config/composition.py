@@ -150,7 +150,7 @@ def as_hydra_override(override: str) -> str:
     if key == "run.dir" and value != "null" and not value.startswith(("'", '"')):
         # A path may hold what Hydra's grammar reserves, as a sweep's `lr=0.1,seed=0` does.
         return f"++{key}={QuotedString(value, Quote.single).with_quotes()}"
-    if key in GROUPS and not value.strip("'\" "):
+    if key in GROUPS and value.strip("'\" ").lower() in ("", "null"):
         raise UsageError(f"{key}= has no value. Give one, as in {key}={EXAMPLES[key]}, or leave it out.")
     if key == "hydra.run.dir" and value != ".":
         raise UsageError("hydra.run.dir does not say where a run is saved. Use run.dir=FOLDER.")

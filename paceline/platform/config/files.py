@@ -62,6 +62,10 @@ def _with_defaults_list(values: dict[str, Any], path: Path, env_chosen: bool) ->
     `algo: td3` or `algo: {name: td3}` becomes a choice of that group's option, which the command line can
     override. The file's environment is dropped if the command line chooses one.
     """
+    if not values:
+        raise UsageError(
+            f"{path} holds no settings. Write them as `key: value` lines, or leave the file out."
+        )
     # The choices go first, as a key such as `algo.lr` would overwrite `algo: td3`.
     choices = {group: values[group] for group in GROUPS if not isinstance(values.get(group, {}), dict)}
     settings = _nest({key: value for key, value in values.items() if key not in choices}, path)

@@ -10,7 +10,14 @@ from gymnasium import Space
 
 from paceline.core.errors import UsageError
 from paceline.envs.nested_spaces import ArraySpace, leaves, pick
-from paceline.platform.datasets.layout import MAIN_FILE, StoredPath, hdf5_names, stored_leaves, stored_path
+from paceline.platform.datasets.layout import (
+    MAIN_FILE,
+    UNSHAPED_REWARD,
+    StoredPath,
+    hdf5_names,
+    stored_leaves,
+    stored_path,
+)
 
 if TYPE_CHECKING:
     from minari.dataset.minari_storage import MinariStorage
@@ -27,6 +34,7 @@ class StoredEpisode(NamedTuple):
     rewards: np.ndarray
     terminations: np.ndarray
     truncations: np.ndarray
+    unshaped_rewards: np.ndarray | None
 
 
 def read_episodes(storage: "MinariStorage", name: str) -> Iterator[StoredEpisode]:
@@ -35,8 +43,12 @@ def read_episodes(storage: "MinariStorage", name: str) -> Iterator[StoredEpisode
 
 
 def _episode(observations: Arrays, actions: Arrays, columns: Mapping[str, Any]) -> StoredEpisode:
-    flags = (np.asarray(columns[name]).astype(bool).ravel() for name in ("terminations", "truncations"))
-    return StoredEpisode(observations, actions, np.asarray(columns["rewards"]).astype(float).ravel(), *flags)
+    terminations, truncations = (
+        np.asarray(columns[name]).astype(bool).ravel() for name in ("terminations", "truncations")
+    )
+    rewards = np.asarray(columns["rewards"]).astype(float).ravel()
+    unshaped = columns[UNSHAPED_REWARD][1:] if UNSHAPED_REWARD in columns else None
+    return StoredEpisode(observations, actions, rewards, terminations, truncations, unshaped)
 
 
 def _from_hdf5(storage: "MinariStorage", name: str) -> Iterator[StoredEpisode]:

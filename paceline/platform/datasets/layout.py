@@ -7,6 +7,8 @@ from gymnasium import Space, spaces
 from paceline.envs.nested_spaces import ArraySpace, KeyPath, leaves
 
 METADATA, MAIN_FILE = "metadata.json", "main_data.hdf5"
+UNSHAPED_REWARD = "infos/unshaped_reward"
+"""Where an episode keeps its rewards from before `env.training_wrappers`. The first entry is the reset's."""
 StoredPath = tuple[str, ...]
 
 

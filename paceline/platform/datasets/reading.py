@@ -14,12 +14,12 @@ from paceline.envs.nested_spaces import assemble, leaves, pick
 from paceline.envs.spaces import Codec
 from paceline.platform.config.extras import require_extra
 from paceline.platform.datasets.episodes import StoredEpisode, read_episodes
-from paceline.platform.datasets.layout import MAIN_FILE, METADATA, stored_leaves, stored_path
-from paceline.platform.datasets.space_check import describe_mismatch, describe_other_units
+from paceline.platform.datasets.layout import MAIN_FILE, METADATA, StoredPath, stored_leaves, stored_path
+from paceline.platform.datasets.space_check import describe_mismatch, describe_other_units, match_observations
 
 
 class Dataset:
-    """A dataset whose spaces are known to fit."""
+    """A dataset for an environment with the given spaces."""
 
     def __init__(self, location: str, observation_space: Space, action_space: Space) -> None:
         require_extra("data", "minari", "data.path")
@@ -36,33 +36,39 @@ class Dataset:
             self.episodes, self.steps = int(storage.total_episodes), int(storage.total_steps)
         self.steps_after_ends = 0
         """The steps read so far that were left out, because their episode had already ended."""
-        self._refuse_mismatch(
-            describe_mismatch(storage.observation_space, observation_space, "observation")
-            or describe_mismatch(storage.action_space, action_space, "action")
-        )
+        self._spaces = observation_space, action_space
         if not self.steps:
             raise UsageError(f"{self._name} holds no step. Record some episodes.")
 
     def read(self, codec: Codec) -> Iterator[tuple[int, Recording]]:
         """Yields each episode that has steps, with its number. An episode ends at its first flag."""
-        recorded = stored_leaves(self._storage.observation_space)
+        storage, recorded = self._storage, stored_leaves(self._storage.observation_space)
+        places, mismatch = match_observations(storage.observation_space, self._spaces[0], codec)
+        self._refuse_mismatch(mismatch or describe_mismatch(storage.action_space, self._spaces[1], "action"))
         with self._reading():
             for number, episode in enumerate(read_episodes(self._storage, self._name)):
                 if not len(episode.rewards):
                     continue
-                recording = self._until_first_flag(episode, codec, number)
+                recording = self._until_first_flag(episode, codec, places, number)
                 self._check_values(recording, codec, number)
-                for leaf, values in zip(codec.leaves, recording.observations, strict=True):
+                for leaf, place, values in zip(codec.leaves, places, recording.observations, strict=True):
                     used = values[:-1] if recording.terminated else values
-                    theirs = recorded[stored_path(leaf.path)]
+                    theirs = leaf.space if place is None else recorded[place]
                     self._refuse_mismatch(describe_other_units(theirs, leaf.space, used, leaf.name))
                 observations = [np.nan_to_num(array) for array in recording.observations]
                 yield number, recording._replace(observations=observations)
 
-    def _until_first_flag(self, episode: StoredEpisode, codec: Codec, number: int) -> Recording:
-        observations = [episode.observations[stored_path(leaf.path)] for leaf in codec.leaves]
-        actions = [episode.actions[stored_path(part.path)] for part in codec.actions.parts]
+    def _until_first_flag(
+        self, episode: StoredEpisode, codec: Codec, places: list[StoredPath | None], number: int
+    ) -> Recording:
         steps = len(episode.rewards)
+        observations = [  # Without a recorded mask, every action counts as allowed.
+            np.ones((steps + 1, *leaf.shape), leaf.space.dtype)
+            if place is None
+            else episode.observations[place]
+            for leaf, place in zip(codec.leaves, places, strict=True)
+        ]
+        actions = [episode.actions[stored_path(part.path)] for part in codec.actions.parts]
         if any(len(array) != steps + 1 for array in observations) or any(
             len(array) != steps for array in (*actions, episode.terminations, episode.truncations)
         ):
@@ -78,6 +84,7 @@ class Dataset:
             assemble(codec.actions.space, (array[:length] for array in actions)),
             episode.rewards[:length],
             bool(episode.terminations[length - 1]),
+            None if episode.unshaped_rewards is None else episode.unshaped_rewards[:length],
         )
 
     def _check_values(self, recording: Recording, codec: Codec, number: int) -> None:

@@ -3,14 +3,52 @@
 import numpy as np
 from gymnasium import Space, spaces
 
+from paceline.core.task import MASK
+from paceline.envs.masks import MASK_KEY, has_mask
 from paceline.envs.nested_spaces import ArraySpace, category_sizes, path_name
-from paceline.envs.spaces import MIN_IMAGE_SIDE
-from paceline.platform.datasets.layout import stored_leaves
+from paceline.envs.spaces import MIN_IMAGE_SIDE, Codec
+from paceline.platform.datasets.layout import StoredPath, stored_leaves, stored_path
 
 
 def describe_mismatch(recorded: Space, wanted: Space, kind: str) -> str | None:
     """Returns a sentence about the first part of the `kind` of space that differs, or None if none does."""
-    theirs, ours = stored_leaves(recorded), stored_leaves(wanted)
+    return _first_difference(stored_leaves(recorded), stored_leaves(wanted), recorded, wanted, kind)
+
+
+def match_observations(
+    recorded: Space, wanted: Space, codec: Codec
+) -> tuple[list[StoredPath | None], str | None]:
+    """Returns where a dataset holds each of the codec's leaves, and a sentence if the spaces differ.
+
+    A dataset need not have the parts that the codec leaves out. Only one side may have an action mask, since
+    that may have been added to the environment's own observation. The place of a missing mask is None.
+    """
+    theirs = stored_leaves(recorded)
+    places = {path: path for path in theirs}
+    if has_mask(wanted) and not isinstance(recorded, spaces.Dict):
+        places = {("observation", *path): path for path in theirs}
+    elif has_mask(recorded) and not isinstance(wanted, spaces.Dict):
+        places = {path[1:] if path[0] == "observation" else path: path for path in theirs}
+    ours = {
+        stored_path(leaf.path): leaf.space
+        for leaf in codec.leaves
+        if leaf.field != MASK or has_mask(recorded)
+    }
+    unused = {
+        path for path in places if path in stored_leaves(wanted) or path[:1] == (MASK_KEY,)
+    } - ours.keys()
+    used = {path: theirs[place] for path, place in places.items() if path not in unused}
+    mismatch = _first_difference(used, ours, recorded, wanted, "observation")
+    return [places.get(stored_path(leaf.path)) for leaf in codec.leaves], mismatch
+
+
+def _first_difference(
+    theirs: dict[StoredPath, ArraySpace],
+    ours: dict[StoredPath, ArraySpace],
+    recorded: Space,
+    wanted: Space,
+    kind: str,
+) -> str | None:
     for path in {**ours, **theirs}:
         name = f"{kind} '{path_name(path, '')}'" if path else f"{kind} space"
         if path not in theirs or path not in ours:

@@ -19,7 +19,7 @@ from gymnasium import Space, spaces
 from paceline.actors.recorded import Recording
 from paceline.core.errors import UsageError
 from paceline.envs.nested_spaces import ArraySpace, leaves, pick
-from paceline.platform.datasets.layout import MAIN_FILE, METADATA, hdf5_names, stored_key
+from paceline.platform.datasets.layout import MAIN_FILE, METADATA, UNSHAPED_REWARD, hdf5_names, stored_key
 
 EPISODES = "episodes"
 FIRST_LINKS = 64
@@ -77,6 +77,8 @@ class DatasetWriter:
         arrays["rewards"] = recording.rewards
         arrays["terminations"] = is_last & recording.terminated
         arrays["truncations"] = is_last & (not recording.terminated)
+        if recording.unshaped_rewards is not None:
+            arrays[UNSHAPED_REWARD] = np.append(0, recording.unshaped_rewards)
         with self._new_hdf5(_episode_file(self.episodes)) as file:
             episode = file.create_group(f"episode_{self.episodes}")
             episode.attrs.update(id=self.episodes, total_steps=length)

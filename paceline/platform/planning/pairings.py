@@ -22,7 +22,9 @@ def check_for_training(plan: Plan) -> None:
     _check_criterion(config)
     if config.replay.hindsight:
         with plan.training_source.make() as example:
-            check_goal_rewards(Curriculum(config.env.curriculum).wrap(example), plan.task)
+            check_goal_rewards(
+                Curriculum(config.env.curriculum).wrap(example), plan.single_codec("replay.hindsight")
+            )
 
 
 def _check_criterion(config: Config) -> None:

@@ -35,7 +35,7 @@ def load_transitions(dataset: Dataset, path: DataPath, codec: Codec, clip_reward
             if not allowed[np.arange(len(allowed)), rollout.action.ravel()].all():
                 raise UsageError(
                     f"Episode {number} of data.path takes an action that its action_mask forbids. "
-                    "Record it again with a controller that keeps to the mask."
+                    "Record it with a controller that keeps to the mask, or set algo.mask_actions=false."
                 )
         written = writer.write(
             rollout._replace(reward=np.clip(rollout.reward, -1, 1)) if clip_rewards else rollout

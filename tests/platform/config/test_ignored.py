@@ -29,6 +29,7 @@ def plan_of_file(folder, text):
         ("algo:\nseed: 1", "gives algo no value"),
         ("algo: [ppo, sac]", r"gives algo as \['ppo', 'sac'\]"),
         ("runtime: {name: null}", "gives runtime.name no value"),
+        ("# Nothing yet", "holds no settings"),
         ("experiment:", "gives experiment no value"),
         ("defaults:\n  - algo:", "give algo no value"),
         ("algo: ppo\nalgo.name: a3c", "gives algo: ppo and algo.name: a3c"),
@@ -43,7 +44,7 @@ def test_a_file_that_leaves_a_choice_open_or_makes_it_twice_is_refused(tmp_path,
 
 @pytest.mark.parametrize("step", [1, -1])
 def test_a_files_choices_and_its_dotted_keys_both_count(tmp_path, step):
-    lines = ["algo: sac", "algo.lr: 0.5", "env: pendulum", "env.kwargs.g: 3", "run.dir:"][::step]
+    lines = ["algo: sac", "algo.lr: '0.5'", "env: pendulum", "env.kwargs.g: 3", "run.dir:"][::step]
     config = plan_of_file(tmp_path, "\n".join(lines)).config
     assert (config.algo.name, config.algo.lr, config.run.dir) == ("sac", 0.5, None)
     assert (config.env.id, config.env.kwargs) == ("Pendulum-v1", {"g": 3})
@@ -53,6 +54,7 @@ def test_a_files_choices_and_its_dotted_keys_both_count(tmp_path, step):
     ("line", "words"),
     [
         ("algo.name=", "algo= has no value"),
+        ("algo.name=null", "algo= has no value"),
         ("hydra.run.dir=out", "Use run.dir=FOLDER"),
         ("--config-dir {}", "as in --config-name mine"),
         (f"{OFFLINE} run.steps=200", "Limit the run with run.updates"),

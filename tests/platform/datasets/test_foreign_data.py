@@ -1,7 +1,10 @@
 """Datasets with unusual keys, flags, types and versions are read rightly, or refused with the cause."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
+from gymnasium import spaces
 from minari import MinariDataset
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
@@ -11,7 +14,7 @@ from paceline.core.errors import UsageError
 from paceline.platform.cli import main
 from paceline.platform.planning.resolve import make_plan
 from tests.support.commands import ROOT, train
-from tests.support.known_answers import OneStep, SlashKey, write_overrun
+from tests.support.known_answers import OneStep, Sign, SlashKey, write_overrun
 from tests.support.known_data import HERE, Boxed
 
 KNOWN, STORED = "tests.support.known_answers", ROOT / "tests/fixtures/minari-0.5"
@@ -142,3 +145,40 @@ def test_pictures_of_unequal_jpeg_sizes_are_read(tmp_path):
     env = Boxed([32, 32, 3])
     seen = batch_of(write(tmp_path, env, pictures), f"{HERE}:Boxed", shape=[32, 32, 3]).observation["image0"]
     np.testing.assert_allclose(seen, pictures[:2].transpose(0, 3, 1, 2), atol=2)
+
+
+def test_a_mask_from_info_is_recorded_and_data_fits_with_or_without_it(tmp_path):
+    env, masked, plain = f"{HERE}:MaskInInfo", tmp_path / "masked", tmp_path / "plain"
+    assert main(["record", f"{KNOWN}:read_sign", f"env.id={env}", "--out", str(masked), "--episodes=1"]) == 0
+    batch = batch_of(masked, env)
+    np.testing.assert_array_equal(batch.observation["mask"], np.eye(2)[batch.action])
+    np.testing.assert_equal(
+        batch_of(masked, f"{KNOWN}:Sign").observation, {"vector": batch.observation["vector"]}
+    )
+    batch = batch_of(write(plain, Sign(), np.array([[-1.0], [2], [3]])), env)
+    np.testing.assert_equal(batch.observation, {"vector": [[-1], [2]], "mask": np.ones((2, 2))})
+
+
+def test_a_part_that_is_left_out_need_not_be_in_the_data(tmp_path):
+    env = SimpleNamespace(
+        observation_space=spaces.Dict(cue=spaces.Box(0, 1, (1,))), action_space=spaces.Discrete(2)
+    )
+    data = {"path": str(write(tmp_path, env, {"cue": np.float32([[0], [1], [0]])}))}
+    plan = make_plan({"env": {"id": f"{KNOWN}:KeyOrder", "leave_out": ["other"]}, "data": data})
+    assert plan.dataset.unpack().observation["vector"].tolist() == [[0], [1]]
+
+
+def test_a_large_offset_keeps_its_last_digits(tmp_path):
+    readings = 1.7e9 + np.array([[-1.0], [2], [3]])
+    batch = batch_of(write(tmp_path, Sign(), readings), f"{KNOWN}:Sign")
+    np.testing.assert_array_equal(batch.observation["vector"], readings[:2])
+
+
+def test_a_recurrent_policy_observes_the_recorded_rewards_from_before_their_shaping(tmp_path):
+    env = f"env.id={KNOWN}:Sign", f"env.training_wrappers=[{KNOWN}:StepCost]"
+    assert main(["record", f"{KNOWN}:read_sign", *env, "--out", str(tmp_path), "--episodes=1"]) == 0
+    settings = {"env": {"id": f"{KNOWN}:Sign"}, "algo": {"name": "rainbow", "recurrent": "gru"}}
+    dataset = make_plan(settings | {"data": {"path": str(tmp_path)}}).dataset
+    _, observed, known, _ = dataset.frames["previous"].T
+    assert not dataset.rows.reward.any() and set(observed[known == 1]) == {1}
+    assert MinariDataset(tmp_path / "data")[0].infos["unshaped_reward"].tolist() == [0] + [1] * 10
