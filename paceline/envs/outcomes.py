@@ -39,7 +39,7 @@ def plain_flag(flag: object, name: str, agent: object = None) -> bool:
 
 
 def _refusal(name: str, agent: object, value: object, expected: str, combining: str) -> UsageError:
-    several = isinstance(value, dict | list | tuple | set) or getattr(value, "ndim", 0)
+    several = isinstance(value, dict | list | tuple | set) or getattr(value, "ndim", 0) > 0
     remedy = f"Combine them, as with {combining}" if several else "Correct its step"
     if agent is not None:
         name = f"{name}[{agent!r}]"

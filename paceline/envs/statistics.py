@@ -53,6 +53,8 @@ def statistics_in(info: object) -> Statistics:
 def _flattened(values: Mapping[object, object], prefix: str, depth: int) -> dict[str, float | None]:
     flat: dict[str, float | None] = {}
     for name, value in values.items():
+        if str(name).startswith("$"):  # Such keys pass data between Paceline's own wrappers.
+            continue
         if isinstance(value, Mapping):
             flat |= _flattened(value, f"{prefix}{name}.", depth - 1) if name != OWN_KEY and depth > 1 else {}
         elif not isinstance(value, str | bytes | list | tuple):  # A list has one number only by chance.

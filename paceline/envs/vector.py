@@ -131,7 +131,7 @@ class LoopedEnvs:
                     "Give it in both, or set algo.mask_actions=false."
                 )
             reached.append(split(observation))
-            results.append((reward, terminated, truncated))
+            results.append((float(reward), terminated, truncated))
             if terminated or truncated:
                 stats[i] = statistics_in(info)
                 firsts[i] = reset_env(env)[0]

@@ -1,16 +1,21 @@
 """Wrappers whose running statistics no checkpoint holds are refused, wherever they come from."""
 
+import json
+import shutil
+
 import gymnasium as gym
 import pytest
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import ClipReward, NormalizeObservation, NormalizeReward
 from pettingzoo.utils import BaseParallelWrapper
 
+import paceline
 from paceline.core.errors import UsageError
 from paceline.core.naming import GIVEN_CODE
 from paceline.envs.config import EnvConfig
 from paceline.envs.source import EnvSource, find_env, source_for
-from tests.support.commands import train
+from paceline.platform.cli import main
+from tests.support.commands import ROOT, train
 from tests.support.games import Duel
 
 
@@ -87,3 +92,20 @@ def test_an_allowed_one_gets_a_warning():
     settings = EnvConfig(wrappers=["gymnasium.wrappers:NormalizeReward"], allow_running_statistics=True)
     with pytest.warns(UserWarning, match="NormalizeReward scales"):
         source_for(settings).spaces()
+
+
+def test_a_run_that_was_stored_with_one_opens_with_a_warning(tmp_path):
+    run = shutil.copytree(ROOT / "tests/fixtures/format-1/a3c", tmp_path / "run")
+    for file in run.glob("checkpoints/*/manifest.json"):
+        manifest = json.loads(file.read_text())
+        manifest["config"]["env"]["wrappers"] = ["gymnasium.wrappers:NormalizeObservation"]
+        file.write_text(json.dumps(manifest))
+    with pytest.warns(UserWarning, match="NormalizeObservation scales"):
+        assert main(["eval", str(run), "--episodes", "1"]) == 0
+    with pytest.warns(UserWarning, match="NormalizeObservation scales"):
+        paceline.load(run)
+    settings = {"algo": "a3c", "algo.hidden": manifest["config"]["algo"]["hidden"], "env.id": "Pendulum-v1"}
+    settings |= {"env.wrappers": manifest["config"]["env"]["wrappers"], "env.allow_running_statistics": True}
+    resumed = {"runtime": "inline", "run.dir": run, "run.resume": True, "run.steps": 300, "eval.every": None}
+    with pytest.warns(UserWarning, match="NormalizeObservation scales"):
+        assert paceline.train(settings=settings | resumed).env_steps >= 300

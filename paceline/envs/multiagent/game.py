@@ -1,8 +1,9 @@
 """Presents a PettingZoo parallel environment as one Gymnasium environment, so that wrappers work on it."""
 
+import reprlib
 from collections.abc import Callable, Mapping
 from functools import wraps
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import gymnasium as gym
 import numpy as np
@@ -12,10 +13,14 @@ from paceline.core.errors import UsageError
 from paceline.envs.layers import attributes_of, layers_of
 from paceline.envs.masks import MASK_KEY, flat_mask, mask_size, space_with_mask, with_mask
 from paceline.envs.nested_spaces import ArraySpace, leaves, pick
+from paceline.envs.outcomes import plain_flag, plain_reward
 
 OUTCOMES = "$outcomes"
-"""The key of `info` that holds an `Outcome` for each agent that the step concerned."""
+"""The key of `info` that holds an `Outcome` for each agent that was in the game during the step."""
+LATE_REWARDS = "$late_rewards"
+"""The key of `info` that holds what the step paid to agents that have left the game, or have yet to join."""
 STATE_KEY = "$state"
+Value = TypeVar("Value")
 
 
 class AgentSpaces(spaces.Dict):
@@ -29,6 +34,8 @@ class Outcome(NamedTuple):
     terminated: bool
     truncated: bool
     info: object
+    moves: bool
+    """Whether the agent acts in the next step. One that neither moves nor has ended waits."""
 
     @property
     def ended(self) -> bool:
@@ -48,14 +55,29 @@ def adapting(creator: Callable[..., Any]) -> Callable[..., gym.Env]:
     return make
 
 
+def _five_dicts(parts: Any) -> Any:
+    names = "observations", "rewards", "terminations", "truncations", "infos"
+    if not isinstance(parts, tuple | list) or len(parts) != len(names):
+        raise UsageError(f"A parallel environment's step should return ({', '.join(names)}).")
+    for name, part in zip(names, parts, strict=True):
+        if not isinstance(part, Mapping):
+            raise UsageError(f"The game's step gave {name} = {reprlib.repr(part)}. Give a dict by agent.")
+    return parts
+
+
 class Game(gym.Env):
-    """Takes an action for every possible agent, and ends when none is left. Agents are named by text."""
+    """Takes an action for every possible agent, and ends when none is left. Agents are named by text.
+
+    An agent moves when the game lists it in `agents` and observes for it. Otherwise it waits, until it is
+    flagged as terminated or truncated, or until `agents` is empty.
+    """
 
     def __init__(self, env: Any) -> None:
         if hasattr(env, "agent_iter") or not getattr(env, "possible_agents", None):
             raise UsageError(
                 "A multi-agent environment must be a PettingZoo parallel one that lists its possible_agents. "
-                "Name its parallel_env, or convert it with pettingzoo.utils.aec_to_parallel."
+                "Name its parallel_env, or convert it with pettingzoo.utils.aec_to_parallel, "
+                "or with turn_based_aec_to_parallel if its agents take turns."
             )
         self.parallel, self.render_mode = env, getattr(env, "render_mode", None)
         self.metadata = {"render_modes": [], **getattr(env, "metadata", {})}
@@ -72,21 +94,49 @@ class Game(gym.Env):
         super().reset(seed=seed)
         # Every episode is seeded from `np_random`, so that a resume can play it again.
         observations, infos = self._first(int(self.np_random.integers(2**31)))
-        return self._observe({i: observations[i] for i in self.parallel.agents}, infos), {}
+        listed = list(self.parallel.agents)
+        self._playing, self._left = dict.fromkeys(listed), set[Any]()
+        self._asked = [i for i in listed if observations.get(i) is not None]
+        if listed and not self._asked:
+            raise UsageError(
+                "The game's reset observed for none of its `agents`. Observe for those that move."
+            )
+        return self._observe({i: observations[i] for i in self._asked}, infos), {}
 
     def step(self, action: Mapping[str, Any]) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        acting = list(self.parallel.agents)
-        observations, rewards, terminations, truncations, infos = self.parallel.step(
-            {i: action[str(i)] for i in acting}
-        )
-        present, outcomes = set(self.parallel.agents), {}
-        for i in dict.fromkeys([*acting, *self.parallel.agents]):
-            truncated = bool(truncations.get(i))
-            terminated = bool(terminations.get(i)) or not (truncated or i in present)
-            reward = float(np.asarray(rewards.get(i, 0)).item())
-            outcomes[str(i)] = Outcome(reward, terminated, truncated, infos.get(i))
-        seen = self._observe({i: seen for i, seen in observations.items() if str(i) in outcomes}, infos)
-        return seen, 0.0, all(outcome.ended for outcome in outcomes.values()), False, {OUTCOMES: outcomes}
+        parts = self.parallel.step({i: action[str(i)] for i in self._asked})
+        observations, rewards, terminations, truncations, infos = _five_dicts(parts)
+        listed = dict.fromkeys(self.parallel.agents)
+        shown = {i: seen for i, seen in observations.items() if seen is not None}
+        outcomes = {}
+        for i in self._playing | listed:
+            terminated = plain_flag(terminations.get(i), "terminations", i)
+            truncated = plain_flag(truncations.get(i), "truncations", i)
+            moves = i in listed and i in shown and not (terminated or truncated)
+            if moves or i not in self._left:
+                reward = plain_reward(rewards.get(i, 0.0), "rewards", i)
+                outcomes[i] = Outcome(reward, terminated, truncated, infos.get(i), moves)
+        self._playing = {i: None for i, outcome in outcomes.items() if not outcome.ended}
+        self._left = (self._left | outcomes.keys()) - self._playing.keys()
+        # A game that goes on listing an agent that has ended may well look up its action.
+        self._asked = [i for i in listed if i in self._left or outcomes[i].moves]
+        if over := listed.keys() <= self._left:
+            cut = any(outcome.truncated for outcome in outcomes.values())
+            outcomes |= {i: outcomes[i]._replace(terminated=not cut, truncated=cut) for i in self._playing}
+        seen = self._observe({i: shown[i] for i in outcomes if i in shown}, infos)
+        late = self._late_rewards({i: reward for i, reward in rewards.items() if i not in outcomes})
+        return seen, 0.0, over, False, {OUTCOMES: self._by_name(outcomes), LATE_REWARDS: late}
+
+    def _late_rewards(self, rewards: dict[Any, Any]) -> dict[str, float]:
+        given = {i: plain_reward(reward, "rewards", i) for i, reward in rewards.items() if reward is not None}
+        return self._by_name({i: reward for i, reward in given.items() if reward})
+
+    def _by_name(self, values: dict[Any, Value]) -> dict[str, Value]:
+        if unknown := [i for i in values if str(i) not in self._ids or self._ids[str(i)] != i]:
+            raise UsageError(
+                f"The agent {unknown[0]!r} is not among possible_agents. List every agent there."
+            )
+        return {str(i): value for i, value in values.items()}
 
     def render(self) -> Any:
         return self.parallel.render()
@@ -106,14 +156,14 @@ class Game(gym.Env):
         return found
 
     def _holder_of(self, name: str) -> object:
-        """Returns the outermost layer that has this attribute itself. PettingZoo's wrappers forward reads."""
+        """Returns the outermost layer that has this attribute itself, as wrappers forward only reads."""
         layers = layers_of(self.parallel)
         holders = (layer for layer in layers if name in attributes_of(layer) or hasattr(type(layer), name))
         return next(holders, getattr(self.parallel, "unwrapped", self.parallel))
 
     def _first(self, seed: int) -> tuple[Any, Any]:
         outcome = self.parallel.reset(seed=seed)
-        if not (isinstance(outcome, tuple) and len(outcome) == 2):
+        if not (isinstance(outcome, tuple) and len(outcome) == 2 and isinstance(outcome[0], Mapping)):
             raise UsageError("A parallel environment's reset should return (observations, infos).")
         return outcome
 
@@ -123,11 +173,8 @@ class Game(gym.Env):
         return space_with_mask(space, acted) if str(agent) in self._masked else space
 
     def _observe(self, observations: dict[Any, Any], infos: Mapping[Any, Any]) -> dict[str, Any]:
-        if unknown := [agent for agent in observations if str(agent) not in self._ids]:
-            raise UsageError(
-                f"The agent {unknown[0]!r} is not among possible_agents. List every agent there."
-            )
-        return {str(i): self._with_mask(str(i), seen, infos.get(i) or {}) for i, seen in observations.items()}
+        masked = {i: self._with_mask(str(i), seen, infos.get(i) or {}) for i, seen in observations.items()}
+        return self._by_name(masked)
 
     def _with_mask(self, agent: str, seen: Any, info: Mapping[str, Any]) -> Any:
         mask = info.get(MASK_KEY)

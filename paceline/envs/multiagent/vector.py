@@ -1,9 +1,6 @@
 """A vector of games, whose columns are their agents."""
 
-import copy
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -11,83 +8,103 @@ import gymnasium as gym
 import numpy as np
 
 from paceline.core.data import Observations, State
+from paceline.core.pulse import PULSE
 from paceline.core.reports import Episode, mean_stats
-from paceline.envs.multiagent.game import OUTCOMES, STATE_KEY, Outcome
+from paceline.envs.multiagent.game import LATE_REWARDS, OUTCOMES
 from paceline.envs.multiagent.lineup import GameCodec
+from paceline.envs.multiagent.match import Match, Result
 from paceline.envs.statistics import statistics_in
-from paceline.envs.vector import Step
-
-
-@dataclass
-class _Match:
-    """The episode that one game is in."""
-
-    seen: dict[str, Any]
-    """The observations of the agents that act next."""
-    turn: int
-    """A count of episodes, which chooses the opponents' weights."""
-    length: int = 0
-    returns: dict[str, float] = field(default_factory=dict)
-    stats: dict[str, dict[str, float]] = field(default_factory=dict)
-    """The numbers in the last `info` of each agent that has left."""
-
-    def record(self, seen: dict[str, Any], outcomes: dict[str, Outcome]) -> None:
-        self.length += 1
-        for agent, outcome in outcomes.items():
-            self.returns[agent] = self.returns.get(agent, 0.0) + (
-                outcome.reward if math.isfinite(outcome.reward) else 0
-            )
-            if outcome.ended:
-                self.stats[agent] = statistics_in(outcome.info).numbers
-        staying = {STATE_KEY, *(agent for agent, outcome in outcomes.items() if not outcome.ended)}
-        self.seen = {key: value for key, value in seen.items() if key in staying}
+from paceline.envs.vector import Step, reset_env, where_rows
 
 
 class LoopedGames:
-    """Steps games one after another. The column of an agent that is absent is marked as `resetting`."""
+    """Steps games one after another. A column is `resetting` unless the step settles a move of its agent."""
 
     def __init__(self, envs: Sequence[gym.Env], codec: GameCodec) -> None:
         self.envs, self.codec = envs, codec
         self.trained: np.ndarray | bool = np.tile(codec.trained, len(envs))
         self._seats = {agent: seat for seat, agent in enumerate(codec.agents)}
-        self._matches: list[_Match] = []
+        self._matches: list[Match] = []
+        self._resting: set[int] = set()
+        self._latest: Observations = {}
+        """What each agent with an open move observed last, which ends its episode if that is cut short."""
+        self._paid_late = False
+        """Whether any game has paid an agent that was not in it."""
+
+    def rest(self, index: int) -> None:
+        """Stops stepping this game, whose episode must just have ended. Its agents stay absent."""
+        self._resting.add(index)
+        self._matches[index].seen = {}
 
     def reset(self, seeds: Sequence[int]) -> Observations:
+        # Holding a last move back makes it stale. So after its first episode, which shows whether the game
+        # needs that, only a game that has paid late does it.
         pairs = enumerate(zip(self.envs, seeds[:: len(self._seats)], strict=True))
-        self._matches = [_Match(env.reset(seed=seed)[0], turn) for turn, (env, seed) in pairs]
-        return self._encode([match.seen for match in self._matches])
+        self._matches = [Match(reset_env(env, seed)[0], turn, pays_late=True) for turn, (env, seed) in pairs]
+        self._resting = set()
+        self._latest = self._encode([match.seen for match in self._matches])
+        return dict(self._latest)
 
     def step(self, actions: np.ndarray, give_up: np.ndarray) -> Step:
-        shape = len(self.envs), len(self._seats)
-        results, absent, reached, episodes = np.zeros((*shape, 3)), np.ones(shape, bool), [], []
-        broken = give_up.reshape(shape).any(1).ravel()
+        broken = give_up.reshape(len(self.envs), -1).any(axis=1).ravel()
+        aside: list[dict[str, Any]] = [{} for _ in self.envs]
+        settled: list[dict[str, Result]] = [{} for _ in self.envs]
+        episodes = []
         for index, (match, action) in enumerate(zip(self._matches, self.codec.decode(actions), strict=True)):
-            acted = match.seen
-            seen, outcomes, over, info = ({}, {}, True, {}) if broken[index] else self._play(index, action)
-            for agent in outcomes.keys() & acted.keys():
-                results[index, self._seats[agent]] = outcomes[agent][:3]
-                absent[index, self._seats[agent]] = False
-            # A game may reuse its arrays, and its reset would then overwrite the last observation.
-            reached.append(copy.deepcopy(seen) if over else seen)
+            if index in self._resting:
+                continue
+            if broken[index]:
+                episodes.append((index, self._episode(match, {})))
+                continue
+            aside[index], over, info = self._play(index, action)
+            settled[index] = match.settle(over)
             if over:
                 episodes.append((index, self._episode(match, info)))
-                self._matches[index] = _Match(self.envs[index].reset()[0], match.turn + 1)
-        reward, terminated, truncated = results.reshape(-1, 3).T
-        last, following = self._encode(reached), [match.seen for match in self._matches]
-        same = not episodes and all(a.keys() == b.keys() for a, b in zip(reached, following, strict=True))
-        observation = last if same else self._encode(following)
-        return Step(last, observation, reward, terminated > 0, truncated > 0, absent.ravel(), {}, episodes)
+        # A game may reuse its arrays, so its last observations are encoded before it is reset.
+        if any(aside):
+            self._latest = where_rows(self._columns_of(aside), self._encode(aside), self._latest)
+        for index, _ in episodes:
+            turn = self._matches[index].turn + 1
+            self._matches[index] = Match(reset_env(self.envs[index])[0], turn, self._paid_late)
+        return self._as_step(settled)._replace(episodes=episodes)
+
+    def _play(self, index: int, action: dict[str, Any]) -> tuple[dict[str, Any], bool, dict[str, Any]]:
+        """Returns what the agents that do not move next observed, whether the game is over, and its info."""
+        seen, _, terminated, truncated, info = self.envs[index].step(action)
+        PULSE.beats += 1
+        outcomes, late = info.pop(OUTCOMES), info.pop(LATE_REWARDS)
+        if truncated:  # A wrapper has ended the game.
+            outcomes = {agent: own._replace(truncated=True, moves=False) for agent, own in outcomes.items()}
+        self._paid_late |= bool(late)
+        return self._matches[index].record(seen, outcomes, late), terminated or truncated, info
+
+    def _as_step(self, settled: list[dict[str, Result]]) -> Step:
+        results = [own.get(agent, (0.0, False, False)) for own in settled for agent in self._seats]
+        reward, terminated, truncated = np.array(results, np.float64).T
+        ended, movers = terminated + truncated > 0, [match.seen for match in self._matches]
+        following = self._encode(movers)
+        reached = where_rows(ended, self._latest, following) if ended.any() else following
+        waiting = None
+        if any(open_moves := [match.open_moves for match in self._matches]):
+            waiting = self._columns_of(open_moves)
+        self._latest = following if waiting is None else where_rows(waiting, self._latest, following)
+        unsettled = ~self._columns_of(settled)
+        return Step(reached, following, reward, terminated > 0, truncated > 0, unsettled, {}, waiting=waiting)
 
     def state(self) -> State:
-        return {"matches": [vars(match) | {"seen": list(match.seen)} for match in self._matches]}
+        matches = [vars(match) | {"seen": list(match.seen)} for match in self._matches]
+        held = {"latest": self._latest} if any(match.open_moves for match in self._matches) else {}
+        return {"matches": matches, **held, **({"paid_late": True} if self._paid_late else {})}
 
     def restore(self, state: State, replayed: list[dict[str, Any]]) -> Observations:
         """Goes on from games that were played again up to these observations, and returns them encoded."""
         self._matches = [
-            _Match(**saved | {"seen": {key: seen[key] for key in saved["seen"] if key in seen}})
+            Match(**saved | {"seen": {key: seen[key] for key in saved["seen"] if key in seen}})
             for saved, seen in zip(state["matches"], replayed, strict=True)
         ]
-        return self._encode([match.seen for match in self._matches])
+        following = self._encode([match.seen for match in self._matches])
+        self._latest, self._paid_late = state.get("latest", following), "paid_late" in state
+        return following
 
     def close(self) -> None:
         for env in self.envs:
@@ -96,19 +113,11 @@ class LoopedGames:
     def _encode(self, games: list[dict[str, Any]]) -> Observations:
         return self.codec.encode(games, [match.turn for match in self._matches])
 
-    def _play(
-        self, index: int, action: dict[str, Any]
-    ) -> tuple[dict[str, Any], dict[str, Outcome], bool, dict[str, Any]]:
-        """Returns the observations reached, each agent's outcome, whether the game is over, and its info."""
-        match = self._matches[index]
-        seen, _, terminated, truncated, info = self.envs[index].step(action)
-        seen, outcomes = match.seen | seen, info.pop(OUTCOMES)  # An agent that leaves may get no observation.
-        if truncated:  # A wrapper has ended the game.
-            outcomes = {agent: outcome._replace(truncated=True) for agent, outcome in outcomes.items()}
-        match.record(seen, outcomes)
-        return seen, outcomes, terminated or truncated, info
+    def _columns_of(self, games: Sequence[Mapping[str, object]]) -> np.ndarray:
+        """Marks the columns of the agents that each game's dict names."""
+        return np.array([agent in game for game in games for agent in self._seats])
 
-    def _episode(self, match: _Match, info: dict[str, Any]) -> Episode:
+    def _episode(self, match: Match, info: dict[str, Any]) -> Episode:
         """An episode's return and statistics are means over the trained agents that took part in it."""
         codec = self.codec
         agents = {
