@@ -63,7 +63,7 @@ def check_goal_rewards(env: gym.Env, codec: Codec) -> None:
 
 def _play(env: gym.Env, tap: _Tap, rules: GoalRules, codec: Codec) -> tuple[_Trial, list[np.ndarray] | None]:
     """Also returns the achieved and the desired goals as they were inside the wrappers, if they are there."""
-    rows, inner, deadline = [], [], time.monotonic() + MOST_SECONDS
+    rows, inner, deadline = list[tuple[Any, ...]](), list[Any](), time.monotonic() + MOST_SECONDS
     rng = np.random.default_rng(0)
     for episode in range(EPISODES):
         if rows and time.monotonic() > deadline:
@@ -73,7 +73,7 @@ def _play(env: gym.Env, tap: _Tap, rules: GoalRules, codec: Codec) -> tuple[_Tri
             before, action = rules.flatten([seen[DESIRED]])[0], _random_action(codec, seen, rng)
             seen, reward, terminated, truncated, _ = env.step(action)
             achieved, after = rules.flatten([seen[ACHIEVED], seen[DESIRED]])
-            if np.isfinite([*achieved, *before, *after, reward]).all():
+            if np.isfinite([*achieved, *before, *after, float(reward)]).all():
                 rows.append((episode, achieved, before, after, float(reward), terminated))
                 inner.append(tap.latest)
             if terminated or truncated or time.monotonic() > deadline:

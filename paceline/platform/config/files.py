@@ -24,7 +24,7 @@ def _read(path: Path) -> tuple[str, dict[str, Any]]:
     """Returns a file's text, and its values under the keys that it gives them, which may be dotted."""
     data = path.read_bytes()
     try:
-        text = data.decode(yaml.reader.Reader(data).encoding).removeprefix("\ufeff")  # type: ignore[arg-type]
+        text = data.decode(yaml.reader.Reader(data).encoding).removeprefix("\ufeff")
         config = OmegaConf.create(text)
     except yaml.reader.ReaderError as error:
         raise UsageError(f"{path} is not UTF-8 text (byte {error.position}). Save it as UTF-8.") from None
