@@ -11,6 +11,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
+from paceline.core.data import Weights
 from paceline.core.reports import Collected, Episode, Notice, Trained, WorkerReport
 from paceline.platform.data_paths.base import DataPath
 from paceline.platform.planning.plan import Plan
@@ -120,11 +121,15 @@ class SimulatedActor(SimulatedWorker):
 class SimulatedLearner(SimulatedWorker):
     """Trains each group in a fixed time, while the shards draw the next."""
 
-    def setup(self, path: DataPath, state: object, env_steps: int) -> Work:
+    def setup(self, path: DataPath, state: dict[str, int] | None, env_steps: int) -> Work:
         self.batches, self.samples = path.group_batches, path.group_samples
-        self.updates, self.shards, self.drawn_at = 0, [], 0.0
+        self.updates, self.shards, self.drawn_at = state["updates"] if state else 0, [], 0.0
         yield 0.0
-        return Notice("The learner is simulated."), Publication(0, "weights")
+        return Notice("The learner is simulated."), Publication(self.updates, "weights")
+
+    def snapshot(self, env_steps: int) -> Work:
+        yield self.costs.shard_call
+        return {"updates": self.updates}, Weights({}, self.updates, env_steps)
 
     def connect(self, shards: list[SimulatedShard | None]) -> Work:
         self.shards = [shard for shard in shards if shard]
@@ -185,6 +190,9 @@ class SimulatedCluster:
         self.driver_free_at = max(self.driver_free_at, self._now) + self.costs.driver_call
         self._at(self.driver_free_at + self.costs.network, arrive)
         return answer
+
+    def pulse(self, worker: SimulatedWorker) -> None:
+        return None
 
     def explain(self, error: BaseException) -> Failure:
         return Failure("died")

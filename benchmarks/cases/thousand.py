@@ -14,7 +14,7 @@ from paceline.core.reports import Collected, Trained, WorkerReport
 from paceline.platform.storage.progress import Progress
 from paceline.platform.tracking.display import ProgressDisplay
 from paceline.platform.tracking.tracker import Tracker
-from paceline.platform.training.session import tracker_settings
+from paceline.platform.training.opening import tracker_settings
 
 PEERS = ()
 OVERRIDES = "actors.envs=4", "actors.rollout=16", "replay.ratio=2", "algo.batch_size=512", "learner.group=8"

@@ -16,6 +16,7 @@ from paceline.core.reports import CUT_EPISODES, Episode, Playing
 from paceline.core.seeding import derive_seed
 from paceline.core.task import MASK, Task
 from paceline.envs.statistics import OWN_KEY, statistics_in
+from paceline.envs.vector import LoopedEnvs
 
 
 def episode_shares(episodes: int, envs: int) -> list[int]:
@@ -100,6 +101,8 @@ class Evaluation:
         self._shares = episode_shares(episodes, stream.size // agents)
         self._played: list[list[Episode]] = [[] for _ in self._shares]
         self._steps = 0
+        self.faults: list[str] = []
+        """A message for each step that was dropped for a NaN, and so is missing from a return."""
 
     @property
     def progress(self) -> Playing:
@@ -111,14 +114,18 @@ class Evaluation:
         while any(self._shares):
             if time.monotonic() - started > seconds:
                 return None
-            action, _, self._state = self._policy.step(
+            action, _, state = self._policy.step(
                 stream.observation, self._state, stream.first, self._explorer
             )
+            self._state = stream.moves.unless_waiting(self._state, state)
             stream.step(action, {})
             self._steps += len(self._shares) - self._shares.count(0)
             for i, episode in stream.episodes:
                 if self._shares[i]:
                     self._shares[i] -= 1
                     self._played[i].append(episode)
+                    if not self._shares[i] and isinstance(stream.envs, LoopedEnvs):
+                        stream.envs.rest(i)
+            self.faults += stream.faults
             stream.episodes, stream.faults = [], []
         return [episode for played in self._played for episode in played]

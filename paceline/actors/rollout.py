@@ -107,12 +107,14 @@ class RolloutActor:
         return rollout._replace(reward=rollout.reward.clip(-1, 1)) if self._clip_rewards else rollout
 
     def state(self) -> State:
-        """Returns the actor's state between two rollouts. The caller saves the environments' own state."""
+        """Returns the actor's state between two steps. The caller saves the environments' own state."""
         assert isinstance(self.stepper, LocalStepper)
-        return {"sender": self._sender, "writer": self._writer.state(), **self.stepper.state()}
+        rows = {str(number): row._asdict() for number, row in enumerate(self._rows)}
+        return {"sender": self._sender, "writer": self._writer.state(), "rows": rows, **self.stepper.state()}
 
     def restore(self, state: State) -> None:
         assert isinstance(self.stepper, LocalStepper)
         self._sender = state["sender"]
         self._writer.restore(state["writer"])
+        self._rows = [Rollout(**row) for row in state.get("rows", {}).values()]
         self.stepper.restore(state)

@@ -23,5 +23,9 @@ class Stopped(BaseException):
         self.signal_number = signal_number
 
 
+class Interrupted(Stopped):
+    """A signal has cut short a slow call to an environment. The run still saves before it stops."""
+
+
 class PeerLost(Exception):
     """Another learner of the run has died or stopped answering, so the learners must join up anew."""

@@ -105,6 +105,8 @@ class Played(NamedTuple):
 
     episodes: list[Episode]
     video: bytes | None = None
+    fault: str | None = None
+    """What went wrong with the first step that was dropped for a NaN, if any was."""
 
 
 class Playing(NamedTuple):
@@ -123,6 +125,7 @@ class Evaluated:
     """The weights that were evaluated, or None for a policy that acts at random."""
     episodes: list[Episode]
     video: bytes | None = None
+    fault: str | None = None
 
     @property
     def mean_return(self) -> float:
@@ -140,9 +143,19 @@ class Notice:
     """The topic of the warning, or None if this notice is not a warning."""
     device: str | None = None
     """The learner's device, "cpu" or "cuda", if this notice announces it."""
+    lost_updates: int = 0
+    lost_seconds: float = 0.0
+    """The time that the lost updates had taken."""
 
 
-WorkerReport = Collected | Trained | Served | Evaluated | Notice
+class ShardLost(NamedTuple):
+    """Says that a shard's replacement starts empty, and how many transitions were lost."""
+
+    shard: int
+    transitions: int
+
+
+WorkerReport = Collected | Trained | Served | Playing | Evaluated | Notice | ShardLost
 
 
 class WorkerStatus(NamedTuple):
@@ -154,7 +167,11 @@ class WorkerStatus(NamedTuple):
     seen: float | None
     """When the worker last answered, as given by `time.time`."""
     absence: str | None = None
-    """Why a hub's worker is absent: "stopped" if it said that it was leaving, or "silent" if overdue."""
+    """Why a hub's worker is absent: "stopped" or "failed" by its own word, or "silent" if overdue."""
+    reason: str | None = None
+    """Why a hub's worker failed."""
+    identity: str | None = None
+    """What tells a hub's worker from another that has the same name."""
 
 
 class RuntimeStatus(NamedTuple):

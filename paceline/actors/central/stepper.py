@@ -44,7 +44,7 @@ class OverlappingStepper:
             decision = self._client.receive(ticket, deadline - time.monotonic())
             if not isinstance(decision, Decision):
                 return None
-            half.state, half.ticket = decision.state, None
+            half.state, half.ticket = half.stream.moves.unless_waiting(half.state, decision.state), None
             self._row.append(half.stream.step(decision.action, decision.extras))
             if not last:
                 self._ask(half)

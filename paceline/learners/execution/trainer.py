@@ -1,8 +1,9 @@
 """Runs a learner over groups of batches. This is the only place where its results come back to the host."""
 
+import math
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from typing import Any
 
@@ -77,6 +78,13 @@ class Trainer:
         self._reported = learner.updates
         self._skipped_in_a_row = self._groups = 0
         self._peers = Peers()
+        self._work: Iterator[None] | None = None
+        self._seconds_per_update = math.inf
+
+    @property
+    def mid_group(self) -> bool:
+        """Whether `train_from` has run out of time, and has batches left for its next call."""
+        return self._work is not None
 
     def share_updates_with(self, peers: Peers) -> None:
         """Call this before the first update, with the same state on every learner."""
@@ -99,13 +107,24 @@ class Trainer:
 
     def train(self, arrays: ArrayBatch, env_steps: int) -> np.ndarray | None:
         """Makes one update for each batch of a group [K, ...]. Returns their priorities [K, B], if any."""
+        updates = self._update_each(arrays, env_steps)
+        while True:
+            try:
+                next(updates)
+            except StopIteration as end:
+                return end.value
+
+    def _update_each(self, arrays: ArrayBatch, env_steps: int) -> Generator[None, None, np.ndarray | None]:
+        """Does the work of `train`, and yields between one update and the next."""
         share, batches = self._uploader.upload(arrays)
         group = self._whole_group(share)
         if isinstance(self.learner, TorchLearner):
             self._rates = self.learner.follow_schedules(env_steps)
         self.learner.prepare(group, env_steps)
         priorities = []
-        for batch in batches:
+        for number, batch in enumerate(batches):
+            if number:
+                yield
             update = self._update(batch)
             for name, value in update.metrics.items():
                 self._metrics[name].append(value)
@@ -150,18 +169,42 @@ class Trainer:
         report.busy_seconds = time.monotonic() - started
         return report
 
-    def train_from(self, feed: Feed, env_steps: int) -> Trained:
-        """Trains on what the feed has for one call. Waiting for it does not count as busy time."""
-        feed.fetch()
-        started = time.monotonic()
-        while (group := feed.next_group(self.learner.updates, env_steps)) is not None:
-            if (priorities := self.train(group, self._step(env_steps))) is not None:
-                feed.return_priorities(priorities)
+    def train_from(self, feed: Feed, env_steps: int, seconds: float = math.inf) -> Trained:
+        """Trains on what the feed has for one call. Waiting for it does not count as busy time.
+
+        After about `seconds` it returns between two updates, and the next call goes on from there.
+        """
+        if self._work is None:
+            feed.fetch()
+        work, self._work = self._work or self._drain(feed, env_steps), None
+        started, time_is_up = time.monotonic(), self._timer(seconds)
+        if any(time_is_up(done) for done, _ in enumerate(work, 1)):
+            self._work = work
         report = self.report(started)
-        report.consumed, report.dropped, lag = feed.take_usage()
-        if lag is not None:
-            report.metrics["policy_lag"] = lag
+        if report.updates:
+            self._seconds_per_update = report.busy_seconds / report.updates
+        if not self.mid_group:
+            report.consumed, report.dropped, lag = feed.take_usage()
+            if lag is not None:
+                report.metrics["policy_lag"] = lag
         return report
+
+    def _drain(self, feed: Feed, env_steps: int) -> Iterator[None]:
+        group = feed.next_group(self.learner.updates, env_steps)
+        while group is not None:
+            if (priorities := (yield from self._update_each(group, self._step(env_steps)))) is not None:
+                feed.return_priorities(priorities)
+            if (group := feed.next_group(self.learner.updates, env_steps)) is not None:
+                yield
+
+    def _timer(self, seconds: float) -> Callable[[int], bool]:
+        """Returns a function that is given the number of updates so far, and says whether to stop."""
+        if self._peers.count == 1 or math.isinf(seconds):
+            deadline = time.monotonic() + seconds
+            return lambda _: time.monotonic() >= deadline
+        # Several learners must stop at the same update, so they agree on a number by their latest pace.
+        (most,) = self._peers.minimum(np.array([seconds / self._seconds_per_update]))
+        return lambda done: done >= most
 
     def weights(self, env_steps: int) -> Weights:
         return Weights(self.learner.acting_arrays(), self.learner.updates, self._step(env_steps))

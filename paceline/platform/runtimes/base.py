@@ -14,7 +14,7 @@ Arguments = TypeVarTuple("Arguments")
 
 
 class WorkerLost(Exception):
-    """The worker that was called is down. It is being replaced, so the call can be tried again later."""
+    """The worker that was called is being replaced or is busy, so the call can be tried again later."""
 
 
 class Evaluates(Protocol):
@@ -34,6 +34,8 @@ class Runtime(Evaluates, Protocol):
     """Runs the actors, the shards, the learner and the evaluator of one training run."""
 
     limiter: RateLimiter
+    in_environment: bool
+    """Whether the calling thread is running environments, whose interruption cannot harm the learner."""
 
     def start(self, state: State | None, env_steps: int) -> None:
         """Builds the workers, from a saved `state` if there is one. Returns once the shards take calls."""
@@ -59,6 +61,9 @@ class Runtime(Evaluates, Protocol):
 
     def snapshot(self) -> tuple[State, Weights]:
         """Returns what a checkpoint holds, apart from replay. May raise `WorkerLost`, like `ask_shard`."""
+
+    def recent_snapshot(self) -> tuple[State, Weights] | None:
+        """Returns a snapshot that is at most a few seconds old without waiting, or None if there is none."""
 
     def ask_shard(
         self, index: int, method: Callable[[Shard, *Arguments], Result], *arguments: *Arguments

@@ -1,13 +1,17 @@
 """Plays a run's evaluations, on any runtime and on a hub."""
 
 import math
+import random
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+
+import numpy as np
 
 from paceline.core.data import Weights
 from paceline.core.errors import UsageError
-from paceline.core.reports import Played
+from paceline.core.reports import Played, Playing
 from paceline.envs.video import RecordFirstEpisode, rendering_arguments
 from paceline.platform.config.extras import require_extra
 from paceline.platform.runtimes.factories import EvaluationFactory
@@ -29,6 +33,27 @@ def check_video(factory: EvaluationFactory, env_id: str) -> None:
             )
 
 
+class GlobalGenerators:
+    """States for Python's and NumPy's global generators, from which many environments draw their starts."""
+
+    def __init__(self, seed: int) -> None:
+        self._states = random.Random(seed).getstate(), np.random.RandomState(seed).get_state()
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Puts these states in place for the block, so that training's own streams are left as they were."""
+        self._swap()
+        try:
+            yield
+        finally:
+            self._swap()
+
+    def _swap(self) -> None:
+        (python, numpy), self._states = self._states, (random.getstate(), np.random.get_state())
+        random.setstate(python)
+        np.random.set_state(numpy)
+
+
 class Evaluator:
     """Keeps the evaluation environments, and plays one evaluation on them at a time."""
 
@@ -47,13 +72,22 @@ class Evaluator:
         envs = list(self._envs)
         if self._records_video and weights:
             envs[0] = self._recorder = RecordFirstEpisode(envs[0], self._video_path)
-        self._evaluation = self._factory.make_evaluation(envs, weights, self._episodes, seed)
+        self._generators = GlobalGenerators(seed)
+        with self._generators.in_use():
+            self._evaluation = self._factory.make_evaluation(envs, weights, self._episodes, seed)
+
+    @property
+    def progress(self) -> Playing:
+        return self._evaluation.progress
 
     def play(self, seconds: float = math.inf) -> Played | None:
         """Returns None if `seconds` pass before the last episode ends. Call it again to go on."""
-        if (episodes := self._evaluation.play(seconds)) is None:
+        with self._generators.in_use():
+            episodes = self._evaluation.play(seconds)
+        if episodes is None:
             return None
-        return Played(episodes, self._video_path.read_bytes() if self._stop_recording() else None)
+        video = self._video_path.read_bytes() if self._stop_recording() else None
+        return Played(episodes, video, next(iter(self._evaluation.faults), None))
 
     def close(self) -> None:
         self._stop_recording()

@@ -1,9 +1,9 @@
 """The inline runtime, which calls every part in a fixed order so that a seeded CPU run is reproducible."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from paceline.core.reports import (
     Collected,
     Evaluated,
     Notice,
+    Playing,
     RuntimeStatus,
     Trained,
     WorkerReport,
@@ -25,13 +26,16 @@ from paceline.platform.data_paths.base import DataPath
 from paceline.platform.planning import memory
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.assembly import actor_factory, evaluation_factory, learner_factory
-from paceline.platform.runtimes.base import Arguments, Result
+from paceline.platform.runtimes.base import Arguments, Result, WorkerLost
 from paceline.platform.runtimes.evaluator import Evaluator
 from paceline.platform.runtimes.resources import keep_freed_memory, limit_threads
 from paceline.platform.runtimes.saved_actor import SavableActor
 from paceline.platform.runtimes.shard import Shard
 
 ONE_PROCESS = "The inline runtime has one process, so learner.count and actors.inference have no effect."
+SLICE_SECONDS = 0.5
+# A run that stops inside a group cannot resume bit for bit, so only a group that is slow is split.
+GROUP_SECONDS = 2.0
 
 
 class DirectLink:
@@ -72,7 +76,8 @@ class InlineRuntime:
         self._evaluator: Evaluator | None = None
         self._reports: list[WorkerReport] = []
         self._chunks = self._env_steps = 0
-        self._halted = self._mid_chunk = False
+        self._evaluation: tuple[Weights | None, int] | None = None
+        self._halted = self._mid_chunk = self._mid_step = self._playing = self.in_environment = False
 
     def start(self, state: State | None, env_steps: int) -> None:
         self._env_steps = self._actor_factory.curriculum.env_steps = env_steps
@@ -80,7 +85,8 @@ class InlineRuntime:
         if self._path.learner.count > 1 or self._path.actors.inference == "central":
             self._reports.append(Notice(ONE_PROCESS))
         for index in range(self._path.actors.count):
-            self._actors.append(SavableActor(self._actor_factory, index))
+            with self._running_environments():
+                self._actors.append(SavableActor(self._actor_factory, index))
             self._cleanup.callback(self._actors[-1].close)
         if state is None:
             return
@@ -89,7 +95,9 @@ class InlineRuntime:
             self._chunks = inline["chunks"]
             self._feed.restore(inline["feed"])
             self.limiter.restore(inline["limiter"])
-            if not all([actor.restore(inline["actors"][str(i)]) for i, actor in enumerate(self._actors)]):  # noqa: C419
+            with self._running_environments():
+                restored = [actor.restore(inline["actors"][str(i)]) for i, actor in enumerate(self._actors)]
+            if not all(restored):
                 self._reports.append(
                     Notice("The episodes in progress cannot be restored, so new ones begin.")
                 )
@@ -98,15 +106,12 @@ class InlineRuntime:
         self.limiter.refill(stored)
 
     def advance(self, env_steps: int, steps_wanted: float) -> list[WorkerReport]:
-        reports = self.take_reports()
         self._env_steps = env_steps
-        if self._halted:
-            return reports
-        if self._actors and steps_wanted > 0 and not self.limiter.has_backlog:
-            reports.append(self._collect())
-        if self.limiter.may_train and (steps_wanted > 0 or self.limiter.has_backlog):
-            reports.append(self._train())
-        return reports
+        if self._evaluation:
+            self._reports.append(self._play(*self._evaluation))
+        elif not self._halted:
+            self._work(wants_steps=steps_wanted > 0)
+        return self.take_reports()
 
     def take_reports(self) -> list[WorkerReport]:
         reports, self._reports = self._reports, []
@@ -114,31 +119,30 @@ class InlineRuntime:
 
     @property
     def settled(self) -> bool:
-        return not self.limiter.has_backlog
+        return not (self.limiter.has_backlog or self._trainer.mid_group)
 
     @property
     def evaluating(self) -> bool:
-        return any(isinstance(report, Evaluated) for report in self._reports)
+        return self._evaluation is not None
 
     def halt(self) -> None:
         self._halted = True
 
     def evaluate(self, weights: Weights | None, seed: int) -> None:
-        if self._evaluator is None:
-            self._evaluator = self._cleanup.enter_context(closing(Evaluator(self._evaluation_factory)))
-        self._evaluator.begin(weights, seed)
-        played = self._evaluator.play()
-        assert played
-        self._reports = [report for report in self._reports if not isinstance(report, Evaluated)]
-        self._reports.append(Evaluated(weights, *played))
+        self._evaluation, self._playing = (weights, seed), False
 
     def weights(self) -> Weights:
+        if self._mid_work:  # Which weights are evaluated must not depend on the clock.
+            raise WorkerLost("the learner is busy")
         return self._trainer.weights(self._env_steps)
 
+    def recent_snapshot(self) -> tuple[State, Weights]:
+        return self.snapshot()
+
     def snapshot(self) -> tuple[State, Weights]:
-        learner = {"learner": self._trainer.learner.state()}
-        if self._mid_chunk:  # An environment has raised, so a resume must begin new episodes.
-            return learner, self.weights()
+        learner, weights = {"learner": self._trainer.learner.state()}, self._trainer.weights(self._env_steps)
+        if self._mid_step:  # An environment has raised or was cut short, so a resume must begin new episodes.
+            return learner, weights
         inline = {
             "layout": self._layout(),
             "chunks": self._chunks,
@@ -146,7 +150,7 @@ class InlineRuntime:
             "limiter": self.limiter.state(),
             "actors": {str(i): actor.state() for i, actor in enumerate(self._actors)},
         }
-        return learner | {"inline": inline}, self.weights()
+        return learner | {"inline": inline}, weights
 
     def ask_shard(
         self, index: int, method: Callable[[Shard, *Arguments], Result], *arguments: *Arguments
@@ -175,26 +179,65 @@ class InlineRuntime:
         actors, native_vector = self._path.actors, self._actor_factory.env.native_vector
         return [actors.count, self._path.columns, actors.rollout, native_vector, self._path.writer_kind]
 
+    @property
+    def _mid_work(self) -> bool:
+        return self._mid_chunk or self._trainer.mid_group
+
+    @contextmanager
+    def _running_environments(self) -> Iterator[None]:
+        self.in_environment = True
+        try:
+            yield
+        finally:
+            self.in_environment = False
+
+    def _work(self, wants_steps: bool) -> None:
+        """Collects a chunk and trains a group. What is slow is spread over several calls."""
+        limiter, mid_group = self.limiter, self._trainer.mid_group
+        if self._actors and wants_steps and not (limiter.has_backlog or mid_group):
+            self._reports.append(self._collect())
+            if self._mid_chunk:
+                return
+        self._mid_chunk = False
+        if mid_group or (limiter.may_train and (wants_steps or limiter.has_backlog)):
+            self._reports.append(self._train())
+
     def _collect(self) -> Collected:
         rounds, index = divmod(self._chunks, len(self._actors))
-        self._chunks += 1
         actor = self._actors[index].actor
-        actor.load(self.weights())
+        if not self._mid_chunk:
+            actor.load(self.weights())
         self._actor_factory.curriculum.env_steps = self._env_steps
-        self._mid_chunk = True
-        chunk, report = actor.collect()
-        self._mid_chunk = False
-        assert chunk is not None
-        self._stores[self._actor_factory.store_number(index, rounds) % len(self._stores)].add(chunk)
-        self.limiter.inserted(chunk.size)
-        self._env_steps += report.steps
+        self._mid_step = True
+        with self._running_environments():
+            chunk, report = actor.collect(SLICE_SECONDS)
+        self._mid_step, self._mid_chunk = False, chunk is None
+        if chunk is not None:
+            self._chunks += 1
+            self._stores[self._actor_factory.store_number(index, rounds) % len(self._stores)].add(chunk)
+            self.limiter.inserted(chunk.size)
+            self._env_steps += report.steps
         return report
 
     def _train(self) -> Trained:
-        report = self._trainer.train_from(self._feed, self._env_steps)
-        self.limiter.reserve()
-        self.limiter.settle(self.limiter.group)
+        report = self._trainer.train_from(self._feed, self._env_steps, GROUP_SECONDS)
+        if not self._trainer.mid_group:
+            self.limiter.reserve()
+            self.limiter.settle(self.limiter.group)
         return report
+
+    def _play(self, weights: Weights | None, seed: int) -> Evaluated | Playing:
+        if self._evaluator is None:
+            self._evaluator = self._cleanup.enter_context(closing(Evaluator(self._evaluation_factory)))
+        with self._running_environments():
+            if not self._playing:
+                self._evaluator.begin(weights, seed)
+                self._playing = True
+            played = self._evaluator.play(SLICE_SECONDS)
+        if played is None:
+            return self._evaluator.progress
+        self._evaluation = None
+        return Evaluated(weights, *played)
 
 
 def _make_shards(path: DataPath, seeds: Seeds) -> list[Shard]:

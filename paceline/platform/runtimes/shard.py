@@ -93,8 +93,10 @@ class Shard:
     def put_back(self, first_key: int, piece: Transitions) -> None:
         self._replay.put_back(first_key, piece)
 
-    def adopt(self, piece: Transitions, sender: str) -> None:
+    def adopt(self, piece: Transitions, sender: str) -> int:
+        """Returns how many transitions the piece counts as."""
         self._replay.adopt(piece, sender)
+        return piece.size * self._steps_each
 
     def _writer_into(self, folder: Path) -> Callable[[str, State], int]:
         return partial(write_file, folder)

@@ -11,6 +11,7 @@ from paceline.core.data import Weights
 from paceline.platform.runtimes.actor_factory import ActorFactory
 from paceline.platform.runtimes.ray.home import restore_home
 from paceline.platform.runtimes.ray.outbox import Outbox
+from paceline.platform.runtimes.ray.pulse_sender import PulseSender
 from paceline.platform.runtimes.ray.worker import MAX_WAIT_SECONDS, RayWorker, fetch, setting_up
 from paceline.platform.runtimes.resources import limit_threads
 from paceline.platform.runtimes.scheduling.contracts import Grant, GrantResult, Publication, Shared
@@ -26,11 +27,13 @@ class ActorWorker(RayWorker):
         self._curriculum = actor_factory.curriculum
         self._curriculum.env_steps = env_steps
         self._client = None if actor_factory.algo else PolicyClient()
-        if self._client:
-            self._actor = actor_factory.make_light_actor(index, self._client, generation)
-        else:
-            limit_threads(1)
-            self._actor = actor_factory.make_actor(index, actor_factory.make_envs(), generation)
+        self._pulse = PulseSender()
+        with self._pulse.sending():
+            if self._client:
+                self._actor = actor_factory.make_light_actor(index, self._client, generation)
+            else:
+                limit_threads(1)
+                self._actor = actor_factory.make_actor(index, actor_factory.make_envs(), generation)
         self._outbox = Outbox(partial(actor_factory.store_number, index))
 
     def collect(self, grant: Grant) -> GrantResult:
@@ -46,7 +49,8 @@ class ActorWorker(RayWorker):
             self._update_weights(grant.publication)
             if actor.version is None:
                 break
-            chunk, report = actor.collect(max(1e-9, deadline - time.monotonic()), grant.pace)
+            with self._pulse.sending():
+                chunk, report = actor.collect(max(1e-9, deadline - time.monotonic()), grant.pace)
             if chunk is None:
                 busy_seconds = report.busy_seconds
                 break

@@ -1,29 +1,19 @@
 """Joins a Ray cluster, or starts a private one that listens only on the loopback address."""
 
-import importlib.metadata
 import logging
 import os
-import secrets
-import signal
-import site
 import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from unittest import mock
 
-import psutil
-
-from paceline.core.errors import Stopped, UsageError
+import paceline
+from paceline.core.errors import UsageError
 from paceline.platform.config.user_code import named_code
 from paceline.platform.planning.plan import Plan
-from paceline.platform.runtimes.ray.home import REAL_HOME_VARIABLE
-from paceline.platform.runtimes.ray.internals import in_submitted_job, loopback_only
-from paceline.platform.runtimes.ray.shutdown import ending_children_of
-
-# The process has a single token, because Ray remembers it and a sweep starts Ray several times in a row.
-EMBEDDED_TOKEN = secrets.token_hex(32)
+from paceline.platform.runtimes.ray.embedded import embedded_ray
+from paceline.platform.runtimes.ray.import_paths import job_config
+from paceline.platform.runtimes.ray.internals import in_submitted_job, keeping_sigterm_handler
 
 
 def on_cluster(address: str | None) -> bool:
@@ -54,62 +44,16 @@ def ray_session(*plans: Plan, jobs: int = 1) -> Iterator[None]:
     os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
     import ray
 
-    with tempfile.TemporaryDirectory(prefix="paceline-") as scratch:
-        earlier = set(psutil.Process().children())
-        services: set[psutil.Process] = set()
-        try:
-            with _keeping_sigterm_handler():
-                if address is None:
-                    cpus = max(plan.config.actors.count * plan.config.actors.cpus for plan in plans)
-                    _start_embedded(jobs * cpus, Path(scratch))
-                    services = set(psutil.Process().children()) - earlier
-                else:
-                    _join(plans, address)
+    if address is None:
+        with embedded_ray(jobs * max(plan.config.actors.count * plan.config.actors.cpus for plan in plans)):
             yield
-        finally:
-            with ending_children_of(services):
-                ray.shutdown()
-
-
-@contextmanager
-def _keeping_sigterm_handler() -> Iterator[None]:
-    """Restores the SIGTERM handler, which `ray.init` replaces with one that exits without saving."""
-    handler = signal.getsignal(signal.SIGTERM)
-    terminated = False
+        return
     try:
+        with keeping_sigterm_handler():
+            _join(plans, address)
         yield
-    except SystemExit:
-        terminated = True
     finally:
-        if signal.getsignal(signal.SIGTERM) is not handler:
-            signal.signal(signal.SIGTERM, handler)
-    if terminated:
-        raise Stopped(signal.SIGTERM)
-
-
-def _start_embedded(cpus: float, home: Path) -> None:
-    import ray
-
-    # A Ray head asks cloud metadata addresses which provider it runs on, unless this file is in its home.
-    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    environment = {
-        "HOME": str(home),
-        REAL_HOME_VARIABLE: str(Path.home()),
-        "PYTHONUSERBASE": site.getuserbase(),
-        "RAY_AUTH_TOKEN": EMBEDDED_TOKEN,
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_enable_metrics_collection": "0",  # There is no Ray dashboard to show the metrics.
-    }
-    with mock.patch.dict(os.environ, environment), loopback_only():
-        ray.init(
-            address="local",
-            # These CPUs are logical, so every requested actor runs, however few cores the machine has.
-            num_cpus=max(1, int(cpus + 0.999)),
-            # Whoever installed torch's CPU build does not mean the learner to take this machine's GPU.
-            num_gpus=0 if importlib.metadata.version("torch").endswith("+cpu") else None,
-            include_dashboard=False,
-            logging_level=logging.ERROR,
-        )
+        ray.shutdown()
 
 
 def _join(plans: Sequence[Plan], address: str) -> None:
@@ -119,7 +63,10 @@ def _join(plans: Sequence[Plan], address: str) -> None:
     modules = [] if in_submitted_job() else sorted({path for plan in plans for path in _local_modules(plan)})
     try:
         ray.init(
-            address, logging_level=logging.ERROR, runtime_env={"py_modules": modules} if modules else None
+            address,
+            job_config=job_config(private=False),
+            logging_level=logging.ERROR,
+            runtime_env={"py_modules": modules} if modules else None,
         )
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise UsageError(
@@ -129,7 +76,7 @@ def _join(plans: Sequence[Plan], address: str) -> None:
 
 
 def _local_modules(plan: Plan) -> list[str]:
-    """Returns the paths of the user's code that is not installed, and so would be missing on other nodes."""
+    """Returns the paths of Paceline and of the user's code that is not installed, which nodes may lack."""
     entry_point = plan.source.spec.entry_point
     defined_in = entry_point.partition(":")[0] if isinstance(entry_point, str) else entry_point.__module__
     modules = [defined_in, *(name.rpartition(":")[0] for _, name in named_code(plan.settings()))]
@@ -140,4 +87,4 @@ def _local_modules(plan: Plan) -> list[str]:
         location = next(iter(getattr(module, "__path__", [])), None) or getattr(module, "__file__", None)
         if location and not {"site-packages", "dist-packages"} & set(Path(location).parts):
             paths.append(location)
-    return paths
+    return [*paths, str(Path(paceline.__file__).parent)]  # A node may have another version installed.

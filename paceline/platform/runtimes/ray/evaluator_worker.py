@@ -1,10 +1,11 @@
 """The evaluator as a Ray actor."""
 
 from paceline.core.data import Weights
-from paceline.core.reports import Played
+from paceline.core.reports import Played, Playing
 from paceline.platform.runtimes.evaluator import Evaluator
 from paceline.platform.runtimes.factories import EvaluationFactory
 from paceline.platform.runtimes.ray.home import restore_home
+from paceline.platform.runtimes.ray.pulse_sender import PulseSender
 from paceline.platform.runtimes.ray.worker import MAX_WAIT_SECONDS, RayWorker, fetch, setting_up
 from paceline.platform.runtimes.resources import limit_threads
 from paceline.platform.runtimes.scheduling.contracts import Shared
@@ -17,11 +18,13 @@ class EvaluatorWorker(RayWorker):
     def setup(self, factory: Shared[EvaluationFactory]) -> None:
         restore_home()
         limit_threads(1)
-        self._evaluator = Evaluator(fetch(factory))
+        self._evaluator, self._pulse = Evaluator(fetch(factory)), PulseSender()
 
-    def begin(self, weights: Weights | None, seed: int) -> Played | None:
-        self._evaluator.begin(weights, seed)
+    def begin(self, weights: Weights | None, seed: int) -> Played | Playing:
+        with self._pulse.sending():
+            self._evaluator.begin(weights, seed)
         return self.play()
 
-    def play(self) -> Played | None:
-        return self._evaluator.play(MAX_WAIT_SECONDS)
+    def play(self) -> Played | Playing:
+        with self._pulse.sending():
+            return self._evaluator.play(MAX_WAIT_SECONDS) or self._evaluator.progress

@@ -1,6 +1,7 @@
 """A learner as a Ray actor."""
 
 import time
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 import ray
@@ -19,6 +20,8 @@ from paceline.platform.runtimes.thread_tuner import ThreadTuner
 
 if TYPE_CHECKING:
     from paceline.learners.execution.process_group import ProcessGroup
+
+CALL_SECONDS = 1.0  # A slower group takes several calls, so that backups and weights are not held up.
 
 
 class LearnerWorker(RayWorker):
@@ -83,7 +86,8 @@ class LearnerWorker(RayWorker):
         if self._factory.path.learners > 1 and not self._peers:
             return Broken("an earlier update was cut short")
         try:
-            report = self._trainer.train_from(self._feed, env_steps)
+            with self._peers.all_or_nothing(self._trainer.learner) if self._peers else nullcontext():
+                report = self._trainer.train_from(self._feed, env_steps, CALL_SECONDS)
         except PeerLost as error:
             return self._break(error)
         if self._peers and self._peers.rank:
@@ -94,11 +98,8 @@ class LearnerWorker(RayWorker):
         due = self._actors_pause or time.monotonic() >= self._next_publication
         return report, self._publish(env_steps) if due and report.version != self._published else None
 
-    def weights(self, env_steps: int) -> Weights:
-        return self._trainer.weights(env_steps)
-
     def snapshot(self, env_steps: int) -> tuple[State, Weights]:
-        return self._trainer.learner.state(), self.weights(env_steps)
+        return self._trainer.learner.state(), self._trainer.weights(env_steps)
 
     def _begin(self, state: State | None) -> None:
         self._trainer = self._factory.make_trainer()

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 
 from paceline.core.data import State, Weights
@@ -16,13 +16,14 @@ from paceline.platform.runtimes.assembly import (
     scheduler_settings,
     server_factory,
 )
-from paceline.platform.runtimes.base import Arguments, Result
+from paceline.platform.runtimes.base import Arguments, Result, WorkerLost
 from paceline.platform.runtimes.ray.placement import RayCluster
 from paceline.platform.runtimes.scheduling.scheduler import Scheduler
 from paceline.platform.runtimes.shard import Shard
 
 STEP_SECONDS = 0.2
 REPORT_SECONDS = 0.025
+ANSWER_SECONDS = 0.5
 
 
 class RayRuntime:
@@ -30,6 +31,8 @@ class RayRuntime:
 
     Training goes on between calls to `advance`, which only sets the step limit and takes the reports.
     """
+
+    in_environment = False
 
     def __init__(self, plan: Plan) -> None:
         self.limiter = plan.data_path.make_limiter()
@@ -41,6 +44,7 @@ class RayRuntime:
         self._lock = threading.Lock()
         self._failure: Exception | None = None
         self._closed = False
+        self._asked: Future[tuple[State, Weights]] | None = None
         self._thread = threading.Thread(target=self._schedule, name="scheduler", daemon=True)
 
     def start(self, state: State | None, env_steps: int) -> None:
@@ -72,7 +76,7 @@ class RayRuntime:
 
     def halt(self) -> None:
         with self._scheduling() as scheduler:
-            scheduler.halted = True
+            scheduler.halted, self._asked = True, None
 
     def evaluate(self, weights: Weights | None, seed: int) -> None:
         with self._scheduling() as scheduler:
@@ -80,15 +84,21 @@ class RayRuntime:
         self.evaluating = True
 
     def weights(self) -> Weights:
-        with self._scheduling() as scheduler:
-            answer = scheduler.learners.weights()
-        return answer.result()
+        return self.snapshot()[1]
 
     def snapshot(self) -> tuple[State, Weights]:
+        """A busy learner does not hold the caller up. The next call then waits for the same answer."""
         with self._scheduling() as scheduler:
-            answer = scheduler.learners.snapshot()
+            answer = self._asked = self._asked or scheduler.learners.snapshot()
+        if not wait([answer], ANSWER_SECONDS).done:
+            raise WorkerLost("the learner is busy")
+        self._asked = None
         state, weights = answer.result()
         return {"learner": state}, weights
+
+    def recent_snapshot(self) -> tuple[State, Weights] | None:
+        backup = self._scheduler.learners.backups.newest
+        return ({"learner": backup[0]}, backup[1]) if backup else None
 
     def ask_shard(
         self, index: int, method: Callable[[Shard, *Arguments], Result], *arguments: *Arguments

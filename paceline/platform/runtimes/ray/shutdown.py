@@ -1,16 +1,18 @@
-"""Ends the worker processes of an embedded Ray, which `ray.shutdown` does not wait for."""
+"""Ends the processes of an embedded Ray, which ignore SIGTERM and which `ray.shutdown` does not await."""
 
+import subprocess
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from unittest import mock
 
 import psutil
 
-GRACE_SECONDS = 5.0
+GRACE_SECONDS = 2.0
 
 
 @contextmanager
-def ending_children_of(services: Iterable[psutil.Process]) -> Iterator[None]:
+def ending(services: Collection[psutil.Process]) -> Iterator[None]:
     """Waits after the block for the children of `services` to end, and kills those that do not.
 
     The children are listed beforehand, because they cannot be found once their parent has gone.
@@ -18,8 +20,15 @@ def ending_children_of(services: Iterable[psutil.Process]) -> Iterator[None]:
     workers = []
     for service in services:
         with suppress(psutil.NoSuchProcess):
-            workers += service.children()
-    yield
+            workers += service.children(recursive=True)
+    ours, terminate = {service.pid for service in services}, subprocess.Popen.terminate
+
+    def end(process: "subprocess.Popen[bytes]") -> None:
+        """Spares the second that Ray would wait for each of its services to obey SIGTERM."""
+        process.kill() if process.pid in ours else terminate(process)
+
+    with mock.patch.object(subprocess.Popen, "terminate", end):
+        yield
     for worker in _wait_for(workers):
         with suppress(psutil.NoSuchProcess):
             worker.kill()

@@ -20,6 +20,7 @@ from paceline.platform.runtimes.scheduling.contracts import (
     Stores,
 )
 from paceline.platform.runtimes.scheduling.credit import CreditPolicy, Pace
+from paceline.platform.runtimes.scheduling.patience import Patience
 from paceline.platform.runtimes.scheduling.settings import SchedulerSettings
 from paceline.platform.runtimes.scheduling.supervisor import Slot, Supervisor
 
@@ -68,10 +69,9 @@ class ActorPool:
         self._idle: deque[Slot[RemoteActor]] = deque()
         self._lacking_weights: list[Slot[RemoteActor]] = []
         self._started = False
+        patience = Patience(settings.actor_timeout, "actors.timeout")
         self._slots = {
-            Slot(
-                "actor", settings.actor_timeout, self._start, self._set_up, self._lost, i, self._set_aside
-            ): None
+            Slot("actor", patience, self._start, self._set_up, self._lost, i, self._set_aside): None
             for i in range(settings.actors)
         }
 
@@ -144,6 +144,7 @@ class ActorPool:
         self._credit.actor_answered(self._cluster.now() - granted_at, len(result.delivered))
         for report in result.delivered:
             slot.failures_in_a_row = 0
+            slot.patience.measured |= bool(report.episodes)  # A reset may be far slower than a step.
             self._pace.add(report.rollout_seconds)
             self._on_delivery(report)
         if result.busy_seconds:

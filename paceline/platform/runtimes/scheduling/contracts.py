@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar
 from paceline.buffers.layout import ShardSettings
 from paceline.core.data import Chunk, State, Weights
 from paceline.core.protocols import Store
-from paceline.core.reports import Collected, Notice, Played, Served, Trained
+from paceline.core.reports import Collected, Notice, Played, Playing, Served, Trained
 from paceline.platform.runtimes.base import Arguments, Result
 from paceline.platform.runtimes.shard import Shard
 
@@ -129,7 +129,7 @@ class RemoteLearner(RemoteWorker, Protocol):
         """Raises the error of any call from an actor that has failed in this worker."""
 
     def train(self, env_steps: int) -> tuple[Trained, Publication | None] | Broken:
-        """Trains on one group of batches. Of several learners, only the first publishes weights."""
+        """Trains on one group, or on a part of a slow one. Only the first learner publishes weights."""
 
     def leave(self) -> None:
         """Parts from the other learners."""
@@ -139,8 +139,6 @@ class RemoteLearner(RemoteWorker, Protocol):
 
     def join(self, membership: Membership, state: State | None, env_steps: int) -> Publication | Broken:
         """Waits for the other learners, and starts afresh from `state`, as they do."""
-
-    def weights(self, env_steps: int) -> Weights: ...
 
     def snapshot(self, env_steps: int) -> tuple[State, Weights]:
         """Returns the learner's part of a checkpoint."""
@@ -162,13 +160,13 @@ class RemoteServer(RemoteWorker, Protocol):
 
 
 class RemoteEvaluator(RemoteWorker, Protocol):
-    """The worker that plays without exploration. Its calls return None until all episodes have ended."""
+    """The worker that plays without exploration. Its calls return soon, even if episodes are left."""
 
     def setup(self, factory: "Shared[EvaluationFactory]") -> None: ...
 
-    def begin(self, weights: Weights | None, seed: int) -> Played | None: ...
+    def begin(self, weights: Weights | None, seed: int) -> Played | Playing: ...
 
-    def play(self) -> Played | None: ...
+    def play(self) -> Played | Playing: ...
 
 
 class Failure(NamedTuple):
@@ -212,6 +210,9 @@ class Cluster(Protocol):
         self, worker: Handle[Kind], method: Callable[[Kind, *Arguments], Result], *arguments: *Arguments
     ) -> Future[Result]:
         """Sends a call without waiting. A worker answers its calls in order."""
+
+    def pulse(self, worker: Handle[object]) -> int | None:
+        """Returns a number that changes while a long call to the worker makes progress, if it has one."""
 
     def explain(self, error: BaseException) -> Failure: ...
 

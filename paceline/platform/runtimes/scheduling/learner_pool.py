@@ -12,6 +12,7 @@ from paceline.core.data import State, Weights
 from paceline.core.errors import RunError
 from paceline.core.reports import Notice, Trained, WorkerReport
 from paceline.platform.runtimes.base import Arguments, Result, WorkerLost
+from paceline.platform.runtimes.scheduling.backups import Backups
 from paceline.platform.runtimes.scheduling.contracts import (
     Broken,
     Cluster,
@@ -21,6 +22,7 @@ from paceline.platform.runtimes.scheduling.contracts import (
     Publication,
     RemoteLearner,
 )
+from paceline.platform.runtimes.scheduling.patience import Patience
 from paceline.platform.runtimes.scheduling.settings import SchedulerSettings
 from paceline.platform.runtimes.scheduling.supervisor import MAX_FAILURES_IN_A_ROW, Slot, Supervisor
 from paceline.platform.runtimes.shard import Shard
@@ -58,29 +60,22 @@ class LearnerPool:
         reports: list[WorkerReport],
     ) -> None:
         self.ready = False
-        self.state: State | None = None
-        """The state that new or replaced learners start from."""
+        self.first_state: State | None = None
+        """The state that the learners start from until there is a backup."""
+        self.backups = Backups()
+        self._patience, only = Patience(settings.timeout, "runtime.timeout"), settings.learners == 1
         self.slots = [
-            Slot(
-                "learner",
-                settings.timeout,
-                self._start,
-                self._set_up,
-                self._lost,
-                i,
-                only=settings.learners == 1,
-            )
+            Slot("learner", self._patience, self._start, self._set_up, self._lost, i, only=only)
             for i in range(settings.learners)
         ]
         self._cluster, self._supervisor, self._owner, self._reports = cluster, supervisor, owner, reports
-        self._timeout = settings.timeout
         self._attempt = self._breaks_in_a_row = 0
         self._present: set[Slot[RemoteLearner]] = set()
         self._leaving: dict[Slot[RemoteLearner], float] = {}
         """The learners that have been told to leave, and when each must have done so."""
-        self._handed_over: tuple[State, Weights] | None = None
+        self._backing_up = False
         self._survivors: set[Slot[RemoteLearner]] = set()
-        """The learners whose state is newer than `state`."""
+        """The learners whose state is newer than the backup."""
 
     @property
     def placed(self) -> bool:
@@ -109,7 +104,8 @@ class LearnerPool:
         def trained(answers: list[tuple[Trained, Publication | None]]) -> None:
             report = _combine([report for report, _ in answers])
             if report.updates:
-                self._breaks_in_a_row = 0
+                self._breaks_in_a_row, self._patience.measured = 0, True
+                self.backups.trained(report.version, self._cluster.now())
                 for slot in self.slots:
                     slot.failures_in_a_row = 0
             then(report, answers[0][1])
@@ -118,28 +114,33 @@ class LearnerPool:
         for slot in self.slots:
             self._call(slot, RemoteLearner.train, self._owner.env_steps, then=partial(collect, slot))
 
-    def weights(self) -> Future[Weights]:
-        return self._ask(RemoteLearner.weights)
+    def back_up_if_due(self) -> None:
+        if self.ready and not self._backing_up and self.backups.is_due(self._cluster.now()):
+            self.snapshot()
 
     def snapshot(self) -> Future[tuple[State, Weights]]:
-        def keep(answer: Future[tuple[State, Weights]]) -> None:
-            if not answer.exception():
-                self.state = answer.result()[0]
+        """Asks for the learners' state, which becomes the backup. While they are down, it is the backup."""
 
-        if self._handed_over:  # A run that ends now must not lose what was learned since its last checkpoint.
-            answer: Future[tuple[State, Weights]] = Future()
-            answer.set_result(self._handed_over)
-            return answer
-        answer = self._ask(RemoteLearner.snapshot)
-        answer.add_done_callback(keep)
+        def keep(answer: Future[tuple[State, Weights]]) -> None:
+            self._backing_up = False
+            if not answer.exception():
+                self.backups.keep(answer.result(), self._cluster.now())
+
+        answer: Future[tuple[State, Weights]] = Future()
+        if self.ready:
+            self._backing_up = True
+            self.backups.asked(self._cluster.now())
+            answer = self._supervisor.ask(self.slots[0], RemoteLearner.snapshot, self._owner.env_steps)
+            answer.add_done_callback(keep)
+        elif self.backups.newest and not self._survivors:
+            answer.set_result(self.backups.newest)
+        else:
+            answer.set_exception(WorkerLost("the learner is starting"))
         return answer
 
-    def _ask(self, method: Callable[[RemoteLearner, int], Result]) -> Future[Result]:
-        if self.ready:
-            return self._supervisor.ask(self.slots[0], method, self._owner.env_steps)
-        refusal: Future[Result] = Future()
-        refusal.set_exception(WorkerLost("the learner is starting"))
-        return refusal
+    @property
+    def _state(self) -> State | None:
+        return self.backups.newest[0] if self.backups.newest else self.first_state
 
     def _call(
         self,
@@ -180,12 +181,14 @@ class LearnerPool:
             else:
                 self._note_present(slot)
 
-        factory, state = self._cluster.learner_factory, self.state if slot.only else None
+        factory, state = self._cluster.learner_factory, self._state if slot.only else None
         self._supervisor.call(slot, RemoteLearner.setup, factory, state, self._owner.env_steps, then=ready)
 
     def _lost(self, slot: Slot[RemoteLearner]) -> int:
         self._survivors.discard(slot)
         self._disband()
+        if not self._survivors and self.backups.newest and (loss := self.backups.fall_back()):
+            self._reports += [loss, Trained(self.backups.newest[1].version)]
         return 0
 
     def _broke(self, answer: Broken) -> None:
@@ -212,7 +215,7 @@ class LearnerPool:
 
     def _left(self, slot: Slot[RemoteLearner], _: None) -> None:
         def handed_over(snapshot: tuple[State, Weights]) -> None:
-            self.state, self._handed_over = snapshot[0], snapshot
+            self.backups.keep(snapshot, self._cluster.now())
             self._survivors.clear()
             self._note_present(slot)
 
@@ -231,12 +234,12 @@ class LearnerPool:
         collect, on_node = self._collector(self._formed), Counter(slot.node for slot in self.slots)
         for slot in self.slots:
             # The others give up on a frozen learner before they would be taken for frozen themselves.
-            membership = Membership(store, slot.index, on_node[slot.node], self._timeout / 2)
-            arguments = membership, self.state, self._owner.env_steps
+            membership = Membership(store, slot.index, on_node[slot.node], self._patience.timeout / 2)
+            arguments = membership, self._state, self._owner.env_steps
             self._call(slot, RemoteLearner.join, *arguments, then=partial(collect, slot))
 
     def _formed(self, publications: list[Publication]) -> None:
-        self.ready, self._handed_over = True, None
+        self.ready = True
         if len(self.slots) > 1:
             version = publications[0].version
             self._reports.append(

@@ -10,7 +10,9 @@ from paceline.core.reports import (
     Evaluated,
     Notice,
     Played,
+    Playing,
     RuntimeStatus,
+    ShardLost,
     Trained,
     WorkerReport,
     WorkerStatus,
@@ -26,6 +28,7 @@ from paceline.platform.runtimes.scheduling.contracts import (
 )
 from paceline.platform.runtimes.scheduling.credit import CreditPolicy
 from paceline.platform.runtimes.scheduling.learner_pool import LearnerPool
+from paceline.platform.runtimes.scheduling.patience import Patience
 from paceline.platform.runtimes.scheduling.server_pool import ServerPool
 from paceline.platform.runtimes.scheduling.settings import SchedulerSettings
 from paceline.platform.runtimes.scheduling.supervisor import Slot, Supervisor
@@ -33,6 +36,7 @@ from paceline.platform.runtimes.shard import Shard, ShardStatus
 
 CHECK_SECONDS = 1.0
 LEARNER_CALLS = 2  # One call runs and one is queued, so the learner never waits for the driver.
+SLOW_CALL_SECONDS = 2.0  # Queueing behind a call this slow gains nothing, and would delay a backup or a stop.
 
 
 class Scheduler:
@@ -75,13 +79,14 @@ class Scheduler:
             reports,
         )
         self.learners = LearnerPool(settings, cluster, self.supervisor, self, reports)
+        patience = Patience(settings.timeout, "runtime.timeout", measured=True)
         self.shards = [
-            Slot("shard", settings.timeout, self._start_shard, self._set_up_shard, self._shard_lost, index)
+            Slot("shard", patience, self._start_shard, self._set_up_shard, self._shard_lost, index)
             for index in range(settings.shards)
         ]
         self._evaluator = Slot(
             "evaluator",
-            settings.evaluator_timeout,
+            Patience(settings.actor_timeout, "actors.timeout"),
             lambda _: cluster.start_evaluator(),
             self._set_up_evaluator,
             lambda _: 0,
@@ -89,12 +94,12 @@ class Scheduler:
         )
         self._shard_settings: dict[int, ShardSettings] = {}
         self._shard_statuses = [ShardStatus()] * settings.shards
-        self._groups_asked = 0
+        self._groups_asked, self._learner_calls = 0, 1
         self._starved = False
         self._last_step = self._last_check = cluster.now()
 
     def start(self, learner_state: State | None, env_steps: int) -> None:
-        self.learners.state, self.env_steps = learner_state, env_steps
+        self.learners.first_state, self.env_steps = learner_state, env_steps
         self.learners.start()
         for shard in self.shards:
             self.supervisor.start(shard)
@@ -115,6 +120,7 @@ class Scheduler:
         if self.learners.placed or not self._cluster.learner_needs_gpu:
             self._servers.start()
             actors.start()
+        self.learners.back_up_if_due()
         self._schedule_learner()
         # Actors that must not lag would waste a rollout that they began before the servers had loaded.
         if not (self._settings.actors_pause and self._servers.loading):
@@ -206,7 +212,7 @@ class Scheduler:
 
     def _schedule_learner(self) -> None:
         limiter = self._limiter
-        while self.learners.ready and self._groups_asked < LEARNER_CALLS and limiter.may_train:
+        while self.learners.ready and self._groups_asked < self._learner_calls and limiter.may_train:
             if self._actors.steps_wanted <= 0 and not limiter.has_backlog:
                 return
             limiter.reserve()
@@ -221,6 +227,7 @@ class Scheduler:
             self._servers.offer(publication)
         self._credit.learner_answered(report.busy_seconds, report.consumed / self._limiter.group)
         if report.updates:
+            self._learner_calls = LEARNER_CALLS if report.busy_seconds < SLOW_CALL_SECONDS else 1
             # The evaluator starts this late so that it does not delay the first update.
             self._start_evaluator()
         self._reports.append(report)
@@ -261,6 +268,7 @@ class Scheduler:
         lost, self._shard_statuses[slot.index] = self._shard_statuses[slot.index].size, ShardStatus()
         self._limiter.refill(self._stored)
         self._connect()
+        self._reports.append(ShardLost(slot.index, lost))
         return lost
 
     # The evaluator
@@ -282,13 +290,15 @@ class Scheduler:
         then = partial(self._played, self.evaluation)
         self.supervisor.call(self._evaluator, RemoteEvaluator.begin, *self.evaluation, then=then)
 
-    def _played(self, evaluation: tuple[Weights | None, int], played: Played | None) -> None:
+    def _played(self, evaluation: tuple[Weights | None, int], played: Played | Playing) -> None:
         if evaluation is not self.evaluation:  # A newer evaluation has replaced this one.
             return
-        if played is None:
+        if isinstance(played, Playing):
+            self._reports.append(played)
             self.supervisor.call(
                 self._evaluator, RemoteEvaluator.play, then=partial(self._played, evaluation)
             )
             return
         self._evaluator.failures_in_a_row, self.evaluation = 0, None
+        self._evaluator.patience.measured = True
         self._reports.append(Evaluated(evaluation[0], *played))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from paceline.core.reports import Notice, Served, WorkerReport
 from paceline.platform.runtimes.scheduling.contracts import Cluster, Handle, Publication, RemoteServer
+from paceline.platform.runtimes.scheduling.patience import Patience
 from paceline.platform.runtimes.scheduling.settings import SchedulerSettings
 from paceline.platform.runtimes.scheduling.supervisor import Slot, Supervisor
 
@@ -32,10 +33,16 @@ class ServerPool:
         self._cluster, self._supervisor, self._reports = cluster, supervisor, reports
         self._on_loaded, self._on_ready = on_loaded, on_ready
         # A frozen server is replaced before the actors that wait for it are.
-        timeout = settings.actor_timeout / 2
+        patience = Patience(settings.actor_timeout / 2, "actors.timeout", measured=True)
         self._slots = [
             Slot(
-                "policy server", timeout, self._start, self._set_up, self._lost, i, only=settings.servers == 1
+                "policy server",
+                patience,
+                self._start,
+                self._set_up,
+                self._lost,
+                i,
+                only=settings.servers == 1,
             )
             for i in range(settings.servers)
         ]

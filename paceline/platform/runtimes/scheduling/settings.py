@@ -19,7 +19,7 @@ class SchedulerSettings:
     """Whether the actors wait for new weights, and so for each other."""
     evaluates: bool
     actor_timeout: float
-    evaluator_timeout: float
     timeout: float
-    """A shard or the learner is replaced after this many seconds of silence."""
+    """The fewest seconds of silence after which a shard or the learner is replaced."""
     max_restarts: int
+    evaluator_timeout: float = 0

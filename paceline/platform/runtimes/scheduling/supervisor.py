@@ -11,7 +11,9 @@ from paceline.core.errors import RunError
 from paceline.core.reports import Notice, WorkerReport
 from paceline.platform.runtimes.base import Arguments, Result, WorkerLost
 from paceline.platform.runtimes.scheduling.contracts import Cluster, Failure, Handle, Kind, RemoteWorker
+from paceline.platform.runtimes.scheduling.patience import Patience
 
+LOOKS_PER_TIMEOUT = 10
 SETUP_SECONDS = 120.0
 MAX_FAILURES_IN_A_ROW = 3
 RESTART_WINDOW_SECONDS = 3600.0
@@ -30,7 +32,7 @@ class Slot(Generic[Kind]):
     """A place for one worker, which outlives the processes that fill it."""
 
     kind: str
-    timeout: float
+    patience: Patience
     start: Callable[["Slot[Kind]"], Handle[Kind]]
     set_up: Callable[["Slot[Kind]"], None]
     """This is called once the process has a node. It makes the first call, and later sets `ready`."""
@@ -49,7 +51,9 @@ class Slot(Generic[Kind]):
     generation: int = 0
     calls: dict[Answer, "Call"] = field(default_factory=dict)
     last_heard: float = 0.0
-    """When the worker last answered, or was called after being idle."""
+    """When the worker last answered or showed progress, or was called after being idle."""
+    pulse: int | None = None
+    pulse_read_at: float = 0.0
     failures_in_a_row: int = 0
     """The slot's owner resets this count whenever the worker does useful work."""
     restarts: deque[float] = field(default_factory=deque)
@@ -121,7 +125,7 @@ class Supervisor:
             slot, answer = self._answers.popleft()
             if (call := slot.calls.pop(answer, None)) is None:  # Its worker has been replaced since.
                 continue
-            slot.last_heard = self._cluster.now()
+            self._heard(slot, counts=slot.ready and not answer.exception())
             if error := answer.exception():
                 if call.otherwise:
                     call.otherwise(WorkerLost(f"{slot.name} was lost"))
@@ -133,16 +137,35 @@ class Supervisor:
         """Replaces the workers that are overdue. `grace` is how many seconds a healthy call may take."""
         now = self._cluster.now()
         for slot in self.slots:
-            allowed = slot.timeout if slot.ready else max(slot.timeout, SETUP_SECONDS)
-            overdue = slot.node and slot.calls and now - slot.last_heard > allowed + grace
-            if overdue and not any(answer.done() for answer in slot.calls):
-                self.replace(slot, Failure(f"was silent for {allowed:g} s"))
+            if not (slot.node and slot.calls) or any(answer.done() for answer in slot.calls):
+                continue
+            patience = slot.patience
+            if now - max(slot.last_heard + grace, slot.pulse_read_at) > patience.timeout / LOOKS_PER_TIMEOUT:
+                self._read_pulse(slot)
+            allowed = patience.seconds if slot.ready else max(patience.seconds, SETUP_SECONDS)
+            if now - slot.last_heard > allowed + grace:
+                remedy = f"raise {patience.setting} if it is only slow"
+                self.replace(slot, Failure(f"was silent for {allowed:.0f} s ({remedy})"))
+
+    def _read_pulse(self, slot: Slot[Kind]) -> None:
+        assert slot.handle is not None
+        earlier, slot.pulse = slot.pulse, self._cluster.pulse(slot.handle)
+        slot.pulse_read_at = self._cluster.now()
+        if slot.pulse not in (None, earlier):
+            self._heard(slot, counts=slot.ready or earlier is not None)
+
+    def _heard(self, slot: Slot[Kind], counts: bool) -> None:
+        """`counts` is whether the silence that has ended was work, and not a start or a death."""
+        now = self._cluster.now()
+        if counts:
+            slot.patience.heard_after(now - slot.last_heard)
+        slot.last_heard = now
 
     def vacate(self, slot: Slot[Kind]) -> None:
         if slot.handle is not None:
             self._cluster.stop(slot.handle)
         calls, slot.calls = slot.calls, {}
-        slot.handle, slot.ready, slot.node = None, False, None
+        slot.handle, slot.ready, slot.node, slot.pulse = None, False, None, None
         for call in calls.values():
             if call.otherwise:
                 call.otherwise(WorkerLost(f"{slot.name} was lost"))

@@ -1,8 +1,12 @@
 """The command as a newcomer runs it, on a host of its own where nothing could leave even if it tried."""
 
 import ipaddress
+import shutil
 import signal
 import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import torch
@@ -91,3 +95,34 @@ def test_a_stopped_sweep_saves_the_jobs_that_run_side_by_side(host, tmp_path, nu
     assert [summary(job)["status"] for job in folder.iterdir()] == ["stopped"] * 2
     for job in folder.iterdir():
         assert checkpoint(job).manifest["progress"]["updates"] == summary(job)["updates"] > 0
+
+
+def test_a_signal_to_every_process_saves_a_slow_learner_and_leaves_no_file(host, tmp_path):
+    """systemd signals every process of a service, which is more than `timeout` does."""
+    folder, scratch = tmp_path / "run", Path(tempfile.mkdtemp())
+    heavy = "algo.encoder=tests.support.slow_code:Heavy", "algo.encoder_kwargs.seconds=0.3"
+    small = "run.steps=null", "actors.count=1", "replay.shards=1", "wandb.mode=disabled"
+    settings = *TINY, *small, *heavy, "env.id=tests.support.mishaps:EndsItsSimulators"
+    command = host.start("paceline", "train", f"run.dir={folder}", *settings, env={"TMPDIR": str(scratch)})
+    with ThreadPoolExecutor() as reader:
+        output = reader.submit(command.communicate)
+        try:
+            wait_until(lambda: any(row["updates"] for row in rows(folder)))
+            assert list(scratch.glob("ray*/session_latest"))
+        finally:
+            for process in command.children(recursive=True):
+                process.terminate()
+    assert command.returncode == 128 + signal.SIGTERM, output.result()[0][-2000:]
+    assert checkpoint(folder).manifest["progress"]["updates"] == summary(folder)["updates"] > 0
+    assert (summary(folder)["restarts"], summary(folder)["warnings"]) == (0, [])
+    assert any(folder.glob("checkpoints/replay-0*"))
+    assert [path for path in scratch.rglob("*") if path.is_file() or "ray" in path.name] == []
+    shutil.rmtree(scratch)
+
+
+def test_an_embedded_ray_ends_with_a_driver_that_is_killed(host, tmp_path):
+    small = "algo=a3c", "run.steps=null", "actors.count=1", "wandb.mode=disabled"
+    command = host.start("paceline", "train", f"run.dir={tmp_path / 'run'}", *TINY, *small)
+    wait_until(lambda: any(tmp_path.glob("run/checkpoints/state-0*")))
+    command.children()[0].kill()
+    wait_until(lambda: sorted(host.run("ps", "-e", "-o", "comm=").split()) == ["bash", "cat", "ps"], 60)

@@ -100,18 +100,17 @@ def test_training_goes_on_through_each_kind_of_kill(drive):
     assert run.said("150 transitions were lost")
     run.until(lambda: run.runtime.status().stored == 300)
 
-    saved = run.runtime.snapshot()[0]["learner"]["updates"]
-    run.more_updates()
+    earlier = run.version
+    run.until(lambda: run.runtime.recent_snapshot()[1].version > earlier)
     workers("LearnerWorker")[0].kill()
     run.until(lambda: run.restarted[-1] == "learner")
-    run.versions.clear()
+    assert run.version == run.runtime.recent_snapshot()[1].version > earlier
     run.more_updates()
-    assert run.versions[0] == saved
     assert run.runtime.status().stored == 300
 
     hung = workers("ShardWorker")[0]
     hung.send_signal(signal.SIGSTOP)
-    run.until(lambda: run.said("was silent for 8 s"))
+    run.until(lambda: run.said("was silent for"))
     run.more_updates()
     assert run.restarted == ["actor", "shard", "learner", "shard"]
     wait_until(lambda: is_gone(hung), 30)  # or its memory would never come back
@@ -152,6 +151,7 @@ def test_an_environment_that_always_raises_fails_the_run_with_its_traceback(clus
     assert "actor 0 failed 3 times in a row" in error
     assert 'raise ZeroDivisionError("the simulator is on fire")' in error
     assert (summary(tmp_path)["status"], summary(tmp_path)["restarts"]) == ("failed", 2)
+    assert (tmp_path / "ray-logs/raylet.out").exists()
 
 
 def test_a_driver_only_environment_trains_and_resumes_into_other_shards(cluster, tmp_path):
@@ -167,7 +167,9 @@ def test_a_driver_only_environment_trains_and_resumes_into_other_shards(cluster,
     assert train(tmp_path, *settings, *ON_RAY, "replay.shards=2", "run.resume=true", "run.steps=400") == 0
     assert "Loaded 204 transitions" in events(tmp_path)
     assert summary(tmp_path)["updates"] - first["updates"] == pytest.approx(24, abs=2)
-    assert checkpoint(tmp_path).read("policy")["arrays"]["inputs.count"] == 16 * summary(tmp_path)["updates"]
+    assert (
+        checkpoint(tmp_path).read("policy")["arrays"]["inputs.count"][0] == 16 * summary(tmp_path)["updates"]
+    )
 
 
 def test_actors_step_pools_of_envpool(cluster, tmp_path):
@@ -226,7 +228,7 @@ def test_a3c_gets_weights_that_were_held_back_once_all_its_rollouts_are_stale(cl
     plan, learner = plan_for("algo=a3c", "algo.max_lag=0"), learner_worker.LearnerWorker()
     learner.setup(share(learner_factory(plan)), None, 0)
     actor = make_planned_actor(plan, 0)
-    actor.load(learner.weights(0))
+    actor.load(learner.snapshot(0)[1])
     for next_publication, updates, published in ((math.inf, 1, 0), (0, 0, 1), (0, 0, 0)):
         learner._next_publication = next_publication
         learner.add(actor.collect()[0])

@@ -110,7 +110,9 @@ def test_a_checkpoint_resumes_with_another_number_of_learners(cluster, tmp_path)
     assert train(tmp_path, *settings, TWO, CENTRAL, "run.steps=4000", "eval.every=2000") == 0
     assert f"The 2 learners train together from update {first}." in events(tmp_path)
     assert any(row.get("servers/batch_size", 0) >= 1 for row in rows(tmp_path))
-    assert checkpoint(tmp_path).read("policy")["arrays"]["inputs.count"] == 16 * summary(tmp_path)["updates"]
+    assert (
+        checkpoint(tmp_path).read("policy")["arrays"]["inputs.count"][0] == 16 * summary(tmp_path)["updates"]
+    )
     second = summary(tmp_path)["updates"]
     assert train(tmp_path, *settings, "runtime=inline", "run.steps=4200") == 0
     assert first < second < summary(tmp_path)["updates"]

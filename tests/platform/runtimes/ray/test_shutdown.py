@@ -8,7 +8,7 @@ def test_a_worker_that_outlives_its_service_is_ended_and_nothing_else(monkeypatc
     monkeypatch.setattr(shutdown, "GRACE_SECONDS", 0.5)
     service, bystander = psutil.Popen(["sh", "-c", "sleep 60 & wait"]), psutil.Popen(["sleep", "60"])
     [worker] = wait_until(service.children)
-    with shutdown.ending_children_of([service]):
+    with shutdown.ending([service]):
         service.kill()
         service.wait()
         assert not is_gone(worker)

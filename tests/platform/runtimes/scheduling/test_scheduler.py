@@ -1,12 +1,13 @@
 """The real scheduler against simulated workers, on a virtual clock."""
 
 import math
+import random
 
 import pytest
 
 from benchmarks.simulation import Costs, Simulation
 from benchmarks.steady import ENDLESS, plan_for
-from paceline.core.reports import Collected
+from paceline.core.reports import Collected, Notice
 from paceline.platform.runtimes.scheduling.credit import Pace
 
 CHUNK, GROUP, RATIO = 32, 1024, 4
@@ -91,3 +92,33 @@ def test_the_pace_is_the_majoritys(seconds, pace):
     for value in 3 * seconds:
         median.add(value)
     assert median.seconds == pace
+
+
+def notices(run, seconds):
+    found = []
+    run.run(seconds, lambda report: isinstance(report, Notice) and found.append(report))
+    return found
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_learner_that_dies_at_any_moment_loses_little_and_says_how_much(seed):
+    run, moment = simulation(8, learner_load=0.9, seed=seed), random.Random(seed).uniform(0, 30)
+    run.run(6 + moment)
+    learner = run.scheduler.learners.slots[0].handle
+    run.cluster.stop(learner)
+    lost = notices(run, 0.3)
+    backup = run.scheduler.learners.backups.newest[1].version
+    assert 0 <= learner.updates - backup - sum(notice.lost_updates for notice in lost) <= 8
+    assert (learner.updates - backup) / 8 * run.cluster.costs.group < 2
+    run.run(20)
+    assert run.scheduler.learners.slots[0].handle.updates > learner.updates
+
+
+def test_a_slow_learner_stays_and_one_that_then_hangs_is_replaced():
+    run = simulation(8, learner_load=1)
+    run.cluster.costs = Costs(STEP, group=500)
+    run.scheduler.learners.slots[0].handle.costs = run.cluster.costs
+    assert not any(notice.restarted for notice in notices(run, 2000))
+    run.scheduler.learners.slots[0].handle.costs = Costs(STEP, group=1e6)
+    [replaced] = [notice.text for notice in notices(run, 2100) if notice.restarted]
+    assert "the learner, which was silent for 1500 s (raise runtime.timeout if it is only slow)" in replaced
