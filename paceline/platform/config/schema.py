@@ -27,8 +27,8 @@ class ActorsConfig(Settings):
     rollout: Count = AUTO
     """The number of steps that each environment takes before its actor sends them on as a chunk."""
     timeout: Positive = 60.0
-    """An actor is replaced after this many seconds of silence. One step of all its environments must take
-    less time than this."""
+    """An actor or the evaluator is replaced when one call to an environment takes longer than this, and than
+    three times the longest so far. Until an episode has ended, the limit is ten times this."""
     cpus: NonNegative = 1.0
     """The number of CPUs that each actor reserves on a cluster."""
     inference: Literal["local", "central"] = "local"
@@ -110,7 +110,8 @@ class RuntimeConfig(Settings):
     wait: Positive = 60.0
     """The number of seconds to wait for a missing GPU or CPU to join the cluster."""
     timeout: Positive = 120.0
-    """A shard or the learner is replaced after this many seconds of silence."""
+    """A shard or the learner is replaced when it is silent for longer than this, and than three times its
+    longest call so far. For the learner's first update, the limit is ten times this."""
     max_restarts: Natural = 30
     """The number of times that any one worker may be restarted within an hour."""
     jobs: Count = 4
@@ -134,12 +135,14 @@ class RunConfig(Settings):
     """The run ends after this many updates, counted over all resumes and rounded up to whole groups. Auto is
     `null`, or 50,000 with `actors.count=0`."""
     target_return: float | None = AUTO
-    """The run ends when an evaluation's mean return reaches this value. Auto is `null`, and only presets set
-    a target."""
+    """The run ends when a policy's mean return reaches this value in two evaluations on different starts.
+    Auto is `null`, and only presets set a target."""
     resume: bool = False
     """Whether the run continues from its newest checkpoint, if it has one."""
     init_from: Annotated[str, MinLen(1)] | None = None
-    """The folder or URI of another run, whose latest weights and statistics a new run starts from."""
+    """The folder or URI of another run, whose best policy and statistics a new run starts from."""
+    init_latest: bool = False
+    """Whether `run.init_from` takes the other run's latest weights, in place of its best."""
     tensorboard: bool = False
     """Whether metrics are also written as TensorBoard event files. This needs the `tensorboard` extra."""
 
@@ -150,7 +153,7 @@ class EvalConfig(Settings):
 
     every: Count | None = AUTO
     """The number of environment steps between evaluations. On Ray, an evaluation that is due waits for the
-    previous one to finish. A run also ends with an evaluation."""
+    previous one to finish. A run ends by evaluating its last weights and scoring the best."""
     episodes: Count = AUTO
     """The number of episodes in each evaluation. Auto is 10, or 1 for TORCS."""
     max_steps: Count = AUTO
@@ -159,8 +162,8 @@ class EvalConfig(Settings):
     stochastic: bool = False
     """Whether evaluations sample actions as training does, in place of taking the best."""
     best_by: Annotated[str, MinLen(1)] = "return"
-    """The measure whose highest mean chooses the best checkpoint: `return`, `length`, or a number in the
-    episodes' last `info`. A minus sign before the name chooses the lowest."""
+    """The measure whose highest mean chooses the run's policy, and a sweep's best run: `return`, `length`, a
+    `total.NAME` or a number in the episodes' last `info`. A minus sign before the name chooses the lowest."""
 
 
 @dataclass
@@ -168,9 +171,11 @@ class CheckpointConfig(Settings):
     """The `checkpoint` settings: how often a run is saved, and what is kept."""
 
     seconds: Positive = 120.0
-    """The number of seconds between checkpoints. A run always saves one at its end too."""
-    replay: bool = False
-    """Whether checkpoints include the contents of replay. The shards write them while training goes on."""
+    """The number of seconds between the checkpoints that are kept. A run also saves one at its end, and an
+    interim one every 2.5 s, which the next replaces."""
+    replay: bool = True
+    """Whether replay is saved when a run ends or stops, and meanwhile as often as 3% of the time allows. The
+    shards write it while training goes on."""
     keep: Count = 3
     """The number of recent checkpoints to keep, in addition to the best one."""
 
@@ -268,15 +273,6 @@ def find_algorithm(name: object) -> type[Algorithm]:
             f"Unknown algorithm '{name}'. Choose algo={' or algo='.join(known)}, or algo=module:Class."
         )
     return known[name]
-
-
-def with_first_revision(settings: dict[str, Any]) -> dict[str, Any]:
-    """Adds the keys that the first release lacked to its settings, with values that keep its behaviour."""
-    algo = settings.get("algo", {})
-    if "revision" in algo:
-        return settings
-    ours = algorithms().get(str(algo.get("name", "rainbow")), Algorithm)
-    return {**settings, "algo": {**ours.first_revision, **algo, "revision": 1}}
 
 
 def network_difference(theirs: dict[str, Any], ours: dict[str, Any]) -> str | None:

@@ -1,13 +1,17 @@
 """The files that a run keeps under `checkpoints/`. docs/runs.md describes their format."""
 
+import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
 from paceline.core.data import State, Weights
 from paceline.core.errors import UsageError
-from paceline.platform.storage.bundles import Bundle, BundleSeries
+from paceline.platform.storage.bundles import MANIFEST, Bundle, BundleSeries
 from paceline.platform.storage.progress import Progress
+
+INTERIM_KEPT = 2  # The one before stays for whoever has just opened it.
 
 
 class Checkpoints:
@@ -22,20 +26,35 @@ class Checkpoints:
             BundleSeries(folder, kind) for kind in ("state", "best", "former-best", "replay")
         )
         self._warn = warn
+        self._interim: dict[Path, bool] = {}
 
-    def save(
-        self, description: Mapping[str, object], progress: Progress, state: State, weights: Weights, keep: int
-    ) -> None:
-        """`description` goes into the manifest, and says what the run was trained on."""
-        files = [("state", state), ("policy", weights._asdict())]
-        self._states.write({**description, "progress": asdict(progress)}, files, keep)
+    def save(self, manifest: Mapping[str, object], state: State, weights: Weights, keep: int) -> None:
+        """Adds a state, and keeps the newest `keep`. Those marked `interim` do not count, and soon go."""
+        self._states.write(manifest, [("state", state), ("policy", weights._asdict())], keep=None)
+        paths = self._states.paths()
+        interim = [path for path in paths if self._is_interim(path)]
+        kept = [path for path in paths if path not in interim]
+        for path in kept[:-keep] + (interim[:-INTERIM_KEPT] if manifest["interim"] else interim):
+            self._states.remove(path)
 
-    def save_best(
-        self, description: Mapping[str, object], weights: Weights, eval_return: float, measure: float | None
-    ) -> None:
-        """`measure` is the mean that chose these weights, with the sign that makes higher better."""
-        manifest = {**description, "eval_return": eval_return, "measure": measure}
+    def _is_interim(self, path: Path) -> bool:
+        if path not in self._interim:
+            with suppress(OSError, ValueError):
+                self._interim[path] = json.loads((path / MANIFEST).read_text()).get("interim", False)
+        return self._interim.get(path, False)
+
+    def save_best(self, manifest: Mapping[str, object], weights: Weights) -> None:
         self._bests.write(manifest, [("policy", weights._asdict())], 1)
+
+    def amend_best(self, changes: Mapping[str, object]) -> None:
+        self._bests.amend(changes)
+
+    def drop_replay(self) -> bool:
+        """Removes the saved replay, and returns whether there was any."""
+        paths = self.replays.paths()
+        for path in paths:
+            self.replays.remove(path)
+        return bool(paths)
 
     def set_best_aside(self) -> None:
         """Keeps the best policy under another name, so that the next evaluation becomes the best."""

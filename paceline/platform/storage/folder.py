@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from paceline.platform.storage.remote import RemoteFolder, is_remote
 from paceline.platform.storage.uploads import BackgroundUpload
 
 CONFIG_HEADER = "# The settings of this Paceline run, with every default filled in.\n"
+GROWING = "metrics.", "episodes.", "tensorboard/"  # Each upload sends the whole of these files again.
 LOCK_WAIT_SECONDS = 0.2  # A dashboard takes the lock for a moment, to see whether the run is alive.
 
 
@@ -71,13 +72,27 @@ class RunFolder:
         path = self.path / "summary.json"
         return json.loads(path.read_text()) if path.exists() else {}
 
+    def status(self) -> dict[str, Any]:
+        """Returns what the run last told the dashboard. That is not written durably, so it may be empty."""
+        with suppress(OSError, ValueError):
+            return json.loads((self.path / "status.json").read_text())
+        return {}
+
     def forget_summary(self) -> None:
         (self.path / "summary.json").unlink(missing_ok=True)
 
-    def publish(self) -> None:
-        """Asks for an upload in the background, if the folder is a working copy."""
-        if self.uploader:  # wandb's files only grow, and are of no use before the run ends.
-            self.uploader.request(skip=() if self.summary() else ("wandb/",))
+    def write_code(self, fingerprint: str | None) -> None:
+        if fingerprint:
+            write_atomically(self.path / "code.txt", f"{fingerprint}\n")
+        else:
+            (self.path / "code.txt").unlink(missing_ok=True)
+
+    def publish(self, logs: bool = True) -> int:
+        """Asks for an upload in the background if the folder is a working copy, and returns its number."""
+        if not self.uploader:
+            return 0
+        # wandb's files only grow, and are of no use before the run ends.
+        return self.uploader.request(skip=() if self.summary() else ("wandb/", *(() if logs else GROWING)))
 
     def publish_and_wait(self) -> None:
         """Uploads a working copy. Raises `OSError` if the object store fails or stops answering."""

@@ -15,10 +15,24 @@ class Progress:
     """The number of transitions that first filled replay. They do not count towards the replay ratio."""
     episodes: int = 0
     restarts: int = 0
+    stored: int = 0
+    """The number of transitions that replay held."""
     lost_transitions: int = 0
+    lost_updates: int = 0
+    lost_seconds: float = 0.0
+    """The time that the lost updates had taken."""
     evaluated_at: int = 0
-    """The value of `env_steps` when the last evaluation began."""
+    """The value of `step` at which the latest candidate for the best policy was taken."""
+    evaluated_updates: int | None = None
+    """The number of updates that this candidate had had."""
     eval_return: float | None = None
+    """The latest candidate's mean return."""
+    confirmed_return: float | None = None
+    """The mean return by which a candidate confirmed that it had reached the target."""
+    warm_started: bool = False
+    """Whether the run has had another's weights or recorded data, and so may have begun well."""
+    warnings: dict[str, str] = field(default_factory=dict)
+    """The first warning on each topic."""
     resumes: int = 0
     seconds: float = 0.0
     """The time that the run has taken over all its resumes, including start-up."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import tempfile
 import threading
 import time
@@ -19,6 +20,10 @@ from paceline.platform.storage.bundles import MANIFEST
 
 LEASE = ".lease"
 LEASE_SECONDS = 3.0
+
+
+class _Replaced(Exception):
+    """A checkpoint was removed while it was being downloaded, so there is a newer one."""
 
 
 def is_remote(location: str) -> bool:
@@ -88,17 +93,31 @@ class RemoteFolder:
     def download(self, skip: tuple[str, ...]) -> None:
         """Downloads every file whose name does not start with a prefix in `skip`."""
         with self._as_usage_error():
-            names = [path.removeprefix(f"{self._root}/") for path in self._store.find(self._root)]
-            for name in names:
-                if name.startswith((LEASE, *skip)) or ".." in Path(name).parts:
-                    continue
-                # A bundle whose manifest never arrived is left out, and removed by the next upload.
-                if name.startswith("checkpoints/") and f"{name.rpartition('/')[0]}/{MANIFEST}" not in names:
-                    self._uploaded[name] = None
-                    continue
-                (self._local / name).parent.mkdir(parents=True, exist_ok=True)
-                self._store.get_file(f"{self._root}/{name}", str(self._local / name))
-                self._uploaded[name] = _size_and_mtime(self._local / name)
+            while True:
+                with contextlib.suppress(_Replaced):
+                    return self._download_listed(skip)
+
+    def _download_listed(self, skip: tuple[str, ...]) -> None:
+        names = [path.removeprefix(f"{self._root}/") for path in self._store.find(self._root)]
+        # The newest states come first, because a run that is going on soon replaces them.
+        for name in sorted(
+            names, key=lambda name: (name.startswith("checkpoints/state-"), name), reverse=True
+        ):
+            if name.startswith((LEASE, *skip)) or ".." in Path(name).parts or self._uploaded.get(name):
+                continue
+            # A bundle whose manifest never arrived is left out, and removed by the next upload.
+            if name.startswith("checkpoints/") and f"{name.rpartition('/')[0]}/{MANIFEST}" not in names:
+                self._uploaded[name] = None
+                continue
+            (path := self._local / name).parent.mkdir(parents=True, exist_ok=True)
+            try:
+                self._store.get_file(f"{self._root}/{name}", str(path))
+            except FileNotFoundError:
+                if not name.startswith("checkpoints/"):
+                    raise
+                shutil.rmtree(path.parent)
+                raise _Replaced from None
+            self._uploaded[name] = _size_and_mtime(path)
 
     def upload(self, skip: tuple[str, ...] = ()) -> None:
         """Uploads the local changes. Raises `OSError` if the object store fails.

@@ -20,7 +20,7 @@ class BackgroundUpload:
         self._remote = remote
         self._changed = threading.Condition()
         self._skip: tuple[str, ...] = ()
-        self.requested = self._attempted = self.completed = 0
+        self.requested = self._begun = self._attempted = self.completed = 0
         self._error: OSError | RunError | None = None
         self._waiting_since: float | None = None
         self._closed = False
@@ -30,11 +30,16 @@ class BackgroundUpload:
     def is_current(self) -> bool:
         return self.completed == self.requested
 
-    def request(self, skip: tuple[str, ...]) -> None:
-        """Asks for an upload of every file whose name does not start with a prefix in `skip`."""
+    def request(self, skip: tuple[str, ...]) -> int:
+        """Asks for an upload of the files that start with no prefix in `skip`, and returns its number."""
         with self._changed:
+            if (
+                self._begun < self.requested or self._error
+            ):  # An earlier request's files must not be left behind.
+                skip = tuple(prefix for prefix in skip if prefix in self._skip)
             self.requested, self._skip = self.requested + 1, skip
             self._changed.notify_all()
+            return self.requested
 
     def trouble(self) -> str | None:
         """Returns why uploads are behind, or None. Raises `RunError` if another run took over the folder."""
@@ -74,6 +79,7 @@ class BackgroundUpload:
                 if self._closed:
                     return
                 request, skip = self.requested, self._skip
+                self._begun = request
             error = None
             try:
                 self._remote.upload(skip)

@@ -4,6 +4,8 @@ import os
 import sys
 import time
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 
 from rich.console import Console
@@ -31,6 +33,10 @@ class ProgressDisplay:
     def __init__(self, limits: RunConfig | None, prefix: str = "") -> None:
         self._limits = limits or RunConfig(steps=None, updates=None)
         self._prefix = prefix
+        self.training = True
+        """Whether the run still trains, so that its rate and the time left mean something."""
+        self._parts: list[str] = []
+        self._evaluation, self._done = "", 0.0
         self._latest: dict[str, float] = {}
         self._history: deque[tuple[float, float]] = deque(maxlen=10)
         self._printed = time.monotonic()
@@ -43,7 +49,8 @@ class ProgressDisplay:
             self._bar.start()
 
     def say(self, text: str) -> None:
-        self._console.print(self._prefix + text)
+        with self._surviving_a_closed_terminal():
+            self._console.print(self._prefix + text)
 
     def show(self, row: dict[str, float], seconds: float) -> None:
         """Shows a row of metrics. `seconds` is how much of the `run.seconds` limit has been used."""
@@ -51,7 +58,9 @@ class ProgressDisplay:
         limits, offline = self._limits, latest["updates"] and not latest["env_steps"]
         steps, limit = (latest["updates"], limits.updates) if offline else (latest["env_steps"], limits.steps)
         rate = self._rate(steps) or latest.get("actors/steps_per_second", 0)
-        parts = [f"{steps:,} {'updates' if offline else 'steps'}", f"{rate:,.0f}/s"]
+        parts = [f"{steps:,} {'updates' if offline else 'steps'}"]
+        if self.training and (rate >= 0.5 or not self._evaluation):
+            parts.append(f"{rate:,.0f}/s")
         for label, key in (("return", "episode/return"), ("eval", "eval/return")):
             parts += [f"{label} {format_return(latest[key])}"] if key in latest else []
         left, done = [], [0.0]
@@ -61,12 +70,24 @@ class ProgressDisplay:
         if limits.seconds:
             left.append(limits.seconds - seconds)
             done.append(seconds / limits.seconds)
-        parts += [f"{timedelta(seconds=int(max(0, min(*left, 1e9))))} left"] if left else []
+        if left and self.training:
+            parts.append(f"{timedelta(seconds=int(max(0, min(*left, 1e9))))} left")
+        self._parts, self._done = parts, max(done)
+        self._draw()
+
+    def show_evaluation(self, text: str) -> None:
+        self._evaluation = text
+        if text:
+            self._draw()
+
+    def _draw(self) -> None:
+        line = "  ".join(filter(None, [*self._parts, self._evaluation]))
         if self._bar:
-            self._bar.update(self._task, description="  ".join(parts), completed=max(done), refresh=True)
+            with self._surviving_a_closed_terminal():
+                self._bar.update(self._task, description=line, completed=self._done, refresh=True)
         elif time.monotonic() - self._printed >= PLAIN_SECONDS:
             self._printed = time.monotonic()
-            self.say("  ".join(parts))
+            self.say(line)
 
     def _rate(self, steps: float) -> float:
         """Returns the steps per second over several rows, because steps arrive a chunk at a time."""
@@ -76,4 +97,13 @@ class ProgressDisplay:
 
     def close(self) -> None:
         if self._bar:
-            self._bar.stop()
+            with self._surviving_a_closed_terminal():
+                self._bar.stop()
+
+    @contextmanager
+    def _surviving_a_closed_terminal(self) -> Iterator[None]:
+        """A terminal may close before its SIGHUP arrives, or without one."""
+        try:
+            yield
+        except OSError:
+            self._console.on_broken_pipe()

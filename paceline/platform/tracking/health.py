@@ -18,10 +18,14 @@ FLAT_REWARD_STEPS, FLAT_REWARD_EPISODES = 20_000, 10
 class HealthMonitor:
     """Watches the workers' reports, and calls `warn` with a topic and a sentence at a sign of trouble."""
 
-    def __init__(self, gamma: float, progress: Progress, warn: Callable[[str, str], None]) -> None:
+    def __init__(
+        self, gamma: float, is_game: bool, progress: Progress, warn: Callable[[str, str], None]
+    ) -> None:
         self._horizon = 1 / (1 - gamma) if gamma < 1 else math.inf
-        self._progress, self._warn = progress, warn
-        # A checkpoint of the first release does not say what rewards came before it.
+        self._is_game, self._progress, self._warn = is_game, progress, warn
+        self.can_compare_with_random = not is_game
+        """In a game, better players make better opponents too, and so need not raise the mean return."""
+        # A run may have taken steps whose rewards it has no record of.
         self._knows_all_rewards = bool(progress.reward_range) or not progress.env_steps
         self._beyond_support = 0.0
 
@@ -32,6 +36,11 @@ class HealthMonitor:
             progress.return_range = _widened(progress.return_range, *(e.score for e in report.episodes))
             if progress.env_steps >= FLAT_REWARD_STEPS:
                 self.check_rewards_vary()
+
+    def has_learned(self) -> None:
+        """Takes back the warnings that a good policy has proved wrong."""
+        for topic in ("flat reward", "no better than random"):
+            self._progress.warnings.pop(topic, None)
 
     def trained(self, report: Trained) -> None:
         metrics = report.metrics
@@ -57,11 +66,15 @@ class HealthMonitor:
         """Warns if the reward never varies, unless the episodes' lengths make their returns differ."""
         progress = self._progress
         rewards, returns = progress.reward_range, progress.return_range
+        # A policy that is good from the start, or a game whose rewards cancel out, always returns the same.
+        if progress.warm_started or (self._is_game and rewards and rewards[0] < rewards[1]):
+            return
         if progress.episodes >= FLAT_REWARD_EPISODES and returns and returns[0] == returns[1]:
             sameness = f"all {progress.episodes:,} episodes returned {format_return(returns[0])}"
         elif not progress.episodes and rewards and rewards[0] == rewards[1]:
             sameness = f"all {progress.env_steps:,} steps gave a reward of {format_return(rewards[0])}"
         else:
+            progress.warnings.pop("flat reward", None)
             return
         self._warn(
             "flat reward",
@@ -70,17 +83,19 @@ class HealthMonitor:
         )
 
     def compare_with_random(self, final: list[Episode], random: list[Episode]) -> None:
-        """Warns unless the final policy beats random actions by more than one standard error."""
+        """Warns unless the chosen policy beats random actions by more than one standard error."""
         scores = [[episode.score for episode in episodes] for episodes in (final, random)]
         ours, chance = map(fmean, scores)
         standard_error = math.sqrt(sum(variance(side) / len(side) for side in scores if len(side) > 1))
         if ours <= chance + standard_error:
             self._warn(
                 "no better than random",
-                f"the final policy returns {format_return(ours)}, which is no better than the "
+                f"the best policy returns {format_return(ours)}, which is no better than the "
                 f"{format_return(chance)} of random actions. Raise run.steps or lower algo.lr, and check "
                 "that the observation holds what a good action depends on",
             )
+        else:
+            self.has_learned()
 
     def _check_values(self, metrics: dict[str, float]) -> None:
         """Warns if the value estimates far exceed any return that the rewards seen so far allow."""

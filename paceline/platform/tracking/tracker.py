@@ -16,6 +16,7 @@ from paceline.core.reports import (
     Collected,
     Episode,
     Notice,
+    Playing,
     RuntimeStatus,
     Served,
     Trained,
@@ -45,6 +46,8 @@ class TrackerSettings(NamedTuple):
     eval_max_steps: int
     replay_capacity: int
     """The transitions that all shards together can hold, which is 0 for a run without shards."""
+    eval_episodes: int
+    is_game: bool
     setup: str
     """The kind of run, by which the dashboard chooses its advice."""
 
@@ -75,9 +78,8 @@ class Tracker:
         self._events = JsonLines(folder / "events.jsonl")
         self._window = MetricsWindow()
         self._warned: dict[str, float] = {}
-        self.warnings: dict[str, str] = {}
-        """The first warning of this command on each topic."""
-        self.health = HealthMonitor(settings.gamma, progress, self.warn_once)
+        self.warnings = progress.warnings
+        self.health = HealthMonitor(settings.gamma, settings.is_game, progress, self.warn_once)
         self._first_step: float | None = None
         self._first_update: float | None = None
         self.train_seconds = 0.0
@@ -128,7 +130,7 @@ class Tracker:
             self.warn_once(topic, text)
         self.health.collected(report)
 
-    def trained(self, report: Trained) -> None:
+    def trained(self, report: Trained, watch_health: bool = True) -> None:
         self._progress.updates = report.version
         self._progress.samples += report.updates * self._settings.batch_size
         self._window.trained(report)
@@ -141,17 +143,34 @@ class Tracker:
             self.warn("nan gradient", "the learner's gradient was NaN or infinite; the update was skipped")
         for topic, text in report.warnings.items():
             self.warn_once(topic, text)
-        self.health.trained(report)
+        if watch_health:
+            self.health.trained(report)
 
     def served(self, report: Served) -> None:
         self._window.served(report)
 
+    def playing(self, report: Playing | None) -> None:
+        """Shows how far an evaluation has come. None means that it is over."""
+        episodes = self._settings.eval_episodes
+        text = (
+            f"evaluating: {report.episodes} of {episodes} episodes, {report.steps:,} steps" if report else ""
+        )
+        self._display.show_evaluation(text)
+
+    def training_ended(self) -> None:
+        self._display.training = False
+
+    def check_cut(self, episodes: list[Episode]) -> int:
+        """Returns how many evaluation episodes were cut short, and warns if any were."""
+        if cut := count_cut(episodes):
+            self.warn_once("cut", describe_cut(cut, len(episodes), self._settings.eval_max_steps))
+        return cut
+
     def evaluated(self, weights: Weights, episodes: list[Episode], video: bytes | None = None) -> None:
         row = episode_means(episodes, "eval") | {"eval/weights_env_steps": weights.env_steps}
         self._progress.eval_return = fmean(episode.score for episode in episodes)
-        if cut := count_cut(episodes):
+        if cut := self.check_cut(episodes):
             row[f"eval/{CUT_EPISODES}"] = cut
-            self.warn_once("cut", describe_cut(cut, len(episodes), self._settings.eval_max_steps))
         self._write(row)
         if video:
             path = self._folder / "videos" / f"{weights.env_steps:012d}.mp4"
@@ -161,12 +180,14 @@ class Tracker:
                 for sink in self._sinks:
                     sink.add_video(path, weights.env_steps)
 
-    def reached_target(self, eval_return: float) -> None:
-        self._write({"eval/unconfirmed_return": eval_return})
+    def confirmed(self, eval_return: float) -> None:
+        self._write({"eval/confirmation_return": eval_return})
 
     def notice(self, notice: Notice) -> None:
         self._progress.restarts += notice.restarted is not None
         self._progress.lost_transitions += notice.lost
+        self._progress.lost_updates += notice.lost_updates
+        self._progress.lost_seconds += notice.lost_seconds
         self.device = notice.device or self.device
         text = f"Warning: {notice.text}" if notice.warning else notice.text
         self._display.say(text)
@@ -174,7 +195,8 @@ class Tracker:
             sentence = (
                 notice.text if notice.text.startswith("wandb") else notice.text[0].upper() + notice.text[1:]
             )
-            self.warnings.setdefault(notice.warning, hide_secrets(sentence))
+            if hide_secrets(sentence) not in self.warnings.values():
+                self.warnings.setdefault(notice.warning, hide_secrets(sentence))
         self.log_event(text, **({"restarted": notice.restarted} if notice.restarted else {}))
 
     def log_event(self, text: str, **details: str) -> None:
@@ -189,7 +211,7 @@ class Tracker:
             self.notice(Notice(f"{text}.", warning=topic))
 
     def warn_once(self, topic: str, text: str) -> None:
-        if topic not in self.warnings:
+        if topic not in self._warned:
             self.warn(topic, text)
 
     def write_row(self, runtime: RuntimeStatus) -> None:
@@ -216,25 +238,30 @@ class Tracker:
             "uptime": progress.seconds,
             "workers": self._worker_table.rows(runtime.workers),
         }
-        status |= {"env_steps": progress.env_steps, "eval_return": progress.eval_return}
+        status |= {key: getattr(progress, key) for key in ("env_steps", "updates", "eval_return")}
         status |= {"warnings": list(self.warnings.values()), "setup": settings.setup}
         with self._surviving_a_full_disk():
             write_atomically(self._folder / "status.json", json.dumps(status), durably=False)
 
     def mark_logs(self) -> None:
         """Records the logs' sizes for the next checkpoint, so that a resume can drop any later rows."""
+        self._count_seconds()
         self._progress.log_bytes = {"metrics": self._metrics.size, "episodes": self._episodes.size}
 
-    def close(self, failed: bool, policy: Path | None = None) -> None:
+    def close(self, failed: bool, score: dict[str, Any], policy: Path | None = None) -> None:
         """`policy` is the folder of a checkpoint that is to become an artifact."""
         for sink in self._sinks:
+            sink.summarize(score)
             for notice in sink.finish(failed, policy):
                 self.notice(notice)
         for log in (self._metrics, self._episodes, self._events):
             log.close()
 
-    def _write(self, row: dict[str, float]) -> None:
+    def _count_seconds(self) -> None:
         self._progress.seconds = self._earlier_seconds + time.monotonic() - self._started
+
+    def _write(self, row: dict[str, float]) -> None:
+        self._count_seconds()
         row = {
             "env_steps": self._progress.env_steps,
             "updates": self._progress.updates,

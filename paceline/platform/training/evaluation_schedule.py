@@ -1,126 +1,173 @@
-"""Decides when to evaluate, and what follows from each evaluation."""
+"""Decides what to evaluate and when: it chooses a run's policy on some starts, and scores it on others."""
 
-import math
+from collections.abc import Generator
 from contextlib import suppress
 from typing import NamedTuple
 
 from paceline.core.data import Weights
-from paceline.core.reports import Episode, Evaluated
+from paceline.core.reports import Evaluated
 from paceline.core.seeding import derive_seed
 from paceline.platform.config.schema import Config
 from paceline.platform.runtimes.base import Evaluates, WorkerLost
-from paceline.platform.storage.bundles import Bundle
-from paceline.platform.tracking.window import episode_means
+from paceline.platform.training.criterion import Criterion, Standing
 from paceline.platform.training.session import Session
+
+Evaluations = Generator[tuple[Weights | None, int], Evaluated, None]
+"""A series of evaluations. It yields the weights and the seed of each, and is sent its report."""
 
 
 class EvaluationRules(NamedTuple):
     """The settings that decide when a run is evaluated, and when it has succeeded."""
 
     every: int | None
+    episodes: int
     target_return: float | None
     seed: int
-    best_by: str = "return"
-    by_updates: bool = False
+    criterion: Criterion
+    by_updates: bool
     """Whether `every` counts updates, as in a run without actors."""
-    newest_is_best: bool = False
+    newest_is_best: bool
     """Whether returns cannot be compared, as in self-play, where the opponents keep getting stronger."""
 
     @classmethod
     def of(cls, config: Config) -> "EvaluationRules":
-        settings, offline = config.eval, not config.actors.count
-        newest = bool(config.algo.opponents) and settings.best_by == "return"
-        return cls(settings.every, config.run.target_return, config.seed, settings.best_by, offline, newest)
+        settings, criterion = config.eval, Criterion(config.eval.best_by)
+        return cls(
+            settings.every,
+            settings.episodes,
+            config.run.target_return,
+            config.seed,
+            criterion,
+            by_updates=not config.actors.count,
+            newest_is_best=bool(config.algo.opponents) and criterion.is_return,
+        )
 
 
 class EvaluationSchedule:
-    """Begins evaluations, keeps the best weights, and confirms the target return on fresh episodes."""
+    """Compares candidates on one set of starts, keeps the best, and scores it at the end on another set."""
 
     def __init__(self, rules: EvaluationRules, runtime: Evaluates, session: Session) -> None:
-        self.winning_weights: Weights | None = None
-        """The weights that reached the target return, if any have."""
         self._rules, self._runtime, self._session = rules, runtime, session
-        self._confirming: Weights | None = None
-        self._latest: list[Episode] = []
-        best = session.checkpoints.best()
-        self._best = _standing_of(best) if best else (-math.inf, -math.inf)
-        if best and self._reaches_target(session.progress.eval_return):  # A finished run was started again.
-            winner = best if rules.best_by == "return" else session.checkpoints.latest() or best
-            self.winning_weights = Weights(**winner.read("policy"))
+        self._progress, self._tracker = session.progress, session.tracker
+        self._choosing_seed = derive_seed(rules.seed, "evaluation")
+        self._starts = {"seed": self._choosing_seed, "episodes": rules.episodes}
+        self._series: Evaluations | None = None
+        self._awaited: Weights | None = None
 
     @property
     def enabled(self) -> bool:
         return self._rules.every is not None
 
+    @property
+    def busy(self) -> bool:
+        return self._series is not None
+
+    @property
+    def reached_target(self) -> bool:
+        return self._reaches_target(self._progress.confirmed_return)
+
     def evaluate_if_due(self) -> None:
-        every, progress = self._rules.every, self._session.progress
+        every, progress = self._rules.every, self._progress
         due = every and self._step // every > progress.evaluated_at // every
-        if due and progress.updates and not self._runtime.evaluating:
+        if due and progress.updates and not self.busy:
             with suppress(WorkerLost):
-                self.evaluate(self._runtime.weights())
+                self._begin(self._try_candidate(self._runtime.weights()))
 
-    def evaluate(self, weights: Weights) -> None:
-        self._session.progress.evaluated_at = self._step
-        self._begin(weights, "evaluation")
-
-    def evaluate_random_policy(self) -> None:
-        """Plays the latest evaluation's seeds with random actions, to tell whether anything was learned."""
-        self._begin(None, "evaluation")
+    def conclude(self, last: Weights) -> None:
+        """Begins the evaluations that end a run, in place of any under way. `last` is the last candidate."""
+        self._begin(self._conclusion(last))
 
     def evaluated(self, report: Evaluated) -> None:
-        tracker = self._session.tracker
-        if report.weights is None:
-            tracker.health.compare_with_random(self._latest, report.episodes)
-        elif self._reaches_target(report.mean_return) and report.weights is not self._confirming:
-            # Of many evaluations, the first to reach the target return is likely to have been lucky.
-            tracker.reached_target(report.mean_return)
-            self._confirming = report.weights
-            self._begin(report.weights, "confirmation")
-        else:
-            self._latest = report.episodes
-            tracker.evaluated(report.weights, report.episodes, report.video)
-            self.winning_weights = (
-                report.weights if self._reaches_target(report.mean_return) else self.winning_weights
-            )
-            self._keep_if_best(report.weights, report)
+        self._tracker.playing(None)
+        if report.fault and report.weights:
+            self._tracker.warn_once("nan evaluation", f"{report.fault}, so that episode's return is partial")
+        if self._series and report.weights is self._awaited:
+            self._go_on(report)
+
+    def give_up(self) -> None:
+        """Forgets an evaluation that has failed, so that the next one comes when it is due."""
+        self._series, self._progress.evaluated_at = None, self._step
+
+    def _begin(self, series: Evaluations) -> None:
+        self._series = series
+        self._go_on(None)
+
+    def _go_on(self, report: Evaluated | None) -> None:
+        series, self._series = self._series, None
+        assert series
+        with suppress(StopIteration):
+            weights, seed = series.send(report) if report else next(series)
+            # The copy tells this evaluation's report from that of one which it has replaced.
+            self._series, self._awaited = series, weights._replace() if weights else None
+            self._runtime.evaluate(self._awaited, seed)
+
+    def _try_candidate(self, weights: Weights) -> Evaluations:
+        step = self._step
+        report = yield from self._compare(weights)
+        if self._reaches_target(report.mean_return):
+            # Of many candidates, the first to reach the target return is likely to have been lucky.
+            again = yield weights, derive_seed(self._rules.seed, "confirmation", step)
+            self._tracker.confirmed(again.mean_return)
+            if self._reaches_target(again.mean_return):
+                self._progress.confirmed_return = again.mean_return
+                if self._rules.criterion.is_return:  # Any that stood higher has failed its confirmation.
+                    self._keep(weights, self._standing(report))
+        self._progress.evaluated_at = step
+
+    def _conclusion(self, last: Weights) -> Evaluations:
+        session = self._session
+        is_new = last.version != self._progress.evaluated_updates and not self.reached_target
+        if is_new or session.best is None:
+            yield from self._compare(last)
+            self._progress.evaluated_at = self._step
+        if session.best is None or "score" in session.best:
+            return
+        best, seed = session.best_weights(), derive_seed(self._rules.seed, "score")
+        scored = yield best, seed
+        self._tracker.check_cut(scored.episodes)
+        self._amend_best(score=self._rules.criterion.score(scored.episodes))
+        health = self._tracker.health
+        if self.reached_target:
+            health.has_learned()
+        elif best.version and self._rules.criterion.is_return and health.can_compare_with_random:
+            health.compare_with_random(scored.episodes, (yield None, seed).episodes)
+
+    def _compare(self, weights: Weights) -> Generator[tuple[Weights, int], Evaluated, Evaluated]:
+        """Evaluates a candidate on the starts that all meet, and keeps it unless the best stands higher."""
+        session, seed = self._session, self._choosing_seed
+        if session.best and session.best.get("starts") != self._starts:
+            rival = yield session.best_weights(), seed
+            self._amend_best(**self._standing(rival)._asdict(), starts=self._starts)
+        report = yield weights, seed
+        self._tracker.evaluated(weights, report.episodes, report.video)
+        standing, best = self._standing(report), session.best
+        if not best or self._rules.newest_is_best or standing.matches(Standing.of(best)):
+            self._keep(weights, standing)
+        self._progress.evaluated_updates = weights.version
+        return report
+
+    def _keep(self, weights: Weights, standing: Standing) -> None:
+        try:
+            self._session.save_best(weights, {**standing._asdict(), "starts": self._starts})
+        except OSError as error:
+            self._tracker.warn("save", f"cannot save the best weights ({error})")
+
+    def _amend_best(self, **facts: object) -> None:
+        try:
+            self._session.amend_best(facts)
+        except OSError as error:
+            self._tracker.warn("save", f"cannot save the best policy's evaluation ({error})")
+
+    def _standing(self, report: Evaluated) -> Standing:
+        criterion = self._rules.criterion
+        if (standing := criterion.standing(report.episodes)).measure is None:
+            self._tracker.warn_once("best_by", criterion.describe_absence(report.episodes))
+        return standing
 
     @property
     def _step(self) -> int:
-        progress = self._session.progress
-        return progress.updates if self._rules.by_updates else progress.env_steps
-
-    def _begin(self, weights: Weights | None, purpose: str) -> None:
-        seed = derive_seed(self._rules.seed, purpose, self._session.progress.evaluated_at)
-        self._runtime.evaluate(weights, seed)
+        return self._progress.updates if self._rules.by_updates else self._progress.env_steps
 
     def _reaches_target(self, eval_return: float | None) -> bool:
         target = self._rules.target_return
         return target is not None and eval_return is not None and eval_return >= target
-
-    def _keep_if_best(self, weights: Weights, report: Evaluated) -> None:
-        """Ranks evaluations by `eval.best_by`, and those that tie or lack it by their return."""
-        measure = self._measure(report.episodes)
-        standing = -math.inf if measure is None else measure, report.mean_return
-        if standing > self._best or self._rules.newest_is_best:
-            try:
-                self._session.save_best(weights, report.mean_return, measure)
-                self._best = standing
-            except OSError as error:
-                self._session.tracker.warn("save", f"cannot save the best weights ({error})")
-
-    def _measure(self, episodes: list[Episode]) -> float | None:
-        """Returns the mean of `eval.best_by`, with the sign that makes higher better."""
-        best_by, means = self._rules.best_by, episode_means(episodes, "eval")
-        if (value := means.get(f"eval/{best_by.removeprefix('-').removeprefix('eval/')}")) is not None:
-            return -value if best_by.startswith("-") else value
-        self._session.tracker.warn_once(
-            "best_by",
-            f"an evaluation gave no number for eval.best_by={best_by}, so it is ranked by its return, below "
-            f"any that has one. Its numbers are {', '.join(name.removeprefix('eval/') for name in means)}",
-        )
-        return None
-
-
-def _standing_of(best: Bundle) -> tuple[float, float]:
-    measure = best.manifest.get("measure", best.manifest["eval_return"])
-    return -math.inf if measure is None else measure, best.manifest["eval_return"]

@@ -1,19 +1,31 @@
 """The training loop, the same on every runtime: advance, evaluate, log and save until a limit is reached."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 
-from paceline.core.reports import Collected, Evaluated, Notice, Served, Trained, WorkerReport
+from paceline.core.errors import Interrupted
+from paceline.core.reports import (
+    Collected,
+    Evaluated,
+    Notice,
+    Playing,
+    Served,
+    ShardLost,
+    Trained,
+    WorkerReport,
+)
 from paceline.platform.config.schema import CheckpointConfig, RunConfig
 from paceline.platform.runtimes.base import Runtime
 from paceline.platform.training.checkpointer import Checkpointer
 from paceline.platform.training.evaluation_schedule import EvaluationSchedule
 from paceline.platform.training.replay_files import ReplayFiles
+from paceline.platform.training.replay_keeper import ReplayKeeper
 from paceline.platform.training.session import Session
 
 
 class TrainingLoop:
-    """Drives a runtime until a limit is reached, and then saves and evaluates the final weights."""
+    """Drives a runtime until a limit is reached, and then saves it and scores its best policy."""
 
     def __init__(
         self,
@@ -26,56 +38,66 @@ class TrainingLoop:
     ) -> None:
         self._limits, self._runtime, self._session, self._schedule = limits, runtime, session, schedule
         self._progress, self._tracker = session.progress, session.tracker
+        self._replay = ReplayKeeper(replay_files, session, checkpoint.replay) if replay_files else None
         self._checkpointer = Checkpointer(
-            checkpoint, runtime, session, schedule, replay_files, lambda: self._log(runtime.take_reports())
+            checkpoint.seconds, runtime, session, self._replay, lambda: self._log(runtime.take_reports())
         )
         self._earlier_warmup = session.progress.warmup_steps
 
     def run(self) -> None:
         try:
-            self._train()
+            with self._until_interrupted():
+                self._train()
         except Exception:
             self._runtime.halt()
             self._checkpointer.save_after_failure()
             raise
         self._runtime.halt()
-        if not self._interrupted():
+        self._tracker.training_ended()
+        if not self._ends_early():
             self._tracker.health.check_rewards_vary()
         weights = self._checkpointer.save_finally(pause=lambda: self._advance(0))
-        if weights and self._schedule.enabled and not self._interrupted():
-            self._schedule.evaluate(weights)
-            self._await_evaluation()
-            self._checkpointer.record_evaluation()
-            if weights.version and not self._interrupted():
-                self._schedule.evaluate_random_policy()
-                self._await_evaluation()
+        if weights and self._schedule.enabled and not self._called_off():
+            self._schedule.conclude(weights)
+            with self._until_interrupted():
+                while self._schedule.busy and not self._called_off():
+                    self._advance(0)
+            self._checkpointer.record_conclusion()
         if self._tracker.callback_error:
             raise self._tracker.callback_error
 
     def _train(self) -> None:
-        limits, progress = self._limits, self._progress
-        while not self._interrupted() and self._tracker.seconds < (limits.seconds or math.inf):
-            steps_wanted = (limits.steps or math.inf) - progress.env_steps
-            if progress.episodes >= (limits.episodes or math.inf) or progress.updates >= (
-                limits.updates or math.inf
-            ):
-                steps_wanted = 0
+        while not self._ends_early() and self._tracker.seconds < (self._limits.seconds or math.inf):
+            steps_wanted = self._steps_wanted()
             if steps_wanted <= 0 and self._runtime.settled:
                 return
             self._advance(steps_wanted)
             self._session.watch_uploads()
-            if not self._interrupted():
-                self._schedule.evaluate_if_due()
+            if self._replay:
+                self._replay.tend()
+            if not self._ends_early():
+                if self._steps_wanted() > 0:  # Otherwise the last weights are about to be evaluated.
+                    self._schedule.evaluate_if_due()
                 self._checkpointer.save_if_due()
 
-    def _await_evaluation(self) -> None:
-        while self._runtime.evaluating and not self._interrupted():
-            self._advance(0)
+    def _steps_wanted(self) -> float:
+        limits, progress = self._limits, self._progress
+        if progress.episodes >= (limits.episodes or math.inf) or progress.updates >= (
+            limits.updates or math.inf
+        ):
+            return 0
+        return (limits.steps or math.inf) - progress.env_steps
 
-    def _interrupted(self) -> bool:
-        return bool(
-            self._schedule.winning_weights or self._session.stop.signal_number or self._tracker.asked_to_end
-        )
+    @contextmanager
+    def _until_interrupted(self) -> Iterator[None]:
+        with suppress(Interrupted), self._session.stop.interrupting(lambda: self._runtime.in_environment):
+            yield
+
+    def _ends_early(self) -> bool:
+        return self._called_off() or self._schedule.reached_target or self._tracker.asked_to_end
+
+    def _called_off(self) -> bool:
+        return bool(self._session.stop.signal_number or self._tracker.callback_error)
 
     def _advance(self, steps_wanted: float) -> None:
         self._log(self._runtime.advance(self._progress.env_steps, steps_wanted))
@@ -92,8 +114,12 @@ class TrainingLoop:
                     tracker.trained(report)
                 case Served():
                     tracker.served(report)
+                case Playing():
+                    tracker.playing(report)
                 case Evaluated():
                     self._schedule.evaluated(report)
                 case Notice():
                     tracker.notice(report)
+                case ShardLost() if self._replay:
+                    self._replay.shard_lost(report)
         self._progress.warmup_steps = self._earlier_warmup + self._runtime.limiter.warmup_transitions

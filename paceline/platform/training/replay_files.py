@@ -1,15 +1,18 @@
 """Saves replay to a bundle and loads it again. The shards write their own files while training goes on."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from functools import partial
 
+from paceline.core.data import Transitions
 from paceline.platform.data_paths.base import ReturnSettings
-from paceline.platform.runtimes.base import Runtime
+from paceline.platform.runtimes.base import Runtime, WorkerLost
 from paceline.platform.runtimes.shard import SavedShard, Shard, read_piece
 from paceline.platform.storage.background import in_background
 from paceline.platform.storage.bundles import Bundle, BundleSeries
+from paceline.platform.storage.checkpoints import Checkpoints
 
 FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.02, 0.5
 
@@ -44,27 +47,57 @@ class ReplayFiles:
         With `exactly`, each transition goes back to its old slot, if the shards are as they were.
         """
         ask, shards = self._runtime.ask_shard, len(self._capacities)
-        # A mass is a priority to the power of the exponent. Uniform replay has kept no priorities.
-        power = self.returns.priority_exponent / (saved_exponent or 1)
         converting = saved_exponent != self.returns.priority_exponent
         exactly = exactly and bundle.manifest["layout"] == self._capacities and not converting
         for index in range(shards if exactly else 0):
             ask(index, Shard.restore, bundle.read(f"shard-{index}")).result()
-        oldest_first = sorted(name for name in bundle.manifest["files"] if name.startswith("piece-"))
-        for turn, name in enumerate(oldest_first):
-            state, index = bundle.read(name), int(name.rpartition("-")[2])
-            piece = read_piece(state)
-            if converting:
-                piece = piece._replace(rows=piece.rows._replace(priority=piece.rows.priority**power))
+        for turn, (index, first_key, piece) in enumerate(self._pieces(bundle, saved_exponent)):
             if exactly:
-                ask(index, Shard.put_back, state["first_key"], piece).result()
+                ask(index, Shard.put_back, first_key, piece).result()
                 continue
             # Each piece is split into equal slices of consecutive transitions, so that the shards fill evenly
             # and neighbours keep sharing frames.
             for part in range(shards):
                 portion = piece.subset(slice(part * piece.size // shards, (part + 1) * piece.size // shards))
                 ask((turn + part) % shards, Shard.adopt, portion, f"saved-{index}").result()
-        return sum(ask(index, Shard.status).result().size for index in range(shards))
+        return self._stored()
+
+    def is_up(self, shard: int) -> bool:
+        answer = self._runtime.ask_shard(shard, Shard.status)
+        return not (answer.done() and isinstance(answer.exception(), WorkerLost))
+
+    def reload(self, checkpoints: Checkpoints, shard: int) -> int:
+        """Gives a new shard what was saved of the one that it replaces, and returns how many transitions."""
+        bundle, ask = checkpoints.replay(), self._runtime.ask_shard
+        if not (bundle and "recipe" in bundle.manifest):
+            return 0
+        if (saved := ReturnSettings(**bundle.manifest["recipe"])).differences(self.returns):
+            return 0
+        count = 0
+        for index, _, piece in self._pieces(bundle, saved.priority_exponent, only=shard):
+            count += ask(shard, Shard.adopt, piece, f"saved-{index}").result()
+        with suppress(WorkerLost):  # Another shard is down, and its own reload will do this.
+            self._runtime.refill(self._stored())
+        return count
+
+    def _stored(self) -> int:
+        return sum(
+            self._runtime.ask_shard(i, Shard.status).result().size for i in range(len(self._capacities))
+        )
+
+    def _pieces(
+        self, bundle: Bundle, saved_exponent: float, only: int | None = None
+    ) -> Iterator[tuple[int, int, Transitions]]:
+        """Yields the saved pieces, oldest first, each with the index of its shard and its first key."""
+        # A mass is a priority to the power of the exponent. Uniform replay has kept no priorities.
+        power = self.returns.priority_exponent / (saved_exponent or 1)
+        for name in sorted(name for name in bundle.manifest["files"] if name.startswith("piece-")):
+            index = int(name.rpartition("-")[2])
+            if only in (None, index % len(self._capacities)):
+                piece = read_piece(state := bundle.read(name))
+                if saved_exponent != self.returns.priority_exponent:
+                    piece = piece._replace(rows=piece.rows._replace(priority=piece.rows.priority**power))
+                yield index, state["first_key"], piece
 
 
 def _await_shard(runtime: Runtime, index: int, begun: Future[None]) -> SavedShard:

@@ -25,9 +25,15 @@ def start_runtime(plan: Plan, runtime: Runtime, session: Session) -> ReplayFiles
         return files
     # Saved actors hold unfinished returns, which are of no use with other settings.
     runtime.start({"learner": state["learner"]} if trained.differences(files.returns) else state, env_steps)
-    stored, text = _load_replay(files, session.checkpoints.replay(), trained, not path.crosses_processes)
+    bundle = session.checkpoints.replay()
+    stored, text = _load_replay(files, bundle, trained, not path.crosses_processes)
     runtime.refill(stored)
-    session.tracker.notice(Notice(text))
+    lost = session.progress.stored
+    if bundle and stored:
+        lost = min(lost, max(0, env_steps - bundle.manifest["env_steps"]))
+    session.tracker.notice(
+        Notice(text + (f" The newest {lost:,} transitions are lost." if lost else ""), lost=lost)
+    )
     return files
 
 

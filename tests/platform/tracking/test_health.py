@@ -34,7 +34,7 @@ from tests.support.commands import FAULTY, ROOT, events, rows, summary, train
         ),
         (
             "algo=sac env=pendulum algo.lr=1e-9 eval.every=1000 eval.episodes=10",
-            "the final policy returns",
+            "the best policy returns",
             "run.steps",
         ),
     ],
@@ -72,15 +72,43 @@ def test_random_play_keeps_to_the_mask_and_covers_the_rest():
 
 def test_a_lucky_evaluation_does_not_end_the_run_or_become_its_score(tmp_path):
     lottery = f"env.id={FAULTY}:Lottery-v0", "eval.episodes=1", "eval.every=16", "run.target_return=1"
-    refuted = 0
-    for seed in range(4):
-        assert train(tmp_path / str(seed), *lottery, "run.steps=1e4", f"seed={seed}") == 0
-        keys = "eval/unconfirmed_return", "eval/return"
-        marks = [(key, row[key]) for row in rows(tmp_path / str(seed)) for key in keys if key in row]
-        assert marks[-2:] == [("eval/unconfirmed_return", 1), ("eval/return", 1)]
-        assert ("eval/return", 1) not in marks[:-1]
-        refuted += marks.count(("eval/unconfirmed_return", 1)) - 1
+    refuted, scores = 0, set()
+    for seed in range(24):
+        folder = tmp_path / str(seed)
+        assert train(folder, *lottery, "run.steps=240", f"seed={seed}") == 0
+        confirmations = [row[key] for row in rows(folder) if (key := "eval/confirmation_return") in row]
+        assert 1 not in confirmations[:-1]
+        assert summary(folder)["env_steps"] == 240 or confirmations[-1] == 1
+        refuted += confirmations.count(0)
+        scores |= {summary(folder)["eval_return"]} if 1 in confirmations else set()
     assert refuted
+    assert 0 in scores
+
+
+def test_a_warning_outlasts_a_resume_until_the_policy_proves_it_wrong(tmp_path):
+    task = f"env.id={FAULTY}:Plain-v0", "eval.every=1000", "run.resume=true"
+    assert train(tmp_path, *task, "algo.lr=0.02", "eval.max_steps=5") == 0
+    [cut] = [text for text in summary(tmp_path)["warnings"] if "were cut" in text]
+    assert train(tmp_path, *task, "algo.lr=0.02", "env.kwargs.other=1", "run.steps=400") == 0
+    assert summary(tmp_path)["warnings"] == [cut]
+    assert json.loads((tmp_path / "status.json").read_text())["warnings"] == [cut]
+
+    flat = "env.id=tests.support.known_answers:Sign", "algo.gamma=0", "algo.lr=0.02", *task[1:]
+    assert train(tmp_path / "flat", *flat, "env.kwargs.pay=0") == 0
+    assert len(summary(tmp_path / "flat")["warnings"]) == 2
+    assert train(tmp_path / "flat", *flat, "run.steps=1500") == 0
+    assert summary(tmp_path / "flat")["warnings"] == []
+
+
+def test_a_policy_that_is_perfect_from_the_start_gets_no_warning(tmp_path):
+    task = "env.id=tests.support.known_answers:Sign", "algo.gamma=0", "algo.noisy=false", "eval.every=1000"
+    greedy = "algo.epsilon_end=[[0,0],[1,0]]", "algo.lr=1e-6"
+    assert train(tmp_path / "first", *task, "algo.lr=0.02", "run.steps=1500") == 0
+    assert (
+        train(tmp_path / "next", *task, *greedy, f"run.init_from={tmp_path / 'first'}", "run.steps=400") == 0
+    )
+    assert {episode["return"] for episode in rows(tmp_path / "next", "episodes")} == {10}
+    assert summary(tmp_path / "next")["warnings"] == []
 
 
 def test_a_resume_that_finds_nothing_says_so(tmp_path):

@@ -88,7 +88,7 @@ def test_replay_and_priorities_move_into_another_number_of_shards(tmp_path):
 def test_saved_returns_are_not_trained_on_under_other_settings(tmp_path, change):
     train(tmp_path, "checkpoint.replay=true")
     for steps in (240, 272):  # The second finds a checkpoint with the new setting, and still the old replay.
-        assert train(tmp_path, RESUME, change, f"run.steps={steps}") == 0
+        assert train(tmp_path, RESUME, change, f"run.steps={steps}", "checkpoint.replay=false") == 0
         assert rows(tmp_path)[-1]["replay/size"] <= 32
     name = change.partition("=")[0].partition(".")[2]
     assert events(tmp_path).count(f"holds returns for another {name}, so it warms up again") == 2
@@ -148,6 +148,7 @@ def test_old_checkpoints_are_pruned_and_the_best_is_kept(tmp_path):
     train(tmp_path, "checkpoint.seconds=1e-6", "checkpoint.keep=2", "eval.every=32", "eval.max_steps=200")
     assert sorted(path.name[:5] for path in (tmp_path / "checkpoints").iterdir()) == [
         "best-",
+        "repla",
         "state",
         "state",
     ]
@@ -256,7 +257,7 @@ def test_a_signal_saves_and_stops(tmp_path, number):
 def test_runs_stored_by_every_release_open_whole(tmp_path, capsys, stored):
     folder = shutil.copytree(stored, tmp_path / "run")
     before = summary(folder)
-    assert main(["eval", str(folder), "--json"]) == main(["eval", str(folder), "--best"]) == 0
+    assert main(["eval", str(folder), "--latest", "--json"]) == main(["eval", str(folder), "--best"]) == 0
     returns = json.loads(capsys.readouterr().out.splitlines()[0])["returns"]
     assert returns == pytest.approx(json.loads((folder / "returns.json").read_text())["returns"], rel=1e-3)
     again = [

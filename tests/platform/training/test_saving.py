@@ -87,7 +87,8 @@ def test_the_final_save_comes_before_the_final_evaluation(tmp_path):
         train(tmp_path, *env, "env.eval_kwargs.after=0")
     assert checkpoint(tmp_path).manifest["progress"]["env_steps"] == 208
     assert train(tmp_path, *env, RESUME) == 0
-    assert checkpoint(tmp_path).manifest["progress"]["eval_return"] == summary(tmp_path)["eval_return"] >= 0
+    assert checkpoint(tmp_path).manifest["progress"]["eval_return"] >= 0
+    assert summary(tmp_path)["eval_return"] >= 0
 
 
 @pytest.mark.parametrize("kilobytes", [4, 24, 64])
@@ -109,3 +110,28 @@ def test_a_full_disk_gets_a_message_and_no_traceback(tmp_path, kilobytes):
     assert command.returncode == 1, output
     assert "No space left on device" in output.splitlines()[-1]
     assert "Traceback" not in output
+
+
+def test_a_folder_that_is_too_small_for_replay_still_gets_the_weights(tmp_path):
+    """Replay fits at first and leaves no room for the second checkpoint; later it does not fit at all."""
+    program = """if True:
+        import sys
+        from pathlib import Path
+        from tests.support.commands import checkpoint, events, summary, train
+        from tests.platform.training.test_saving import RESUME, SCREEN
+        folder = Path(sys.argv[1], "run")
+        assert train(folder, *SCREEN, "replay.capacity=2000", "run.steps=400") == 0
+        with open(folder.parent / "other", "wb", buffering=0) as other:
+            other.write(bytes(2_000_000))
+        assert train(folder, *SCREEN, "replay.capacity=2000", RESUME, "run.steps=800") == 0
+        assert "has made way for the weights" in events(folder), events(folder)
+        assert checkpoint(folder).manifest["progress"]["env_steps"] == summary(folder)["env_steps"] == 800
+        assert "cannot save replay" in events(folder)
+        assert not list(folder.glob("checkpoints/replay*"))
+    """
+    host = Host(tmp_path / "home", {"WANDB_MODE": "disabled"})
+    try:
+        host.run("mount", "-t", "tmpfs", "-o", "size=1500k", "none", host.home)
+        host.run("python", "-c", program, host.home)
+    finally:
+        host.power_off()
