@@ -11,6 +11,7 @@ from paceline.envs.source import find_env
 from paceline.envs.vector import LoopedEnvs, NativeEnvs
 from paceline.platform.planning.resolve import make_plan
 from paceline.platform.runtimes.assembly import evaluation_factory
+from tests.support.commands import rows, summary, train
 
 
 def pushing_left(envs, seeds, steps=40):
@@ -119,3 +120,11 @@ def test_evaluations_play_whole_unclipped_games_whatever_helps_training(clip_rew
     assert lives == 0 and max(rewards) >= 5
     rewards, lives = fire_until_the_end(plan.training_source.make())
     assert lives == 2 and (max(rewards) >= 5 if clip_rewards else max(rewards) == 1)
+
+
+def test_a_number_of_a_pools_info_chooses_the_best_policy(tmp_path):
+    settings = "env.id=EnvPool/HalfCheetah-v5", "env.totals=[reward_ctrl]", "eval.best_by=x_position"
+    assert train(tmp_path, *settings, "algo=ppo", "run.steps=32", "eval.every=1000") == 0
+    (row,) = [row for row in rows(tmp_path) if "eval/return" in row]
+    assert "eval/x_position" in row and row["eval/total.reward_ctrl"] < 0 and "eval/reward_ctrl" not in row
+    assert not [text for text in summary(tmp_path)["warnings"] if "best_by" in text]
