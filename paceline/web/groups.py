@@ -34,7 +34,7 @@ class SeedGroup:
 
     @property
     def short_code(self) -> str:
-        return " then ".join(part[:CODE_DIGITS] for part in self.code.split()) or "none recorded"
+        return self.code[:CODE_DIGITS] or "none recorded"
 
     @cached_property
     def score(self) -> dict[str, Estimate]:

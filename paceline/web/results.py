@@ -70,9 +70,8 @@ class RunResult:
 
     @cached_property
     def code(self) -> str:
-        """The fingerprint of the user's code. A run that was resumed with other code has both."""
-        prints = read_text(self.folder / "code.txt").strip(), self.report.get("code")
-        return " ".join(dict.fromkeys(filter(None, prints)))
+        """The fingerprint of the user's code, or an empty string if the run has recorded none."""
+        return self.report.get("code") or read_text(self.folder / "code.txt").strip()
 
     @property
     def held_out(self) -> bool:

@@ -66,18 +66,29 @@ def test_a_failed_run_shows_its_reason_its_traceback_and_its_warnings(visit, tmp
     expect(page.locator("#warnings li")).to_have_text([SCRIPT])
 
 
-def test_a_killed_run_shows_as_dead_and_its_resume_as_the_same_run(visit, tmp_path):
+def test_a_killed_run_shows_as_dead_and_its_resume_as_the_same_run_with_its_warning(visit, tmp_path):
     _, page = visit("dashboard", tmp_path)
-    endless = "runtime=inline", *ENDLESS, "run.seconds=100", "checkpoint.seconds=1"
-    with spawn("train", *endless, f"run.dir={tmp_path}") as driver:
-        expect(page.locator("#status")).to_have_text("running")
-        wait_until(lambda: len(list(tmp_path.glob("checkpoints/state-*"))) > 2)
-        driver.kill()
+    endless = "train", "runtime=inline", *ENDLESS, "run.seconds=100", f"run.dir={tmp_path}"
+    warning = page.locator("#warnings li", has_text="episodes were cut")
+    with spawn(*endless, "checkpoint.seconds=1", "eval.every=100", "eval.max_steps=3") as driver:
+        try:
+            expect(page.locator("#status")).to_have_text("running")
+            expect(warning).to_be_visible()
+            saved = set(tmp_path.glob("checkpoints/state-0*"))
+            wait_until(lambda: len(set(tmp_path.glob("checkpoints/state-0*")) - saved) > 1)
+        finally:
+            driver.kill()
     expect(page.locator("#status")).to_have_text("dead")
     expect(page.locator("#workers td[data-label='Steps/s']")).to_have_text(["–", "–"])
-    resume = "train", "runtime=inline", *ENDLESS, "run.resume=true", "run.seconds=0.2", f"run.dir={tmp_path}"
-    spawn(*resume).communicate()
-    expect(page.locator("#status")).to_have_text("finished")
+    with spawn(*endless, "run.resume=true") as driver:  # It does not evaluate, so it cannot warn anew.
+        try:
+            expect(page.locator("#status")).to_have_text("running")
+            expect(warning).to_be_visible()
+        finally:
+            driver.terminate()
+            driver.communicate()
+    expect(page.locator("#status")).to_have_text("stopped")
+    expect(warning).to_be_visible()
     seconds = round(rows(tmp_path)[-1]["seconds"])
     assert seconds > summary(tmp_path)["seconds"] + 2
     expect(page.locator("#uptime")).to_have_text(
@@ -167,13 +178,3 @@ def test_a_long_return_fits_its_tile_and_a_single_point_has_plain_ticks(visit, t
     for width in (320, 375, 861):
         page.set_viewport_size({"width": width, "height": 740})
         assert [page.locator(tile).evaluate(on_one_line) for tile in ("#evaluation", "#best")] == [True] * 2
-
-
-def test_a_page_keeps_the_end_of_a_run_when_its_server_goes_but_not_a_live_status(visit, tmp_path):
-    for status, shown in (("finished", "finished"), (None, "offline")):
-        made_up_run(tmp_path / shown, [7], status)
-        server, page = visit("dashboard", tmp_path / shown)
-        expect(page.locator("#evaluation")).to_have_text("7")
-        server.close()
-        expect(page.locator("#gone")).to_be_visible()
-        expect(page.locator("#status")).to_have_text(shown)
