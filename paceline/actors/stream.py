@@ -116,6 +116,7 @@ class StepStream:
 
     def check_bounds(self, rollout: Rollout[np.ndarray]) -> None:
         """Warns of floats outside the observation space. Bytes seldom are, and are too many to check."""
+        self.envs.codec.check_rounding()
         valid = rollout.episode_step >= 0
         floats = {
             name: stacks[valid]

@@ -26,18 +26,14 @@ def arranged_like(own: Spaces, model: Spaces) -> Spaces:
     """
     observed, acted = own
     if isinstance(observed, AgentSpaces) and isinstance(acted, AgentSpaces):
-        theirs = [
-            side.spaces if isinstance(side, AgentSpaces) else dict.fromkeys(acted, side) for side in model
-        ]
         agents = {
-            agent: arranged_like((observed[agent], acted[agent]), (theirs[0][agent], theirs[1][agent]))
-            for agent in acted
-            if agent in theirs[1]
+            name: arranged_like((observed[name], acted[name]), _of_agent(model, name)) for name in acted
         }
         return (
             AgentSpaces([(key, agents[key][0] if key in agents else part) for key, part in observed.items()]),
             AgentSpaces([(key, agents[key][1] if key in agents else part) for key, part in acted.items()]),
         )
+    model = _of_agent(model, None)
     ordered = in_order_of(acted, model[1])
     moved = [path for path, _ in leaves(ordered)] != [path for path, _ in leaves(acted)]
     if moved and has_mask(observed) and isinstance(dict(leaves(observed)).get((MASK_KEY,)), ArraySpace):
@@ -46,6 +42,15 @@ def arranged_like(own: Spaces, model: Spaces) -> Spaces:
             f"{MASK_KEY} follows their order. List them as {ordered}."
         )
     return in_order_of(observed, model[0]), ordered
+
+
+def _of_agent(both: Spaces, agent: str | None) -> Spaces:
+    """Returns a game's spaces for this agent, or for its first if it has no such agent."""
+    observed, acted = both
+    if not (isinstance(observed, AgentSpaces) and isinstance(acted, AgentSpaces)):
+        return both
+    name = agent if agent is not None and agent in acted.spaces else next(iter(acted))
+    return observed[name], acted[name]
 
 
 class CodecRules(NamedTuple):

@@ -14,6 +14,7 @@ from paceline.envs.array_ops import NUMPY, ArrayOps, ArrayT
 from paceline.envs.mask_codec import MaskCodec
 from paceline.envs.masks import MASK_KEY, mask_size
 from paceline.envs.nested_spaces import ArraySpace, KeyPath, category_sizes, leaves, path_name, pick
+from paceline.envs.rounding import RoundingWatch
 
 MIN_IMAGE_SIDE = 5
 LARGEST_EXACT = 2**24  # Float32 holds every integer up to this one.
@@ -113,6 +114,7 @@ class Codec:
         """The parts that are not arrays, such as text, and that `reading` does not leave out by name."""
         self._reading, self._vector_type = reading, "float32"
         self._mask: MaskCodec | None = None
+        self._rounding = RoundingWatch()
         self._fields: dict[str, Field] = {}
         self._parts: dict[str, Part] = {}
         self._codes: list[tuple[int, int]] = []
@@ -141,10 +143,6 @@ class Codec:
                 "so that it gives Box, Discrete, MultiDiscrete or MultiBinary, or a Tuple or Dict of them."
                 + (" Or take some part out of env.leave_out." if reading.leave_out else "")
             )
-
-    @property
-    def left_out(self) -> list[str]:
-        return [f"{name} ({type(space).__name__})" for name, space in self.unread.items()]
 
     def task(self, frame_stack: int) -> Task:
         actions = self.actions
@@ -227,6 +225,15 @@ class Codec:
                 "Allow at least one, or end the episode."
             )
 
+    def check_rounding(self) -> None:
+        """Raises `UsageError` if the values so far show that their declared type hides their changes."""
+        if self._rounding.finding:
+            raise UsageError(
+                f"The observation's {self._rounding.finding}, which the type that its space declares cannot "
+                "tell apart. Declare the space with dtype=np.float64, or set algo.precise_observations=false "
+                "if that number does not matter."
+            )
+
     def _add_field(self, path: KeyPath, space: ArraySpace) -> str:
         float_type = self._reading.float_type(space)
         if image := _image_field(space, float_type):
@@ -249,6 +256,8 @@ class Codec:
     def _check_type(self, leaf: Leaf, values: np.ndarray) -> None:
         """Refuses values of another type than the declared one, if storing them would change them."""
         stored = np.int64 if leaf.path in self._one_hot else self._fields[leaf.field].dtype
+        if self._reading.precise and stored == "float32" and values.dtype.itemsize > 4:
+            self._rounding.watch(leaf.name, values)
         if leaf.field == MASK or stored in ("float32", "float64"):
             return
         with np.errstate(invalid="ignore"):

@@ -48,6 +48,8 @@ class HasBounds(Protocol):
 
     def bounds(self) -> Bounds: ...
 
+    def check_rounding(self) -> None: ...
+
 
 class Envs(Protocol):
     """A vector of environments that takes and gives encoded arrays."""

@@ -78,7 +78,6 @@ class GameCodec:
             for name in sorted(firsts)
         }
         self.unread = {name: part for codec in self.codecs.values() for name, part in codec.unread.items()}
-        self.left_out = [part for codec in self.codecs.values() for part in codec.left_out]
         self.trained = np.array([not (opponents and fnmatchcase(agent, opponents)) for agent in self.agents])
         trained_policies = {self.policy_of[agent] for agent in np.array(self.agents)[self.trained]}
         if opponents and (self.trained.all() or trained_policies != self.codecs.keys()):
@@ -105,6 +104,10 @@ class GameCodec:
         )
         own = Bounds({}, {}) if self._is_team else next(iter(self.codecs.values())).bounds()
         return Bounds(low | own.low, high | own.high)
+
+    def check_rounding(self) -> None:
+        for codec in self.codecs.values():
+            codec.check_rounding()
 
     def encode(self, games: Sequence[Mapping[str, Any]], turns: Sequence[int]) -> Observations:
         """Encodes one observation of each game. Absent agents get zeros, and `turns` choose the opponents."""

@@ -1,7 +1,6 @@
 """Encoders, which turn network inputs into one feature vector with convolutions or a user's module."""
 
 import math
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -73,9 +72,7 @@ class Encoder(nn.Module):
         """Returns the number of features that they and the vector give."""
         features = task.stacked_shape(VECTOR)[0] if VECTOR in task.fields else 0
         for name in task.images:
-            shape = task.stacked_shape(name)
-            layers = config.convolutions or (SCREEN_LAYERS if is_screen(shape) else GRID_LAYERS)
-            self.convolutions[name], width = _convolutions(shape, layers)
+            self.convolutions[name], width = _convolutions(config, task.stacked_shape(name))
             features += width
         return features
 
@@ -99,8 +96,14 @@ class Encoder(nn.Module):
         return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
 
 
-def _convolutions(shape: tuple[int, ...], layers: Sequence[Sequence[int]]) -> tuple[nn.Module, int]:
+def convolved_width(config: Algorithm, shape: tuple[int, ...]) -> int:
+    """Returns the number of features that an encoder's convolutions make of a stacked image of this shape."""
+    return _convolutions(config, shape)[1]
+
+
+def _convolutions(config: Algorithm, shape: tuple[int, ...]) -> tuple[nn.Module, int]:
     """Returns the convolution layers and the number of features that they output."""
+    layers = config.convolutions or (SCREEN_LAYERS if is_screen(shape) else GRID_LAYERS)
     channels, *sides = shape
     modules: list[nn.Module] = []
     for outputs, kernel, stride in layers:

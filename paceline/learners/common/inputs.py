@@ -56,6 +56,9 @@ class Inputs(Standardiser):
         self._scales = {name: task.fields[name].scale for name in task.images if name not in standardised}
         self._choices, self._dimensions = task.actions - task.dimensions, task.dimensions
         self._normalize = normalize and VECTOR in task.fields
+        self._wide = [
+            name for name in (VECTOR, JOINT) if name in task.fields and task.fields[name].dtype == "float64"
+        ]
         if self._normalize:
             measured = torch.ones(task.fields[VECTOR].shape, dtype=torch.bool)
             for start, length in task.codes:
@@ -79,6 +82,8 @@ class Inputs(Standardiser):
         inputs = observation | {name: self._scale(observation[name], by) for name, by in self._scales.items()}
         if self._normalize:
             inputs[VECTOR] = self.standardise(inputs[VECTOR])
+        else:
+            inputs |= {name: inputs[name].float() for name in self._wide if name in inputs}
         for name, image in self._images():
             inputs[name] = image.standardise(observation[name])
         if self.previous:
@@ -117,11 +122,11 @@ class Inputs(Standardiser):
             if isinstance(part, Standardiser) and hasattr(part, "scale"):
                 part.scale.masked_fill_(part.active, 0)
 
-    def usual(self, name: str) -> Tensor | float:
+    def usual(self, name: str) -> Tensor:
         """Returns what may stand in for a missing reading of this field: the mean, or else 0."""
         if name == VECTOR and self._normalize:
             return self.mean
-        return next((image.mean for own, image in self._images() if own == name), 0.0)
+        return next((image.mean for own, image in self._images() if own == name), torch.zeros(()))
 
     def _scale(self, image: Tensor, scale: float) -> Tensor:
         if self._channels_last:  # Moving bytes in this way is faster than torch's own change of layout.

@@ -42,13 +42,14 @@ class Agent:
         self._state: PolicyState = {}
         self._frames: deque[Observations] = deque(maxlen=frame_stack)
 
-    def act(self, observation: Any, *, reward: Any = None, stochastic: bool = False) -> Any:
+    def act(self, observation: Any, *, reward: Any = None, info: Any = None, stochastic: bool = False) -> Any:
         """Returns the best action for one observation, or for each of a batch.
 
         With `stochastic`, it samples an action as it did in training. A recurrent agent also takes the
-        `reward` of its previous action. Without it, it assumes a usual one.
+        `reward` of its previous action. Without it, it assumes a usual one. An environment that gives its
+        action mask in `info` needs that passed on.
         """
-        frame, single = encode_checked(self._codec, observation, self._saturating)
+        frame, single = encode_checked(self._codec, observation, self._saturating, info)
         first = self._remember(frame, reward)
         explorer = Explorer.mildest(self._rng, len(first)) if stochastic else None
         action, _, state = self._policy.step(concatenate(self._frames, axis=1), self._state, first, explorer)
@@ -58,20 +59,20 @@ class Agent:
         parts = self._codec.actions.decode_parts(action)
         return assemble(self._codec.actions.space, (part[0] if single else part for part in parts))
 
-    def values(self, observation: Any, *, reward: Any = None) -> np.ndarray:
+    def values(self, observation: Any, *, reward: Any = None, info: Any = None) -> np.ndarray:
         """Returns the expected return in your units: one for each action with Rainbow, and otherwise one."""
-        return self._explain("values", observation, reward)
+        return self._explain("values", observation, reward, info)
 
-    def probabilities(self, observation: Any, *, reward: Any = None) -> np.ndarray:
+    def probabilities(self, observation: Any, *, reward: Any = None, info: Any = None) -> np.ndarray:
         """Returns each discrete action's probability. Those of several choices stand side by side."""
-        return self._explain("probabilities", observation, reward)
+        return self._explain("probabilities", observation, reward, info)
 
-    def _explain(self, what: str, observation: Any, reward: Any) -> np.ndarray:
+    def _explain(self, what: str, observation: Any, reward: Any, info: Any) -> np.ndarray:
         """Looks at the observation with a copy of the agent's memory, so that `act` can still take it."""
         from paceline.learners.common.policy import TorchPolicy
         from paceline.learners.common.recurrent.policy import RecurrentPolicy
 
-        frame, single = encode_checked(self._codec, observation, self._saturating)
+        frame, single = encode_checked(self._codec, observation, self._saturating, info)
         twin, policy = copy.copy(self), self._given
         twin._frames = copy.deepcopy(self._frames)
         twin._remember(frame, reward)

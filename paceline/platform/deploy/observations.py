@@ -1,5 +1,6 @@
 """Checks the observations that a user hands to an agent, and says by name what is wrong with them."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,15 +8,20 @@ from gymnasium import spaces
 
 from paceline.core.data import Observations
 from paceline.core.errors import UsageError
+from paceline.core.task import MASK
+from paceline.envs.masks import MASK_KEY, flat_mask, with_mask
 from paceline.envs.nested_spaces import pick
 from paceline.envs.spaces import Codec, Leaf
 
 
-def encode_checked(codec: Codec, observation: Any, saturating: bool) -> tuple[Observations, bool]:
+def encode_checked(
+    codec: Codec, observation: Any, saturating: bool, info: Any = None
+) -> tuple[Observations, bool]:
     """Returns the observation as a batch, and whether it was a single one.
 
-    A `saturating` policy can take an infinity, where the space allows one.
+    A `saturating` policy can take an infinity, where the space allows one. `info` may hold the action mask.
     """
+    observation = _with_flat_mask(codec, observation, info)
     arrays = [_array_of(leaf, observation, codec) for leaf in codec.leaves]
     shapes, expected = [array.shape for array in arrays], [leaf.shape for leaf in codec.leaves]
     single = shapes == expected
@@ -26,6 +32,43 @@ def encode_checked(codec: Codec, observation: Any, saturating: bool) -> tuple[Ob
     frame = codec.encode([array[np.newaxis] for array in arrays] if single else arrays)
     codec.check_masks(frame)
     return frame, single
+
+
+def _with_flat_mask(codec: Codec, observation: Any, info: Any) -> Any:
+    """Gives a policy that takes a flat mask the one in `info`, or in the observation, whatever its form."""
+    if [leaf.path for leaf in codec.leaves if leaf.field == MASK] != [(MASK_KEY,)]:
+        return observation
+    if isinstance(observation, Mapping) and MASK_KEY in observation:
+        if not isinstance(mask := observation[MASK_KEY], Mapping | tuple):
+            return observation
+    elif isinstance(info, Mapping):
+        mask = info.get(MASK_KEY)
+    else:
+        raise UsageError(
+            f"The observation lacks '{MASK_KEY}', which this policy keeps to. Put it into the observation, "
+            f"or pass the environment's info, as in agent.act(observation, info=info)."
+        )
+    leaf, space = next(leaf for leaf in codec.leaves if leaf.field != MASK), codec.actions.space
+    first = _array_of(leaf, with_mask(observation, mask), codec)
+    if first.ndim <= len(leaf.shape):
+        return with_mask(observation, flat_mask(space, mask))
+    try:
+        rows = [_row(mask, i) for i in range(len(first))]
+    except (IndexError, TypeError):
+        raise UsageError(f"The {MASK_KEY} should have a row for each of {len(first)} observations.") from None
+    return with_mask(observation, np.array([flat_mask(space, row) for row in rows]))
+
+
+def _row(batch: Any, i: int) -> Any:
+    """Takes one mask from a vector's `info`, where Gymnasium marks with `_key` the rows that have `key`."""
+    if not isinstance(batch, Mapping):
+        return None if batch is None else batch[i]
+    marks = {f"_{key}" for key in batch}
+    return {
+        key: _row(part, i)
+        for key, part in batch.items()
+        if key not in marks and (f"_{key}" not in batch or batch[f"_{key}"][i])
+    }
 
 
 def _expectation(codec: Codec) -> str:

@@ -1,5 +1,6 @@
 """Builds the sources of a run's environments from its settings, with the wrappers that Paceline adds."""
 
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
@@ -40,5 +41,5 @@ def needs_added_mask(source: EnvSource, spaces: Spaces) -> bool:
         return False
     if source.family in (ATARI, TORCS) and not source.wrappers:  # These have none, and are slow to start.
         return False
-    with source.make() as env:
+    with closing(source.make()) as env:
         return gives_mask_beside(env)

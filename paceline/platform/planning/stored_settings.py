@@ -6,10 +6,12 @@ from dataclasses import asdict
 from typing import Any
 
 from gymnasium import Space
+from gymnasium.spaces import Dict
 
 from paceline.core.arguments import for_json
 from paceline.core.errors import UsageError
 from paceline.core.nesting import dotted
+from paceline.envs.multiagent.game import AgentSpaces
 from paceline.envs.multiagent.lineup import GameCodec
 from paceline.envs.nested_spaces import leaves, path_name
 from paceline.envs.space_files import describe_space, rebuild_space
@@ -26,10 +28,14 @@ SHAPING = {
 """The settings that `run.init_from` takes from the other run, so that its networks fit."""
 INHERITED = (SHAPING - {"algo.hidden", "algo.activation"}) | {
     "algo.precise_observations", "algo.mask_actions", "algo.initial_temperature", "algo.noisy_epsilon",
-    "env.leave_out", "replay.growth",
+    "env.leave_out", "env.allow_running_statistics", "replay.growth",
 }  # fmt: skip
 """The settings that a resumed run keeps from its checkpoint, unless the user gives them."""
-UNSET = {"algo.activation": None, "env.leave_out": []}
+UNSET: dict[str, object] = {
+    "algo.activation": None,
+    "env.leave_out": [],
+    "env.allow_running_statistics": False,
+}
 """The defaults that stand for no choice, in settings that have no automatic value."""
 EVALUATED = (
     "env.id", "env.kwargs", "env.eval_kwargs", "env.wrappers", "algo.opponents",
@@ -58,7 +64,9 @@ def stored_settings(bundle: Bundle) -> dict[str, Any]:
 
 def stored_spaces(bundle: Bundle) -> list[Space]:
     """Returns the observation space and the action space, or nothing if the bundle lacks them."""
-    return [rebuild_space(space) for space in bundle.manifest.get("spaces", [])]
+    both = [rebuild_space(space) for space in bundle.manifest.get("spaces", [])]
+    is_game = "agents" in bundle.manifest
+    return [AgentSpaces(list(own.items())) if is_game and isinstance(own, Dict) else own for own in both]
 
 
 def inherit_settings(bundle: Bundle, plan: Plan, keys: Set[str] = INHERITED) -> None:

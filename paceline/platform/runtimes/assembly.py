@@ -1,6 +1,5 @@
 """Gives each part of a runtime the share of the plan that it needs."""
 
-from paceline.envs.codecs import CodecRules
 from paceline.envs.curriculum import Curriculum
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.actor_factory import ActorFactory
@@ -22,7 +21,7 @@ def actor_factory(plan: Plan) -> ActorFactory:
         env=config.env,
         source=plan.training_source,
         codec=plan.single_codec("env.native_vector") if config.env.native_vector else None,
-        rules=CodecRules.of(config.algo),
+        rules=plan.rules,
         clips_inputs=config.algo.clips_inputs,
         curriculum=Curriculum(config.env.curriculum),
         make_writer=path.writer_factory(),
@@ -42,7 +41,7 @@ def learner_factory(plan: Plan) -> LearnerFactory:
 def evaluation_factory(plan: Plan) -> EvaluationFactory:
     config = plan.config
     source = plan.source.with_kwargs({**plan.source.family.eval_kwargs, **config.env.eval_kwargs})
-    return EvaluationFactory(config.algo, plan.task, source, config.eval, config.wandb.video)
+    return EvaluationFactory(config.algo, plan.task, plan.rules, source, config.eval, config.wandb.video)
 
 
 def scheduler_settings(plan: Plan) -> SchedulerSettings:

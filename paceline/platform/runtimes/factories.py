@@ -112,6 +112,7 @@ class EvaluationFactory:
 
     algo: Algorithm
     task: Task
+    rules: CodecRules
     source: EnvSource
     settings: EvalConfig
     records_video: bool
@@ -127,7 +128,7 @@ class EvaluationFactory:
         self, envs: list[gym.Env], weights: Weights | None, episodes: int, seed: int
     ) -> Evaluation:
         """With no weights, the policy acts at random."""
-        looped = CodecRules.of(self.algo).loop_over(envs)
+        looped = self.rules.loop_over(envs)
         agents = np.size(looped.trained) // len(envs) or 1
         seeds = [derive_seed(seed, i) for i in range(len(envs)) for _ in range(agents)]
         stream = StepStream(

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from paceline.core.data import State
-from paceline.core.nesting import merged
+from paceline.core.nesting import dotted, merged
 from paceline.core.settings import AUTO
 from paceline.envs.pools import is_atari
 
@@ -37,6 +37,8 @@ def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     """Returns a bundle's manifest as today's code would have written it, apart from its `format`."""
     if manifest["format"] == FORMAT or "config" not in manifest:
         return manifest
+    # Which values were automatic was not stored. Those of format 1's rules were chosen differently.
+    given = sorted(dotted(manifest["config"])) if manifest["config"]["algo"].get("revision") == 2 else []
     manifest = copy.deepcopy(manifest)
     tasks = [manifest["task"], *manifest["task"].get("members", {}).values()]
     config = manifest["config"] = _upgraded_settings(merged(_LACKED, manifest["config"]), tasks[0]["fields"])
@@ -53,7 +55,7 @@ def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     evaluated, target = manifest.get("progress", {}).get("eval_return"), config["run"].get("target_return")
     if evaluated is not None and target is not None and evaluated >= target:
         manifest["progress"]["confirmed_return"] = evaluated
-    return {"given": [], **manifest}
+    return {**manifest, "given": given}
 
 
 def remembered_assignment(stored: dict[str, Any]) -> dict[str, Any]:

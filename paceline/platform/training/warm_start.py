@@ -1,22 +1,32 @@
 """Starts a new run from the weights and statistics of another, as `run.init_from` asks."""
 
-from typing import Any, NamedTuple
+from contextlib import suppress
+from dataclasses import asdict
+from typing import NamedTuple
 
 import numpy as np
-from gymnasium import Space
 
 from paceline.core.data import INHERITED, REWARD_UNIT, State
 from paceline.core.errors import UsageError
-from paceline.envs.space_files import rebuild_space
+from paceline.core.task import Task
+from paceline.core.teams import under
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.datasets.space_check import describe_mismatch
+from paceline.platform.planning.chosen_policy import chosen_bundle
 from paceline.platform.planning.plan import Plan
-from paceline.platform.planning.stored_settings import SHAPING, inherit_settings, stored_settings
+from paceline.platform.planning.stored_settings import (
+    SHAPING,
+    inherit_settings,
+    stored_settings,
+    stored_spaces,
+)
+from paceline.platform.storage.bundles import Bundle
 from paceline.platform.storage.checkpoints import Checkpoints
 from paceline.platform.storage.folder import open_for_reading
+from paceline.platform.storage.progress import Progress
 
 Arrays = dict[str, np.ndarray]
-NOTES = (INHERITED, REWARD_UNIT)
+UNIT = "rewards.unit"
 NAMES_SHOWN = 8
 
 
@@ -27,17 +37,34 @@ class WarmStart(NamedTuple):
     text: str
 
 
+class _Source(NamedTuple):
+    """What was read of the other run. The arrays are named as a learner shares them."""
+
+    bundle: Bundle
+    policy: Arrays
+    learned: Arrays
+    """The latest state of its learner, which is empty if the run holds only a policy."""
+    which: str
+    """Says which weights the policy is, with their step."""
+    latest_step: int | None
+
+
 def warm_start(location: str, plan: Plan) -> WarmStart:
     """Takes each layer and each set of statistics that fits whole. Optimisers and counters start afresh."""
     # This imports torch, which a driver can otherwise do without.
     from paceline.learners.common.teams import learner_for
 
-    name, theirs, settings, spaces = hide_secrets(location), *_read(location, plan)
-    algo = plan.config.algo
+    name, source = hide_secrets(location), _read(location, plan.config.run.init_latest)
+    settings, spaces, algo = stored_settings(source.bundle), stored_spaces(source.bundle), plan.config.algo
+    shaped = _take_shape(source.bundle, plan)
     learner = learner_for(algo, plan.task, plan.config.seed, "cpu")
-    ours = learner.shared_arrays()
-    theirs = _renamed(theirs, list(plan.task.members))
-    theirs = {key: theirs[origin] for key, origin in _origins(ours).items() if origin in theirs} | theirs
+    ours, members = learner.shared_arrays(), list(plan.task.members)
+    policy, learned = (_renamed(arrays, members) for arrays in (source.policy, source.learned))
+    copies = {key: policy[origin] for key, origin in _origins(ours).items() if origin in policy}
+    # Target networks belong to the latest policy. Any other has copies of itself, as a new learner has.
+    is_latest = all(np.array_equal(learned.get(key, ()), array) for key, array in policy.items())
+    with_policy = copies | learned | policy if is_latest else _with_units(learned, policy) | copies | policy
+    theirs, changes = _matched(with_policy, source.bundle, ours, plan)
     unfit = {
         _part(key) for key, array in ours.items() if key not in theirs or theirs[key].shape != array.shape
     }
@@ -52,39 +79,90 @@ def warm_start(location: str, plan: Plan) -> WarmStart:
     has_policy = not any("/model" in f"/{part}" for part in unfit)
 
     parts, statistics = {_part(key) for key in taken}, any("model.inputs." in key for key in taken)
-    text = f"Starting from {name}. Took {len(parts)} of {len(parts) + len(unfit)} layers and statistics"
+    text = f"Starting from {name}, with {source.which}."
+    if not is_latest and any(array.ndim > 1 and key not in copies | policy for key, array in taken.items()):
+        text += f" Its critics are the latest, of step {source.latest_step:,}."
+    text += f" Took {len(parts)} of {len(parts) + len(unfit)} layers and statistics"
     text += ", the normaliser among them." if statistics else "."
+    text += f" To fit them, this run has {', '.join(shaped)}." if shaped else ""
+    text += changes
     if unfit:
         text += f" These were missing or did not fit, and start afresh: {_listed(unfit)}."
     if unused := {_part(key) for key in theirs if "/model." in f"/{key}" and key not in ours} - unfit:
         text += f" These have no place here: {_listed(unused)}."
-    if changed := [key for key in algo.structure if settings["algo"].get(key) != getattr(algo, key)]:
+    structure = [key for key in algo.structure if key != "precise_observations" and key in settings["algo"]]
+    if changed := [key for key in structure if settings["algo"][key] != getattr(algo, key)]:
         text += f" That run had another {_listed({f'algo.{key}' for key in changed})}."
     if len(spaces) == 2 and (mismatch := describe_mismatch(spaces[1], plan.spaces[1], "action")):
         text += f" That run's actions mean something else: {mismatch}."
     return WarmStart({"learner": learner.state() | ({INHERITED: True} if has_policy else {})}, text)
 
 
-def _read(location: str, plan: Plan) -> tuple[Arrays, dict[str, Any], list[Space]]:
+def _read(location: str, wants_latest: bool) -> _Source:
     with open_for_reading(location) as folder:
         checkpoints = Checkpoints(folder, print)
-        if (bundle := checkpoints.latest() or checkpoints.best()) is None:
-            raise UsageError(
-                f"run.init_from={hide_secrets(location)} holds no checkpoint. "
-                "Give the folder of a run that has one."
+        bundle = checkpoints.latest() if wants_latest else chosen_bundle(checkpoints)
+        if bundle is None:
+            remedy = (
+                "Leave out run.init_latest" if checkpoints.best() else "Give the folder of a run that has one"
             )
-        state = bundle.read("state") if "state" in bundle.manifest["files"] else {}
-        acting = ((key.rpartition("/"), array) for key, array in bundle.read("policy")["arrays"].items())
-        policy = {
-            f"{member}{slash}model.{key}": array
-            for (member, slash, key), array in acting
-            if key not in NOTES and "/" not in member  # A pool of opponents starts afresh.
-        }
-    settings = stored_settings(bundle)
-    if settings["algo"]["name"] == plan.config.algo.name:
-        inherit_settings(bundle, plan, SHAPING)
+            lacking = "latest checkpoint" if wants_latest else "checkpoint"
+            raise UsageError(f"run.init_from={hide_secrets(location)} holds no {lacking}. {remedy}.")
+        weights, is_best = bundle.read("policy"), "state" not in bundle.manifest["files"]
+        latest = None if is_best else bundle
+        with suppress(UsageError):  # A damaged state costs only the critics.
+            latest = latest or checkpoints.latest()
+        state = latest.read("state") if latest else {}
+    policy = {}
+    for key, array in weights["arrays"].items():
+        member, slash, name = key.rpartition("/")
+        if name != INHERITED and "/" not in member:  # A pool of opponents starts afresh.
+            policy[member + slash + (UNIT if name == REWARD_UNIT else f"model.{name}")] = array
     learned = state["hub"]["arrays"] if "hub" in state else state.get("learner", {}).get("tensors", {})
-    return learned | policy, settings, [rebuild_space(space) for space in bundle.manifest.get("spaces", [])]
+    latest_step = Progress(**latest.manifest["progress"]).step if latest else None
+    step = bundle.manifest.get("step", weights["env_steps"]) if is_best else latest_step
+    which = f"its {'best policy' if is_best else 'latest weights'}, of step {step:,}"
+    return _Source(bundle, policy, learned, which, latest_step)
+
+
+def _take_shape(bundle: Bundle, plan: Plan) -> list[str]:
+    """Gives the plan the other run's shape of networks, and returns the settings that this has changed."""
+    algo, before = plan.config.algo, asdict(plan.config.algo)
+    if stored_settings(bundle)["algo"]["name"] == algo.name:
+        inherit_settings(bundle, plan, SHAPING)
+    changed = [f"algo.{key}={value}" for key, value in asdict(algo).items() if value != before[key]]
+    if "algo.precise_observations" not in plan.given:
+        algo.precise_observations = algo.normalize_observations
+    plan.follow_order_of(stored_spaces(bundle))
+    return changed
+
+
+def _with_units(learned: Arrays, policy: Arrays) -> Arrays:
+    """Marks a unit of rewards that came with a policy as fitted, so that its critic's values are kept."""
+    units = {key: array for key, array in policy.items() if key.rpartition("/")[2] == UNIT}
+    return learned | {key.removesuffix("unit") + "largest_unit": array for key, array in units.items()}
+
+
+def _matched(theirs: Arrays, bundle: Bundle, ours: Arrays, plan: Plan) -> tuple[Arrays, str]:
+    """Returns their arrays laid out for our observations, and sentences on the parts that differ."""
+    from paceline.platform.training.matched_inputs import matched_inputs, stored_task
+
+    stored = bundle.manifest["task"]
+    others = stored.get("members") or {"": stored}
+    tasks: dict[str, Task] = plan.task.members or {"": plan.task}
+    matched, new, gone = dict[str, np.ndarray](), set[str](), set[str]()
+    for member, task in tasks.items():
+        old = stored_task(others.get(member) or next(iter(others.values())))
+        own, fresh = (under(member, arrays) if member else arrays for arrays in (theirs, ours))
+        own = matched_inputs(own, old, fresh, task, plan.config.algo)
+        matched |= {f"{member}/{key}" if member else key: array for key, array in own.items()}
+        if old.parts.keys() & task.parts.keys():
+            new, gone = (
+                new | task.parts.keys() - old.parts.keys(),
+                gone | old.parts.keys() - task.parts.keys(),
+            )
+    text = f" These parts of the observation are new: {_listed(new)}." if new else ""
+    return matched, text + (f" That run also observed {_listed(gone)}." if gone else "")
 
 
 def _origins(fresh: Arrays) -> dict[str, str]:

@@ -1,8 +1,10 @@
 """The observation normaliser against numpy."""
 
 import numpy as np
+import pytest
 import torch
 
+from paceline.core.recurrence import describe_previous
 from paceline.core.task import Field, Task
 from paceline.learners.common.inputs import Inputs
 from tests.support.learning import DISCRETE
@@ -59,3 +61,51 @@ def test_the_layout_of_images_changes_no_value_and_leaves_the_batch_alone():
         assert inputs["camera"].equal(observation["camera"].float() * (1 / 255))
         assert inputs["camera"].is_contiguous(memory_format=torch.channels_last) == channels_last
         assert (inputs["depth"] == 0.5).all() and (observation["depth"] == 1).all()
+
+
+def every_kind_of_field(vector, image, joint, reward):
+    previous = torch.from_numpy(describe_previous(np.zeros(len(reward)), np.array(reward, float)))
+    pixels = torch.tensor(image)[:, None, None, None].expand(-1, 1, 2, 2)
+    return {
+        "vector": torch.tensor(vector),
+        "image0": pixels,
+        "joint": torch.tensor(joint)[:, None],
+        "previous": previous,
+    }
+
+
+def test_no_kind_of_input_has_an_effect_until_it_has_varied():
+    shapes = {"vector": (2,), "image0": (1, 2, 2), "joint": (1,), "previous": (4,)}
+    inputs = Inputs(
+        Task({name: Field(shape, "float32") for name, shape in shapes.items()}, 2, True, codes=((1, 1),)),
+        True,
+    )
+    usual = every_kind_of_field([[1.0, 0]] * 100, [7.0] * 100, [0.0] * 100, [-1] * 100)
+    moved = every_kind_of_field([[1.0001, 1]], [torch.inf], [1e-9], [-1.01])
+    inputs.observe(usual)
+    for name in shapes:
+        assert inputs(moved)[name].equal(inputs(usual)[name][:1]), name
+    moved["image0"] = moved["image0"].clamp(max=8)
+    inputs.observe(moved)
+    faded = inputs(moved)  # Each is ten deviations from its mean, and one row in 101 came since it varied.
+    measured = faded["vector"][0, 0], faded["image0"].max(), faded["joint"].max(), -faded["previous"][0, -1]
+    assert measured == pytest.approx([20 / 101] * 4, rel=0.01) and faded["vector"][0, 1] == 1
+
+
+def test_a_sensor_that_is_steady_or_saturated_has_varied():
+    inputs, seen = (
+        Inputs(Task({"vector": Field((1,), "float32")}, 2, True), True),
+        torch.tensor([[5.0], [torch.inf]]),
+    )
+    inputs.observe({"vector": seen})
+    assert inputs({"vector": seen})["vector"].tolist() == [[0], [10]]
+
+
+@pytest.mark.parametrize("name", ["vector", "image0"])
+def test_a_clock_keeps_its_small_changes_and_is_held_within_what_was_seen(name):
+    shape = (1,) if name == "vector" else (1, 1, 1)
+    inputs = Inputs(Task({name: Field(shape, "float64")}, 2, True), True)
+    clock = (1.7e9 + torch.tensor([0, 0.002, 0.0015, 86_400], dtype=torch.float64)).view(-1, *shape)
+    inputs.observe({name: clock[:2]})
+    seen = inputs({name: clock})[name]
+    assert seen.dtype == torch.float32 and seen.flatten().tolist() == pytest.approx([-1, 1, 0.5, 1], abs=1e-3)

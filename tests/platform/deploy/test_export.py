@@ -104,6 +104,7 @@ def test_each_part_of_an_action_is_an_output(tmp_path, algo, actions):
             strict=True,
         )
     )
+    assert got.pop("valid").all()
     action = paceline.load(tmp_path).act(batch)
     expected = {"action": action}
     if actions == "mixed":

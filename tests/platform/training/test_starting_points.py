@@ -25,7 +25,8 @@ def test_a_new_run_has_the_weights_and_statistics_and_nothing_else(tmp_path, alg
     settings = f"algo={algo}", "env=cartpole" if algo == "rainbow" else "env=pendulum", "eval.every=100"
     old, new = tmp_path / "old", tmp_path / "new"
     assert train(old, *settings) == 0
-    assert train(new, *settings, f"run.init_from={old}", "seed=1", "run.steps=8", "algo.batch_size=32") == 0
+    latest = f"run.init_from={old}", "run.init_latest=true"
+    assert train(new, *settings, *latest, "seed=1", "run.steps=8", "algo.batch_size=32") == 0
     before, after = (checkpoint(folder).read("state")["learner"]["tensors"] for folder in (old, new))
     for name, array in after.items():
         np.testing.assert_array_equal(array, 0 * array if "optimizer" in name else before[name])

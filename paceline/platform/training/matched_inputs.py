@@ -1,0 +1,134 @@
+"""Lays another run's arrays out for this run's observation, whose parts are matched by name."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from paceline.core.algorithm import Algorithm
+from paceline.core.task import VECTOR, Field, Part, Task
+from paceline.learners.common.builtin_config import BuiltInConfig
+from paceline.learners.common.encoders import convolved_width
+
+Arrays = dict[str, np.ndarray]
+Labels = list[Hashable]
+"""Says for each column which number of the observation it holds."""
+WHOLE = "observation"  # This is the name of an observation that has no parts.
+HISTORY = ("count", "steady", "low", "high")
+
+
+def stored_task(described: dict[str, Any]) -> Task:
+    """Returns what a manifest's task says of the observation."""
+    fields = {name: Field(tuple(f["shape"]), f["dtype"]) for name, f in described["fields"].items()}
+    parts = {
+        name: Part(part["field"], tuple(part["shape"]), part["start"])
+        for name, part in described.get("parts", {}).items()
+    }
+    return Task(fields, described["actions"], described["discrete"], described["frame_stack"], parts=parts)
+
+
+def matched_inputs(theirs: Arrays, old: Task, fresh: Arrays, task: Task, algo: Algorithm) -> Arrays:
+    """Returns one policy's arrays for `task`, given those for the `old` one and a `fresh` learner's.
+
+    Weights for an input that is new, or that never varied, are 0, so it has no effect until it is trained.
+    An array that cannot be matched is left out.
+    """
+    is_plain = any(own.parts.keys() <= {WHOLE} for own in (old, task))
+    if is_plain and _shapes(old) == _shapes(task):
+        old = replace(old, parts=task.parts)  # One plain array can be matched only by place.
+    theirs = _with_our_image_names(theirs, old, task)
+    was, now = _vector_labels(old), _vector_labels(task)
+    theirs, steady = _forget_steady_inputs(theirs, fresh)
+    moved = was != now or _image_names(old) != _image_names(task)
+    if not (moved or steady.any()):
+        return theirs
+    before, after = _image_labels(old, algo) + was, _image_labels(task, algo) + now
+    live = [None if is_steady else label for label, is_steady in zip(was, steady, strict=False)]
+    trained = before[: len(before) - len(was)] + live + was[len(live) :]
+    for key, axis in _input_axes(fresh, task, algo).items():
+        if (array := theirs.pop(key, None)) is None:
+            continue
+        if ".inputs." in key:
+            matched = _moved(array, was, now, fresh[key], axis)
+        elif isinstance(algo, BuiltInConfig):
+            matched = _moved(array, trained, after, np.zeros_like(fresh[key]), axis, before)
+        else:  # A user's layers may join their inputs in any order.
+            matched = None if moved else array
+        theirs |= {} if matched is None else {key: matched}
+    return theirs
+
+
+def _moved(
+    array: np.ndarray, was: Labels, now: Labels, base: np.ndarray, axis: int, present: Labels | None = None
+) -> np.ndarray | None:
+    """Returns `base` with the array's columns in their new places. Further ones, as for actions, follow."""
+    source, result = np.moveaxis(array, axis, 0), np.moveaxis(base.copy(), axis, 0)
+    fits = source.shape[1:] == result.shape[1:] and len(source) - len(was) == len(result) - len(now)
+    if not fits or set(present or was).isdisjoint(now):
+        return None
+    places = {label: column for column, label in enumerate(was)}
+    kept = [column for column, label in enumerate(now) if label in places]
+    result[kept], result[len(now) :] = source[[places[now[column]] for column in kept]], source[len(was) :]
+    return np.ascontiguousarray(np.moveaxis(result, 0, axis))
+
+
+def _input_axes(fresh: Arrays, task: Task, algo: Algorithm) -> dict[str, int]:
+    """Returns the axis of each array that grows with the vector, by building a learner for a longer one."""
+    field = task.fields.get(VECTOR, Field((0,), "float32"))
+    longer = replace(task, fields=task.fields | {VECTOR: replace(field, shape=(field.shape[0] + 1,))})
+    grown = algo.make_learner(longer, 0, "cpu").shared_arrays()
+    return {
+        key: int(np.flatnonzero(np.not_equal(array.shape, grown[key].shape))[0])
+        for key, array in fresh.items()
+        if array.shape != grown[key].shape
+    }
+
+
+def _forget_steady_inputs(theirs: Arrays, fresh: Arrays) -> tuple[Arrays, np.ndarray]:
+    """Forgets the value of each input that never varied, so that another constant is no variation either.
+
+    It also returns the mask of those in the vector.
+    """
+    theirs, in_vector = dict(theirs), np.zeros(0, bool)
+    for prefix in [key.removesuffix("steady") for key in theirs if key.endswith(".steady") and key in fresh]:
+        count, steady, mean, scale, floor = (
+            theirs[prefix + name] for name in ("count", "steady", "mean", "scale", "floor")
+        )
+        # A code that was always 1 has served as a bias, and is kept.
+        unused = (count > 0) & (steady >= count) & ((scale == 0) | (floor == mean))
+        for key in (prefix + name for name in HISTORY):
+            theirs[key] = np.where(unused, fresh[key].flat[0], theirs[key]).astype(theirs[key].dtype)
+        in_vector = unused if prefix == "model.inputs." else in_vector
+    return theirs, in_vector
+
+
+def _shapes(task: Task) -> dict[str, tuple[int, ...]]:
+    return {name: field.shape for name, field in task.fields.items() if name in (VECTOR, *task.images)}
+
+
+def _vector_labels(task: Task) -> Labels:
+    frame = [
+        (name, part.shape, i)
+        for name, part in task.parts.items()
+        for i in range(math.prod(part.shape) * (part.field == VECTOR))
+    ]
+    return [(age, *label) for age in reversed(range(task.frame_stack)) for label in frame]
+
+
+def _image_names(task: Task) -> dict[str, str]:
+    return {name: part.field for name, part in task.parts.items() if part.field != VECTOR}
+
+
+def _image_labels(task: Task, algo: Algorithm) -> Labels:
+    """Labels the features of the convolutions, which come before the vector."""
+    shapes = {} if algo.encoder else {name: task.stacked_shape(f) for name, f in _image_names(task).items()}
+    return [(name, shape, i) for name, shape in shapes.items() for i in range(convolved_width(algo, shape))]
+
+
+def _with_our_image_names(theirs: Arrays, old: Task, task: Task) -> Arrays:
+    """Images are numbered in their order, so one that has gone changes the numbers of those after it."""
+    ours = _image_names(task)
+    names = {field: ours.get(name, f"[{name}]") for name, field in _image_names(old).items()}
+    return {".".join(names.get(word, word) for word in key.split(".")): a for key, a in theirs.items()}
