@@ -36,7 +36,7 @@ class Reactor(gym.Env):
             {"alarm": 1} if hot else {}
         )
         info |= {"cost": 1} if hot and self.t <= 2 else {}
-        return ZERO, self.pay + float(action), self.t == 4, False, info
+        return ZERO, float(self.pay) + float(action), self.t == 4, False, info
 
 
 class Reckless(Reactor):

@@ -138,7 +138,9 @@ class _Player:
             while (played := evaluation.play(SLICE_SECONDS)) is None:
                 self._progress.show(name, *evaluation.progress, episodes)
             races = report_races(logs, episodes, arguments.plot) if logs else {}
-        return _result_of(played, plan, name) | races
+        if faults := evaluation.faults:
+            print(f"Warning: {name}: {faults[0]}, so that episode's return is partial.")
+        return _result_of(played, plan, name) | races | ({"nan_steps": len(faults)} if faults else {})
 
     def _play_baseline(self, control: Controller, plan: Plan, name: str) -> Result:
         episodes = plan.config.eval.episodes

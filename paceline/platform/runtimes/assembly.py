@@ -4,7 +4,6 @@ from paceline.envs.curriculum import Curriculum
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.actor_factory import ActorFactory
 from paceline.platform.runtimes.factories import (
-    MAX_EVALUATION_ENVS,
     EvaluationFactory,
     LearnerFactory,
     ServerFactory,
@@ -56,7 +55,6 @@ def scheduler_settings(plan: Plan) -> SchedulerSettings:
         actors_pause=path.actors_pause,
         evaluates=config.eval.every is not None,
         actor_timeout=config.actors.timeout,
-        evaluator_timeout=MAX_EVALUATION_ENVS * config.actors.timeout,
         timeout=config.runtime.timeout,
         max_restarts=config.runtime.max_restarts,
     )

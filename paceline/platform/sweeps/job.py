@@ -15,17 +15,20 @@ from omegaconf import DictConfig
 
 from paceline.core.errors import RunError, Stopped, UsageError
 from paceline.core.settings import LIMITS, OPERATIONAL
-from paceline.platform.config.composition import (
-    plain_values,
-)
+from paceline.platform.config.composition import plain_values
 from paceline.platform.config.secrets import hide_secrets
+from paceline.platform.planning.fingerprint import code_fingerprint
 from paceline.platform.planning.plan import Plan
 from paceline.platform.planning.resolve import make_plan
 from paceline.platform.planning.stored_settings import changed_settings, inherit_settings
 from paceline.platform.runtimes.ray.home import restore_home
+from paceline.platform.storage.bundles import Bundle
 from paceline.platform.storage.checkpoints import Checkpoints
 from paceline.platform.storage.folder import RunFolder, open_for_writing
 from paceline.platform.sweeps.job_locks import JobLocks
+from paceline.platform.sweeps.objective import Objective
+from paceline.platform.sweeps.other_code import exchange
+from paceline.platform.training.failed_start import recording_failure
 from paceline.platform.training.run import check_machine, train_in
 
 MAX_NAME = 120
@@ -47,16 +50,18 @@ class Job:
 
     A raised failure would end an Optuna sweep, and Hydra would print the command line.
     """
+    objective: Objective | None = None
+    """What Optuna seeks, if it chooses the jobs."""
 
     def run(self, config: DictConfig) -> float | None:
-        """Trains one job, and returns its evaluation return for Optuna, or None if it did not finish."""
+        """Trains one job, and returns its value for Optuna, or None if it has none."""
         restore_home()
         # These variables would merge all the jobs into one wandb run.
         for variable in ("WANDB_RUN_ID", "WANDB_NAME"):
             os.environ.pop(variable, None)
         name = self._name(list(HydraConfig.get().overrides.task))
         try:
-            return self._train(make_plan(plain_values(config)), name)["eval_return"]
+            summary = self._train(self._plan(config, name), name)
         except Stopped:
             if not JobLocks(self.scratch).called_off:
                 raise
@@ -66,6 +71,7 @@ class Job:
             print(f"[{name}] {error if known else traceback.format_exc()}", file=sys.stderr)
             (self.scratch / f"{name}.{'refused' if isinstance(error, UsageError) else 'failed'}").touch()
             return None
+        return self.objective.value(summary) if self.objective else None
 
     def raise_failures(self) -> None:
         failed, refused = (
@@ -77,17 +83,38 @@ class Job:
                 "Run the sweep again to redo them."
             )
 
+    def _plan(self, config: DictConfig, name: str) -> Plan:
+        with recording_failure(f"{self.location}/{name}", refusals_too=True):
+            plan = make_plan(plain_values(config))
+            plan.config.run.dir = f"{self.location}/{name}"
+            plan.config.wandb.group = plan.config.wandb.group or self.location.rpartition("/")[2]
+            if self.objective:
+                self.objective.check(plan)
+            check_machine(plan)
+        return plan
+
     def _train(self, plan: Plan, name: str) -> dict[str, Any]:
-        config = plan.config
-        config.run.dir = f"{self.location}/{name}"
-        config.wandb.group = config.wandb.group or self.location.rpartition("/")[2]
-        check_machine(plan)
+        location, code = f"{self.location}/{name}", code_fingerprint(plan)
         # Optuna may propose the same values twice at once. The second job then waits, and finds them done.
-        with JobLocks(self.scratch).take(name), open_for_writing(config.run.dir, resume=True) as folder:
-            if _is_done(folder, plan):
-                print(f"[{name}] Finished earlier; skipped.")
-                return folder.summary()
-            return train_in(folder, plan, time.monotonic(), f"[{name}] ")
+        with JobLocks(self.scratch).take(name):
+            with open_for_writing(location, resume=True) as folder:
+                saved = _latest(folder)
+                # With run.resume, a job goes on after the fault that stopped it was mended.
+                goes_on = plan.config.run.resume and not _is_finished(folder)
+                if saved is None or saved.manifest.get("code") == code or goes_on:
+                    return self._train_in(folder, saved, plan, name)
+            aside = exchange(location, saved.manifest.get("code"), code)
+            print(f"[{name}] The earlier run had other code, and is kept as {aside}.")
+            with open_for_writing(location, resume=True) as folder:
+                return self._train_in(folder, _latest(folder), plan, name)
+
+    def _train_in(self, folder: RunFolder, saved: Bundle | None, plan: Plan, name: str) -> dict[str, Any]:
+        summary = folder.summary()
+        lacks_score = self.objective and "eval_measure" not in summary  # Resuming a finished run scores it.
+        if saved and _is_unchanged(folder, saved, plan) and _is_finished(folder) and not lacks_score:
+            print(f"[{name}] Finished earlier; skipped.")
+            return summary
+        return train_in(folder, plan, time.monotonic(), f"[{name}] ")
 
     def _name(self, overrides: list[str]) -> str:
         """Names a job after the overrides that vary, not its number, so that a sweep can be extended."""
@@ -105,16 +132,23 @@ class Job:
         return f"{safe[:MAX_NAME]}-{hashlib.sha256(exact.encode()).hexdigest()[:8]}"
 
 
-def _is_done(folder: RunFolder, plan: Plan) -> bool:
-    saved = Checkpoints(folder.path, lambda _: None).latest()
-    if saved:
-        inherit_settings(saved, plan)
-    changes = changed_settings(saved, plan) if saved else {}
+def _latest(folder: RunFolder) -> Bundle | None:
+    return Checkpoints(folder.path, lambda _: None).latest()
+
+
+def _is_finished(folder: RunFolder) -> bool:
+    return folder.summary().get("status") == "finished"
+
+
+def _is_unchanged(folder: RunFolder, saved: Bundle, plan: Plan) -> bool:
+    """Whether the job has the settings and the limits of its earlier run. Other settings need run.resume."""
+    inherit_settings(saved, plan)
+    given = plan.given | set(saved.manifest["given"])  # Paceline may choose automatic values differently.
+    changes = {key: change for key, change in changed_settings(saved, plan).items() if key in given}
     differing = [key for key in changes if not key.startswith(OPERATIONAL)]
     if differing and not plan.config.run.resume:
         raise UsageError(
             f"{hide_secrets(folder.location)} holds a run with another {differing[0]}. "
             "Choose another run.dir, or add run.resume=true to go on with the new value."
         )
-    limits_changed = changes.keys() & LIMITS
-    return folder.summary().get("status") == "finished" and not differing and not limits_changed
+    return not differing and changes.keys().isdisjoint(LIMITS)

@@ -11,6 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from paceline.core.errors import Stopped
+from paceline.platform.training.signals import stop_signals
 
 WATCH_SECONDS = 0.1
 
@@ -50,7 +51,7 @@ class JobLocks:
 
     @contextmanager
     def passing_on_signals(self) -> Iterator[None]:
-        """Makes SIGINT or SIGTERM in the sweep's process stop the jobs, and waits for them to save.
+        """Makes a signal that stops a run stop the sweep's jobs, and waits for them to save.
 
         Ending the sweep at once would kill its jobs. A second Ctrl-C does not wait.
         """
@@ -62,11 +63,12 @@ class JobLocks:
             raise KeyboardInterrupt  # Unlike other exceptions, this one gets out of `ray.get`.
 
         # SIGINT needs a handler too, because a shell script's background jobs start with it ignored.
-        previous = {number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
+        previous = {number: signal.signal(number, interrupt) for number in stop_signals()}
         try:
             yield
         except KeyboardInterrupt:
-            signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Supervisors often send SIGTERM twice.
+            for number in previous.keys() - {signal.SIGINT}:  # Supervisors and shells often send two.
+                signal.signal(number, signal.SIG_IGN)
             self._call_off()
             raise Stopped(received) from None
         finally:

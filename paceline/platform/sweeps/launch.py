@@ -7,9 +7,9 @@ from pathlib import Path
 
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import IntervalSweep
+from hydra.core.override_parser.types import IntervalSweep, Quote, QuotedString
+from omegaconf import DictConfig, OmegaConf
 
-from paceline.core.errors import UsageError
 from paceline.platform.config.composition import (
     CommandLine,
     compose,
@@ -18,13 +18,17 @@ from paceline.platform.config.composition import (
     run_hydra,
 )
 from paceline.platform.config.secrets import hide_secrets
+from paceline.platform.planning.fingerprint import code_fingerprint
+from paceline.platform.planning.plan import Plan
 from paceline.platform.planning.resolve import make_plan
 from paceline.platform.runtimes.ray.cluster import ray_session
 from paceline.platform.storage.folder import copy_into, locate
 from paceline.platform.sweeps.job import Job, override_key
 from paceline.platform.sweeps.job_locks import JobLocks
+from paceline.platform.sweeps.objective import Objective, natural_direction
 
 MAX_VALUES_CHECKED = 12
+MODE = "paceline_mode=sweep"
 
 
 def sweep(command: CommandLine) -> None:
@@ -35,36 +39,61 @@ def sweep(command: CommandLine) -> None:
     # A typo in the last value should not wait for the first job.
     plans = [plan, *(make_plan(plain_values(config)) for config in configs)]
     plugins = first.hydra.runtime.choices
-    optimising = plugins["hydra/sweeper"] == "optuna"
-    if optimising and plan.config.eval.every is None:
-        raise UsageError("Optuna maximises the evaluation return, so it needs evaluations. Set eval.every.")
+    settings: dict[str, object] = {}
+    objective, study = None, []
+    if plugins["hydra/sweeper"] == "optuna":
+        # With a fixed seed, a sweep started again proposes the same trials and finds them finished.
+        sampler = {"seed": 0} if "seed" in first.hydra.sweeper.sampler else {}
+        direction = natural_direction(plan.config.eval.best_by)
+        settings["sweeper"] = {"direction": direction, "max_failure_rate": 1.0, "sampler": sampler}
+        _store(settings)
+        sweeper = compose(command, [MODE, *next(_each_value_once(choices))]).hydra.sweeper
+        objective, study = _objective(sweeper, plans)
     location = locate(plan.config.run.dir, "sweep")
     print(f"Sweeping in {hide_secrets(location)}")
 
     with ExitStack() as stack:
         # Hydra writes the whole command line to its folder, secrets included, so that is a temporary one.
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="paceline-")))
-        job = Job(
-            location, frozenset(override_key(values[0]) for values in choices if len(values) == 1), scratch
-        )
-        settings: dict[str, object] = {"sweep": {"dir": str(scratch), "subdir": "."}}
-        if optimising:
-            # With a fixed seed, a sweep started again proposes the same trials and finds them finished.
-            settings["sweeper"] = {"direction": "maximize", "max_failure_rate": 1.0, "sampler": {"seed": 0}}
+        fixed_keys = frozenset(override_key(values[0]) for values in choices if len(values) == 1)
+        job = Job(location, fixed_keys, scratch, objective)
+        settings["sweep"] = {"dir": str(scratch), "subdir": "."}
         if plugins["hydra/launcher"] == "ray":
             stack.enter_context(ray_session(*plans, jobs=plan.config.runtime.jobs))
             stack.enter_context(JobLocks(scratch).passing_on_signals())
             settings["launcher"] = {"ray": {"remote": _job_reservation(plan.config.runtime.jobs)}}
-        ConfigStore.instance().store("sweep", {"hydra": settings}, group="paceline_mode", package="_global_")
+        _store(settings)
         try:
-            run_hydra(command.for_hydra("paceline_mode=sweep"), job.run)
-        except ValueError:  # Optuna raises this when no trial has succeeded.
+            run_hydra([*command.for_hydra(MODE), *study], job.run)
+        except (ValueError, RuntimeError):  # Optuna raises these if all trials, or a grid's last, failed.
             job.raise_failures()
             raise
-        if (results := scratch / "optimization_results.yaml").exists():
+        if objective and (results := scratch / "optimization_results.yaml").exists():
+            objective.check_best(OmegaConf.load(results).best_value)
+            results.write_text(f"# {objective.describe()}\n{results.read_text()}")
             copy_into(location, results)
             print(results.read_text(), end="")
         job.raise_failures()
+
+
+def _store(settings: dict[str, object]) -> None:
+    """Gives Hydra its settings for a sweep. The user's own override them."""
+    ConfigStore.instance().store("sweep", {"hydra": settings}, group="paceline_mode", package="_global_")
+
+
+def _objective(sweeper: DictConfig, plans: list[Plan]) -> tuple[Objective, list[str]]:
+    """Returns what Optuna is to seek, and any override that keeps it from a study of unlike trials."""
+    direction = str(getattr(sweeper.direction, "name", sweeper.direction))
+    objective = Objective(plans[0].config.eval.best_by, direction)
+    for plan in plans:
+        objective.check(plan)
+    if not (sweeper.storage and sweeper.study_name):
+        return objective, []
+    code = "+".join(sorted({code_fingerprint(plan) or "none" for plan in plans}))
+    name = objective.study_name(sweeper.storage, sweeper.study_name, code)
+    if name != sweeper.study_name:
+        print(f"The study {sweeper.study_name} has trials of other code or another measure. Using {name}")
+    return objective, [f"hydra.sweeper.study_name={QuotedString(name, Quote.single).with_quotes()}"]
 
 
 def _choices(overrides: list[str]) -> list[list[str]]:

@@ -109,7 +109,7 @@ def test_a_stored_best_is_taken_unless_the_run_moved_to_another_task(release, pl
 def test_eval_meets_none_of_the_starts_that_chose_the_policy(tmp_path, play):
     choosing.STARTS.clear()
     assert train(tmp_path, *REACTOR, "eval.episodes=12") == 0
-    trained = set(choosing.STARTS)
+    trained = set(choosing.STARTS) - {np.random.default_rng(0).random()}  # Planning tries the seed 0.
     choosing.STARTS.clear()
     play(tmp_path)
     assert len(set(choosing.STARTS)) >= 12 and trained.isdisjoint(choosing.STARTS)
@@ -128,6 +128,11 @@ def test_a_limit_that_some_episodes_pass_shows_and_costs_are_summed(reactor, pla
     assert list(map(float, shown)) == pytest.approx([np.mean(peaks), min(peaks), max(peaks)], abs=1e-3)
     assert f"total.cost: mean {2 * sum(hot) / 50:g}, lowest 0, highest 2\n" in text
     assert f"alarm: mean 1, lowest 1, highest 1, in {sum(hot)} of 50 episodes" in text
+
+
+def test_steps_that_gave_no_number_are_reported(reactor, said):
+    out, err = said("eval", reactor, "--json", "--episodes", 1, "env.kwargs.pay='nan'")
+    assert json.loads(out)["nan_steps"] >= 1 and "return is partial" in err
 
 
 def test_the_mean_return_has_students_interval(reactor, play):

@@ -1,0 +1,74 @@
+"""Makes `eval.best_by` the objective of an Optuna sweep."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from paceline.core.errors import UsageError
+from paceline.platform.planning.plan import Plan
+
+STUDY_KEY = "paceline"
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The mean of `eval.best_by` for each job's chosen policy, and the direction in which Optuna seeks."""
+
+    best_by: str
+    direction: str
+
+    def __post_init__(self) -> None:
+        if self.direction not in ("maximize", natural_direction(self.best_by)):
+            raise UsageError(
+                f"hydra.sweeper.direction={self.direction} contradicts eval.best_by={self.best_by}, which "
+                "chooses each job's policy. Leave it out, and write eval.best_by=-NAME for the lowest."
+            )
+
+    def check(self, plan: Plan) -> None:
+        if plan.config.eval.every is None:
+            raise UsageError("Optuna compares the jobs' scores, so it needs evaluations. Set eval.every.")
+        if plan.config.eval.best_by != self.best_by:
+            raise UsageError("Optuna compares all jobs by one measure. Give eval.best_by one value.")
+
+    def value(self, summary: dict[str, Any]) -> float:
+        """A job whose episodes did not report the measure ranks last, as such a candidate does."""
+        if (measure := summary["eval_measure"]) is None:
+            return -math.inf if self.direction == "maximize" else math.inf
+        return -measure if self._negated else measure
+
+    def check_best(self, value: float) -> None:
+        if math.isinf(value):
+            raise UsageError(
+                f"No job's episodes gave a number for eval.best_by={self.best_by}, so Optuna has no best. "
+                "Name a measure that the environment reports."
+            )
+
+    def describe(self) -> str:
+        name = self.best_by if self._negated else self.best_by.removeprefix("-")
+        verb = "maximises" if self.direction == "maximize" else "minimises"
+        return f"Optuna {verb} the mean of {name} for each job's chosen policy."
+
+    def study_name(self, storage: str, name: str, code: str) -> str:
+        """Returns the name of a stored study in which every trial has this objective and this code.
+
+        That is `name`, unless the study of that name holds other trials, which are then left as they are.
+        """
+        import optuna
+
+        terms = f"{self.direction},best_by={self.best_by},code={code}"
+        study = optuna.create_study(
+            storage=storage, study_name=name, direction=self.direction, load_if_exists=True
+        )
+        if not study.trials and study.direction.name.lower() == self.direction:
+            study.set_user_attr(STUDY_KEY, terms)
+            return name
+        return name if study.user_attrs.get(STUDY_KEY) == terms else f"{name},{terms}"
+
+    @property
+    def _negated(self) -> bool:
+        """Whether the user asked to maximise `-NAME`, which has the same winner as minimising NAME."""
+        return self.direction != natural_direction(self.best_by)
+
+
+def natural_direction(best_by: str) -> str:
+    return "minimize" if best_by.startswith("-") else "maximize"
