@@ -15,6 +15,7 @@ from paceline.core.protocols import Decision, Explorer, Policy, PolicyState
 from paceline.core.reports import CUT_EPISODES, Episode, Playing
 from paceline.core.seeding import derive_seed
 from paceline.core.task import MASK, Task
+from paceline.envs.multiagent.vector import LoopedGames
 from paceline.envs.statistics import OWN_KEY, statistics_in
 from paceline.envs.vector import LoopedEnvs
 
@@ -124,7 +125,7 @@ class Evaluation:
                 if self._shares[i]:
                     self._shares[i] -= 1
                     self._played[i].append(episode)
-                    if not self._shares[i] and isinstance(stream.envs, LoopedEnvs):
+                    if not self._shares[i] and isinstance(stream.envs, LoopedEnvs | LoopedGames):
                         stream.envs.rest(i)
             self.faults += stream.faults
             stream.episodes, stream.faults = [], []

@@ -24,7 +24,7 @@ class RateLimiter:
         self._ratio = ratio
         self._warmup = warmup
         self._warmup_left = warmup
-        self._backlog = 0.0
+        self._backlog = self._set_aside = 0.0
         self._reserved = 0
         self.warmup_transitions = 0
         """The number of transitions that have counted towards a warm-up."""
@@ -65,10 +65,15 @@ class RateLimiter:
         self._backlog = max(0.0, self._backlog - samples)
 
     def refill(self, stored: int) -> None:
-        """Restarts the warm-up if replay, having lost data, holds too few transitions (`stored`)."""
+        """Restarts the warm-up if replay, having lost data, holds too few transitions (`stored`).
+
+        The backlog is then set aside, and is owed again if a later call says that the data is back.
+        """
         self._warmup_left = max(0, self._warmup - stored)
         if self._warmup_left or not stored:
-            self._backlog = 0.0
+            self._backlog, self._set_aside = 0.0, self._backlog or self._set_aside
+        else:
+            self._backlog, self._set_aside = self._backlog + self._set_aside, 0.0
 
     def state(self) -> State:
         return {"filling": self._warmup_left, "owed": self._backlog}

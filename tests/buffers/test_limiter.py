@@ -90,3 +90,13 @@ def test_a_window_leaves_room_for_only_so_many_groups():
     assert limiter.room() == 0
     limiter.settle(8)
     assert limiter.room() == 8
+
+
+def test_the_backlog_is_owed_again_once_lost_data_is_back():
+    limiter = RateLimiter(2.0, warmup=10, group=8)
+    limiter.inserted(50)
+    limiter.refill(0)
+    assert limiter.state()["owed"] == 0
+    limiter.refill(45)
+    limiter.refill(45)
+    assert limiter.state() == {"filling": 0, "owed": 80}

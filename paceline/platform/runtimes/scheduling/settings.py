@@ -22,4 +22,3 @@ class SchedulerSettings:
     timeout: float
     """The fewest seconds of silence after which a shard or the learner is replaced."""
     max_restarts: int
-    evaluator_timeout: float = 0
