@@ -14,7 +14,7 @@ import safetensors.numpy
 
 from benchmarks.measurement import BenchmarkError
 from benchmarks.runs import TOKEN, hub
-from paceline.web.wire import SyncHeader, pack, unpack
+from paceline.platform.hub.wire import SyncHeader, pack, unpack
 
 
 def call(connection: http.client.HTTPConnection, method: str, path: str, body: bytes | None = None) -> bytes:
@@ -59,7 +59,7 @@ def main() -> None:
             uploads = sum(job.result() for job in jobs)
         seconds = time.monotonic() - began
         target = call(http.client.HTTPConnection(address), "GET", "/download")
-        merges = unpack(target, safetensors.numpy.load(target))[1].version
+        merges = unpack(target)[1].version
     print(f"{uploads / seconds:,.0f} uploads a second of {len(target) / 1e3:,.0f} kB, each with a download")
     print(f"{uploads:,} sent, {merges:,} merged; hub MB: {', '.join(f'{size:.0f}' for size in memory)}")
 

@@ -1,12 +1,15 @@
 """Serves a web app with uvicorn."""
 
 import socket
-from collections.abc import Callable
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import uvicorn
 from starlette.types import ASGIApp
 
 from paceline.core.errors import UsageError
+from paceline.web.access import page_key
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -28,18 +31,32 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, done: Callable[[], bool]) -> None:
-        super().__init__(config)
-        self._done = done
-
-    async def on_tick(self, counter: int) -> bool:
-        return await super().on_tick(counter) or self._done()
+def describe_link(listener: socket.socket, token: str) -> str:
+    """Returns the line that tells how to open the page without typing the token."""
+    host, port = listener.getsockname()[:2]
+    url = f"http://{socket.gethostname()}:{port}" if host in ("0.0.0.0", "::") else url_of(listener)
+    return f"This link opens the page without the token: {url}/?key={page_key(token)}"
 
 
-def serve(app: ASGIApp, listener: socket.socket, done: Callable[[], bool] = lambda: False) -> None:
-    """Serves until `done`, SIGINT or SIGTERM. Uvicorn passes a signal on to the previous handler."""
-    config = uvicorn.Config(
-        app, log_level="error", ws="none", proxy_headers=False, timeout_graceful_shutdown=2
+def serve(app: ASGIApp, listener: socket.socket) -> None:
+    """Serves until SIGINT or SIGTERM. Uvicorn passes a signal on to the previous handler."""
+    _server(app).run([listener])
+
+
+@contextmanager
+def serving(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
+    """Serves on another thread while the block runs, and leaves signals to the caller."""
+    server = _server(app)
+    thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        thread.join()
+
+
+def _server(app: ASGIApp) -> uvicorn.Server:
+    return uvicorn.Server(
+        uvicorn.Config(app, log_level="error", ws="none", proxy_headers=False, timeout_graceful_shutdown=2)
     )
-    _Server(config, done).run([listener])

@@ -4,22 +4,24 @@ import base64
 import pytest
 
 from paceline.platform.cli import main
-from paceline.web.access import TOKEN_VARIABLE, AccessControl
+from paceline.web.access import TOKEN_VARIABLE, AccessControl, page_key
 
 LOCAL, BEARER = {"host": "localhost:8470"}, {"authorization": "Bearer right"}
 PASSWORD = {"authorization": "Basic " + base64.b64encode(b"anyone:right").decode()}
 
 
-def status(bound_to, path, headers, token="right"):
+def status(bound_to, path, headers, token="right", version="1.1"):
     sent = []
 
     async def app(scope, receive, send):
-        await send({"status": 200})
+        await send({"type": "http.response.start", "status": 200, "headers": []})
 
     async def send(message):
         sent.append(message)
 
-    scope = {"type": "http", "path": path, "headers": [(k.encode(), v.encode()) for k, v in headers.items()]}
+    path, _, query = path.partition("?")
+    scope = {"type": "http", "path": path, "query_string": query.encode(), "http_version": version}
+    scope["headers"] = [(name.encode(), value.encode()) for name, value in headers.items()]
     asyncio.run(AccessControl(app, token, bound_to, ["/upload"])(scope, None, send))
     return sent[0]["status"]
 
@@ -27,10 +29,12 @@ def status(bound_to, path, headers, token="right"):
 @pytest.mark.parametrize(
     ("bound_to", "path", "headers", "expected"),
     [
-        ("127.0.0.1", "/", LOCAL, 200),
-        ("::1", "/", {"host": "[::1]:8470"}, 200),
-        ("127.0.0.1", "/", {"host": "rebound.example"}, 401),
-        ("127.0.0.1", "/", {**LOCAL, "x-forwarded-for": "192.0.2.1"}, 401),
+        ("127.0.0.1", "/", LOCAL, 401),
+        ("127.0.0.1", f"/?key={page_key('right')}", LOCAL, 200),
+        ("127.0.0.1", f"/?key={page_key('wrong')}", LOCAL, 401),
+        ("127.0.0.1", "/?key=%FF", LOCAL, 401),
+        ("127.0.0.1", f"/upload?key={page_key('right')}", LOCAL, 401),
+        ("127.0.0.1", "/upload", {"authorization": f"Bearer {page_key('right')}"}, 401),
         ("127.0.0.1", "/upload", LOCAL, 401),
         ("127.0.0.1", "/upload", BEARER, 200),
         ("127.0.0.1", "/upload", PASSWORD, 401),
@@ -46,6 +50,21 @@ def status(bound_to, path, headers, token="right"):
 )
 def test_who_gets_in(bound_to, path, headers, expected):
     assert status(bound_to, path, headers) == expected
+
+
+@pytest.mark.parametrize(
+    ("headers", "version", "expected"),
+    [
+        (LOCAL, "1.1", 200),
+        ({"host": "[::1]:8470"}, "1.1", 200),
+        (LOCAL, "1.0", 401),
+        ({"host": "rebound.example"}, "1.1", 401),
+        ({**LOCAL, "x-forwarded-for": "192.0.2.1"}, "1.1", 401),
+        ({**LOCAL, "x-real-ip": "192.0.2.1"}, "1.1", 401),
+    ],
+)
+def test_without_a_token_only_a_direct_local_visitor_gets_in(headers, version, expected):
+    assert status("127.0.0.1", "/", headers, token=None, version=version) == expected
 
 
 def test_an_empty_token_does_not_match_a_missing_one():

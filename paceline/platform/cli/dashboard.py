@@ -6,7 +6,7 @@ from paceline.core.errors import UsageError
 from paceline.platform.cli.arguments import Parser, add_address
 from paceline.web.access import AccessControl, is_loopback, read_token
 from paceline.web.dashboard import dashboard_app
-from paceline.web.server import listen, serve, url_of
+from paceline.web.server import describe_link, listen, serve, url_of
 
 
 def main(argv: list[str]) -> None:
@@ -22,6 +22,8 @@ def main(argv: list[str]) -> None:
     with listen(arguments.host, arguments.port) as listener:
         app = AccessControl(dashboard_app(arguments.dir), token, arguments.host)
         print(f"Dashboard at {url_of(listener)}", flush=True)
+        if token:
+            print(describe_link(listener, token), flush=True)
         if not arguments.dir.exists():
             print(f"Waiting for {arguments.dir}, which does not exist yet.", flush=True)
         serve(app, listener)

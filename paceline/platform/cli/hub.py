@@ -1,6 +1,7 @@
 """`paceline hub`: holds the target weights that workers on unreliable machines merge into."""
 
 import time
+from contextlib import ExitStack
 
 from paceline.core.errors import UsageError
 from paceline.core.reports import Notice
@@ -8,20 +9,21 @@ from paceline.envs.multiagent.lineup import GameCodec
 from paceline.platform.cli.arguments import Parser, add_address
 from paceline.platform.config.composition import compose, parse_command_line, plain_values
 from paceline.platform.hub.assignment import describe_assignment
-from paceline.platform.hub.first_weights import initial_weights, learned_names
+from paceline.platform.hub.audience import Audience
+from paceline.platform.hub.first_weights import initial_weights, merging_rule
+from paceline.platform.hub.routes import PRIVATE_PATHS, hub_app
 from paceline.platform.hub.service import HubService
+from paceline.platform.hub.target import TargetWeights
+from paceline.platform.hub.wire import size_limit
 from paceline.platform.planning.pairings import check_for_hub
 from paceline.platform.planning.resolve import make_plan
 from paceline.platform.runtimes.assembly import evaluation_factory
 from paceline.platform.storage.folder import locate, open_for_writing, slug
 from paceline.platform.training.evaluation_schedule import EvaluationRules
+from paceline.platform.training.opening import open_session
 from paceline.platform.training.run import check_tracking
-from paceline.platform.training.session import open_session
 from paceline.web.access import AccessControl, read_token
-from paceline.web.hub import PRIVATE_PATHS, TargetWeights, hub_app
-from paceline.web.merging import Adding, Averaging
-from paceline.web.server import listen, serve, url_of
-from paceline.web.wire import size_limit
+from paceline.web.server import describe_link, listen, serving, url_of
 
 HUB_LIMITS = ("steps", "seconds", "target_return")
 
@@ -43,7 +45,7 @@ def main(argv: list[str]) -> None:
     arguments, rest = parser.parse_known_args(argv)
     if not 0 < arguments.tau <= 1:
         raise UsageError(f"--tau {arguments.tau} is not allowed: it should be above 0 and at most 1.")
-    token, command = read_token("The hub"), parse_command_line(rest)
+    token, command = read_token("The hub") or "", parse_command_line(rest)
     plan = make_plan(plain_values(compose(command, command.overrides)))
     check_for_hub(config := plan.config, is_game=isinstance(plan.codec, GameCodec))
     # The limits in defaults and presets are sized for a single run, whereas a hub is meant to keep running.
@@ -61,30 +63,27 @@ def main(argv: list[str]) -> None:
     with (
         listen(arguments.host, arguments.port) as listener,
         open_for_writing(config.run.dir, resume=True) as folder,
+        ExitStack() as server,  # The server outlasts the session, so that an open page sees the summary.
         open_session(folder, plan, started, "hub") as session,
     ):
-        saved = session.state["hub"] if session.state else {"arrays": initial_weights(plan)}
-        adding = arguments.merge == "add"
-        rule = (
-            Adding(arguments.tau, learned_names(config.algo, plan.task))
-            if adding
-            else Averaging(arguments.tau)
-        )
-        target = TargetWeights(rule=rule, **saved)
+        rule = merging_rule(arguments.merge, arguments.tau, config.algo, plan.task)
+        saved = session.state["hub"] if session.state else {"arrays": initial_weights(plan, session.stop)}
+        assignment = describe_assignment(plan, session.progress.run_id)
+        target = TargetWeights(rule=rule, assignment=assignment["id"], **saved)
         rules = EvaluationRules.of(config)
         service = HubService(
             config.run, rules, evaluation_factory(plan), config.checkpoint.seconds, session, target
         )
         service.save()
-        app = hub_app(folder.path, target, describe_assignment(plan), service.on_upload, service.on_leave)
-        app.router.lifespan_context = service.lifespan
         limit = f"Uploads may have up to {size_limit(target.arrays):,} bytes."
         session.tracker.notice(
             Notice(f"Hub at {url_of(listener)} with {target.version:,} merges so far. {limit}")
         )
+        print(describe_link(listener, token), flush=True)  # A notice would store the key in the folder.
         if ignored:
             keys = " or ".join(f"run.{name}" for name in ignored)
             session.tracker.notice(Notice(f"A hub stops at {keys} only if that is on its command line."))
-        if not session.stop.signal_number:
-            serve(AccessControl(app, token, arguments.host, PRIVATE_PATHS), listener, lambda: service.done)
-        service.save()
+        audience = Audience(hub_app(folder.path, target, assignment, service))
+        server.enter_context(serving(AccessControl(audience, token, arguments.host, PRIVATE_PATHS), listener))
+        server.callback(audience.wait)
+        service.run()

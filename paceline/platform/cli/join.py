@@ -1,10 +1,7 @@
 """`paceline join`: trains on this machine, without Ray, and merges its weights through a hub."""
 
-import hashlib
-import json
-import socket
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from typing import Any
 
 from paceline.core.errors import UsageError
@@ -13,10 +10,13 @@ from paceline.platform.config.overrides import parse_overrides
 from paceline.platform.config.schema import network_difference
 from paceline.platform.hub.assignment import worker_plan
 from paceline.platform.hub.client import HubClient, Unreachable
+from paceline.platform.hub.wire import SyncHeader
 from paceline.platform.hub.worker import JoinedRuntime
-from paceline.platform.storage.atomic import write_atomically
-from paceline.platform.storage.folder import FolderBusy, RunFolder, locate, open_for_writing, slug
+from paceline.platform.hub.worker_folder import claim_folder, identity_of, remember, remembered
+from paceline.platform.planning.plan import Plan
+from paceline.platform.storage.folder import RunFolder
 from paceline.platform.training.run import check_machine, train_in
+from paceline.platform.training.session import Session
 from paceline.web.access import read_token
 
 OWN_SETTINGS = (
@@ -56,66 +56,46 @@ def main(argv: list[str]) -> None:
     overrides = parse_overrides(arguments.overrides, OWN_SETTINGS)
 
     with ExitStack() as stack:
-        name, folder = _claim_folder(stack, hub.url, arguments.name, overrides.get("run", {}).get("dir"))
-        assignment = _fetch_assignment(hub, folder, arguments.wait)
-        plan = worker_plan(assignment, overrides, f"{name} {folder.location}")
-        if key := network_difference(assignment["settings"]["algo"], plan.settings()["algo"]):
-            raise UsageError(f"algo.{key} shapes the network, which is the hub's to choose. Leave it out.")
-        if plan.config.run.init_from:
-            raise UsageError("A worker starts from the hub's weights. Leave out run.init_from.")
-        plan.config.run.dir = folder.location
-        check_machine(plan)
-        write_atomically(folder.path / "task.json", json.dumps(assignment))
+        name, folder = claim_folder(stack, hub.url, arguments.name, overrides.get("run", {}).get("dir"))
+        identity, runtimes = identity_of(folder), list[JoinedRuntime]()
 
-        opened: list[JoinedRuntime] = []
+        def open_runtime(session: Session) -> JoinedRuntime:
+            sender = SyncHeader(worker=name, identity=identity, assignment=assignment.get("id", "unknown"))
+            runtimes.append(JoinedRuntime(plan, session, hub, sender, arguments.sync_seconds))
+            return runtimes[-1]
 
-        def open_runtime(*_: object) -> closing[JoinedRuntime]:
-            opened.append(JoinedRuntime(plan, hub, name, folder.path, arguments.sync_seconds))
-            return closing(opened[0])
-
-        train_in(
-            folder, plan, started, open_runtime=open_runtime, callbacks=[lambda _: opened[0].hub_finished]
-        )
+        while True:
+            assignment = _fetch_assignment(hub, folder, arguments.wait)
+            plan = _checked_plan(assignment, overrides, identity, folder)
+            remember(folder, assignment)
+            train_in(folder, plan, started, open_runtime=open_runtime)
+            if not runtimes.pop().reassigned:
+                return
+            started = time.monotonic()
 
 
-def _claim_folder(stack: ExitStack, url: str, name: str | None, run_dir: object) -> tuple[str, RunFolder]:
-    """Returns the worker's name and its open folder.
-
-    The folder is the same each time, so that a worker finds its local copy of the weights. Workers without a
-    name take the machine's name and the first free number.
-    """
-    host = socket.gethostname()[:48]
-    if run_dir:
-        location = locate(str(run_dir), "worker")
-        return name or f"{host}-{_digest(location)[:4]}", stack.enter_context(
-            open_for_writing(location, resume=True)
-        )
-    number = 1
-    while True:
-        candidate = name or (host if number == 1 else f"{host}-{number}")
-        location = locate(f"runs/worker_{slug(candidate)}_{_digest(f'{url} {candidate}')}", "worker")
-        try:
-            return candidate, stack.enter_context(open_for_writing(location, resume=True))
-        except FolderBusy:
-            if name:
-                raise
-            number += 1
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:8]
+def _checked_plan(
+    assignment: dict[str, Any], overrides: dict[str, Any], identity: str, folder: RunFolder
+) -> Plan:
+    plan = worker_plan(assignment, overrides, identity)
+    if key := network_difference(assignment["settings"]["algo"], plan.settings()["algo"]):
+        raise UsageError(f"algo.{key} shapes the network, which is the hub's to choose. Leave it out.")
+    if plan.config.run.init_from:
+        raise UsageError("A worker starts from the hub's weights. Leave out run.init_from.")
+    plan.config.run.dir = folder.location
+    check_machine(plan)
+    return plan
 
 
 def _fetch_assignment(hub: HubClient, folder: RunFolder, wait: float) -> dict[str, Any]:
     """Returns the hub's assignment, or the copy in the folder if the hub cannot be reached."""
-    deadline, remembered = time.monotonic() + wait, folder.path / "task.json"
-    announced = False
+    deadline, announced = time.monotonic() + wait, False
     while True:
         try:
             return hub.assignment()
         except Unreachable as error:
-            if remembered.exists():
-                return json.loads(remembered.read_text())
+            if assignment := remembered(folder):
+                return assignment
             if time.monotonic() >= deadline:
                 raise UsageError(
                     f"Cannot reach a hub at {hub.url} ({error}). "

@@ -1,5 +1,7 @@
 """A hub's assignment: the settings that it sends to its workers, and the checks that they apply to them."""
 
+import hashlib
+import json
 import re
 from typing import Any
 
@@ -9,16 +11,19 @@ from paceline.core.arguments import for_json
 from paceline.core.errors import UsageError
 from paceline.core.nesting import dotted, merged
 from paceline.core.seeding import derive_seed
+from paceline.envs.space_files import rebuild_space
 from paceline.platform.config.user_code import named_code
 from paceline.platform.config.validation import parse_config
 from paceline.platform.planning.plan import Plan
 from paceline.platform.planning.resolve import make_plan
+from paceline.platform.planning.stored_settings import describe_plan
 
 PROTOCOL = 2
 SHARED_SETTINGS = {
     "algo": None,  # None stands for every key of the group.
     "env": (
         "id", "kwargs", "wrappers", "training_wrappers", "frame_stack", "clip_rewards", "totals", "leave_out",
+        "allow_running_statistics",
     ),
     "replay": ("capacity", "warmup", "ratio", "growth", "compress"),
     "learner": ("group",),
@@ -47,8 +52,15 @@ def _shared_part(settings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def describe_assignment(plan: Plan) -> dict[str, Any]:
-    return {"protocol": PROTOCOL, "settings": _shared_part(for_json(plan.settings()))}
+def describe_assignment(plan: Plan, run_id: str) -> dict[str, Any]:
+    """Returns what the workers of the hub's run should train. Its `id` changes with anything else in it."""
+    assignment = {"protocol": PROTOCOL, "run": run_id, "settings": _shared_part(for_json(plan.settings()))}
+    assignment |= {name: describe_plan(plan)[name] for name in ("spaces", "task")}
+    return assignment | {"id": digest(json.dumps(assignment, sort_keys=True, default=str))}
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def worker_plan(assignment: dict[str, Any], overrides: dict[str, Any], name: str) -> Plan:
@@ -56,16 +68,34 @@ def worker_plan(assignment: dict[str, Any], overrides: dict[str, Any], name: str
 
     The hub cannot choose files or imports. Naming one that the user has not given raises `UsageError`.
     """
-    if assignment.get("protocol") != PROTOCOL or not isinstance(assignment.get("settings"), dict):
-        raise UsageError(
-            "The hub speaks another protocol than this worker. Install the same Paceline on both."
-        )
+    _check_protocol(assignment)
     hub_settings = _shared_part(assignment["settings"])
     _check_code(hub_settings, dotted(overrides))
     _check_env(hub_settings, dotted(overrides))
     # Each worker has its own seed, because workers that explored alike would add nothing.
     own_seed = {"seed": derive_seed(0, name)}
-    return make_plan(merged(merged(hub_settings, {**ONE_MACHINE, **own_seed}), overrides))
+    plan = make_plan(merged(merged(hub_settings, {**ONE_MACHINE, **own_seed}), overrides))
+    if "spaces" in assignment:  # The keys of a Dict must feed the same inputs as on the hub.
+        plan.follow_order_of([rebuild_space(space) for space in assignment["spaces"]])
+        if assignment["task"] != describe_plan(plan)["task"]:
+            raise UsageError(
+                "This worker's environment has other observations or actions than the hub's. Leave out the "
+                "env settings that change them, and check that both machines have the same code."
+            )
+    return plan
+
+
+def _check_protocol(assignment: dict[str, Any]) -> None:
+    protocol = assignment.get("protocol")
+    if not isinstance(protocol, int) or not isinstance(assignment.get("settings"), dict):
+        raise UsageError("The server does not answer like a Paceline hub. Check the address.")
+    if protocol < PROTOCOL:
+        raise UsageError(
+            "The hub runs an older Paceline than this worker. Upgrade Paceline on the hub, and start it "
+            "again with the same run.dir."
+        )
+    if protocol > PROTOCOL:
+        raise UsageError("The hub runs a newer Paceline than this worker. Upgrade Paceline on this machine.")
 
 
 def _check_code(hub_settings: dict[str, Any], given: dict[str, Any]) -> None:

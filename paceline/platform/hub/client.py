@@ -7,16 +7,30 @@ from urllib.parse import urlparse
 import requests
 
 from paceline.core.errors import UsageError
+from paceline.platform.hub.wire import (
+    HEADER_BYTES,
+    Arrays,
+    BadWeights,
+    SyncHeader,
+    check_fit,
+    pack,
+    size_limit,
+    unpack,
+)
 from paceline.web.access import TOKEN_VARIABLE
 from paceline.web.log_reader import parse_object
-from paceline.web.wire import HEADER_BYTES, Arrays, BadWeights, SyncHeader, pack, size_limit, unpack
 
 TIMEOUTS = (5.0, 15.0)
 """The seconds allowed to connect or send a block, and the seconds allowed between received bytes."""
+ASSIGNMENT_BYTES = 64 << 20  # The spaces in it may list a bound for each of their entries.
 
 
 class Unreachable(Exception):
     """The hub gave no usable answer, and a later attempt may succeed."""
+
+
+class Reassigned(Exception):
+    """The hub was started with other settings, or another hub has taken its address."""
 
 
 class HubClient:
@@ -41,30 +55,46 @@ class HubClient:
 
     def assignment(self) -> dict[str, Any]:
         """Returns the hub's description of what its workers should train."""
-        assignment = parse_object(self._call("GET", "/task", HEADER_BYTES))
+        assignment = parse_object(self._call("GET", "/task", ASSIGNMENT_BYTES))
         if not assignment:
             raise Unreachable("it does not answer like a hub")
         return assignment
 
-    def download(self, like: Arrays) -> tuple[Arrays, SyncHeader]:
-        """Returns the target weights, which must have the names, shapes and types of `like`."""
+    def check_assignment(self, followed: str | None) -> None:
+        """Raises `Reassigned` unless the hub's assignment still has this id."""
+        if self.assignment().get("id", "") != followed:
+            raise Reassigned
+
+    def download(self, like: Arrays, followed: str | None) -> tuple[Arrays, SyncHeader]:
+        """Returns the target weights, which have the names, shapes and types of `like`."""
         body = self._call("GET", "/download", size_limit(like))
         try:
-            return unpack(body, like)
+            arrays, header = unpack(body)
+            if header.assignment != followed:
+                raise Reassigned
+            check_fit(arrays, like)
         except BadWeights as error:  # The cause may well be a login page or a dropped connection.
             raise Unreachable(f"its weights do not fit: {error}") from None
+        return arrays, header
 
     def upload(self, arrays: Arrays, header: SyncHeader) -> None:
+        try:
+            self._call("POST", "/upload", HEADER_BYTES, pack(arrays, header))
+        except UsageError:
+            self.check_assignment(header.assignment)  # The weights of another assignment need not fit.
+            raise
+
+    def report(self, header: SyncHeader) -> bool:
+        """Tells the hub that the worker is there, and returns whether the hub has reached a limit."""
+        reply = self._call("POST", "/report", HEADER_BYTES, header.model_dump_json().encode())
+        return parse_object(reply).get("finished") is True
+
+    def leave(self, header: SyncHeader) -> None:
+        self._call("POST", "/leave", HEADER_BYTES, header.model_dump_json().encode())
+
+    def _call(self, method: str, path: str, limit: int, sent: bytes | None = None) -> bytes:
         # A file is sent in blocks that are timed one by one, so a slow connection does not time out.
-        self._call("POST", "/upload", HEADER_BYTES, io.BytesIO(pack(arrays, header)))
-
-    def leave(self, name: str) -> None:
-        self._call(
-            "POST", "/leave", HEADER_BYTES, io.BytesIO(SyncHeader(worker=name).model_dump_json().encode())
-        )
-
-    def _call(self, method: str, path: str, limit: int, data: io.BytesIO | None = None) -> bytes:
-        body = bytearray()
+        body, data = bytearray(), io.BytesIO(sent) if sent else None
         try:
             with self._session.request(
                 method, self.url + path, data=data, timeout=TIMEOUTS, stream=True, allow_redirects=False
@@ -79,8 +109,15 @@ class HubClient:
             raise UsageError(
                 f"The hub at {self.url} refuses the token. Set {TOKEN_VARIABLE} to the hub's token."
             )
-        if response.status_code in (400, 413):
-            detail = parse_object(bytes(body)).get("detail", f"status {response.status_code}")
+        if response.status_code == 409:
+            raise Reassigned
+        if response.status_code == 413 and sent:
+            raise UsageError(
+                f"An upload of {len(sent):,} bytes is too large for {self.url}. If a proxy stands before the "
+                "hub, raise its limit, which is client_max_body_size in nginx."
+            )
+        if response.status_code == 400:
+            detail = parse_object(bytes(body)).get("detail", "status 400")
             raise UsageError(f"The hub refuses this worker's weights: {detail!r} Join it with a new run.dir.")
         if response.status_code != 200:
             raise Unreachable(f"status {response.status_code}")

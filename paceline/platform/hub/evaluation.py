@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from paceline.core.data import Weights
-from paceline.core.reports import Evaluated
+from paceline.core.reports import Evaluated, Playing
 from paceline.platform.runtimes.evaluator import Evaluator
 from paceline.platform.runtimes.factories import EvaluationFactory
 
@@ -19,6 +19,8 @@ class TargetEvaluations:
     """
 
     def __init__(self, factory: EvaluationFactory, weights: Callable[[], Weights]) -> None:
+        self.progress: Playing | None = None
+        """How far the evaluation under way has come, once it has taken a while."""
         self._factory, self._weights = factory, weights
         self._thread, self._closing = ThreadPoolExecutor(1), threading.Event()
         self._evaluator: Evaluator | None = None
@@ -32,6 +34,7 @@ class TargetEvaluations:
         return self._weights()
 
     def evaluate(self, weights: Weights | None, seed: int) -> None:
+        self.progress = None
         self._result = self._thread.submit(self._play, weights, seed)
 
     def take_result(self) -> Evaluated | None:
@@ -52,4 +55,5 @@ class TargetEvaluations:
         while not self._closing.is_set():
             if played := self._evaluator.play(SLICE_SECONDS):
                 return Evaluated(weights, *played)
+            self.progress = self._evaluator.progress
         return None

@@ -1,52 +1,94 @@
 """A hub's worker: the inline runtime, exchanging weights between episodes."""
 
 import contextlib
-import math
 import time
-from pathlib import Path
+from collections.abc import Iterator
+from concurrent.futures import Future
+from typing import Self
 
 from paceline.core.data import State, Weights
-from paceline.core.errors import UsageError
+from paceline.core.errors import RunError, UsageError
 from paceline.core.reports import Collected, Notice, Trained, WorkerReport
-from paceline.platform.hub.client import HubClient, Unreachable
+from paceline.platform.hub import notes
+from paceline.platform.hub.client import HubClient, Reassigned, Unreachable
+from paceline.platform.hub.wire import Lineage, SyncHeader
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.inline import InlineRuntime
+from paceline.platform.storage.background import in_background
 from paceline.platform.storage.bundles import BundleSeries
-from paceline.web.wire import MAX_EPISODES, SyncHeader
+from paceline.platform.training.session import Session
 
-MAX_RETRY_SECONDS = 30.0
+PATIENCE_SECONDS = 3.0
+"""A worker waits this long at most for an episode's end, and goes this long at most unsaved or unheard."""
+RETRY_SECONDS = 2.0
 
 
 class JoinedRuntime(InlineRuntime):
-    """An inline runtime that uploads its weights to a hub between episodes, and goes on from the merge."""
+    """An inline runtime that uploads its weights to a hub between episodes, and goes on from the merge.
 
-    def __init__(self, plan: Plan, hub: HubClient, name: str, folder: Path, sync_seconds: float) -> None:
+    As a context, it uploads any unsent work at the end, and tells the hub whether it stopped or failed.
+    """
+
+    def __init__(
+        self, plan: Plan, session: Session, hub: HubClient, sender: SyncHeader, sync_seconds: float
+    ) -> None:
+        """`sender` has the worker's name, its identity and the id of its assignment."""
         super().__init__(plan)
-        self.hub_finished = False
-        """Whether the hub has reached a limit."""
-        self._hub = hub
-        self._sync_seconds = sync_seconds
-        self._local_copy = BundleSeries(folder / "checkpoints", "shared")
-        self._header = SyncHeader(worker=name, restarts=plan.resumes)
-        self._trained = self._has_downloaded = False
-        self._next_sync = self._next_attempt = self._retry_seconds = 0.0
+        self.reassigned = False
+        """Whether the run ended because the hub has another assignment."""
+        self._session, self._hub, self._sync_seconds = session, hub, sync_seconds
+        self._local_copy = BundleSeries(session.folder.path / "checkpoints", "shared")
+        self._sender = sender.model_copy(update={"restarts": plan.resumes})
+        self._unsent = SyncHeader()
+        """What the hub has not been told yet, and which download the weights come from."""
+        self._trained = self._has_downloaded = self._has_news = self._has_synced = False
+        self._episode_ended = self._round_trained = self._alone = False
+        self._search: Future[None] | None = None
+        """The call that looks for an unreachable hub, in the background so that training need not wait."""
+        self._synced = self._saved = self._called = time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        failure = error if isinstance(error, Exception) and not self._session.stop.signal_number else None
+        # A refusal here would hide why the worker is ending.
+        with contextlib.closing(self), contextlib.suppress(UsageError, Unreachable, Reassigned):
+            if self._has_news:
+                self._save_local_copy()  # This comes first, because the hub may be slow to answer.
+                with contextlib.suppress(UsageError):
+                    self._exchange_weights()
+                self._save_local_copy()
+            if not self._search:
+                self._hub.leave(self._greeting().model_copy(update={"error": failure and _reason(failure)}))
 
     def start(self, state: State | None, env_steps: int) -> None:
         super().start(state, env_steps)
-        if saved := self._local_copy.newest(lambda text: self._reports.append(Notice(text))):
+        if saved := self._local_copy.newest(self._say):
             copy = saved.read("shared")
             self._trainer.learner.load_shared(copy["arrays"])
-            self._trained, self._header.restarts = copy["trained"], copy["restarts"] + 1
-            self._has_downloaded = copy["has_downloaded"]
+            self._trained, self._has_downloaded = copy["trained"], copy["has_downloaded"]
+            self._sender.restarts, self._has_news = copy["restarts"] + 1, saved.manifest["unsent"]
+            self._unsent = SyncHeader(**saved.manifest.get("note", {}))
         # Work that the hub never got is uploaded first, because a download would overwrite it.
-        self._exchange_weights(upload=bool(saved and saved.manifest["unsent"]))
+        self._exchange_weights()
+        self._save_local_copy()
+        if not self._search:
+            self._report()
+        self._synced = time.monotonic()
 
     def advance(self, env_steps: int, steps_wanted: float) -> list[WorkerReport]:
         reports = super().advance(env_steps, steps_wanted)
         for report in reports:
             self._count(report)
-        if self._episode_ended(reports) and time.monotonic() >= self._next_sync:
+        if self._sync_is_due():
             self._sync()
+        elif self._has_news and time.monotonic() - self._saved >= PATIENCE_SECONDS:
+            self._save_local_copy()
+        if self._search:
+            self._go_on_searching(self._search)
+        elif time.monotonic() - self._called >= PATIENCE_SECONDS:
+            self._report()
         return reports
 
     def weights(self) -> Weights:
@@ -56,88 +98,109 @@ class JoinedRuntime(InlineRuntime):
             return weights
         return weights._replace(version=max(1, weights.version) if self._trained else 0)
 
-    def close(self) -> None:
-        """Uploads any unsent work and leaves the hub, whether a limit, a signal or a crash ended the run."""
-        try:
-            if self._header.steps:
-                self._next_attempt = 0.0
-                with contextlib.suppress(UsageError):  # A refusal here would hide why the worker is ending.
-                    self._sync()
-            if self._has_downloaded and not self._retry_seconds:
-                with contextlib.suppress(Unreachable, UsageError):
-                    self._hub.leave(self._header.worker)
-        finally:
-            super().close()
-
-    @staticmethod
-    def _episode_ended(reports: list[WorkerReport]) -> bool:
-        return any(isinstance(report, Collected) and report.episodes for report in reports)
-
     def _count(self, report: WorkerReport) -> None:
-        header = self._header
         if isinstance(report, Collected):
-            header.steps += report.steps
-            header.acting_seconds += report.busy_seconds
-            header.episodes = [*header.episodes, *((e.score, e.length) for e in report.episodes)][
-                -MAX_EPISODES:
-            ]
+            notes.count_steps(self._unsent, report)
+            self._has_news |= bool(report.steps)
+            self._episode_ended |= bool(report.episodes)
         elif isinstance(report, Trained) and report.updates:
-            self._trained = True
-            header.updates += report.updates
-            header.learning_seconds += report.busy_seconds
-            share = report.updates / header.updates
-            for name, value in report.metrics.items():
-                if math.isfinite(value):
-                    header.metrics = {
-                        **header.metrics,
-                        name: share * value + (1 - share) * header.metrics.get(name, value),
-                    }
+            notes.count_updates(self._unsent, report)
+            self._trained = self._has_news = self._round_trained = True
+
+    def _sync_is_due(self) -> bool:
+        if self._mid_work or not self._has_news:
+            return False
+        least = self._sync_seconds if self._has_synced else 0.0
+        return time.monotonic() - self._synced >= max(least, 0.0 if self._episode_ended else PATIENCE_SECONDS)
 
     def _sync(self) -> None:
-        self._save_local_copy(unsent=True)
-        if time.monotonic() >= self._next_attempt and self._exchange_weights(upload=True):
-            self._save_local_copy(unsent=False)
-        self._next_sync = time.monotonic() + self._sync_seconds
+        if self._unsent.since and self._round_trained:
+            self._unsent.since.rounds += min(1.0, time.monotonic() - self._synced)
+        if not self._search:
+            self._exchange_weights()
+        self._save_local_copy()
+        self._synced, self._has_synced = time.monotonic(), True
+        self._episode_ended = self._round_trained = False
 
-    def _save_local_copy(self, unsent: bool) -> None:
+    def _save_local_copy(self) -> None:
         copy = {
-            "arrays": self._trainer.learner.shared_arrays(),
+            "arrays": self.shared_arrays(),
             "trained": self._trained,
             "has_downloaded": self._has_downloaded,
-            "restarts": self._header.restarts,
+            "restarts": self._sender.restarts,
         }
+        manifest = {"unsent": self._has_news, "note": self._unsent.model_dump(exclude_defaults=True)}
         try:
-            self._local_copy.write({"unsent": unsent}, [("shared", copy)], keep=2)
+            self._local_copy.write(manifest, [("shared", copy)], keep=2)
         except OSError as error:  # The weights can still be uploaded to the hub.
-            self._reports.append(Notice(f"cannot save the local copy ({error}).", warning="local copy"))
+            self._session.tracker.warn("local copy", f"cannot save the local copy ({error})")
+        self._saved = time.monotonic()
 
-    def _exchange_weights(self, upload: bool) -> bool:
-        learner, header = self._trainer.learner, self._header
-        try:
-            arrays = learner.shared_arrays()
+    def _greeting(self) -> SyncHeader:
+        """Returns what every call tells the hub about this worker."""
+        warnings = notes.sendable_warnings(self._session.tracker.warnings)
+        return self._sender.model_copy(update={"stored": self.status().stored, "warnings": warnings})
+
+    def _exchange_weights(self) -> None:
+        arrays, unsent = self.shared_arrays(), self._unsent
+        with self._calling():
             # Weights that did not start from the hub's would only add noise to the target weights.
-            if upload and self._has_downloaded:
-                header.stored = self.status().stored
-                self._hub.upload(arrays, header)
-                self._header = SyncHeader(
-                    worker=header.worker, restarts=header.restarts, version=header.version
-                )
-            target, reply = self._hub.download(arrays)
+            if self._has_news and self._has_downloaded:
+                notes.make_fit(unsent)
+                greeting = self._greeting().model_dump(exclude_unset=True)
+                self._hub.upload(arrays, unsent.model_copy(update=greeting))
+                self._unsent = SyncHeader(version=unsent.version, base=unsent.base, since=unsent.since)
+                self._has_news = False
+            target, reply = self._hub.download(arrays, self._sender.assignment)
+            self._trainer.learner.load_shared(target)
+            self._unsent.version, self._unsent.base, self._unsent.since = reply.version, reply.base, Lineage()
+            self._has_downloaded, self._trained = True, self._trained or reply.updates > 0
+            if self._alone:
+                self._say("The hub is back.")
+            self._alone, self._search = False, None
+            if reply.finished:
+                self._end("The hub has reached its limit.")
+
+    def _report(self) -> None:
+        with self._calling():
+            if self._hub.report(self._greeting()):
+                self._end("The hub has reached its limit.")
+
+    def _go_on_searching(self, search: Future[None]) -> None:
+        if not search.done():
+            return
+        with self._calling():
+            search.result()
+            self._search, self._has_synced = None, False
+            self._report()
+
+    @contextlib.contextmanager
+    def _calling(self) -> Iterator[None]:
+        """Turns a call's failure into a search for the hub, or into the end of this assignment."""
+        try:
+            yield
         except Unreachable as error:
-            if not self._retry_seconds:
-                self._reports.append(
-                    Notice(f"The hub is unreachable ({error}). Going on from the local copy.")
-                )
-            self._retry_seconds = min(MAX_RETRY_SECONDS, max(1.0, 1.5 * self._retry_seconds))
-            self._next_attempt = time.monotonic() + self._retry_seconds
-            return False
-        if self._retry_seconds:
-            self._reports.append(Notice("The hub is back."))
-        self._retry_seconds = 0.0
-        if reply.finished and not self.hub_finished:
-            self._reports.append(Notice("The hub has reached its limit."))
-        self.hub_finished = reply.finished
-        learner.load_shared(target)
-        self._has_downloaded = True
-        self._header.version, self._trained = reply.version, self._trained or reply.updates > 0
-        return True
+            if not self._alone:
+                self._say(f"The hub is unreachable ({error}). Going on from the local copy.")
+            self._alone, self._search = True, in_background(self._look_for_hub)
+        except Reassigned:
+            self.reassigned = True
+            self._end("The hub has other settings or another run, so this worker joins it afresh.")
+        self._called = time.monotonic()
+
+    def _look_for_hub(self) -> None:
+        time.sleep(RETRY_SECONDS)
+        self._hub.check_assignment(self._sender.assignment)
+
+    def _end(self, text: str) -> None:
+        if not self._session.tracker.asked_to_end:
+            self._session.tracker.asked_to_end = True
+            self._say(text)
+
+    def _say(self, text: str) -> None:
+        self._session.tracker.notice(Notice(text))
+
+
+def _reason(error: Exception) -> str:
+    ours = isinstance(error, RunError | UsageError)
+    return notes.one_line(str(error) if ours else f"{type(error).__name__}: {error}")

@@ -1,5 +1,6 @@
 """A real hub process, and uploads made by hand."""
 
+import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load, save
 
-from paceline.web.wire import SyncHeader, pack, size_limit, unpack
+from paceline.platform.hub.wire import SyncHeader, pack, size_limit, unpack
 from tests.support.commands import ENDLESS, checkpoint, rows, wait_until
 from tests.support.servers import TOKEN, Server
 from tests.support.wandb_files import wandb_runs
@@ -20,26 +21,30 @@ BIAS = "model.network.value.output.bias"
 @pytest.fixture(scope="module")
 def hub(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hub")
-    with closing(
-        Server("hub", "--tau", TAU, f"run.dir={folder}", *ENDLESS, "algo.normalize_observations=true")
-    ) as hub:
+    with closing(Server("hub", "--tau", TAU, f"run.dir={folder}", *ENDLESS, "algo.atoms=51")) as hub:
         yield hub
 
 
 def target(hub):
-    body = hub.get("/download").content
-    return unpack(body, load(body))
+    return unpack(hub.get("/download").content)
 
 
 def test_the_merge_is_exact(hub):
     before, _ = target(hub)
     rng = np.random.default_rng(0)
-    worker = {name: np.array(rng.random(array.shape), array.dtype) for name, array in before.items()}
+    # Statistics and the unit of rewards have rules of their own, and tests.
+    worker = before | {
+        name: np.array(rng.random(array.shape), array.dtype)
+        for name, array in before.items()
+        if not name.startswith(("model.inputs.", "model.rewards."))
+    }
     hub.upload(save(worker)).raise_for_status()
     after, _ = target(hub)
     assert not any("optimizer" in name for name in after)
     for name, array in after.items():
-        np.testing.assert_array_equal(array, TAU * worker[name] + (1 - TAU) * before[name], name, strict=True)
+        mixed = TAU * worker[name] + (1 - TAU) * before[name]
+        expected = before[name] if worker[name] is before[name] else mixed
+        np.testing.assert_array_equal(array, expected, name, strict=True)
 
 
 def test_concurrent_uploads_lose_none(hub):
@@ -67,6 +72,8 @@ BAD_UPLOADS = {
     "truncated": (400, lambda arrays: {"body": save(arrays)[:-10]}),
     "empty": (400, lambda arrays: {"body": b""}),
     "nan return": (400, lambda arrays: {"body": save(arrays, {"note": '{"episodes": [[NaN, 1]]}'})}),
+    "escape in warning": (400, lambda arrays: {"body": save(arrays, {"note": '{"warnings": {"a": "\\r"}}'})}),
+    "other assignment": (409, lambda arrays: {"body": pack(arrays, SyncHeader(assignment="other"))}),
     "escape in name": (400, lambda arrays: {"body": save(arrays, {"note": '{"worker": "\\u001b[2J"}'})}),
 }
 
@@ -101,25 +108,37 @@ def test_an_oversized_or_unfinished_body_is_refused_without_waiting_for_its_end(
     assert hub.get("/download").content == before
 
 
-def test_on_loopback_only_the_page_is_open(hub):
-    assert [hub.get(path, headers={}).status_code for path in ("/", "/download", "/task")] == [200, 401, 401]
+def test_a_worker_of_an_earlier_protocol_is_told_to_upgrade(hub):
+    note = '{"worker": "laptop", "version": 3, "steps": 8, "acting_seconds": 0.01}'
+    reply = hub.upload(save({"other": np.zeros(1)}, {"note": note}))
+    assert (reply.status_code, "Upgrade it" in reply.json()["detail"]) == (400, True)
+    assert hub.get("/task").json()["protocol"] > 1
+
+
+def test_even_on_loopback_every_route_needs_the_token_and_the_link_opens_only_the_page(hub):
+    paths, key = ("/", "/state", "/download", "/task"), "?" + hub.link.partition("?")[2]
+    assert [hub.get(path, headers={}).status_code for path in paths] == [401] * 4
+    assert [hub.get(path + key, headers={}).status_code for path in paths] == [200, 200, 401, 401]
+    assert TOKEN not in hub.said
+    assert key[5:] not in hub.get("/state").text
     assert {connection.laddr.ip for connection in hub.process.net_connections()} == {"127.0.0.1"}
 
 
-def test_a_killed_hub_comes_back_with_its_target_and_logs_to_wandb(tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP], ids=lambda number: number.name)
+def test_a_killed_hub_comes_back_with_its_target_and_logs_to_wandb(tmp_path, number):
     command = "hub", f"run.dir={tmp_path}", *ENDLESS
     with closing(Server(*command)) as hub:
         arrays, _ = target(hub)
         hub.upload(pack({**arrays, BIAS: arrays[BIAS] + 1}, SyncHeader(steps=5, episodes=[(1, 5)])))
         merged = target(hub)
-        wait_until(lambda: any("00002" in path.name for path in (tmp_path / "checkpoints").iterdir()))
+        wait_until(lambda: any("00002" in path.name for path in (tmp_path / "checkpoints").iterdir()), 5)
     with closing(Server(*command, "wandb.mode=offline")) as hub:
         np.testing.assert_equal(target(hub), merged)
         hub.upload(
             pack(arrays, SyncHeader(steps=7, updates=2, episodes=[(3, 7)], metrics={"critic_loss": 0.5}))
         )
-        hub.process.terminate()
-        assert hub.process.wait(60) == 143
+        hub.process.send_signal(number)
+        assert hub.process.wait(60) == 128 + number
     assert checkpoint(tmp_path).read("state")["hub"]["version"] == 2
     assert [episode["return"] for episode in rows(tmp_path, "episodes")] == [1, 3]
     [row] = [row for row in wandb_runs(tmp_path)[0].history if "episode/return" in row]

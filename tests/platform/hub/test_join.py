@@ -2,8 +2,10 @@
 
 import json
 import shutil
+import signal
 import socket
 import sys
+import time
 from contextlib import ExitStack, closing
 
 import numpy as np
@@ -13,7 +15,9 @@ from safetensors.numpy import load
 from paceline.core.errors import UsageError
 from paceline.platform.cli import main
 from paceline.platform.hub.assignment import PROTOCOL, worker_plan
+from paceline.platform.hub.wire import unpack
 from paceline.platform.storage.bundles import BundleSeries
+from paceline.platform.storage.checkpoints import Checkpoints
 from paceline.web.access import TOKEN_VARIABLE
 from tests.support.commands import (
     ENDLESS,
@@ -38,6 +42,13 @@ def token(monkeypatch):
 
 def join(hub, folder, *arguments):
     return main(["join", hub.url, f"run.dir={folder}", *arguments])
+
+
+def join_no_hub(folder, *arguments):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        return main(["join", url, "--wait=0", f"run.dir={folder}", *arguments])
 
 
 def merges(hub):
@@ -113,7 +124,9 @@ def test_a_hub_evaluates_and_at_its_limit_ends_its_workers_and_itself(tmp_path):
         summary(tmp_path / "hub"),
         [row for row in rows(tmp_path / "hub") if "eval/return" in row][-1],
     )
-    assert (result["status"], result["eval_return"]) == ("finished", last["eval/return"])
+    best = Checkpoints(tmp_path / "hub", pytest.fail).best().manifest
+    assert (result["status"], result["eval_return"]) == ("finished", best["score"]["return"])
+    assert result["eval_interval"][0] <= result["eval_return"] <= result["eval_interval"][1]
     assert last["eval/weights_env_steps"] == result["env_steps"] >= 600
     assert "The hub has reached its limit" in events(tmp_path / "worker")
     assert main(["eval", str(tmp_path / "hub"), "--best"]) == 0
@@ -157,18 +170,8 @@ def test_a_crash_saves_and_uploads(hub, tmp_path, monkeypatch):
 
 def test_a_known_worker_starts_without_its_hub_and_a_new_one_says_so(hub, tmp_path, capsys):
     assert join(hub, tmp_path / "known", RAISING, "run.steps=100") == 0
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        gone = [
-            "join",
-            f"http://127.0.0.1:{closed.getsockname()[1]}",
-            RAISING,
-            "run.steps=300",
-            "--wait",
-            "0",
-        ]
-        assert main([*gone, f"run.dir={tmp_path / 'known'}"]) == 0
-        assert main([*gone, f"run.dir={tmp_path / 'new'}"]) == 2
+    assert join_no_hub(tmp_path / "known", RAISING, "run.steps=300") == 0
+    assert join_no_hub(tmp_path / "new", RAISING) == 2
     assert summary(tmp_path / "known")["env_steps"] >= 300
     assert "Going on from the local copy" in events(tmp_path / "known")
     assert "Cannot reach a hub" in capsys.readouterr().err
@@ -180,6 +183,7 @@ def test_a_known_worker_starts_without_its_hub_and_a_new_one_says_so(hub, tmp_pa
         ((), TOKEN, "If you trust it, add it as env.id"),
         ((RAISING,), "wrong", "refuses the token"),
         ((RAISING, "algo.hidden=[9]"), TOKEN, "algo.hidden shapes the network"),
+        ((RAISING, "env.frame_stack=2"), TOKEN, "other observations or actions than the hub's"),
         ((RAISING, "runtime.name=ray"), TOKEN, "cannot be changed here"),
     ],
 )
@@ -206,6 +210,12 @@ def test_a_hub_cannot_name_code_files_or_hosts(env):
     assert "this" not in sys.modules
 
 
+@pytest.mark.parametrize(("protocol", "advice"), [(1, "on the hub"), (PROTOCOL + 1, "on this machine")])
+def test_a_worker_says_which_side_to_upgrade(protocol, advice):
+    with pytest.raises(UsageError, match=f"Upgrade Paceline {advice}"):
+        worker_plan({"protocol": protocol, "settings": {}}, {}, "worker")
+
+
 def test_a_hub_has_no_say_over_folders_runtimes_or_tracking():
     settings = {"run": {"dir": "/etc"}, "runtime": {"address": "evil:1"}, "wandb": {"entity": "evil"}}
     config = worker_plan(
@@ -226,6 +236,9 @@ def test_hubs_and_workers_stored_by_every_release_go_on(tmp_path, stored):
     folder = shutil.copytree(stored, tmp_path / "stored")
     saved = checkpoint(folder / "hub").read("state")["hub"]
     settings = "--config-dir", folder / "hub", "--config-name", "config", f"run.dir={folder / 'hub'}"
+    alone = shutil.copytree(folder / "worker", tmp_path / "alone")
+    assert join_no_hub(alone, "run.steps=300") == 0
+    assert summary(alone)["env_steps"] >= 300
     with closing(Server("hub", *settings)) as hub:
         np.testing.assert_equal(load(hub.get("/download").content), saved["arrays"])
         assert join(hub, folder / "worker", "--name", "laptop", "--sync-seconds", "600", "run.steps=300") == 0
@@ -239,3 +252,40 @@ def test_a_recurrent_hub_trains_its_workers(tmp_path):
         assert join(hub, tmp_path / "worker", "run.steps=200") == 0
         assert merges(hub) > 0
     assert summary(tmp_path / "worker")["updates"] > 0
+
+
+def test_a_worker_keeps_its_work_in_an_endless_episode_and_follows_a_hub_that_is_replaced(tmp_path):
+    unending, own = "env.id=tests.support.hub_envs:Unending", tmp_path / "worker"
+
+    def local_copy():
+        return BundleSeries(own / "checkpoints", "shared").newest(lambda _: None)
+
+    with ExitStack() as stack:
+
+        def start_hub(name, *settings, port=0):
+            command = "hub", f"run.dir={tmp_path / name}", *ENDLESS, unending, *settings
+            return stack.enter_context(closing(Server(*command, port=port)))
+
+        def start_worker(*arguments):
+            worker = spawn("join", hub.url, unending, f"run.dir={own}", *arguments)
+            stack.callback(lambda: worker.poll() is None and worker.kill())
+            return worker
+
+        hub = start_hub("first")
+        worker = start_worker("--sync-seconds=600")
+        wait_until(lambda: any(row["env_steps"] > 700 for row in rows(own)))  # These take over 7 s.
+        killed_at = time.time()
+        worker.kill()
+        worker.wait()
+        assert killed_at - (local_copy().path / "manifest.json").stat().st_mtime < 5
+        told, kept = unpack(hub.get("/download").content)[1].updates, local_copy().manifest["note"]["updates"]
+
+        worker = start_worker()
+        wait_until(lambda: unpack(hub.get("/download").content)[1].updates >= told + kept)
+        hub.close()
+        hub = start_hub("second", "algo.hidden=[4]", port=hub.port)
+        wait_until(lambda: unpack(hub.get("/download").content)[1].updates)
+        worker.send_signal(signal.SIGHUP)
+        assert worker.wait(60) == 129
+    [earlier] = own.glob("earlier-*")
+    assert (summary(earlier)["updates"] > 0, summary(own)["status"]) == (True, "stopped")

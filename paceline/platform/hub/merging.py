@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from paceline.web.wire import Arrays, SyncHeader
+from paceline.platform.hub.scales import Scales, mixed
+from paceline.platform.hub.wire import Arrays, SyncHeader
 
 KEPT_BYTES = 2 << 30
 
@@ -21,8 +22,8 @@ class BaseWeights(NamedTuple):
 class Averaging:
     """Merges by averaging: target <- τ worker + (1 - τ) target (Wagh, Duraimurugan and Gujar)."""
 
-    def __init__(self, tau: float) -> None:
-        self._tau = tau
+    def __init__(self, tau: float, scales: Scales) -> None:
+        self._tau, self._scales = tau, scales
 
     def started(self, target: Arrays, version: int) -> None:
         """Is called with the weights that the hub starts from. Averaging needs no record of them."""
@@ -30,12 +31,17 @@ class Averaging:
     def downloaded(self, target: Arrays, version: int) -> None:
         """Is called for each download. Averaging needs no record of them."""
 
-    def merge(self, target: Arrays, version: int, worker: Arrays, header: SyncHeader) -> Arrays:
-        """Returns the merged weights as new arrays, because a save may still be reading the old ones."""
-        return {
-            name: np.asarray(self._tau * worker[name] + (1 - self._tau) * array, array.dtype)
-            for name, array in target.items()
-        }
+    def merge(self, target: Arrays, version: int, worker: Arrays, header: SyncHeader, trust: float) -> Arrays:
+        """Returns the merged weights as new arrays, because a save may still be reading the old ones.
+
+        `trust` scales the upload's share in an average.
+        """
+        return self._average(*self._scales.in_common(target, worker), trust)
+
+    def _average(self, target: Arrays, worker: Arrays, trust: float) -> Arrays:
+        share = trust * self._tau
+        averaged = {name: mixed(array, worker[name], share) for name, array in target.items()}
+        return averaged | self._scales.pooled_statistics(target, worker, share)
 
 
 class Adding(Averaging):
@@ -46,9 +52,9 @@ class Adding(Averaging):
     the noise of their sum at that of one worker.
     """
 
-    def __init__(self, tau: float, learned: Collection[str]) -> None:
+    def __init__(self, tau: float, scales: Scales, learned: Collection[str]) -> None:
         """Adds the arrays named in `learned`. Statistics, and uploads with an unknown base, are averaged."""
-        super().__init__(tau)
+        super().__init__(tau, scales)
         self._learned = learned
         self._bases: dict[int | str, BaseWeights] = {}
         """The targets that workers have downloaded, by version, and each worker's last upload, by name."""
@@ -62,9 +68,11 @@ class Adding(Averaging):
         known = self._bases.get(version)
         self._remember(version, BaseWeights(target, version, holders=1 + (known.holders if known else 0)))
 
-    def merge(self, target: Arrays, version: int, worker: Arrays, header: SyncHeader) -> Arrays:
-        merged = super().merge(target, version, worker, header)
+    def merge(self, target: Arrays, version: int, worker: Arrays, header: SyncHeader, trust: float) -> Arrays:
+        target, worker = self._scales.in_common(target, worker)
+        merged = self._average(target, worker, trust)
         if base := self._take_base(header, version):
+            base = self._scales.converted(base, like=target)
             damping = (1 + max(0, version - header.version)) ** -0.5
             merged |= {
                 name: np.asarray(target[name] + damping * (worker[name] - base[name]), target[name].dtype)
@@ -76,8 +84,7 @@ class Adding(Averaging):
         return merged
 
     def _take_base(self, header: SyncHeader, version: int) -> Arrays | None:
-        # A worker that has just been started again does not know which version its local copy came from.
-        if "worker" not in header.model_fields_set or (header.restarts and not header.version):
+        if "worker" not in header.model_fields_set:
             return None
         last_upload = self._bases.get(header.worker)
         # A worker whose download failed has trained on from its own last upload.
