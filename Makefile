@@ -19,11 +19,9 @@ lint: $(VENV)/.installed-dev
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 
-gpu: $(VENV)/.installed-dev
-	$(VENV)/bin/python -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "torch finds no GPU.")'
-	$(VENV)/bin/python -m pip install -e '.[mujoco]'
-	$(VENV)/bin/pytest tests/learners/execution/test_gpu.py
-	$(VENV)/bin/python -m benchmarks.gpu
+# This installs nothing, so that it also runs on a machine that has its own torch and no network.
+gpu:
+	$(or $(wildcard $(VENV)/bin/python),$(PYTHON)) -m benchmarks.gpu $(ARGS)
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)

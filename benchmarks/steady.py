@@ -1,9 +1,11 @@
 """Our side of a comparison: `paceline train` in steady state, and the table row against a peer."""
 
+import io
 import statistics
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -14,6 +16,7 @@ from benchmarks.report import Row, speed_up, spread
 from paceline.platform.config.composition import compose, parse_command_line, plain_values
 from paceline.platform.planning.plan import Plan
 from paceline.platform.planning.resolve import make_plan
+from paceline.platform.training import run
 
 RATIO_TOLERANCE = 0.05
 ENDLESS = ("eval.every=null", "run.target_return=null", "run.steps=null", "wandb.mode=disabled")
@@ -31,6 +34,33 @@ def train(overrides: Sequence[str], seconds: float, device: str = "cpu", settle:
     rows = _watch(
         [*overrides, *ENDLESS, f"learner.device={device}"], seconds, plan.config.actors.count, settle
     )
+    return _rates(rows, plan)
+
+
+def train_here(overrides: Sequence[str], seconds: float, device: str) -> Result:
+    """Measures an inline run in this process, which spares importing torch each time."""
+    rows: list[dict[str, float]] = []
+
+    def has_enough(row: dict[str, float]) -> bool:
+        if row["updates"] > (rows[-1]["updates"] if rows else 0):
+            rows.append(row)
+        return len(rows) > 1 and rows[-1]["time"] - rows[0]["time"] >= seconds
+
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
+        fixed = (
+            "runtime=inline",
+            "checkpoint.replay=false",
+            f"learner.device={device}",
+            f"run.dir={folder}/run",
+        )
+        plan = plan_for(*overrides, *ENDLESS, *fixed, f"run.seconds={seconds + 30}")
+        run.train(plan, time.monotonic(), [has_enough])
+    if len(rows) < 2:
+        raise BenchmarkError(f"Too few updates were made to measure: {' '.join(overrides)}")
+    return _rates(rows, plan)
+
+
+def _rates(rows: list[dict[str, float]], plan: Plan) -> Result:
     # Steps may arrive many seconds apart, so the time runs from one arrival to another.
     arrivals = [row for earlier, row in pairwise(rows) if row["env_steps"] > earlier["env_steps"]]
     first, *_, last = arrivals if len(arrivals) > 1 else rows
