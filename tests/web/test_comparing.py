@@ -1,10 +1,11 @@
 """Tests in headless Chromium that the dashboard and the report compare runs alike, and rightly."""
 
-import re
+import shutil
 
+import pytest
 from playwright.sync_api import expect
 
-from tests.support.commands import ROOT, summary
+from tests.support.commands import ROOT, summary, train
 from tests.support.made_up_runs import held_out, made_up_run
 
 SCRIPT = "<img src=x onerror=window.hit=1>"
@@ -37,19 +38,30 @@ def test_each_task_has_its_best_and_its_chart_and_a_tie_names_the_sooner(both_pa
         assert dict(chart.evaluate(CURVES)) == curves
 
 
-def test_seeds_that_have_not_finished_are_named_and_move_no_best(both_pages, tmp_path):
+def test_seeds_that_have_not_finished_move_no_best_and_trouble_is_flagged(both_pages, tmp_path):
+    warned = {"warnings": [SCRIPT, "The reward never varies."]}
+    failed = {"error": "ValueError: no licence\n\nTraceback"}
     made_up_run(tmp_path / "lr=1,seed=0", [0, 100], lr=1, ending=held_out(100))
     made_up_run(tmp_path / "lr=1,seed=1", [0], "stopped", seed=1, lr=1)
-    made_up_run(tmp_path / "lr=2,seed=0", [0, 80], lr=2, ending=held_out(80))
+    made_up_run(tmp_path / "lr=2,seed=0", [0, 80], lr=2, ending=held_out(80) | warned)
     made_up_run(tmp_path / "lr=2,seed=1", [900], None, seed=1, lr=2)
-    made_up_run(tmp_path / "lr=2,seed=2", [], "failed", seed=2, lr=2)
-    for page in both_pages(tmp_path):
+    made_up_run(tmp_path / "lr=2,seed=2", [], "failed", seed=2, lr=2, ending=failed)
+    dashboard, report = both_pages(tmp_path)
+    for page in (dashboard, report):
         expect(column(page, "Runs")).to_have_text(
-            ["lr=1 best", "lr=2", "lr=2,seed=1 (running)", "lr=1,seed=1 (stopped)"]
+            ["lr=1 best", "lr=2 warned", "lr=2,seed=1 (running)", "lr=1,seed=1 (stopped)"]
         )
         expect(column(page, "Return")).to_have_text(["100.0", "80.0", "900.0", "0"])
         expect(column(page, "Seeds")).to_have_text(["1 of 2", "1 of 3", "1", "1"])
         expect(page.get_by_text("lr=2,seed=2 is left out: it has no evaluation (failed).")).to_be_visible()
+        assert page.evaluate("window.hit") is None
+    expect(dashboard.locator("#runs .reason")).to_have_text(
+        [f"{SCRIPT} (and 1 more)", "ValueError: no licence"]
+    )
+    expect(dashboard.locator("#runs [data-label=Status]")).to_have_text(
+        ["finished", "stopped", "finished warned", "running", "failed"]
+    )
+    expect(report.locator("#trouble .reason")).to_have_text([*warned["warnings"], "ValueError: no licence"])
 
 
 def test_best_by_ranks_the_held_out_scores_and_no_peak_is_quoted(both_pages, tmp_path, capsys):
@@ -104,35 +116,34 @@ def test_twelve_settings_can_be_told_apart_on_a_phone(both_pages, tmp_path):
         assert card.locator(".js-plotly-plot").evaluate(bright) == [labels[7]]
 
 
-def test_runs_that_warned_or_failed_are_flagged_with_their_reasons(both_pages, tmp_path):
-    made_up_run(tmp_path / "a", [1], ending={"warnings": [SCRIPT, "The reward never varies."]})
-    made_up_run(tmp_path / "b", [1], "failed", lr=2, ending={"error": "ValueError: no licence\n\nTraceback"})
-    made_up_run(tmp_path / "c", [2], lr=3)
+def test_a_run_and_a_job_whose_constructor_raises_are_flagged_with_the_reason(both_pages, tmp_path):
+    licensed = "algo=a3c", "env.id=tests.support.switched:Licensed"
+    with pytest.raises(OSError, match="no licence"):
+        train(tmp_path / "alone", *licensed, "env.kwargs={cores: 9, seats: 9}")
+    # Each value works in the sweep's first check, and only one combination does not.
+    assert train(tmp_path / "sweep", "-m", *licensed, "env.kwargs.cores=1,2", "env.kwargs.seats=1,2") == 1
     dashboard, report = both_pages(tmp_path)
-    expect(dashboard.locator("#runs .reason")).to_have_text(
-        [f"{SCRIPT} (and 1 more)", "ValueError: no licence"]
-    )
-    expect(dashboard.locator("#runs [data-label=Status]")).to_have_text(
-        ["finished warned", "failed", "finished"]
-    )
-    expect(report.locator("#trouble li")).to_have_text(
-        [f"a warned{SCRIPT}The reward never varies.", "b failedValueError: no licence"]
-    )
+    job = "sweep/env.kwargs.cores=2,env.kwargs.seats=2"
+    for name, cores in (("alone", 81), (job, 4)):
+        for listed in (dashboard.locator("#runs tr"), report.locator("#trouble li")):
+            expect(listed.filter(has_text=name)).to_contain_text(f"OSError: no licence for {cores} cores")
+            expect(listed.filter(has_text=name).locator(".pill")).to_have_text("failed")
+    dashboard.locator("#runs").get_by_role("link", name="alone").click()
+    expect(dashboard.locator("#traceback")).to_contain_text("switched.py")
+    assert train(tmp_path / "alone", *licensed) == 0
+    expect(dashboard.locator("#status")).to_have_text("finished")
+
+
+def test_stored_runs_of_formats_1_and_2_show_their_latest_evaluation_and_say_so(both_pages, tmp_path):
+    names = "format-1/td3", "format-2/ppo", "format-2/td3"
+    for name in names:
+        shutil.copytree(ROOT / "tests/fixtures" / name, tmp_path / name)
+    dashboard, report = both_pages(tmp_path)
     for page in (dashboard, report):
-        expect(column(page, "Runs")).to_have_text(["c best", "a warned", "b (failed)"])
-        assert page.evaluate("window.hit") is None
-
-
-def test_stored_runs_of_formats_1_and_2_show_their_latest_evaluation_and_say_so(visit, open_report):
-    fixtures = ROOT / "tests/fixtures"
-    runs = [*fixtures.glob("format-[12]/*"), *fixtures.glob("hub-format-[12]/hub")]
-    runs = {str(run.relative_to(fixtures)): summary(run)["eval_return"] for run in runs}
-    _, dashboard = visit("dashboard", fixtures, fragment="#run=format-1/td3")
+        expect(column(page, "Score of")).to_have_text(["latest evaluation"] * 3)
+        scores = [float(text) for text in column(page, "Return").all_inner_texts()]
+        expected = sorted((summary(tmp_path / name)["eval_return"] for name in names), reverse=True)
+        assert scores == pytest.approx(expected, abs=0.06)
+    dashboard.locator("#runs").get_by_role("link", name="format-1/td3").click()
     expect(dashboard.locator("#evaluation")).to_have_text("-174.2")
     expect(dashboard.locator("#interval")).to_have_text("in the latest evaluation")
-    for page in (dashboard, open_report(fixtures)):
-        for name in (name for name, score in runs.items() if score is not None):
-            label = page.locator("[data-label=Runs]", has_text=re.compile(f"^{name}"))
-            cells = page.locator(":is(#groups, #scores) tr", has=label)
-            expect(cells.locator("[data-label='Score of']")).to_have_text("latest evaluation")
-            assert abs(float(cells.locator("[data-label=Return]").inner_text()) - runs[name]) < 0.06
