@@ -45,7 +45,8 @@ def test_the_stock_keeping_guide_beats_its_rule_before_and_after_demand_changes(
         )
         assert done.returncode == 0, done.stdout + done.stderr
         comparisons += [json.loads(done.stdout)] if flags else []
-    first, outdated, tuned = comparisons
+    first, (usual, outdated), tuned = comparisons
+    assert usual["returns"] == first["returns"]
     assert first["baseline"]["interval"][0] > 500 and tuned["baseline"]["interval"][0] > 500
     assert tuned["mean_return"] > outdated["mean_return"] + 300
     session = onnxruntime.InferenceSession(tmp_path / "orders.onnx")

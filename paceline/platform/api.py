@@ -47,9 +47,9 @@ class Result:
     eval_return: float | None
     """The chosen policy's mean return, on starts that did not choose it."""
     seconds: float
-    eval_interval: list[float] | None = None
+    eval_interval: list[float] | None
     """The 95% interval of `eval_return`, as [low, high]. One episode gives none."""
-    best_step: int | None = None
+    best_step: int | None
     """The step of the chosen policy, which is the one that `paceline.load` gives."""
 
 
@@ -88,7 +88,7 @@ def train(
         signal.raise_signal(stop.signal_number)
         raise SystemExit(128 + stop.signal_number) from None
     summary["run_dir"] = plan.config.run.dir
-    return Result(**{field.name: summary.get(field.name) for field in fields(Result)})
+    return Result(**{field.name: summary[field.name] for field in fields(Result)})
 
 
 def load(

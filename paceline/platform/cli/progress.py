@@ -13,9 +13,10 @@ class EpisodeProgress:
     """One line that a terminal keeps rewriting, or plain lines anywhere else. A quick evaluation has none."""
 
     def __init__(self) -> None:
-        self._due, self._on_terminal = time.monotonic() + FIRST_SECONDS, sys.stderr.isatty()
+        self._due, self._on_terminal = 0.0, sys.stderr.isatty()
 
     def show(self, player: str, done: int, steps: int, episodes: int) -> None:
+        self._due = self._due or time.monotonic() + FIRST_SECONDS
         if time.monotonic() >= self._due:
             self._due = time.monotonic() + (TERMINAL_SECONDS if self._on_terminal else PLAIN_SECONDS)
             text = f"{player}: {done:,} of {episodes:,} episodes, {steps:,} steps"

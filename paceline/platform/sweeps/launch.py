@@ -40,7 +40,7 @@ def sweep(command: CommandLine) -> None:
     plans = [plan, *(make_plan(plain_values(config)) for config in configs)]
     plugins = first.hydra.runtime.choices
     settings: dict[str, object] = {}
-    objective, study = None, []
+    objective, study = None, list[str]()
     if plugins["hydra/sweeper"] == "optuna":
         # With a fixed seed, a sweep started again proposes the same trials and finds them finished.
         sampler = {"seed": 0} if "seed" in first.hydra.sweeper.sampler else {}

@@ -46,11 +46,15 @@ def test_the_last_infos_numbers_are_logged_and_printed(run, play):
     assert play("eval.max_steps=2")["stats"].keys() == NAMES
 
 
-def test_a_measure_chooses_the_best_checkpoint(run):
-    lowest = min((row for row in rows(run) if "eval/first" in row), key=lambda row: row["eval/first"])
-    assert (
-        Checkpoints(run, pytest.fail).best().read("policy")["env_steps"] == lowest["eval/weights_env_steps"]
-    )
+def test_a_measure_chooses_the_best_checkpoint(tmp_path):
+    assert train(tmp_path, *DIAL, "eval.best_by=-cost.pushes", "eval.stochastic=true", "algo.lr=0.01") == 0
+    pushes = {
+        row["eval/weights_env_steps"]: row["eval/cost.pushes"]
+        for row in rows(tmp_path)
+        if "eval/return" in row
+    }
+    chosen = Checkpoints(tmp_path, pytest.fail).best().read("policy")["env_steps"]
+    assert pushes[chosen] == min(pushes.values()) < max(pushes.values())  # Each push pays.
 
 
 def test_a_measure_that_never_comes_is_named_and_the_return_chooses(tmp_path):
