@@ -3,6 +3,8 @@
 from gymnasium import Space
 
 from paceline.core.errors import UsageError
+from paceline.core.task import MASK
+from paceline.envs.masks import MASK_KEY
 from paceline.envs.multiagent.game import STATE_KEY, AgentSpaces
 from paceline.envs.multiagent.lineup import GameCodec
 from paceline.envs.nested_spaces import leaves, path_name
@@ -34,6 +36,12 @@ def left_out_notices(codec: Codec | GameCodec, named: list[str]) -> list[str]:
     notices = [f"The networks do not see {', '.join(named)}, as env.leave_out asks."] if named else []
     if codec.unread:
         notices.append(f"The networks do not see {_listed(codec.unread)}, which is not an array.")
+    codecs = codec.codecs.values() if isinstance(codec, GameCodec) else [codec]
+    if any(leaf.path[:1] == (MASK_KEY,) and leaf.field != MASK for own in codecs for leaf in own.leaves):
+        notices.append(
+            f"The policy may take actions that the {MASK_KEY} forbids, as this run has "
+            "algo.mask_actions=false. A new run keeps to the mask, and can take this one as run.init_from."
+        )
     return notices
 
 

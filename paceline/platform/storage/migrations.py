@@ -85,10 +85,8 @@ def _upgraded_settings(settings: dict[str, Any], fields: dict[str, Any] | None) 
     kinds = {(name.rpartition("/")[2].rstrip("0123456789"), f["dtype"]) for name, f in (fields or {}).items()}
     normalizes = algo.get("normalize_observations", False)
     algo["precise_observations"] = False
-    algo["normalize_images"] = not (
-        is_first and normalizes and (fields is None or ("image", "float32") in kinds)
-    )
-    if fields is not None:
+    if fields is not None:  # Otherwise both are inherited from the checkpoint.
+        algo["normalize_images"] = not (is_first and normalizes and ("image", "float32") in kinds)
         algo["mask_actions"] = ("mask", "uint8") in kinds
     if algo.get("name") in ("a3c", "ppo"):
         algo["bounded_critic"] = not (is_first and normalizes and algo["normalize_rewards"])

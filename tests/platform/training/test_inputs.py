@@ -125,6 +125,15 @@ def test_no_forbidden_action_is_taken_whatever_the_masks_form(tmp_path, capsys, 
     assert returns(capsys, tmp_path, "eval.stochastic=true") == [0] * 10
 
 
+def test_a_run_that_ignores_a_mask_says_so(tmp_path):
+    assert (
+        train(tmp_path, "algo=ppo", "env.id=tests.support.known_games:DictMask", "algo.mask_actions=false")
+        == 0
+    )
+    assert max(episode["return"] for episode in rows(tmp_path, "episodes")) > 0
+    assert "may take actions that the action_mask forbids" in events(tmp_path)
+
+
 def test_a_loaded_and_an_exported_policy_keep_to_a_mask_from_info(tmp_path):
     assert train(tmp_path, "algo=ppo", f"env.id={INPUTS}:Knobs") == 0
     agent, env = paceline.load(tmp_path), Knobs()
