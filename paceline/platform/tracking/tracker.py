@@ -233,6 +233,16 @@ class Tracker:
             )
         self._window = MetricsWindow(self._window)
         self._write(row)
+        self._write_status(runtime)
+
+    def keep_status_fresh(self, runtime: RuntimeStatus) -> None:
+        """Takes the place of `write_row` once training has ended, when there are no metrics to log."""
+        self._window = MetricsWindow()
+        self._count_seconds()
+        self._write_status(runtime)
+
+    def _write_status(self, runtime: RuntimeStatus) -> None:
+        progress, settings = self._progress, self._settings
         status = {
             "time": time.time(),
             "uptime": progress.seconds,

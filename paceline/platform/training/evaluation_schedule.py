@@ -120,7 +120,7 @@ class EvaluationSchedule:
         if is_new or session.best is None:
             yield from self._compare(last)
             self._progress.evaluated_at = self._step
-        if session.best is None or "score" in session.best:
+        if session.best is None or session.best.get("score"):
             return
         best, seed = session.best_weights(), derive_seed(self._rules.seed, "score")
         scored = yield best, seed

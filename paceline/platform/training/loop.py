@@ -61,7 +61,9 @@ class TrainingLoop:
             self._schedule.conclude(weights)
             with self._until_interrupted():
                 while self._schedule.busy and not self._called_off():
-                    self._advance(0)
+                    self._log(self._runtime.advance(self._progress.env_steps, 0))
+                    if self._tracker.row_due:
+                        self._tracker.keep_status_fresh(self._runtime.status())
             self._checkpointer.record_conclusion()
         if self._tracker.callback_error:
             raise self._tracker.callback_error

@@ -55,7 +55,7 @@ def open_session(
         code, loss = code_fingerprint(plan), _loss_since_checkpoint(folder, progress)
         _keep_warnings(folder, progress)
         progress.warm_started |= bool(plan.config.run.init_from or plan.config.data.path)
-        notices = list(_choose_comparable_best(checkpoints, plan, code, progress))
+        notices = list(_choose_comparable_best(checkpoints, plan, progress))
         if plan.config.run.init_from and not saved:
             state, text = warm_start(plan.config.run.init_from, plan)
             notices.append(text)
@@ -88,7 +88,7 @@ def open_session(
             stored_settings(saved) if saved else {},
             describe_plan(plan) | {"code": code},
             config.checkpoint.keep,
-            best.manifest if config.eval.every and (best := checkpoints.best()) else None,
+            _best_so_far(checkpoints, code, progress) if config.eval.every else None,
         )
         failure: BaseException | None = None
         try:
@@ -146,24 +146,27 @@ def _read_state(saved: Bundle, plan: Plan, owner: str) -> State:
     return state
 
 
-def _choose_comparable_best(
-    checkpoints: Checkpoints, plan: Plan, code: str | None, progress: Progress
-) -> Iterator[str]:
-    """Keeps as the best only a policy judged by these rules and this code, and yields what it did."""
-
-    def difference(bundle: Bundle) -> str | None:
-        other_code = bundle.manifest.get("code", code) != code
-        return changed_evaluation(bundle, plan) or ("version of your code" if other_code else None)
-
-    if (best := checkpoints.best()) and not (key := difference(best)):
+def _choose_comparable_best(checkpoints: Checkpoints, plan: Plan, progress: Progress) -> Iterator[str]:
+    """Keeps as the best only a policy that was judged by the plan's rules, and yields what it did."""
+    if (best := checkpoints.best()) and not (key := changed_evaluation(best, plan)):
         return
     progress.evaluated_updates = None
     if best:
         checkpoints.set_best_aside()
         progress.eval_return = progress.confirmed_return = None
         yield f"The best policy so far was judged with another {key}, and moves to checkpoints/former-best-*."
-    if checkpoints.bring_best_back(lambda former: not difference(former)):
+    if checkpoints.bring_best_back(lambda former: not changed_evaluation(former, plan)):
         yield "A former best policy was judged with these settings, so it is the best again."
+
+
+def _best_so_far(checkpoints: Checkpoints, code: str | None, progress: Progress) -> dict[str, Any] | None:
+    """Returns the best policy's manifest. What other code has measured of it no longer counts."""
+    if (best := checkpoints.best()) is None:
+        return None
+    if best.manifest.get("code", code) == code:
+        return best.manifest
+    progress.evaluated_updates = progress.confirmed_return = None
+    return best.manifest | {"starts": None, "score": None}
 
 
 def _keep_warnings(folder: RunFolder, progress: Progress) -> None:

@@ -56,8 +56,9 @@ class Session:
 
     def amend_best(self, facts: Mapping[str, object]) -> None:
         assert self.best
-        self.best |= facts
-        self._making_room(partial(self.checkpoints.amend_best, facts))
+        self.best |= {**facts, "code": self.description["code"]}
+        judged = {key: self.best.get(key) for key in (*facts, "code", "score", "step")}
+        self._making_room(partial(self.checkpoints.amend_best, judged))
 
     def best_weights(self) -> Weights:
         bundle = self.checkpoints.best()
@@ -99,7 +100,7 @@ class Session:
         """What the chosen policy achieved on starts that did not choose it, under the summary's names."""
         best = self.best or {}
         names = "return", "interval", "measure", "measure_interval", "stats"
-        return {f"eval_{name}": best.get("score", {}).get(name) for name in names} | {
+        return {f"eval_{name}": (best.get("score") or {}).get(name) for name in names} | {
             "best_step": best.get("step")
         }
 

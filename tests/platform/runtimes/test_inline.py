@@ -86,7 +86,8 @@ def test_evaluation_uses_the_learners_statistics(tmp_path, capsys, algo):
     ] > 6.5  # actors too
     capsys.readouterr()
     assert main(["eval", str(tmp_path), "--json", "--episodes", "3"]) == 0
-    assert json.loads(capsys.readouterr().out) == {"returns": [10, 10, 10], "mean_return": 10, "stats": {}}
+    result = json.loads(capsys.readouterr().out)
+    assert (result["returns"], result["mean_return"], result["stats"]) == ([10, 10, 10], 10, {})
 
 
 def test_the_target_ends_the_run_with_the_weights_that_reached_it(tmp_path):

@@ -9,7 +9,7 @@ from scipy import stats
 import paceline
 from paceline.core.intervals import mean_interval
 from paceline.platform.storage.checkpoints import Checkpoints
-from tests.support.commands import events, rows, summary, train
+from tests.support.commands import rows, summary, train
 
 LUCKY = "env.id=tests.support.mishaps:LuckyStarts", "algo=a3c", "eval.every=16"
 
@@ -69,14 +69,19 @@ def test_a_run_that_is_started_again_evaluates_nothing_and_keeps_its_score(tmp_p
     assert (summary(tmp_path)["eval_interval"], curve(tmp_path)) == before
 
 
-def test_a_best_that_other_code_judged_is_set_aside(tmp_path):
+def test_a_best_that_other_code_judged_is_judged_and_scored_again(tmp_path):
     assert train(tmp_path, *LUCKY) == 0
-    assert (tmp_path / "code.txt").read_text().strip() == summary(tmp_path)["code"]
+    before = summary(tmp_path)
+    assert (tmp_path / "code.txt").read_text().strip() == before["code"]
     path = best(tmp_path).path / "manifest.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"code": "other", "measure": 1e6}))
+    other = {"code": "other", "measure": 1e6, "score": {"return": 1e6}}
+    path.write_text(json.dumps(json.loads(path.read_text()) | other))
     assert train(tmp_path, *LUCKY, "run.resume=true") == 0
-    assert "judged with another version of your code" in events(tmp_path)
-    assert best(tmp_path).manifest["code"] == summary(tmp_path)["code"]
+    assert summary(tmp_path)["eval_return"] == before["eval_return"]
+    assert (best(tmp_path).manifest["code"], best(tmp_path).manifest["measure"]) == (
+        before["code"],
+        max(curve(tmp_path)),
+    )
 
 
 def test_one_policy_in_a_zero_sum_game_ends_with_its_last_weights_and_no_warning(tmp_path):

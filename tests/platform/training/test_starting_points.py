@@ -118,7 +118,8 @@ def test_a_resume_keeps_the_best_only_while_evaluations_measure_the_same(tmp_pat
     assert train(tmp_path, *settings, "env.kwargs.level=100") == 0
     first = best(tmp_path)
     assert train(tmp_path, *settings, "env.kwargs.level=100", "run.steps=216", "algo.lr=1e-9") == 0
-    assert best(tmp_path) == first
+    assert best(tmp_path)["eval_return"] == first["eval_return"] and "former-best" not in events(tmp_path)
+    first = best(tmp_path)
     assert train(tmp_path, *settings, "env.kwargs.level=1", "run.steps=300", "run.target_return=50") == 0
     assert best(tmp_path)["eval_return"] <= 8 and summary(tmp_path)["env_steps"] >= 300
     assert "judged with another env.kwargs" in events(tmp_path)

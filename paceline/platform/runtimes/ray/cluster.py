@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import paceline
 from paceline.core.errors import UsageError
 from paceline.platform.config.user_code import named_code
 from paceline.platform.planning.plan import Plan
@@ -87,4 +86,4 @@ def _local_modules(plan: Plan) -> list[str]:
         location = next(iter(getattr(module, "__path__", [])), None) or getattr(module, "__file__", None)
         if location and not {"site-packages", "dist-packages"} & set(Path(location).parts):
             paths.append(location)
-    return [*paths, str(Path(paceline.__file__).parent)]  # A node may have another version installed.
+    return [*paths, str(Path(__file__).parents[3])]  # A node may have another version installed.
