@@ -61,6 +61,8 @@ class Members:
 
     def name_of(self, header: SyncHeader) -> str:
         """Returns the sender's name in the list, which has a number if another worker had that name first."""
+        if header.identity is None:  # A user's own program is known by its name alone.
+            return header.worker
         numbered = (f"{header.worker} ({number})" for number in itertools.count(2))
         return next(
             name

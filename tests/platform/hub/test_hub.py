@@ -1,6 +1,5 @@
 """A real hub process, and uploads made by hand."""
 
-import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -124,8 +123,7 @@ def test_even_on_loopback_every_route_needs_the_token_and_the_link_opens_only_th
     assert {connection.laddr.ip for connection in hub.process.net_connections()} == {"127.0.0.1"}
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP], ids=lambda number: number.name)
-def test_a_killed_hub_comes_back_with_its_target_and_logs_to_wandb(tmp_path, number):
+def test_a_killed_hub_comes_back_with_its_target_and_logs_to_wandb(tmp_path):
     command = "hub", f"run.dir={tmp_path}", *ENDLESS
     with closing(Server(*command)) as hub:
         arrays, _ = target(hub)
@@ -137,8 +135,8 @@ def test_a_killed_hub_comes_back_with_its_target_and_logs_to_wandb(tmp_path, num
         hub.upload(
             pack(arrays, SyncHeader(steps=7, updates=2, episodes=[(3, 7)], metrics={"critic_loss": 0.5}))
         )
-        hub.process.send_signal(number)
-        assert hub.process.wait(60) == 128 + number
+        hub.process.terminate()
+        assert hub.process.wait(60) == 143
     assert checkpoint(tmp_path).read("state")["hub"]["version"] == 2
     assert [episode["return"] for episode in rows(tmp_path, "episodes")] == [1, 3]
     [row] = [row for row in wandb_runs(tmp_path)[0].history if "episode/return" in row]

@@ -287,5 +287,8 @@ def test_a_worker_keeps_its_work_in_an_endless_episode_and_follows_a_hub_that_is
         wait_until(lambda: unpack(hub.get("/download").content)[1].updates)
         worker.send_signal(signal.SIGHUP)
         assert worker.wait(60) == 129
+        hub.process.send_signal(signal.SIGHUP)
+        assert hub.process.wait(60) == 129
+    assert checkpoint(tmp_path / "second").manifest["progress"]["updates"] == summary(own)["updates"]
     [earlier] = own.glob("earlier-*")
     assert (summary(earlier)["updates"] > 0, summary(own)["status"]) == (True, "stopped")
