@@ -77,7 +77,7 @@ class Scales:
 
     def pooled_statistics(self, target: Arrays, worker: Arrays, share: float) -> Arrays:
         """Returns the arrays of every normaliser, as if it had seen the observations of both sides."""
-        pooled = {}
+        pooled: Arrays = {}
         for path, normaliser in self.normalisers.items():
             own = [name for name, _ in normaliser.named_buffers(recurse=False) if f"{path}.{name}" in target]
             ours, theirs = ({name: side[f"{path}.{name}"] for name in own} for side in (target, worker))

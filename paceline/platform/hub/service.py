@@ -53,7 +53,7 @@ class HubService:
         self._schedule = EvaluationSchedule(rules, self._evaluations, session)
         self._lock = threading.Lock()
         self._unsaved = self._concluding = self._closed = False
-        self._next_save = self._next_row = 0.0
+        self._next_save = self._next_row = self._saved_at = 0.0
         self._next_kept = time.monotonic() + keep_seconds
         self._shown_present = 0
         self._closing_time = math.inf
@@ -175,21 +175,29 @@ class HubService:
     def _save_if_due(self) -> None:
         if (now := time.monotonic()) < self._next_save:
             return
-        self._next_save = now + SAVE_SECONDS
-        with self._lock:
-            # A row is written now and then even while no worker uploads, and as soon as one falls silent.
-            changed = len(self._members.present()) != self._shown_present
-            if self._tracker.row_due or now >= self._next_row or changed:
-                self._write_row()
+        self._next_save, interim = now + SAVE_SECONDS, now < self._next_kept
         try:
+            # After a pause the weights are saved before the row too, or a kill would count the pause as lost.
+            if self._unsaved and now - self._saved_at > 2 * SAVE_SECONDS:
+                self._write_checkpoint(interim=True)
+                self._unsaved = True
+            self._write_row_if_due()
             if self._unsaved:
-                self._write_checkpoint(interim=now < self._next_kept)
+                self._write_checkpoint(interim)
             with self._lock:
                 self._session.watch_uploads()
         except (OSError, RunError) as error:
             with self._lock:
                 self._unsaved = True
                 self._tracker.warn("save", f"cannot save the target weights ({error}); trying again")
+            self._write_row_if_due()
+
+    def _write_row_if_due(self) -> None:
+        """Writes a row now and then even while no worker uploads, and as soon as one falls silent."""
+        with self._lock:
+            changed = len(self._members.present()) != self._shown_present
+            if self._tracker.row_due or time.monotonic() >= self._next_row or changed:
+                self._write_row()
 
     def _write_row(self) -> None:
         status = self._members.status()
@@ -203,8 +211,9 @@ class HubService:
             self._unsaved = False
         self._session.save(progress, {"hub": state}, policy, interim)  # Uploads go on while the disk works.
         self._session.folder.publish(logs=not interim)
+        self._saved_at = time.monotonic()
         if not interim:
-            self._next_kept = time.monotonic() + self._keep_seconds
+            self._next_kept = self._saved_at + self._keep_seconds
 
     def _weights(self) -> Weights:
         arrays = self._target.arrays.items()
