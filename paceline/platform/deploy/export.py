@@ -160,7 +160,7 @@ def to_onnx(saved: SavedPolicy) -> bytes:
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
-        cause = str(error.__cause__ or error).strip().splitlines()[0]
+        cause = str(error.__cause__ or error).strip().partition("\n")[0] or repr(error.__cause__)
         raise UsageError(
             f"The network cannot be traced to ONNX: {cause} "
             "Keep your encoder or policy to tensor operations, with no branch on their values."

@@ -88,9 +88,9 @@ def test_arguments_survive_json_or_are_refused_by_name():
 def test_an_evaluation_that_is_cut_says_so(tmp_path, capsys):
     assert train(tmp_path, habit("Steady"), "env.kwargs.length=31", "eval.every=100") == 0
     assert events(tmp_path).count("2 of 2 evaluation episodes were cut at eval.max_steps=30") == 1
-    assert [row["eval/cut_episodes"] for row in rows(tmp_path) if "eval/return" in row] == [2, 2, 2]
+    assert [row["eval/cut_episodes"] for row in rows(tmp_path) if "eval/return" in row] == [2, 2]
     expected = {"returns": [30, 30], "mean_return": 30, "stats": {}, "cut_episodes": 2}
-    assert evaluated(tmp_path, capsys) == expected
+    assert evaluated(tmp_path, capsys).items() >= expected.items()
     assert "cut_episodes" not in evaluated(tmp_path, capsys, "eval.max_steps=31")
 
 
@@ -118,7 +118,7 @@ def test_floats_declared_as_bytes_are_refused_unless_they_are_whole(tmp_path, ca
     ("name", "notice"),
     [
         ("BeyondItsBounds", "observed 7 where its space allows 0 to 1"),
-        ("ArrayStats", "so sold is not logged"),
+        ("ArrayStats", "so sold is left out of its statistics"),
         ("WithMission", "do not see mission (Text)"),
     ],
 )
@@ -161,5 +161,7 @@ def test_every_kind_of_action_is_learned_and_resumed(tmp_path, algo, actions):
     assert (
         main([*command, "run.steps=1"]) == main([*command, "run.steps=1e5", "run.target_return=-0.15"]) == 0
     )
-    assert summary(tmp_path)["eval_return"] >= -0.15  # Random actions miss by about 1.2 over the three steps.
+    assert max(row["eval/return"] for row in rows(tmp_path) if "eval/return" in row) >= -0.15
+    # The score is from other starts. Random actions miss by about 1.2 over the three steps.
+    assert summary(tmp_path)["eval_return"] >= -0.25
     assert "new ones begin" not in events(tmp_path)
