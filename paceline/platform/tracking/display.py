@@ -59,8 +59,8 @@ class ProgressDisplay:
         steps, limit = (latest["updates"], limits.updates) if offline else (latest["env_steps"], limits.steps)
         rate = self._rate(steps) or latest.get("actors/steps_per_second", 0)
         parts = [f"{steps:,} {'updates' if offline else 'steps'}"]
-        if self.training and (rate >= 0.5 or not self._evaluation):
-            parts.append(f"{rate:,.0f}/s")
+        if self.training and rate:
+            parts.append(f"{rate:,.0f}/s" if rate >= 1 else f"{rate:.2g}/s")
         for label, key in (("return", "episode/return"), ("eval", "eval/return")):
             parts += [f"{label} {format_return(latest[key])}"] if key in latest else []
         left, done = [], [0.0]

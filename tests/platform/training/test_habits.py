@@ -161,7 +161,6 @@ def test_every_kind_of_action_is_learned_and_resumed(tmp_path, algo, actions):
     assert (
         main([*command, "run.steps=1"]) == main([*command, "run.steps=1e5", "run.target_return=-0.15"]) == 0
     )
-    assert max(row["eval/return"] for row in rows(tmp_path) if "eval/return" in row) >= -0.15
-    # The score is from other starts. Random actions miss by about 1.2 over the three steps.
-    assert summary(tmp_path)["eval_return"] >= -0.25
+    confirmations = [row[key] for row in rows(tmp_path) if (key := "eval/confirmation_return") in row]
+    assert confirmations[-1] >= -0.15  # Random actions miss by about 1.2 over the three steps.
     assert "new ones begin" not in events(tmp_path)

@@ -63,7 +63,7 @@ def _join(plans: Sequence[Plan], address: str) -> None:
     try:
         ray.init(
             address,
-            job_config=job_config(private=False),
+            job_config=job_config(private=False),  # type: ignore[arg-type]  # Ray takes None too.
             logging_level=logging.ERROR,
             runtime_env={"py_modules": modules} if modules else None,
         )

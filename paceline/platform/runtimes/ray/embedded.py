@@ -94,7 +94,7 @@ def _start(cpus: float, folder: Path) -> None:
     with mock.patch.dict(os.environ, environment), loopback_only(), keeping_sigterm_handler():
         ray.init(
             address="local",
-            job_config=job_config(private=True),
+            job_config=job_config(private=True),  # type: ignore[arg-type]  # Ray takes None too.
             # These CPUs are logical, so every requested actor runs, however few cores the machine has.
             num_cpus=max(1, int(cpus + 0.999)),
             # Whoever installed torch's CPU build does not mean the learner to take this machine's GPU.
