@@ -21,13 +21,13 @@ class PeerWatch:
 
     def __init__(self, timeout: timedelta) -> None:
         """Waits up to `timeout` for the other learners' watches."""
-        self._watched = distributed.group.WORLD
-        self._beats = distributed.new_group(backend="gloo", timeout=timeout)
+        watched, beats = distributed.group.WORLD, distributed.new_group(backend="gloo", timeout=timeout)
         self._silence = min(timeout, LONGEST_SILENCE)
         self._ending = threading.Event()
         self._once = threading.Lock()
-        self._aborting = threading.Thread(target=self._abort, name="NCCL abort", daemon=True)
-        self._beating = threading.Thread(target=self._beat, name="peer watch", daemon=True)
+        # Only these threads hold the groups, because a group's sockets stay open while anything refers to it.
+        self._aborting = threading.Thread(target=self._abort, args=[watched], name="NCCL abort", daemon=True)
+        self._beating = threading.Thread(target=self._beat, args=[beats], name="peer watch", daemon=True)
         self._beating.start()
 
     @property
@@ -46,20 +46,20 @@ class PeerWatch:
         self.abort()
         self._beating.join()
         self._aborting.join()
-        self._beats = self._watched = None  # A group's sockets stay open while anything refers to it.
 
-    def _beat(self) -> None:
+    def _beat(self, beats: distributed.ProcessGroup) -> None:
         healthy = torch.ones(1)
         with suppress(RuntimeError):
             while healthy:
                 # A learner that is leaving says so in one last beat, and none is then left waiting for it.
                 healthy.fill_(not self._ending.wait(BEAT_SECONDS))
                 options = distributed.AllreduceOptions()
-                options.reduceOp, options.timeout = distributed.ReduceOp.MIN, self._silence
-                self._beats.allreduce([healthy], options).wait()
+                options.reduceOp = distributed.ReduceOp(distributed.ReduceOp.MIN)
+                options.timeout = self._silence
+                beats.allreduce([healthy], options).wait()
         self.abort()
 
-    def _abort(self) -> None:
+    def _abort(self, watched: distributed.ProcessGroup) -> None:
         """NCCL stops its kernels at once, but returns only when no CUDA graph holds them any more."""
         with suppress(RuntimeError):
-            self._watched.abort()
+            watched.abort()

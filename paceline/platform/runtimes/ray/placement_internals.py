@@ -13,10 +13,10 @@ def gpu_maker() -> str | None:
     with suppress(AttributeError, ImportError):
         from ray._private import accelerators
 
-        manager = accelerators.NvidiaGPUAcceleratorManager
-        if not manager.get_current_node_num_accelerators():
-            manager = accelerators.get_accelerator_manager_for_resource("GPU")
-        return manager.__name__.removesuffix("GPUAcceleratorManager")
+        if accelerators.NvidiaGPUAcceleratorManager.get_current_node_num_accelerators():
+            return "Nvidia"
+        manager = accelerators.get_accelerator_manager_for_resource("GPU")
+        return getattr(manager, "__name__", "").removesuffix("GPUAcceleratorManager")
     return None
 
 
