@@ -47,7 +47,8 @@ setsid env --block-signal=TERM "${ray_start[@]}" --head --port="$port" --num-cpu
   --include-dashboard=false --ray-client-server-port="$client_port" &
 head=$!
 steps=("$head")
-trap 'kill "${steps[@]}" 2>/dev/null || true; kill -KILL -- "-$head" 2>/dev/null || true; wait' EXIT
+# The head's workers have process groups of their own, so it is its whole session that must end.
+trap 'kill "${steps[@]}" 2>/dev/null || true; pkill -KILL -s "$head" || kill -KILL "$head" 2>/dev/null || true; wait' EXIT
 
 # Every node offers the GPUs that Slurm gave it. Learners take those of the head first.
 for node in "${nodes[@]:1}"; do
