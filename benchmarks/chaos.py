@@ -55,7 +55,7 @@ def megabytes(processes: list[psutil.Process]) -> float:
 
 
 def rate(metrics: list[dict[str, float]], key: str, begin: float, end: float) -> float:
-    """From the per-second figures, since a restarted learner's own count goes back to its checkpoint."""
+    """From the per-second figures, since a restarted learner's own count goes back to its backup."""
     periodic = [row for row in metrics if key in row]
     spans = [(b["time"] - a["time"], b[key]) for a, b in pairwise(periodic) if begin < b["time"] <= end]
     return sum(seconds * value for seconds, value in spans) / sum(seconds for seconds, _ in spans)

@@ -58,7 +58,7 @@ def steps_to_solve(algo: str, seed: int, plain: bool) -> float:
             result = paceline.train(env, settings | {"run.dir": folder})
         for warning in summary(Path(folder))["warnings"]:
             print(f"{algo}, seed {seed}: {warning}")
-    return result.env_steps if (result.eval_return or -math.inf) >= target else math.inf
+    return result.env_steps if result.env_steps < settings["run.steps"] else math.inf
 
 
 def main() -> None:

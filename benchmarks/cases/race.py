@@ -3,6 +3,7 @@
 Both sides evaluate ten episodes equally often. Seeds 0 to 4, whatever --pairs says.
 """
 
+import math
 import subprocess
 import tempfile
 import time
@@ -60,10 +61,11 @@ def _ours(preset: str, seeds: count, limit: float) -> Result:
         ).wait()
         rows, summary = runs.rows(Path(folder)), runs.summary(Path(folder))
     last = [row for row in rows if "eval/return" in row][-1]
+    confirmed = [row for row in rows if row.get("eval/confirmation_return", -math.inf) >= target]
     return {
-        "seconds": last["time"] - started,
+        "seconds": (confirmed or [last])[-1]["time"] - started,
         "steps": last["eval/weights_env_steps"],
-        "reached": last["eval/return"] >= target,
+        "reached": bool(confirmed),
         "first_update": summary["first_update_seconds"],
     }
 
