@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 
 import pytest
 
@@ -10,6 +11,8 @@ os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
 os.environ.pop("RAY_ADDRESS", None)
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("GOMP_SPINCOUNT", "0")  # A thread that spins takes the core of the test beside it.
+
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Under nohup, the commands that tests start would ignore it.
 
 pytest_plugins = ["tests.support.browsers"]
 

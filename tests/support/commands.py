@@ -57,6 +57,11 @@ def summary(folder):
     return json.loads(Path(folder, "summary.json").read_text())
 
 
+def confirmed_return(folder):
+    """The mean return on fresh starts by which a run showed that it had reached its target."""
+    return [row[key] for row in rows(folder) if (key := "eval/confirmation_return") in row][-1]
+
+
 def checkpoint(folder):
     return Checkpoints(Path(folder), pytest.fail).latest()
 

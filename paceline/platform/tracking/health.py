@@ -13,6 +13,7 @@ MAX_KL = 0.5
 MAX_BEYOND_SUPPORT = 0.25
 SUPPORT_MEMORY_UPDATES = 500
 FLAT_REWARD_STEPS, FLAT_REWARD_EPISODES = 20_000, 10
+FLAT_REWARD, NO_BETTER = "reward never varies", "no better than"
 
 
 class HealthMonitor:
@@ -39,8 +40,13 @@ class HealthMonitor:
 
     def has_learned(self) -> None:
         """Takes back the warnings that a good policy has proved wrong."""
-        for topic in ("flat reward", "no better than random"):
-            self._progress.warnings.pop(topic, None)
+        self._take_back(FLAT_REWARD, NO_BETTER)
+
+    def _take_back(self, *phrases: str) -> None:
+        """A warning is found by its words, since one from a killed command has no topic."""
+        for topic, text in list(self._progress.warnings.items()):
+            if any(phrase in text for phrase in phrases):
+                del self._progress.warnings[topic]
 
     def trained(self, report: Trained) -> None:
         metrics = report.metrics
@@ -74,11 +80,11 @@ class HealthMonitor:
         elif not progress.episodes and rewards and rewards[0] == rewards[1]:
             sameness = f"all {progress.env_steps:,} steps gave a reward of {format_return(rewards[0])}"
         else:
-            progress.warnings.pop("flat reward", None)
+            self._take_back(FLAT_REWARD)
             return
         self._warn(
             "flat reward",
-            f"the reward never varies: {sameness}, so there is nothing to learn from yet. Check that it "
+            f"the {FLAT_REWARD}: {sameness}, so there is nothing to learn from yet. Check that it "
             "depends on the actions, or reward progress towards a rare goal with env.training_wrappers",
         )
 
@@ -90,7 +96,7 @@ class HealthMonitor:
         if ours <= chance + standard_error:
             self._warn(
                 "no better than random",
-                f"the best policy returns {format_return(ours)}, which is no better than the "
+                f"the best policy returns {format_return(ours)}, which is {NO_BETTER} the "
                 f"{format_return(chance)} of random actions. Raise run.steps or lower algo.lr, and check "
                 "that the observation holds what a good action depends on",
             )

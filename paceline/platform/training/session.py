@@ -79,7 +79,7 @@ class Session:
         if _fits(write):
             return
         if self.checkpoints.drop_replay():
-            self.tracker.warn("replay", "the disk is full, so the saved replay has made way for the weights")
+            self.tracker.warn("room", "the disk is full, so the saved replay has made way for the weights")
         write()
 
     def watch_uploads(self) -> None:

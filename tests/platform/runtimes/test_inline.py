@@ -13,6 +13,7 @@ from tests.support.commands import (
     ROOT,
     TINY,
     checkpoint,
+    confirmed_return,
     events,
     require,
     rows,
@@ -94,7 +95,8 @@ def test_the_target_ends_the_run_with_the_weights_that_reached_it(tmp_path):
     limits = "run.steps=1e6", "run.target_return=10", "eval.every=64"
     assert train(tmp_path, f"env.id={FAULTY}:Plain-v0", "algo.lr=0.02", *limits) == 0
     assert summary(tmp_path)["status"] == "finished"
-    assert summary(tmp_path)["eval_return"] == 10
+    assert confirmed_return(tmp_path) == 10
+    assert summary(tmp_path)["best_step"] == summary(tmp_path)["env_steps"]
     steps, winner = summary(tmp_path)["env_steps"], weights(tmp_path)
     assert steps < 5000
     assert train(tmp_path, f"env.id={FAULTY}:Plain-v0", *limits, "run.resume=true") == 0

@@ -10,7 +10,7 @@ import pytest
 import paceline
 from paceline.core.arguments import for_json, revive, storable
 from paceline.platform.cli import main
-from tests.support.commands import TINY_SETTINGS, checkpoint, events, rows, summary, train
+from tests.support.commands import TINY_SETTINGS, checkpoint, confirmed_return, events, rows, summary, train
 
 RESUME = "run.resume=true"
 
@@ -161,6 +161,5 @@ def test_every_kind_of_action_is_learned_and_resumed(tmp_path, algo, actions):
     assert (
         main([*command, "run.steps=1"]) == main([*command, "run.steps=1e5", "run.target_return=-0.15"]) == 0
     )
-    confirmations = [row[key] for row in rows(tmp_path) if (key := "eval/confirmation_return") in row]
-    assert confirmations[-1] >= -0.15  # Random actions miss by about 1.2 over the three steps.
+    assert confirmed_return(tmp_path) >= -0.15  # Random actions miss by about 1.2 over the three steps.
     assert "new ones begin" not in events(tmp_path)

@@ -103,7 +103,7 @@ def test_policies_with_their_own_spaces_learn_load_and_export(tmp_path, capsys, 
     assert "policies picker, mixer" in capsys.readouterr().err
     assert main(["export", str(run), "--out", str(file), "--policy", "mixer"]) == 0
     (actions,) = onnxruntime.InferenceSession(file).run(
-        None, {"observation": np.int8([[0, 0], [1, 0], [1, 1]])}
+        ["action"], {"observation": np.int8([[0, 0], [1, 0], [1, 1]])}
     )
     assert actions.tolist() == [5, 6, 8]
 

@@ -8,7 +8,7 @@ import paceline
 from benchmarks.steady import plan_for
 from paceline.core.recurrence import Recurrence, recurrence_of
 from paceline.platform.cli import main
-from tests.support.commands import checkpoint, events, rows, summary, train
+from tests.support.commands import checkpoint, confirmed_return, events, rows, summary, train
 from tests.support.own_code import Everything
 from tests.support.recurrent import EVERYTHING
 
@@ -33,7 +33,7 @@ def test_every_algorithm_learns_to_recall_a_cue(tmp_path, algo, cell):
     settings = f"algo={algo}", f"algo.recurrent={cell}", "algo.memory_width=16", *sizes, *limits
     env = CUE, f"env.kwargs.continuous={algo in ('td3', 'sac')}"
     assert main(["train", "runtime=inline", f"run.dir={tmp_path}", *env, *settings]) == 0
-    assert summary(tmp_path)["eval_return"] >= 0.9
+    assert confirmed_return(tmp_path) >= 0.9
 
 
 @pytest.mark.parametrize("algo", ["rainbow", "sac", "ppo"])
@@ -115,12 +115,14 @@ def test_the_agent_and_the_onnx_file_keep_their_state_over_whole_episodes(
 
 
 def test_an_agent_that_is_told_no_reward_assumes_the_usual_one(tmp_path):
-    assert train(tmp_path, "algo.recurrent=gru", *SMALL) == 0
+    assert train(tmp_path, "algo.recurrent=gru", "env.id=tests.support.faulty_envs:Plain-v0", *SMALL) == 0
+    usual = float(checkpoint(tmp_path).read("policy")["arrays"]["inputs.previous.mean"][-1])
+    assert 0.2 < usual < 0.9  # Each step pays 0 or 1.
     states = []
-    for reward in (None, 1, 0):
+    for reward in (None, usual, 0):
         agent = paceline.load(tmp_path)
         for _ in range(3):
-            agent.act([0, 0, 0.1, 0], reward=reward)
+            agent.act([0, 0.1], reward=reward)
         states.append(agent._state["state"].tolist())
     assert states[0] == states[1] != states[2]
 
@@ -146,7 +148,7 @@ def test_an_outside_algorithm_becomes_recurrent_by_a_setting(tmp_path):
     sizes = "algo.sequence_length=6", "algo.batch_size=96", "replay.ratio=24", "replay.warmup=300"
     limits = "run.steps=40000", "eval.every=1000", "eval.episodes=30", "run.target_return=0.9"
     assert main(["train", "runtime=inline", f"run.dir={tmp_path}", *settings, *sizes, *limits]) == 0
-    assert summary(tmp_path)["eval_return"] >= 0.9
+    assert confirmed_return(tmp_path) >= 0.9
 
 
 def test_r2d2s_preset_has_the_papers_sizes_and_trains(tmp_path):

@@ -117,17 +117,18 @@ def test_a_folder_that_is_too_small_for_replay_still_gets_the_weights(tmp_path):
     program = """if True:
         import sys
         from pathlib import Path
-        from tests.support.commands import checkpoint, events, summary, train
+        from tests.support.commands import checkpoint, summary, train
         from tests.platform.training.test_saving import RESUME, SCREEN
         folder = Path(sys.argv[1], "run")
         assert train(folder, *SCREEN, "replay.capacity=2000", "run.steps=400") == 0
         with open(folder.parent / "other", "wb", buffering=0) as other:
             other.write(bytes(2_000_000))
         assert train(folder, *SCREEN, "replay.capacity=2000", RESUME, "run.steps=800") == 0
-        assert "has made way for the weights" in events(folder), events(folder)
+        assert any("has made way for the weights" in text for text in summary(folder)["warnings"])
         assert checkpoint(folder).manifest["progress"]["env_steps"] == summary(folder)["env_steps"] == 800
-        assert "cannot save replay" in events(folder)
-        assert not list(folder.glob("checkpoints/replay*"))
+        assert train(folder, *SCREEN, "replay.capacity=2000", RESUME, "run.steps=2400") == 0
+        assert checkpoint(folder).manifest["progress"]["env_steps"] == 2400
+        assert any(text.startswith("Cannot save replay") for text in summary(folder)["warnings"])
     """
     host = Host(tmp_path / "home", {"WANDB_MODE": "disabled"})
     try:

@@ -5,7 +5,7 @@ import pytest
 
 import paceline
 from paceline.platform.cli import main
-from tests.support.commands import checkpoint, rows, summary, train
+from tests.support.commands import checkpoint, confirmed_return, rows, summary, train
 
 CASES = [
     ("algo=rainbow",),
@@ -50,8 +50,8 @@ def test_cartpole_is_solved_far_from_zero_and_for_a_pittance(tmp_path, algo):
         "shift": [5e3, 0.1, -5e3, 40],
     }
     settings = {"algo": algo, "env.wrappers": [units | {"reward_scale": 1e-4}], "run.target_return": 475e-4}
-    result = paceline.train("CartPole-v1", settings | {"runtime": "inline", "run.dir": tmp_path})
-    assert result.eval_return >= 475e-4
+    paceline.train("CartPole-v1", settings | {"runtime": "inline", "run.dir": tmp_path})
+    assert confirmed_return(tmp_path) >= 475e-4
     assert summary(tmp_path)["warnings"] == []
 
 
@@ -74,4 +74,6 @@ def test_a_goal_is_found_where_every_step_costs_the_same(tmp_path, algo):
     """A random policy hardly ever ends Acrobot, and one that has learned to stay put scores -500."""
     settings = {"algo": algo, "eval.every": 8000, "eval.episodes": 3, "run.steps": 200_000}
     run = {"runtime": "inline", "run.dir": tmp_path, "run.target_return": -150}
-    assert paceline.train("Acrobot-v1", settings | run).eval_return >= -150
+    paceline.train("Acrobot-v1", settings | run)
+    assert confirmed_return(tmp_path) >= -150
+    assert summary(tmp_path)["warnings"] == []

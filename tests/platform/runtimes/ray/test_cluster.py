@@ -9,7 +9,17 @@ from pathlib import Path
 import pytest
 
 from paceline.platform.planning.memory import gigabytes, machine_memory
-from tests.support.commands import FAULTY, ROOT, TINY, checkpoint, events, rows, summary, wait_until
+from tests.support.commands import (
+    FAULTY,
+    ROOT,
+    TINY,
+    checkpoint,
+    confirmed_return,
+    events,
+    rows,
+    summary,
+    wait_until,
+)
 from tests.support.hosts import Host
 from tests.support.wandb_files import wandb_runs
 
@@ -158,7 +168,7 @@ def test_a_job_spreads_over_both_nodes_and_reaches_its_target_after_one_is_kille
     succeeded(job)
     result = summary(folder)
     assert (result["status"], result["restarts"] >= 3) == ("finished", True), json.dumps(result)
-    assert result["eval_return"] >= 200
+    assert confirmed_return(folder) >= 200
     assert result["lost_transitions"] > 0
     assert f"Started the learner on {HEAD}" in events(folder)
 
