@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from paceline.core.data import Weights
+from paceline.core.intervals import mean_interval
 from paceline.core.reports import Evaluated
 from paceline.core.seeding import derive_seed
 from paceline.platform.config.schema import Config
@@ -53,6 +54,7 @@ class EvaluationSchedule:
         self._starts = {"seed": self._choosing_seed, "episodes": rules.episodes}
         self._series: Evaluations | None = None
         self._awaited: Weights | None = None
+        self._near_misses = 0
 
     @property
     def enabled(self) -> bool:
@@ -104,15 +106,30 @@ class EvaluationSchedule:
     def _try_candidate(self, weights: Weights) -> Evaluations:
         step = self._step
         report = yield from self._compare(weights)
-        if self._reaches_target(report.mean_return):
-            # Of many candidates, the first to reach the target return is likely to have been lucky.
-            again = yield weights, derive_seed(self._rules.seed, "confirmation", step)
+        for attempt in range(checks := self._checks_for(report)):
+            again = yield weights, derive_seed(self._rules.seed, "confirmation", step, attempt)
             self._tracker.confirmed(again.mean_return)
-            if self._reaches_target(again.mean_return):
+            if not self._reaches_target(again.mean_return):
+                break
+            if attempt == checks - 1:
                 self._progress.confirmed_return = again.mean_return
-                if self._rules.criterion.is_return:  # Any that stood higher has failed its confirmation.
+                if self._rules.criterion.is_return:  # No candidate that stood higher has been confirmed.
                     self._keep(weights, self._standing(report))
         self._progress.evaluated_at = step
+
+    def _checks_for(self, candidate: Evaluated) -> int:
+        """Returns on how many fresh sets of starts a candidate must reach the target, or 0 for no try.
+
+        Of many candidates, the first to reach the target has likely been lucky, so two sets must agree.
+        """
+        if self._reaches_target(candidate.mean_return):
+            return 1
+        interval = mean_interval([episode.score for episode in candidate.episodes])
+        if not (interval and self._reaches_target(interval[1])):
+            return 0
+        # The starts that all candidates meet may be so hard that no policy reaches the target on them.
+        self._near_misses += 1
+        return 2 if self._near_misses > 1 and self._near_misses.bit_count() == 1 else 0
 
     def _conclusion(self, last: Weights) -> Evaluations:
         session = self._session

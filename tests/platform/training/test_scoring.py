@@ -52,6 +52,20 @@ def test_candidates_meet_the_same_starts_and_a_tie_goes_to_the_later(tmp_path, o
     assert summary(tmp_path)["eval_return"] != curve(tmp_path)[0]
 
 
+def test_hard_common_starts_do_not_keep_a_run_from_its_target(tmp_path):
+    """Every policy's true mean is 0, which is above the target, and seeds differ in their luck."""
+    settings = *LUCKY, "env.kwargs.pay=0", "eval.episodes=10", "run.target_return=-15", "run.steps=1100"
+    ended_though_unlucky = 0
+    for seed in range(12):
+        folder = tmp_path / str(seed)
+        assert train(folder, *settings, f"seed={seed}") == 0
+        if curve(folder)[0] < -15 and summary(folder)["env_steps"] < 1100:
+            checks = [row[key] for row in rows(folder) if (key := "eval/confirmation_return") in row]
+            assert min(checks[-2:]) >= -15 and len(checks) >= 2
+            ended_though_unlucky += 1
+    assert ended_though_unlucky
+
+
 def test_a_best_from_other_starts_is_evaluated_again_before_it_is_compared(tmp_path):
     settings = *LUCKY, "env.kwargs.pay=0"
     assert train(tmp_path, *settings) == 0
