@@ -7,15 +7,18 @@ import secrets
 import shutil
 import signal
 import site
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 from unittest import mock
 
 import psutil
 
+from paceline.platform.runtimes.ray import reaper
 from paceline.platform.runtimes.ray.home import REAL_HOME_VARIABLE, SHIELDED_SIGNALS
 from paceline.platform.runtimes.ray.import_paths import job_config
 from paceline.platform.runtimes.ray.internals import keeping_sigterm_handler, loopback_only
@@ -24,6 +27,7 @@ from paceline.platform.runtimes.ray.shutdown import ending
 # The process has a single token, because Ray remembers it and a sweep starts Ray several times in a row.
 EMBEDDED_TOKEN = secrets.token_hex(32)
 FOLDER_VARIABLE = "PACELINE_RAY_FOLDER"
+MEMBER_VARIABLE = "PACELINE_RAY_MEMBER"  # Only Ray's processes have this, unlike the driver's other children.
 KEPT_LOG_BYTES = 1 << 20
 
 
@@ -36,7 +40,10 @@ def embedded_ray(cpus: float) -> Iterator[None]:
     parent = os.environ.get("RAY_TMPDIR") or ("/tmp" if sys.platform == "darwin" else None)
     if parent:
         Path(parent).mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="ray", dir=parent, ignore_cleanup_errors=True) as folder:
+    with (
+        tempfile.TemporaryDirectory(prefix="ray", dir=parent, ignore_cleanup_errors=True) as folder,
+        _cleared_if_killed(folder),
+    ):
         earlier = set(psutil.Process().children())
         services: set[psutil.Process] = set()
         os.environ[FOLDER_VARIABLE] = folder
@@ -66,6 +73,20 @@ def keep_logs(destination: Path) -> None:
 
 
 @contextmanager
+def _cleared_if_killed(folder: str) -> Iterator[None]:
+    command = [sys.executable, "-P", reaper.__file__, folder, MEMBER_VARIABLE]
+    with _shielding_children():
+        process = subprocess.Popen(
+            command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True
+        )
+    with process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+@contextmanager
 def _shielding_children() -> Iterator[None]:
     """Blocks the stop signals in the processes that start meanwhile, which inherit this thread's mask.
 
@@ -85,6 +106,7 @@ def _start(cpus: float, folder: Path) -> None:
     (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     environment = {
         "HOME": str(folder),
+        MEMBER_VARIABLE: str(folder),
         REAL_HOME_VARIABLE: str(Path.home()),
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_AUTH_TOKEN": EMBEDDED_TOKEN,

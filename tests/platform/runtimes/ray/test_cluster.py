@@ -163,7 +163,7 @@ def test_a_job_spreads_over_both_nodes_and_reaches_its_target_after_one_is_kille
     assert placed >= {(kind, node) for kind in ("actor", "shard") for node in (HEAD, WORKER)}
     assert f"Started the learner on {WORKER}" in events(folder)  # where the GPU is
     # The worker's shard cannot see the run's folder, and its files still arrive there.
-    wait_until(lambda: {path.stem[-1] for path in folder.glob("checkpoints/replay-*/piece-*")} == {"0", "1"})
+    wait_until(lambda: {path.stem[-1] for path in folder.glob("checkpoints/replay-*/shard-*")} == {"0", "1"})
     cluster.worker.power_off()
     succeeded(job)
     result = summary(folder)

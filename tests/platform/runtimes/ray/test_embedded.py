@@ -122,7 +122,10 @@ def test_a_signal_to_every_process_saves_a_slow_learner_and_leaves_no_file(host,
 
 def test_an_embedded_ray_ends_with_a_driver_that_is_killed(host, tmp_path):
     small = "algo=a3c", "run.steps=null", "actors.count=1", "wandb.mode=disabled"
-    command = host.start("paceline", "train", f"run.dir={tmp_path / 'run'}", *TINY, *small)
+    scratch = Path(tempfile.mkdtemp())
+    arguments = "train", f"run.dir={tmp_path / 'run'}", *TINY, *small
+    command = host.start("paceline", *arguments, env={"RAY_TMPDIR": str(scratch)})
     wait_until(lambda: any(tmp_path.glob("run/checkpoints/state-0*")))
     command.children()[0].kill()
-    wait_until(lambda: sorted(host.run("ps", "-e", "-o", "comm=").split()) == ["bash", "cat", "ps"], 60)
+    wait_until(lambda: sorted(host.run("ps", "-e", "-o", "comm=").split()) == ["bash", "cat", "ps"], 30)
+    scratch.rmdir()  # This fails unless it is empty.

@@ -6,6 +6,7 @@ import threading
 import pytest
 
 import paceline
+from paceline.platform.storage.checkpoints import Checkpoints
 from tests.platform.runtimes.ray.conftest import KINDS
 from tests.platform.runtimes.ray.driving import workers
 from tests.support.commands import events, rows, summary, train, wait_until
@@ -61,12 +62,20 @@ def test_a_replaced_shard_gets_its_saved_replay_back(cluster, tmp_path):
     wait_until(lambda: not any(map(workers, KINDS)))
 
     def kill_once_saved(row):
-        if not killed and any(tmp_path.glob("checkpoints/replay-0*")):
+        saved = Checkpoints(tmp_path, print).replay()
+        if not killed and saved and saved.manifest["env_steps"] > 2000:
             killed.append(workers("ShardWorker")[0].kill())
-        return "Refilled" in events(tmp_path)
+        waited.extend([row] * ("Refilled" in events(tmp_path)))
+        return len(waited) > 2
 
-    killed = []
-    settings = {"actors.count": 1, "replay.shards": 1, "replay.warmup": 100, "eval.every": None}
+    killed, waited = [], []
+    settings = {
+        "actors.count": 1,
+        "replay.shards": 1,
+        "replay.growth": 1,
+        "algo.n_step": 1,
+        "eval.every": None,
+    }
     paceline.train("CartPole-v1", {**settings, "run.dir": tmp_path}, callbacks=[kill_once_saved])
     [replaced, refilled] = (
         int(line.split(before)[1].split()[0].replace(",", ""))
@@ -75,8 +84,10 @@ def test_a_replaced_shard_gets_its_saved_replay_back(cluster, tmp_path):
         if before in line
     )
     assert 0 < refilled <= replaced
-    in_flight = 4 * 64 * 8
-    assert 0 <= summary(tmp_path)["lost_transitions"] - (replaced - refilled) <= in_flight
+    held = [row["replay/size"] for row in rows(tmp_path) if "replay/size" in row][-1]
+    result = summary(tmp_path)
+    # The size is the one that the shard last reported, and chunks were on their way when it died.
+    assert result["env_steps"] - result["lost_transitions"] == pytest.approx(held, abs=refilled / 2)
 
 
 def test_resets_that_together_outlast_the_timeout_are_not_taken_for_a_hang(drive):

@@ -36,19 +36,21 @@ def test_learners_keep_the_ratio_and_their_progress_through_a_kill_and_a_hang(dr
     run.more_updates()
     before = run.version
     workers("LearnerWorker")[0].kill()
-    run.until(lambda: run.restarted == ["learner"] and run.runtime._scheduler.learners._handed_over)
-    assert run.runtime.snapshot()[0]["learner"]["updates"] >= before  # A stop would save this.
+    run.until(lambda: run.restarted == ["learner"] and not run.runtime._scheduler.learners._survivors)
+    assert run.runtime.recent_snapshot()[0]["learner"]["updates"] >= before  # A stop would save this.
+    assert not any(notice.lost_updates for notice in run.notices)
     run.versions.clear()
     run.more_updates()
-    assert min(run.versions) >= before  # There is no checkpoint, so this came from the survivor.
+    assert min(run.versions) >= before
     np.testing.assert_equal(*states_of_learners(run))
 
-    saved = run.runtime.snapshot()[0]["learner"]["updates"]
-    run.more_updates()
+    before = run.runtime.recent_snapshot()[1].version
+    run.until(lambda: run.runtime.recent_snapshot()[1].version > before)
     frozen, killed = workers("LearnerWorker")
     frozen.send_signal(signal.SIGSTOP)
     killed.kill()
     run.until(lambda: run.said("stuck in an update"))
+    saved = run.runtime.recent_snapshot()[1].version
     run.until(lambda: run.said(f"The 2 learners train together from update {saved}."))
     run.more_updates()
     assert run.restarted == ["learner"] * 3
