@@ -41,9 +41,8 @@ def test_kills_at_random_moments_cost_seconds_and_not_the_policy(cluster, tmp_pa
     wait_until(lambda: not any(map(workers, (*KINDS, "EvaluatorWorker"))))
     rng = random.Random(seed)
     plan = sorted((rng.uniform(0.03, 0.75) * STEPS, f"{victim}Worker") for victim in victims)
-    plan.append(
-        (0.95 * STEPS, "LearnerWorker")
-    )  # A learner that began afresh now would have no time to learn.
+    # A learner that began afresh this late would fall far short of its updates.
+    plan.append((0.85 * STEPS, "LearnerWorker"))
     killer = threading.Thread(target=kill_at, args=[tmp_path, plan], daemon=True)
     killer.start()
     assert train(tmp_path, "runtime=ray", "actors.count=1", *TASK, *settings, "eval.every=2000") == 0
