@@ -1,5 +1,10 @@
 """The exceptions that end a command, each with its own exit status."""
 
+import errno
+
+DISK_FULL = errno.ENOSPC, errno.EDQUOT
+"""The numbers of the `OSError`s that making room would mend."""
+
 
 class UsageError(Exception):
     """The user's input is wrong.

@@ -36,6 +36,11 @@ def values_of(name: str, episodes: list[Episode]) -> list[float]:
     return [e.stats.get(name, 0.0) for e in episodes if name in e.stats or name.startswith("total.")]
 
 
+def parse_best_by(best_by: str) -> tuple[str, int]:
+    """Returns the measure that `eval.best_by` names, and the sign that makes higher better."""
+    return best_by.removeprefix("-").removeprefix("eval/"), -1 if best_by.startswith("-") else 1
+
+
 def count_cut(episodes: list[Episode]) -> int:
     """Returns how many of these evaluation episodes were ended by `eval.max_steps`."""
     return sum(CUT_EPISODES in episode.stats for episode in episodes)

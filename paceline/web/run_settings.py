@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from paceline.core.nesting import dotted
+from paceline.core.reports import parse_best_by
 from paceline.core.settings import LIMITS, OPERATIONAL
 from paceline.web.folders import modified
 
@@ -56,7 +57,7 @@ def _read(path: Path, modified_at: float) -> RunSettings | None:
     ignored, kept = ("seed", *OPERATIONAL), (*LIMITS, "runtime.name", "run.init_from")
     values = {k: value for k, value in dotted(config).items() if k in kept or not k.startswith(ignored)}
     best_by = str(values.get("eval.best_by", "return"))
-    criterion = Criterion(best_by.removeprefix("-").removeprefix("eval/"), -1 if best_by[:1] == "-" else 1)
+    criterion = Criterion(*parse_best_by(best_by))
     key = json.dumps(sorted(values.items()), default=str)
     return RunSettings(str(config.get("seed", "")), values, key, _task(values), criterion)
 

@@ -1,7 +1,6 @@
 """The `paceline` command picks the subcommand, and turns errors into messages and exit statuses."""
 
 import atexit
-import errno
 import gc
 import importlib
 import io
@@ -9,7 +8,7 @@ import signal
 import sys
 from pathlib import Path
 
-from paceline.core.errors import RunError, Stopped, UsageError
+from paceline.core.errors import DISK_FULL, RunError, Stopped, UsageError
 
 COMMANDS = {
     "train": ("train", "Train an agent, or sweep over settings with -m"),
@@ -47,7 +46,7 @@ def main(argv: list[str] | None = None) -> int:
         print(f"paceline: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        if error.errno not in DISK_FULL:
             raise
         print(f"paceline: The disk is full: {error}. Make room, and run the command again.", file=sys.stderr)
         return 1

@@ -15,7 +15,7 @@ from paceline.core.reports import Episode
 from paceline.core.seeding import derive_seed
 from paceline.envs.spaces import Codec
 from paceline.platform.datasets.writing import DatasetWriter
-from paceline.platform.training.signals import StopRequest
+from paceline.platform.training.signals import StopRequest, stop_signals
 
 
 def record_episodes(
@@ -51,9 +51,8 @@ def record_episodes(
 @contextmanager
 def _interrupted_by(stop: StopRequest) -> Iterator[None]:
     """Raises `Stopped` as soon as a signal is caught, even within a slow step."""
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     is_main = threading.current_thread() is threading.main_thread()
-    handlers = {n: handler for n in numbers if is_main and callable(handler := signal.getsignal(n))}
+    handlers = {n: handler for n in stop_signals() if is_main and callable(handler := signal.getsignal(n))}
 
     def check() -> None:
         if number := stop.signal_number:

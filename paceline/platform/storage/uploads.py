@@ -33,9 +33,8 @@ class BackgroundUpload:
     def request(self, skip: tuple[str, ...]) -> int:
         """Asks for an upload of the files that start with no prefix in `skip`, and returns its number."""
         with self._changed:
-            if (
-                self._begun < self.requested or self._error
-            ):  # An earlier request's files must not be left behind.
+            # An earlier request's files must not be left behind.
+            if self._begun < self.requested or self._error:
                 skip = tuple(prefix for prefix in skip if prefix in self._skip)
             self.requested, self._skip = self.requested + 1, skip
             self._changed.notify_all()

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from paceline.core.intervals import mean_interval
-from paceline.core.reports import Episode, mean_stats, values_of
+from paceline.core.reports import Episode, mean_stats, parse_best_by, values_of
 
 TIE = 1e-7  # Sums of float32 rewards that are equal in principle differ by about this share.
 
@@ -38,15 +38,15 @@ class Criterion(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.best_by.removeprefix("-").removeprefix("eval/")
+        return parse_best_by(self.best_by)[0]
 
     @property
     def is_return(self) -> bool:
-        return self.name == "return" and not self.best_by.startswith("-")
+        return parse_best_by(self.best_by) == ("return", 1)
 
     def standing(self, episodes: list[Episode]) -> Standing:
-        columns, sign = _columns(episodes), -1 if self.best_by.startswith("-") else 1
-        measure = sign * fmean(columns.get(self.name, [math.nan]))
+        columns, (name, sign) = _columns(episodes), parse_best_by(self.best_by)
+        measure = sign * fmean(columns.get(name, [math.nan]))
         return Standing(None if math.isnan(measure) else measure, fmean(columns["return"]))
 
     def score(self, episodes: list[Episode]) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """What one command holds open of a run, and how it writes checkpoints and the summary."""
 
-import errno
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
@@ -9,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from paceline.core.data import State, Weights
-from paceline.core.errors import RunError
+from paceline.core.errors import DISK_FULL, RunError
 from paceline.core.reports import Notice
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.storage.checkpoints import Checkpoints
@@ -133,7 +132,7 @@ def _fits(write: Callable[[], None]) -> bool:
     try:
         write()
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        if error.errno not in DISK_FULL:
             raise
         return False
     return True
