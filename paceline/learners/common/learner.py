@@ -1,7 +1,9 @@
 """The base class of torch learners, which leaves only the update to each algorithm."""
 
+import inspect
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -40,10 +42,13 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
     """
 
     model: ModelT
+    update: Callable[..., Update[Tensor]]
+    """Trains on one batch. If it has a parameter named `phase`, that gets the value of `phase()`."""
 
     def __init__(self, seed: int, device: str) -> None:
         super().__init__()
         self.updates = 0
+        """The number of updates before the coming one. The trainer counts them."""
         self.fitted = False
         """True once value scales have been fitted to the first rewards seen, here or on a hub."""
         self.inherited = False
@@ -68,18 +73,33 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
 
     def share_updates_with(self, peers: Peers) -> None:
         """Makes every optimiser step follow the mean of all the learners' gradients."""
-        optimizers = [module for module in self.modules() if isinstance(module, Adam)]
+        if not self._adams() or self.holds_torch_optimizer():
+            raise UsageError(NOT_SHARABLE)
+        self.peers = peers
+        for optimizer in self._adams():
+            optimizer.peers = peers
+
+    def holds_torch_optimizer(self) -> bool:
+        """Returns whether the learner holds an optimiser of `torch.optim`, whose state is in no module."""
         held = [value for module in self.modules() for value in vars(module).values()]
         held += [item for value in held if isinstance(value, list | tuple) for item in value]
         held += [item for value in held if isinstance(value, dict) for item in value.values()]
-        if not optimizers or any(isinstance(value, torch.optim.Optimizer) for value in held):
-            raise UsageError(NOT_SHARABLE)
-        self.peers = peers
-        for optimizer in optimizers:
-            optimizer.peers = peers
+        return any(isinstance(value, torch.optim.Optimizer) for value in held)
 
-    def update(self, batch: BatchT) -> Update[Tensor]:
-        raise NotImplementedError
+    def _adams(self) -> list[Adam]:
+        return [module for module in self.modules() if isinstance(module, Adam)]
+
+    def update_in_phase(self, batch: BatchT, phase: Hashable) -> Update[Tensor]:
+        """Calls `update`, and leaves the count of updates as it was, even if `update` adds to it."""
+        updates = self.updates
+        try:
+            return self.update(batch, phase=phase) if self._takes_phase else self.update(batch)
+        finally:
+            self.updates = updates
+
+    @cached_property
+    def _takes_phase(self) -> bool:
+        return "phase" in inspect.signature(self.update).parameters
 
     def prepare(self, group: BatchT, env_steps: int) -> None:
         """Runs before a group's updates, and adds its observations to the running statistics.
@@ -94,7 +114,7 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
 
     def follow_schedules(self, env_steps: int) -> dict[str, float]:
         """Sets the learning rates for this step. Returns the first as a metric, if it has a schedule."""
-        optimizers = [module for module in self.modules() if isinstance(module, Adam)]
+        optimizers = self._adams()
         for optimizer in optimizers:
             optimizer.follow_schedule(env_steps)
         first = optimizers[0].schedule if optimizers else None
@@ -104,7 +124,7 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
         """Runs after a group's updates, for changes that must not come before them."""
 
     def phase(self) -> Hashable | None:
-        """Returns a key that is equal for updates that run the same operations, or None to capture none."""
+        """Returns which branches the coming update takes, or None if it must not be captured as a whole."""
         return None
 
     def take_skipped(self) -> int:
@@ -141,3 +161,10 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
             self.generator.set_state(to_tensor(state["generator"][self.device.type]))
         else:
             self.generator.manual_seed(derive_seed(self.generator.initial_seed(), self.updates))
+
+
+def next_update(learner: TorchLearner, batch: TensorBatch) -> Update[Tensor]:
+    """Makes and counts one plain update of a learner that has no trainer, such as a member of a team."""
+    update = learner.update_in_phase(batch, learner.phase())
+    learner.updates += 1
+    return update
