@@ -11,8 +11,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from paceline.platform.storage.checkpoints import Checkpoints
-from tests.support.commands import ROOT, summary
+from tests.support.commands import ROOT, confirmed_return, summary
 
 GOALS = {"quickstart": 200, "warehouse": 0.9, "munchausen": 150}
 
@@ -27,8 +26,8 @@ def test_the_example_learns(tmp_path, script):
     assert done.returncode == 0, done.stdout + done.stderr
     assert re.search(r"after [\d,]+ steps", done.stdout.splitlines()[-1])
     (run,) = (tmp_path / "runs").iterdir()
-    goal, chosen = GOALS[script.stem], Checkpoints(run, pytest.fail).best()
-    assert chosen.manifest["eval_return"] >= goal and summary(run)["restarts"] == 0
+    goal = GOALS[script.stem]
+    assert confirmed_return(run) >= goal and summary(run)["restarts"] == 0
     assert summary(run)["eval_return"] >= 0.6 * goal  # The score comes from ten other starts.
     assert len(script.read_text().splitlines()) < 150
 

@@ -77,3 +77,10 @@ class LuckyStarts(gym.Env):
 
     def step(self, action):
         return np.zeros(1, np.float32), self.start + self.pay * action, True, False, {}
+
+
+class RareFlaw(LuckyStarts):
+    """Pays 1, but -0.4 after one start in eight, so its mean is 0.825."""
+
+    def step(self, action):
+        return np.zeros(1, np.float32), 1.0 if self.start < 115 else -0.4, True, False, {}

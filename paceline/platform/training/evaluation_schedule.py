@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from contextlib import suppress
+from statistics import fmean
 from typing import NamedTuple
 
 from paceline.core.data import Weights
@@ -106,30 +107,35 @@ class EvaluationSchedule:
     def _try_candidate(self, weights: Weights) -> Evaluations:
         step = self._step
         report = yield from self._compare(weights)
-        for attempt in range(checks := self._checks_for(report)):
+        common = [episode.score for episode in report.episodes]
+        fresh: list[float] = []
+        for attempt in range(self._checks_for(common)):
             again = yield weights, derive_seed(self._rules.seed, "confirmation", step, attempt)
-            self._tracker.confirmed(again.mean_return)
-            if not self._reaches_target(again.mean_return):
+            fresh += [episode.score for episode in again.episodes]
+            self._tracker.confirmed(fmean(fresh))
+            if not self._reaches_target(fmean(fresh)):
                 break
-            if attempt == checks - 1:
-                self._progress.confirmed_return = again.mean_return
+            # Fresh starts may all miss a flaw that a common one has shown, so every episode counts.
+            lowest, _ = mean_interval(common + fresh) or (None, None)
+            if self._reaches_target(fmean(common)) or self._reaches_target(lowest):
+                self._progress.confirmed_return = fmean(fresh)
                 if self._rules.criterion.is_return:  # No candidate that stood higher has been confirmed.
                     self._keep(weights, self._standing(report))
+                break
         self._progress.evaluated_at = step
 
-    def _checks_for(self, candidate: Evaluated) -> int:
-        """Returns on how many fresh sets of starts a candidate must reach the target, or 0 for no try.
+    def _checks_for(self, returns: list[float]) -> int:
+        """Returns on how many fresh sets of starts a candidate may show that it reaches the target.
 
-        Of many candidates, the first to reach the target has likely been lucky, so two sets must agree.
+        Of many candidates, the first to reach the target has likely been lucky, so a fresh set must agree.
         """
-        if self._reaches_target(candidate.mean_return):
+        if self._reaches_target(fmean(returns)):
             return 1
-        interval = mean_interval([episode.score for episode in candidate.episodes])
-        if not (interval and self._reaches_target(interval[1])):
+        if not ((interval := mean_interval(returns)) and self._reaches_target(interval[1])):
             return 0
         # The starts that all candidates meet may be so hard that no policy reaches the target on them.
         self._near_misses += 1
-        return 2 if self._near_misses > 1 and self._near_misses.bit_count() == 1 else 0
+        return self._near_misses if self._near_misses > 1 and self._near_misses.bit_count() == 1 else 0
 
     def _conclusion(self, last: Weights) -> Evaluations:
         session = self._session

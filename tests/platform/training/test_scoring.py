@@ -9,7 +9,7 @@ from scipy import stats
 import paceline
 from paceline.core.intervals import mean_interval
 from paceline.platform.storage.checkpoints import Checkpoints
-from tests.support.commands import rows, summary, train
+from tests.support.commands import confirmed_return, rows, summary, train
 
 LUCKY = "env.id=tests.support.mishaps:LuckyStarts", "algo=a3c", "eval.every=16"
 
@@ -60,10 +60,21 @@ def test_hard_common_starts_do_not_keep_a_run_from_its_target(tmp_path):
         folder = tmp_path / str(seed)
         assert train(folder, *settings, f"seed={seed}") == 0
         if curve(folder)[0] < -15 and summary(folder)["env_steps"] < 1100:
-            checks = [row[key] for row in rows(folder) if (key := "eval/confirmation_return") in row]
-            assert min(checks[-2:]) >= -15 and len(checks) >= 2
+            assert confirmed_return(folder) >= -15
             ended_though_unlucky += 1
     assert ended_though_unlucky
+
+
+def test_lucky_fresh_starts_do_not_outweigh_a_flaw_that_a_common_start_has_shown(tmp_path):
+    settings = "env.id=tests.support.mishaps:RareFlaw", "eval.episodes=5", "run.target_return=0.9"
+    shown = 0
+    for seed in range(8):
+        folder = tmp_path / str(seed)
+        assert train(folder, *LUCKY, *settings, "run.steps=300", f"seed={seed}") == 0
+        if curve(folder)[0] < 0.9:
+            assert summary(folder)["env_steps"] >= 300
+            shown += 1
+    assert shown
 
 
 def test_a_best_from_other_starts_is_evaluated_again_before_it_is_compared(tmp_path):
