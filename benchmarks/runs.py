@@ -6,7 +6,7 @@ import secrets
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -27,16 +27,6 @@ def rows(folder: Path, name: str = "metrics") -> list[dict[str, Any]]:
     """The whole lines so far."""
     path = folder / f"{name}.jsonl"
     return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
-
-
-def workers(run: psutil.Process, kind: str) -> list[psutil.Process]:
-    """Returns a run's Ray workers of one class, oldest first."""
-    found = []
-    for process in run.children(recursive=True):
-        with suppress(psutil.NoSuchProcess):
-            if " ".join(process.cmdline()).startswith(f"ray::{kind}"):
-                found.append(process)
-    return sorted(found, key=lambda process: process.create_time())
 
 
 def summary(folder: Path) -> dict[str, Any]:

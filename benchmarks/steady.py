@@ -6,26 +6,17 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
-from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
 from benchmarks import runs
 from benchmarks.measurement import BenchmarkError, Result, median, median_ratio
 from benchmarks.report import Row, speed_up, spread
-from paceline.platform.config.composition import compose, parse_command_line, plain_values
 from paceline.platform.planning.plan import Plan
-from paceline.platform.planning.resolve import make_plan
 from paceline.platform.training import run
+from tests.support.plans import ENDLESS, plan_for
 
 RATIO_TOLERANCE = 0.05
-ENDLESS = ("eval.every=null", "run.target_return=null", "run.steps=null", "wandb.mode=disabled")
-
-
-@cache
-def plan_for(*overrides: str) -> Plan:
-    command = parse_command_line(list(overrides))
-    return make_plan(plain_values(compose(command, command.overrides)))
 
 
 def train(overrides: Sequence[str], seconds: float, device: str = "cpu", settle: float = 1) -> Result:

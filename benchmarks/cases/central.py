@@ -11,6 +11,7 @@ from benchmarks import runs, steady
 from benchmarks.cases.scaling import PACED
 from benchmarks.measurement import BenchmarkError, Budget, alternate, median_ratio
 from benchmarks.report import Row, speed_up, spread
+from tests.support.processes import workers
 
 PEERS = ()
 ACTORS, DELAY = 128, 0.5  # With shorter steps, this many actors need more than two cores.
@@ -50,7 +51,7 @@ def _many_actors(seconds: float) -> list[Row]:
                     time.sleep(1)
                 time.sleep(15 + seconds)
                 rows = [row for row in runs.rows(folder) if row["time"] > full[0]["time"] + 15]
-                memory = [actor.memory_full_info() for actor in runs.workers(process, "ActorWorker")]
+                memory = [actor.memory_full_info() for actor in workers(process, "ActorWorker")]
             finally:
                 process.terminate()
     rate = (rows[-1]["env_steps"] - rows[0]["env_steps"]) / (rows[-1]["time"] - rows[0]["time"])

@@ -10,6 +10,7 @@ from benchmarks import runs, steady
 from benchmarks.continuous_control import overrides_for
 from benchmarks.measurement import Budget, alternate, median_ratio
 from benchmarks.report import Row, speed_up, spread
+from tests.support.processes import workers
 
 PEERS = ()
 HEAVY = "algo=td3", "env.id=Pendulum-v1", "algo.hidden=[512,512]", "algo.batch_size=2048", "learner.group=8"
@@ -56,6 +57,6 @@ def _pauses_after_kills(kills: int) -> list[float]:
                 if turn < kills:
                     time.sleep(5)
                     killed = time.time()
-                    runs.workers(process, "LearnerWorker")[0].kill()
+                    workers(process, "LearnerWorker")[0].kill()
             process.terminate()
     return pauses[1:]

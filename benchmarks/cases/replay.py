@@ -9,9 +9,9 @@ import numpy as np
 from benchmarks.measurement import BenchmarkError, Budget, Result, alternate, median_ratio, run_script
 from benchmarks.peer import CPPRB
 from benchmarks.report import Row, speed_up, spread
-from benchmarks.synthetic import chunks
 from paceline.buffers.replay import Replay
 from paceline.core.task import VECTOR, Field, Task
+from tests.support.synthetic import chunks
 
 PEERS = (CPPRB,)
 WORK = {"capacity": 1_000_000, "batch": 256, "width": 4, "alpha": 0.5, "beta": 0.4, "rounds": 4_000}

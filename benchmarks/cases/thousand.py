@@ -9,12 +9,12 @@ from pathlib import Path
 from benchmarks import steady
 from benchmarks.measurement import Budget
 from benchmarks.report import Row
-from benchmarks.simulation import Costs, Outcome, Simulation
 from paceline.core.reports import Collected, Trained, WorkerReport
 from paceline.platform.storage.progress import Progress
 from paceline.platform.tracking.display import ProgressDisplay
 from paceline.platform.tracking.tracker import Tracker
 from paceline.platform.training.opening import tracker_settings
+from tests.support.simulation import Costs, Outcome, Simulation
 
 PEERS = ()
 OVERRIDES = "actors.envs=4", "actors.rollout=16", "replay.ratio=2", "algo.batch_size=512", "learner.group=8"

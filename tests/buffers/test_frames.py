@@ -4,11 +4,11 @@ import tracemalloc
 
 import numpy as np
 
-from benchmarks.synthetic import chunks
 from paceline.buffers.replay import Replay
 from paceline.core import compression
 from paceline.core.compression import decompress_steps
 from paceline.core.task import Field, Task
+from tests.support.synthetic import chunks
 
 NOISE = Task({"image0": Field((1, 40, 40), "uint8")}, 2, True, frame_stack=2)
 

@@ -5,7 +5,6 @@ import pickle
 import numpy as np
 import pytest
 
-from benchmarks.steady import plan_for
 from paceline.buffers.replay import Replay
 from paceline.core import compression
 from paceline.core.compression import compress, decompress, decompress_steps
@@ -14,6 +13,7 @@ from paceline.core.task import Field
 from paceline.platform.runtimes.assembly import learner_factory
 from paceline.platform.storage.arrays import decode, encode
 from tests.support.collecting import make_planned_actor
+from tests.support.plans import plan_for
 
 
 @pytest.mark.parametrize("field", [Field((3, 5, 7), "uint8"), Field((11,), "float32")], ids=str)

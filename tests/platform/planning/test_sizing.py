@@ -2,11 +2,11 @@
 
 import pytest
 
-from benchmarks.steady import plan_for
 from paceline.core.errors import UsageError
 from paceline.platform.cli import main
 from paceline.platform.planning import memory
 from tests.support.commands import FAULTY
+from tests.support.plans import plan_for
 
 WIDE = f"env.id={FAULTY}:Wide-v0"
 

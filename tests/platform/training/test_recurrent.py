@@ -5,11 +5,11 @@ import onnxruntime
 import pytest
 
 import paceline
-from benchmarks.steady import plan_for
 from paceline.core.recurrence import Recurrence, recurrence_of
 from paceline.platform.cli import main
 from tests.support.commands import checkpoint, confirmed_return, events, rows, summary, train
 from tests.support.own_code import Everything
+from tests.support.plans import plan_for
 from tests.support.recurrent import EVERYTHING
 
 CUE = "env.id=tests.support.recurrent:Cue"

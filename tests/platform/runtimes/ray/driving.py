@@ -5,10 +5,10 @@ import time
 
 import psutil
 
-from benchmarks import runs
 from paceline.core.reports import Collected, Notice, Trained
 from paceline.platform.config.composition import compose, parse_command_line, plain_values
 from paceline.platform.planning.resolve import make_plan
+from tests.support import processes
 from tests.support.commands import TINY
 
 
@@ -19,7 +19,7 @@ def plan_for(*overrides):
 
 def workers(kind, parent=None):
     """The live processes of one class of worker, oldest first, among those this test started."""
-    return runs.workers(parent or psutil.Process(), kind)
+    return processes.workers(parent or psutil.Process(), kind)
 
 
 class Drive:

@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from benchmarks.simulation import Costs, Simulation
-from benchmarks.steady import ENDLESS, plan_for
 from paceline.core.reports import Collected, Notice
 from paceline.platform.runtimes.scheduling.credit import Pace
+from tests.support.plans import ENDLESS, plan_for
+from tests.support.simulation import Costs, Simulation
 
 CHUNK, GROUP, RATIO = 32, 1024, 4
 SIZES = (
