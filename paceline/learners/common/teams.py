@@ -16,7 +16,7 @@ from paceline.core.protocols import Learner, Update
 from paceline.core.seeding import derive_seed
 from paceline.core.task import ROLE, Task
 from paceline.core.teams import POOL_SIZE, joined, under
-from paceline.learners.common.learner import TorchLearner
+from paceline.learners.common.learner import TorchLearner, next_update
 from paceline.learners.common.tensors import TensorBatch
 
 Arrays = dict[str, np.ndarray]
@@ -67,7 +67,7 @@ class TeamLearner(TorchLearner[Any, TensorBatch]):
     def update(self, batch: TensorBatch) -> Update[Tensor]:
         metrics, priorities = dict[str, Tensor](), None
         for name, member, share, rows in self._shares(batch):
-            update = member.update(share)
+            update = next_update(member, share)
             metrics |= {f"{name}.{key}": value for key, value in update.metrics.items()}
             if update.priorities is not None:
                 priorities = torch.full_like(batch.reward, math.nan) if priorities is None else priorities
