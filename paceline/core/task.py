@@ -11,7 +11,7 @@ VECTOR = "vector"
 MASK = "mask"
 """The observation field that says which discrete actions are allowed, if the environment has one."""
 PREVIOUS = "previous"
-"""The field that a recurrent policy's observations get, which `recurrence.describe_previous` fills."""
+"""The field that describes the previous action and reward, for a policy that has memory."""
 JOINT = "joint"
 """The field that describes a whole multi-agent game, which only a centralised critic sees."""
 ROLE = "role"
@@ -92,6 +92,19 @@ class Task:
     @property
     def images(self) -> list[str]:
         return [name for name in self.fields if is_image(name)]
+
+    @property
+    def vectors(self) -> list[str]:
+        return [name for name in (VECTOR, JOINT) if name in self.fields]
+
+    @property
+    def critic_only(self) -> list[str]:
+        """The names of the fields that no policy sees, and that a deployed one is not given."""
+        return [name for name in self.fields if name == JOINT]
+
+    def seen_by(self, *, policy: bool) -> list[str]:
+        """Names the fields for a policy's encoder, or else for a critic's, in the order of their features."""
+        return [name for name in (*self.images, *self.vectors) if not (policy and name in self.critic_only)]
 
     @property
     def measured_images(self) -> list[str]:

@@ -9,10 +9,11 @@ from paceline.core.algorithm import Algorithm
 from paceline.core.arguments import revive
 from paceline.core.data import select
 from paceline.core.errors import UsageError
-from paceline.core.recurrence import STATE, recurrence_of
-from paceline.core.task import MASK, VECTOR, Part, Task, is_screen
+from paceline.core.recurrence import recurrence_of
+from paceline.core.task import MASK, PREVIOUS, Part, Task, is_image, is_screen
+from paceline.learners.common.history import Encoded, History, Seen
 from paceline.learners.common.memory import Memory
-from paceline.learners.common.tensors import FEATURES, ROWS, Tensors
+from paceline.learners.common.tensors import Tensors
 
 # Each convolution is given as (channels, kernel, stride).
 SCREEN_LAYERS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015
@@ -26,55 +27,65 @@ NO_HISTORY = (
 class Encoder(nn.Module):
     """Turns inputs into features [B, width].
 
-    Each image goes through its own convolutions, and their outputs are joined with the vector. If
+    Each image goes through its own convolutions, and their outputs are joined with the vectors. If
     `algo.encoder` is set, the user's module does all of this instead. With `algo.recurrent`, a recurrent
-    layer follows, and the inputs of an update hold whole sequences beside the steps that they stand for.
+    layer follows, and the inputs are a `History` or already `Encoded`.
     """
 
     def __init__(self, config: Algorithm, task: Task, *, acts: bool = True) -> None:
-        """Replay holds the state of the encoder that `acts`. Any other starts each burn-in from zeros."""
+        """An encoder that `acts` is a policy's, and replay holds its state.
+
+        Any other also sees the fields that are for critics only, and starts each burn-in from zeros.
+        """
         super().__init__()
         self.bf16 = False
         """If true, the encoder runs in bfloat16. It does most of the work, and values need full precision."""
+        self._acts, self._seen = acts, task.seen_by(policy=acts)
         self.convolutions = nn.ModuleDict()
-        self.custom = CustomEncoder(config, task) if config.encoder else None
-        self.width = self.custom.width if self.custom else self._add_convolutions(config, task)
-        self.memory: Memory | None = None
-        if recurrence := recurrence_of(config):
-            self.memory = Memory(recurrence, task, self.width)
-            self.width, self._burn_in, self._acts = self.memory.width, recurrence.burn_in, acts
+        self.custom = CustomEncoder(config, task, self._seen) if config.encoder else None
+        widths = [self.custom.width] if self.custom else [self._add(config, task, n) for n in self._seen]
+        recurrence = recurrence_of(config)
+        self.memory = Memory(recurrence, task, sum(widths)) if recurrence else None
+        self.width = self.memory.width if self.memory else sum(widths)
+        self.state_size, self._burn_in = (recurrence.state_size, recurrence.burn_in) if recurrence else (0, 0)
 
-    def forward(self, inputs: Tensors) -> Tensor:
-        if self.memory is None:
-            return self._see(inputs)
-        if FEATURES in inputs:
-            return inputs[FEATURES]
-        if ROWS not in inputs:
+    def forward(self, inputs: Seen) -> Tensor:
+        if isinstance(inputs, Encoded):
+            return inputs.features
+        if isinstance(inputs, History):
+            return self._relive(inputs)
+        if self.memory:
             raise UsageError(NO_HISTORY)
-        state = inputs[STATE] if self._acts else torch.zeros_like(inputs[STATE])
-        steps = {name: tensor for name, tensor in inputs.items() if name not in (STATE, ROWS, MASK)}
-        if burnt := self._burn_in * len(state):
-            with torch.no_grad():
-                state = self.unroll(select(steps, slice(burnt)), state)[1][-len(state) :]
-        return self.unroll(select(steps, slice(burnt, None)), state)[0].index_select(0, inputs[ROWS])
+        return self._see(inputs)
+
+    def recall(self, inputs: Tensors, state: Tensor) -> tuple[Encoded, Tensor]:
+        """Takes one step from the states [B]. Returns what a policy acts on, and the next states."""
+        assert self.memory
+        features, state = self.memory.step(self._see(inputs), inputs[PREVIOUS], state)
+        return Encoded(features, {MASK: inputs[MASK]} if MASK in inputs else {}), state
 
     def step(self, inputs: Tensors, state: Tensor) -> tuple[Tensor, Tensor]:
-        """Returns the features of one step of a recurrent encoder, and the next states."""
-        assert self.memory
-        return self.memory.step(self._see(inputs), inputs, state)
+        encoded, state = self.recall(inputs, state)
+        return encoded.features, state
 
     def unroll(self, inputs: Tensors, state: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the features and the states after each of the steps [T * B] from the states [B]."""
         assert self.memory
-        return self.memory.unroll(self._see(inputs), inputs, state)
+        return self.memory.unroll(self._see(inputs), inputs[PREVIOUS], state)
 
-    def _add_convolutions(self, config: Algorithm, task: Task) -> int:
-        """Returns the number of features that they and the vector give."""
-        features = task.stacked_shape(VECTOR)[0] if VECTOR in task.fields else 0
-        for name in task.images:
-            self.convolutions[name], width = _convolutions(config, task.stacked_shape(name))
-            features += width
-        return features
+    def _relive(self, history: History) -> Tensor:
+        state = history.state if self._acts else torch.zeros_like(history.state)
+        if burnt := self._burn_in * len(state):
+            with torch.no_grad():
+                state = self.unroll(select(history.steps, slice(burnt)), state)[1][-len(state) :]
+        return self.unroll(select(history.steps, slice(burnt, None)), state)[0].index_select(0, history.rows)
+
+    def _add(self, config: Algorithm, task: Task, name: str) -> int:
+        """Adds the layers that one field needs, and returns the number of its features."""
+        if not is_image(name):
+            return task.stacked_shape(name)[0]
+        self.convolutions[name], width = convolutions_for(config, task.stacked_shape(name))
+        return width
 
     def _see(self, inputs: Tensors) -> Tensor:
         if not self.bf16:
@@ -87,22 +98,17 @@ class Encoder(nn.Module):
     def _encode(self, inputs: Tensors) -> Tensor:
         if self.custom:
             return self.custom(inputs)
-        parts = [
-            convolve(inputs[name].contiguous(memory_format=torch.channels_last))  # This layout is faster.
-            for name, convolve in self.convolutions.items()
-        ]
-        if VECTOR in inputs:
-            parts.append(inputs[VECTOR])
+        parts = [self._features_of(name, inputs[name]) for name in self._seen]
         return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
 
+    def _features_of(self, name: str, values: Tensor) -> Tensor:
+        if not is_image(name):
+            return values
+        return self.convolutions[name](values.contiguous(memory_format=torch.channels_last))  # It is faster.
 
-def convolved_width(config: Algorithm, shape: tuple[int, ...]) -> int:
-    """Returns the number of features that an encoder's convolutions make of a stacked image of this shape."""
-    return _convolutions(config, shape)[1]
 
-
-def _convolutions(config: Algorithm, shape: tuple[int, ...]) -> tuple[nn.Module, int]:
-    """Returns the convolution layers and the number of features that they output."""
+def convolutions_for(config: Algorithm, shape: tuple[int, ...]) -> tuple[nn.Module, int]:
+    """Returns the layers for a stacked image of this shape, and the number of features that they output."""
     layers = config.convolutions or (SCREEN_LAYERS if is_screen(shape) else GRID_LAYERS)
     channels, *sides = shape
     modules: list[nn.Module] = []
@@ -120,11 +126,12 @@ def _convolutions(config: Algorithm, shape: tuple[int, ...]) -> tuple[nn.Module,
 class CustomEncoder(nn.Module):
     """Gives a user's module the observation's parts under their own names and in their own shapes."""
 
-    def __init__(self, config: Algorithm, task: Task) -> None:
+    def __init__(self, config: Algorithm, task: Task, fields: list[str]) -> None:
         super().__init__()
         assert config.encoder_class
-        self._task = task
-        shapes = {name: self._shape(part) for name, part in task.parts.items()}
+        self._frame_stack = task.frame_stack
+        self._parts = {name: part for name, part in task.parts.items() if part.field in fields}
+        shapes = {name: self._shape(part) for name, part in self._parts.items()}
         try:
             self.module = config.encoder_class(shapes, **revive(config.encoder_kwargs))
             with torch.no_grad():
@@ -140,13 +147,13 @@ class CustomEncoder(nn.Module):
         self.width = features.shape[1]
 
     def forward(self, inputs: Tensors) -> Tensor:
-        return self.module({name: self._cut(inputs, part) for name, part in self._task.parts.items()})
+        return self.module({name: self._cut(inputs, part) for name, part in self._parts.items()})
 
     def _shape(self, part: Part) -> tuple[int, ...]:
-        return (part.shape[0] * self._task.frame_stack, *part.shape[1:])
+        return (part.shape[0] * self._frame_stack, *part.shape[1:])
 
     def _cut(self, inputs: Tensors, part: Part) -> Tensor:
-        if part.field != VECTOR:
+        if is_image(part.field):
             return inputs[part.field]
-        frames = inputs[VECTOR].unflatten(1, (self._task.frame_stack, -1))
+        frames = inputs[part.field].unflatten(1, (self._frame_stack, -1))
         return frames[:, :, part.start : part.start + math.prod(part.shape)].reshape(-1, *self._shape(part))

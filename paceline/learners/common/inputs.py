@@ -6,36 +6,42 @@ import torch
 from torch import Tensor, nn
 
 from paceline.core.task import JOINT, MASK, PREVIOUS, VECTOR, Task
+from paceline.learners.common.history import Encoded, History, Seen, mask_of
 from paceline.learners.common.standardiser import Standardiser
-from paceline.learners.common.tensors import FEATURES, GOES_ON, Tensors
+from paceline.learners.common.tensors import Tensors
 
 FORBIDDEN = -1e30  # A masked action gets this score.
 
 
 class PreviousStep(Standardiser):
-    """Turns the `PREVIOUS` field into a network's input: the action with choices one-hot, and the reward."""
+    """Turns the `PREVIOUS` field into a network's input: the action with choices one-hot, the reward and a 1.
+
+    All of it is 0 at the start of an episode.
+    """
 
     def __init__(self, task: Task, normalize: bool) -> None:
         super().__init__()
         self._normalize = normalize
         self._choices = task.branches or ((task.actions,) if task.discrete else ())
-        self._sizes = [len(self._choices), task.dimensions, 1, 1, 1]
+        # In a team, the field has room for the widest member's action.
+        spare = task.fields[PREVIOUS].shape[0] - len(self._choices) - task.dimensions - 3
+        self._sizes = [len(self._choices), task.dimensions, spare, 1, 1, 1]
         if normalize:
-            self.keep_statistics((1,), torch.ones(1, dtype=torch.bool))
+            self.keep_statistics((1,))
 
-    def forward(self, previous: Tensor) -> Tensors:
-        choices, values, reward, known, goes_on = self._split(previous)
+    def forward(self, previous: Tensor) -> Tensor:
+        choices, values, _, reward, known, goes_on = self._split(previous)
         codes = [
             choices[:, i, None] == torch.arange(n, device=choices.device) for i, n in enumerate(self._choices)
         ]
         # A reward that is not known counts as a usual one.
         reward = (self.standardise(reward) if self._normalize else reward) * known
-        return {PREVIOUS: torch.cat([*codes, values.clamp(-1, 1), reward], 1) * goes_on, GOES_ON: goes_on}
+        return torch.cat([*codes, values.clamp(-1, 1), reward, goes_on], 1) * goes_on
 
     def observe(self, previous: Tensor, valid: Tensor | None) -> None:
         if self._normalize:
             *_, reward, known, _ = self._split(previous.flatten(0, -2))
-            self.fold_in(reward, known * _weights(reward, valid))
+            self.fold_in(reward, known if valid is None else known * valid.reshape(-1, 1))
 
     def _split(self, previous: Tensor) -> Sequence[Tensor]:
         return previous[:, -sum(self._sizes) :].split(self._sizes, 1)  # Only the newest frame counts.
@@ -44,77 +50,40 @@ class PreviousStep(Standardiser):
 class Inputs(Standardiser):
     """Scales images and, if asked, standardises what is measured in the user's units.
 
-    Standardising covers the vector, apart from its one-hot codes, and each channel of an image of floats.
-    The statistics travel with the weights.
+    Standardising covers the vectors, apart from one-hot codes, and each channel of an image of floats. The
+    statistics travel with the weights. Each field is read on its own, so an observation may lack some.
     """
 
     def __init__(self, task: Task, normalize: bool, *, channels_last: bool = False) -> None:
         """`channels_last` gives images the layout in memory that suits convolutions. Shapes stay the same."""
         super().__init__()
         self._channels_last = channels_last
-        standardised = task.measured_images if normalize else []
-        self._scales = {name: task.fields[name].scale for name in task.images if name not in standardised}
         self._choices, self._dimensions = task.actions - task.dimensions, task.dimensions
-        self._normalize = normalize and VECTOR in task.fields
-        self._wide = [
-            name for name in (VECTOR, JOINT) if name in task.fields and task.fields[name].dtype == "float64"
-        ]
-        if self._normalize:
-            measured = torch.ones(task.fields[VECTOR].shape, dtype=torch.bool)
-            for start, length in task.codes:
-                measured[start : start + length] = False
-            self.keep_statistics(
-                task.stacked_shape(VECTOR), measured.repeat(task.frame_stack), task.fields[VECTOR].dtype
-            )
+        self._scales = {name: task.fields[name].scale for name in task.images}
+        self._measured = [*task.vectors, *task.measured_images] if normalize else []
         self.previous = PreviousStep(task, normalize) if PREVIOUS in task.fields else None
-        self.joint = Standardiser() if normalize and JOINT in task.fields else None
-        if self.joint:
-            shape = task.stacked_shape(JOINT)
-            self.joint.keep_statistics(shape, torch.ones(shape, dtype=torch.bool), task.fields[JOINT].dtype)
-        self.images = nn.ModuleDict({name: Standardiser() for name in standardised})
-        for name, image in self._images():
-            shape = task.stacked_shape(name)[0], 1, 1
-            image.keep_statistics(shape, torch.ones(shape, dtype=torch.bool), task.fields[name].dtype)
+        self.joint = Standardiser()
+        self.images = nn.ModuleDict({name: Standardiser() for name in task.measured_images})
+        for name in self._measured:
+            shape = task.stacked_shape(name)
+            shape = shape[:1] + (1,) * (len(shape) - 1)  # An image has statistics for each channel.
+            self._statistics(name).keep_statistics(shape, task.fields[name].dtype)
+        for start, length in task.codes if VECTOR in self._measured else ():
+            self.active.view(task.frame_stack, -1)[:, start : start + length] = False
 
-    def forward(self, observation: Tensors) -> Tensors:
-        if FEATURES in observation:
-            return self._with_usable_mask(dict(observation))
-        inputs = observation | {name: self._scale(observation[name], by) for name, by in self._scales.items()}
-        if self._normalize:
-            inputs[VECTOR] = self.standardise(inputs[VECTOR])
-        else:
-            inputs |= {name: inputs[name].float() for name in self._wide if name in inputs}
-        for name, image in self._images():
-            inputs[name] = image.standardise(observation[name])
-        if self.previous:
-            inputs |= self.previous(observation[PREVIOUS])
-        if self.joint and JOINT in observation:
-            inputs[JOINT] = self.joint.standardise(observation[JOINT])
-        return self._with_usable_mask(inputs)
-
-    def _with_usable_mask(self, inputs: Tensors) -> Tensors:
-        if MASK in inputs:
-            allowed = inputs[MASK][:, -self._choices :] > 0  # Only the newest frame's mask counts.
-            # A last observation may allow nothing, yet after a time limit its value is needed.
-            allowed = allowed | (allowed.sum(1, keepdim=True) == 0)
-            unmasked = [allowed.new_ones(allowed.shape[0], self._dimensions)] if self._dimensions else []
-            inputs[MASK] = torch.cat([allowed, *unmasked], 1) if unmasked else allowed
-        return inputs
+    def forward(self, observation: Seen) -> Seen:
+        if isinstance(observation, Encoded):
+            return observation
+        if isinstance(observation, History):
+            return observation._replace(steps=self(observation.steps), present=self(observation.present))
+        return {name: self._read(name, values) for name, values in observation.items()}
 
     def observe(self, observation: Tensors, valid: Tensor | None = None) -> None:
         """Folds observations, with any leading axes, into the statistics. Only `valid` rows count."""
-        if self._normalize:
-            values = observation[VECTOR].flatten(0, -2)
-            self.fold_in(values, _weights(values, valid))
+        for name in self._measured:
+            self._statistics(name).fold_in(observation[name], valid)
         if self.previous:
             self.previous.observe(observation[PREVIOUS], valid)
-        if self.joint:
-            values = observation[JOINT].flatten(0, -2)
-            self.joint.fold_in(values, _weights(values, valid))
-        for name, image in self._images():
-            frames = observation[name].flatten(0, -4)
-            pixels = frames.movedim(1, -1).flatten(0, -2)
-            image.fold_in(pixels, _weights(frames, valid).repeat_interleave(len(pixels) // len(frames), 0))
 
     def start_blank(self) -> None:
         """Makes every measured input 0 until observations have shown how large they are."""
@@ -124,9 +93,21 @@ class Inputs(Standardiser):
 
     def usual(self, name: str) -> Tensor:
         """Returns what may stand in for a missing reading of this field: the mean, or else 0."""
-        if name == VECTOR and self._normalize:
-            return self.mean
-        return next((image.mean for own, image in self._images() if own == name), torch.zeros(()))
+        return self._statistics(name).mean if name in self._measured else torch.zeros(())
+
+    def _statistics(self, name: str) -> Standardiser:
+        found = self if name == VECTOR else self.joint if name == JOINT else self.images[name]
+        assert isinstance(found, Standardiser)
+        return found
+
+    def _read(self, name: str, values: Tensor) -> Tensor:
+        if name in self._measured:
+            return self._statistics(name).standardise(values)
+        if name in self._scales:
+            return self._scale(values, self._scales[name])
+        if name == PREVIOUS and self.previous:
+            return self.previous(values)
+        return self._usable(values) if name == MASK else values.float()
 
     def _scale(self, image: Tensor, scale: float) -> Tensor:
         if self._channels_last:  # Moving bytes in this way is faster than torch's own change of layout.
@@ -134,14 +115,15 @@ class Inputs(Standardiser):
         # Multiplying bytes by a float takes twice as long as converting them first.
         return image.to(torch.float32, copy=True).mul_(scale)
 
-    def _images(self) -> list[tuple[str, Standardiser]]:
-        return [(name, image) for name, image in self.images.items() if isinstance(image, Standardiser)]
+    def _usable(self, mask: Tensor) -> Tensor:
+        allowed = mask[:, -self._choices :] > 0  # Only the newest frame's mask counts.
+        # A last observation may allow nothing, yet after a time limit its value is needed.
+        allowed = allowed | (allowed.sum(1, keepdim=True) == 0)
+        if not self._dimensions:
+            return allowed
+        return torch.cat([allowed, allowed.new_ones(allowed.shape[0], self._dimensions)], 1)
 
 
-def _weights(rows: Tensor, valid: Tensor | None) -> Tensor:
-    return (rows.new_ones(len(rows)) if valid is None else valid.flatten().float())[:, None]
-
-
-def masked(scores: Tensor, inputs: Tensors) -> Tensor:
+def masked(scores: Tensor, inputs: Seen) -> Tensor:
     """Returns scores or logits [B, actions] in which no forbidden action can win, all of them finite."""
-    return scores.where(inputs[MASK], FORBIDDEN) if MASK in inputs else scores
+    return scores if (allowed := mask_of(inputs)) is None else scores.where(allowed, FORBIDDEN)

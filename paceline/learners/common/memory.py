@@ -4,9 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from paceline.core.recurrence import Recurrence
-from paceline.core.task import PREVIOUS, Task
+from paceline.core.task import Task
 from paceline.learners.common.lstm_unrolling import UnrolledLSTM
-from paceline.learners.common.tensors import GOES_ON, Tensors
 
 
 def gru_step(cell: nn.RNNCellBase, from_input: Tensor, hidden: Tensor) -> tuple[Tensor, ...]:
@@ -63,17 +62,17 @@ class Memory(nn.Module):
         self._skips = not task.has_screen
         self.width = width * (2 if self._skips else 1)
 
-    def step(self, features: Tensor, inputs: Tensors, state: Tensor) -> tuple[Tensor, Tensor]:
+    def step(self, features: Tensor, previous: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the outputs [B, width] and the states after one step."""
-        embedded, from_input = self._prepare(features, inputs)
-        parts = self._step(self.cell, from_input, *(state * inputs[GOES_ON]).split(self.cell.hidden_size, 1))
+        embedded, from_input, goes_on = self._prepare(features, previous)
+        parts = self._step(self.cell, from_input, *(state * goes_on).split(self.cell.hidden_size, 1))
         return self._outputs(parts[0], embedded), torch.cat(parts, 1)
 
-    def unroll(self, features: Tensor, inputs: Tensors, state: Tensor) -> tuple[Tensor, Tensor]:
+    def unroll(self, features: Tensor, previous: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the outputs and the states, both [T * B, ...], after each step from `state` [B, ...]."""
-        embedded, from_inputs = self._prepare(features, inputs)
+        embedded, from_inputs, goes_on = self._prepare(features, previous)
         cell, shape = self.cell, (-1, len(state))
-        from_inputs, goes_on = from_inputs.unflatten(0, shape), inputs[GOES_ON].unflatten(0, shape)
+        from_inputs, goes_on = from_inputs.unflatten(0, shape), goes_on.unflatten(0, shape)
         if isinstance(cell, nn.LSTMCell):
             parts = UnrolledLSTM.apply(
                 from_inputs + cell.bias_hh, goes_on, *state.chunk(2, 1), cell.weight_hh
@@ -86,10 +85,11 @@ class Memory(nn.Module):
         states = torch.cat(history)
         return self._outputs(states, embedded), states
 
-    def _prepare(self, features: Tensor, inputs: Tensors) -> tuple[Tensor, Tensor]:
+    def _prepare(self, features: Tensor, previous: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The last column of the `previous` step is 0 at the start of an episode, which resets the state."""
         embedded = self.embedding(features).relu_()
-        seen = torch.cat([embedded, inputs[PREVIOUS]], 1)
-        return embedded, nn.functional.linear(seen, self.cell.weight_ih, self.cell.bias_ih)
+        seen = torch.cat([embedded, previous[:, :-1]], 1)
+        return embedded, nn.functional.linear(seen, self.cell.weight_ih, self.cell.bias_ih), previous[:, -1:]
 
     def _outputs(self, hidden: Tensor, embedded: Tensor) -> Tensor:
         return torch.cat([hidden, embedded], 1) if self._skips else hidden

@@ -5,7 +5,7 @@ from typing import ClassVar, Generic
 import numpy as np
 import torch
 
-from paceline.core.data import INHERITED, Batch, Observations, Weights
+from paceline.core.data import INHERITED, Batch, Observations, Weights, map_arrays
 from paceline.core.protocols import Explorer
 from paceline.learners.common.model import ModelT
 from paceline.learners.common.tensors import Tensors, to_tensors
@@ -42,9 +42,7 @@ class TorchPolicy(Generic[ModelT]):
         self.version, self.env_steps = max(weights.version, int(self._is_inherited)), weights.env_steps
 
     def inputs(self, observation: Observations) -> Tensors:
-        return self.model.inputs(
-            {name: torch.from_numpy(array).to(self.__device) for name, array in observation.items()}
-        )
+        return self.model.inputs(map_arrays(self.to_tensor, observation))
 
     def to_tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(array).to(self.__device)

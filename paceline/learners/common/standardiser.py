@@ -32,9 +32,10 @@ class Standardiser(nn.Module):
     floor: Tensor
     ceiling: Tensor
     active: Tensor
+    """False for codes, which keep their size."""
 
-    def keep_statistics(self, shape: tuple[int, ...], active: Tensor, dtype: str = "float32") -> None:
-        """Creates statistics of this shape and type. Codes, which are not `active`, keep their size."""
+    def keep_statistics(self, shape: tuple[int, ...], dtype: str = "float32") -> None:
+        """Creates statistics of this shape and type, for inputs that are all `active`."""
         self._largest, self._resolution = LARGEST[dtype], RESOLUTION[dtype]
         for name in ("count", "steady"):
             self.register_buffer(name, torch.zeros(shape, dtype=torch.float64))
@@ -42,15 +43,19 @@ class Standardiser(nn.Module):
         for name, value in ({"mean": 0, "variance": 1} | limits).items():
             self.register_buffer(name, torch.full(shape, value, dtype=getattr(torch, dtype)))
         self.register_buffer("scale", torch.ones(shape))
-        self.register_buffer("active", active.view(shape), persistent=False)
+        self.register_buffer("active", torch.ones(shape, dtype=torch.bool), persistent=False)
 
     def standardise(self, values: Tensor) -> Tensor:
         centred = values.clamp(self.floor, self.ceiling) - self.mean
         return (centred.float() * self.scale).clamp(-CLIP, CLIP)
 
-    def fold_in(self, values: Tensor, weights: Tensor) -> None:
-        """Adds the rows of values [N, F] whose weight [N, 1] is 1 to the statistics."""
+    def fold_in(self, values: Tensor, valid: Tensor | None) -> None:
+        """Adds the `valid` vectors or images, with any leading axes. Each pixel counts for its channel."""
         largest, shape = self._largest, self.mean.shape
+        rows = values.flatten(0, -1 - len(shape))
+        values = rows.movedim(1, -1).flatten(0, -2)
+        weights = rows.new_ones(len(rows)) if valid is None else valid.flatten().float()
+        weights = weights.repeat_interleave(len(values) // len(rows))[:, None]
         had_reading = (self.low < largest) & (self.high > -largest)
         self.count += weights.sum()
         share = (weights.sum() / self.count.clamp(min=1)).to(self.mean.dtype).where(had_reading, 1)

@@ -10,12 +10,6 @@ from torch import Tensor, nn
 from paceline.core.data import Batch, Rollout, Sequences, map_arrays
 
 Tensors = dict[str, Tensor]
-FEATURES = "features"
-"""The key of an observation whose encoding is known already. `Inputs` and `Encoder` pass it through."""
-ROWS = "rows"
-"""The key that says which steps of its sequences an observation stands for, counted after the burn-in."""
-GOES_ON = "goes_on"
-"""The key of the inputs [B, 1] that are 0 at the start of an episode, and otherwise 1."""
 ArrayBatch = Batch[np.ndarray] | Sequences[np.ndarray] | Rollout[np.ndarray]
 """Any kind of training data, as it reaches a learner's process."""
 TensorBatch = Batch[Tensor] | Rollout[Tensor]

@@ -15,7 +15,7 @@ from paceline.envs.array_ops import ArrayOps
 from paceline.envs.nested_spaces import KeyPath
 from paceline.learners.common.policy import TorchPolicy
 from paceline.learners.common.recurrent.policy import RecurrentPolicy
-from paceline.learners.common.tensors import FEATURES, Tensors
+from paceline.learners.common.tensors import Tensors
 from paceline.platform.deploy.saved_policy import SavedPolicy
 
 LARGEST = float(np.finfo(np.float32).max)
@@ -112,7 +112,7 @@ class RecurrentAgentModule(AgentModule):
 
     def __init__(self, saved: SavedPolicy, policy: RecurrentPolicy) -> None:
         super().__init__(saved)
-        self._step = policy.encoder.step
+        self._step = policy.encoder.recall
         self._sizes = [policy.state_size, math.prod(saved.task.action_shape), 1]
         self.input_names += ["reward", "state"]
         self.output_names.insert(-1, "next_state")
@@ -128,8 +128,8 @@ class RecurrentAgentModule(AgentModule):
         known = reward[:, None].abs() <= LARGEST
         previous = torch.cat([last_action, reward[:, None].where(known, 0), known.float(), begun], 1)
         inputs = self.model.inputs(observation | {PREVIOUS: previous})
-        features, memory = self._step(inputs, memory)
-        action, valid = _made_finite(self._best_action(inputs | {FEATURES: features}), valid)
+        encoded, memory = self._step(inputs, memory)
+        action, valid = _made_finite(self._best_action(encoded), valid)
         memory, valid = _made_finite(memory, valid)
         next_state = torch.cat(
             [memory, action.reshape(-1, self._sizes[1]).float(), torch.ones_like(begun)], 1

@@ -10,7 +10,7 @@ import numpy as np
 from paceline.core.algorithm import Algorithm
 from paceline.core.task import VECTOR, Field, Part, Task
 from paceline.learners.common.builtin_config import BuiltInConfig
-from paceline.learners.common.encoders import convolved_width
+from paceline.learners.common.encoders import convolutions_for
 
 Arrays = dict[str, np.ndarray]
 Labels = list[Hashable]
@@ -124,7 +124,7 @@ def _image_names(task: Task) -> dict[str, str]:
 def _image_labels(task: Task, algo: Algorithm) -> Labels:
     """Labels the features of the convolutions, which come before the vector."""
     shapes = {} if algo.encoder else {name: task.stacked_shape(f) for name, f in _image_names(task).items()}
-    return [(name, shape, i) for name, shape in shapes.items() for i in range(convolved_width(algo, shape))]
+    return [(name, s, i) for name, s in shapes.items() for i in range(convolutions_for(algo, s)[1])]
 
 
 def _with_our_image_names(theirs: Arrays, old: Task, task: Task) -> Arrays:

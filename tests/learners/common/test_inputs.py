@@ -88,7 +88,7 @@ def test_no_kind_of_input_has_an_effect_until_it_has_varied():
     moved["image0"] = moved["image0"].clamp(max=8)
     inputs.observe(moved)
     faded = inputs(moved)  # Each is ten deviations from its mean, and one row in 101 came since it varied.
-    measured = faded["vector"][0, 0], faded["image0"].max(), faded["joint"].max(), -faded["previous"][0, -1]
+    measured = faded["vector"][0, 0], faded["image0"].max(), faded["joint"].max(), -faded["previous"][0, -2]
     assert measured == pytest.approx([20 / 101] * 4, rel=0.01) and faded["vector"][0, 1] == 1
 
 

@@ -5,11 +5,10 @@ import pytest
 import torch
 
 from paceline.core.recurrence import Recurrence, describe_previous
-from paceline.core.task import PREVIOUS, Task
+from paceline.core.task import PREVIOUS, Field, Task
 from paceline.learners.common.inputs import PreviousStep
 from paceline.learners.common.lstm_unrolling import UnrolledLSTM
 from paceline.learners.common.memory import Memory
-from paceline.learners.common.tensors import GOES_ON
 from tests.support.learning import DISCRETE, assert_close
 
 STEPS, ENVS = 6, 3
@@ -26,9 +25,8 @@ def test_stepping_and_unrolling_equal_torchs_cell_with_resets(cell):
     )
     goes_on = (torch.rand(STEPS, ENVS, 1) > 0.3).float()
     start = state = expected = torch.randn(ENVS, recurrence.state_size)
-    outputs, states = memory.unroll(
-        features.flatten(0, 1), {PREVIOUS: previous.flatten(0, 1), GOES_ON: goes_on.flatten(0, 1)}, start
-    )
+    marked = torch.cat([previous, goes_on], 2)
+    outputs, states = memory.unroll(features.flatten(0, 1), marked.flatten(0, 1), start)
     assert not goes_on.all()
     for t in range(STEPS):
         embedded, kept = memory.embedding(features[t]).relu(), expected * goes_on[t]
@@ -36,7 +34,7 @@ def test_stepping_and_unrolling_equal_torchs_cell_with_resets(cell):
         expected = (
             memory.cell(seen, kept) if cell == "gru" else torch.cat(memory.cell(seen, kept.chunk(2, 1)), 1)
         )
-        output, state = memory.step(features[t], {PREVIOUS: previous[t], GOES_ON: goes_on[t]}, state)
+        output, state = memory.step(features[t], marked[t], state)
         assert_close((state, output), (expected, torch.cat([expected[:, :5], embedded], 1)))
         assert_close((states.split(ENVS)[t], outputs.split(ENVS)[t]), (state, output))
 
@@ -50,7 +48,7 @@ def test_the_unrolled_lstms_gradient_is_the_derivative_of_its_outputs():
 
 
 def test_the_previous_step_is_one_hot_clipped_and_standardised():
-    mixed = Task({}, 6, False, branches=(2, 3))
+    mixed = Task({PREVIOUS: Field((6,), "float32")}, 6, False, branches=(2, 3))
     previous = torch.from_numpy(
         describe_previous(np.float32([[1, 2, 1.5], [0, 0, -0.5], [0, 1, 0]]), np.array([30, 10, np.nan]))
     )
@@ -58,7 +56,7 @@ def test_the_previous_step_is_one_hot_clipped_and_standardised():
     module.observe(previous, None)
     inputs = module(previous)
     assert_close(
-        inputs[PREVIOUS],
+        inputs[:, :-1],
         torch.tensor([[0, 1, 0, 0, 1, 1, 1], [1, 0, 1, 0, 0, -0.5, -1], [1, 0, 0, 1, 0, 0, 0], [0] * 7]),
     )
-    assert inputs[GOES_ON].flatten().tolist() == [1, 1, 1, 0]
+    assert inputs[:, -1].tolist() == [1, 1, 1, 0]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor, nn
 
-from paceline.core.task import MASK, Task
+from paceline.core.task import Task
 from paceline.learners.algorithms.rainbow.config import RainbowConfig
 from paceline.learners.algorithms.rainbow.losses import (
     categorical_loss,
@@ -14,11 +14,11 @@ from paceline.learners.algorithms.rainbow.losses import (
     unscale,
 )
 from paceline.learners.common.encoders import Encoder
+from paceline.learners.common.history import Seen, mask_of
 from paceline.learners.common.inputs import masked
 from paceline.learners.common.model import ActingModel
 from paceline.learners.common.networks import LARGE_LAYER, MLP, Activation, activation_of, linear
 from paceline.learners.common.rewards import RETURN_SIZE, RewardScale
-from paceline.learners.common.tensors import Tensors
 
 PAPER_SUPPORT = 10.0
 SUPPORT_MARGIN = 1.2
@@ -84,7 +84,7 @@ class QNetwork(nn.Module):
         )
         self._noise_sizes = self.advantage.noise_sizes + (self.value.noise_sizes if self.value else [])
 
-    def forward(self, inputs: Tensors, normal: DrawNormal | None = None) -> Tensor:
+    def forward(self, inputs: Seen, normal: DrawNormal | None = None) -> Tensor:
         """Noise is off unless `normal` is given."""
         noise = []
         if normal and self._noise_sizes:
@@ -104,11 +104,11 @@ class QNetwork(nn.Module):
         return [parameter for stream in streams for parameter in stream.output.parameters()]
 
 
-def _mean_of_allowed(advantage: Tensor, inputs: Tensors) -> Tensor:
+def _mean_of_allowed(advantage: Tensor, inputs: Seen) -> Tensor:
     """Averages [B, actions, atoms] over the allowed actions, as the others' advantages are never trained."""
-    if MASK not in inputs:
+    if (mask := mask_of(inputs)) is None:
         return advantage.mean(1)
-    allowed = inputs[MASK].unsqueeze(2)
+    allowed = mask.unsqueeze(2)
     return (advantage * allowed).sum(1) / allowed.sum(1)
 
 
@@ -136,7 +136,7 @@ class RainbowModel(ActingModel):
             return logits.softmax(-1) @ self.support
         return unscale(logits.squeeze(-1)) if self._rescaled else logits.squeeze(-1)
 
-    def best_action(self, logits: Tensor, inputs: Tensors) -> Tensor:
+    def best_action(self, logits: Tensor, inputs: Seen) -> Tensor:
         """Returns the allowed action [B] of the highest value, given logits [B, actions, atoms]."""
         return masked(self.q_values(logits), inputs).argmax(1)
 

@@ -7,10 +7,11 @@ from paceline.core.algorithm import linear_schedule
 from paceline.core.data import Batch, Observations, map_arrays
 from paceline.core.protocols import Explorer
 from paceline.core.schedules import value_at
-from paceline.core.task import MASK, Task
+from paceline.core.task import Task
 from paceline.learners.algorithms.rainbow.config import RainbowConfig
 from paceline.learners.algorithms.rainbow.losses import of_actions
 from paceline.learners.algorithms.rainbow.networks import DrawNormal, RainbowModel
+from paceline.learners.common.history import mask_of
 from paceline.learners.common.policy import TorchPolicy
 from paceline.learners.common.tensors import Tensors
 
@@ -30,7 +31,7 @@ class RainbowPolicy(TorchPolicy[RainbowModel]):
 
     def explain_choice(self, inputs: Tensors) -> Tensors:
         values = self.model.rewards.in_users_units(self.model.q_values(self.model.network(inputs)))
-        return {"values": values.where(inputs[MASK], -torch.inf) if MASK in inputs else values}
+        return {"values": values if (mask := mask_of(inputs)) is None else values.where(mask, -torch.inf)}
 
     @torch.inference_mode()
     def explore(self, observation: Observations, explorer: Explorer) -> tuple[np.ndarray, Observations]:
@@ -70,7 +71,7 @@ class RainbowPolicy(TorchPolicy[RainbowModel]):
         return model.loss(logits, next_logits, data.reward, data.discount)[1].numpy(force=True)
 
     def _any_allowed(self, observation: Observations, explorer: Explorer) -> np.ndarray:
-        if MASK not in observation:
+        if (mask := mask_of(observation)) is None:
             return explorer.rng.integers(self._actions, size=len(explorer.ranks))
-        allowed = observation[MASK][:, -self._actions :]
+        allowed = mask[:, -self._actions :]
         return (allowed + explorer.rng.random(allowed.shape)).argmax(1)

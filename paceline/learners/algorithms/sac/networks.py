@@ -8,9 +8,9 @@ from torch.nn import functional
 from paceline.core.task import Task
 from paceline.learners.algorithms.sac.config import SACConfig
 from paceline.learners.common.encoders import Encoder
+from paceline.learners.common.history import Seen
 from paceline.learners.common.model import ActingModel
 from paceline.learners.common.networks import MLP, activation_of
-from paceline.learners.common.tensors import Tensors
 
 LOG_STD_RANGE = (-20.0, 2.0)
 
@@ -31,7 +31,7 @@ class SquashedGaussianActor(nn.Module):
         self.encoder = Encoder(config, task)
         self.head = MLP([self.encoder.width, *config.hidden, 2 * task.actions], activation_of(config))
 
-    def forward(self, inputs: Tensors) -> tuple[Tensor, Tensor]:
+    def forward(self, inputs: Seen) -> tuple[Tensor, Tensor]:
         """Returns the mean and the log of the standard deviation, before squashing."""
         mean, log_std = self.head(self.encoder(inputs)).chunk(2, dim=1)
         return mean, log_std.clamp(*LOG_STD_RANGE)

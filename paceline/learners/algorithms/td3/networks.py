@@ -5,9 +5,9 @@ from torch import Tensor, nn
 from paceline.core.task import Task
 from paceline.learners.algorithms.td3.config import TD3Config
 from paceline.learners.common.encoders import Encoder
+from paceline.learners.common.history import Seen
 from paceline.learners.common.model import ActingModel
 from paceline.learners.common.networks import MLP, activation_of
-from paceline.learners.common.tensors import Tensors
 
 
 class DeterministicActor(nn.Module):
@@ -18,7 +18,7 @@ class DeterministicActor(nn.Module):
         self.encoder = Encoder(config, task)
         self.head = MLP([self.encoder.width, *config.hidden, task.actions], activation_of(config))
 
-    def forward(self, inputs: Tensors) -> Tensor:
+    def forward(self, inputs: Seen) -> Tensor:
         return self.head(self.encoder(inputs)).tanh()
 
 

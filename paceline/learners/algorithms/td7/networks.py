@@ -53,7 +53,7 @@ class EmbeddingCritics(nn.Module):
     def __init__(self, config: TD7Config, task: Task) -> None:
         super().__init__()
         width = config.embedding_width
-        self.encoder = Encoder(config, task)
+        self.encoder = Encoder(config, task, acts=False)
         self.projections = nn.ModuleList(
             nn.Linear(self.encoder.width + task.actions, width) for _ in range(2)
         )

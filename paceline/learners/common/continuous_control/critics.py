@@ -9,9 +9,9 @@ from paceline.core.data import Batch
 from paceline.core.task import Task
 from paceline.learners.common.builtin_config import BuiltInConfig
 from paceline.learners.common.encoders import Encoder
+from paceline.learners.common.history import Seen
 from paceline.learners.common.networks import activation_of
 from paceline.learners.common.rewards import Rescaling, RewardScale
-from paceline.learners.common.tensors import Tensors
 
 
 class Critics(nn.Module):
@@ -27,11 +27,11 @@ class Critics(nn.Module):
         self.weights = nn.ParameterList(torch.stack([a.weight.T, b.weight.T]) for a, b in pairs)
         self.biases = nn.ParameterList(torch.stack([a.bias, b.bias])[:, None] for a, b in pairs)
 
-    def forward(self, inputs: Tensors, action: Tensor) -> Tensor:
+    def forward(self, inputs: Seen, action: Tensor) -> Tensor:
         """Returns both critics' values [B, 2]."""
         return self._values(inputs, action, list(self.weights), list(self.biases)).T
 
-    def first(self, inputs: Tensors, action: Tensor) -> Tensor:
+    def first(self, inputs: Seen, action: Tensor) -> Tensor:
         """Returns the first critic's values [B]."""
         return self._values(inputs, action, [w[0] for w in self.weights], [b[0] for b in self.biases])
 
@@ -39,7 +39,7 @@ class Critics(nn.Module):
         """Returns the parameters of the last layers, in which the values are linear."""
         return [self.weights[-1], self.biases[-1]]
 
-    def _values(self, inputs: Tensors, action: Tensor, weights: list[Tensor], biases: list[Tensor]) -> Tensor:
+    def _values(self, inputs: Seen, action: Tensor, weights: list[Tensor], biases: list[Tensor]) -> Tensor:
         x = torch.cat([self.encoder(inputs), action], dim=1).expand(*weights[0].shape[:-2], -1, -1)
         affine = torch.baddbmm if x.dim() == 3 else torch.addmm
         for weight, bias in zip(weights[:-1], biases[:-1], strict=True):

@@ -5,8 +5,9 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor, nn
 
-from paceline.core.task import JOINT, Task
+from paceline.core.task import Task
 from paceline.learners.common.encoders import Encoder
+from paceline.learners.common.history import Seen
 from paceline.learners.common.inputs import masked
 from paceline.learners.common.model import ActingModel
 from paceline.learners.common.networks import MLP, activation_of
@@ -61,16 +62,15 @@ class ActorCriticModel(ActingModel):
         self.distribution = distribution_for(task, config.initial_std)
         unit_free = config.normalize_observations and config.normalize_rewards
         bounded = unit_free and config.bounded_critic and config.hidden and not task.images
-        joint = task.stacked_shape(JOINT)[0] if JOINT in task.fields else 0
-        critic = (BoundedCritic if bounded else MLP)(
-            [self.encoder.width + joint, *config.hidden, 1], activation
-        )
+        self._critic_only = task.critic_only
+        width = self.encoder.width + sum(task.stacked_shape(name)[0] for name in self._critic_only)
+        critic = (BoundedCritic if bounded else MLP)([width, *config.hidden, 1], activation)
         self.critic = _initialised(critic, 0.1)
         if bounded:  # Without biases, the scaling would hide how far an observation is from the mean.
             nn.init.normal_(cast(Tensor, critic.layers[0].bias))
         self.register_buffer("value_scale", torch.ones(()))
 
-    def outputs(self, inputs: Tensors) -> Tensor:
+    def outputs(self, inputs: Seen) -> Tensor:
         """Returns the parameters of the action distribution: logits, means, or both."""
         return masked(self.policy(self.encoder(inputs)), inputs)
 
@@ -78,8 +78,17 @@ class ActorCriticModel(ActingModel):
         inputs = self.inputs(observation)
         return self.value_of(self.encoder(inputs), inputs)
 
+    def next_values(self, observation: Tensors, following: Tensors, state: Tensor | None = None) -> Tensor:
+        """Returns the values of the observations `following` the steps, which are as `assess` takes them."""
+        if state is None:
+            return self.value(following)
+        inputs = self.inputs(following)
+        # Each next observation follows its own step's state, as the next row may begin another episode.
+        states = self.encoder.unroll(self.inputs(observation), state)[1]
+        return self.value_of(self.encoder.recall(inputs, states)[0].features, inputs)
+
     def assess(self, observation: Tensors, action: Tensor, state: Tensor | None = None) -> Assessment:
-        """A recurrent model takes steps [T * B], ordered by time, and the `state` [B, ...] before them."""
+        """With memory, this takes steps [T * B], ordered by time, and the `state` [B, ...] before them."""
         inputs, distribution = self.inputs(observation), self.distribution
         features = self.encoder(inputs) if state is None else self.encoder.unroll(inputs, state)[0]
         outputs = masked(self.policy(features), inputs)
@@ -91,5 +100,6 @@ class ActorCriticModel(ActingModel):
         )
 
     def value_of(self, features: Tensor, inputs: Tensors) -> Tensor:
-        seen = torch.cat([features, inputs[JOINT]], 1) if JOINT in inputs else features
-        return self.value_scale * self.critic(seen).squeeze(1)
+        if self._critic_only:
+            features = torch.cat([features, *(inputs[name] for name in self._critic_only)], 1)
+        return self.value_scale * self.critic(features).squeeze(1)

@@ -1,35 +1,27 @@
 """Gives a torch policy the state that its recurrent encoder needs."""
 
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
 
-from paceline.core.algorithm import Algorithm, ReplayNeeds
+from paceline.core.algorithm import Algorithm
 from paceline.core.data import Batch, Drawn, Observations, Sequences, Weights, map_arrays
 from paceline.core.errors import UsageError
 from paceline.core.protocols import Decision, Explorer, Policy, PolicyState, StatelessPolicy
 from paceline.core.recurrence import STATE, Recurrence, recurrence_of
 from paceline.core.stateless import as_policy
-from paceline.core.task import MASK, Task
+from paceline.core.task import Task
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.policy import TorchPolicy
-from paceline.learners.common.recurrent.sequences import SequenceReader
-from paceline.learners.common.tensors import FEATURES, to_tensors
+from paceline.learners.common.recurrent.sequences import reader_for
+from paceline.learners.common.tensors import to_tensors
 
 
 def with_memory(policy: TorchPolicy, config: Algorithm, task: Task) -> Policy | StatelessPolicy:
     """Returns a policy that carries its encoder's state, or the policy itself without `algo.recurrent`."""
     recurrence = recurrence_of(config)
     return RecurrentPolicy(policy, config, task, recurrence) if recurrence else policy
-
-
-def reader_for(config: Algorithm, task: Task) -> SequenceReader | None:
-    """Returns None unless the algorithm trains on sequences from replay."""
-    recurrence, needs = recurrence_of(config), config.buffer()
-    if recurrence and isinstance(needs, ReplayNeeds):
-        return SequenceReader(recurrence, needs.n_step, task.frame_stack)
-    return None
 
 
 class RecurrentPolicy(Policy):
@@ -60,11 +52,10 @@ class RecurrentPolicy(Policy):
         return Decision(action, extras | {STATE: before}, {STATE: after})
 
     @torch.inference_mode()
-    def encode(self, observation: Observations, state: np.ndarray) -> tuple[Observations, np.ndarray]:
+    def encode(self, observation: Observations, state: np.ndarray) -> tuple[Any, np.ndarray]:
         """Returns the observation in the form that `head` takes, and the next state."""
-        results = self.encoder.step(self.head.inputs(observation), self.head.to_tensor(state))
-        features, after = (tensor.numpy(force=True) for tensor in results)
-        return {FEATURES: features} | ({MASK: observation[MASK]} if MASK in observation else {}), after
+        encoded, after = self.encoder.recall(self.head.inputs(observation), self.head.to_tensor(state))
+        return map_arrays(lambda tensor: tensor.numpy(force=True), encoded), after.numpy(force=True)
 
     def priorities(self, batch: Drawn) -> np.ndarray:
         assert self._reader and isinstance(batch, Sequences)

@@ -4,15 +4,18 @@ A sequence has T steps, of which the last L are trained on. The L * B transition
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from paceline.core.algorithm import Algorithm, ReplayNeeds
 from paceline.core.data import Batch, Sequences, map_arrays
 from paceline.core.protocols import Update
-from paceline.core.recurrence import STATE, Recurrence
-from paceline.core.task import MASK
-from paceline.learners.common.tensors import ROWS, Tensors
+from paceline.core.recurrence import Recurrence, recurrence_of
+from paceline.core.task import MASK, Task
+from paceline.learners.common.history import History
+from paceline.learners.common.tensors import Tensors
 
 MAX_SHARE = 0.9  # This is η of Kapturowski et al. 2019, section 2.3.
 
@@ -36,27 +39,19 @@ class SequenceReader:
         return Update(metrics, None if priorities is None else self.priorities(priorities, sequences))
 
     def transitions(self, sequences: Sequences[Tensor]) -> Batch[Tensor]:
-        """Returns a batch whose observations only `Inputs` and a recurrent `Encoder` can read."""
-        batch, history = self._indexed(sequences), self._observations(sequences)
-
-        def with_history(rows: Tensor) -> Tensors:
-            mask = {MASK: self._of_rows(history[MASK], rows, sequences)} if MASK in history else {}
-            return history | {STATE: sequences.state, ROWS: rows} | mask
-
-        observation, following = (
-            with_history(side[ROWS]) for side in (batch.observation, batch.next_observation)
+        """Returns a batch in which each observation is a `History`."""
+        steps = self._observations(sequences)
+        others = {name: values for name, values in steps.items() if name != MASK}
+        masks = {MASK: steps[MASK]} if MASK in steps else {}
+        return self._transitions(
+            sequences, lambda rows: History(others, sequences.state, rows, self._at(rows, masks, sequences))
         )
-        return batch._replace(observation=observation, next_observation=following)
 
     def plain_transitions(self, group: Sequences[Tensor]) -> Batch[Tensor]:
         """Returns the real transitions [1, ...] of a group [K, B, ...] with ordinary observations."""
         sequences = map_arrays(lambda tensor: tensor.flatten(0, 1), group)
-        batch, history = self._indexed(sequences), self._observations(sequences)
-        observation, following = (
-            {name: self._of_rows(steps, side[ROWS], sequences) for name, steps in history.items()}
-            for side in (batch.observation, batch.next_observation)
-        )
-        plain = batch._replace(observation=observation, next_observation=following)
+        steps = self._observations(sequences)
+        plain = self._transitions(sequences, lambda rows: self._at(rows, steps, sequences))
         real = (self._time(sequences) < self._lengths(sequences)).flatten().nonzero().T
         return map_arrays(lambda tensor: tensor[real], plain)
 
@@ -66,8 +61,8 @@ class SequenceReader:
         errors = errors.view(real.shape).where(real, 0)
         return MAX_SHARE * errors.amax(0) + (1 - MAX_SHARE) * errors.sum(0) / real.sum(0)
 
-    def _indexed(self, sequences: Sequences[Tensor]) -> Batch[Tensor]:
-        """Returns the n-step transitions, with `ROWS` as observations. Returns stop at a sequence's end."""
+    def _transitions(self, sequences: Sequences[Tensor], observe: Callable[[Tensor], Any]) -> Batch[Tensor]:
+        """Returns n-step transitions, whose returns stop at a sequence's end. `observe` is given rows."""
         time, lengths = self._time(sequences), self._lengths(sequences)
         step, column = time % lengths, torch.arange(len(lengths), device=lengths.device)
         actions, rewards, discounts = (
@@ -85,14 +80,8 @@ class SequenceReader:
             discount = discount * discounts.index_select(0, later).where(inside, 1)
         following = rows((step + self._n_step).minimum(lengths))
         weight = (sequences.weight * (time < lengths)).flatten()
-        return Batch(
-            {ROWS: rows(step)},
-            actions.index_select(0, rows(step)),
-            reward,
-            discount,
-            {ROWS: following},
-            weight,
-        )
+        action = actions.index_select(0, rows(step))
+        return Batch(observe(rows(step)), action, reward, discount, observe(following), weight)
 
     def _observations(self, sequences: Sequences[Tensor]) -> Tensors:
         """Returns all the observations [(T + 1) * B, ...], with their frames stacked."""
@@ -104,11 +93,20 @@ class SequenceReader:
 
         return {name: stack(joined) for name, joined in sequences.observation.items()}
 
-    def _of_rows(self, steps: Tensor, rows: Tensor, sequences: Sequences[Tensor]) -> Tensor:
-        return steps[self._burn_in * len(sequences.end) :].index_select(0, rows)
+    def _at(self, rows: Tensor, steps: Tensors, sequences: Sequences[Tensor]) -> Tensors:
+        burnt = self._burn_in * len(sequences.end)
+        return {name: values[burnt:].index_select(0, rows) for name, values in steps.items()}
 
     def _time(self, sequences: Sequences[Tensor]) -> Tensor:
         return torch.arange(self._length, device=sequences.end.device)[:, None]
 
     def _lengths(self, sequences: Sequences[Tensor]) -> Tensor:
         return sequences.end - self._burn_in
+
+
+def reader_for(config: Algorithm, task: Task) -> SequenceReader | None:
+    """Returns None unless the algorithm trains on sequences from replay."""
+    recurrence, needs = recurrence_of(config), config.buffer()
+    if recurrence and isinstance(needs, ReplayNeeds):
+        return SequenceReader(recurrence, needs.n_step, task.frame_stack)
+    return None

@@ -7,7 +7,6 @@ from paceline.core.data import Sequences, select
 from paceline.core.recurrence import Recurrence
 from paceline.core.task import VECTOR
 from paceline.learners.common.recurrent.sequences import SequenceReader
-from paceline.learners.common.tensors import ROWS
 
 READER = SequenceReader(Recurrence("gru", 1, length=3, burn_in=1), n_step=2, frame_stack=2)
 # The first sequence is full. The second terminates after two steps, and its padding holds nonsense.
@@ -28,9 +27,9 @@ def test_returns_stop_at_the_sequences_end_and_padding_is_replaced():
     assert batch.reward.tolist() == [1 + 1, 8 + 8, 2 + 2, 16, 4, 8 + 8]
     assert batch.discount.tolist() == [0.25, 0, 0.25, 0, 0.5, 0]
     assert batch.weight.tolist() == [1, 0.25, 1, 0.25, 1, 0]
-    steps = batch.observation[VECTOR][2:]
-    assert steps[batch.observation[ROWS]].tolist() == [[1, 2], [11, 12], [2, 3], [12, 13], [3, 4], [11, 12]]
-    assert steps[batch.next_observation[ROWS]][:, 1].tolist() == [4, 14, 5, 14, 5, 14]
+    steps = batch.observation.steps[VECTOR][2:]
+    assert steps[batch.observation.rows].tolist() == [[1, 2], [11, 12], [2, 3], [12, 13], [3, 4], [11, 12]]
+    assert steps[batch.next_observation.rows][:, 1].tolist() == [4, 14, 5, 14, 5, 14]
 
 
 def test_statistics_see_only_the_real_transitions():
