@@ -90,7 +90,6 @@ class Learner(kit.TorchLearner):
         loss = (batch.weight * error.square()).mean()
         self.optimizer.minimize(loss)
         self.target.follow(config.tau)
-        self.updates += 1
         return kit.Update({"loss": loss.detach()})
 
 

@@ -13,8 +13,7 @@ from unittest import mock
 import torch
 from torch.torch_version import TorchVersion
 
-from paceline.learners.execution import phases
-from paceline.learners.execution.cuda_graphs import CudaGraphs
+from paceline.learners.execution import cuda_graphs
 from paceline.learners.execution.recording import Recording
 from paceline.learners.execution.rollback import Rollback
 
@@ -67,11 +66,14 @@ class FakeCuda:
         monkeypatch.setattr(torch, "__version__", self.version)
         monkeypatch.setattr(torch._C, "_cuda_endAllocateToPool", self._end_capture, raising=False)
         monkeypatch.setattr(torch._C, "_cuda_releasePool", self.release_pool, raising=False)
-        monkeypatch.setattr(phases, "UPDATES_AHEAD", 3000)
+        monkeypatch.setattr(cuda_graphs, "UPDATES_AHEAD", 3000)
 
     def adopt(self, trainer):
         """Makes a trainer on the CPU, which has `graph=True`, go the way of one on a GPU."""
-        self._learner, trainer._update._cuda = trainer.learner, CudaGraphs(trainer.learner)
+        self._learner, trainer.executor = (
+            trainer.learner,
+            cuda_graphs.CudaGraphExecutor(trainer.learner, None),
+        )
         return trainer
 
     def release_pool(self, device, pool):
@@ -93,9 +95,7 @@ class FakeCuda:
         self.default_generator.capturing, rollback = True, Rollback(learner)
         with Recording() as recording:
             yield
-        counted = learner.updates
         rollback.apply()
-        learner.updates = counted
         if recording.replayable or self.version >= "2.13":
             self._end_capture(0, graph.pool)
         if not recording.replayable:

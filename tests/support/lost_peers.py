@@ -58,16 +58,16 @@ def _learn(stores, rank, device, loss):
     group = share_of(CASE.group(*range(6)), peers)
     with peers.all_or_nothing(trainer.learner):
         trainer.train(group, 0)
-    before, update, started = _state(trainer), trainer._update, time.monotonic()
+    before, update, started = _state(trainer), trainer.executor.call, time.monotonic()
 
-    def update_until_lost(batch):
+    def update_until_lost(*call):
         if rank == 1 and trainer.learner.updates == 9:
             os.kill(os.getpid(), loss)
-        return update(batch)
+        return update(*call)
 
     with (
         suppress(PeerLost),
-        mock.patch.object(trainer, "_update", update_until_lost),
+        mock.patch.object(trainer.executor, "call", update_until_lost),
         peers.all_or_nothing(trainer.learner),
     ):
         trainer.train(group, 0)

@@ -68,8 +68,8 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
         return torch.randn(shape, generator=self.generator, device=self.device)
 
     def row_noise(self, rows: int, *shape: int) -> torch.Tensor:
-        """Draws noise for each row of a batch. Of n learners, each gets every n-th row of a common draw."""
-        return self.noise(rows, self.peers.count, *shape)[:, self.peers.rank]
+        """Draws noise for each row of a batch. Several learners each get their rows of a common draw."""
+        return self.peers.own_rows(self.noise, rows, *shape)
 
     def share_updates_with(self, peers: Peers) -> None:
         """Makes every optimiser step follow the mean of all the learners' gradients."""
@@ -126,6 +126,10 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
     def phase(self) -> Hashable | None:
         """Returns which branches the coming update takes, or None if it must not be captured as a whole."""
         return None
+
+    def is_due(self, period: int) -> bool:
+        """Returns whether the coming update is the last of a period of so many updates."""
+        return (self.updates + 1) % period == 0
 
     def take_skipped(self) -> int:
         """Returns how many updates had a non-finite gradient since the last call."""

@@ -1,6 +1,6 @@
 """The learners that share each update, as the mathematics of one of them sees the others."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from torch import Tensor
@@ -23,6 +23,10 @@ class Peers:
     def gather(self, tree: Tree, dim: int) -> Tree:
         """Returns all the learners' tensors, joined along `dim` in the order of their ranks."""
         return tree
+
+    def own_rows(self, draw: Callable[..., Tensor], rows: int, *shape: int) -> Tensor:
+        """Draws for the rows of all the learners' shares, and returns this one's, which is every n-th."""
+        return draw(rows, self.count, *shape)[:, self.rank]
 
     def copy_from_first(self, tensor: Tensor) -> None:
         """Replaces a tensor's values with the first learner's."""

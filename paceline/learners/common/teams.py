@@ -72,7 +72,6 @@ class TeamLearner(TorchLearner[Any, TensorBatch]):
             if update.priorities is not None:
                 priorities = torch.full_like(batch.reward, math.nan) if priorities is None else priorities
                 priorities[rows] = update.priorities
-        self.updates += 1
         return Update(metrics, priorities)
 
     def after_group(self, group: TensorBatch) -> None:

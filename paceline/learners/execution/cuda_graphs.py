@@ -1,34 +1,70 @@
-"""Captures a learner's calls as CUDA graphs that share one pool of memory."""
+"""The executor that replays updates as CUDA graphs, which share one pool of memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 
 import torch
 
 from paceline.core.errors import UsageError
 from paceline.learners.common.learner import TorchLearner
-from paceline.learners.common.tensors import Tensors
+from paceline.learners.common.recurrent.sequences import SequenceReader
+from paceline.learners.common.tensors import Tensors, Uploaded
+from paceline.learners.execution.replayed import Graph, ReplayingExecutor
+from paceline.learners.execution.rollback import Rollback
 
 FIRST_TORCH_THAT_FINDS_GENERATORS = "2.14"  # See pytorch/pytorch#176753.
+WARM_UPS = 3  # The first calls set up cuBLAS and cuDNN, which a graph cannot capture.
+UPDATES_AHEAD = 50_000  # This is several times any usual period between copies to a target network.
+MOST_PHASES = 16
+NOT_CAPTURABLE = (
+    "an update could not be captured as a CUDA graph, so updates now run plainly, which is slower ({error}). "
+    "Keep the update to tensor operations, with no `.item()`, lower algo.batch_size if memory ran out, "
+    "or set learner.graph=false"
+)
 
 
-class NotCaptured(Exception):
-    """A call could not be captured. None of its kernels has run, and the learner is as it was."""
+class CudaGraphExecutor(ReplayingExecutor):
+    """The graphs can share memory because they never run at once, and each one's results are copied."""
 
-
-class CudaGraphs:
-    """The graphs of one learner.
-
-    They can share memory because they never run at once, and each one's results are copied before the next.
-    """
-
-    def __init__(self, learner: TorchLearner) -> None:
-        self._learner = learner
+    def __init__(self, learner: TorchLearner, reader: SequenceReader | None) -> None:
+        super().__init__(learner, reader)
         self._stream = torch.cuda.Stream()
         self._pool = torch.cuda.graph_pool_handle()
-        self._graphs: list[torch.cuda.CUDAGraph] = []
+        self._captured: list[torch.cuda.CUDAGraph] = []
 
-    def warm_up(self, call: Callable[[], Tensors]) -> Tensors:
+    def run(self, batches: Iterable[Uploaded]) -> Iterator[Tensors]:
+        if not self.calls and self.learner.phase() is not None:
+            first = next(batches := iter(batches))
+            self._rehearse(first)
+            batches = chain([first], batches)
+        return super().run(batches)
+
+    def _rehearse(self, batch: Uploaded) -> None:
+        """Captures every phase and undoes its updates, so that a rare one cannot run out of memory later."""
+        learner, firsts = self.learner, dict[Hashable, int]()
+        rollback, now = Rollback(learner, "cpu"), learner.updates
+        try:
+            for learner.updates in range(now, now + UPDATES_AHEAD):
+                if (phase := learner.phase()) is not None and len(firsts) < MOST_PHASES:
+                    firsts.setdefault(phase, learner.updates)
+            if len(firsts) > 1 and not learner.holds_torch_optimizer():
+                # All the warm-ups come first, since they cannot use the memory that the graphs then hold.
+                for phase, learner.updates in [*firsts.items()] * (WARM_UPS + 1):
+                    self.call(self.update, batch, phase)
+        finally:
+            rollback.apply()
+
+    def _capture_or_replay(self, key: Hashable, call: Callable[[], Tensors]) -> Tensors:
+        if self.calls[key] <= WARM_UPS:
+            return self._warm_up(call)
+        if (graph := self.graphs.get(key) or self._capture(call)) is None:
+            return call()
+        self.graphs[key] = graph
+        graph.replay()
+        return graph.output
+
+    def _warm_up(self, call: Callable[[], Tensors]) -> Tensors:
         """Makes the call plainly, on the stream that will capture it."""
         self._stream.wait_stream(torch.cuda.current_stream())
         try:
@@ -43,15 +79,11 @@ class CudaGraphs:
         finally:
             torch.cuda.current_stream().wait_stream(self._stream)
 
-    def capture(self, call: Callable[[], Tensors]) -> tuple[Callable[[], None], Tensors]:
-        """Runs the call's Python code and none of its kernels. Returns its replay, and where that writes."""
-        learner, shared = self._learner, torch.cuda.default_generators[torch.cuda.current_device()]
-        updates, own_state, shared_state = (
-            learner.updates,
-            learner.generator.get_state(),
-            shared.clone_state(),
-        )
-        graph = torch.cuda.CUDAGraph()
+    def _capture(self, call: Callable[[], Tensors]) -> Graph | None:
+        """Runs the call's Python code and none of its kernels. After a failure, the learner is as it was."""
+        learner, shared = self.learner, torch.cuda.default_generators[torch.cuda.current_device()]
+        own_state, shared_state = learner.generator.get_state(), shared.clone_state()
+        self._captured.append(graph := torch.cuda.CUDAGraph())
         try:
             if torch.__version__ < FIRST_TORCH_THAT_FINDS_GENERATORS:
                 graph.register_generator_state(learner.generator)
@@ -60,26 +92,22 @@ class CudaGraphs:
                 torch.cuda.stream(self._stream),
                 torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"),
             ):
-                output = call()
+                return Graph(graph.replay, call())
         except RuntimeError as error:
             # Both generators are left in a mode in which they refuse to draw outside a graph.
-            learner.updates, learner.generator = updates, torch.Generator(learner.device)
+            learner.generator = torch.Generator(learner.device)
             learner.generator.set_state(own_state)
             shared.graphsafe_set_state(shared_state)
-            self._abandon(graph)
             # The end of a spoilt capture raises an error of its own, which hides the cause.
-            raise NotCaptured(str(error.__context__ or error).partition("\n")[0]) from None
-        self._graphs.append(graph)
-        return graph.replay, output
+            self._give_up(NOT_CAPTURABLE.format(error=str(error.__context__ or error).partition("\n")[0]))
+            with suppress(ImportError):
+                from paceline.learners.execution.torch_internals import end_abandoned_capture
+
+                end_abandoned_capture(torch.cuda.current_device(), self._pool)
+            return None
 
     def release(self) -> None:
-        """Destroys the graphs now, whatever still refers to them. Nothing may be captured afterwards."""
-        while self._graphs:
-            self._graphs.pop().reset()
-
-    def _abandon(self, graph: torch.cuda.CUDAGraph) -> None:
-        graph.reset()
-        with suppress(ImportError):
-            from paceline.learners.execution.torch_internals import end_abandoned_capture
-
-            end_abandoned_capture(torch.cuda.current_device(), self._pool)
+        """Also destroys the graphs now, whatever still refers to them."""
+        super().release()
+        while self._captured:
+            self._captured.pop().reset()

@@ -4,6 +4,8 @@ Torch gives float32 products to MKL, which uses AVX-512 only on Intel's processo
 half as fast as oneDNN, which torch also ships.
 """
 
+from contextlib import AbstractContextManager, nullcontext
+
 import torch
 from torch import Tensor
 
@@ -15,30 +17,24 @@ PRODUCTS = {aten.mm.default, aten.addmm.default, aten.bmm.default, aten.baddbmm.
 LEAST_MULTIPLY_ADDS = 8e6  # On a smaller product, the cost of calling oneDNN outweighs its speed.
 
 
-class FastProducts(Interceptor):
-    """A context in which large float32 products run on oneDNN, if that suits the processor."""
+def fast_products() -> AbstractContextManager[object]:
+    """Returns a context in which large float32 products run on oneDNN, if that suits the processor."""
+    processor = getattr(torch.cpu, "get_capabilities", dict)()  # An older torch cannot say, and keeps MKL.
+    suits = processor.get("cpu_name", "").startswith("AMD") and processor.get("avx512_f")
+    return _OnOneDNN() if suits and onednn_linear else nullcontext()
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.enabled = onednn_linear is not None and _is_amd_with_avx512()
 
+class _OnOneDNN(Interceptor):
     def __torch_dispatch__(
         self, op: Operator, types: object, args: Args = (), kwargs: Kwargs | None = None
     ) -> object:
-        if self.enabled and op in PRODUCTS and not kwargs:
+        if op in PRODUCTS and not kwargs:
             *bias, left, right = (argument for argument in args if isinstance(argument, Tensor))
             large = left.shape[-2] * left.shape[-1] * right.shape[-1] >= LEAST_MULTIPLY_ADDS
             if large and left.dtype == torch.float32:
                 product = _multiply(left, right)
                 return product.add_(bias[0]) if bias else product
         return op(*args, **(kwargs or {}))
-
-
-def _is_amd_with_avx512() -> bool:
-    if not hasattr(torch.cpu, "get_capabilities"):  # An older torch cannot say, and keeps MKL.
-        return False
-    processor = torch.cpu.get_capabilities()
-    return processor.get("cpu_name", "").startswith("AMD") and processor.get("avx512_f", False)
 
 
 def _multiply(left: Tensor, right: Tensor) -> Tensor:

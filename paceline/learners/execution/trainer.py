@@ -3,9 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -13,19 +11,24 @@ from torch import Tensor
 
 from paceline.core.data import Rollout, Sequences, State, Weights
 from paceline.core.errors import RunError, UsageError
-from paceline.core.protocols import Feed, Learner, Update
+from paceline.core.protocols import Feed
 from paceline.core.reports import Notice, Trained
 from paceline.learners.common.encoders import Encoder
-from paceline.learners.common.learner import NOT_SHARABLE, TorchLearner
+from paceline.learners.common.learner import TorchLearner
 from paceline.learners.common.peers import Peers
 from paceline.learners.common.recurrent.sequences import SequenceReader
 from paceline.learners.common.tensors import ArrayBatch, TensorBatch, Uploaded
 from paceline.learners.execution.batch_upload import BatchUploader
-from paceline.learners.execution.graphs import GraphedUpdates
+from paceline.learners.execution.cuda_graphs import CudaGraphExecutor
+from paceline.learners.execution.plain import PRIORITIES, Executor
 
 MAX_SKIPPED_IN_A_ROW = 100
 # Learners on unlike processors round differently, and a user's batch normalisation sees only its own share.
 GROUPS_BETWEEN_ALIGNMENTS = 64
+NOT_RECORDABLE = (
+    "updates cannot be recorded with torch {version}, so they run plainly, which is slower ({error}). "
+    "Install an earlier torch, or set learner.graph=false"
+)
 
 
 def choose_device(setting: str) -> str:
@@ -46,12 +49,24 @@ def require_gpu(need: str) -> None:
         ) from None
 
 
+def _fast_executor(learner: TorchLearner, reader: SequenceReader | None) -> Executor:
+    if learner.device.type == "cuda":
+        return CudaGraphExecutor(learner, reader)
+    try:
+        from paceline.learners.execution.recorded import RecordedExecutor
+    except ImportError as error:  # A recording relies on private names, which a later torch may lack.
+        plain = Executor(learner, reader)
+        plain.warnings["recording"] = NOT_RECORDABLE.format(version=torch.__version__, error=error)
+        return plain
+    return RecordedExecutor(learner, reader)
+
+
 class Trainer:
-    """Moves batches to a learner's device, runs its updates, and gathers their metrics and priorities."""
+    """Moves batches to a learner's device, has an executor train on them, and counts and reports that."""
 
     def __init__(
         self,
-        learner: Learner[TensorBatch, Tensor],
+        learner: object,
         device: str,
         *,
         graph: bool = False,
@@ -60,24 +75,19 @@ class Trainer:
         offline: bool = False,
     ) -> None:
         """Sequences from replay need their `reader`. An `offline` run's schedules count its updates."""
+        if not isinstance(learner, TorchLearner):
+            raise UsageError(f"make_learner must return a kit.TorchLearner, not a {type(learner).__name__}.")
         self._reader, self._offline = reader, offline
         self.learner, self.device = learner, device
+        self.executor = (_fast_executor if graph else Executor)(learner, reader)
         self._uploader = BatchUploader(device)
-        self._warnings: dict[str, str] = {}
-        self._update: Callable[[Any], Update[Tensor]] = (
-            partial(reader.update, learner.update) if reader else learner.update
-        )
-        if isinstance(learner, TorchLearner):
-            if graph:
-                self._update = GraphedUpdates(learner, self._update, self._warnings.update)
-            for module in learner.modules():
-                if isinstance(module, Encoder):
-                    module.bf16 = bf16
-        self._metrics: dict[str, list[torch.Tensor]] = defaultdict(list)
+        for module in learner.modules():
+            if isinstance(module, Encoder):
+                module.bf16 = bf16
+        self._results: dict[str, list[Tensor]] = defaultdict(list)
         self._rates: dict[str, float] = {}
         self._reported = learner.updates
         self._skipped_in_a_row = self._groups = 0
-        self._peers = Peers()
         self._work: Iterator[None] | None = None
         self._seconds_per_update = math.inf
 
@@ -88,18 +98,12 @@ class Trainer:
 
     def share_updates_with(self, peers: Peers) -> None:
         """Call this before the first update, with the same state on every learner."""
-        if not isinstance(self.learner, TorchLearner):
-            raise UsageError(NOT_SHARABLE)
         self.learner.share_updates_with(peers)
-        self._peers = peers
-        if isinstance(self._update, GraphedUpdates):
-            self._update.peers = peers
         self._align()  # A user's layers may have drawn their first weights from an unseeded generator.
 
     def release_graphs(self) -> None:
         """Call this before closing a process group, which NCCL cannot do while a graph holds its kernels."""
-        if isinstance(self._update, GraphedUpdates):
-            self._update.release()
+        self.executor.release()
 
     def announce_device(self) -> Notice:
         name = f"the GPU ({torch.cuda.get_device_name()})" if self.device == "cuda" else "the CPU"
@@ -107,48 +111,41 @@ class Trainer:
 
     def train(self, arrays: ArrayBatch, env_steps: int) -> np.ndarray | None:
         """Makes one update for each batch of a group [K, ...]. Returns their priorities [K, B], if any."""
-        updates = self._update_each(arrays, env_steps)
-        while True:
-            try:
-                next(updates)
-            except StopIteration as end:
-                return end.value
+        list(self._update_each(arrays, env_steps))
+        return self._take_priorities()
 
-    def _update_each(self, arrays: ArrayBatch, env_steps: int) -> Generator[None, None, np.ndarray | None]:
-        """Does the work of `train`, and yields between one update and the next."""
-        share, batches = self._uploader.upload(arrays)
-        group = self._whole_group(share)
-        if isinstance(self.learner, TorchLearner):
-            self._rates = self.learner.follow_schedules(env_steps)
-        self.learner.prepare(group, env_steps)
-        priorities = []
-        for number, batch in enumerate(batches):
-            if number:
+    def _update_each(self, arrays: ArrayBatch, env_steps: int) -> Iterator[None]:
+        """Trains on a group, and yields between one update and the next."""
+        learner, (share, batches) = self.learner, self._uploader.upload(arrays)
+        group, end = self._whole_group(share), learner.updates + len(share.reward)
+        self._rates = learner.follow_schedules(env_steps)
+        learner.prepare(group, env_steps)
+        for results in self.executor.run(batches):
+            learner.updates += 1
+            for name, value in results.items():
+                self._results[name].append(value)
+            if learner.updates < end:
                 yield
-            update = self._update(batch)
-            for name, value in update.metrics.items():
-                self._metrics[name].append(value)
-            if update.priorities is not None:
-                priorities.append(update.priorities)
-        if isinstance(self.learner, TorchLearner):
-            self.learner.after_group(group)
-            self._groups += 1
-            if self._peers.count > 1 and self._groups % GROUPS_BETWEEN_ALIGNMENTS == 0:
-                self._align()
+        learner.after_group(group)
+        self._groups += 1
+        if learner.peers.count > 1 and self._groups % GROUPS_BETWEEN_ALIGNMENTS == 0:
+            self._align()
+
+    def _take_priorities(self) -> np.ndarray | None:
+        priorities = self._results.pop(PRIORITIES, None)
         return torch.stack(priorities).cpu().numpy() if priorities else None
 
     def _whole_group(self, share: Uploaded) -> TensorBatch:
         """Returns all the learners' data in the form from which they keep their statistics."""
-        group = self._peers.gather(share, dim=2 if isinstance(share, Rollout) else 1)
+        group = self.learner.peers.gather(share, dim=2 if isinstance(share, Rollout) else 1)
         if isinstance(group, Sequences):
             assert self._reader
             return self._reader.plain_transitions(group)
         return group
 
     def _align(self) -> None:
-        assert isinstance(self.learner, TorchLearner)
         for tensor in self.learner.state_dict().values():
-            self._peers.copy_from_first(tensor)
+            self.learner.peers.copy_from_first(tensor)
 
     def report(self, started: float) -> Trained:
         """Reports the updates since the last call, with each metric's mean. The work began at `started`."""
@@ -161,11 +158,13 @@ class Trainer:
                 f"The learner's gradient was NaN or infinite for {self._skipped_in_a_row} updates in a row. "
                 "Lower algo.lr, and leave algo.normalize_observations and algo.normalize_rewards on."
             )
-        metrics = {name: float(torch.stack(values).nanmean()) for name, values in self._metrics.items()}
-        self._metrics.clear()
+        names = [name for name in self._results if name != PRIORITIES]
+        metrics = {name: float(torch.stack(self._results.pop(name)).nanmean()) for name in names}
         metrics |= self._rates if updates else {}
-        report = Trained(self.learner.updates, updates, metrics, skipped, warnings=dict(self._warnings))
-        self._warnings.clear()
+        report = Trained(
+            self.learner.updates, updates, metrics, skipped, warnings=dict(self.executor.warnings)
+        )
+        self.executor.warnings.clear()
         report.busy_seconds = time.monotonic() - started
         return report
 
@@ -192,18 +191,19 @@ class Trainer:
     def _drain(self, feed: Feed, env_steps: int) -> Iterator[None]:
         group = feed.next_group(self.learner.updates, env_steps)
         while group is not None:
-            if (priorities := (yield from self._update_each(group, self._step(env_steps)))) is not None:
+            yield from self._update_each(group, self._step(env_steps))
+            if (priorities := self._take_priorities()) is not None:
                 feed.return_priorities(priorities)
             if (group := feed.next_group(self.learner.updates, env_steps)) is not None:
                 yield
 
     def _timer(self, seconds: float) -> Callable[[int], bool]:
         """Returns a function that is given the number of updates so far, and says whether to stop."""
-        if self._peers.count == 1 or math.isinf(seconds):
+        if self.learner.peers.count == 1 or math.isinf(seconds):
             deadline = time.monotonic() + seconds
             return lambda _: time.monotonic() >= deadline
         # Several learners must stop at the same update, so they agree on a number by their latest pace.
-        (most,) = self._peers.minimum(np.array([seconds / self._seconds_per_update]))
+        (most,) = self.learner.peers.minimum(np.array([seconds / self._seconds_per_update]))
         return lambda done: done >= most
 
     def weights(self, env_steps: int) -> Weights:

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from paceline.learners.algorithms.rainbow.losses import margin_loss
+from paceline.learners.common.learner import next_update
 from paceline.learners.common.optim import Adam
 from paceline.learners.common.tensors import to_tensors
 from tests.support.learning import (
@@ -121,7 +122,7 @@ def test_ppo_stops_once_a_minibatch_has_moved_too_far():
         learner, rollout, seen = trainer.learner, to_tensors(random_rollout(CONTINUOUS, 0)), []
         rollout.extras["log_prob"] = learner.assess(rollout).log_prob.detach().view(6, 4)
         learner.capturer = lambda part, data: seen.append(result := part(data)) or result
-        learner.update(rollout)
+        next_update(learner, rollout)
         return [float(metrics["kl"]) for metrics in seen[1:]]
 
     every = optimiser_steps(None)
@@ -146,7 +147,7 @@ def test_cloning_adds_the_distance_to_the_recorded_action_in_units_of_q(name, st
         action = model.actor(state, zs := model.embeddings.zs(state))
         q = learner.critics(state, action, zs, model.embeddings.zsa(zs, action))
     expected = -q.mean() + 2 * strength * q.abs().mean() * (action - batch.action).square().mean()
-    assert_close(learner.update(batch).metrics["actor_loss"], expected.detach())
+    assert_close(next_update(learner, batch).metrics["actor_loss"], expected.detach())
 
 
 @pytest.mark.parametrize("name", ["rainbow", "td3", "td7", "sac"])

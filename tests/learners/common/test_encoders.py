@@ -16,6 +16,7 @@ from paceline.core.task import Field, Part, Task
 from paceline.envs.spaces import Codec
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.inputs import Inputs
+from paceline.learners.common.learner import next_update
 from paceline.learners.common.tensors import to_tensors
 from tests.support.learning import CONTINUOUS, assert_close, policy_of, ppo, random_batch, td3
 
@@ -93,7 +94,7 @@ def test_frozen_unused_and_stateful_layers_behave_as_their_author_expects():
     )
     frozen, trained = online.frozen.weight.clone(), online.layers[0].weight.clone()
     for seed in range(2):
-        learner.update(to_tensors(random_batch(task, seed)))
+        next_update(learner, to_tensors(random_batch(task, seed)))
     assert online.frozen.weight.equal(frozen) and not online.layers[0].weight.equal(trained)
     assert target.layers[1].running_mean.any()
     assert target.layers[1].running_mean.equal(online.layers[1].running_mean)

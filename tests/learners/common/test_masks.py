@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from paceline.core.protocols import Explorer
+from paceline.learners.common.learner import next_update
 from paceline.learners.common.tensors import to_tensors
 from tests.support.learning import MASKED, a3c, assert_close, policy_of, ppo, rainbow, random_batch
 
@@ -31,7 +32,7 @@ def test_a_forbidden_actions_value_reaches_neither_target_nor_dueling_mean(chang
     plain, tempted = (rainbow(**changes).make_learner(MASKED, 0, "cpu") for _ in range(2))
     for network in (tempted.model.network, tempted.target.network):
         network.advantage.output.bias.data[-1] += 50  # the last action now looks by far the best
-    assert_close(tempted.update(batch).priorities, plain.update(batch).priorities)
+    assert_close(next_update(tempted, batch).priorities, next_update(plain, batch).priorities)
 
 
 def test_a_last_observation_that_allows_nothing_is_valued_as_if_unmasked():
@@ -39,7 +40,7 @@ def test_a_last_observation_that_allows_nothing_is_valued_as_if_unmasked():
     for allowed in (0, 1):
         batch = to_tensors(random_batch(MASKED, 0))
         batch.next_observation["mask"][:] = allowed
-        priorities.append(rainbow().make_learner(MASKED, 0, "cpu").update(batch).priorities)
+        priorities.append(next_update(rainbow().make_learner(MASKED, 0, "cpu"), batch).priorities)
     assert_close(*priorities)
 
 

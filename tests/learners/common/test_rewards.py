@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from paceline.core.data import select
+from paceline.learners.common.learner import next_update
 from paceline.learners.common.rewards import RewardScale, return_size
 from paceline.learners.common.tensors import to_tensors
 from tests.support import learning
@@ -69,7 +70,7 @@ def test_predictions_stay_put_when_the_unit_moves(make, changes, task, data):
     learner.prepare(batch, 0)
     if changes.get("initial_temperature", 0.4) and make is learning.sac:
         assert predictions(learner, batch)[-1].item() == pytest.approx(0.4)
-    learner.update(batch)
+    next_update(learner, batch)
     before = predictions(learner, batch)
     learner.prepare(batch._replace(reward=1000 * batch.reward), 0)
     assert_close(predictions(learner, batch), before)

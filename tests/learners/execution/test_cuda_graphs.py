@@ -42,10 +42,10 @@ def test_a_rare_phase_is_captured_with_the_first_update(monkeypatch):
 
 def test_a_rare_phase_that_does_not_fit_stops_the_first_update_and_changes_nothing(monkeypatch):
     class Greedy(RainbowLearner):
-        def update(self, batch):
-            if self.phase():
+        def update(self, batch, phase):
+            if phase:
                 raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 9.00 GiB. GPU 0 has")
-            return super().update(batch)
+            return super().update(batch, phase)
 
     learner = Greedy(rainbow(target_period=2500), DISCRETE, 0, "cpu")
     trainer = FakeCuda(monkeypatch).adopt(Trainer(learner, "cpu", graph=True))
@@ -67,9 +67,9 @@ def test_updates_are_not_rehearsed_where_they_could_not_be_undone(monkeypatch):
 @pytest.mark.parametrize("version", ["2.8.0", "2.12.1", "2.14.0", "2.16.0+cu130"])
 def test_a_failed_capture_leaves_nothing_behind_and_updates_run_plainly(monkeypatch, version):
     class Careless(TD3Learner):
-        def update(self, batch):
-            shift = batch.reward.mean().item() if self.phase() else 0
-            return super().update(batch._replace(reward=batch.reward + shift))
+        def update(self, batch, phase):
+            shift = batch.reward.mean().item() if phase else 0
+            return super().update(batch._replace(reward=batch.reward + shift), phase)
 
     cuda = FakeCuda(monkeypatch, version)
     plain, graphed = (Trainer(Careless(td3(), CONTINUOUS, 0, "cpu"), "cpu", graph=g) for g in (False, True))

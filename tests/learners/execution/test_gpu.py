@@ -16,7 +16,7 @@ from paceline.core.errors import UsageError
 from paceline.core.protocols import Explorer
 from paceline.learners.algorithms.rainbow.learner import RainbowLearner
 from paceline.learners.algorithms.td3.learner import TD3Learner
-from paceline.learners.execution.graphs import CUDA_WARM_UPS
+from paceline.learners.execution.cuda_graphs import WARM_UPS
 from paceline.learners.execution.trainer import Trainer
 from tests.support.commands import events, summary, train
 from tests.support.learning import (
@@ -38,7 +38,7 @@ needs_two_gpus = pytest.mark.skipif(
     DEVICE != "cuda" or torch.cuda.device_count() < 2, reason="needs two GPUs"
 )
 needs_ray = pytest.mark.skipif(not find_spec("ray"), reason="needs Ray")
-PAST_CAPTURE = 3 * (CUDA_WARM_UPS + 2)  # the rarest phase comes every third update
+PAST_CAPTURE = 3 * (WARM_UPS + 2)  # the rarest phase comes every third update
 
 
 @pytest.fixture(autouse=True)
@@ -65,8 +65,8 @@ def test_neither_uploads_nor_updates_wait_for_the_gpu(case):
     trainer.train(group, 0)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        for batch in trainer._uploader.upload(group)[1]:
-            trainer._update(batch)
+        for _ in trainer.executor.run(trainer._uploader.upload(group)[1]):
+            trainer.learner.updates += 1
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert trainer.report(0).updates == 2 * PAST_CAPTURE
@@ -87,8 +87,8 @@ def test_a_run_moves_between_gpu_and_cpu(tmp_path):
 
 
 class Careless(TD3Learner):
-    def update(self, batch):
-        return super().update(batch._replace(reward=batch.reward + batch.reward.mean().item()))
+    def update(self, batch, phase):
+        return super().update(batch._replace(reward=batch.reward + batch.reward.mean().item()), phase)
 
 
 @needs_cuda
@@ -125,10 +125,10 @@ def hungry_rainbow(usual_megabytes, rare_megabytes):
     """Each update needs so much memory for a moment. The rare one is update 2,500."""
 
     class Hungry(RainbowLearner):
-        def update(self, batch):
-            megabytes = rare_megabytes if self.phase() else usual_megabytes
+        def update(self, batch, phase):
+            megabytes = rare_megabytes if phase else usual_megabytes
             torch.zeros(megabytes << 20, dtype=torch.uint8, device="cuda")
-            return super().update(batch)
+            return super().update(batch, phase)
 
     return Trainer(Hungry(rainbow(target_period=2500), DISCRETE, 0, "cuda"), "cuda", graph=True)
 
@@ -137,7 +137,7 @@ def hungry_rainbow(usual_megabytes, rare_megabytes):
 def test_all_phases_are_captured_with_the_first_update_and_share_their_memory():
     before, trainer = reserved_megabytes(), hungry_rainbow(1000, 1000)
     trainer.train(Case(rainbow, DISCRETE, random_batch).group(0), 0)
-    assert (len(trainer._update._graphs), trainer.learner.updates) == (2, 1)
+    assert (len(trainer.executor.graphs), trainer.learner.updates) == (2, 1)
     assert 1000 <= reserved_megabytes() - before < 1500
 
 

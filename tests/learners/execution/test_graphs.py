@@ -13,8 +13,9 @@ from torch.utils._pytree import tree_leaves
 from paceline.core.data import select
 from paceline.core.protocols import Explorer
 from paceline.learners.algorithms.td3.learner import TD3Learner
+from paceline.learners.common.learner import next_update
 from paceline.learners.common.tensors import to_tensors
-from paceline.learners.execution import graphs, scratch_memory
+from paceline.learners.execution import recorded, scratch_memory
 from paceline.learners.execution.kernels import bind
 from paceline.learners.execution.recording import READS_VALUES, Recording
 from paceline.learners.execution.trainer import Trainer
@@ -25,7 +26,7 @@ from tests.support.learning import CONTINUOUS, Case, random_batch, td3, tensors,
 def test_replayed_updates_equal_plain_ones_bit_for_bit(case, images, monkeypatch):
     case.task = with_images(case.task) if images else case.task
     schedule = {"lr_decay_steps": 300} if hasattr(case.make_config(), "lr_decay_steps") else {}
-    monkeypatch.setattr(graphs, "CHECKED_REPLAYS", ())
+    monkeypatch.setattr(recorded, "CHECKED_REPLAYS", ())
     scaled = {"normalize_observations": True, "normalize_rewards": True}
     plain, fast = (case.trainer(graph=graph, **scaled, **schedule) for graph in (False, True))
     groups = [case.group(0, 1, 2), case.group(3, reward_scale=np.nan), case.group(*range(4, 11))]
@@ -105,7 +106,7 @@ def test_each_phase_traces_as_one_graph_that_reads_no_value(case):
         # Fake tensors have no values, so a branch on one, or `.item()`, would raise.
         with FakeTensorMode(allow_non_fake_inputs=True) as mode:
             fake = torch.utils._pytree.tree_map(mode.from_tensor, batch)
-            graph = make_fx(lambda batch: learner.update(batch).metrics)(fake).graph
+            graph = make_fx(lambda batch: next_update(learner, batch).metrics)(fake).graph
         operations = [node.target for node in graph.nodes if hasattr(node.target, "tags")]
         assert any("fused_adam" in str(operation) for operation in operations)
         assert not [operation for operation in operations if READS_VALUES & set(operation.tags)]
@@ -132,7 +133,7 @@ def test_an_update_stays_on_its_device(case):
     with DeviceWatch() as watch:
         trainer.learner.prepare(group, 0)
         for batch in batches:
-            trainer.learner.update(batch)
+            next_update(trainer.learner, batch)
         trainer.learner.after_group(group)
     assert watch.devices == {"meta"}
 
@@ -189,8 +190,8 @@ def accumulates(reward):
 )
 def test_an_update_that_a_recording_gets_wrong_runs_plainly_with_a_warning(read):
     class Careless(TD3Learner):
-        def update(self, batch):
-            return super().update(batch._replace(reward=batch.reward + read(batch.reward)))
+        def update(self, batch, phase):
+            return super().update(batch._replace(reward=batch.reward + read(batch.reward)), phase)
 
     plain, fast = (
         Trainer(Careless(td3(), CONTINUOUS, 0, "cpu"), "cpu", graph=graph) for graph in (False, True)
@@ -199,3 +200,19 @@ def test_an_update_that_a_recording_gets_wrong_runs_plainly_with_a_warning(read)
         trainer.train(Case(td3, CONTINUOUS, random_batch).group(*range(12)), 0)
     np.testing.assert_equal(tensors(fast), tensors(plain))
     assert "differed from the plain one" in fast.report(0).warnings["recording"]
+
+
+@pytest.mark.parametrize("graph", [False, True])
+def test_a_learner_that_counts_its_own_updates_and_branches_on_that_is_counted_once(graph):
+    class Counting(TD3Learner):
+        def update(self, batch):
+            self.updates += 1
+            return super().update(batch, self.updates % 2 == 0)
+
+    case = Case(td3, CONTINUOUS, random_batch)
+    given, counting = case.trainer(), Trainer(Counting(td3(), CONTINUOUS, 0, "cpu"), "cpu", graph=graph)
+    for trainer in (given, counting):
+        trainer.train(case.group(*range(11)), 0)
+    np.testing.assert_equal(counting.learner.state(), given.learner.state())
+    report = counting.report(0)
+    assert (report.version, report.warnings) == (11, {})

@@ -2,6 +2,7 @@
 
 from paceline.learners.algorithms.rainbow import networks as rainbow_networks
 from paceline.learners.common import networks, optim
+from paceline.learners.common.learner import next_update
 from paceline.learners.common.tensors import to_tensors
 from tests.support.learning import MASKED, assert_close, rainbow, random_batch
 
@@ -9,7 +10,7 @@ from tests.support.learning import MASKED, assert_close, rainbow, random_batch
 def test_updates_are_the_same(monkeypatch):
     def trained():
         learner = rainbow().make_learner(MASKED, 0, "cpu")
-        updates = [learner.update(to_tensors(random_batch(MASKED, seed))) for seed in range(3)]
+        updates = [next_update(learner, to_tensors(random_batch(MASKED, seed))) for seed in range(3)]
         return updates[-1].priorities, learner.optimizer.mean, learner.optimizer.flat
 
     plain = trained()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from paceline.learners.execution import graphs, products
+from paceline.learners.execution import products, recorded
 from tests.support.learning import assert_close, tensors
 
 
@@ -34,7 +34,7 @@ def test_products_of_whole_numbers_are_exact_in_every_layout(left_layout, right_
         single = left[1] @ right[1], torch.addmm(bias[1, 0], left[1], right[1])
         return *single, left @ right, torch.baddbmm(bias, left, right)
 
-    with products.FastProducts():
+    with products.fast_products():
         fast = multiply()
     assert len(calls) == 6
     assert all(map(torch.equal, fast, multiply()))
@@ -42,11 +42,11 @@ def test_products_of_whole_numbers_are_exact_in_every_layout(left_layout, right_
 
 def test_other_products_are_left_to_torch(calls, monkeypatch):
     x = torch.ones(2, 2)
-    with products.FastProducts():
+    with products.fast_products():
         assert torch.addmm(x, x, x, beta=3, alpha=2)[0, 0] == 7
         assert (x.double() @ x.double())[0, 0] == 2
     monkeypatch.setattr(products, "onednn_linear", None)
-    with products.FastProducts():
+    with products.fast_products():
         assert (x @ x)[0, 0] == 2
     assert not calls
 
@@ -56,13 +56,13 @@ def test_other_products_are_left_to_torch(calls, monkeypatch):
 )
 def test_other_processors_keep_torchs_products(calls, monkeypatch, processor):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: processor)
-    with products.FastProducts():
+    with products.fast_products():
         assert (torch.ones(2, 2) @ torch.ones(2, 2))[0, 0] == 2
     assert not calls
 
 
 def test_recorded_updates_equal_plain_ones_to_rounding_and_resume_bit_for_bit(case, calls, monkeypatch):
-    monkeypatch.setattr(graphs, "CHECKED_REPLAYS", {2})
+    monkeypatch.setattr(recorded, "CHECKED_REPLAYS", {2})
     plain, fast, resumed = (case.trainer(graph=graph) for graph in (False, True, True))
     for trainer in (plain, fast):
         trainer.train(case.group(*range(4)), 0)

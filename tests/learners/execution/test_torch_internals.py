@@ -31,7 +31,7 @@ def warnings_of_a_run_that_equals_a_plain_one():
     ],
 )
 def test_without_a_private_name_updates_run_plainly_with_a_warning(name, monkeypatch):
-    for module in ("torch_internals", "kernels", "products", "recording"):
+    for module in ("torch_internals", "kernels", "products", "recording", "recorded"):
         monkeypatch.delitem(sys.modules, f"paceline.learners.execution.{module}", raising=False)
     monkeypatch.delattr(name)
     assert "cannot be recorded" in warnings_of_a_run_that_equals_a_plain_one()["recording"]

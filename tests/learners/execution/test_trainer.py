@@ -8,6 +8,7 @@ import pytest
 from paceline.core.data import select
 from paceline.core.errors import RunError
 from paceline.core.task import Field
+from paceline.learners.common.learner import next_update
 from paceline.learners.common.tensors import to_tensors
 from paceline.learners.execution import trainer as trainer_module
 from tests.support.learning import policy_of, tensors
@@ -17,7 +18,7 @@ def test_a_group_equals_its_batches_one_by_one(case):
     trainer, twin, group = case.trainer(), case.trainer(), case.group(0, 1, 2)
     priorities = trainer.train(group, 0)
     twin.learner.prepare(to_tensors(group), 0)
-    updates = [twin.learner.update(to_tensors(select(group, k))) for k in range(3)]
+    updates = [next_update(twin.learner, to_tensors(select(group, k))) for k in range(3)]
     np.testing.assert_equal(tensors(trainer), tensors(twin))
     if updates[0].priorities is not None:
         np.testing.assert_array_equal(priorities, [update.priorities for update in updates])

@@ -20,5 +20,4 @@ class A3CLearner(ActorCriticLearner):
         advantage, value_target = self.estimate(rollout, current)
         policy_loss = -weight.dot(advantage * current.log_prob)
         metrics = self.descend(policy_loss, current, value_target, weight)
-        self.updates += 1
         return Update(metrics)

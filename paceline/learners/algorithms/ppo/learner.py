@@ -53,7 +53,6 @@ class PPOLearner(ActorCriticLearner):
             metrics.append(self.capture(self._step, minibatch))
             if self._went_too_far(metrics[-1]["kl"]):
                 break
-        self.updates += 1
         return Update(map_arrays(lambda *values: torch.stack(values).mean(), *metrics))
 
     def _went_too_far(self, kl: Tensor) -> bool:

@@ -48,9 +48,10 @@ class RainbowLearner(TorchLearner[RainbowModel, Batch[Tensor]]):
         super().load_shared({n: a for n, a in arrays.items() if self._fit_support or n != "model.support"})
 
     def phase(self) -> bool:
-        return (self.updates + 1) % self._target_period == 0
+        """Returns whether the coming update ends with a copy to the target network."""
+        return self.is_due(self._target_period)
 
-    def update(self, batch: Batch[Tensor]) -> Update[Tensor]:
+    def update(self, batch: Batch[Tensor], phase: bool) -> Update[Tensor]:
         model, online = self.model, self.model.network
         with torch.no_grad():
             next_inputs = model.inputs(batch.next_observation)
@@ -68,8 +69,7 @@ class RainbowLearner(TorchLearner[RainbowModel, Batch[Tensor]]):
         loss = (batch.weight * losses).mean()
         grad_norm = self.optimizer.minimize(loss)
 
-        self.updates += 1
-        if self.updates % self._target_period == 0:
+        if phase:
             self.target.follow()
         q = model.rewards.in_users_units(model.q_values(logits.detach()).mean())
         metrics = {"loss": loss.detach(), "q": q, "grad_norm": grad_norm}

@@ -90,7 +90,6 @@ class SACLearner(TorchLearner[SACModel, Batch[Tensor]]):
             self.temperature_optimizer.minimize(self.temperature["log"] * excess)
         self.target_critics.follow(self._tau)
 
-        self.updates += 1
         entropy = self._target_entropy + excess / batch.weight.sign().mean()
         metrics = {"critic_loss": loss.detach(), "actor_loss": actor_loss.detach(), "entropy": entropy}
         mean_q, temperature = map(self.rewards.in_users_units, (q.detach().mean(), alpha))

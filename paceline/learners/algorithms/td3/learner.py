@@ -48,9 +48,10 @@ class TD3Learner(TorchLearner[TD3Model, Batch[Tensor]]):
         return [*self.critics.outputs(), *self.target_critics.network.outputs()], []
 
     def phase(self) -> bool:
-        return (self.updates + 1) % self._policy_delay == 0
+        """Returns whether the coming update also trains the actor and moves the target networks."""
+        return self.is_due(self._policy_delay)
 
-    def update(self, batch: Batch[Tensor]) -> Update[Tensor]:
+    def update(self, batch: Batch[Tensor], phase: bool) -> Update[Tensor]:
         state, next_state = self.model.inputs(batch.observation), self.model.inputs(batch.next_observation)
         with torch.no_grad():
             normal = self.row_noise(*batch.action.shape)
@@ -63,8 +64,7 @@ class TD3Learner(TorchLearner[TD3Model, Batch[Tensor]]):
         self.critic_optimizer.minimize(loss)
         metrics = {"critic_loss": loss.detach(), "q": self.rewards.in_users_units(q.detach().mean())}
 
-        self.updates += 1
-        if self.updates % self._policy_delay == 0:
+        if phase:  # t mod d = 0
             action = self.model.actor(state)
             value = self.critics.first(state, action)
             actor_loss = -without_padding(value, batch).mean()

@@ -91,9 +91,10 @@ class TD7Learner(TorchLearner[TD7Model, Batch[Tensor]]):
         self._pool_target_ranges()
 
     def phase(self) -> tuple[bool, bool]:
-        return (self.updates + 1) % self._policy_delay == 0, (self.updates + 1) % self._target_period == 0
+        return self.is_due(self._policy_delay), self.is_due(self._target_period)
 
-    def update(self, batch: Batch[Tensor]) -> Update[Tensor]:
+    def update(self, batch: Batch[Tensor], phase: tuple[bool, bool]) -> Update[Tensor]:
+        trains_actor, moves_targets = phase
         state, next_state = self.model.inputs(batch.observation), self.model.inputs(batch.next_observation)
         with torch.no_grad():
             next_zs = self.embeddings.zs(next_state)
@@ -109,8 +110,7 @@ class TD7Learner(TorchLearner[TD7Model, Batch[Tensor]]):
         metrics = {"embedding_loss": embedding_loss.detach(), "critic_loss": critic_loss.detach()}
         metrics["q"] = self.rewards.in_users_units(q.detach().mean())
 
-        self.updates += 1
-        if self.updates % self._policy_delay == 0:
+        if trains_actor:
             action = self.model.actor(state, zs)
             value = self.critics(state, action, zs, fixed.zsa(zs, action))
             actor_loss = -value.mean()
@@ -118,7 +118,7 @@ class TD7Learner(TorchLearner[TD7Model, Batch[Tensor]]):
                 actor_loss = actor_loss + self._cloning * cloning_loss(action, value, batch, self.peers)
             self.actor_optimizer.minimize(actor_loss)
             metrics["actor_loss"] = actor_loss.detach()
-        if self.updates % self._target_period == 0:
+        if moves_targets:
             self._pool_target_ranges()
             for follower in (self.target_actor, self.target_critics, self.target_range):
                 follower.follow()

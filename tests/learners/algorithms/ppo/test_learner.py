@@ -5,6 +5,7 @@ import torch
 from torch.distributions import Categorical, Independent, Normal
 
 from paceline.learners.algorithms.ppo.learner import clipped_objective
+from paceline.learners.common.learner import next_update
 from paceline.learners.common.tensors import to_tensors
 from tests.support.advantages import brute_force, chained
 from tests.support.learning import (
@@ -53,6 +54,6 @@ def test_iterations_equal_the_reference(task):
                 gain = torch.where(advantage[rows] > 0, ratio.clamp(max=1.2), ratio.clamp(min=0.8))
                 error = mlp(parameters, "critic", states[rows])[:, 0] - target[rows]
                 descend(optimizer, (0.5 * error**2 - gain * advantage[rows] - 0.1 * policy.entropy()).mean())
-        learner.update(rollout)
+        next_update(learner, rollout)
         assert_close(parameters_of(learner.model), parameters)
     assert learner.updates == 3

@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch.nn import functional
 
+from paceline.learners.common.learner import next_update
 from paceline.learners.common.tensors import to_tensors
 from tests.support.learning import (
     DISCRETE,
@@ -84,7 +85,7 @@ def test_updates_equal_the_reference(changes):
         if step % config.target_period == 0:
             target = {name: value.clone() for name, value in online.items()}
 
-        update = learner.update(batch)
+        update = next_update(learner, batch)
         assert_close((update.metrics["loss"], update.priorities), (loss, priorities))
         assert_close(parameters_of(learner.model.network), online)
         assert_close(parameters_of(learner.target.network), target)
@@ -98,7 +99,7 @@ def test_with_double_q_the_online_network_chooses_and_the_target_values(double, 
         network.advantage.output.weight.data[:], network.advantage.output.bias.data[:] = 0, torch.tensor(q)
     batch = to_tensors(random_batch(DISCRETE, 0, size=1))
     batch.action[:], batch.reward[:], batch.discount[:] = 0, 1, 0.5
-    assert learner.update(batch).priorities.item() == td_error
+    assert next_update(learner, batch).priorities.item() == td_error
 
 
 def test_the_n_step_and_prioritized_switches_reach_replay():
@@ -112,7 +113,7 @@ def test_an_actors_first_priorities_are_the_learners_measure(categorical):
     config, batch = rainbow(noisy=False, categorical=categorical), random_batch(DISCRETE, 0)
     learner = config.make_learner(DISCRETE, 0, "cpu")
     first = policy_of(config, DISCRETE, learner).priorities(batch)
-    np.testing.assert_allclose(first, learner.update(to_tensors(batch)).priorities, atol=1e-6)
+    np.testing.assert_allclose(first, next_update(learner, to_tensors(batch)).priorities, atol=1e-6)
 
 
 def test_an_unset_support_is_fitted_once_to_hold_the_returns_and_reaches_actors():
@@ -122,7 +123,7 @@ def test_an_unset_support_is_fitted_once_to_hold_the_returns_and_reaches_actors(
         batch.reward[:], batch.discount[:] = reward, 0.99
         for each in (learner, fixed):
             each.prepare(batch, 0)
-            each.update(batch)
+            next_update(each, batch)
     assert -200 < policy_of(config, DISCRETE, learner).model.support[0] <= -100
     assert_close(fixed.model.support, SUPPORT)
 

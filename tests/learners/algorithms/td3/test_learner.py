@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from paceline.learners.common.learner import next_update
 from paceline.learners.common.tensors import to_tensors
 from tests.support.learning import (
     CONTINUOUS,
@@ -43,7 +44,7 @@ def test_updates_equal_the_reference(delay):
             for target, online in ((target_actor, actor), (target_critics, critics)):
                 target.update({name: 0.3 * online[name] + 0.7 * target[name] for name in target})
 
-        update = learner.update(batch)
+        update = next_update(learner, batch)
         assert_close(update.metrics["critic_loss"], loss)
         assert_close(update.priorities, (errors[0].abs() + errors[1].abs()) / 2)
         networks = (

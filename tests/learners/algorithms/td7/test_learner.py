@@ -7,6 +7,7 @@ from torch.nn.functional import elu, huber_loss, linear, mse_loss
 
 from paceline.learners.algorithms.td7.learner import TargetRange, loss_adjusted
 from paceline.learners.algorithms.td7.networks import average_l1_norm
+from paceline.learners.common.learner import next_update
 from paceline.learners.common.tensors import to_tensors
 from tests.support.learning import (
     CONTINUOUS,
@@ -109,7 +110,7 @@ def test_updates_and_actions_equal_the_reference(delay, period):
             older, fixed, target_actor, target_critics = map(frozen, [fixed, *trained])
             allowed = min(seen), max(seen)
 
-        update = learner.update(batch)
+        update = next_update(learner, batch)
         assert_close(update.metrics["critic_loss"], loss)
         assert_close(
             update.priorities, torch.maximum((first - target).abs(), (second - target).abs()).clamp(1)
@@ -135,7 +136,7 @@ def test_values_and_their_bounds_stay_put_when_the_unit_of_reward_moves():
     batch = to_tensors(random_batch(CONTINUOUS, 0))
     learner.prepare(batch, 0)
     for _ in range(4):
-        learner.update(batch)
+        next_update(learner, batch)
 
     def in_users_units():
         networks, fixed = (

@@ -1,5 +1,7 @@
 """What holds for every recurrent learner, on data from its own real actor."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from paceline.core.data import map_arrays, select
 from paceline.core.protocols import Explorer
 from paceline.core.recurrence import STATE
 from paceline.core.task import MASK, PREVIOUS, VECTOR
+from paceline.learners.common.learner import next_update
 from paceline.learners.common.on_policy.learner import flatten
 from paceline.learners.common.tensors import ROWS, to_tensors
 from tests.support.learning import assert_close, tensors
@@ -37,7 +40,7 @@ def test_ppos_first_ratio_is_one(cell, stack):
     rollout = to_tensors(select(group, 0))
     assert rollout.extras[STATE][0].any() and (rollout.episode_step[1:] == 0).any()
     assert_close(trainer.learner.assess(rollout).log_prob.detach(), flatten(rollout).extras["log_prob"])
-    assert abs(trainer.learner.update(rollout).metrics["kl"]) < 1e-10
+    assert abs(next_update(trainer.learner, rollout).metrics["kl"]) < 1e-10
 
 
 def test_a_next_value_is_the_following_rows_value_or_else_stays_in_its_own_episode():
@@ -112,7 +115,7 @@ def test_the_rows_that_stand_in_for_padding_carry_no_gradient(algo, cell):
             for rows in (batch.observation[ROWS], batch.next_observation[ROWS]):
                 rows[batch.weight == 0] = 0
         for _ in range(2):
-            trainer.learner.update(batch)
+            next_update(trainer.learner, batch)
         results.append(tensors(trainer))
     assert not batch.weight.all()
     np.testing.assert_equal(*results)
@@ -156,7 +159,7 @@ def test_recorded_updates_equal_plain_ones_and_train_the_memory(algo, cell):
     for _ in range(3):
         np.testing.assert_equal(fast.train(group, 0), plain.train(group, 0))
     np.testing.assert_equal(tensors(fast), tensors(plain))
-    assert not fast.report(0).warnings and fast._update._replays
+    assert not fast.report(0).warnings and any(fast.executor.graphs.values())
     assert {
         (array != before[name]).any()
         for name, array in tensors(plain).items()
@@ -173,5 +176,5 @@ def test_actors_compute_first_priorities_as_the_learner_does():
     )
     trainer, actor = trainer_and_actor(recurrent_plan("rainbow", "lstm", *r2d2))
     written = actor.collect()[0].data
-    update = trainer._reader.update(trainer.learner.update, to_tensors(written.unpack()))
+    update = trainer._reader.update(partial(next_update, trainer.learner), to_tensors(written.unpack()))
     np.testing.assert_allclose(written.rows.priority, update.priorities, rtol=1e-5)
