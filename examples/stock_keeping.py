@@ -1,6 +1,6 @@
 """A shop that orders a perishable product each morning, and the rule that its manager uses.
 
-docs/stock-keeping.md takes it from that rule to a better, exported policy.
+docs/tutorial.md takes it from that rule to a better, exported policy.
 """
 
 import gymnasium as gym
