@@ -79,8 +79,16 @@ class LuckyStarts(gym.Env):
         return np.zeros(1, np.float32), self.start + self.pay * action, True, False, {}
 
 
-class RareFlaw(LuckyStarts):
-    """Pays 1, but -0.4 after one start in eight, so its mean is 0.825."""
+class OneBadStart(LuckyStarts):
+    """Pays 1, but -0.4 after the first start that is ever evaluated."""
+
+    bad = None
+
+    def __init__(self, evaluated=False):
+        super().__init__()
+        self.evaluated = evaluated
 
     def step(self, action):
-        return np.zeros(1, np.float32), 1.0 if self.start < 115 else -0.4, True, False, {}
+        if self.evaluated and OneBadStart.bad is None:
+            OneBadStart.bad = self.start
+        return np.zeros(1, np.float32), -0.4 if self.start == self.bad else 1.0, True, False, {}

@@ -65,16 +65,12 @@ def test_hard_common_starts_do_not_keep_a_run_from_its_target(tmp_path):
     assert ended_though_unlucky
 
 
-def test_lucky_fresh_starts_do_not_outweigh_a_flaw_that_a_common_start_has_shown(tmp_path):
-    settings = "env.id=tests.support.mishaps:RareFlaw", "eval.episodes=5", "run.target_return=0.9"
-    shown = 0
-    for seed in range(8):
-        folder = tmp_path / str(seed)
-        assert train(folder, *LUCKY, *settings, "run.steps=300", f"seed={seed}") == 0
-        if curve(folder)[0] < 0.9:
-            assert summary(folder)["env_steps"] >= 300
-            shown += 1
-    assert shown
+def test_a_few_good_fresh_starts_do_not_outweigh_a_flaw_that_a_common_start_has_shown(tmp_path):
+    """With one bad episode, the interval begins at 0.71 over 15 episodes, 0.83 over 25 and 0.906 over 45."""
+    flawed = "env.id=tests.support.mishaps:OneBadStart", "+env.eval_kwargs.evaluated=true", "eval.episodes=5"
+    assert train(tmp_path, *LUCKY, *flawed, "run.target_return=0.9") == 0
+    assert curve(tmp_path) == pytest.approx([0.72] * 8)
+    assert confirmed_return(tmp_path) == 1
 
 
 def test_a_best_from_other_starts_is_evaluated_again_before_it_is_compared(tmp_path):
