@@ -159,7 +159,7 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
         arrays: dict[str, np.ndarray] = state["tensors"]
         self.load_state_dict(to_tensors(arrays))
         self.updates, self.inherited = state["updates"], state.get(INHERITED, False)
-        self.fitted = self.updates > 0 or self.inherited
+        self.fitted = self.updates > 0 or self.inherited or state.get("fitted", False)
         # CPU and CUDA generators have nothing in common, so a change of device starts a new stream.
         if self.device.type in state["generator"]:
             self.generator.set_state(to_tensor(state["generator"][self.device.type]))

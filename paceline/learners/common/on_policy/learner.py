@@ -99,13 +99,8 @@ class ActorCriticLearner(TorchLearner[ActorCriticModel, Rollout[Tensor]]):
         return self.model.assess(steps.observation, steps.action, first_state(rollout))
 
     def _next_values(self, rollout: Rollout[Tensor]) -> Tensor:
-        model, steps = self.model, flatten(rollout)
-        if (state := first_state(rollout)) is None:
-            return model.value(steps.next_observation)
-        # Each next observation follows its own step's state, as the next row may begin another episode.
-        states = model.encoder.unroll(model.inputs(steps.observation), state)[1]
-        following = model.inputs(steps.next_observation)
-        return model.value_of(model.encoder.step(following, states)[0], following)
+        steps = flatten(rollout)
+        return self.model.next_values(steps.observation, steps.next_observation, first_state(rollout))
 
     def mean_validity(self, steps: Rollout[Tensor]) -> Tensor:
         """Returns, for each row, the share of the learners on which it is a transition."""

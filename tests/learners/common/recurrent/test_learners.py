@@ -12,7 +12,7 @@ from paceline.core.recurrence import STATE
 from paceline.core.task import MASK, PREVIOUS, VECTOR
 from paceline.learners.common.learner import next_update
 from paceline.learners.common.on_policy.learner import flatten
-from paceline.learners.common.tensors import ROWS, to_tensors
+from paceline.learners.common.tensors import to_tensors
 from tests.support.learning import assert_close, tensors
 from tests.support.recurrent import collect_group, recurrent_plan, trainer_and_actor
 
@@ -64,12 +64,12 @@ def test_unrolling_a_stored_sequence_gives_the_states_that_the_actor_had(algo, c
     plan = recurrent_plan(algo, cell, f"env.frame_stack={stack}", "actors.envs=1", "actors.rollout=7")
     trainer, actor = trainer_and_actor(plan)
     policy, seen = actor.stepper._policy, []
-    step = policy.encoder.step
-    policy.encoder.step = lambda *arguments: seen.append(step(*arguments)) or seen[-1]
+    step = policy.encoder.recall
+    policy.encoder.recall = lambda *arguments: seen.append(step(*arguments)) or seen[-1]
     batch = trainer._reader.transitions(to_tensors(actor.collect()[0].data.unpack()))
     features = policy.encoder(policy.head.model.inputs(batch.observation)).view(4, 4, -1)
     for sequence, steps in enumerate(([0, 1, 2, 3], [2, 3, 4, 5], [4, 5, 6, 4], [6] * 4)):
-        assert_close(features[:, sequence], torch.cat([seen[t][0] for t in steps]))
+        assert_close(features[:, sequence], torch.cat([seen[t][0].features for t in steps]))
 
 
 @pytest.mark.parametrize(("algo", "cell"), ALL)
@@ -112,7 +112,7 @@ def test_the_rows_that_stand_in_for_padding_carry_no_gradient(algo, cell):
         _, trainer, group = warmed_up(algo, cell, "algo.batch_size=32")
         batch = trainer._reader.transitions(to_tensors(select(group, 0)))
         if other_rows:
-            for rows in (batch.observation[ROWS], batch.next_observation[ROWS]):
+            for rows in (batch.observation.rows, batch.next_observation.rows):
                 rows[batch.weight == 0] = 0
         for _ in range(2):
             next_update(trainer.learner, batch)
@@ -127,15 +127,14 @@ def test_the_burn_in_shapes_the_state_and_carries_no_gradient(algo, cell):
     model, sequences = trainer.learner.model, to_tensors(select(group, 0))
     encoder = (model.network if algo == "rainbow" else model.actor).encoder
     inputs = model.inputs(trainer._reader.transitions(sequences).observation)
-    inputs[VECTOR].requires_grad_()
-    inputs[STATE].requires_grad_()
+    vector, state = inputs.steps[VECTOR].requires_grad_(), inputs.state.requires_grad_()
     features = encoder(inputs)
-    gradient, of_state = torch.autograd.grad(
-        features.sum(), [inputs[VECTOR], inputs[STATE]], allow_unused=True
-    )
+    gradient, of_state = torch.autograd.grad(features.sum(), [vector, state], allow_unused=True)
     real = (torch.arange(7)[:, None] >= 2) & (torch.arange(7)[:, None] < sequences.end)
     assert gradient.view(7, 8, -1).any(2).equal(real) and of_state is None
-    changed = encoder(inputs | {VECTOR: inputs[VECTOR] + (torch.arange(56) < 16)[:, None]})
+    changed = encoder(
+        inputs._replace(steps=inputs.steps | {VECTOR: vector + (torch.arange(56) < 16)[:, None]})
+    )
     in_mid_episode = sequences.observation[PREVIOUS].view(8, 7, -1)[:, 2, -1] > 0
     assert (changed != features).view(4, 8, -1)[0].any(1).equal(in_mid_episode) and in_mid_episode.any()
 
@@ -144,7 +143,8 @@ def test_masks_belong_to_the_steps_that_are_trained_on():
     _, trainer, group = warmed_up("rainbow", "gru", "algo.batch_size=32")
     batch = trainer._reader.transitions(to_tensors(select(group, 0)))
     assert (
-        batch.observation[MASK].gather(1, batch.action[:, None]).all() and not batch.observation[MASK].all()
+        batch.observation.present[MASK].gather(1, batch.action[:, None]).all()
+        and not batch.observation.present[MASK].all()
     )
 
 
