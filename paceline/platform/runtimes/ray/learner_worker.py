@@ -101,6 +101,10 @@ class LearnerWorker(RayWorker):
     def snapshot(self, env_steps: int) -> tuple[State, Weights]:
         return self._trainer.learner.state(), self._trainer.weights(env_steps)
 
+    def adopt(self, state: State, env_steps: int) -> Publication:
+        self._trainer.restore(state)
+        return self._publish(env_steps)
+
     def _begin(self, state: State | None) -> None:
         self._trainer = self._factory.make_trainer()
         if state:

@@ -32,7 +32,7 @@ class RayRuntime:
     Training goes on between calls to `advance`, which only sets the step limit and takes the reports.
     """
 
-    in_environment = False
+    in_environment = mid_work = False
 
     def __init__(self, plan: Plan) -> None:
         self.limiter = plan.data_path.make_limiter()
@@ -95,6 +95,15 @@ class RayRuntime:
         self._asked = None
         state, weights = answer.result()
         return {"learner": state}, weights
+
+    def adopt(self, learner: State, leap: int) -> None:
+        with self._scheduling() as scheduler:
+            answers, self._asked = scheduler.learners.adopt(learner, scheduler.env_steps + leap), None
+        for answer in answers:
+            answer.result()
+        with self._scheduling() as scheduler:
+            scheduler.env_steps += leap
+            scheduler.step_limit += leap
 
     def recent_snapshot(self) -> tuple[State, Weights] | None:
         backup = self._scheduler.learners.backups.newest

@@ -143,6 +143,9 @@ class RemoteLearner(RemoteWorker, Protocol):
     def snapshot(self, env_steps: int) -> tuple[State, Weights]:
         """Returns the learner's part of a checkpoint."""
 
+    def adopt(self, state: State, env_steps: int) -> Publication:
+        """Goes on from `state`, and returns its weights."""
+
 
 class RemoteServer(RemoteWorker, Protocol):
     """A worker that runs the policy for actors that have none."""

@@ -138,6 +138,20 @@ class LearnerPool:
             answer.set_exception(WorkerLost("the learner is starting"))
         return answer
 
+    def adopt(self, state: State, env_steps: int) -> list[Future[Publication]]:
+        """Has every learner go on from `state` after the calls under way, and then backs that up."""
+
+        def publish(answer: Future[Publication]) -> None:
+            if self.ready and not answer.exception():
+                self._owner.learners_ready(answer.result())
+
+        if not self.ready:
+            raise WorkerLost("the learner is starting")
+        answers = [self._supervisor.ask(slot, RemoteLearner.adopt, state, env_steps) for slot in self.slots]
+        answers[0].add_done_callback(publish)
+        self.snapshot()
+        return answers
+
     @property
     def _state(self) -> State | None:
         return self.backups.newest[0] if self.backups.newest else self.first_state
