@@ -76,13 +76,12 @@ def recurrence_of(algo: Algorithm) -> Recurrence | None:
 
 def task_seen_by(algo: Algorithm, task: Task) -> Task:
     """Says how the algorithm takes images, and adds the previous step if it remembers."""
-    members = {name: replace(own, raw_images=not algo.normalize_images) for name, own in task.members.items()}
-    task = replace(task, raw_images=not algo.normalize_images, members=members)
-    if not remembers(algo):
-        return task
-    return replace(
-        task, fields=task.fields | {PREVIOUS: Field((math.prod(task.action_shape) + 3,), "float32")}
-    )
+    added = {PREVIOUS: Field((math.prod(task.action_shape) + 3,), "float32")} if remembers(algo) else {}
+
+    def seen(own: Task) -> Task:
+        return replace(own, raw_images=not algo.normalize_images, fields=own.fields | added)
+
+    return replace(seen(task), members={name: seen(own) for name, own in task.members.items()})
 
 
 def describe_previous(action: np.ndarray, reward: np.ndarray) -> np.ndarray:

@@ -1,21 +1,21 @@
 """Lets several policies, and earlier versions of them, pass through the platform as if they were one.
 
 A team's observation has the fields of every member, named `member/field`, and `ROLE`. A row fills only its
-own member's. Its action is a vector of floats that is wide enough for any member's. Its weights are named
-`member/name`, and those in the pool of opponents `pool0/member/name` and so on.
+own member's. Its action is a vector of floats that is wide enough for any member's, and with memory all share
+one `PREVIOUS`. Its weights are named `member/name`, and those in the pool `pool0/member/name` and so on.
 """
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from paceline.core.algorithm import Algorithm
-from paceline.core.data import Batch, Drawn, Observations, Weights, select
+from paceline.core.data import Drawn, Observations, Weights, observation_names, select
 from paceline.core.protocols import Decision, Explorer, Policy, PolicyState, StatelessPolicy
 from paceline.core.stateless import as_policy
-from paceline.core.task import ROLE, Field, Task
+from paceline.core.task import PREVIOUS, ROLE, Field, Task
 
 POOL_SIZE = 8
 TURNS = math.lcm(*range(1, POOL_SIZE + 1))  # A pool of any size is back at its start after these.
@@ -39,6 +39,11 @@ def under(prefix: str, named: dict[str, Value]) -> dict[str, Value]:
 def joined(parts: dict[str, dict[str, Value]]) -> dict[str, Value]:
     """Returns the entries of all the parts, each named `part/name`. `under` takes one part out again."""
     return {f"{part}/{name}": value for part, named in parts.items() for name, value in named.items()}
+
+
+def member_fields(name: str, observation: dict[str, Value]) -> dict[str, Value]:
+    """Turns a team's observation into that of one member."""
+    return under(name, observation) | ({PREVIOUS: observation[PREVIOUS]} if PREVIOUS in observation else {})
 
 
 def member_actions(actions: np.ndarray, task: Task) -> np.ndarray:
@@ -66,35 +71,37 @@ class TeamPolicy(Policy):
             for name, policy in zip(self._names, policies, strict=True):
                 policy.load(weights._replace(arrays=under(name, arrays)))
 
+    def initial_state(self, envs: int) -> PolicyState:
+        return self._current[0].initial_state(envs)  # Every member's memory has the same size.
+
     def step(
         self, observation: Observations, state: PolicyState, first: np.ndarray, explorer: Explorer | None
     ) -> Decision:
         member, turn = observation[ROLE][:, -2:].astype(int).T
         version = (turn > 0) * (1 + turn % len(self._pool)) if self._pool else 0 * member
-        action, extras = np.zeros((len(first), self._task.actions), np.float32), dict[str, np.ndarray]()
+        whole = Decision(np.zeros((len(first), self._task.actions), np.float32), {}, {})
         for which, index in np.unique(np.column_stack([version, member]), axis=0).tolist():
             rows = np.flatnonzero((version == which) & (member == index))
-            seen = select(under(self._names[index], observation), rows)
+            seen = select(member_fields(self._names[index], observation), rows)
             own = explorer and explorer._replace(ranks=explorer.ranks[rows])
-            decision = [self._current, *self._pool][which][index].step(seen, {}, first[rows], own)
-            chosen = decision.action.reshape(len(rows), -1)
-            action[rows, : chosen.shape[1]] = chosen
-            for name, values in decision.extras.items():
-                extras.setdefault(name, np.zeros((len(first), *values.shape[1:]), values.dtype))[rows] = (
-                    values
-                )
-        return Decision(action, extras, state)
+            part = [self._current, *self._pool][which][index].step(
+                seen, select(state, rows), first[rows], own
+            )
+            chosen = part.action.reshape(len(rows), -1)
+            whole.action[rows, : chosen.shape[1]] = chosen
+            for arrays, given in ((whole.extras, part.extras), (whole.state, part.state)):
+                for name, values in given.items():
+                    blank = np.zeros((len(first), *values.shape[1:]), values.dtype)
+                    arrays.setdefault(name, blank)[rows] = values
+        return whole
 
     def priorities(self, batch: Drawn) -> np.ndarray:
-        assert isinstance(batch, Batch)
         priorities = np.full(len(batch.reward), np.nan)
         for index, (name, task) in enumerate(self._task.members.items()):
             if len(rows := np.flatnonzero(batch.observation[ROLE][:, -2] == index)):
-                own = select(batch, rows)
-                seen, following = (under(name, side) for side in (own.observation, own.next_observation))
-                own = own._replace(
-                    observation=seen, next_observation=following, action=member_actions(own.action, task)
-                )
+                own: Any = select(batch, rows)
+                seen = {side: member_fields(name, getattr(own, side)) for side in observation_names(own)}
+                own = own._replace(action=member_actions(own.action, task), **seen)
                 priorities[rows] = self._current[index].priorities(own)
         return priorities
 

@@ -123,3 +123,35 @@ class Secret(Duel):
 
 def parallel_env():
     return Shifts()
+
+
+class Cues(Game):
+    """Each player is shown a cue of its own once, and earns 1 for naming it in the last of three steps.
+
+    The scout's is one of two, shown first. The pilot's is one of three, shown second.
+    """
+
+    possible_agents = ["scout", "pilot"]  # noqa: RUF012
+
+    def __init__(self, continuous=False):
+        self.continuous = continuous
+
+    def observation_space(self, agent):
+        return spaces.MultiBinary(2 if agent == "scout" else 3)
+
+    def action_space(self, agent):
+        size = self.observation_space(agent).n
+        return spaces.Box(-1, 1, (size,)) if self.continuous else spaces.Discrete(size)
+
+    def deal(self, agents):
+        if self.time == 0:
+            self.cues = {"scout": self.rng.integers(2), "pilot": self.rng.integers(3)}
+        return {agent: self.shown(agent, self.cues[agent], self.time) for agent in agents}
+
+    def shown(self, agent, cue, time):
+        codes = np.eye(self.observation_space(agent).n, dtype=np.int8)
+        return codes[cue] * (time == self.possible_agents.index(agent))
+
+    def pay(self, actions):
+        named = {agent: np.argmax(action) if self.continuous else action for agent, action in actions.items()}
+        return {agent: float(self.time == 2 and named[agent] == self.cues[agent]) for agent in actions}

@@ -13,7 +13,6 @@ from paceline.core.data import Rollout, map_arrays
 from paceline.core.errors import PeerLost
 from paceline.core.seeding import Seeds
 from paceline.learners.execution import process_group, trainer
-from paceline.platform.runtimes.assembly import learner_factory
 from paceline.platform.runtimes.inline import DirectLink
 from paceline.platform.runtimes.shard import Shard
 from tests.support.collecting import numbered
@@ -59,12 +58,11 @@ def train_on_shares(peers, config, task, groups, graph):
     return runner.learner.state()["tensors"], priorities, runner.report(0).warnings, sizes
 
 
-def train_as_planned(peers, plan, groups):
-    runner = learner_factory(plan).make_trainer()
+def train_as_planned(peers, factory, groups):
+    runner = factory.make_trainer()
     runner.share_updates_with(peers)
-    for group in groups:
-        runner.train(share_of(group, peers), 0)
-    return runner.learner.state()["tensors"]
+    priorities = [runner.train(share_of(group, peers), 0) for group in groups]
+    return runner.learner.state()["tensors"], priorities
 
 
 def train_after_drifting(peers, config, task, group):

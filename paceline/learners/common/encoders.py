@@ -64,10 +64,6 @@ class Encoder(nn.Module):
         features, state = self.memory.step(self._see(inputs), inputs[PREVIOUS], state)
         return Encoded(features, {MASK: inputs[MASK]} if MASK in inputs else {}), state
 
-    def step(self, inputs: Tensors, state: Tensor) -> tuple[Tensor, Tensor]:
-        encoded, state = self.recall(inputs, state)
-        return encoded.features, state
-
     def unroll(self, inputs: Tensors, state: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the features and the states after each of the steps [T * B] from the states [B]."""
         assert self.memory

@@ -1,8 +1,7 @@
 """The learner of a team, which trains each policy on its own agents' steps and keeps the opponents."""
 
 import math
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,15 @@ import torch
 from torch import Tensor, nn
 
 from paceline.core.algorithm import Algorithm
-from paceline.core.data import INHERITED, Rollout, State, map_arrays
+from paceline.core.data import INHERITED, Rollout, State, map_arrays, select
 from paceline.core.errors import UsageError
 from paceline.core.protocols import Learner, Update
 from paceline.core.seeding import derive_seed
 from paceline.core.task import ROLE, Task
-from paceline.core.teams import POOL_SIZE, joined, under
+from paceline.core.teams import POOL_SIZE, joined, member_fields, under
+from paceline.learners.common.history import History
 from paceline.learners.common.learner import TorchLearner, next_update
+from paceline.learners.common.peers import Peers
 from paceline.learners.common.tensors import TensorBatch
 
 Arrays = dict[str, np.ndarray]
@@ -42,6 +43,29 @@ class OpponentPool:
         self.weights.append(arrays)
 
 
+class MemberPeers(Peers):
+    """The learners as one member sees them. Each may hold any number of its rows in a batch from replay."""
+
+    def __init__(self, peers: Peers) -> None:
+        self._peers, self.rank, self.count = peers, peers.rank, peers.count
+        self.gather = peers.gather  # type: ignore[method-assign]
+        self.hold(torch.ones(1, peers.count, dtype=torch.bool))
+
+    def hold(self, held: Tensor) -> None:
+        """Takes the mask [rows, learners] of the member's rows in the whole batch."""
+        self._places = (held.nonzero()[:, 1] == self.rank).nonzero()[:, 0].tolist()
+        self._total = int(held.sum())
+
+    def average(self, tensor: Tensor) -> Tensor:
+        """Weighs each learner's mean by its number of rows, which gives the mean over all the rows."""
+        weight = len(self._places) * self.count / self._total
+        return self._peers.average(tensor.mul_(weight) if weight else tensor.zero_())
+
+    def own_rows(self, draw: Callable[..., Tensor], rows: int, *shape: int) -> Tensor:
+        places = self._places or [0]  # With sequences, there are several `rows` for each place.
+        return draw(rows // len(places), self._total, *shape)[:, places].flatten(0, 1)
+
+
 class TeamLearner(TorchLearner[Any, TensorBatch]):
     """Splits every batch by role. The shares vary in size, so its updates are never recorded."""
 
@@ -58,46 +82,80 @@ class TeamLearner(TorchLearner[Any, TensorBatch]):
         self.members = nn.ModuleList(self._members.values())
         self._pool = OpponentPool() if algo.opponents else None
 
+    def share_updates_with(self, peers: Peers) -> None:
+        self.peers = peers
+        for member in self._members.values():
+            member.share_updates_with(MemberPeers(peers))
+
     def prepare(self, group: TensorBatch, env_steps: int) -> None:
         if self._pool and self._pool.is_due(self.updates):
             self._pool.add(self._current_arrays())
-        for _, member, share, _ in self._shares(_as_one_batch(group)):
-            member.prepare(map_arrays(lambda tensor: tensor[None], share), env_steps)
+        for member, share in self._split(group):
+            member.prepare(share, env_steps)
 
     def update(self, batch: TensorBatch) -> Update[Tensor]:
-        metrics, priorities = dict[str, Tensor](), None
-        for name, member, share, rows in self._shares(batch):
-            update = next_update(member, share)
-            metrics |= {f"{name}.{key}": value for key, value in update.metrics.items()}
-            if update.priorities is not None:
+        """Updates each member that has rows on any learner, so that all learners make the same calls."""
+        metrics, priorities, roles = dict[str, Tensor](), None, _roles(batch)
+        everywhere, is_rollout = self.peers.gather(roles[:, None], 1), isinstance(batch, Rollout)
+        for index, (name, member) in enumerate(self._members.items()):
+            if not (held := everywhere == index).any():
+                continue
+            columns = (roles == index).nonzero()[:, 0]
+            # Rollouts can mark padding, so their shares are made equal. Those from replay are weighted.
+            size = int(held.sum(0).max()) if is_rollout else max(1, len(columns))
+            if isinstance(member.peers, MemberPeers) and not is_rollout:
+                member.peers.hold(held)
+            update = next_update(member, self._share(batch, name, columns, size))
+            if is_rollout or len(columns):
+                metrics |= {f"{name}.{key}": value for key, value in update.metrics.items()}
+            if update.priorities is not None and len(columns):
                 priorities = torch.full_like(batch.reward, math.nan) if priorities is None else priorities
-                priorities[rows] = update.priorities
+                priorities.view(-1, len(roles))[:, columns] = update.priorities.view(-1, size)
         return Update(metrics, priorities)
 
     def after_group(self, group: TensorBatch) -> None:
-        for _, member, share, _ in self._shares(_as_one_batch(group)):
-            member.after_group(map_arrays(lambda tensor: tensor[None], share))
+        for member, share in self._split(group):
+            member.after_group(share)
 
-    def _shares(self, batch: Any) -> Iterator[tuple[str, TorchLearner, Any, Tensor]]:
-        """Yields each member that has any rows of a batch, or any columns of a rollout, with those."""
-        role = batch.observation[ROLE][..., -2:]
-        role, axis = (role[0], 1) if isinstance(batch, Rollout) else (role, 0)
-        for index, (name, task) in enumerate(self._tasks.items()):
-            if len(rows := ((role[:, 0] == index) & (role[:, 1] == 0)).nonzero().squeeze(1)):
-                action = batch.action[..., : math.prod(task.action_shape)].reshape(
-                    batch.reward.shape + task.action_shape
-                )
-                own = batch._replace(
-                    observation=under(name, batch.observation),
-                    next_observation=under(name, batch.next_observation),
-                    action=action.long() if task.discrete else action,
-                )
-                yield (
-                    name,
-                    self._members[name],
-                    map_arrays(partial(torch.index_select, dim=axis, index=rows), own),
-                    rows,
-                )
+    def _split(self, group: TensorBatch) -> Iterator[tuple[TorchLearner, Any]]:
+        """Yields each member that has rows in a group, with those as a group of one batch."""
+        batch = map_arrays(lambda tensor: tensor.flatten(0, 1), group)  # A group of rollouts has only one.
+        for index, (name, member) in enumerate(self._members.items()):
+            if len(columns := (_roles(batch) == index).nonzero()[:, 0]):
+                yield member, select(self._share(batch, name, columns, len(columns)), None)
+
+    def _share(self, batch: Any, name: str, columns: Tensor, size: int) -> Any:
+        """Returns these columns in the member's own form, repeated up to `size`. With none, it has zeros."""
+        task, count, real = self._tasks[name], len(_roles(batch)), len(columns)
+        places = torch.arange(size, device=columns.device)
+        taken = columns[places % real] if real else 0 * places
+
+        def take(tensor: Tensor) -> Tensor:
+            if isinstance(batch, Rollout):
+                tensor = tensor.index_select(1, taken)
+            else:
+                tensor = tensor.unflatten(0, (-1, count)).index_select(1, taken).flatten(0, 1)
+            return tensor if real else tensor.zero_()
+
+        def own(seen: Any) -> Any:
+            if not isinstance(seen, History):
+                return map_arrays(take, member_fields(name, seen))
+            steps, present = member_fields(name, seen.steps), under(name, seen.present)
+            seen = map_arrays(take, seen._replace(steps=steps, present=present))
+            # A row's index is made of its time and its column, and there are fewer columns.
+            return seen._replace(rows=((seen.rows // count).view(-1, size) * size + places).flatten())
+
+        action = batch.action[..., : math.prod(task.action_shape)]
+        action = action.reshape(batch.reward.shape + task.action_shape)
+        rest = batch._replace(
+            observation={}, next_observation={}, action=action.long() if task.discrete else action
+        )
+        share = map_arrays(take, rest)._replace(
+            observation=own(batch.observation), next_observation=own(batch.next_observation)
+        )
+        if isinstance(share, Rollout):
+            share.episode_step[:, real:] = -1
+        return share
 
     def take_skipped(self) -> int:
         return max([member.take_skipped() for member in self._members.values()])
@@ -135,6 +193,12 @@ class TeamLearner(TorchLearner[Any, TensorBatch]):
             self._pool.weights = [weights[str(i)] for i in range(len(weights))]
 
 
-def _as_one_batch(group: TensorBatch) -> TensorBatch:
-    """Joins a group's batches. A group of rollouts has only one."""
-    return map_arrays(lambda tensor: tensor.flatten(0, 1), group)
+def _roles(batch: Any) -> Tensor:
+    """Returns the index of the member in each column of a batch, or -1 where the pool plays.
+
+    A column is one transition, one sequence or one agent's rollout.
+    """
+    seen = batch.observation
+    role = seen.steps[ROLE][: len(seen.state)] if isinstance(seen, History) else seen[ROLE]
+    member, turn = (role[0] if isinstance(batch, Rollout) else role)[:, -2:].T
+    return member.where(turn == 0, -1)

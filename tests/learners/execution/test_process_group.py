@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 import torch
 
-from paceline.core.data import Chunk, concatenate, select
+from paceline.core.data import Chunk, Rollout, concatenate, select
 from paceline.core.errors import UsageError
 from paceline.learners.common.optim import Adam
 from paceline.learners.common.peers import Peers
 from paceline.learners.execution.process_group import open_store
 from paceline.learners.execution.trainer import Trainer
+from paceline.platform.runtimes.assembly import learner_factory
 from tests.platform.runtimes.ray.driving import plan_for
 from tests.support import learner_pair as pairs
 from tests.support.collecting import scalar_task
@@ -70,9 +71,41 @@ def test_two_recurrent_learners_equal_one(both, algo):
     groups = [collect_group(plan, actor) for _ in range(3)]
     for group in groups:
         one.train(group, 0)
-    first, second = both(pairs.train_as_planned, plan, groups)
+    (first, _), (second, _) = both(pairs.train_as_planned, learner_factory(plan), groups)
     np.testing.assert_equal(first, second)
     torch.testing.assert_close(first, tensors(one), atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        ("algo=rainbow",),
+        ("algo=td7", "env.kwargs.continuous=true", "algo.target_period=2"),
+        ("algo=sac", "env.kwargs.continuous=true", "algo.recurrent=gru", "algo.sequence_length=2"),
+        ("algo=a3c", "algo.central_critic=true"),
+        ("algo=ppo", "algo.recurrent=lstm", "algo.minibatches=1", "algo.batch_size=32"),
+    ],
+    ids=" ".join,
+)
+def test_two_learners_of_a_team_equal_one_however_its_policies_rows_fall(both, overrides):
+    plan = plan_for("env.id=tests.support.games:Cues", *overrides)
+    one, actor = trainer_and_actor(plan)
+    chunks = [actor.collect()[0].data for _ in range(3)]
+    axis = int(isinstance(chunks[0], Rollout))
+    data = concatenate(chunks if axis else [chunk.unpack() for chunk in chunks], axis)
+    role = data.observation["role"][0, :, 0] if axis else data.observation["role"][:, 0]
+    # The learners take turns at the rows. So they get equal shares, then unequal ones, then one policy
+    # each, and last nothing at all of the second policy.
+    groups = []
+    for wanted in ([0, 0, 1, 1, 0, 0], [0, 1, 0, 0, 1, 1], [0, 1, 0, 1, 0, 1], [0] * 6):
+        rows = [np.flatnonzero(role == member)[place] for place, member in enumerate(wanted)]
+        groups.append(select(select(data, np.s_[:, rows] if axis else np.array(rows)), None))
+    expected = [one.train(group, 0) for group in groups]
+    first, second = both(pairs.train_as_planned, learner_factory(plan), groups)
+    np.testing.assert_equal(first[0], second[0])
+    torch.testing.assert_close(first[0], tensors(one), atol=1e-4, rtol=1e-3)
+    for whole, *halves in () if axis else zip(expected, first[1], second[1], strict=True):
+        np.testing.assert_allclose(np.stack(halves, 2).reshape(whole.shape), whole, atol=1e-4, rtol=1e-3)
 
 
 def test_each_optimiser_step_makes_one_all_reduce_of_its_flat_gradient(both, case):

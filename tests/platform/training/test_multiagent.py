@@ -1,6 +1,7 @@
 """PettingZoo's parallel environments, from their steps to each exported policy."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
@@ -11,16 +12,19 @@ import paceline
 from paceline.core.data import Weights, select
 from paceline.core.nesting import nested
 from paceline.core.seeding import derive_seed
+from paceline.core.task import Field
 from paceline.core.teams import under
+from paceline.learners.common.recurrent.sequences import reader_for
 from paceline.learners.common.teams import OpponentPool, learner_for
 from paceline.learners.execution.trainer import Trainer
 from paceline.platform.cli import main
 from paceline.platform.planning.resolve import make_plan
 from paceline.platform.runtimes.assembly import actor_factory
 from tests.support.commands import checkpoint, events, rows, summary, train
-from tests.support.games import GAMES, Crew, Duel
+from tests.support.games import GAMES, Crew, Cues, Duel
 
-SHIFTS, CREW, DUEL = (f"env.id={GAMES}:{name}" for name in ("parallel_env", "Crew", "Duel"))
+SHIFTS, CREW, DUEL, CUES = (f"env.id={GAMES}:{name}" for name in ("parallel_env", "Crew", "Duel", "Cues"))
+SEQUENCES = "algo.recurrent=gru", "algo.sequence_length=2", "algo.memory_width=4"
 INLINE = {"runtime": "inline", "eval.every": 10**6, "eval.episodes": 30}
 
 
@@ -73,6 +77,27 @@ def test_self_play_starts_from_a_plain_run_and_the_other_way_round(tmp_path):
         assert "Starting from" in (text := events(tmp_path / str(number))) and "did not fit" not in text
 
 
+def test_a_team_trains_each_policy_on_its_sequences_as_it_would_be_trained_alone():
+    algo = {"name": "sac", "recurrent": "lstm", "sequence_length": 2, "burn_in": 1, "hidden": [8]}
+    plan, team, chunk, _ = first_chunk("Cues", algo=algo, **{"env.kwargs.continuous": True})
+    batch, algo = chunk.data.unpack(), plan.config.algo
+    priorities = Trainer(team, "cpu", reader=reader_for(algo, plan.task)).train(select(batch, None), 0)[0]
+    for index, (name, task) in enumerate(plan.task.members.items()):
+        own = select(batch, rows := batch.observation["role"][:, 0] == index)
+        # Alone, a policy's previous step has no room for the other's wider action.
+        previous = own.observation["previous"].reshape(len(own.end), -1, 6)[
+            ..., [*range(task.actions), 3, 4, 5]
+        ]
+        seen = under(name, own.observation) | {"previous": previous.reshape(len(own.end), -1)}
+        task = replace(task, fields=task.fields | {"previous": Field((task.actions + 3,), "float32")})
+        alone = algo.make_learner(task, derive_seed(0, "member", name), "cpu")
+        own = select(own._replace(observation=seen, action=own.action[..., : task.actions]), None)
+        expected = Trainer(alone, "cpu", reader=reader_for(algo, task)).train(own, 0)[0]
+        np.testing.assert_allclose(priorities[rows], expected, rtol=1e-5)
+        for key, array in alone.acting_arrays().items():
+            np.testing.assert_allclose(team.acting_arrays()[f"{name}/{key}"], array, atol=1e-6)
+
+
 def test_a_team_trains_each_policy_as_it_would_be_trained_alone():
     plan, team, chunk, _ = first_chunk("Crew", algo={"name": "ppo", "batch_size": 24})
     Trainer(team, "cpu").train(select(chunk.data, None), 0)
@@ -108,6 +133,43 @@ def test_policies_with_their_own_spaces_learn_load_and_export(tmp_path, capsys, 
     assert actions.tolist() == [5, 6, 8]
 
 
+@pytest.mark.parametrize("algo", ["ppo", "rainbow"])
+def test_each_policy_remembers_its_own_cue_in_training_and_loaded_and_exported(tmp_path, capsys, algo):
+    run, file, game = tmp_path / "run", tmp_path / "pilot.onnx", Cues()
+    pace = {"run.steps": 6000, "actors.rollout": 3, "algo.batch_size": 192, "algo.lr": 3e-3}
+    if algo == "rainbow":
+        pace = {
+            "run.steps": 2500,
+            "algo.sequence_length": 4,
+            "algo.batch_size": 128,
+            "algo.lr": 3e-3,
+            "algo.hidden": [32],
+            "replay.ratio": 16,
+            "replay.warmup": 500,
+        }
+    settings = {"algo": algo, "algo.recurrent": "gru", "algo.memory_width": 16, "algo.gamma": 0} | pace
+    assert paceline.train(Cues, INLINE | settings | {"run.dir": run}).eval_return == 1
+    capsys.readouterr()
+    assert main(["eval", str(run), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["stats"] == {"return.scout": 1, "return.pilot": 1}
+
+    def episodes(player):
+        """Returns the observations [time, cue, ...] of one episode for each of the player's cues."""
+        cues = range(game.action_space(player).n)
+        return np.array([[game.shown(player, cue, time) for cue in cues] for time in range(3)])
+
+    for player, expected in (("scout", [0, 1]), ("pilot", [0, 1, 2])):
+        agent = paceline.load(run, policy=player)
+        assert [agent.act(seen, reward=0) for seen in episodes(player)][-1].tolist() == expected
+    assert main(["export", str(run), "--out", str(file), "--policy", "pilot"]) == 0
+    session = onnxruntime.InferenceSession(file)
+    state = np.zeros((3, session.get_inputs()[-1].shape[1]), np.float32)
+    for seen in episodes("pilot"):
+        inputs = {"observation": seen, "reward": np.zeros(3, np.float32), "state": state}
+        actions, state = session.run(["action", "next_state"], inputs)
+    assert actions.tolist() == [0, 1, 2]
+
+
 @pytest.mark.parametrize(
     "overrides",
     [
@@ -116,6 +178,15 @@ def test_policies_with_their_own_spaces_learn_load_and_export(tmp_path, capsys, 
         (SHIFTS, "algo=a3c", "algo.policies={early:'0',rest:*}", "algo.central_critic=true"),
         (CREW, "algo=rainbow", "algo.actor_priorities=true"),
         (DUEL, "algo=sac", "algo.opponents=blue"),
+        (DUEL, "algo=a3c", "algo.opponents=blue", "algo.recurrent=lstm"),
+        (
+            SHIFTS,
+            "algo=rainbow",
+            "algo.policies={early:'0',rest:*}",
+            *SEQUENCES,
+            "algo.actor_priorities=true",
+        ),
+        (CUES, "algo=td3", "env.kwargs.continuous=true", "env.frame_stack=2", *SEQUENCES),
     ],
     ids=lambda overrides: " ".join(overrides[1:]),
 )
@@ -185,7 +256,6 @@ def test_self_play_beats_its_earlier_weights(tmp_path, capsys):
         ([CREW, "algo.policies={some:picker*}"], "No pattern in algo.policies matches mixer_0"),
         ([CREW, "algo.policies={a:p*,b:m*,c:x*}"], "algo.policies.c=x* takes no agent"),
         ([CREW, "algo.opponents=mixer_0"], "leave every policy one to train"),
-        ([CREW, "algo.recurrent=gru"], "neither algo.recurrent nor learner.count"),
         ([CREW, "algo=td3"], "discrete actions, which td3 cannot take"),
         ([CREW, "data.path=data"], "needs an environment with one agent"),
         (["algo.policies={all:*}"], "need a multi-agent environment"),

@@ -13,7 +13,7 @@ from paceline.core.algorithm import Algorithm, ReplayNeeds
 from paceline.core.data import Batch, Sequences, map_arrays
 from paceline.core.protocols import Update
 from paceline.core.recurrence import Recurrence, recurrence_of
-from paceline.core.task import MASK, Task
+from paceline.core.task import MASK, Task, kind_of
 from paceline.learners.common.history import History
 from paceline.learners.common.tensors import Tensors
 
@@ -41,10 +41,9 @@ class SequenceReader:
     def transitions(self, sequences: Sequences[Tensor]) -> Batch[Tensor]:
         """Returns a batch in which each observation is a `History`."""
         steps = self._observations(sequences)
-        others = {name: values for name, values in steps.items() if name != MASK}
-        masks = {MASK: steps[MASK]} if MASK in steps else {}
+        masks = {name: steps.pop(name) for name in list(steps) if kind_of(name) == MASK}
         return self._transitions(
-            sequences, lambda rows: History(others, sequences.state, rows, self._at(rows, masks, sequences))
+            sequences, lambda rows: History(steps, sequences.state, rows, self._at(rows, masks, sequences))
         )
 
     def plain_transitions(self, group: Sequences[Tensor]) -> Batch[Tensor]:
