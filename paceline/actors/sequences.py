@@ -101,7 +101,8 @@ class SequenceWriter(Writer):
             {name: stacks[:, :, -stacks.shape[2] // self._frame_stack :] for name, stacks in side.items()}
             for side in (rollout.observation, rollout.next_observation)
         )
-        return rollout._replace(observation=observation, next_observation=following)
+        state = {STATE: rollout.extras[STATE]}  # A policy's other extras may change after its warm-up.
+        return rollout._replace(observation=observation, extras=state, next_observation=following)
 
     def _compress(self, sequences: Transitions) -> Transitions:
         # Frames that have been sent before get their own blocks, which a shard that has them can drop.

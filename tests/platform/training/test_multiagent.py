@@ -10,7 +10,7 @@ from scipy.stats import ttest_1samp
 
 import paceline
 from paceline.core.data import Weights, select
-from paceline.core.nesting import nested
+from paceline.core.nesting import dotted, nested
 from paceline.core.seeding import derive_seed
 from paceline.core.task import Field
 from paceline.core.teams import under
@@ -136,18 +136,15 @@ def test_policies_with_their_own_spaces_learn_load_and_export(tmp_path, capsys, 
 @pytest.mark.parametrize("algo", ["ppo", "rainbow"])
 def test_each_policy_remembers_its_own_cue_in_training_and_loaded_and_exported(tmp_path, capsys, algo):
     run, file, game = tmp_path / "run", tmp_path / "pilot.onnx", Cues()
-    pace = {"run.steps": 6000, "actors.rollout": 3, "algo.batch_size": 192, "algo.lr": 3e-3}
-    if algo == "rainbow":
-        pace = {
-            "run.steps": 2500,
-            "algo.sequence_length": 4,
-            "algo.batch_size": 128,
-            "algo.lr": 3e-3,
-            "algo.hidden": [32],
-            "replay.ratio": 16,
-            "replay.warmup": 500,
-        }
-    settings = {"algo": algo, "algo.recurrent": "gru", "algo.memory_width": 16, "algo.gamma": 0} | pace
+    own = {"name": algo, "recurrent": "gru", "memory_width": 16, "gamma": 0}
+    if algo == "ppo":
+        own |= {"batch_size": 192, "minibatches": 1, "epochs": 4, "lr": 3e-3}
+        settings = {"run.steps": 6000, "actors.rollout": 3}
+    else:  # Plain Q-learning needs the fewest updates.
+        own |= dict.fromkeys(["categorical", "noisy", "normalize_rewards"], False)
+        own |= {"batch_size": 128, "sequence_length": 4, "burn_in": 0, "hidden": [32], "lr": 1e-2}
+        settings = {"run.steps": 2500, "replay.ratio": 16, "replay.warmup": 500}
+    settings |= dotted({"algo": own})
     assert paceline.train(Cues, INLINE | settings | {"run.dir": run}).eval_return == 1
     capsys.readouterr()
     assert main(["eval", str(run), "--json"]) == 0
