@@ -1,4 +1,4 @@
-"""Writes settings.md from the config dataclasses. Run it after changing one: python docs/make_settings.py"""
+"""Writes settings.md and limits.md from the code. Run it after a change: python docs/make_settings.py"""
 
 import json
 from dataclasses import MISSING, fields, is_dataclass
@@ -9,7 +9,18 @@ from paceline.core.settings import AUTO
 from paceline.learners.common.builtin_config import BuiltInConfig
 from paceline.platform.config.descriptions import describe_fields
 from paceline.platform.config.schema import Config, algorithms
+from paceline.platform.planning.pairings import REFUSED
 
+LIMITS_PAGE = Path(__file__).with_name("limits.md")
+LIMITS = """# Features that cannot be combined
+
+<!-- Made from paceline/platform/planning/pairings.py by docs/make_settings.py. -->
+
+A command that has both features of a row is refused before it starts, with exit status 2.
+
+| Feature | With | Why, and what to do |
+|---|---|---|
+"""
 PAGE = Path(__file__).with_name("settings.md")
 INTRODUCTION = """# Settings
 
@@ -49,5 +60,10 @@ def render() -> str:
     return "\n".join(sections)
 
 
+def render_limits() -> str:
+    return LIMITS + "".join(f"| {' | '.join(row)} |\n" for row in REFUSED)
+
+
 if __name__ == "__main__":
+    LIMITS_PAGE.write_text(render_limits())
     PAGE.write_text(render())

@@ -1,9 +1,8 @@
 """Converts between a user's classes and their names in a config, which are written `module:Name`."""
 
-import importlib
+import pkgutil
 from collections.abc import Callable
-from types import ModuleType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from paceline.core.errors import UsageError
 
@@ -21,15 +20,26 @@ def name_of(code: Callable[..., object]) -> str:
     return name
 
 
-def import_module(module: str, key: str, name: str) -> ModuleType:
-    """Imports the module of the setting `key=name`, or raises `UsageError`."""
+def find_named(name: str, key: str) -> Any:
+    """Returns the object that the setting `key` names as `module:name`, or None if the module lacks it."""
+    module, _, path = name.rpartition(":")
+    if name in GIVEN_CODE or "<" in path:  # A lambda, or a class inside a function, cannot be imported.
+        return GIVEN_CODE.get(name)
     try:
-        return importlib.import_module(module)
-    except (ImportError, TypeError) as error:
+        return pkgutil.resolve_name(name)
+    except AttributeError as error:
+        if error.name not in path.split("."):  # The module's own code has failed.
+            raise
+        return None
+    except (ImportError, ValueError) as error:
         raise UsageError(
-            f"Cannot import '{module}' for {key}={name}: {error}. "
-            "Install it, or run from the folder that holds it."
+            f"Cannot import '{module}' for {key}={name}: {error}. Install it, or run from the folder that "
+            "holds it. Its name must be one that `import` takes, so write _ in place of a hyphen."
         ) from error
+
+
+def import_module(module: str, key: str, name: str) -> Any:
+    return find_named(f"{module}:", key)
 
 
 def find_class(name: str, base: type[Base], key: str) -> type[Base]:
@@ -40,11 +50,7 @@ def find_class(name: str, base: type[Base], key: str) -> type[Base]:
     module, _, path = name.rpartition(":")
     if not module:
         raise UsageError(f"{key}={name} should name a class as module:Class.")
-    found: object = GIVEN_CODE.get(name)
-    if not found:
-        found = import_module(module, key, name)
-        for part in path.split("."):
-            found = getattr(found, part, None)
+    found = find_named(name, key)
     if found is None and module == "__main__":
         raise UsageError(
             f"{key}={name} was defined in the script or notebook that trained the run. "

@@ -19,7 +19,7 @@ a missing value, and has the type `Any` so that a field of any type can default 
 
 OPERATIONAL = (
     "run.", "runtime.", "checkpoint.", "wandb.",
-    "learner.device", "learner.threads", "learner.graph",
+    "learner.device", "learner.threads", "learner.graph", "learner.compile",
     "actors.timeout", "actors.servers", "actors.max_wait",
 )  # fmt: skip
 """The settings that do not change what a run measures. A name that ends in a dot stands for a group."""

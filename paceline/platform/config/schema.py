@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, cast
 
 from annotated_types import Ge, Gt, Le, MinLen
+from pydantic import BeforeValidator
 
 import paceline.learners.algorithms
 from paceline.core.algorithm import Algorithm
@@ -94,6 +95,10 @@ class LearnerConfig(Settings):
     graph: bool | None = None
     """Whether updates are recorded as a graph and replayed. `null` means yes, except with `algo.encoder`, or
     on a CPU with very large network outputs or images of at least 36 pixels a side."""
+    compile: Annotated[bool | None, BeforeValidator(lambda value: None if value == "auto" else value)] = None
+    """Whether the update is compiled with torch's compiler, which needs a C++ compiler. `auto`, like `null`,
+    compiles beside training once a run has shown that it is long. True starts at once, and an inline run
+    then waits for it."""
     bf16: bool = False
     """Whether the encoder runs in bfloat16. Weights, heads, targets and losses stay in float32."""
 

@@ -91,7 +91,7 @@ class DataPath(ABC):
     def make_limiter(self) -> RateLimiter: ...
 
     @abstractmethod
-    def choose_sizes(self, given: set[str]) -> None:
+    def choose_sizes(self, given: frozenset[str]) -> None:
         """Fits the default sizes of rollouts, batches and groups to each other, except the `given` keys."""
 
     @abstractmethod

@@ -53,7 +53,7 @@ class QueuePath(DataPath):
     def make_limiter(self) -> RateLimiter:
         return RateLimiter(1.0, 0, self.group_samples)
 
-    def choose_sizes(self, given: set[str]) -> None:
+    def choose_sizes(self, given: frozenset[str]) -> None:
         algo = self.algo
         if (
             isinstance(algo, RecurrentAlgorithm)
@@ -65,7 +65,7 @@ class QueuePath(DataPath):
         self._choose_batch_and_rollout(given)
         self._choose_memory(self.actors.rollout, burn_in=0)
 
-    def _choose_batch_and_rollout(self, given: set[str]) -> None:
+    def _choose_batch_and_rollout(self, given: frozenset[str]) -> None:
         """Chooses sizes that bound how many batches are being filled at once, and so the policy lag."""
         actors, algo = self.actors, self.algo
         if "actors.rollout" not in given:
@@ -135,7 +135,7 @@ class SynchronousQueuePath(QueuePath):
     def make_limiter(self) -> RateLimiter:
         return RateLimiter(1.0, 0, self.group_samples, window=(self.needs.max_lag or 0) + 1)
 
-    def _choose_batch_and_rollout(self, given: set[str]) -> None:
+    def _choose_batch_and_rollout(self, given: frozenset[str]) -> None:
         """Chooses sizes so that each actor fills a part of every batch.
 
         The batch grows with the number of actors, unless its size was given for a single agent. A given size
@@ -162,7 +162,7 @@ class SynchronousQueuePath(QueuePath):
         if algo.batch_size % math.lcm(self.chunk_steps, actors.rollout * self.learners):
             self._round_given_batch(given)
 
-    def _round_given_batch(self, given: set[str]) -> None:
+    def _round_given_batch(self, given: frozenset[str]) -> None:
         """Takes the nearest batch of whole chunks. If none is near, `check` refuses the sizes as they are."""
         actors, wanted = self.actors, self.algo.batch_size
         envs, rollout = actors.envs, actors.rollout

@@ -107,8 +107,10 @@ class ReplayPath(DataPath):
     def make_limiter(self) -> RateLimiter:
         return RateLimiter(self.replay.ratio, max(1, self.replay.warmup), self.group_samples)
 
-    def choose_sizes(self, given: set[str]) -> None:
+    def choose_sizes(self, given: frozenset[str]) -> None:
         self._choose_memory(None, BURN_IN)
+        if "replay.capacity" in given and "replay.warmup" not in given:
+            self.replay.warmup = min(self.replay.warmup, self.replay.capacity)
         if "algo.batch_size" not in given:
             self.algo.batch_size += -self.algo.batch_size % (self.learner.count * self._steps_per_draw)
         if "learner.group" not in given:
@@ -145,10 +147,6 @@ class ReplayPath(DataPath):
             raise UsageError(
                 f"algo.batch_size ({self.algo.batch_size}) counts the steps of whole sequences, so it must "
                 f"be a multiple of algo.sequence_length ({self._steps_per_draw}){learners}. Change either."
-            )
-        if self.needs.whole_episodes:
-            raise UsageError(
-                "Sequences cannot be held back until their episode ends. Set algo.whole_episodes=false."
             )
 
     @property

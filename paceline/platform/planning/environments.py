@@ -22,12 +22,14 @@ def sources_for(config: Config, keep_unshaped: bool = False) -> tuple[EnvSource,
     Training keeps the rewards from before its wrappers for a recurrent policy, and with `keep_unshaped`.
     """
     source = source_for(config.env)
-    if isinstance(config.algo, OnPolicyConfig) and config.algo.central_critic:
+    spaces = source.spaces()
+    has_central_critic = isinstance(config.algo, OnPolicyConfig) and config.algo.central_critic
+    if has_central_critic and isinstance(spaces[0], AgentSpaces):
         source = replace(source, wrappers=(*source.wrappers, WithGameState))
+        spaces = source.spaces()
     training = source.with_wrappers(config.env.training_wrappers, "env.training_wrappers")
     if (keep_unshaped or remembers(config.algo)) and (shaping := training.wrappers[len(source.wrappers) :]):
         training = replace(source, wrappers=(*source.wrappers, partial(Shaped, wrappers=shaping)))
-    spaces = source.spaces()
     if config.algo.mask_actions and needs_added_mask(source, spaces):
         source, training = (replace(own, wrappers=(*own.wrappers, AddedMask)) for own in (source, training))
         spaces = space_with_mask(*spaces), spaces[1]

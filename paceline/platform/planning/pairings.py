@@ -1,13 +1,156 @@
-"""Refuses settings that are each allowed, and cannot work together."""
+"""The one table of the features that each work, and cannot work together. docs/limits.md is made from it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 from paceline.core.algorithm import ReplayNeeds
 from paceline.core.errors import UsageError
 from paceline.core.recurrence import remembers
 from paceline.envs.curriculum import Curriculum
+from paceline.envs.families import ATARI
 from paceline.envs.goal_check import check_goal_rewards
+from paceline.envs.wrappers import AddedMask
 from paceline.platform.config.schema import Config
 from paceline.platform.config.unread import describe_unread
 from paceline.platform.planning.plan import Plan
+
+FEATURES: dict[str, Callable[[Plan], object]] = {
+    "on-policy algorithm": lambda plan: not isinstance(plan.config.algo.buffer(), ReplayNeeds),
+    "recurrence": lambda plan: remembers(plan.config.algo),
+    "whole episodes": lambda plan: getattr(plan.config.algo.buffer(), "whole_episodes", False),
+    "cloning": lambda plan: _built_in(plan.config, "cloning_weight"),
+    "noisy layers": lambda plan: _built_in(plan.config, "noisy"),
+    "epsilon schedule": lambda plan: isinstance(_built_in(plan.config, "epsilon_end"), list),
+    "value rescaling": lambda plan: _built_in(plan.config, "value_rescaling"),
+    "categorical values": lambda plan: _built_in(plan.config, "categorical"),
+    "reward normalisation": lambda plan: _built_in(plan.config, "normalize_rewards"),
+    "game": lambda plan: plan.is_game,
+    "one agent": lambda plan: not plan.is_game,
+    "named policies": lambda plan: plan.config.algo.policies or plan.config.algo.opponents,
+    "central critic": lambda plan: _built_in(plan.config, "central_critic"),
+    "wrappers": lambda plan: _wrappers(plan.config),
+    "wrappers but TimeLimit": lambda plan: any(not w.endswith(":TimeLimit") for w in _wrappers(plan.config)),
+    "mask in info": lambda plan: AddedMask in plan.source.wrappers,
+    "curriculum": lambda plan: plan.config.env.curriculum,
+    "clipped rewards": lambda plan: plan.config.env.clip_rewards,
+    "native vector": lambda plan: plan.config.env.native_vector,
+    "Atari": lambda plan: plan.source.family is ATARI,
+    "hindsight": lambda plan: plan.config.replay.hindsight,
+    "dataset": lambda plan: plan.config.data.path,
+    "no dataset": lambda plan: not plan.config.data.path,
+    "actors": lambda plan: plan.config.actors.count,
+    "no actors": lambda plan: not plan.config.actors.count,
+    "forced compiling": lambda plan: plan.config.learner.compile,
+    "plain updates": lambda plan: plan.config.learner.graph is False,
+    "warm start": lambda plan: plan.config.run.init_from,
+    "episode limit": lambda plan: plan.config.run.episodes,
+    "update limit": lambda plan: plan.config.run.updates,
+    "target return": lambda plan: plan.config.run.target_return is not None,
+    "no evaluations": lambda plan: plan.config.eval.every is None,
+    "wandb video": lambda plan: plan.config.wandb.video,
+    "wandb artifact": lambda plan: plan.config.wandb.artifact,
+}
+"""Whether a plan has each feature."""
+USES = ("hub", "hub worker", "Optuna", "paceline record", "eval --baseline")
+"""The features that the command decides, and not the settings."""
+
+_FRESH = (
+    "An algorithm such as A3C or PPO learns only from its own fresh steps, so it cannot use {}. "
+    "Use algo=rainbow, td3, td7 or sac."
+)
+_ORDINARY = "Paceline must reach into ordinary environments for this. Set env.native_vector=false."
+_NOT_PASSED = "A hub cannot pass {} on to its workers. Leave it out, or use `paceline train`."
+_RESCALING = "algo.value_rescaling replaces both the distribution of returns and the unit of rewards."
+
+
+class Refusal(NamedTuple):
+    """Two features that a run cannot have together, with the cause and the remedy."""
+
+    first: str
+    second: str
+    reason: str
+
+    @property
+    def message(self) -> str:
+        return f"Cannot combine '{self.first}' with '{self.second}'. {self.reason}"
+
+
+REFUSED = [Refusal(*row) for row in (
+    ("game", "dataset", "data.path needs an environment with one agent. Leave it out."),
+    ("game", "hindsight", "replay.hindsight needs an environment with one agent. Leave it out."),
+    ("game", "native vector", "env.native_vector needs an environment with one agent. Set it to false."),
+    ("game", "wrappers but TimeLimit", "A game takes no wrapper but TimeLimit. Wrap it in its parallel_env."),
+    ("game", "hub", "A hub cannot train a multi-agent environment. Use `paceline train`."),
+    ("game", "paceline record", "A dataset needs an environment with one agent. Record another."),
+    ("game", "eval --baseline", "--baseline needs an environment with one agent. Leave it out."),
+    ("one agent", "named policies",
+     "algo.policies and algo.opponents need a multi-agent environment. Leave them out."),
+    ("one agent", "central critic", "algo.central_critic needs a multi-agent environment. Set it to false."),
+    ("no actors", "no dataset",
+     "actors.count=0 is not allowed without data.path, as it leaves nothing to learn from. "
+     "Set it to 1 or more, or add data.path."),
+    ("on-policy algorithm", "dataset", _FRESH.format("data.path")),
+    ("on-policy algorithm", "hindsight", _FRESH.format("replay.hindsight")),
+    ("actors", "cloning",
+     "algo.cloning_weight would also clone the actors' exploration. Set it to null, or actors.count=0."),
+    ("no actors", "hindsight", "replay.hindsight needs actors. Leave it out, or raise actors.count."),
+    ("no actors", "curriculum", "env.curriculum needs actors. Leave it out, or raise actors.count."),
+    ("no actors", "episode limit", "run.episodes needs actors. Limit the run with run.updates."),
+    ("hindsight", "recurrence",
+     "replay.hindsight relabels single steps, and not sequences. Set algo.recurrent=null."),
+    ("hindsight", "clipped rewards",
+     "replay.hindsight needs the environment's own rewards. Set env.clip_rewards=false."),
+    ("recurrence", "whole episodes",
+     "Sequences cannot be held back until their episode ends. Set algo.whole_episodes=false."),
+    ("noisy layers", "epsilon schedule",
+     "algo.epsilon_end has no effect with noisy layers. Give its schedule to algo.noisy_epsilon, "
+     "or set algo.noisy=false."),
+    ("value rescaling", "categorical values", f"{_RESCALING} Set algo.categorical=false."),
+    ("value rescaling", "reward normalisation", f"{_RESCALING} Set algo.normalize_rewards=false."),
+    ("native vector", "Atari", _ORDINARY),
+    ("native vector", "wrappers", _ORDINARY),
+    ("native vector", "mask in info", _ORDINARY),
+    ("native vector", "curriculum", _ORDINARY),
+    ("native vector", "hindsight", _ORDINARY),
+    ("forced compiling", "plain updates",
+     "learner.compile=true needs the recorded update that learner.graph=false turns off. Leave one out."),
+    ("no evaluations", "target return",
+     "run.target_return needs evaluations. Set eval.every, or run.target_return=null."),
+    ("no evaluations", "wandb video", "wandb.video needs evaluations. Set eval.every, or wandb.video=false."),
+    ("no evaluations", "wandb artifact",
+     "wandb.artifact needs evaluations. Set eval.every, or wandb.artifact=false."),
+    ("no evaluations", "Optuna",
+     "Optuna compares the jobs' scores, so it needs evaluations. Set eval.every."),
+    ("hub", "dataset", _NOT_PASSED.format("data.path")),
+    ("hub", "hindsight", _NOT_PASSED.format("replay.hindsight")),
+    ("hub", "update limit", _NOT_PASSED.format("run.updates")),
+    ("hub worker", "warm start", "A worker starts from the hub's weights. Leave out run.init_from."),
+)]  # fmt: skip
+
+
+def features_of(plan: Plan) -> set[str]:
+    return {name for name, is_in in FEATURES.items() if is_in(plan)}
+
+
+def refusal_of(*features: str) -> Refusal | None:
+    """Returns the first row of the table whose two features are both among these."""
+    return next((row for row in REFUSED if row.first in features and row.second in features), None)
+
+
+def check_pairings(plan: Plan, *uses: str) -> None:
+    """Raises `UsageError` for a pair in the table. `uses` are those of `USES` that the command adds."""
+    if refusal := refusal_of(*features_of(plan), *uses):
+        raise UsageError(refusal.message)
+
+
+def _built_in(config: Config, name: str) -> object:
+    """Returns a setting of one of Paceline's algorithms. A user's may mean something else by the name."""
+    return None if ":" in config.algo.name else getattr(config.algo, name, None)
+
+
+def _wrappers(config: Config) -> list[str]:
+    entries = *config.env.wrappers, *config.env.training_wrappers
+    return [str(entry.get("name") if isinstance(entry, dict) else entry) for entry in entries]
 
 
 def check_for_training(plan: Plan) -> None:
@@ -36,72 +179,10 @@ def _check_criterion(config: Config) -> None:
 
 
 def name_unread_settings(plan: Plan) -> list[str]:
-    """Returns the sentences that name the settings which the user changed and this run does not read."""
     return describe_unread(plan.config, plan.task, plan.source.family.defaults)
 
 
-def check_sources_of_data(config: Config) -> None:
-    """Checks the settings that say what a run learns from. The algorithm's defaults must be filled in."""
-    algo, offline = config.algo, not config.actors.count
-    if offline and config.data.path is None:
-        raise UsageError(
-            "actors.count=0 is not allowed without data.path, as it leaves nothing to learn from. "
-            "Set it to 1 or more, or add data.path."
-        )
-    for key, used in (("data.path", config.data.path), ("replay.hindsight", config.replay.hindsight)):
-        if used and not isinstance(algo.buffer(), ReplayNeeds):
-            raise UsageError(
-                f"{algo.name} learns only from its own fresh steps, so it cannot use {key}. "
-                "Use algo=rainbow, td3, td7 or sac."
-            )
-    if getattr(algo, "cloning_weight", None) and not offline and ":" not in algo.name:
-        raise UsageError(
-            "algo.cloning_weight would also clone the actors' exploration. Set it to null, or actors.count=0."
-        )
-    needing_actors = {
-        "replay.hindsight": config.replay.hindsight,
-        "env.curriculum": config.env.curriculum,
-        "run.episodes": config.run.episodes,
-    }
-    for key, value in needing_actors.items():
-        if value and offline:
-            raise UsageError(f"{key} needs actors, and actors.count is 0. Leave one of them out.")
-    if config.replay.hindsight and remembers(algo):
-        raise UsageError(
-            "replay.hindsight relabels single steps, and not sequences. Set algo.recurrent=null."
-        )
-    if config.replay.hindsight and config.env.clip_rewards:
-        raise UsageError("replay.hindsight needs the environment's own rewards. Set env.clip_rewards=false.")
-
-
-def check_for_game(config: Config, is_team: bool) -> None:
-    """Refuses what a multi-agent environment cannot have. A team has several policies, or a pool."""
-    for key, used in (("data.path", config.data.path), ("replay.hindsight", config.replay.hindsight)):
-        if used:
-            raise UsageError(f"{key} needs an environment with one agent. Leave it out.")
-    for entry in (*config.env.wrappers, *config.env.training_wrappers):
-        if not str(entry.get("name") if isinstance(entry, dict) else entry).endswith(":TimeLimit"):
-            raise UsageError(
-                "A multi-agent environment takes no wrapper but TimeLimit. Wrap it in its parallel_env."
-            )
-    if is_team and (remembers(config.algo) or config.learner.count > 1):
-        raise UsageError(
-            "Several policies, and algo.opponents, work with neither algo.recurrent nor learner.count. "
-            "Leave those out, or let all agents share one policy."
-        )
-
-
 def check_for_hub(config: Config, is_game: bool) -> None:
-    """Refuses what a hub cannot pass on to its workers."""
-    if is_game:
-        raise UsageError("A hub cannot train a multi-agent environment. Use `paceline train`.")
-    _check_criterion(config)
-    used = {
-        "data.path": config.data.path,
-        "replay.hindsight": config.replay.hindsight,
-        "env.curriculum": config.env.curriculum,
-        "run.init_from": config.run.init_from,
-        "run.updates": config.run.updates,
-    }
-    if key := next((key for key, value in used.items() if value), None):
-        raise UsageError(f"A hub cannot pass {key} on to its workers. Leave it out, or use `paceline train`.")
+    has = {"game": is_game, "dataset": config.data.path, "hindsight": config.replay.hindsight}
+    if refusal := refusal_of("hub", *(name for name, used in has.items() if used)):
+        raise UsageError(refusal.message)

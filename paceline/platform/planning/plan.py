@@ -1,7 +1,7 @@
 """A run's complete settings, together with what was learned about its environment."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,10 +9,12 @@ from gymnasium import Space
 
 from paceline.core.data import Transitions
 from paceline.core.errors import UsageError
+from paceline.core.nesting import merged, nested
 from paceline.core.recurrence import task_seen_by
 from paceline.core.seeding import Seeds
 from paceline.core.task import Task
 from paceline.envs.codecs import CodecRules, Spaces, arranged_like
+from paceline.envs.multiagent.game import AgentSpaces
 from paceline.envs.multiagent.lineup import GameCodec
 from paceline.envs.source import EnvSource
 from paceline.envs.spaces import Codec
@@ -43,6 +45,16 @@ class Plan:
     """The keys whose values were not left to be chosen automatically."""
     resumes: int = 0
     """The number of times that the run has been resumed."""
+    values: dict[str, Any] = field(default_factory=dict)
+    """The settings as they were given, which can be resolved again with what a run has stored."""
+    usual: dict[str, Any] = field(default_factory=dict)
+    """The value that each automatic setting gets if it is left out, by dotted key."""
+
+    def with_settings(self, changes: dict[str, Any]) -> "Plan":
+        """Returns a plan with other values for dotted keys that no other setting follows, such as run.dir."""
+        groups = nested(changes)
+        config = replace(self.config, **{g: replace(getattr(self.config, g), **groups[g]) for g in groups})
+        return replace(self, config=config, values=merged(self.values, groups))
 
     def settings(self) -> dict[str, Any]:
         """Returns the config without its secrets, so that it may be saved or shown."""
@@ -51,6 +63,10 @@ class Plan:
     @property
     def seeds(self) -> Seeds:
         return Seeds(self.config.seed, self.resumes)
+
+    @property
+    def is_game(self) -> bool:
+        return isinstance(self.spaces[0], AgentSpaces)
 
     @property
     def rules(self) -> CodecRules:

@@ -1,9 +1,9 @@
 """Describes a plan for a checkpoint, and compares a plan with the description in an earlier checkpoint."""
 
 import json
-from collections.abc import Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from gymnasium import Space
 from gymnasium.spaces import Dict
@@ -20,6 +20,7 @@ from paceline.platform.config.schema import network_difference
 from paceline.platform.planning.environments import sources_for
 from paceline.platform.planning.plan import Plan
 from paceline.platform.storage.bundles import Bundle
+from paceline.platform.storage.progress import Progress
 
 SHAPING = {
     "algo.hidden", "algo.activation", "algo.normalize_observations", "algo.normalize_images",
@@ -42,6 +43,32 @@ EVALUATED = (
     "eval.max_steps", "eval.stochastic", "eval.best_by",
 )  # fmt: skip
 """The settings that decide what an evaluation measures."""
+
+
+class Stored(NamedTuple):
+    """What an earlier run decides for a plan."""
+
+    spaces: Sequence[Space] = ()
+    """The spaces whose order of keys the networks follow."""
+    settings: Mapping[str, Any] = {}
+    """The values that apply unless the user gives others, by dotted key."""
+    algorithm: str | None = None
+    """The only algorithm that the settings apply to, or None if they apply to any."""
+    resumes: int = 0
+
+    @classmethod
+    def resuming(cls, bundle: Bundle) -> "Stored":
+        stored = dotted(stored_settings(bundle))
+        # A run with `run.init_from` took its networks' shape from another.
+        keys = INHERITED | SHAPING if stored.get("run.init_from") else INHERITED
+        settings = {key: stored[key] for key in keys & stored.keys()}
+        return cls(stored_spaces(bundle), settings, None, Progress(**bundle.manifest["progress"]).resumes + 1)
+
+    @classmethod
+    def starting_from(cls, bundle: Bundle) -> "Stored":
+        stored = dotted(stored_settings(bundle))
+        settings = {key: stored[key] for key in SHAPING & stored.keys()}
+        return cls(stored_spaces(bundle), settings, stored["algo.name"])
 
 
 def describe_plan(plan: Plan) -> dict[str, Any]:

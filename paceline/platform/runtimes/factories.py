@@ -69,7 +69,7 @@ class LearnerFactory:
     dataset: Transitions | None = None
 
     def make_trainer(self) -> "Trainer":
-        from paceline.learners.common.recurrent.policy import reader_for
+        from paceline.learners.common.recurrent.sequences import reader_for
         from paceline.learners.common.teams import learner_for
         from paceline.learners.execution.trainer import Trainer, choose_device
 

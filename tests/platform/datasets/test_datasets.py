@@ -188,7 +188,7 @@ def test_offline_training_reaches_the_recorded_return_and_needs_no_dataset_after
             "its action space is Box(-2.0",
         ),
         (["algo=sac", f"env.id={HERE}:Panel"], "observation 'camera'"),
-        (["algo=ppo", PENDULUM], "ppo learns only from its own fresh steps"),
+        (["algo=ppo", PENDULUM], "learns only from its own fresh steps"),
         (["algo=td3", PENDULUM, "data.share=1"], "set actors.count=0"),
         (["algo=td3", PENDULUM, "algo.cloning_weight=1"], "would also clone"),
         (["algo=td3", PENDULUM, "data.path=nowhere"], "neither a Minari dataset's folder nor the id"),
