@@ -1,12 +1,8 @@
 """The table of refused pairings is whole, and the docs list it."""
 
-import runpy
-from pathlib import Path
-
+from docs import make_settings
 from paceline.platform.planning.pairings import FEATURES, REFUSED, USES, features_of, refusal_of
 from tests.support.plans import plan_for
-
-DOCS = Path(__file__).parents[3] / "docs"
 
 
 def test_every_row_names_two_known_features_once():
@@ -26,5 +22,4 @@ def test_a_plan_has_the_features_that_it_was_given():
 
 
 def test_the_page_of_limits_is_current():
-    page = runpy.run_path(str(DOCS / "make_settings.py"))["render_limits"]()
-    assert (DOCS / "limits.md").read_text() == page, "Run: python docs/make_settings.py"
+    assert make_settings.LIMITS_PAGE.read_text() == make_settings.render_limits(), "run docs/make_settings.py"
