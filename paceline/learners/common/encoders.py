@@ -13,6 +13,7 @@ from paceline.core.recurrence import recurrence_of
 from paceline.core.task import MASK, PREVIOUS, Part, Task, is_image, is_screen
 from paceline.learners.common.history import Encoded, History, Seen
 from paceline.learners.common.memory import Memory
+from paceline.learners.common.recurrent.sequences import reader_for
 from paceline.learners.common.tensors import Tensors
 
 # Each convolution is given as (channels, kernel, stride).
@@ -48,6 +49,8 @@ class Encoder(nn.Module):
         self.memory = Memory(recurrence, task, sum(widths)) if recurrence else None
         self.width = self.memory.width if self.memory else sum(widths)
         self.state_size, self._burn_in = (recurrence.state_size, recurrence.burn_in) if recurrence else (0, 0)
+        self.reader = reader_for(config, task)
+        """What turns sequences from replay into the batches that this encoder takes, if it has memory."""
 
     def forward(self, inputs: Seen) -> Tensor:
         if isinstance(inputs, Encoded):

@@ -105,7 +105,6 @@ class SequenceReader:
 
 def reader_for(config: Algorithm, task: Task) -> SequenceReader | None:
     """Returns None unless the algorithm trains on sequences from replay."""
-    recurrence, needs = recurrence_of(config), config.buffer()
-    if recurrence and isinstance(needs, ReplayNeeds):
+    if (recurrence := recurrence_of(config)) and isinstance(needs := config.buffer(), ReplayNeeds):
         return SequenceReader(recurrence, needs.n_step, task.frame_stack)
     return None
