@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import batch_space
 
-from benchmarks.torcs_racer.ghosts import Ghosts, recording
+from paceline.envs.torcs.ghosts import Ghosts, recording
 from benchmarks.torcs_racer.scattered import ScatteredCars
 from paceline.envs.torcs.engine.backend import KMH, Telemetry
 from paceline.envs.torcs.engine.traffic import LANES_SIZE, RIVALS_SIZE

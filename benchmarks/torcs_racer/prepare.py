@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.torcs_racer.recorder import LAPS, ROBOTS, RaceRecorder
+from paceline.envs.torcs.engine.recorder import LAPS, ROBOTS, RaceRecorder
 from paceline.envs.torcs.engine.backend import EpisodeStart
 from paceline.envs.torcs.engine.install import find_install
 from paceline.envs.torcs.engine.traffic import LANES_SIZE, RIVALS_SIZE

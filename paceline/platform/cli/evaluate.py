@@ -26,7 +26,7 @@ from paceline.platform.cli.eval_text import Result, describe_grid, describe_resu
 from paceline.platform.cli.grid import combinations
 from paceline.platform.cli.outputs import check_output
 from paceline.platform.cli.progress import EpisodeProgress
-from paceline.platform.cli.race_report import RaceLog, describe_races, report_races
+from paceline.envs.torcs.race_report import RaceLog, describe_races, report_races
 from paceline.platform.config.extras import require_extra
 from paceline.platform.deploy.saved_policy import CODE_KEYS, Which, open_run
 from paceline.platform.planning.plan import Plan

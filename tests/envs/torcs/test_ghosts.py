@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.torcs_racer.ghosts import Ghosts
+from paceline.envs.torcs.ghosts import Ghosts
 from paceline.envs.torcs.engine.backend import Telemetry
 
 

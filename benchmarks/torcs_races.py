@@ -1,6 +1,6 @@
 """Prints how a TORCS run does in races of three laps, in which it starts last behind five robots.
 
-python -m benchmarks.torcs_racer.races examples/runs/torcs_race
+python -m benchmarks.torcs_races examples/runs/torcs_race
 """
 
 import argparse
