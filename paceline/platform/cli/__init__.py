@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from paceline.core.errors import DISK_FULL, RunError, Stopped, UsageError
+from paceline.platform.cli.arguments import Parser
 
 COMMANDS = {
     "train": ("train", "Train an agent, or sweep over settings with -m"),
@@ -28,10 +29,10 @@ def main(argv: list[str] | None = None) -> int:
     if argv is None:
         atexit.register(_shorten_exit)
     name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
-    if name in ("-h", "--help"):
-        lines = [f"  {command:<10} {summary}" for command, (_, summary) in COMMANDS.items()]
-        print("usage: paceline COMMAND [--help] ...\n", *lines, sep="\n")
-        return 0
+    parser = Parser(prog="paceline", description="`paceline COMMAND --help` explains a command.")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for command, (module, summary) in COMMANDS.items():
+        commands.add_parser(command, help=summary).set_defaults(module=f"{__name__}.{module}")
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         # Printing a name that the locale cannot encode must not end a run.
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -39,9 +40,8 @@ def main(argv: list[str] | None = None) -> int:
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:
-        if name not in COMMANDS:
-            raise UsageError(f"Unknown command '{name}'. Choose from: {', '.join(COMMANDS)}.")
-        importlib.import_module(f"paceline.platform.cli.{COMMANDS[name][0]}").main(arguments)
+        # Each command parses its own arguments, so that no other's imports are paid for.
+        importlib.import_module(parser.parse_args([name]).module).main(arguments)
     except (UsageError, RunError) as error:
         print(f"paceline: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1

@@ -96,12 +96,12 @@ def test_online_wandb_needs_a_key(refusal, monkeypatch):
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
-        ("trian", "Unknown command 'trian'"),
+        ("trian", "invalid choice: 'trian' (choose from"),
         ("eval nowhere", "There is no checkpoint in nowhere"),
         ("eval nowhere --episodes 0", "from 1 up"),
         ("eval nowhere --video missing/film.mp4", "a folder that exists"),
         ("eval nowhere env.kwargs.x=[1,", "Close its brackets"),
-        ("torcs", "paceline torcs serve"),
+        ("torcs", "required: {serve}"),
     ],
 )
 def test_other_commands_refuse(refusal, line, expected):

@@ -46,7 +46,7 @@ def write_launcher(
     folder: Path, port: int = PACKAGE_PORT, track: str = "g-track-1", car: str = "car1-trb1"
 ) -> None:
     """Writes a `torcs` that ignores the patched build's flags and serves SCR while its caller lives."""
-    command = [sys.executable, "-m", "paceline.envs.torcs.scr.server", "--port", str(port)]
+    command = [sys.executable, "-m", "paceline", "torcs", "serve", "--port", str(port)]
     command += ["--track", track, "--car", car]
     root = shlex.quote(str(Path(__file__).parents[4]))
     launcher = folder / "torcs"

@@ -1,13 +1,10 @@
 """Serves the simulator over SCR on loopback, so that existing SCR drivers can run against stock TORCS."""
 
-import argparse
 import math
 import os
-import signal
 import socket
 import sys
 import time
-from collections.abc import Sequence
 
 from paceline.core.errors import UsageError
 from paceline.envs.torcs.engine.backend import MAX_CARS, CarLostError
@@ -22,12 +19,7 @@ _IDLE_CHECK = 0.5
 
 
 def serve(
-    track: str = "g-track-1",
-    port: int = 3001,
-    car: str = "car1-trb1",
-    timeout: float | None = None,
-    exit_with: int | None = None,
-    opponents: int = 0,
+    track: str, port: int, car: str, opponents: int, timeout: float | None, exit_with: int | None
 ) -> None:
     """Serves one driver at a time until interrupted. Port 0 takes a free port, which is printed.
 
@@ -118,39 +110,3 @@ class _ScrServer:
     def _send(self, message: bytes) -> None:
         if self._driver:
             self._connection.sendto(message + b"\0", self._driver)
-
-
-def main(argv: Sequence[str] | None = None) -> int:
-    """Runs `paceline torcs serve`, and returns its exit status."""
-    parser = argparse.ArgumentParser(prog="paceline torcs serve", description=__doc__)
-    parser.add_argument("--track", default="g-track-1", help="The track to race on (default: %(default)s).")
-    parser.add_argument(
-        "--port", type=int, default=3001, help="The UDP port, or 0 for any free one (default: %(default)s)."
-    )
-    parser.add_argument("--car", default="car1-trb1", help="The car to drive (default: %(default)s).")
-    parser.add_argument(
-        "--opponents", type=int, default=0, help="The built-in robots that start ahead (default: none)."
-    )
-    parser.add_argument(
-        "--timeout",
-        type=float,
-        metavar="SECONDS",
-        help="Repeat the last action after this much silence, as the original server does after 0.01 s. "
-        "By default the race waits for each action.",
-    )
-    parser.add_argument("--exit-with", type=int, metavar="PID", help="Exit when this parent process ends.")
-    options = parser.parse_args(argv)
-    # Exiting through an exception lets the server tell its driver that it is shutting down.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        serve(**vars(options))
-    except UsageError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())
