@@ -4,6 +4,7 @@ TORCS keeps its state in globals, can crash, and is GPL, so every simulator gets
 """
 
 import os
+import pickle
 import select
 import subprocess
 import sys
@@ -17,7 +18,6 @@ from typing import IO, Any, Generic, TypeVar, TypeVarTuple
 from paceline.core.errors import UsageError
 from paceline.envs.torcs.engine.backend import CarLostError
 from paceline.envs.torcs.engine.install import TorcsInstall
-from paceline.envs.torcs.process import channel
 
 Hosted = TypeVar("Hosted")
 Returned = TypeVar("Returned")
@@ -50,7 +50,9 @@ class SimulatorProcess(Generic[Hosted]):
             environment["LD_LIBRARY_PATH"] = os.pathsep.join(searched)  # A robot's module needs this.
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         script = Path(__file__).with_name("main.py")
-        (their_requests, self._requests), (self._replies, their_replies) = os.pipe(), os.pipe()
+        # A round trip costs a third less on pipes than on a socket pair, and there is one for every step.
+        (their_requests, requests), (replies, their_replies) = os.pipe(), os.pipe()
+        self._requests, self._replies = os.fdopen(requests, "wb", 0), os.fdopen(replies, "rb")
         theirs = (their_requests, their_replies)
         self.popen = subprocess.Popen(
             [sys.executable, "-S", "-P", script, *map(str, theirs), str(os.getpid())],
@@ -107,10 +109,8 @@ class SimulatorProcess(Generic[Hosted]):
             self.close()
         self._awaiting = True
         if self._open:
-            try:
-                channel.send(self._requests, request)
-            except BrokenPipeError:
-                return  # `_receive` reports that the process has ended.
+            with suppress(BrokenPipeError):  # `_receive` reports that the process has ended.
+                self._requests.write(pickle.dumps(request))
 
     def _receive(self) -> Any:
         if not self._open:
@@ -119,8 +119,8 @@ class SimulatorProcess(Generic[Hosted]):
             self.popen.kill()
             raise self._lost("stopped answering")
         try:
-            reply = channel.receive(self._replies)
-        except EOFError:
+            reply = pickle.load(self._replies)
+        except (EOFError, pickle.UnpicklingError):
             raise self._lost(f"ended with status {self.popen.wait()}") from None
         self._awaiting = False
         if isinstance(reply, Exception):
@@ -134,14 +134,15 @@ class SimulatorProcess(Generic[Hosted]):
         return SimulatorLostError(": ".join([f"the simulator process {cause}", *last_line]))
 
 
-def _stop(process: subprocess.Popen, requests: int, replies: int, log: IO[bytes], owner: int) -> None:
+def _stop(
+    process: subprocess.Popen, requests: IO[bytes], replies: IO[bytes], log: IO[bytes], owner: int
+) -> None:
     if os.getpid() != owner:  # A fork that exits must leave its parent's simulator processes alone.
         return
     with suppress(BrokenPipeError):
-        channel.send(requests, None)  # Closing the pipe would go unnoticed while a fork holds it open.
-    os.close(requests)
-    os.close(replies)
-    log.close()
+        requests.write(pickle.dumps(None))  # Closing the pipe would go unnoticed while a fork holds it open.
+    for file in (requests, replies, log):
+        file.close()
     try:
         process.wait(2)
     except subprocess.TimeoutExpired:

@@ -4,6 +4,7 @@ The script uses only the standard library, which keeps the process small and qui
 """
 
 import os
+import pickle
 import sys
 import threading
 import time
@@ -11,6 +12,7 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
+from typing import IO
 
 
 def skip_package_imports() -> None:
@@ -32,16 +34,15 @@ def exit_with(owner: int) -> None:
     os._exit(0)
 
 
-def answer(requests: int, replies: int) -> None:
+def answer(requests: IO[bytes], replies: IO[bytes]) -> None:
     """Replies to each of the owner's requests with the result, or with the error that the call raised."""
     from paceline.core.errors import RunError, UsageError
     from paceline.envs.torcs.engine.backend import CarLostError
-    from paceline.envs.torcs.process.channel import receive, send
 
     hosted = None
     reply: object
     with suppress(EOFError, BrokenPipeError):
-        while request := receive(requests):
+        while request := pickle.load(requests):
             method, arguments = request
             try:
                 if hosted is None:  # The first request names a class.
@@ -52,7 +53,8 @@ def answer(requests: int, replies: int) -> None:
                 reply = error
             except Exception:
                 reply = RunError(f"The TORCS simulator process failed:\n{traceback.format_exc()}")
-            send(replies, reply)
+            replies.write(pickle.dumps(reply))
+            replies.flush()
     if hosted is not None:
         hosted.close()
 
@@ -62,5 +64,5 @@ if __name__ == "__main__":
     os.environ.pop("LD_PRELOAD", None)  # An X server that this process starts must not inherit the preload.
     threading.Thread(target=exit_with, args=(owner,), daemon=True).start()
     skip_package_imports()
-    answer(requests, replies)
+    answer(os.fdopen(requests, "rb"), os.fdopen(replies, "wb"))
     os._exit(0)  # TORCS's own exit handlers expect a whole game to have been running.
