@@ -4,11 +4,13 @@ import importlib
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 
 from paceline.envs import pools
+from paceline.envs.torcs.race_report import RaceLog, describe_races, report_races
 
 
 def _register_atari() -> None:
@@ -37,6 +39,15 @@ def _preprocess_atari(env: gym.Env) -> gym.Env:
     return env if is_ram else gym.wrappers.AtariPreprocessing(env, frame_skip=1 if skips_itself else 4)
 
 
+class Reporter(NamedTuple):
+    """What a family adds to the results of `paceline eval`."""
+
+    watch: Callable[[gym.Env], gym.Env]
+    report: Callable[[list[Any], Path | None], dict[str, Any]]
+    """Returns more results from the watched environments, and draws the picture that `--plot` names."""
+    describe: Callable[[dict[str, Any]], str]
+
+
 @dataclass(frozen=True)
 class EnvFamily:
     """A group of environments, such as Atari's, that are installed, built and configured in the same way."""
@@ -48,6 +59,11 @@ class EnvFamily:
     eval_kwargs: dict[str, Any] = field(default_factory=dict)
     defaults: dict[str, Any] = field(default_factory=dict)
     """The family's own defaults for settings, by dotted config key."""
+    trial_kwargs: dict[str, Any] = field(default_factory=dict)
+    """These go over `eval_kwargs` in `paceline eval`, which can afford longer episodes than training can."""
+    reporter: Reporter | None = None
+    coach_keyword: str | None = None
+    """The argument that names a built-in player, whose actions the environment's `coach_action()` gives."""
 
 
 ATARI = EnvFamily(
@@ -62,6 +78,9 @@ ATARI = EnvFamily(
 TORCS = EnvFamily(
     eval_kwargs={"start": "standing", "laps": None, "time_limit": 150},
     defaults={"env.native_vector": True, "eval.episodes": 1, "eval.max_steps": 100_000},
+    trial_kwargs={"laps": 3, "time_limit": None},
+    reporter=Reporter(RaceLog, report_races, describe_races),
+    coach_keyword="coach",
 )
 ENVPOOL = EnvFamily("envpool", _register_envpool, defaults={"env.native_vector": True})
 # These arguments make a pool play as `ALE/` does: with sticky actions, no FIRE at reset, and single frames.

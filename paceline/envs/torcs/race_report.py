@@ -5,9 +5,6 @@ from typing import Any, SupportsFloat
 
 import gymnasium as gym
 
-from paceline.actors.evaluation import episode_shares
-from paceline.envs.torcs.robots import best_robot
-
 
 class RaceLog(gym.Wrapper):
     """Keeps the `info` of every step of each finished episode, which holds its lap times and racing line."""
@@ -15,29 +12,27 @@ class RaceLog(gym.Wrapper):
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
         self.races: list[list[dict[str, Any]]] = []
-
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
         self._infos: list[dict[str, Any]] = []
-        return self.env.reset(seed=seed, options=options)
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self.env.step(action)
+        *_, terminated, truncated, info = outcome = self.env.step(action)
         self._infos.append(info)
         if terminated or truncated:
             self.races.append(self._infos)
-        return observation, reward, terminated, truncated, info
+            self._infos = []
+        return outcome
 
 
-def report_races(logs: list[RaceLog], episodes: int, plot: Path | None) -> dict[str, Any]:
+def report_races(logs: list[RaceLog], plot: Path | None) -> dict[str, Any]:
     """Returns the lap times of the policy and of the best robot, and draws the racing line to `plot`.
 
     The robot and the plot are left out unless the races ran on one track of the built-in simulator.
     """
-    # An environment keeps playing until the others have finished their shares, so drop its extra races.
-    shares = episode_shares(episodes, len(logs))
-    races = [race for log, share in zip(logs, shares, strict=True) for race in log.races[:share]]
+    # Every command imports this module, and only one that reports races needs these.
+    from paceline.envs.torcs.plot import plot_racing_line
+    from paceline.envs.torcs.robots import best_robot
+
+    races = [race for log in logs for race in log.races]
     ends, settings = [race[-1] for race in races], logs[0].get_wrapper_attr("settings")
     result: dict[str, Any] = {
         key: [lap for end in ends for lap in end[key]] for key in ("lap_times", "clean_lap_times")
@@ -50,8 +45,6 @@ def report_races(logs: list[RaceLog], episodes: int, plot: Path | None) -> dict[
     if robot := best_robot(track, settings.car):
         result |= {"robot": robot.name, "robot_lap_times": list(robot.lap_times)}
     if plot:
-        from paceline.envs.torcs.plot import plot_racing_line
-
         title = f"{track}: best lap {min(laps):.2f} s" if laps else f"{track}: no clean lap"
         positions, speeds = ([info[key] for info in races[0]] for key in ("position", "speed"))
         plot_racing_line(track, positions, speeds, plot, title)

@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -16,7 +17,6 @@ from paceline.core.data import Weights
 from paceline.core.errors import UsageError
 from paceline.core.intervals import mean_interval
 from paceline.core.reports import CUT_EPISODES, Episode, count_cut, describe_cut, mean_stats
-from paceline.envs.families import TORCS
 from paceline.envs.statistics import TOTAL_PREFIX
 from paceline.envs.video import RecordFirstEpisode, rendering_arguments
 from paceline.platform.cli.arguments import Parser, add_run, at_least
@@ -26,14 +26,13 @@ from paceline.platform.cli.eval_text import Result, describe_grid, describe_resu
 from paceline.platform.cli.grid import combinations
 from paceline.platform.cli.outputs import check_output
 from paceline.platform.cli.progress import EpisodeProgress
-from paceline.envs.torcs.race_report import RaceLog, describe_races, report_races
 from paceline.platform.config.extras import require_extra
 from paceline.platform.deploy.saved_policy import CODE_KEYS, Which, open_run
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.assembly import evaluation_factory
+from paceline.platform.runtimes.factories import EvaluationFactory
 from paceline.platform.runtimes.resources import limit_threads
 
-TORCS_EVAL_KWARGS = {"laps": 3, "time_limit": None}
 SLICE_SECONDS = 0.2
 
 
@@ -45,17 +44,17 @@ def main(argv: list[str]) -> None:
     try:
         with _output_to_stderr():
             # A typo in the last value should not wait for the first evaluation.
-            plans = [_prepared(run.plan(given), arguments) for given, _ in grid]
+            factories = [_factory(run.plan(given), arguments) for given, _ in grid]
             baseline = find_controller(arguments.baseline, "--baseline") if arguments.baseline else None
             player = _Player(arguments, run.weights, baseline)
-            for number, (plan, (_, varied)) in enumerate(zip(plans, grid, strict=True), 1):
+            for number, (factory, (_, varied)) in enumerate(zip(factories, grid, strict=True), 1):
                 result = {"settings": varied} if arguments.multirun else {}
-                result |= player.evaluate(plan, f", row {number} of {len(grid)}" if len(grid) > 1 else "")
+                result |= player.evaluate(factory, f", row {number} of {len(grid)}" * (len(grid) > 1))
                 results.append(result | {"weights": {"kind": run.kind, "step": run.step}})
     finally:  # The rows that a grid has finished outlast a failure or Ctrl-C.
         if results:
             print(run.describe(), file=sys.stderr if arguments.json else sys.stdout)
-            print(_as_output(results, arguments))
+            print(_as_output(results, arguments, factories[0]))
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:
@@ -81,28 +80,31 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     return arguments
 
 
-def _prepared(plan: Plan, arguments: argparse.Namespace) -> Plan:
-    """Applies the command's flags to a plan, and refuses those that do not suit it."""
-    plan.config.eval.stochastic |= arguments.stochastic
-    plan.config.eval.episodes = arguments.episodes or plan.config.eval.episodes
+def _factory(plan: Plan, arguments: argparse.Namespace) -> EvaluationFactory:
+    """Returns the plan's evaluation as the command's flags change it, and refuses those that do not suit."""
+    factory, config, family = evaluation_factory(plan), plan.config, plan.source.family
     if arguments.baseline:
         plan.single_codec("--baseline")
-    if plan.source.family is TORCS:
-        plan.config.env.eval_kwargs = TORCS_EVAL_KWARGS | plan.config.env.eval_kwargs
-    elif arguments.plot:
-        raise UsageError(f"--plot draws a TORCS racing line, and this run is on {plan.config.env.id}.")
+    if arguments.plot and not family.reporter:
+        raise UsageError(f"--plot has nothing to draw for {config.env.id}. Leave it out.")
     if arguments.video:
         plan.source.with_kwargs(rendering_arguments()).spaces()
-    return plan
+    settings = replace(
+        config.eval,
+        stochastic=arguments.stochastic or config.eval.stochastic,
+        episodes=arguments.episodes or config.eval.episodes,
+    )
+    source = factory.source.with_kwargs({**family.trial_kwargs, **config.env.eval_kwargs})
+    return replace(factory, settings=settings, source=source)
 
 
-def _as_output(results: list[Result], arguments: argparse.Namespace) -> str:
+def _as_output(results: list[Result], arguments: argparse.Namespace, factory: EvaluationFactory) -> str:
     if arguments.json:
         return json.dumps(results if arguments.multirun else results[0])
     if arguments.multirun:
         return describe_grid(results)
-    races = f"\n{describe_races(results[0])}" if "lap_times" in results[0] else ""
-    return describe_result(results[0]) + races
+    reporter = factory.source.family.reporter
+    return describe_result(results[0]) + (f"\n{reporter.describe(results[0])}" if reporter else "")
 
 
 class _Player:
@@ -116,43 +118,47 @@ class _Player:
         self._progress = EpisodeProgress()
         limit_threads(1)
 
-    def evaluate(self, plan: Plan, row: str) -> Result:
+    def evaluate(self, factory: EvaluationFactory, row: str) -> Result:
         """`row` ends the players' names in messages."""
-        result = self._play_policy(plan, f"Policy{row}")
+        result = self._play_policy(factory, f"Policy{row}")
         if self._baseline:
-            theirs = self._play_baseline(self._baseline, plan, f"Baseline{row}")
+            theirs = self._play_baseline(self._baseline, factory, f"Baseline{row}")
             gains = [a - b for a, b in zip(result["returns"], theirs["returns"], strict=True)]
             result["baseline"] = theirs | {"difference": fmean(gains), "interval": mean_interval(gains)}
         return result
 
-    def _play_policy(self, plan: Plan, name: str) -> Result:
-        arguments, factory, episodes = self._arguments, evaluation_factory(plan), plan.config.eval.episodes
+    def _play_policy(self, factory: EvaluationFactory, name: str) -> Result:
+        arguments, episodes, reporter = (
+            self._arguments,
+            factory.settings.episodes,
+            factory.source.family.reporter,
+        )
         with ExitStack() as stack:
             stack.callback(self._progress.clear)
             rendering = rendering_arguments() if arguments.video else {}
             envs = [stack.enter_context(env) for env in factory.make_envs(episodes, **rendering)]
             if arguments.video:
                 envs[0] = stack.enter_context(RecordFirstEpisode(envs[0], arguments.video))
-            logs = [RaceLog(env) for env in envs] if plan.source.family is TORCS else []
-            evaluation = factory.make_evaluation([*logs] or envs, self._weights, episodes, arguments.seed)
+            envs = list(map(reporter.watch, envs)) if reporter else envs
+            evaluation = factory.make_evaluation(envs, self._weights, episodes, arguments.seed)
             while (played := evaluation.play(SLICE_SECONDS)) is None:
                 self._progress.show(name, *evaluation.progress, episodes)
-            races = report_races(logs, episodes, arguments.plot) if logs else {}
+            more = reporter.report(envs, arguments.plot) if reporter else {}
         if faults := evaluation.faults:
             print(f"Warning: {name}: {faults[0]}, so that episode's return is partial.")
-        return _result_of(played, plan, name) | races | ({"nan_steps": len(faults)} if faults else {})
+        return _result_of(played, factory, name) | more | ({"nan_steps": len(faults)} if faults else {})
 
-    def _play_baseline(self, control: Controller, plan: Plan, name: str) -> Result:
-        episodes = plan.config.eval.episodes
+    def _play_baseline(self, control: Controller, factory: EvaluationFactory, name: str) -> Result:
+        episodes = factory.settings.episodes
         with ExitStack() as stack:  # New environments have nothing left over from the policy's episodes.
             stack.callback(self._progress.clear)
-            envs = [stack.enter_context(env) for env in evaluation_factory(plan).make_envs(episodes)]
+            envs = [stack.enter_context(env) for env in factory.make_envs(episodes)]
             show = partial(self._progress.show, name, episodes=episodes)
             played = play_baseline(control, envs, episodes, self._arguments.seed, show)
-        return _result_of(played, plan, name)
+        return _result_of(played, factory, name)
 
 
-def _result_of(played: list[Episode], plan: Plan, player: str) -> Result:
+def _result_of(played: list[Episode], factory: EvaluationFactory, player: str) -> Result:
     """Returns what `--json` says of one player's episodes, and warns of those that were cut short."""
     returns, stats = [episode.score for episode in played], mean_stats(played)
     result = {"returns": returns, "mean_return": fmean(returns), "interval": mean_interval(returns)}
@@ -161,7 +167,7 @@ def _result_of(played: list[Episode], plan: Plan, player: str) -> Result:
         for name in stats
     }
     if cut := count_cut(played):
-        print(f"Warning: {player}: {describe_cut(cut, len(played), plan.config.eval.max_steps)}.")
+        print(f"Warning: {player}: {describe_cut(cut, len(played), factory.settings.max_steps)}.")
     return result | {"stats": stats, "per_episode": each} | ({CUT_EPISODES: cut} if cut else {})
 
 

@@ -14,7 +14,6 @@ from paceline.actors.recorded import Controller
 from paceline.core.errors import Stopped, UsageError
 from paceline.core.reports import Episode, count_cut, describe_cut, format_return
 from paceline.core.settings import AUTO
-from paceline.envs.families import TORCS
 from paceline.envs.multiagent.game import AgentSpaces
 from paceline.envs.source import EnvSource, source_for
 from paceline.envs.spaces import Codec, Reading
@@ -120,7 +119,8 @@ def _function_or_robot(arguments: argparse.Namespace) -> tuple[EnvSource, MakeCo
     if "env.curriculum" in {".".join(key.split(".")[:2]) for key in keys}:
         raise UsageError("env.curriculum moves with training, and not while recording. Use env.kwargs.")
     family = source_for(config.env).family
-    if is_robot and (family is not TORCS or not name.replace(" ", "").isalnum() or Path(name).exists()):
+    coach = family.coach_keyword if is_robot else None
+    if is_robot and (not coach or not name.replace(" ", "").isalnum() or Path(name).exists()):
         raise UsageError(
             f"'{name}' has no checkpoint. Give a run's folder, module:function, or a TORCS robot."
         )
@@ -129,8 +129,8 @@ def _function_or_robot(arguments: argparse.Namespace) -> tuple[EnvSource, MakeCo
     usual_steps = (DEFAULTS | family.defaults)["eval.max_steps"]
     max_steps = usual_steps if config.eval.max_steps == AUTO else config.eval.max_steps
     source = sources_for(config, keep_unshaped=True)[1]
-    if is_robot:
-        return source.with_kwargs({"coach": name}), _coach_of, max_steps
+    if coach:
+        return source.with_kwargs({coach: name}), _coach_of, max_steps
     control = find_controller(name, "SOURCE")
     return source, lambda env: lambda seen, reward: control(own_observation(env, seen), reward), max_steps
 
