@@ -118,7 +118,7 @@ function showCharts(run) {
     }));
   }
   charts.querySelectorAll(".chart").forEach((chart, i) => {
-    drawCurve(chart, run.curves[metrics[i]], "steps", metrics[i] === "replay/fill" ? ".0%" : "");
+    drawCurve(chart, run.curves[metrics[i]], "steps", metrics[i] === "replay/fill" ? ".2~%" : "");
   });
   byId("uncharted").hidden = !run.uncharted.length;
   setText("uncharted", `These measures have no chart, and are in metrics.jsonl: ${run.uncharted.join(", ")}.`);
