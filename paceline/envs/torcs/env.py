@@ -94,21 +94,21 @@ class TorcsEnv(gym.Env):
         """Draws where the next episode starts, and makes sure that a simulator process is ready for it."""
         super().reset(seed=seed)
         settings, random = self.settings, self.np_random
-        self._start = EpisodeStart(settings.track[random.integers(len(settings.track))])
+        self.start = EpisodeStart(settings.track[random.integers(len(settings.track))])
         if settings.start != "standing":
             place, side, speed = random.random(3).tolist()
-            self._start = EpisodeStart(
-                self._start.track, place, side - 0.5, speed * (settings.start == "rolling")
+            self.start = EpisodeStart(
+                self.start.track, place, side - 0.5, speed * (settings.start == "rolling")
             )
         if settings.opponents or self.cars > 1:
             order = [*self.cars + random.permutation(settings.opponents), *random.permutation(self.cars)]
-            self._start = self._start._replace(order=tuple(map(int, order)))
-        new_scene = (settings.camera or self.render_mode) and self._track not in (None, self._start.track)
+            self.start = self.start._replace(order=tuple(map(int, order)))
+        new_scene = (settings.camera or self.render_mode) and self._track not in (None, self.start.track)
         if new_scene or not self.process.usable:
             self.process.close()
             self.process = self._start_process()
-        self._track = self._start.track
-        return self._start
+        self._track = self.start.track
+        return self.start
 
     def finish_reset(self) -> StepReport:
         try:
@@ -117,9 +117,9 @@ class TorcsEnv(gym.Env):
             except SimulatorLostError as error:
                 warnings.warn(f"Restarting TORCS: {error}.", RuntimeWarning, stacklevel=2)
                 self.process = self._start_process()
-                report = self.process.call(EpisodeRules.reset, self._start)
+                report = self.process.call(EpisodeRules.reset, self.start)
         except CarLostError as error:
-            raise RunError(f"TORCS cannot start an episode on {self._start.track}: {error}.") from None
+            raise RunError(f"TORCS cannot start an episode on {self.start.track}: {error}.") from None
         self.report = report
         return report
 

@@ -39,7 +39,7 @@ def nearest_rivals(own: Telemetry, others: Sequence[Telemetry], length: float, w
         seen = [(abs(gap), car) for gap, car in gaps if (gap >= 0) == (sign > 0) and abs(gap) < sight][:count]
         for gap, car in seen:
             aside = (car.track_pos - own.track_pos) * width / 2
-            (along, across), (own_along, own_across) = _road_speeds(car), _road_speeds(own)
+            (along, across), (own_along, own_across) = road_speeds(car), road_speeds(own)
             nearness = math.sqrt(1 - gap / sight)
             values += (
                 nearness * 2 * CAR_LENGTH / max(gap, CAR_LENGTH / 2),
@@ -58,12 +58,12 @@ def lanes(own: Telemetry, others: Sequence[Telemetry], length: float, width: flo
     The values do not depend on which car is which, so they change smoothly as cars pass each other.
     """
     blocked, taken = [0.0] * len(LANE_METRES), [0.0] * len(LANE_METRES)
-    own_along, own_across = _road_speeds(own)
+    own_along, own_across = road_speeds(own)
     for other in others:
         gap = math.remainder(other.from_start - own.from_start, length)
         if not -SIGHT_BEHIND < gap < SIGHT_AHEAD:
             continue
-        along, across = _road_speeds(other)
+        along, across = road_speeds(other)
         aside, closing = (other.track_pos - own.track_pos) * width / 2, own_along - along
         room, drift = max(gap - CAR_LENGTH, 0), across - own_across
         too_fast = closing - math.sqrt(2 * _SPARE_BRAKING * room)
@@ -85,7 +85,7 @@ def crowding(ahead: float, aside: float) -> float:
     return math.exp(-((ahead / _CROWDED_AHEAD) ** 2) - (aside / _CROWDED_ASIDE) ** 2)
 
 
-def _road_speeds(car: Telemetry) -> tuple[float, float]:
+def road_speeds(car: Telemetry) -> tuple[float, float]:
     """Returns the speed along the road and the speed to its left."""
     cos, sin = math.cos(car.angle), math.sin(car.angle)
     return car.speed_x * cos + car.speed_y * sin, car.speed_y * cos - car.speed_x * sin

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from paceline.envs.torcs.engine.backend import Backend, EpisodeStart
+from paceline.envs.torcs.engine.backend import Backend, EpisodeStart, Telemetry
 from paceline.envs.torcs.engine.camera import CHASE, ROAD, Camera
 from paceline.envs.torcs.engine.install import TorcsInstall
 from paceline.envs.torcs.engine.simulator import Entries, Simulator
@@ -76,6 +76,9 @@ class EpisodeRules:
 
     def coach_action(self) -> Action:
         return self._stints[0].nearest_action(self._simulator.coach_command())
+
+    def telemetry(self) -> Telemetry:
+        return self._backend.cars[0].state
 
     def render(self) -> bytes:
         assert self._camera
