@@ -11,6 +11,14 @@ def attributes_of(layer: object) -> dict[str, object]:
     return getattr(layer, "__dict__", {})
 
 
+def wrapped_by(layer: object) -> Iterator[object]:
+    """Yields the environments that lie directly inside a layer."""
+    for inner in map(attributes_of(layer).get, INNER_NAMES):
+        inner = inner[0] if isinstance(inner, list | tuple) and inner else inner
+        if hasattr(type(inner), "step") and hasattr(type(inner), "reset"):
+            yield inner
+
+
 def layers_of(env: object) -> Iterator[object]:
     """Yields the environment and all that it wraps, outermost first. A vector's first stands for all."""
     waiting, found = [env], set()
@@ -19,7 +27,4 @@ def layers_of(env: object) -> Iterator[object]:
             continue
         found.add(id(layer))
         yield layer
-        for inner in map(attributes_of(layer).get, INNER_NAMES):
-            inner = inner[0] if isinstance(inner, list | tuple) and inner else inner
-            if hasattr(type(inner), "step") and hasattr(type(inner), "reset"):
-                waiting.append(inner)
+        waiting += wrapped_by(layer)

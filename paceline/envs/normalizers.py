@@ -7,8 +7,9 @@ a deployed policy would see other inputs than training did, and returns would ha
 from collections.abc import Mapping
 
 from paceline.envs.layers import attributes_of, layers_of
+from paceline.envs.rehearsal import rescales_by_history
 
-# A wrapper is known by the class of its statistics, since its own name may also be that of a fixed scaling.
+# A library's wrapper is known by the class of its statistics, as its own name may be a fixed scaling's too.
 STATISTICS_CLASSES = frozenset({"RunningMeanStd", "RunningMeanVar", "MeanStdFilter", "ZFilter"})
 # Gymnasium, Stable-Baselines3 and Tianshou freeze their statistics by setting one of these to false.
 SWITCHES = ("_update_running_mean", "training", "update_obs_rms")
@@ -20,7 +21,7 @@ def find_normalizer(env: object) -> str | None:
         own = attributes_of(layer)
         if any(map(_holds_statistics, own.values())) and all(own.get(name) is not False for name in SWITCHES):
             return type(layer).__name__
-    return None
+    return next((type(layer).__name__ for layer in layers_of(env) if rescales_by_history(layer)), None)
 
 
 def _holds_statistics(value: object) -> bool:
@@ -28,10 +29,3 @@ def _holds_statistics(value: object) -> bool:
     if isinstance(value, dict | list | tuple):
         value = next(iter(value.values() if isinstance(value, Mapping) else value), None)
     return any(kind.__name__ in STATISTICS_CLASSES for kind in type(value).__mro__)
-
-
-def describe_normalizer(name: str) -> str:
-    return (
-        f"{name} scales observations or rewards by running statistics, which are not saved with a policy. "
-        "Returns would be in its units, or the policy would fail on raw observations"
-    )

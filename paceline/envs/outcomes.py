@@ -3,7 +3,6 @@
 import reprlib
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 from paceline.core.errors import UsageError
@@ -58,42 +57,33 @@ def five_parts(outcome: Any) -> Any:
     return outcome
 
 
-class PlainSteps(gym.Wrapper):
-    """Gives every step a float, two bools and a dict, so that nothing outside it has to check them."""
+def plain_step(outcome: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    observation, reward, terminated, truncated, info = five_parts(outcome)
+    reward = plain_reward(reward)
+    flags = plain_flag(terminated, "terminated"), plain_flag(truncated, "truncated")
+    return observation, reward, *flags, _as_dict(info)
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = five_parts(self.env.step(action))
-        # The usual step needs no conversion, and skipping it saves time.
-        if not (isinstance(reward, float) and terminated is truncated is False):
-            reward = plain_reward(reward)
-            terminated, truncated = plain_flag(terminated, "terminated"), plain_flag(truncated, "truncated")
-        return observation, reward, terminated, truncated, info if isinstance(info, dict) else _as_dict(info)
+
+def plain_vector_step(
+    outcome: Any, count: int
+) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+    """Gives one float and two bools for each environment. They are copies, as a vector may reuse arrays."""
+
+    def column(values: object, name: str, dtype: type) -> np.ndarray:
+        array = _as_numbers(values)
+        if array is None or array.size != count:
+            given = reprlib.repr(values) if array is None else f"an array of shape {array.shape}"
+            raise UsageError(
+                f"The vector environment's step gave {given} as {name}. "
+                f"Give one value for each of its {count} environments."
+            )
+        return array.astype(dtype).ravel()
+
+    observations, rewards, terminated, truncated, info = five_parts(outcome)
+    rewards = column(rewards, "reward", np.float64)
+    flags = column(terminated, "terminated", bool), column(truncated, "truncated", bool)
+    return observations, rewards, *flags, _as_dict(info)
 
 
 def _as_dict(info: Any) -> dict[str, Any]:
     return dict(info) if hasattr(info, "keys") else {}
-
-
-class PlainVectorSteps(gym.vector.VectorWrapper):
-    """Gives every step of a native vector one float and two bools for each environment."""
-
-    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-        observations, rewards, terminated, truncated, info = five_parts(self.env.step(actions))
-        return (
-            observations,
-            self._column(rewards, "reward", np.float64),
-            self._column(terminated, "terminated", bool),
-            self._column(truncated, "truncated", bool),
-            _as_dict(info),
-        )
-
-    def _column(self, values: object, name: str, dtype: type) -> np.ndarray:
-        """Returns a copy, since a vector may reuse its arrays."""
-        array = _as_numbers(values)
-        if array is None or array.size != self.num_envs:
-            given = reprlib.repr(values) if array is None else f"an array of shape {array.shape}"
-            raise UsageError(
-                f"The vector environment's step gave {given} as {name}. "
-                f"Give one value for each of its {self.num_envs} environments."
-            )
-        return array.astype(dtype).ravel()

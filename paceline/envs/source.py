@@ -23,10 +23,9 @@ from paceline.core.naming import GIVEN_CODE, find_class, import_module
 from paceline.envs.config import EnvConfig
 from paceline.envs.families import EnvFamily, family_by_name, family_of, register_installed
 from paceline.envs.multiagent.game import Game, adapting
-from paceline.envs.normalizers import describe_normalizer, find_normalizer
-from paceline.envs.outcomes import PlainSteps, PlainVectorSteps
+from paceline.envs.normalizers import find_normalizer
 from paceline.envs.pools import is_atari
-from paceline.envs.totals import SumAgentTotals, SumTotals, SumVectorTotals
+from paceline.envs.totals import PlainGameSteps, PlainSteps, PlainVectorSteps
 
 TIME_LIMIT = "max_episode_steps"
 
@@ -63,22 +62,22 @@ class EnvSource:
     def make(self) -> gym.Env:
         family = self.family
         family.register()
-        spec, kwargs = self.spec, {"disable_env_checker": True, **family.kwargs, **revive(self.kwargs)}
+        # Gymnasium's checks of the spaces and of the order of calls would slow every step.
+        spec = replace(self.spec, order_enforce=False, disable_env_checker=True)
+        kwargs = family.kwargs | revive(self.kwargs)
         # `gym.make` keeps this argument for its own TimeLimit, so the constructor gets it through the spec.
         if TIME_LIMIT in kwargs and TIME_LIMIT in _parameters(spec):
             spec = replace(spec, kwargs={**spec.kwargs, TIME_LIMIT: kwargs[TIME_LIMIT]})
         env = family.wrap(gym.make(spec, **kwargs))
         for wrap in self.wrappers:
             env = wrap(env)
-        self._refuse_normalizer(env)
-        summing = SumAgentTotals if isinstance(env.unwrapped, Game) else SumTotals
-        return summing(PlainSteps(env), self.totals)
+        return (PlainGameSteps if isinstance(env.unwrapped, Game) else PlainSteps)(env, self.totals)
 
     def make_vector(self, count: int) -> gym.vector.VectorEnv:
         kwargs = self.family.kwargs | revive(self.kwargs)
         envs = gym.make_vec(self.spec, count, vectorization_mode="vector_entry_point", **kwargs)
         self._refuse_normalizer(envs)
-        return SumVectorTotals(PlainVectorSteps(envs), self.totals)
+        return PlainVectorSteps(envs, self.totals)
 
     def spaces(self, key: str = "env.kwargs") -> tuple[gym.Space, gym.Space]:
         """Builds one environment and returns its observation and action space, or explains why it cannot.
@@ -97,8 +96,7 @@ class EnvSource:
             if not self.kwargs and "required" not in str(error):
                 raise
             raise UsageError(f"{self.spec.id} does not accept these {key}: {self._cause(error)}") from error
-        if self.allow_running_statistics and (name := find_normalizer(env)):
-            warnings.warn(f"{describe_normalizer(name)}. Train again without it.", stacklevel=1)
+        self._refuse_normalizer(env)
         env.close()
         return env.observation_space, env.action_space
 
@@ -117,12 +115,19 @@ class EnvSource:
         return f"{', '.join(map(str, unknown))}. {hint}"
 
     def _refuse_normalizer(self, env: gym.Env | gym.vector.VectorEnv) -> None:
-        if not self.allow_running_statistics and (name := find_normalizer(env)):
+        if not (name := find_normalizer(env)):
+            return
+        cause = (
+            f"{name} scales observations or rewards by running statistics, which are not saved with a "
+            "policy. Returns would be in its units, or the policy would fail on raw observations."
+        )
+        if not self.allow_running_statistics:
             env.close()
             raise UsageError(
-                f"{describe_normalizer(name)}. Remove it, as Paceline normalises both by itself. "
+                f"{cause} Remove it, as Paceline normalises both by itself. "
                 "To go on with a run that has it, set env.allow_running_statistics=true."
             )
+        warnings.warn(f"{cause} Train again without it.", stacklevel=1)
 
 
 def _parameters(spec: EnvSpec) -> Mapping[str, inspect.Parameter]:

@@ -1,4 +1,4 @@
-"""Sums numbers of every step's `info` over an episode, as `env.totals` asks.
+"""The wrappers outside all of a user's. They check each step, and sum what `env.totals` names in its `info`.
 
 Each step's `info` carries the sums so far, so they are complete whichever wrapper ends the episode.
 """
@@ -12,6 +12,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from paceline.envs.multiagent.game import OUTCOMES
+from paceline.envs.outcomes import plain_step, plain_vector_step
 from paceline.envs.statistics import TOTALS_KEY, Totals, single_number
 
 
@@ -38,42 +39,48 @@ def _added(totals: Totals, names: Sequence[str], info: object) -> Totals:
     return Totals(sums, skipped)
 
 
-class SumTotals(gym.Wrapper):
-    """Sums the named numbers of an environment with one agent."""
+class PlainSteps(gym.Wrapper):
+    """Gives every step a float, two bools and a dict with the totals, so that nothing outside must check.
 
-    def __init__(self, env: gym.Env, names: Sequence[str]) -> None:
+    One wrapper does both jobs, since each further call would slow a cheap environment by several percent.
+    """
+
+    def __init__(self, env: gym.Env, names: Sequence[str] = ()) -> None:
         super().__init__(env)
-        self._names, self._totals = names, Totals({})
+        self._names, self._totals, self._has_totals = names, Totals({}), False
+        self._keys = {key for name in names for key in (name, name.partition(".")[0])}
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         self._totals = Totals(dict.fromkeys(self._totals.sums, 0.0))
-        return self.env.reset(seed=seed, options=options)
+        return self.env.reset(**arguments)
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         outcome = self.env.step(action)
-        if info := outcome[4]:
-            self._totals = _added(self._totals, self._names, info)
-        return (*outcome[:4], {**info, TOTALS_KEY: self._totals}) if any(self._totals) else outcome
+        match outcome:
+            case (_, reward, False, False, info) if isinstance(reward, float) and type(info) is dict:
+                if not (self._has_totals or (info and not self._keys.isdisjoint(info))):
+                    return outcome
+            case _:
+                *_, info = outcome = plain_step(outcome)
+        self._totals = totals = _added(self._totals, self._names, info)
+        self._has_totals = any(totals)
+        return (*outcome[:4], {**info, TOTALS_KEY: totals}) if self._has_totals else outcome
 
 
-class SumAgentTotals(gym.Wrapper):
-    """Sums the named numbers of each agent of a game."""
+class PlainGameSteps(gym.Wrapper):
+    """Checks the steps of a game, and sums the named numbers of each agent."""
 
     def __init__(self, env: gym.Env, names: Sequence[str]) -> None:
         super().__init__(env)
         self._names = names
         self._totals: dict[str, Totals] = {}
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         self._totals = {agent: Totals(dict.fromkeys(own.sums, 0.0)) for agent, own in self._totals.items()}
-        return self.env.reset(seed=seed, options=options)
+        return self.env.reset(**arguments)
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        outcome = self.env.step(action)
+        outcome = plain_step(self.env.step(action))
         agents = outcome[4][OUTCOMES]
         for agent, own in agents.items():
             self._totals[agent] = totals = _added(self._totals.get(agent, Totals({})), self._names, own.info)
@@ -82,10 +89,10 @@ class SumAgentTotals(gym.Wrapper):
         return outcome
 
 
-class SumVectorTotals(gym.vector.VectorWrapper):
-    """Sums the named numbers of a native vector, and adds them to the `info` of the episodes that end."""
+class PlainVectorSteps(gym.vector.VectorWrapper):
+    """Checks the steps of a native vector, and adds the totals to the `info` of the episodes that end."""
 
-    def __init__(self, envs: gym.vector.VectorEnv, names: Sequence[str]) -> None:
+    def __init__(self, envs: gym.vector.VectorEnv, names: Sequence[str] = ()) -> None:
         super().__init__(envs)
         mode = AutoresetMode(envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         self._names, self._same_step = names, mode == AutoresetMode.SAME_STEP
@@ -99,7 +106,8 @@ class SumVectorTotals(gym.vector.VectorWrapper):
         return self.env.reset(seed=seed, options=options)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        observations, rewards, terminated, truncated, info = self.env.step(actions)
+        outcome = self.env.step(actions)
+        observations, rewards, terminated, truncated, info = plain_vector_step(outcome, self.num_envs)
         ended = terminated | truncated
         # The rows of environments that were reset hold the reset's info, which is no step's.
         if self._same_step:

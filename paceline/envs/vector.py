@@ -117,13 +117,14 @@ class LoopedEnvs:
         return first
 
     def step(self, actions: np.ndarray, give_up: np.ndarray) -> Step:
-        results, reached, firsts, stats, split = [], [], {}, {}, self.codec.split
+        rewards, reached, firsts, stats, split = [], [], {}, {}, self.codec.split
+        terminations, truncations = np.zeros(len(actions), bool), np.zeros(len(actions), bool)
         choices = self.codec.actions.decode_each(actions)
         resetting = give_up | self._resting
         for i, (env, action, idle) in enumerate(zip(self.envs, choices, resetting.tolist(), strict=True)):
             if idle:
                 reached.append(self._firsts[i] if self._resting[i] else split(reset_env(env)[0]))
-                results.append((0.0, False, False))
+                rewards.append(0.0)
                 continue
             observation, reward, terminated, truncated, info = env.step(action)
             PULSE.beats += 1
@@ -133,15 +134,16 @@ class LoopedEnvs:
                     "Give it in both, or set algo.mask_actions=false."
                 )
             reached.append(split(observation))
-            results.append((float(reward), terminated, truncated))
+            rewards.append(reward)
             if terminated or truncated:
-                stats[i] = statistics_in(info)
+                terminations[i], truncations[i], stats[i] = terminated, truncated, statistics_in(info)
                 firsts[i] = reset_env(env)[0]
-        rewards, terminations, truncations = np.array(results, np.float64).T
         encoded = self.codec.encode_each(reached)
         following = _patched(self.codec, encoded, firsts)
         self.codec.check_masks(following)
-        return Step(encoded, following, rewards, terminations > 0, truncations > 0, resetting, stats)
+        return Step(
+            encoded, following, np.array(rewards, np.float64), terminations, truncations, resetting, stats
+        )
 
     def close(self) -> None:
         for env in self.envs:

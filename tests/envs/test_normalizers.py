@@ -4,9 +4,10 @@ import json
 import shutil
 
 import gymnasium as gym
+import numpy as np
 import pytest
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.wrappers import ClipReward, NormalizeObservation, NormalizeReward
+from gymnasium.wrappers import ClipReward, NormalizeObservation, NormalizeReward, TransformObservation
 from pettingzoo.utils import BaseParallelWrapper
 
 import paceline
@@ -36,6 +37,144 @@ class EachAgentNormalized(BaseParallelWrapper):
     def __init__(self, env):
         super().__init__(env)
         self.statistics = {agent: RunningMeanStd() for agent in env.possible_agents}
+
+
+class Standardise:
+    """Keeps Welford's sums, as people write it for themselves."""
+
+    count = mean = squares = 0
+
+    def __call__(self, seen):
+        self.count, change = self.count + 1, seen - self.mean
+        self.mean = self.mean + change / self.count
+        self.squares = self.squares + change * (seen - self.mean)
+        return (seen - self.mean) / np.sqrt(self.squares / self.count + 1e-8)
+
+
+class Remembering:
+    """Gives `rule` its own last answer, also across episodes. `shown` makes the observation from that."""
+
+    def __init__(self, rule, shown):
+        self.rule, self.shown, self.kept = rule, shown, 0
+
+    def __call__(self, seen):
+        self.kept = self.rule(self.kept, seen)
+        return self.shown(self.kept, seen)
+
+
+class HomeMade(gym.ObservationWrapper):
+    def __init__(self, env, change=None):
+        super().__init__(env)
+        self.change = change or Standardise()
+
+    def observation(self, observation):
+        return self.change(observation)
+
+
+class HomeMadeForGames(BaseParallelWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.change = Standardise()
+
+    def step(self, actions):
+        observations, *rest = self.env.step(actions)
+        return {agent: self.change(seen) for agent, seen in observations.items()}, *rest
+
+
+class HomeMadeForVectors(gym.vector.VectorObservationWrapper):
+    def __init__(self, envs):
+        super().__init__(envs)
+        self.change = Standardise()
+
+    def observations(self, observations):
+        return self.change(observations)
+
+
+class MiscalibratedAtRandom(gym.ObservationWrapper):
+    def reset(self, **arguments):
+        self.gain = np.random.default_rng().choice([2, 3])
+        return super().reset(**arguments)
+
+    def observation(self, observation):
+        return self.gain * observation
+
+
+class Untouchable(gym.Env):
+    observation_space, action_space = gym.spaces.Box(-3e38, 3e38, (1,)), gym.spaces.Discrete(2)
+
+    def reset(self, **_):
+        pytest.fail("The real environment was reset.")
+
+
+def shared_by_all_copies(env):
+    change = Standardise()
+    return TransformObservation(env, lambda seen: change(seen), None)
+
+
+def with_own_noise(env):
+    noise = Remembering(lambda kept, _: kept or np.random.default_rng(0), lambda r, seen: seen + r.normal())
+    return HomeMade(env, noise)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        HomeMade,
+        lambda env: HomeMade(
+            env, Remembering(lambda top, x: np.maximum(top, abs(x)), lambda top, x: x / top)
+        ),
+        lambda env: HomeMade(env, Remembering(lambda m, x: 0.99 * m + 0.01 * x, lambda m, x: x - m)),
+        lambda env: MiscalibratedAtRandom(HomeMade(with_own_noise(env))),
+        shared_by_all_copies,
+    ],
+    ids=["mean and variance", "largest so far", "moving mean", "between noises", "in a closure"],
+)
+def test_a_home_made_one_is_known_by_what_it_does(wrap, monkeypatch):
+    with pytest.raises(UsageError, match=r"^(HomeMade|TransformObservation) scales"):
+        made_by(lambda: wrap(Untouchable()), monkeypatch).spaces()
+
+
+def test_a_home_made_one_is_refused_in_a_run_a_game_and_a_vector(tmp_path, capsys, monkeypatch):
+    for key in ("env.wrappers", "env.training_wrappers"):
+        assert train(tmp_path / key, f"{key}=[{__name__}:HomeMade]") == 2
+        assert "HomeMade scales" in capsys.readouterr().err
+    with pytest.raises(UsageError, match=r"^HomeMadeForGames scales"):
+        made_by(lambda: HomeMadeForGames(Duel()), monkeypatch).spaces()
+    spec = EnvSpec(
+        "Own", vector_entry_point=lambda num_envs: HomeMadeForVectors(gym.make_vec("Pendulum-v1", 2))
+    )
+    with pytest.raises(UsageError, match=r"^HomeMadeForVectors scales"):
+        EnvSource(spec, {}).make_vector(2)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        with_own_noise,
+        MiscalibratedAtRandom,
+        lambda env: HomeMade(env, lambda seen: seen * np.random.default_rng().integers(2)),
+        lambda env: HomeMade(env, Remembering(lambda steps, _: steps + 1, lambda steps, x: x * steps)),
+        lambda env: HomeMade(env, Remembering(lambda m, x: 0.9 * m + 0.1 * x, lambda m, _: m)),
+        lambda env: HomeMade(
+            env, Remembering(lambda total, x: total + x, lambda total, x: np.append(x, total))
+        ),
+    ],
+    ids=["noise", "gain", "dropouts", "schedule", "smoothing", "tally"],
+)
+def test_noise_and_other_state_are_taken(wrap, monkeypatch):
+    assert made_by(lambda: wrap(Untouchable()), monkeypatch).spaces()[1].n == 2
+
+
+def test_a_vector_plays_as_if_it_had_not_been_tried():
+    def vector(num_envs):
+        return HomeMadeForVectors(gym.make_vec("CartPole-v1", num_envs))
+
+    with pytest.warns(UserWarning, match="HomeMadeForVectors scales"):
+        tried = EnvSource(
+            EnvSpec("Own", vector_entry_point=vector), {}, allow_running_statistics=True
+        ).make_vector(2)
+    played = [[envs.reset(seed=1)[0], envs.step(np.ones(2, int))[0]] for envs in (tried, vector(2))]
+    assert np.array_equal(*played)
 
 
 @pytest.mark.parametrize("key", ["env.wrappers", "env.training_wrappers"])

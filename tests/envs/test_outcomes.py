@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from paceline.core.errors import UsageError
-from paceline.envs.outcomes import PlainSteps, PlainVectorSteps
+from paceline.envs.totals import PlainSteps, PlainVectorSteps
 from paceline.platform.cli import main
 from tests.support import known_answers
 from tests.support.commands import train
