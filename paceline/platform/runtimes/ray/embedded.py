@@ -21,7 +21,11 @@ import psutil
 from paceline.platform.runtimes.ray import reaper
 from paceline.platform.runtimes.ray.home import REAL_HOME_VARIABLE, SHIELDED_SIGNALS
 from paceline.platform.runtimes.ray.import_paths import job_config
-from paceline.platform.runtimes.ray.internals import keeping_sigterm_handler, loopback_only
+from paceline.platform.runtimes.ray.internals import (
+    keeping_sigterm_handler,
+    loopback_only,
+    without_monitoring,
+)
 from paceline.platform.runtimes.ray.shutdown import ending
 
 # The process has a single token, because Ray remembers it and a sweep starts Ray several times in a row.
@@ -29,6 +33,17 @@ EMBEDDED_TOKEN = secrets.token_hex(32)
 FOLDER_VARIABLE = "PACELINE_RAY_FOLDER"
 MEMBER_VARIABLE = "PACELINE_RAY_MEMBER"  # Only Ray's processes have this, unlike the driver's other children.
 KEPT_LOG_BYTES = 1 << 20
+# Each time that one of Ray's timers wakes, it may push a thread of the learner off its core.
+QUIET_SERVICES = {
+    "RAY_enable_metrics_collection": "0",  # There is no Ray dashboard to show the metrics or the events.
+    "RAY_event_stats": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_raylet_report_resources_period_milliseconds": "1000",  # There is no other node to tell.
+    "RAY_raylet_check_gc_period_milliseconds": "1000",
+    "RAY_local_fs_monitor_interval_ms": "1000",
+    # Ray's default of 15 would leave the learner a thirtieth of a core beside any other busy program.
+    "RAY_worker_niceness": "0",
+}
 
 
 @contextmanager
@@ -111,9 +126,14 @@ def _start(cpus: float, folder: Path) -> None:
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_AUTH_TOKEN": EMBEDDED_TOKEN,
         "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_enable_metrics_collection": "0",  # There is no Ray dashboard to show the metrics.
+        **QUIET_SERVICES,
     }
-    with mock.patch.dict(os.environ, environment), loopback_only(), keeping_sigterm_handler():
+    with (
+        mock.patch.dict(os.environ, environment),
+        loopback_only(),
+        without_monitoring(),
+        keeping_sigterm_handler(),
+    ):
         ray.init(
             address="local",
             job_config=job_config(private=True),  # type: ignore[arg-type]  # Ray takes None too.

@@ -3,6 +3,7 @@
 import os
 import pkgutil
 import signal
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -13,6 +14,44 @@ from paceline.core.errors import Stopped
 CLUSTER_SWITCH = "ray._private.ray_constants.ENABLE_RAY_CLUSTER"
 # Short of another process, only Ray's key-value store lets a busy actor tell its driver anything.
 KEY_VALUE_STORE = "ray.experimental.internal_kv:_internal_kv_"
+# The releases of Ray with which `without_monitoring` is tested. Any other starts all its services.
+KNOWN_RELEASES = ("2.61.",)
+# The raylet needs an agent and ends with it, so one that only waits for the raylet stands in.
+NO_DASHBOARD_AGENT = [
+    "--dashboard_agent_command=cat",
+    "--dashboard_agent_listen_port=-1",
+    "--metrics-agent-port=-1",
+    "--metrics_export_port=-1",
+]
+
+
+@contextmanager
+def without_monitoring() -> Iterator[None]:
+    """Starts Ray without its autoscaler and its dashboard's processes, which take seconds to import."""
+    import ray
+
+    if not ray.__version__.startswith(KNOWN_RELEASES):
+        yield
+        return
+    from ray._private import node, services
+
+    start, find_node = services.start_ray_process, services.get_node
+
+    def start_process(command: list[str], kind: str, *arguments: Any, **options: Any) -> Any:
+        return start(command + NO_DASHBOARD_AGENT * (kind == "raylet"), kind, *arguments, **options)
+
+    def find_node_patiently(*arguments: Any) -> Any:
+        time.sleep(0.02)  # Ray asks without a pause, which takes a core from the services that it waits for.
+        return find_node(*arguments)
+
+    def skip(self: Any, **_: object) -> None:
+        self._webui_url = None
+
+    with (
+        mock.patch.multiple(node.Node, start_monitor=skip, start_api_server=skip),
+        mock.patch.multiple(services, start_ray_process=start_process, get_node=find_node_patiently),
+    ):
+        yield
 
 
 @contextmanager
