@@ -1,16 +1,19 @@
 """One shard of prioritized replay (Schaul et al. 2016, the proportional variant)."""
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from paceline.buffers.even_masses import EvenMasses
 from paceline.buffers.growth import FULL_GROWTH, Growth
 from paceline.buffers.storage import Storage
-from paceline.buffers.tree import SumTree
 from paceline.core.data import Chunk, Drawn, State, Transitions
 from paceline.core.recurrence import Recurrence
 from paceline.core.task import Task
+
+if TYPE_CHECKING:
+    from paceline.buffers.tree import SumTree
 
 MIN_PRIORITY = 1e-6  # This lets a transition whose error is zero be drawn again.
 KEYS_PER_GENERATION = 1 << 44
@@ -58,7 +61,7 @@ class Replay:
             recurrence,
             frames_per_row,
         )
-        self._tree = SumTree(capacity)
+        self._tree = _sum_tree(capacity) if exponent else EvenMasses(self._storage)
         self._exponent = exponent
         self._growth = growth
         self._rng = np.random.default_rng(seed)
@@ -163,3 +166,9 @@ class Replay:
 
     def _masses(self, priorities: np.ndarray) -> np.ndarray:
         return np.maximum(priorities, MIN_PRIORITY, dtype=np.float64) ** self._exponent
+
+
+def _sum_tree(capacity: int) -> "SumTree":
+    from paceline.buffers.tree import SumTree  # Numba takes longer to load than all else in a shard.
+
+    return SumTree(capacity)

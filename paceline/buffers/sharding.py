@@ -1,14 +1,12 @@
 """Samples from several shards as if they were one buffer. The runtime carries the messages."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from paceline.buffers.replay import Replay, Sample
 from paceline.core.data import Drawn, State, concatenate, map_arrays
-
-if TYPE_CHECKING:  # The learner's process should not have to import numba.
-    from paceline.buffers.replay import Replay, Sample
 
 
 class Request(NamedTuple):
@@ -25,12 +23,12 @@ class Request(NamedTuple):
 class Reply(NamedTuple):
     """A shard's answer to a `Request`: the transitions that it drew, and its total and highest mass."""
 
-    sample: "Sample | None"
+    sample: Sample | None
     mass: float
     max_mass: float
 
 
-def serve(shard: "Replay", request: Request) -> Reply:
+def serve(shard: Replay, request: Request) -> Reply:
     """Answers a request on the shard's side: applies the last group's priorities, then draws the next."""
     shard.max_mass = max(shard.max_mass, request.max_mass)
     shard.update_priorities(request.keys, request.priorities)

@@ -104,3 +104,14 @@ def test_with_slow_growth_the_oldest_make_way_once_there_are_enough():
         sizes.append(replay.size)
         assert masses(replay) == dict.fromkeys(range(start + 4 - replay.size, start + 4), 1)
     assert sizes == [4, 8, 9, 10, 11, 12, 12, 12]
+
+
+@pytest.mark.parametrize("growth", [Growth(1.0, 0), Growth(0.25, 5)])
+def test_uniform_replay_draws_exactly_what_a_tree_of_equal_masses_draws(growth):
+    even, tree = (Replay(scalar_task(), 23, exponent, seed=0, growth=growth) for exponent in (0.0, 1.0))
+    for first in range(0, 140, 7):
+        for replay in (even, tree):
+            replay.add(numbered(range(first, first + 7)))
+        ours, theirs = even.sample(50), tree.sample(50)
+        assert ours.keys.tolist() == theirs.keys.tolist()
+        assert ours.probabilities.tolist() == theirs.probabilities.tolist()

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from paceline.buffers.layout import ShardSettings
+from paceline.buffers.replay import Replay
 from paceline.buffers.sharding import Reply, Request, serve
 from paceline.core.compression import from_state, to_state
 from paceline.core.data import Chunk, State, Transitions
@@ -40,8 +41,6 @@ class Shard:
     """Holds one part of replay, and can save it from a second thread while it goes on serving."""
 
     def setup(self, settings: ShardSettings) -> None:
-        from paceline.buffers.replay import Replay  # The import is late because it loads the Numba compiler.
-
         self._replay = Replay(*settings)
         # Each sequence counts as the steps from its start to the next one's.
         self._steps_each = settings.recurrence.stride if settings.recurrence else 1
