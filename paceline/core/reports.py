@@ -8,6 +8,8 @@ from paceline.core.data import Weights
 
 CUT_EPISODES = "cut_episodes"
 """The episode statistic that marks an evaluation episode as ended by `eval.max_steps`."""
+TOTAL_PREFIX = "total."
+"""The prefix of the statistics that `env.totals` sums over an episode."""
 
 
 def format_return(value: float) -> str:
@@ -33,7 +35,7 @@ def mean_stats(episodes: list[Episode]) -> dict[str, float]:
 
 def values_of(name: str, episodes: list[Episode]) -> list[float]:
     """Returns a statistic's value in each episode that has one. A total that was never added to is 0."""
-    return [e.stats.get(name, 0.0) for e in episodes if name in e.stats or name.startswith("total.")]
+    return [e.stats.get(name, 0.0) for e in episodes if name in e.stats or name.startswith(TOTAL_PREFIX)]
 
 
 def parse_best_by(best_by: str) -> tuple[str, int]:
