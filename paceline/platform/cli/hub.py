@@ -20,8 +20,8 @@ from paceline.platform.planning.resolve import make_plan
 from paceline.platform.runtimes.assembly import evaluation_factory
 from paceline.platform.storage.folder import locate, open_for_writing, slug
 from paceline.platform.training.evaluation_schedule import EvaluationRules
+from paceline.platform.training.machine_check import check_tracking
 from paceline.platform.training.opening import open_session
-from paceline.platform.training.run import check_tracking
 from paceline.web.access import AccessControl, read_token
 from paceline.web.server import describe_link, listen, serving, url_of
 

@@ -15,7 +15,8 @@ from paceline.platform.hub.worker import JoinedRuntime
 from paceline.platform.hub.worker_folder import claim_folder, identity_of, remember, remembered
 from paceline.platform.planning.plan import Plan
 from paceline.platform.storage.folder import RunFolder
-from paceline.platform.training.run import check_machine, train_in
+from paceline.platform.training.machine_check import check_machine
+from paceline.platform.training.run import train_in
 from paceline.platform.training.session import Session
 from paceline.web.access import read_token
 

@@ -29,7 +29,8 @@ from paceline.platform.sweeps.job_locks import JobLocks
 from paceline.platform.sweeps.objective import Objective
 from paceline.platform.sweeps.other_code import exchange
 from paceline.platform.training.failed_start import recording_failure
-from paceline.platform.training.run import check_machine, train_in
+from paceline.platform.training.machine_check import check_machine
+from paceline.platform.training.run import train_in
 
 MAX_NAME = 120
 

@@ -1,27 +1,139 @@
 """One training run from start to end."""
 
-import importlib.util
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from typing import Any
 
-from paceline.core.errors import UsageError
-from paceline.platform.planning import memory
-from paceline.platform.planning.pairings import check_for_training
+from paceline.core.errors import Interrupted, UsageError
+from paceline.core.reports import (
+    Collected,
+    Evaluated,
+    Notice,
+    Playing,
+    Served,
+    ShardLost,
+    Trained,
+    WorkerReport,
+)
+from paceline.platform.config.schema import CheckpointConfig, RunConfig
 from paceline.platform.planning.plan import Plan
-from paceline.platform.runtimes.assembly import evaluation_factory
 from paceline.platform.runtimes.base import Runtime
-from paceline.platform.runtimes.evaluator import check_video
-from paceline.platform.runtimes.ray.cluster import on_cluster, ray_session
+from paceline.platform.runtimes.ray.cluster import ray_session
 from paceline.platform.runtimes.ray.embedded import keep_logs
 from paceline.platform.storage.folder import RunFolder, locate, open_for_writing
-from paceline.platform.tracking.sinks import check_sinks
 from paceline.platform.tracking.tracker import Callback
+from paceline.platform.training.checkpointer import Checkpointer
 from paceline.platform.training.evaluation_schedule import EvaluationRules, EvaluationSchedule
-from paceline.platform.training.loop import TrainingLoop
+from paceline.platform.training.machine_check import check_machine
 from paceline.platform.training.opening import open_session
+from paceline.platform.training.replay_files import ReplayFiles
+from paceline.platform.training.replay_keeper import ReplayKeeper
 from paceline.platform.training.resume import start_runtime
 from paceline.platform.training.session import Session
+
+
+class TrainingLoop:
+    """Drives a runtime until a limit is reached, and then saves it and scores its best policy."""
+
+    def __init__(
+        self,
+        limits: RunConfig,
+        checkpoint: CheckpointConfig,
+        runtime: Runtime,
+        session: Session,
+        schedule: EvaluationSchedule,
+        replay_files: ReplayFiles | None,
+    ) -> None:
+        self._limits, self._runtime, self._session, self._schedule = limits, runtime, session, schedule
+        self._progress, self._tracker = session.progress, session.tracker
+        self._replay = ReplayKeeper(replay_files, session, checkpoint.replay) if replay_files else None
+        self._checkpointer = Checkpointer(
+            checkpoint.seconds, runtime, session, self._replay, lambda: self._log(runtime.take_reports())
+        )
+        self._earlier_warmup = session.progress.warmup_steps
+
+    def run(self) -> None:
+        try:
+            with self._until_interrupted():
+                self._train()
+        except Exception:
+            self._runtime.halt()
+            self._checkpointer.save_after_failure()
+            raise
+        self._runtime.halt()
+        self._tracker.training_ended()
+        if not self._ends_early():
+            self._tracker.health.check_rewards_vary()
+        weights = self._checkpointer.save_finally(pause=lambda: self._advance(0))
+        if weights and self._schedule.enabled and not self._called_off():
+            self._schedule.conclude(weights)
+            with self._until_interrupted():
+                while self._schedule.busy and not self._called_off():
+                    self._log(self._runtime.advance(self._progress.env_steps, 0))
+                    if self._tracker.row_due:
+                        self._tracker.keep_status_fresh(self._runtime.status())
+            self._checkpointer.record_conclusion()
+        if self._tracker.callback_error:
+            raise self._tracker.callback_error
+
+    def _train(self) -> None:
+        while not self._ends_early() and self._tracker.seconds < (self._limits.seconds or math.inf):
+            steps_wanted = self._steps_wanted()
+            if steps_wanted <= 0 and self._runtime.settled:
+                return
+            self._advance(steps_wanted)
+            self._session.watch_uploads()
+            if self._replay:
+                self._replay.tend()
+            if not self._ends_early():
+                if self._steps_wanted() > 0:  # Otherwise the last weights are about to be evaluated.
+                    self._schedule.evaluate_if_due()
+                self._checkpointer.save_if_due()
+
+    def _steps_wanted(self) -> float:
+        limits, progress = self._limits, self._progress
+        if progress.episodes >= (limits.episodes or math.inf) or progress.updates >= (
+            limits.updates or math.inf
+        ):
+            return 0
+        return (limits.steps or math.inf) - progress.env_steps
+
+    @contextmanager
+    def _until_interrupted(self) -> Iterator[None]:
+        with suppress(Interrupted), self._session.stop.interrupting(lambda: self._runtime.in_environment):
+            yield
+
+    def _ends_early(self) -> bool:
+        return self._called_off() or self._schedule.reached_target or self._tracker.asked_to_end
+
+    def _called_off(self) -> bool:
+        return bool(self._session.stop.signal_number or self._tracker.callback_error)
+
+    def _advance(self, steps_wanted: float) -> None:
+        self._log(self._runtime.advance(self._progress.env_steps, steps_wanted))
+        if self._tracker.row_due:
+            self._tracker.write_row(self._runtime.status())
+
+    def _log(self, reports: Iterable[WorkerReport]) -> None:
+        tracker = self._tracker
+        for report in reports:
+            match report:
+                case Collected():
+                    tracker.collected(report)
+                case Trained():
+                    tracker.trained(report)
+                case Served():
+                    tracker.served(report)
+                case Playing():
+                    tracker.playing(report)
+                case Evaluated():
+                    self._schedule.evaluated(report)
+                case Notice():
+                    tracker.notice(report)
+                case ShardLost() if self._replay:
+                    self._replay.shard_lost(report)
+        self._progress.warmup_steps = self._earlier_warmup + self._runtime.limiter.warmup_transitions
 
 
 def train(plan: Plan, started: float, callbacks: Sequence[Callback] = ()) -> dict[str, Any]:
@@ -33,32 +145,6 @@ def train(plan: Plan, started: float, callbacks: Sequence[Callback] = ()) -> dic
     check_machine(plan)
     with open_for_writing(config.run.dir, config.run.resume) as folder:
         return train_in(folder, plan, started, callbacks=callbacks)
-
-
-def check_tracking(plan: Plan) -> None:
-    """Refuses the settings for wandb and TensorBoard that cannot work here."""
-    config = plan.config
-    check_sinks(config.wandb, config.run.tensorboard, evaluates=config.eval.every is not None)
-    check_video(evaluation_factory(plan), config.env.id)
-
-
-def check_machine(plan: Plan) -> None:
-    """Refuses a plan that cannot run on this machine, before anything is written or started."""
-    config = plan.config
-    if config.runtime.name == "ray" and importlib.util.find_spec("ray") is None:
-        raise UsageError("Ray is not installed. Run `pip install .` in your checkout, or set runtime=inline.")
-    check_tracking(plan)
-    check_for_training(plan)
-    _ = plan.dataset  # Loading it checks it.
-    if config.runtime.name == "inline" or not on_cluster(config.runtime.address):
-        needs, available = memory.MemoryNeeds(plan.data_path), memory.machine_memory()
-        needs.check_learner_fits(available, "this machine")
-        needs.check_shards_fit(len(plan.data_path.shards.capacities), available, "this machine")
-        needs.check_actors_fit(config.actors.count, available, "this machine")
-        if config.learner.device == "cuda":
-            from paceline.learners.execution.trainer import choose_device
-
-            choose_device("cuda")
 
 
 def train_in(
