@@ -1,7 +1,11 @@
-"""Environments for the tests of hubs and workers."""
+"""Environments and an algorithm for the tests of hubs and workers."""
 
 import time
 
+import torch
+
+from examples.munchausen import Learner, Munchausen
+from paceline import kit
 from tests.support.known_answers import Sign
 
 
@@ -36,3 +40,19 @@ class Idling(Sign):
     def step(self, action):
         time.sleep(0.05)
         return super().step(action)
+
+
+OWN_METRICS = {"qf1_loss": 0.25, "losses/Q (mean)": -2.0, "λ-return, <b>%</b>": 3.0}
+
+
+class OwnNames(Munchausen):
+    """A user's algorithm, whose updates report `OWN_METRICS`."""
+
+    def make_learner(self, task, seed, device):
+        return _OwnLearner(self, task, seed, device)
+
+
+class _OwnLearner(Learner):
+    def update(self, batch):
+        super().update(batch)
+        return kit.Update({name: torch.tensor(value) for name, value in OWN_METRICS.items()})

@@ -10,7 +10,7 @@ from paceline.platform.cli.arguments import Parser, add_address
 from paceline.platform.config.composition import compose, parse_command_line, plain_values
 from paceline.platform.hub.assignment import describe_assignment
 from paceline.platform.hub.audience import Audience
-from paceline.platform.hub.first_weights import initial_weights, merging_rule
+from paceline.platform.hub.first_weights import first_target, merging_rule
 from paceline.platform.hub.routes import PRIVATE_PATHS, hub_app
 from paceline.platform.hub.service import HubService
 from paceline.platform.hub.target import TargetWeights
@@ -67,7 +67,7 @@ def main(argv: list[str]) -> None:
         open_session(folder, plan, started, "hub") as session,
     ):
         rule = merging_rule(arguments.merge, arguments.tau, config.algo, plan.task)
-        saved = session.state["hub"] if session.state else {"arrays": initial_weights(plan, session.stop)}
+        saved = (session.state or {}).get("hub") or first_target(plan, session.state, session.stop)
         assignment = describe_assignment(plan, session.progress.run_id)
         target = TargetWeights(rule=rule, assignment=assignment["id"], **saved)
         rules = EvaluationRules.of(config)

@@ -11,13 +11,12 @@ from paceline.platform.config.schema import network_difference
 from paceline.platform.hub.assignment import worker_plan
 from paceline.platform.hub.client import HubClient, Unreachable
 from paceline.platform.hub.wire import SyncHeader
-from paceline.platform.hub.worker import JoinedRuntime
+from paceline.platform.hub.worker import HubWorker
 from paceline.platform.hub.worker_folder import claim_folder, identity_of, remember, remembered
 from paceline.platform.planning.plan import Plan
 from paceline.platform.storage.folder import RunFolder
 from paceline.platform.training.machine_check import check_machine
-from paceline.platform.training.run import train_in
-from paceline.platform.training.session import Session
+from paceline.platform.training.opening import open_session
 from paceline.web.access import read_token
 
 OWN_SETTINGS = (
@@ -58,19 +57,16 @@ def main(argv: list[str]) -> None:
 
     with ExitStack() as stack:
         name, folder = claim_folder(stack, hub.url, arguments.name, overrides.get("run", {}).get("dir"))
-        identity, runtimes = identity_of(folder), list[JoinedRuntime]()
-
-        def open_runtime(session: Session) -> JoinedRuntime:
-            sender = SyncHeader(worker=name, identity=identity, assignment=assignment.get("id", "unknown"))
-            runtimes.append(JoinedRuntime(plan, session, hub, sender, arguments.sync_seconds))
-            return runtimes[-1]
-
+        identity = identity_of(folder)
         while True:
             assignment = _fetch_assignment(hub, folder, arguments.wait)
             plan = _checked_plan(assignment, overrides, identity, folder)
             remember(folder, assignment)
-            train_in(folder, plan, started, open_runtime=open_runtime)
-            if not runtimes.pop().reassigned:
+            sender = SyncHeader(worker=name, identity=identity, assignment=assignment.get("id", "unknown"))
+            with open_session(folder, plan, started) as session:
+                worker = HubWorker(session, hub, sender, arguments.sync_seconds)
+                worker.work()
+            if not worker.reassigned:
                 return
             started = time.monotonic()
 

@@ -14,6 +14,7 @@ from paceline.platform.hub.wire import (
     SyncHeader,
     check_fit,
     pack,
+    parse_note,
     size_limit,
     unpack,
 )
@@ -50,8 +51,8 @@ class HubClient:
             usable = False
         if not usable:
             raise UsageError("The hub's address should look like http://HOST:PORT or https://HOST.")
-        self._session = requests.Session()
-        self._session.auth = _Bearer(token)
+        self._session, self._token = requests.Session(), token
+        self._session.auth = self._sign  # An entry in ~/.netrc would override a plain header.
 
     def assignment(self) -> dict[str, Any]:
         """Returns the hub's description of what its workers should train."""
@@ -84,10 +85,12 @@ class HubClient:
             self.check_assignment(header.assignment)  # The weights of another assignment need not fit.
             raise
 
-    def report(self, header: SyncHeader) -> bool:
-        """Tells the hub that the worker is there, and returns whether the hub has reached a limit."""
-        reply = self._call("POST", "/report", HEADER_BYTES, header.model_dump_json().encode())
-        return parse_object(reply).get("finished") is True
+    def report(self, header: SyncHeader) -> SyncHeader:
+        """Tells the hub that the worker is there. The reply has the hub's `steps` and `finished`."""
+        try:
+            return parse_note(self._call("POST", "/report", HEADER_BYTES, header.model_dump_json().encode()))
+        except BadWeights:
+            raise Unreachable("it does not answer like a hub") from None
 
     def leave(self, header: SyncHeader) -> None:
         self._call("POST", "/leave", HEADER_BYTES, header.model_dump_json().encode())
@@ -123,13 +126,6 @@ class HubClient:
             raise Unreachable(f"status {response.status_code}")
         return bytes(body)
 
-
-class _Bearer(requests.auth.AuthBase):
-    """Sends the token as the session's `auth`, because an entry in ~/.netrc would override a plain header."""
-
-    def __init__(self, token: str) -> None:
-        self._token = token
-
-    def __call__(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+    def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         request.headers["Authorization"] = f"Bearer {self._token}"
         return request

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from torch import nn
 
 from paceline.core.algorithm import Algorithm
+from paceline.core.data import INHERITED, State
 from paceline.core.errors import Stopped, UsageError
 from paceline.core.reports import Trained
 from paceline.core.task import Task
@@ -13,7 +14,6 @@ from paceline.learners.common.learner import TorchLearner
 from paceline.platform.hub.assignment import describe_assignment, worker_plan
 from paceline.platform.hub.merging import Adding, Averaging
 from paceline.platform.hub.scales import Scales
-from paceline.platform.hub.wire import Arrays
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.inline import InlineRuntime
 from paceline.platform.training.signals import StopRequest
@@ -21,11 +21,24 @@ from paceline.platform.training.signals import StopRequest
 CALIBRATION_STEPS = 500
 
 
-def initial_weights(plan: Plan, stop: StopRequest | None = None) -> Arrays:
-    """Returns the weights after one update on a short random warm-up.
+def first_target(plan: Plan, start: State | None = None, stop: StopRequest | None = None) -> State:
+    """Returns the state of a new hub's `TargetWeights`. `start` is the state that `run.init_from` gave.
 
-    All workers then share the normalisation that was fitted to that warm-up.
+    All workers must share one normalisation. Unless it comes with a whole policy, one update on a short
+    random warm-up fits it.
     """
+    inherited = bool(start and INHERITED in start["learner"])
+    learner = (start if start and inherited else _calibrated(plan, start, stop))["learner"]
+    arrays = {name: learner["tensors"][name] for name in shared_names(plan.config.algo, plan.task)}
+    return {"arrays": arrays, "inherited": inherited}
+
+
+def shared_names(algo: Algorithm, task: Task) -> list[str]:
+    """Returns the names of the tensors in a learner's state that a hub merges."""
+    return list(algo.make_learner(task, 0, "cpu").shared_arrays())
+
+
+def _calibrated(plan: Plan, start: State | None, stop: StopRequest | None) -> State:
     config = plan.config
     overrides = {
         "algo": asdict(config.algo),
@@ -35,11 +48,11 @@ def initial_weights(plan: Plan, stop: StopRequest | None = None) -> Arrays:
         "learner": {"group": 1, "device": "cpu"},
     }
     with closing(InlineRuntime(worker_plan(describe_assignment(plan, ""), overrides, "hub"))) as runtime:
-        runtime.start(None, 0)
+        runtime.start(start, 0)
         while not any(isinstance(report, Trained) and report.updates for report in runtime.advance(0, 1)):
             if stop and stop.signal_number:
                 raise Stopped(stop.signal_number)
-        return runtime.shared_arrays()
+        return runtime.snapshot()[0]
 
 
 def merging_rule(name: str, tau: float, algo: Algorithm, task: Task) -> Averaging:

@@ -29,10 +29,7 @@ def hub_app(folder: Path, target: TargetWeights, assignment: dict[str, Any], ser
     app, limit = dashboard_app(folder), size_limit(target.arrays)
 
     def check_sender(header: SyncHeader) -> SyncHeader:
-        # Only `paceline join` reports its time, whereas a user's own program may name no assignment.
-        if header.acting_seconds and not header.assignment:
-            raise HTTPException(400, "This worker runs an older Paceline than its hub. Upgrade it.")
-        if header.assignment not in (None, assignment["id"]):
+        if header.assignment not in (None, assignment["id"]):  # A user's own program may name none.
             raise HTTPException(409, "The hub has another assignment. Ask /task for it.")
         return header
 
@@ -59,9 +56,8 @@ def hub_app(folder: Path, target: TargetWeights, assignment: dict[str, Any], ser
         return {"version": service.upload(arrays, header, _address(request))}
 
     @app.post("/report")
-    async def report(request: Request) -> dict[str, bool]:
-        service.report(check_sender(await _read_note(request)), _address(request))
-        return {"finished": target.finished}
+    async def report(request: Request) -> dict[str, bool | int]:
+        return service.report(check_sender(await _read_note(request)), _address(request))
 
     @app.post("/leave")
     async def leave(request: Request) -> None:

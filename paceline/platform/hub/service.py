@@ -7,7 +7,9 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from paceline.core.data import Weights
+import numpy as np
+
+from paceline.core.data import INHERITED, Weights
 from paceline.core.errors import RunError
 from paceline.core.reports import Collected, Episode, Notice, Trained
 from paceline.platform.config.schema import RunConfig
@@ -60,7 +62,7 @@ class HubService:
 
     def download(self) -> bytes:
         with self._lock:
-            return self._target.download()
+            return self._target.download(self._progress.env_steps)
 
     def upload(self, arrays: Arrays, header: SyncHeader, address: str) -> int:
         """Merges an upload, and returns the number of merges so far."""
@@ -72,9 +74,10 @@ class HubService:
             self._check_limits()
             return self._target.version
 
-    def report(self, header: SyncHeader, address: str) -> None:
+    def report(self, header: SyncHeader, address: str) -> dict[str, bool | int]:
         with self._hearing_from(header):
             self._announce(self._members.heard(header, address))
+            return {"finished": self._target.finished, "steps": self._progress.env_steps}
 
     def leave(self, header: SyncHeader, address: str) -> None:
         with self._hearing_from(header) as name:
@@ -218,4 +221,5 @@ class HubService:
     def _weights(self) -> Weights:
         arrays = self._target.arrays.items()
         acting = {name.removeprefix("model."): array for name, array in arrays if name.startswith("model.")}
+        acting |= {INHERITED: np.ones(())} if self._target.inherited else {}
         return Weights(acting, self._target.updates, self._progress.env_steps)

@@ -19,10 +19,12 @@ class TargetWeights:
         version: int = 0,
         updates: int = 0,
         lineage: State | None = None,
+        inherited: bool = False,
     ) -> None:
         self.arrays = arrays
         self.version = version
         self.updates = updates
+        self.inherited = inherited
         self.finished = False
         self._rule, self._assignment = rule, assignment
         self._lineage = Lineage(**lineage or {})
@@ -32,7 +34,7 @@ class TargetWeights:
     def state(self) -> State:
         """Returns the keyword arguments that restore these weights."""
         counters = {"version": self.version, "updates": self.updates, "lineage": self._lineage.model_dump()}
-        return {"arrays": self.arrays, **counters}
+        return {"arrays": self.arrays, "inherited": self.inherited, **counters}
 
     def merge(self, worker: Arrays, header: SyncHeader) -> str | None:
         """Takes an upload. Returns a sentence for the activity list if it was too far off to be merged."""
@@ -60,12 +62,15 @@ class TargetWeights:
         """Makes later downloads ask their workers to stop."""
         self.finished, self._packed = True, None
 
-    def download(self) -> bytes:
+    def download(self, steps: int) -> bytes:
+        """`steps` is the count over all workers, which changes only with a merge."""
         self._rule.downloaded(self.arrays, self.version)
         header = SyncHeader(
             assignment=self._assignment,
             version=self.version,
+            steps=steps,
             updates=self.updates,
+            inherited=self.inherited,
             finished=self.finished,
             base=self._lineage,
         )

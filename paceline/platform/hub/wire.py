@@ -45,7 +45,8 @@ class Lineage(BaseModel):
 class SyncHeader(BaseModel):
     """The figures that travel with the weights, under the key `note` in the file's metadata.
 
-    A download sets the fields up to `base`. An upload counts what happened since the last upload.
+    A download sets the fields up to `base`, and counts all workers' steps and updates. An upload counts what
+    happened since the last upload.
     """
 
     model_config = ConfigDict(allow_inf_nan=False)
@@ -54,7 +55,10 @@ class SyncHeader(BaseModel):
     """The id of the assignment that the sender follows."""
     version: _Count = 0
     """The number of merges in the target weights. An upload gives that of the worker's last download."""
+    steps: _Count = 0
     updates: _Count = 0
+    inherited: bool = False
+    """Whether the hub began with another run's policy, which is then better than acting at random."""
     finished: bool = False
     """Whether the hub has reached a limit, and asks its workers to stop."""
     base: Lineage = Lineage()
@@ -65,7 +69,6 @@ class SyncHeader(BaseModel):
     identity: _Name | None = None
     """What tells the worker from another that has the same name."""
     restarts: _Count = 0
-    steps: _Count = 0
     episodes: Annotated[
         list[tuple[_Number, _Count] | tuple[_Number, _Count, _Numbers]], Field(max_length=MAX_EPISODES)
     ] = []

@@ -37,6 +37,10 @@ class Runtime(Evaluates, Protocol):
     in_environment: bool
     """Whether the calling thread is running environments, whose interruption cannot harm the learner."""
 
+    @property
+    def mid_work(self) -> bool:
+        """Whether `advance` has left a rollout or a group half done, for its next call to go on with."""
+
     def start(self, state: State | None, env_steps: int) -> None:
         """Builds the workers, from a saved `state` if there is one. Returns once the shards take calls."""
 
@@ -61,6 +65,9 @@ class Runtime(Evaluates, Protocol):
 
     def snapshot(self) -> tuple[State, Weights]:
         """Returns what a checkpoint holds, apart from replay. May raise `WorkerLost`, like `ask_shard`."""
+
+    def adopt(self, learner: State, leap: int) -> None:
+        """Replaces the learner's state, and moves the count of steps by `leap`. May raise `WorkerLost`."""
 
     def recent_snapshot(self) -> tuple[State, Weights] | None:
         """Returns a snapshot that is at most a few seconds old without waiting, or None if there is none."""

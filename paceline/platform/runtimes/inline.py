@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager
 
-import numpy as np
-
 from paceline.buffers.feeds import Draws
 from paceline.buffers.sharding import ShardedSampler
 from paceline.core.data import State, Weights
@@ -125,6 +123,10 @@ class InlineRuntime:
     def evaluating(self) -> bool:
         return self._evaluation is not None
 
+    @property
+    def mid_work(self) -> bool:
+        return self._mid_chunk or self._trainer.mid_group
+
     def halt(self) -> None:
         self._halted = True
 
@@ -132,9 +134,13 @@ class InlineRuntime:
         self._evaluation, self._playing = (weights, seed), False
 
     def weights(self) -> Weights:
-        if self._mid_work:  # Which weights are evaluated must not depend on the clock.
+        if self.mid_work:  # Which weights are evaluated must not depend on the clock.
             raise WorkerLost("the learner is busy")
         return self._trainer.weights(self._env_steps)
+
+    def adopt(self, learner: State, leap: int) -> None:
+        self._trainer.restore(learner)
+        self._env_steps += leap
 
     def recent_snapshot(self) -> tuple[State, Weights]:
         return self.snapshot()
@@ -168,9 +174,6 @@ class InlineRuntime:
             len(workers), sum(s.size for s in shards), workers, any(s.short_of_memory for s in shards)
         )
 
-    def shared_arrays(self) -> dict[str, np.ndarray]:
-        return self._trainer.learner.shared_arrays()
-
     def close(self) -> None:
         self._cleanup.close()
 
@@ -178,10 +181,6 @@ class InlineRuntime:
         """Returns the settings that must be unchanged for saved actors and queued rollouts to fit."""
         actors, native_vector = self._path.actors, self._actor_factory.env.native_vector
         return [actors.count, self._path.columns, actors.rollout, native_vector, self._path.writer_kind]
-
-    @property
-    def _mid_work(self) -> bool:
-        return self._mid_chunk or self._trainer.mid_group
 
     @contextmanager
     def _running_environments(self) -> Iterator[None]:

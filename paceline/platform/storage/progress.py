@@ -9,6 +9,8 @@ class Progress:
     """A record of how far a run has come, which is saved in the manifest of each checkpoint."""
 
     env_steps: int = 0
+    adopted_steps: int = 0
+    """How far schedules are ahead of `env_steps`, because the run has adopted another's state."""
     updates: int = 0
     samples: int = 0
     warmup_steps: int = 0
@@ -48,6 +50,11 @@ class Progress:
     def step(self) -> int:
         """How far the run has come. One without actors takes no steps, and counts its updates."""
         return self.env_steps or self.updates
+
+    @property
+    def schedule_steps(self) -> int:
+        """The step that schedules and the curriculum follow."""
+        return self.env_steps + self.adopted_steps
 
     def describe(self) -> str:
         return f"{self.step:,} {'steps' if self.step == self.env_steps else 'updates'}"

@@ -14,6 +14,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from paceline.core.errors import RunError, Stopped, UsageError
+from paceline.core.reports import Notice, format_return
 from paceline.core.settings import LIMITS, OPERATIONAL
 from paceline.platform.config.composition import plain_values
 from paceline.platform.config.secrets import hide_secrets
@@ -30,7 +31,9 @@ from paceline.platform.sweeps.objective import Objective
 from paceline.platform.sweeps.other_code import exchange
 from paceline.platform.training.failed_start import recording_failure
 from paceline.platform.training.machine_check import check_machine
-from paceline.platform.training.run import train_in
+from paceline.platform.training.opening import open_session
+from paceline.platform.training.run import open_run
+from paceline.platform.training.session import Session
 
 MAX_NAME = 120
 
@@ -115,7 +118,9 @@ class Job:
         if saved and _is_unchanged(folder, saved, plan) and _is_finished(folder) and not lacks_score:
             print(f"[{name}] Finished earlier; skipped.")
             return summary
-        return train_in(folder, plan, time.monotonic(), f"[{name}] ")
+        with open_session(folder, plan, time.monotonic(), prefix=f"[{name}] ") as session:
+            _train_and_tell(session)
+        return folder.summary()
 
     def _name(self, overrides: list[str]) -> str:
         """Names a job after the overrides that vary, not its number, so that a sweep can be extended."""
@@ -131,6 +136,17 @@ class Job:
         if safe == exact and len(safe) <= MAX_NAME:
             return safe
         return f"{safe[:MAX_NAME]}-{hashlib.sha256(exact.encode()).hexdigest()[:8]}"
+
+
+def _train_and_tell(session: Session) -> None:
+    """Tells of each new best policy, so that a sweep's jobs can be compared while they train."""
+    with open_run(session) as run:
+        told = session.best
+        while run.advance(seconds=0):
+            if (best := session.best) and best is not told:
+                told, result = best, format_return(best["eval_return"])
+                session.tracker.notice(Notice(f"Best so far: step {best['step']:,}, with return {result}."))
+        run.finish()
 
 
 def _latest(folder: RunFolder) -> Bundle | None:

@@ -107,6 +107,19 @@ class Tracker:
             30, max(1, self.seconds / 100)
         )
 
+    def take(self, report: Collected | Trained | Served | Playing | Notice) -> None:
+        match report:
+            case Collected():
+                self.collected(report)
+            case Trained():
+                self.trained(report)
+            case Served():
+                self._window.served(report)
+            case Playing():
+                self.playing(report)
+            case Notice():
+                self.notice(report)
+
     def collected(self, report: Collected, worker: str | None = None, lag: int | None = None) -> None:
         """Counts collected steps. A hub passes the `worker` and its `lag`, which the report does not hold."""
         progress, worker = self._progress, worker or f"actor {report.actor}"
@@ -145,9 +158,6 @@ class Tracker:
             self.warn_once(topic, text)
         if watch_health:
             self.health.trained(report)
-
-    def served(self, report: Served) -> None:
-        self._window.served(report)
 
     def playing(self, report: Playing | None) -> None:
         """Shows how far an evaluation has come. None means that it is over."""

@@ -39,7 +39,7 @@ from paceline.platform.training.warm_start import warm_start
 
 @contextmanager
 def open_session(
-    folder: RunFolder, plan: Plan, started: float, owner: str, prefix: str = ""
+    folder: RunFolder, plan: Plan, started: float, owner: str = "learner", prefix: str = ""
 ) -> Iterator[Session]:
     """Opens a session on the folder, and raises `Stopped` at the end if a signal arrived.
 
@@ -78,6 +78,7 @@ def open_session(
         )
         tracker = Tracker(tracker_settings(plan, owner), folder.path, progress, display, started, sinks)
         session = Session(
+            plan,
             folder,
             checkpoints,
             state,

@@ -10,31 +10,34 @@ from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.base import Runtime, WorkerLost
 from paceline.platform.storage.bundles import Bundle
 from paceline.platform.training.replay_files import ReplayFiles
+from paceline.platform.training.replay_keeper import ReplayKeeper
 from paceline.platform.training.session import Session
 
 
-def start_runtime(plan: Plan, runtime: Runtime, session: Session) -> ReplayFiles | None:
-    """Starts the runtime, and returns the `ReplayFiles` that save its shards, or None if it has no replay."""
+def start_runtime(runtime: Runtime, session: Session) -> ReplayKeeper | None:
+    """Starts the runtime, and returns the keeper of its shards, or None if it has no replay."""
     # The session drops the saved state, which would otherwise stay in memory for the whole run.
     state, session.state = session.state, None
-    path, env_steps = plan.data_path, session.progress.env_steps
+    plan, progress, path = session.plan, session.progress, session.plan.data_path
     returns = path.stored_returns(plan.config.env.clip_rewards)
     files = ReplayFiles(runtime, path.shards.capacities, returns) if returns else None
+    keeper = ReplayKeeper(files, session, plan.config.checkpoint.replay) if files else None
     if not (state and session.stored_settings and files and (trained := _returns_as_trained(plan, session))):
-        runtime.start(state, env_steps)
-        return files
+        runtime.start(state, progress.schedule_steps)
+        return keeper
     # Saved actors hold unfinished returns, which are of no use with other settings.
-    runtime.start({"learner": state["learner"]} if trained.differences(files.returns) else state, env_steps)
+    state = {"learner": state["learner"]} if trained.differences(files.returns) else state
+    runtime.start(state, progress.schedule_steps)
     bundle = session.checkpoints.replay()
     stored, text = _load_replay(files, bundle, trained, not path.crosses_processes)
     runtime.refill(stored)
-    lost = session.progress.stored
+    lost = progress.stored
     if bundle and stored:
-        lost = min(lost, max(0, env_steps - bundle.manifest["env_steps"]))
+        lost = min(lost, max(0, progress.env_steps - bundle.manifest["env_steps"]))
     session.tracker.notice(
         Notice(text + (f" The newest {lost:,} transitions are lost." if lost else ""), lost=lost)
     )
-    return files
+    return keeper
 
 
 def _returns_as_trained(plan: Plan, session: Session) -> ReturnSettings | None:

@@ -1,24 +1,17 @@
-"""One training run from start to end."""
+"""One training run, the same on every runtime. The command, a hub's worker and a sweep's job all drive it."""
 
 import math
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
-from typing import Any
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import Any, NamedTuple
 
+from paceline.core.data import State
 from paceline.core.errors import Interrupted, UsageError
-from paceline.core.reports import (
-    Collected,
-    Evaluated,
-    Notice,
-    Playing,
-    Served,
-    ShardLost,
-    Trained,
-    WorkerReport,
-)
+from paceline.core.reports import Evaluated, ShardLost, WorkerReport
 from paceline.platform.config.schema import CheckpointConfig, RunConfig
 from paceline.platform.planning.plan import Plan
-from paceline.platform.runtimes.base import Runtime
+from paceline.platform.runtimes.base import Result, Runtime, WorkerLost
 from paceline.platform.runtimes.ray.cluster import ray_session
 from paceline.platform.runtimes.ray.embedded import keep_logs
 from paceline.platform.storage.folder import RunFolder, locate, open_for_writing
@@ -27,82 +20,112 @@ from paceline.platform.training.checkpointer import Checkpointer
 from paceline.platform.training.evaluation_schedule import EvaluationRules, EvaluationSchedule
 from paceline.platform.training.machine_check import check_machine
 from paceline.platform.training.opening import open_session
-from paceline.platform.training.replay_files import ReplayFiles
 from paceline.platform.training.replay_keeper import ReplayKeeper
 from paceline.platform.training.resume import start_runtime
 from paceline.platform.training.session import Session
 
 
-class TrainingLoop:
-    """Drives a runtime until a limit is reached, and then saves it and scores its best policy."""
+class Snapshot(NamedTuple):
+    """What one run can hand to another with the same networks. Replay and environments are not in it."""
+
+    learner: State
+    """The networks, optimisers, statistics and count of updates."""
+    env_steps: int
+    """The step that schedules and the curriculum have reached."""
+
+
+class Run:
+    """Trains, evaluates, logs and saves. Its owner calls `advance` as often as it likes, then `finish`."""
 
     def __init__(
         self,
         limits: RunConfig,
         checkpoint: CheckpointConfig,
+        rules: EvaluationRules,
         runtime: Runtime,
         session: Session,
-        schedule: EvaluationSchedule,
-        replay_files: ReplayFiles | None,
+        replay: ReplayKeeper | None,
     ) -> None:
-        self._limits, self._runtime, self._session, self._schedule = limits, runtime, session, schedule
-        self._progress, self._tracker = session.progress, session.tracker
-        self._replay = ReplayKeeper(replay_files, session, checkpoint.replay) if replay_files else None
+        self.progress, self.runtime = session.progress, runtime
+        self.listener: Callable[[WorkerReport], None] | None = None
+        """A function that is given each of the workers' reports."""
+        self._limits, self._session, self._tracker, self._replay = limits, session, session.tracker, replay
+        self._schedule, self._by_updates = EvaluationSchedule(rules, runtime, session), rules.by_updates
         self._checkpointer = Checkpointer(
-            checkpoint.seconds, runtime, session, self._replay, lambda: self._log(runtime.take_reports())
+            checkpoint.seconds, runtime, session, replay, lambda: self._log(runtime.take_reports())
         )
-        self._earlier_warmup = session.progress.warmup_steps
+        self._earlier_warmup, self._halted = session.progress.warmup_steps, False
 
-    def run(self) -> None:
-        try:
-            with self._until_interrupted():
-                self._train()
-        except Exception:
-            self._runtime.halt()
-            self._checkpointer.save_after_failure()
-            raise
-        self._runtime.halt()
+    def advance(self, until: float = math.inf, seconds: float = math.inf) -> bool:
+        """Trains up to the step `until`, or for about `seconds`. Returns whether the run has more to do.
+
+        A run without actors counts its updates. On Ray, training goes on towards `until` after `seconds`.
+        """
+        progress, deadline = self.progress, time.monotonic() + seconds
+        with self._until_interrupted():
+            while self._goes_on():
+                step = progress.updates if self._by_updates else progress.env_steps
+                if step >= until and self.runtime.settled:
+                    break
+                self._work(min(self._steps_wanted(), until - step))
+                self._look_after()
+                if time.monotonic() >= deadline:
+                    break
+        return self._goes_on()
+
+    def snapshot(self) -> Snapshot:
+        state, _ = self._once_learner_answers(self.runtime.snapshot)
+        self._log(self.runtime.take_reports())
+        return Snapshot(state["learner"], self.progress.schedule_steps)
+
+    def adopt(self, snapshot: Snapshot) -> None:
+        """Goes on from the snapshot, with this run's own settings, replay, environments and limits."""
+        leap = snapshot.env_steps - self.progress.schedule_steps
+        self._once_learner_answers(lambda: self.runtime.adopt(snapshot.learner, leap))
+        self._log(self.runtime.take_reports())
+        self.progress.adopted_steps += leap
+        self.progress.updates, self.progress.evaluated_updates = snapshot.learner["updates"], None
+
+    def finish(self) -> None:
+        """Ends training, saves the run, and scores its best policy."""
+        self._halt()
         self._tracker.training_ended()
         if not self._ends_early():
             self._tracker.health.check_rewards_vary()
-        weights = self._checkpointer.save_finally(pause=lambda: self._advance(0))
+        weights = self._checkpointer.save_finally(pause=lambda: self._work(0))
         if weights and self._schedule.enabled and not self._called_off():
             self._schedule.conclude(weights)
             with self._until_interrupted():
                 while self._schedule.busy and not self._called_off():
-                    self._log(self._runtime.advance(self._progress.env_steps, 0))
+                    self._log(self.runtime.advance(self.progress.schedule_steps, 0))
                     if self._tracker.row_due:
-                        self._tracker.keep_status_fresh(self._runtime.status())
+                        self._tracker.keep_status_fresh(self.runtime.status())
             self._checkpointer.record_conclusion()
         if self._tracker.callback_error:
             raise self._tracker.callback_error
+        # The summary is written early, because a process manager's SIGKILL may not wait for Ray and wandb to
+        # close.
+        self._session.write_summary()
 
-    def _train(self) -> None:
-        while not self._ends_early() and self._tracker.seconds < (self._limits.seconds or math.inf):
-            steps_wanted = self._steps_wanted()
-            if steps_wanted <= 0 and self._runtime.settled:
-                return
-            self._advance(steps_wanted)
-            self._session.watch_uploads()
-            if self._replay:
-                self._replay.tend()
-            if not self._ends_early():
-                if self._steps_wanted() > 0:  # Otherwise the last weights are about to be evaluated.
-                    self._schedule.evaluate_if_due()
-                self._checkpointer.save_if_due()
+    def save_after_failure(self) -> None:
+        if not self._halted:
+            self._halt()
+            self._checkpointer.save_after_failure()
+
+    def _halt(self) -> None:
+        self.runtime.halt()
+        self._halted = True
+
+    def _goes_on(self) -> bool:
+        has_time = self._tracker.seconds < (self._limits.seconds or math.inf)
+        return has_time and not self._ends_early() and (self._steps_wanted() > 0 or not self.runtime.settled)
 
     def _steps_wanted(self) -> float:
-        limits, progress = self._limits, self._progress
-        if progress.episodes >= (limits.episodes or math.inf) or progress.updates >= (
-            limits.updates or math.inf
-        ):
+        limits, progress = self._limits, self.progress
+        counts = (progress.episodes, limits.episodes), (progress.updates, limits.updates)
+        if any(limit and count >= limit for count, limit in counts):
             return 0
         return (limits.steps or math.inf) - progress.env_steps
-
-    @contextmanager
-    def _until_interrupted(self) -> Iterator[None]:
-        with suppress(Interrupted), self._session.stop.interrupting(lambda: self._runtime.in_environment):
-            yield
 
     def _ends_early(self) -> bool:
         return self._called_off() or self._schedule.reached_target or self._tracker.asked_to_end
@@ -110,30 +133,44 @@ class TrainingLoop:
     def _called_off(self) -> bool:
         return bool(self._session.stop.signal_number or self._tracker.callback_error)
 
-    def _advance(self, steps_wanted: float) -> None:
-        self._log(self._runtime.advance(self._progress.env_steps, steps_wanted))
+    @contextmanager
+    def _until_interrupted(self) -> Iterator[None]:
+        with suppress(Interrupted), self._session.stop.interrupting(lambda: self.runtime.in_environment):
+            yield
+
+    def _once_learner_answers(self, call: Callable[[], Result]) -> Result:
+        while True:
+            with suppress(WorkerLost):
+                return call()
+            if number := self._session.stop.signal_number:
+                raise Interrupted(number)
+            self._work(0)
+
+    def _work(self, steps_wanted: float) -> None:
+        self._log(self.runtime.advance(self.progress.schedule_steps, steps_wanted))
         if self._tracker.row_due:
-            self._tracker.write_row(self._runtime.status())
+            self._tracker.write_row(self.runtime.status())
+
+    def _look_after(self) -> None:
+        self._session.watch_uploads()
+        if self._replay:
+            self._replay.tend()
+        if not self._ends_early():
+            if self._steps_wanted() > 0:  # Otherwise the last weights are about to be evaluated.
+                self._schedule.evaluate_if_due()
+            self._checkpointer.save_if_due()
 
     def _log(self, reports: Iterable[WorkerReport]) -> None:
-        tracker = self._tracker
         for report in reports:
-            match report:
-                case Collected():
-                    tracker.collected(report)
-                case Trained():
-                    tracker.trained(report)
-                case Served():
-                    tracker.served(report)
-                case Playing():
-                    tracker.playing(report)
-                case Evaluated():
-                    self._schedule.evaluated(report)
-                case Notice():
-                    tracker.notice(report)
-                case ShardLost() if self._replay:
-                    self._replay.shard_lost(report)
-        self._progress.warmup_steps = self._earlier_warmup + self._runtime.limiter.warmup_transitions
+            if isinstance(report, Evaluated):
+                self._schedule.evaluated(report)
+            elif not isinstance(report, ShardLost):
+                self._tracker.take(report)
+            elif self._replay:
+                self._replay.shard_lost(report)
+            if self.listener:
+                self.listener(report)
+        self.progress.warmup_steps = self._earlier_warmup + self.runtime.limiter.warmup_transitions
 
 
 def train(plan: Plan, started: float, callbacks: Sequence[Callback] = ()) -> dict[str, Any]:
@@ -144,31 +181,26 @@ def train(plan: Plan, started: float, callbacks: Sequence[Callback] = ()) -> dic
     config.run.dir = locate(config.run.dir, f"{config.algo.name}_{config.env.id}")
     check_machine(plan)
     with open_for_writing(config.run.dir, config.run.resume) as folder:
-        return train_in(folder, plan, started, callbacks=callbacks)
+        with open_session(folder, plan, started) as session, open_run(session) as run:
+            session.tracker.callbacks = callbacks
+            run.advance()
+            run.finish()
+        return folder.summary()
 
 
-def train_in(
-    folder: RunFolder,
-    plan: Plan,
-    started: float,
-    prefix: str = "",
-    open_runtime: Callable[[Session], AbstractContextManager[Runtime]] | None = None,
-    callbacks: Sequence[Callback] = (),
-) -> dict[str, Any]:
-    """Trains in a folder that is already open, and returns the summary. `prefix` begins each printed line."""
-    with (
-        open_session(folder, plan, started, "learner", prefix) as session,
-        open_runtime(session) if open_runtime else _open_runtime(plan, folder) as runtime,
-    ):
-        session.tracker.callbacks = callbacks
+@contextmanager
+def open_run(session: Session) -> Iterator[Run]:
+    """Starts the session's run from what it has saved. If the block fails, the run saves what it can."""
+    config = session.plan.config
+    with _open_runtime(session.plan, session.folder) as runtime:
         with session.stop.interrupting(lambda: runtime.in_environment):
-            config, replay_files = plan.config, start_runtime(plan, runtime, session)
-        schedule = EvaluationSchedule(EvaluationRules.of(config), runtime, session)
-        TrainingLoop(config.run, config.checkpoint, runtime, session, schedule, replay_files).run()
-        # The summary is written early, because a process manager's SIGKILL may not wait for Ray and wandb to
-        # close.
-        session.write_summary()
-    return folder.summary()
+            replay = start_runtime(runtime, session)
+        run = Run(config.run, config.checkpoint, EvaluationRules.of(config), runtime, session, replay)
+        try:
+            yield run
+        except (Exception, Interrupted):
+            run.save_after_failure()
+            raise
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from paceline.core.data import State, Weights
 from paceline.core.errors import DISK_FULL, RunError
 from paceline.core.reports import Notice
 from paceline.platform.config.secrets import hide_secrets
+from paceline.platform.planning.plan import Plan
 from paceline.platform.storage.checkpoints import Checkpoints
 from paceline.platform.storage.folder import RunFolder
 from paceline.platform.storage.progress import Progress
@@ -23,6 +24,8 @@ from paceline.platform.training.signals import StopRequest
 class Session:
     """The open folder, checkpoints, counters and logs that one command uses while it works on a run."""
 
+    plan: Plan
+    """The command's plan, with what it takes over from the checkpoint or from `run.init_from`."""
     folder: RunFolder
     checkpoints: Checkpoints
     state: State | None

@@ -28,15 +28,19 @@ class StopRequest:
         self.signal_number: int | None = None
         self._previous: dict[int, Callable[[int, FrameType | None], object] | int | None] = {}
         self._received_at = math.inf
-        self._may_interrupt: Callable[[], bool] = lambda: False
+        self._is_overdue: Callable[[], bool] = lambda: False
         self._terminals = [descriptor for descriptor in (1, 2) if os.isatty(descriptor)]
+        self._ended, self._reminder = threading.Event(), threading.Thread(target=self._remind, daemon=True)
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
             self._previous = {number: signal.signal(number, self._handle) for number in stop_signals()}
+        self._reminder.start()
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._ended.set()
+        self._reminder.join()
         for number, handler in self._previous.items():
             signal.signal(number, handler)
 
@@ -46,24 +50,26 @@ class StopRequest:
         return max(0.0, time.monotonic() - self._received_at)
 
     @contextmanager
-    def interrupting(self, allowed: Callable[[], bool]) -> Iterator[None]:
-        """Raises `Interrupted` in a block that goes on too long after a signal, once that is `allowed`."""
-        ended, thread = threading.Event(), threading.get_ident()
-
-        def remind() -> None:
-            while not ended.wait(GRACE_SECONDS / 8):
-                if self.seconds > GRACE_SECONDS and allowed():
-                    signal.pthread_kill(thread, signal.SIGTERM)  # Only a signal gets into a blocked call.
-
-        reminder = threading.Thread(target=remind, daemon=True)
-        self._may_interrupt = allowed
-        reminder.start()
+    def interrupting(
+        self, allowed: Callable[[], bool] = lambda: True, grace: float = GRACE_SECONDS
+    ) -> Iterator[None]:
+        """Raises `Interrupted` in a block that goes on for `grace` after a signal, once that is `allowed`."""
         try:
+            self._is_overdue = lambda: time.monotonic() - self._received_at >= grace and allowed()
+            self._interrupt_if_overdue()
             yield
         finally:
-            self._may_interrupt = lambda: False
-            ended.set()
-            reminder.join()
+            self._is_overdue = lambda: False
+
+    def _interrupt_if_overdue(self) -> None:
+        if self.signal_number and self._is_overdue():
+            self._is_overdue = lambda: False
+            raise Interrupted(self.signal_number)
+
+    def _remind(self) -> None:
+        while not self._ended.wait(GRACE_SECONDS / 8):
+            if self._is_overdue():  # Only a signal gets into a blocked call.
+                signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
     def _handle(self, number: int, _: object) -> None:
         if number == signal.SIGHUP:  # Printing to a closed terminal would raise an error.
@@ -74,6 +80,4 @@ class StopRequest:
             self.signal_number, self._received_at = number, time.monotonic()
         elif number == signal.SIGINT:  # Process managers often send the other signals twice.
             raise Stopped(number)
-        elif self.seconds > GRACE_SECONDS and self._may_interrupt():
-            self._may_interrupt = lambda: False
-            raise Interrupted(self.signal_number)
+        self._interrupt_if_overdue()

@@ -107,13 +107,6 @@ def test_an_oversized_or_unfinished_body_is_refused_without_waiting_for_its_end(
     assert hub.get("/download").content == before
 
 
-def test_a_worker_of_an_earlier_protocol_is_told_to_upgrade(hub):
-    note = '{"worker": "laptop", "version": 3, "steps": 8, "acting_seconds": 0.01}'
-    reply = hub.upload(save({"other": np.zeros(1)}, {"note": note}))
-    assert (reply.status_code, "Upgrade it" in reply.json()["detail"]) == (400, True)
-    assert hub.get("/task").json()["protocol"] > 1
-
-
 def test_even_on_loopback_every_route_needs_the_token_and_the_link_opens_only_the_page(hub):
     paths, key = ("/", "/state", "/download", "/task"), "?" + hub.link.partition("?")[2]
     assert [hub.get(path, headers={}).status_code for path in paths] == [401] * 4

@@ -15,6 +15,7 @@ from tests.support.commands import ENDLESS, checkpoint, events, rows, spawn, sum
 from tests.support.servers import BEARER, TOKEN, Server
 
 SCRIPT = "<img src=x onerror=window.hit=1>"
+LOSS = f"Q1 {SCRIPT} loss"
 SIGN, REPORTING = "env.id=tests.support.known_answers:Sign", "env.id=tests.support.hub_envs:Reporting"
 
 
@@ -55,7 +56,8 @@ def test_the_page_names_what_went_wrong_on_a_worker_and_keeps_it_across_a_restar
     expect(page.locator("#status")).to_have_text("running")
     arrays = load(hub.get("/download").content)
     for name in (SCRIPT, "b"):
-        hub.upload(pack(arrays, SyncHeader(worker=name, steps=30, episodes=[(12.5, 10)]))).raise_for_status()
+        note = SyncHeader(worker=name, steps=30, episodes=[(12.5, 10)], updates=1, metrics={LOSS: 0.5})
+        hub.upload(pack(arrays, note)).raise_for_status()
     requests.post(f"{hub.url}/leave", json={"worker": "b"}, headers=BEARER).raise_for_status()
     with pytest.raises(RuntimeError, match="licence"):
         main(
@@ -71,6 +73,7 @@ def test_the_page_names_what_went_wrong_on_a_worker_and_keeps_it_across_a_restar
     expect(workers).to_have_text([SCRIPT, "b stopped", failed])
     expect(page.locator("#warnings li")).to_have_text(warnings)
     expect(page.locator("#charts")).to_contain_text("Peak in training")
+    expect(page.locator("#charts")).to_contain_text(LOSS)
     expect(page.locator("#best")).to_have_text("12.5")
     assert {row["episode/peak"] for row in rows(folder) if "episode/peak" in row} == {7}
 

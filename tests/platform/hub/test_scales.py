@@ -33,7 +33,7 @@ def after_rewards(case, *sizes):
 def merged(rule, first, *uploads):
     target = TargetWeights(first, rule)
     for _ in uploads:
-        target.download()
+        target.download(0)
     for number, arrays in enumerate(uploads):
         target.merge(arrays, SyncHeader(worker=str(number)))
     return target.arrays

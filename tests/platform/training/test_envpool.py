@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from paceline.platform.cli import main
-from paceline.platform.hub.first_weights import initial_weights
+from paceline.platform.hub.first_weights import first_target
 from tests.platform.runtimes.ray.driving import plan_for
 from tests.support.commands import checkpoint, summary, train
 
@@ -32,4 +32,4 @@ def test_a_run_resumes_and_is_filmed(tmp_path, wrappers):
 
 
 def test_a_hub_starts_on_a_pool():
-    assert all(np.isfinite(array).all() for array in initial_weights(plan_for(CARTPOLE)).values())
+    assert all(np.isfinite(array).all() for array in first_target(plan_for(CARTPOLE))["arrays"].values())

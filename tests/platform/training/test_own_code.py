@@ -10,7 +10,7 @@ import paceline
 from paceline.core.errors import UsageError
 from paceline.platform.cli import main
 from paceline.platform.hub.assignment import PROTOCOL, worker_plan
-from paceline.platform.hub.first_weights import initial_weights
+from paceline.platform.hub.first_weights import first_target
 from tests.platform.runtimes.ray.driving import plan_for
 from tests.support.commands import ROOT, checkpoint, rows, summary, train
 
@@ -62,7 +62,7 @@ def test_eval_takes_wrappers_as_train_does(tmp_path, capsys):
 
 def test_a_hub_starts_with_its_owners_code():
     plan = plan_for(*WAREHOUSE, f"env.training_wrappers=[{OWN}:Bonus]")
-    assert any("custom.module.mix" in name for name in initial_weights(plan))
+    assert any("custom.module.mix" in name for name in first_target(plan)["arrays"])
 
 
 def test_a_run_may_share_its_name_with_the_module_beside_it(tmp_path, monkeypatch):

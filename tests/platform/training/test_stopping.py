@@ -146,7 +146,7 @@ def test_slicing_slow_work_changes_no_bit(tmp_path, monkeypatch, overrides):
 @pytest.mark.parametrize("algo", ["rainbow", "ppo"])
 def test_a_stop_in_the_middle_of_a_slow_chunk_loses_none_of_its_steps(tmp_path, monkeypatch, algo):
     assert train(tmp_path / "whole", f"algo={algo}") == 0
-    calls, advance = iter(range(1000)), run.TrainingLoop._advance
+    calls, advance = iter(range(1000)), run.Run._work
 
     def stopping(self, steps_wanted):
         advance(self, steps_wanted)
@@ -154,7 +154,7 @@ def test_a_stop_in_the_middle_of_a_slow_chunk_loses_none_of_its_steps(tmp_path, 
             signal.raise_signal(signal.SIGTERM)
 
     monkeypatch.setattr(inline, "SLICE_SECONDS", 1e-9)
-    monkeypatch.setattr(run.TrainingLoop, "_advance", stopping)
+    monkeypatch.setattr(run.Run, "_work", stopping)
     assert train(tmp_path / "parts", f"algo={algo}") == 128 + signal.SIGTERM
     actors = checkpoint(tmp_path / "parts").read("state")["inline"]["actors"].values()
     assert sum(len(actor["actor"]["rows"]) for actor in actors) == 43 % 8
