@@ -13,6 +13,7 @@ from paceline.platform.hub.client import HubClient, Unreachable
 from paceline.platform.hub.wire import SyncHeader
 from paceline.platform.hub.worker import HubWorker
 from paceline.platform.hub.worker_folder import claim_folder, identity_of, remember, remembered
+from paceline.platform.planning.pairings import check_pairings
 from paceline.platform.planning.plan import Plan
 from paceline.platform.storage.folder import RunFolder
 from paceline.platform.training.machine_check import check_machine
@@ -77,10 +78,8 @@ def _checked_plan(
     plan = worker_plan(assignment, overrides, identity)
     if key := network_difference(assignment["settings"]["algo"], plan.settings()["algo"]):
         raise UsageError(f"algo.{key} shapes the network, which is the hub's to choose. Leave it out.")
-    if plan.config.run.init_from:
-        raise UsageError("A worker starts from the hub's weights. Leave out run.init_from.")
-    plan.config.run.dir = folder.location
-    check_machine(plan)
+    check_pairings(plan, "hub worker")
+    check_machine(plan := plan.with_settings({"run.dir": folder.location}))
     return plan
 
 

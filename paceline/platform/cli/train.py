@@ -10,7 +10,7 @@ from paceline.core.errors import UsageError
 from paceline.platform.cli.train_help import describe_settings
 from paceline.platform.config.composition import compose, parse_command_line, plain_values, run_hydra
 from paceline.platform.config.validation import parse_config
-from paceline.platform.planning.resolve import make_plan
+from paceline.platform.planning.resolve import resolve
 from paceline.platform.training.failed_start import recording_failure
 from paceline.platform.training.run import train
 
@@ -37,5 +37,5 @@ def main(argv: list[str]) -> None:
         process_age = max(0, time.time() - psutil.Process().create_time())
         started, values = time.monotonic() - process_age, plain_values(config)
         with recording_failure(OmegaConf.select(config, "run.dir", throw_on_resolution_failure=False)):
-            plan = make_plan(values)
+            plan = resolve(values)
         train(plan, started)

@@ -15,8 +15,8 @@ from paceline.envs.space_files import rebuild_space
 from paceline.platform.config.user_code import named_code
 from paceline.platform.config.validation import parse_config
 from paceline.platform.planning.plan import Plan
-from paceline.platform.planning.resolve import make_plan
-from paceline.platform.planning.stored_settings import describe_plan
+from paceline.platform.planning.resolve import resolve
+from paceline.platform.planning.stored_settings import Stored, describe_plan
 
 PROTOCOL = 2
 SHARED_SETTINGS = {
@@ -74,14 +74,14 @@ def worker_plan(assignment: dict[str, Any], overrides: dict[str, Any], name: str
     _check_env(hub_settings, dotted(overrides))
     # Each worker has its own seed, because workers that explored alike would add nothing.
     own_seed = {"seed": derive_seed(0, name)}
-    plan = make_plan(merged(merged(hub_settings, {**ONE_MACHINE, **own_seed}), overrides))
-    if "spaces" in assignment:  # The keys of a Dict must feed the same inputs as on the hub.
-        plan.follow_order_of([rebuild_space(space) for space in assignment["spaces"]])
-        if assignment["task"] != describe_plan(plan)["task"]:
-            raise UsageError(
-                "This worker's environment has other observations or actions than the hub's. Leave out the "
-                "env settings that change them, and check that both machines have the same code."
-            )
+    # The keys of a Dict must feed the same inputs as on the hub.
+    stored = Stored([rebuild_space(space) for space in assignment.get("spaces", [])])
+    plan = resolve(merged(merged(hub_settings, {**ONE_MACHINE, **own_seed}), overrides), stored)
+    if stored.spaces and assignment["task"] != describe_plan(plan)["task"]:
+        raise UsageError(
+            "This worker's environment has other observations or actions than the hub's. Leave out the "
+            "env settings that change them, and check that both machines have the same code."
+        )
     return plan
 
 

@@ -20,8 +20,8 @@ from paceline.platform.config.composition import plain_values
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.planning.fingerprint import code_fingerprint
 from paceline.platform.planning.plan import Plan
-from paceline.platform.planning.resolve import make_plan
-from paceline.platform.planning.stored_settings import changed_settings, inherit_settings
+from paceline.platform.planning.resolve import resolve
+from paceline.platform.planning.stored_settings import Stored, changed_settings
 from paceline.platform.runtimes.ray.home import restore_home
 from paceline.platform.storage.bundles import Bundle
 from paceline.platform.storage.checkpoints import Checkpoints
@@ -89,9 +89,9 @@ class Job:
 
     def _plan(self, config: DictConfig, name: str) -> Plan:
         with recording_failure(f"{self.location}/{name}", refusals_too=True):
-            plan = make_plan(plain_values(config))
-            plan.config.run.dir = f"{self.location}/{name}"
-            plan.config.wandb.group = plan.config.wandb.group or self.location.rpartition("/")[2]
+            plan = resolve(plain_values(config))
+            group = plan.config.wandb.group or self.location.rpartition("/")[2]
+            plan = plan.with_settings({"run.dir": f"{self.location}/{name}", "wandb.group": group})
             if self.objective:
                 self.objective.check(plan)
             check_machine(plan)
@@ -159,7 +159,7 @@ def _is_finished(folder: RunFolder) -> bool:
 
 def _is_unchanged(folder: RunFolder, saved: Bundle, plan: Plan) -> bool:
     """Whether the job has the settings and the limits of its earlier run. Other settings need run.resume."""
-    inherit_settings(saved, plan)
+    plan = resolve(plan.values, Stored.resuming(saved))
     given = plan.given | set(saved.manifest["given"])  # Paceline may choose automatic values differently.
     changes = {key: change for key, change in changed_settings(saved, plan).items() if key in given}
     differing = [key for key in changes if not key.startswith(OPERATIONAL)]

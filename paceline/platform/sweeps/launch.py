@@ -20,7 +20,7 @@ from paceline.platform.config.composition import (
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.planning.fingerprint import code_fingerprint
 from paceline.platform.planning.plan import Plan
-from paceline.platform.planning.resolve import make_plan
+from paceline.platform.planning.resolve import resolve
 from paceline.platform.runtimes.ray.cluster import ray_session
 from paceline.platform.storage.folder import copy_into, locate
 from paceline.platform.sweeps.job import Job, override_key
@@ -35,9 +35,9 @@ def sweep(command: CommandLine) -> None:
     choices = _choices(command.overrides)
     configs = (compose(command, overrides) for overrides in _each_value_once(choices))
     first = next(configs)
-    plan = make_plan(plain_values(first))
+    plan = resolve(plain_values(first))
     # A typo in the last value should not wait for the first job.
-    plans = [plan, *(make_plan(plain_values(config)) for config in configs)]
+    plans = [plan, *(resolve(plain_values(config)) for config in configs)]
     plugins = first.hydra.runtime.choices
     settings: dict[str, object] = {}
     objective, study = None, list[str]()

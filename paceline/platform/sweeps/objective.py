@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from paceline.core.errors import UsageError
+from paceline.platform.planning.pairings import check_pairings
 from paceline.platform.planning.plan import Plan
 
 STUDY_KEY = "paceline"
@@ -25,8 +26,7 @@ class Objective:
             )
 
     def check(self, plan: Plan) -> None:
-        if plan.config.eval.every is None:
-            raise UsageError("Optuna compares the jobs' scores, so it needs evaluations. Set eval.every.")
+        check_pairings(plan, "Optuna")
         if plan.config.eval.best_by != self.best_by:
             raise UsageError("Optuna compares all jobs by one measure. Give eval.best_by one value.")
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from wandb import Run
 
 
-def check_sinks(wandb: WandbConfig, tensorboard: bool, evaluates: bool) -> None:
+def check_sinks(wandb: WandbConfig, tensorboard: bool) -> None:
     """Refuses the tracking settings that cannot work."""
     if wandb.mode not in ("auto", "disabled") and not _has_wandb():
         raise UsageError(
@@ -31,9 +31,6 @@ def check_sinks(wandb: WandbConfig, tensorboard: bool, evaluates: bool) -> None:
         )
     if tensorboard:
         require_extra("tensorboard", "tensorboardX", "run.tensorboard")
-    for name in ("video", "artifact"):
-        if getattr(wandb, name) and not evaluates:
-            raise UsageError(f"wandb.{name} needs evaluations. Set eval.every, or wandb.{name}=false.")
 
 
 def open_sinks(

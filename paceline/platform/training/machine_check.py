@@ -15,7 +15,7 @@ from paceline.platform.tracking.sinks import check_sinks
 def check_tracking(plan: Plan) -> None:
     """Refuses the settings for wandb and TensorBoard that cannot work here."""
     config = plan.config
-    check_sinks(config.wandb, config.run.tensorboard, evaluates=config.eval.every is not None)
+    check_sinks(config.wandb, config.run.tensorboard)
     check_video(evaluation_factory(plan), config.env.id)
 
 
@@ -25,7 +25,8 @@ def check_machine(plan: Plan) -> None:
         raise UsageError("Ray is not installed. Run `pip install .` in your checkout, or set runtime=inline.")
     check_tracking(plan)
     check_for_training(plan)
-    _ = plan.dataset  # Loading it checks it.
+    if not (config.run.resume or config.run.init_from):  # A stored run may lay the data out differently.
+        _ = plan.dataset  # Loading it checks it.
     if config.runtime.name == "inline" or not on_cluster(config.runtime.address):
         needs, available = memory.MemoryNeeds(plan.data_path), memory.machine_memory()
         needs.check_learner_fits(available, "this machine")

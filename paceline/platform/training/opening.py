@@ -15,12 +15,13 @@ from paceline.platform.planning.fingerprint import code_fingerprint
 from paceline.platform.planning.left_out import left_out_notices
 from paceline.platform.planning.pairings import name_unread_settings
 from paceline.platform.planning.plan import Plan
+from paceline.platform.planning.resolve import resolve
 from paceline.platform.planning.stored_settings import (
+    Stored,
     changed_evaluation,
     changed_settings,
     check_compatible,
     describe_plan,
-    inherit_settings,
     stored_settings,
 )
 from paceline.platform.storage.bundles import Bundle
@@ -49,9 +50,11 @@ def open_session(
     with StopRequest() as stop, closing(ProgressDisplay(limits, prefix)) as display:
         checkpoints = Checkpoints(folder.path, display.say)
         saved = checkpoints.latest()
+        plan = resolve(plan.values, Stored.resuming(saved)) if saved else plan
         state = _read_state(saved, plan, owner) if saved else None
+        dataset = plan.dataset  # A refusal of it must come before anything in the folder has changed.
         progress = Progress(**saved.manifest["progress"]) if saved else Progress()
-        progress.resumes = plan.resumes = progress.resumes + bool(saved)
+        progress.resumes = plan.resumes
         code, loss = code_fingerprint(plan), _loss_since_checkpoint(folder, progress)
         _keep_warnings(folder, progress)
         progress.warm_started |= bool(plan.config.run.init_from or plan.config.data.path)
@@ -59,9 +62,9 @@ def open_session(
         if plan.config.run.init_from and not saved:
             state, text = warm_start(plan.config.run.init_from, plan)
             notices.append(text)
-        if plan.dataset:
+        if dataset:
             kind = "sequences" if remembers(plan.config.algo) else "transitions"
-            notices.append(f"Loaded {plan.dataset.size:,} {kind} from data.path.")
+            notices.append(f"Loaded {dataset.size:,} {kind} from data.path.")
         notices += left_out_notices(plan.codec, plan.config.env.leave_out)
         folder.forget_summary()
         folder.write_config(plan.settings())
@@ -132,7 +135,6 @@ def tracker_settings(plan: Plan, owner: str) -> TrackerSettings:
 
 
 def _read_state(saved: Bundle, plan: Plan, owner: str) -> State:
-    inherit_settings(saved, plan)
     check_compatible(saved, plan, "Resume with the run's own settings, or choose another run.dir.")
     if bool(stored_settings(saved)["actors"]["count"]) != bool(plan.config.actors.count):
         raise UsageError(

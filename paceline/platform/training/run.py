@@ -174,18 +174,18 @@ class Run:
 
 
 def train(plan: Plan, started: float, callbacks: Sequence[Callback] = ()) -> dict[str, Any]:
-    """Trains, and returns the run's summary. `started` is when the command began, by `time.monotonic`."""
+    """Trains, and returns the summary and the `run_dir`. `started` is the command's start by `time.monotonic`."""
     config = plan.config
     if config.run.resume and config.run.dir is None:
         raise UsageError("run.resume=true needs to know which run. Add run.dir=FOLDER.")
-    config.run.dir = locate(config.run.dir, f"{config.algo.name}_{config.env.id}")
-    check_machine(plan)
-    with open_for_writing(config.run.dir, config.run.resume) as folder:
+    location = locate(config.run.dir, f"{config.algo.name}_{config.env.id}")
+    check_machine(plan := plan.with_settings({"run.dir": location}))
+    with open_for_writing(location, config.run.resume) as folder:
         with open_session(folder, plan, started) as session, open_run(session) as run:
             session.tracker.callbacks = callbacks
             run.advance()
             run.finish()
-        return folder.summary()
+        return folder.summary() | {"run_dir": location}
 
 
 @contextmanager
