@@ -174,7 +174,7 @@ class Run:
 
 
 def train(plan: Plan, started: float, callbacks: Sequence[Callback] = ()) -> dict[str, Any]:
-    """Trains, and returns the summary and the `run_dir`. `started` is the command's start by `time.monotonic`."""
+    """Returns the summary and the `run_dir`. `started` is when the command began, by `time.monotonic`."""
     config = plan.config
     if config.run.resume and config.run.dir is None:
         raise UsageError("run.resume=true needs to know which run. Add run.dir=FOLDER.")

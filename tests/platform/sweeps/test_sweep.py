@@ -201,3 +201,10 @@ def test_runs_on_two_lambdas_are_not_pooled(tmp_path, capsys):
     codes = [summary(tmp_path / name)["code"] for name in ("10-0", "10-1", "1000-0")]
     assert codes[0] == codes[1] != codes[2]
     assert reported_returns(tmp_path, capsys) == {"10.0", "1,000.0"}
+
+
+def test_a_job_tells_of_each_new_best_policy_while_it_trains(tmp_path, capsys):
+    steady = "env.id=tests.support.habits:Steady", "env.kwargs.length=5"
+    assert sweep(tmp_path, *steady, "eval.every=64", "seed=choice(0)") == 0
+    told = re.findall(r"\] Best so far: step (\d+), with return (\d+)", capsys.readouterr().out)
+    assert told == [(str(step), "5") for step in (64, 128, 192)]  # A tie goes to the later policy.
