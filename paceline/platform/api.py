@@ -87,6 +87,7 @@ def train(
     except Stopped as stop:  # The run has been saved, so the signal can have its usual effect.
         signal.raise_signal(stop.signal_number)
         raise SystemExit(128 + stop.signal_number) from None
+    summary["run_dir"] = plan.config.run.dir
     return Result(**{field.name: summary[field.name] for field in fields(Result)})
 
 
