@@ -12,6 +12,8 @@ from paceline.core.schedules import ScheduledPositive
 from paceline.core.settings import AUTO, Convolutions, Count, Fraction, Settings, Widths
 from paceline.core.task import VECTOR, ActionKind, Task
 
+MIN_PRIORITY = 1e-6  # This lets a transition whose error is zero be drawn again.
+
 
 @dataclass(frozen=True)
 class ReplayNeeds:

@@ -155,8 +155,9 @@ class DataPath(ABC):
 
     @property
     def policy_servers(self) -> int:
-        central = self.crosses_processes and self.actors.count and self.actors.inference == "central"
-        return self.actors.servers if central else 0
+        if self.crosses_processes and self.actors.count and self.actors.inference == "central":
+            return self.actors.servers
+        return 0
 
     def stored_returns(self, clip_rewards: bool) -> ReturnSettings | None:
         """Returns the settings behind the stored returns, or None if a resumed run has no data to load."""

@@ -28,6 +28,7 @@ class QueuePath(DataPath):
 
     max_chunks_per_grant = 1
     publishing_share = 0.1
+    label = "rollouts"
     warms_up = False
 
     needs: QueueNeeds
@@ -90,9 +91,9 @@ class QueuePath(DataPath):
 
     def _round_batch_to(self, steps: int) -> None:
         """Raises the batch to a multiple of `steps` in which every learner gets whole rollouts."""
-        if self.learner.count > 1 or remembers(self.algo):
+        if self.learners > 1 or remembers(self.algo):
             self.algo.batch_size += -self.algo.batch_size % math.lcm(
-                steps, self.actors.rollout * self.learner.count
+                steps, self.actors.rollout * self.learners
             )
 
     def _check_rollouts(self) -> None:
@@ -121,10 +122,6 @@ class QueuePath(DataPath):
     @property
     def group_batches(self) -> int:
         return max(1, self.chunk_steps // self.algo.batch_size)
-
-    @property
-    def label(self) -> str:
-        return "rollouts"
 
 
 class SynchronousQueuePath(QueuePath):
@@ -171,10 +168,10 @@ class SynchronousQueuePath(QueuePath):
             rollout = max(1, min(self._longest_rollout, wanted // (chunks * envs)))
         elif "actors.envs" not in given:
             envs = max(1, min(envs, wanted // (actors.count * rollout)))
-        unit = rollout * math.lcm(envs, self.learner.count)
+        unit = rollout * math.lcm(envs, self.learners)
         if "actors.rollout" not in given and unit > wanted:  # The learners' shares need several chunks.
             rollout = max(1, rollout * wanted // unit)
-            unit = rollout * math.lcm(envs, self.learner.count)
+            unit = rollout * math.lcm(envs, self.learners)
         nearest = unit * round(wanted / unit)
         if abs(nearest - wanted) <= MOST_ROUNDING * wanted:
             actors.envs, actors.rollout, self.algo.batch_size = envs, rollout, nearest

@@ -2,12 +2,9 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 from paceline.actors.hindsight import FRAMES_PER_ROW, GOALS_PER_STEP, HindsightWriter
-from paceline.actors.sequences import SequenceWriter
-from paceline.actors.transitions import TransitionWriter
 from paceline.buffers.dataset_feeds import DatasetFeed, MixedFeed
 from paceline.buffers.feeds import ReplayFeed, ShardLink
 from paceline.buffers.growth import Growth
@@ -24,44 +21,20 @@ from paceline.core.seeding import derive_seed
 from paceline.core.task import Task
 from paceline.envs.goals import GoalRules
 from paceline.envs.vector import LoopedEnvs
-from paceline.platform.data_paths.base import (
-    MAX_ROLLOUT,
-    MIN_ROLLOUT,
-    DataPath,
-    ReturnSettings,
-    WriterContext,
-)
+from paceline.platform.data_paths.base import MAX_ROLLOUT, MIN_ROLLOUT, ReturnSettings, WriterContext
+from paceline.platform.data_paths.off_policy import OffPolicyPath
 
-MAX_GROUP_BYTES = 64 << 20
-BURN_IN = 8
 # `replay.growth` applies only once replay holds this many warm-ups, and this many transitions.
 GROWTH_MIN_WARM_UPS, GROWTH_MIN_TRANSITIONS = 4, 4000
 
 
-@dataclass(frozen=True)
-class ReplayPath(DataPath):
+class ReplayPath(OffPolicyPath):
     """Actors write transitions to the shards, and the learner draws `replay.ratio` samples for each."""
-
-    max_chunks_per_grant = math.inf
-    publishing_share = 0.02
-    warms_up = True
-
-    needs: ReplayNeeds
 
     def writer_factory(self) -> Callable[[WriterContext], Writer]:
         if self.replay.hindsight:
             return partial(_hindsight_writer, self.task, self.needs, self.algo.gamma)
         return partial(_writer, self._plain_writer, self.needs)
-
-    def dataset_writer(self) -> Writer:
-        return self._plain_writer()
-
-    @property
-    def _plain_writer(self) -> Callable[..., Writer]:
-        sizes = self.algo.gamma, self.task.frame_stack, self.compressed_fields
-        if recurrence := recurrence_of(self.algo):
-            return partial(SequenceWriter, recurrence, *sizes)
-        return partial(TransitionWriter, self.needs, *sizes)
 
     @property
     def shards(self) -> ShardLayout:
@@ -86,8 +59,8 @@ class ReplayPath(DataPath):
     def make_feed(
         self, link: ShardLink, seed: int, peers: PeerLink | None, dataset: Transitions | None = None
     ) -> Feed:
-        draws = self._draws(peers.count if peers else 1)
-        recorded = min(max(1, round(draws * self.data.share)), draws - 1) if dataset else 0
+        draws = self._draws
+        recorded = min(max(1, round(draws * self.data.share)), draws - 1) if self.data.path else 0
         sampler = ShardedSampler(self.replay.shards, draws - recorded, seed)
         own = ReplayFeed(self.task, self.needs, sampler, link, self.group_batches, self._steps_per_draw)
         feed: Feed = SharedReplayFeed(own, peers) if peers else own
@@ -96,41 +69,22 @@ class ReplayPath(DataPath):
         addition = DatasetFeed(self.task, dataset, recorded, self.group_batches, derive_seed(seed, "dataset"))
         return MixedFeed(feed, addition, self.algo.batch_size)
 
-    def _draws(self, learners: int) -> int:
-        """Returns the transitions or sequences in one learner's share of a batch."""
-        return self.algo.batch_size // self._steps_per_draw // learners
-
-    @property
-    def _steps_per_draw(self) -> int:
-        return recurrence.length if (recurrence := recurrence_of(self.algo)) else 1
-
     def make_limiter(self) -> RateLimiter:
         return RateLimiter(self.replay.ratio, max(1, self.replay.warmup), self.group_samples)
 
     def choose_sizes(self, given: frozenset[str]) -> None:
-        self._choose_memory(None, BURN_IN)
+        super().choose_sizes(given)
         if "replay.capacity" in given and "replay.warmup" not in given:
             self.replay.warmup = min(self.replay.warmup, self.replay.capacity)
-        if "algo.batch_size" not in given:
-            self.algo.batch_size += -self.algo.batch_size % (self.learner.count * self._steps_per_draw)
-        if "learner.group" not in given:
-            fitting = MAX_GROUP_BYTES // (self.algo.batch_size * self.task.sample_bytes)
-            self.learner.group = max(1, min(self.learner.group, fitting))
         if "actors.rollout" not in given:
             # A chunk earns about one group of updates, so that neither side's calls dominate.
             steps = self.group_samples / (self.replay.ratio or 1)
             self.actors.rollout = min(MAX_ROLLOUT, max(MIN_ROLLOUT, round(steps / self.columns)))
 
     def check(self) -> None:
+        super().check()
         replay = self.replay
-        if recurrence_of(self.algo):
-            self._check_sequences()
-        if self.algo.batch_size % self.learners:
-            raise UsageError(
-                f"The learners take equal shares of a batch, so algo.batch_size ({self.algo.batch_size}) "
-                f"must be a multiple of learner.count ({self.learners}). Change either."
-            )
-        if self.data.path and self.actors.count and (self._draws(self.learners) < 2 or self.data.share == 1):
+        if self.data.path and (self._draws < 2 or self.data.share == 1):
             raise UsageError(
                 "Each batch must have room for both data.path and replay. Lower data.share below 1, or raise "
                 "algo.batch_size. To train on the dataset alone, set actors.count=0."
@@ -140,18 +94,6 @@ class ReplayPath(DataPath):
                 f"replay.capacity ({replay.capacity}) is less than replay.warmup ({replay.warmup}) or "
                 f"replay.shards ({replay.shards}). Raise the capacity."
             )
-
-    def _check_sequences(self) -> None:
-        if self.algo.batch_size % (self._steps_per_draw * self.learners):
-            learners = f" times learner.count ({self.learners})" if self.learners > 1 else ""
-            raise UsageError(
-                f"algo.batch_size ({self.algo.batch_size}) counts the steps of whole sequences, so it must "
-                f"be a multiple of algo.sequence_length ({self._steps_per_draw}){learners}. Change either."
-            )
-
-    @property
-    def group_batches(self) -> int:
-        return self.learner.group
 
     @property
     def label(self) -> str:

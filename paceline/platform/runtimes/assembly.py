@@ -30,7 +30,8 @@ def actor_factory(plan: Plan) -> ActorFactory:
 
 
 def server_factory(plan: Plan) -> ServerFactory:
-    return ServerFactory(plan.config.algo, plan.task, plan.config.actors.max_wait, plan.seeds)
+    max_wait = plan.config.actors.max_wait if plan.data_path.policy_servers else 0
+    return ServerFactory(plan.config.algo, plan.task, max_wait, plan.seeds)
 
 
 def learner_factory(plan: Plan) -> LearnerFactory:
