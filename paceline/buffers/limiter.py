@@ -1,6 +1,7 @@
 """The rate limiter that ties actors to the learner, after Reverb's samples-per-insert."""
 
 import math
+from collections import deque
 
 from paceline.core.data import State
 
@@ -19,22 +20,27 @@ class RateLimiter:
     """
 
     def __init__(self, ratio: float | None, warmup: int, group: int, window: int | None = None) -> None:
-        self.group = group
+        self.group = self._planned_group = group
+        """The number of samples in the next group, which its owner may change."""
         self._window = window
         self._ratio = ratio
         self._warmup = warmup
         self._warmup_left = warmup
         self._backlog = self._set_aside = 0.0
-        self._reserved = 0
+        self._reserved: deque[int] = deque()
         self.warmup_transitions = 0
         """The number of transitions that have counted towards a warm-up."""
 
     def room(self, slack: float = 0.0) -> float:
-        """Returns how many transitions may be on their way, with `slack` groups beyond `LEAST_SLACK`."""
+        """Returns how many transitions may be on their way. `slack` counts groups of the first size."""
         if self._ratio is None:
             return math.inf
-        groups = self._window or LEAST_SLACK + slack
+        groups = self._window or LEAST_SLACK + slack * self._planned_group / self.group
         return self._warmup_left + (groups * self.group - self._backlog) / self._ratio
+
+    def samples_left(self, transitions: float) -> float:
+        """Returns how many samples are yet to be reserved, if this many more transitions will come."""
+        return self._backlog - sum(self._reserved) + transitions * self._ratio if self._ratio else math.inf
 
     def groups_for(self, transitions: int) -> float:
         """Returns how many groups this many transitions add to the backlog."""
@@ -42,7 +48,7 @@ class RateLimiter:
 
     @property
     def may_train(self) -> bool:
-        return not self._warmup_left and (self._ratio is None or self._backlog - self._reserved >= self.group)
+        return not self._warmup_left and self.samples_left(0) >= self.group
 
     @property
     def has_backlog(self) -> bool:
@@ -57,11 +63,11 @@ class RateLimiter:
 
     def reserve(self) -> None:
         """Records that the learner has been asked to train a group."""
-        self._reserved += self.group
+        self._reserved.append(self.group)
 
     def settle(self, samples: int) -> None:
         """Records that a reserved group ended with `samples` trained, which are fewer if a worker died."""
-        self._reserved -= self.group
+        self._reserved.popleft()
         self._backlog = max(0.0, self._backlog - samples)
 
     def refill(self, stored: int) -> None:

@@ -123,6 +123,7 @@ class SimulatedLearner(SimulatedWorker):
 
     def setup(self, path: DataPath, state: dict[str, int] | None, env_steps: int) -> Work:
         self.batches, self.samples = path.group_batches, path.group_samples
+        self.multiple = 1
         self.updates, self.shards, self.drawn_at = state["updates"] if state else 0, [], 0.0
         yield 0.0
         return Notice("The learner is simulated."), Publication(self.updates, "weights")
@@ -135,12 +136,14 @@ class SimulatedLearner(SimulatedWorker):
         self.shards = [shard for shard in shards if shard]
         yield 0.0
 
-    def train(self, env_steps: int) -> Work:
+    def train(self, env_steps: int, next_multiple: int) -> Work:
+        multiple, self.multiple = self.multiple, next_multiple
         yield max(0.0, self.drawn_at - self.cluster.now())
         self.drawn_at = self.cluster.now() + max((shard.serve() for shard in self.shards), default=0)
-        yield self.costs.group
-        self.updates += self.batches
-        report = Trained(self.updates, self.batches, busy_seconds=self.costs.group, consumed=self.samples)
+        seconds, batches = multiple * self.costs.group, multiple * self.batches
+        yield seconds
+        self.updates += batches
+        report = Trained(self.updates, batches, busy_seconds=seconds, consumed=multiple * self.samples)
         return report, Publication(self.updates, "weights")
 
 

@@ -1,6 +1,7 @@
 """Gives each part of a runtime the share of the plan that it needs."""
 
 from paceline.envs.curriculum import Curriculum
+from paceline.platform.data_paths.replay import MAX_GROUP_BYTES
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.actor_factory import ActorFactory
 from paceline.platform.runtimes.factories import (
@@ -8,6 +9,7 @@ from paceline.platform.runtimes.factories import (
     LearnerFactory,
     ServerFactory,
 )
+from paceline.platform.runtimes.scheduling.group_size import GroupSize
 from paceline.platform.runtimes.scheduling.settings import SchedulerSettings
 
 
@@ -52,10 +54,22 @@ def scheduler_settings(plan: Plan) -> SchedulerSettings:
         servers=path.policy_servers,
         shards=len(path.shards.capacities),
         chunk_steps=path.chunk_steps,
+        group=_group_size(plan),
         max_chunks_per_grant=path.max_chunks_per_grant,
         actors_pause=path.actors_pause,
-        evaluates=config.eval.every is not None,
         actor_timeout=config.actors.timeout,
         timeout=config.runtime.timeout,
         max_restarts=config.runtime.max_restarts,
+    )
+
+
+def _group_size(plan: Plan) -> GroupSize:
+    """Only a lone learner's groups from replay alone can grow, and only if the user has not sized them."""
+    path, shards = plan.data_path, plan.data_path.shards
+    fixed = (
+        not shards.capacities or "learner.group" in plan.given or path.learners > 1 or plan.config.data.path
+    )
+    largest = 1 if fixed else max(1, MAX_GROUP_BYTES // (path.group_samples * plan.task.sample_bytes))
+    return GroupSize(
+        path.group_batches, path.group_samples, largest, prioritized=shards.priority_exponent > 0
     )

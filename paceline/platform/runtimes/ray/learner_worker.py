@@ -82,7 +82,8 @@ class LearnerWorker(RayWorker):
             (store,) = self._feed.local_stores
             store.add(chunk)
 
-    def train(self, env_steps: int) -> tuple[Trained, Publication | None] | Broken:
+    def train(self, env_steps: int, next_multiple: int) -> tuple[Trained, Publication | None] | Broken:
+        self._prefetcher.multiple = next_multiple
         if self._factory.path.learners > 1 and not self._peers:
             return Broken("an earlier update was cut short")
         try:

@@ -23,6 +23,8 @@ class Prefetcher:
     """The `ShardLink` on Ray. A shard that is late is left out, and its reply joins a later group."""
 
     def __init__(self) -> None:
+        self.multiple = 1
+        """The number of planned groups that are drawn as the next one."""
         self._shards: list[Handle[Shard] | None] = []
         self._pending: dict[int, Exchange] = {}
         self._late: set[int] = set()
@@ -37,7 +39,7 @@ class Prefetcher:
             self._send(sampler.requests(batches))
         if draws := self._receive():
             sampler.note_masses(draws.replies)
-            self._send(sampler.requests(batches))
+            self._send(sampler.requests(batches * self.multiple))
         return draws
 
     def send_priorities(self, sampler: ShardedSampler) -> None:

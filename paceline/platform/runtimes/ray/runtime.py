@@ -23,6 +23,7 @@ from paceline.platform.runtimes.shard import Shard
 
 STEP_SECONDS = 0.2
 REPORT_SECONDS = 0.025
+IDLE_SECONDS = 0.2
 ANSWER_SECONDS = 0.5
 
 
@@ -41,7 +42,7 @@ class RayRuntime:
         factories = actor_factory(plan), learner_factory(plan), server_factory(plan), evaluation_factory(plan)
         cluster = RayCluster(*factories, plan.config.runtime.wait, self._reports)
         self._scheduler = Scheduler(scheduler_settings(plan), self.limiter, cluster, self._reports)
-        self._lock = threading.Lock()
+        self._lock, self._has_reports = threading.Lock(), threading.Event()
         self._failure: Exception | None = None
         self._closed = False
         self._asked: Future[tuple[State, Weights]] | None = None
@@ -63,6 +64,7 @@ class RayRuntime:
             with self._scheduling() as scheduler:
                 scheduler.step_limit = env_steps + steps_wanted
         time.sleep(REPORT_SECONDS)
+        self._has_reports.wait(IDLE_SECONDS)
         if not (reports := self.take_reports()):  # Reports from before a failure are logged first.
             self._raise_failure()
         return reports
@@ -71,6 +73,7 @@ class RayRuntime:
         with self._lock:
             reports = self._reports.copy()
             self._reports.clear()
+            self._has_reports.clear()
             self.settled, self.evaluating = self._scheduler.settled, self._scheduler.evaluation is not None
         return reports
 
@@ -143,6 +146,8 @@ class RayRuntime:
                     self._scheduler.step()
                 except Exception as error:  # The thread goes on, so that the run can still be saved.
                     self._failure, self._scheduler.halted = self._failure or error, True
+                if self._reports:
+                    self._has_reports.set()
 
     def _raise_failure(self) -> None:
         if self._failure:

@@ -5,7 +5,7 @@ import math
 from paceline.core.data import State, Weights
 from paceline.core.reports import Notice
 
-SHORTEST_SECONDS, LONGEST_SECONDS = 0.5, 2.0
+SHORTEST_SECONDS, LONGEST_SECONDS = 1.0, 2.0
 POLICY_BYTES_PER_SECOND = 2e6  # At this rate, copying takes about 1% of a learner's time.
 
 

@@ -128,8 +128,11 @@ class RemoteLearner(RemoteWorker, Protocol):
     def check(self) -> None:
         """Raises the error of any call from an actor that has failed in this worker."""
 
-    def train(self, env_steps: int) -> tuple[Trained, Publication | None] | Broken:
-        """Trains on one group, or on a part of a slow one. Only the first learner publishes weights."""
+    def train(self, env_steps: int, next_multiple: int) -> tuple[Trained, Publication | None] | Broken:
+        """Trains on one group, or on a part of a slow one. Only the first learner publishes weights.
+
+        Meanwhile the shards draw the next group, which is `next_multiple` times the planned size.
+        """
 
     def leave(self) -> None:
         """Parts from the other learners."""

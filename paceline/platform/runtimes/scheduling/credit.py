@@ -33,12 +33,18 @@ class CreditPolicy:
     def __init__(self, actors: int, groups_per_chunk: float, max_chunks: float) -> None:
         """One chunk earns the learner `groups_per_chunk` groups. No grant is for more than `max_chunks`."""
         self.call_seconds = max(MIN_CALL_SECONDS, actors / CALLS_PER_SECOND)
+        self.groups_per_call = 1
+        """The number of planned groups that the learner trains as one."""
         self._groups_per_chunk = groups_per_chunk
         self._max_chunks = max_chunks
         self._actors = actors
         self._chunk_time = MeanDuration(max(16, 2 * actors))
         self._group_time = MeanDuration(16)
         self._backlog = 0.0
+
+    @property
+    def group_seconds(self) -> float | None:
+        return self._group_time.seconds_each
 
     def actor_answered(self, seconds: float, chunks: int) -> None:
         self._chunk_time.add(seconds, chunks)
@@ -53,9 +59,13 @@ class CreditPolicy:
             self._backlog = min(MAX_BACKLOG_SECONDS / group_seconds, self._backlog + seconds / group_seconds)
 
     def chunks_per_grant(self, busy_actors: int) -> int:
-        """Returns enough chunks for an actor of twice the mean speed to keep within `CALLS_PER_SECOND`."""
+        """Returns enough chunks for an actor of twice the mean speed to keep within `CALLS_PER_SECOND`.
+
+        There is also no gain in calling each actor more often than the learner.
+        """
         chunks_per_second = busy_actors / (self._chunk_time.seconds_each or math.inf)
-        return int(min(self._max_chunks, 2 * chunks_per_second // CALLS_PER_SECOND + 1))
+        least = self.groups_per_call // max(1, self._actors * self._groups_per_chunk)
+        return int(min(self._max_chunks, max(least, 2 * chunks_per_second // CALLS_PER_SECOND + 1)))
 
     def slack(self, chunks_per_grant: int) -> float:
         """Returns the groups by which the actors may lead the learner, beyond the limiter's `LEAST_SLACK`.

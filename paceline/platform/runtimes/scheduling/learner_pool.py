@@ -100,7 +100,7 @@ class LearnerPool:
         for slot in self.slots:
             self._supervisor.call(slot, RemoteLearner.connect, shards)
 
-    def train(self, then: Callable[[Trained, Publication | None], None]) -> None:
+    def train(self, next_multiple: int, then: Callable[[Trained, Publication | None], None]) -> None:
         def trained(answers: list[tuple[Trained, Publication | None]]) -> None:
             report = _combine([report for report, _ in answers])
             if report.updates:
@@ -112,7 +112,8 @@ class LearnerPool:
 
         collect = self._collector(trained)
         for slot in self.slots:
-            self._call(slot, RemoteLearner.train, self._owner.env_steps, then=partial(collect, slot))
+            arguments = self._owner.env_steps, next_multiple
+            self._call(slot, RemoteLearner.train, *arguments, then=partial(collect, slot))
 
     def back_up_if_due(self) -> None:
         if self.ready and not self._backing_up and self.backups.is_due(self._cluster.now()):

@@ -94,7 +94,7 @@ class Scheduler:
         )
         self._shard_settings: dict[int, ShardSettings] = {}
         self._shard_statuses = [ShardStatus()] * settings.shards
-        self._groups_asked, self._learner_calls = 0, 1
+        self._groups_asked, self._learner_calls, self._updates = 0, 1, 0
         self._starved = False
         self._last_step = self._last_check = cluster.now()
 
@@ -132,8 +132,9 @@ class Scheduler:
 
     def evaluate(self, weights: Weights | None, seed: int) -> None:
         self.evaluation = weights, seed
-        self._start_evaluator()
-        if self._evaluator.ready:
+        if self._evaluator not in self.supervisor.slots:
+            self.supervisor.start(self._evaluator)
+        elif self._evaluator.ready:
             self._begin_evaluation()
 
     def status(self, wall_clock: float) -> RuntimeStatus:
@@ -217,7 +218,13 @@ class Scheduler:
                 return
             limiter.reserve()
             self._groups_asked += 1
-            self.learners.train(then=self._trained)
+            self.learners.train(self._size_next_group(), then=self._trained)
+
+    def _size_next_group(self) -> int:
+        group, left = self._settings.group, self._limiter.samples_left(max(0, self._actors.steps_wanted))
+        multiple = group.multiple(self._credit.group_seconds, self._updates, self._stored, left)
+        self._limiter.group, self._credit.groups_per_call = multiple * group.samples, multiple
+        return multiple
 
     def _trained(self, report: Trained, publication: Publication | None) -> None:
         self._limiter.settle(report.consumed)
@@ -225,11 +232,10 @@ class Scheduler:
         self._starved = not report.updates and self._limiter.room() <= 0
         if publication:
             self._servers.offer(publication)
-        self._credit.learner_answered(report.busy_seconds, report.consumed / self._limiter.group)
+        self._credit.learner_answered(report.busy_seconds, report.consumed / self._settings.group.samples)
+        self._updates = report.version
         if report.updates:
             self._learner_calls = LEARNER_CALLS if report.busy_seconds < SLOW_CALL_SECONDS else 1
-            # The evaluator starts this late so that it does not delay the first update.
-            self._start_evaluator()
         self._reports.append(report)
 
     # The shards
@@ -272,10 +278,6 @@ class Scheduler:
         return lost
 
     # The evaluator
-
-    def _start_evaluator(self) -> None:
-        if self._evaluator not in self.supervisor.slots and self._settings.evaluates:
-            self.supervisor.start(self._evaluator)
 
     def _set_up_evaluator(self, slot: Slot[RemoteEvaluator]) -> None:
         def ready(_: None) -> None:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from paceline.platform.runtimes.scheduling.group_size import GroupSize
+
 
 @dataclass(frozen=True)
 class SchedulerSettings:
@@ -14,10 +16,10 @@ class SchedulerSettings:
     shards: int
     """With no shards, the learner takes the actors' chunks itself."""
     chunk_steps: int
+    group: GroupSize
     max_chunks_per_grant: float
     actors_pause: bool
     """Whether the actors wait for new weights, and so for each other."""
-    evaluates: bool
     actor_timeout: float
     timeout: float
     """The fewest seconds of silence after which a shard or the learner is replaced."""

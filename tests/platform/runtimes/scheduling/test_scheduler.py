@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from paceline.core.reports import Collected, Notice
+from paceline.core.reports import Collected, Notice, Trained
 from paceline.platform.runtimes.scheduling.credit import Pace
 from tests.support.plans import ENDLESS, plan_for
 from tests.support.simulation import Costs, Simulation
@@ -122,3 +122,27 @@ def test_a_slow_learner_stays_and_one_that_then_hangs_is_replaced():
     run.scheduler.learners.slots[0].handle.costs = Costs(STEP, group=1e6)
     [replaced] = [notice.text for notice in notices(run, 2100) if notice.restarted]
     assert "the learner, which was silent for 1500 s (raise runtime.timeout if it is only slow)" in replaced
+
+
+def group_sizes(*settings, seconds_each):
+    """The updates of each group in a run of 40,000 steps, whose planned groups have 32."""
+    work = "algo=td3", "env.id=Pendulum-v1", "algo.batch_size=256", "replay.ratio=256", "replay.warmup=1024"
+    run, reports = Simulation(plan_for(*work, *ENDLESS, *settings), Costs(1e-4, group=32 * seconds_each)), []
+    run.scheduler.step_limit = 40_000
+    run.run(60 + 40_000 * seconds_each, reports.append)
+    assert run.scheduler.settled
+    sizes = [report.updates for report in reports if isinstance(report, Trained) and report.updates]
+    assert sum(sizes) == (run.scheduler.env_steps - 1024) // 32 * 32
+    return sizes
+
+
+@pytest.mark.parametrize(("seconds_each", "largest"), [(0.001, 256), (0.004, 64), (0.02, 32)])
+def test_groups_grow_to_a_third_of_a_second_or_so_as_a_run_goes_on_and_keep_the_ratio(seconds_each, largest):
+    sizes = group_sizes(seconds_each=seconds_each)
+    assert max(sizes) == largest == sizes[len(sizes) * 3 // 4]
+    assert all(size <= max(32, sum(sizes[:number]) / 32) for number, size in enumerate(sizes))
+
+
+@pytest.mark.parametrize("setting", ["learner.group=32", "algo.prioritized=true"])
+def test_groups_do_not_grow_if_their_size_is_given_or_they_would_draw_much_of_a_prioritized_replay(setting):
+    assert set(group_sizes(setting, seconds_each=0.001)) == {32}
