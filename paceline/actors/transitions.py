@@ -54,9 +54,9 @@ class TransitionWriter(Writer):
         )
 
     def _complete_transitions(self, rollout: Rollout[np.ndarray]) -> Transitions:
-        window, unwritten = rollout, rollout.episode_step >= 0
+        window, unwritten = rollout._replace(extras={}), rollout.episode_step >= 0
         if self._tail is not None:
-            window = concatenate([self._tail, rollout])
+            window = concatenate([self._tail, window])
             unwritten = np.concatenate([self._unwritten, unwritten])
         window, unwritten, self._clock = close_gaps_in_window(window, unwritten, self._clock)
         length = len(window.reward)
@@ -135,6 +135,6 @@ class TransitionWriter(Writer):
         return {"tail": tail, "unwritten": self._unwritten, "clock": self._clock, "held": held}
 
     def restore(self, state: State) -> None:
-        self._tail = Rollout(**state["tail"]) if state["tail"] else None
+        self._tail = Rollout(**state["tail"])._replace(extras={}) if state["tail"] else None
         self._unwritten, self._clock = state["unwritten"], state["clock"]
         self._held = {int(i): [Transitions.from_state(part)] for i, part in state["held"].items()}

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar, overload
 
 import numpy as np
+import optree
 
 Array = TypeVar("Array")
 Tree = TypeVar("Tree")
@@ -27,19 +28,17 @@ def map_arrays(
 @overload
 def map_arrays(function: Callable[..., object], tree: Tree, *others: Tree) -> Tree: ...
 def map_arrays(function: Callable[..., object], tree: Any, *others: Any) -> object:
-    """Applies `function` to the matching leaves of nested named tuples and dicts, keeping their order."""
-    if isinstance(tree, dict):
-        return {key: map_arrays(function, tree[key], *(other[key] for other in others)) for key in tree}
-    if isinstance(tree, tuple):
-        return type(tree)(*(map_arrays(function, *parts) for parts in zip(tree, *others, strict=True)))
-    return function(tree, *others)
+    """Applies `function` to the matching leaves of nested named tuples and dicts. A list is a leaf."""
+    return optree.tree_map(function, tree, *others, is_leaf=_is_list, none_is_leaf=True)
 
 
 def leaves_of(tree: Any) -> list[Any]:
-    """Returns the leaves of nested named tuples and dicts, in order."""
-    if not isinstance(tree, dict | tuple):
-        return [tree]
-    return [leaf for part in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves_of(part)]
+    """Returns the leaves in the order in which `map_arrays` visits them."""
+    return optree.tree_leaves(tree, _is_list, none_is_leaf=True)
+
+
+def _is_list(node: object) -> bool:
+    return isinstance(node, list)
 
 
 def select(tree: Tree, index: Index) -> Tree:
