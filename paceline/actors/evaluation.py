@@ -9,8 +9,9 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
+from paceline.actors.stepper import LocalStepper
 from paceline.actors.stream import StepStream
-from paceline.core.data import Observations, Weights
+from paceline.core.data import Observations
 from paceline.core.protocols import Decision, Explorer, Policy, PolicyState
 from paceline.core.reports import CUT_EPISODES, Episode, Playing
 from paceline.core.seeding import derive_seed
@@ -70,10 +71,7 @@ class RandomPolicy(Policy):
     def __init__(self, task: Task, seed: int) -> None:
         self._task, self._rng = task, np.random.default_rng(seed)
 
-    def load(self, weights: Weights) -> None:
-        """Does nothing, since this policy has no weights."""
-
-    def step(
+    def decide(
         self, observation: Observations, state: PolicyState, first: np.ndarray, explorer: Explorer | None
     ) -> Decision:
         task, rows = self._task, len(first)
@@ -97,8 +95,7 @@ class Evaluation:
         agents: int = 1,
     ) -> None:
         """With an `explorer`, the policy samples its actions. Each environment has `agents` columns."""
-        self._stream, self._policy, self._explorer = stream, policy, explorer
-        self._state = policy.initial_state(stream.size)
+        self._stream, self._stepper = stream, LocalStepper(stream, policy, explorer)
         self._shares = episode_shares(episodes, stream.size // agents)
         self._played: list[list[Episode]] = [[] for _ in self._shares]
         self._steps = 0
@@ -115,11 +112,7 @@ class Evaluation:
         while any(self._shares):
             if time.monotonic() - started > seconds:
                 return None
-            action, _, state = self._policy.step(
-                stream.observation, self._state, stream.first, self._explorer
-            )
-            self._state = stream.moves.unless_waiting(self._state, state)
-            stream.step(action, {})
+            self._stepper.step()
             self._steps += len(self._shares) - self._shares.count(0)
             for i, episode in stream.episodes:
                 if self._shares[i]:

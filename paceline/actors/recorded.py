@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from paceline.actors.acting import describe_previous
 from paceline.core.data import Rollout, map_arrays, select, stack_frames
 from paceline.core.errors import UsageError
-from paceline.core.recurrence import STATE, Recurrence, describe_previous
+from paceline.core.recurrence import STATE, Recurrence
 from paceline.core.reports import Episode
 from paceline.core.task import PREVIOUS, Task
 from paceline.envs.actions import ActionCodec

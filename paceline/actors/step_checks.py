@@ -15,7 +15,7 @@ def zero_unusable(observations: Observations, saturating: Bounds | None) -> np.n
     """
     bad = np.zeros(len(next(iter(observations.values()))), bool)
     for name, array in observations.items():
-        if array.dtype.kind == "f" and not (usable := np.isfinite(array)).all():
+        if array.dtype.kind == "f" and np.count_nonzero(usable := np.isfinite(array)) < array.size:
             if saturating:
                 usable |= (array == saturating.low[name]) | (array == saturating.high[name])
             bad |= ~usable.reshape(len(array), -1).all(axis=1)

@@ -34,7 +34,7 @@ class LocalStepper:
 
     under_way = False
 
-    def __init__(self, stream: StepStream, policy: Policy, explorer: Explorer) -> None:
+    def __init__(self, stream: StepStream, policy: Policy, explorer: Explorer | None) -> None:
         self.streams = [stream]
         self._policy, self._explorer = policy, explorer
         self._policy_state = policy.initial_state(stream.size)
@@ -42,9 +42,9 @@ class LocalStepper:
     def load(self, weights: Weights) -> None:
         self._policy.load(weights)
 
-    def step(self, seconds: float, last: bool) -> Rollout[np.ndarray]:
+    def step(self, seconds: float = 0, last: bool = False) -> Rollout[np.ndarray]:
         (stream,) = self.streams
-        action, extras, state = self._policy.step(
+        action, extras, state = self._policy.decide(
             stream.observation, self._policy_state, stream.first, self._explorer
         )
         self._policy_state = stream.moves.unless_waiting(self._policy_state, state)
@@ -54,6 +54,7 @@ class LocalStepper:
         """Does nothing, since no action is chosen ahead."""
 
     def state(self) -> State:
+        assert self._explorer
         return {
             "rng": self._explorer.rng.bit_generator.state,
             "stream": self.streams[0].state(),
@@ -61,6 +62,7 @@ class LocalStepper:
         }
 
     def restore(self, state: State) -> None:
+        assert self._explorer
         self._explorer.rng.bit_generator.state = state["rng"]
         self.streams[0].restore(state["stream"])
         self._policy_state = state.get("policy", self._policy_state)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from paceline.actors.acting import LARGEST, describe_previous, observe
 from paceline.actors.step_checks import beyond_bounds, zero_unusable
 from paceline.actors.turns import WAITING, Move, OpenMoves
 from paceline.core.data import Observations, Rollout, State
 from paceline.core.errors import RunError
-from paceline.core.recurrence import describe_previous
 from paceline.core.reports import Episode
 from paceline.core.task import PREVIOUS, Field
 from paceline.envs.statistics import Statistics
@@ -16,7 +16,6 @@ from paceline.envs.unshaped import shaping_of
 from paceline.envs.vector import Envs, LoopedEnvs, Step
 
 MAX_FAULTS_IN_A_ROW = 50
-MAX_REWARD = float(np.finfo(np.float32).max)
 
 
 class StepStream:
@@ -54,7 +53,9 @@ class StepStream:
         self._broken = zero_unusable(first, self._saturating)
         if previous:
             first[PREVIOUS] = np.zeros((self.size, *previous.shape), previous.dtype)
-        self.observation = {key: self._fill_stack(frame) for key, frame in first.items()}
+        self.observation = {
+            key: np.concatenate([frame] * frame_stack, axis=1) for key, frame in first.items()
+        }
         self._scores = np.zeros(len(seeds))
         self._lengths = np.zeros(len(seeds), np.int64)
         self._episode_step = np.zeros(len(seeds), np.int64)
@@ -69,25 +70,24 @@ class StepStream:
         """Takes one step and returns it as a row of a rollout, whose arrays start with [E]."""
         step = self.envs.step(action, self._broken)
         chosen = Move(self.observation, action, extras, self._episode_step)
-        self.observation, action, extras, self._episode_step = self.moves.recall(chosen, step.waiting)
-        ended = step.terminated | step.truncated
+        observation, action, extras, steps_taken = self.moves.recall(chosen, step.waiting)
         invalid = step.resetting | self._find_faults(step)
         reward = np.where(invalid, 0.0, step.reward)
-        episode_step = np.where(invalid | self._untrained, -1, self._episode_step)
+        episode_step = np.where(invalid | self._untrained, -1, steps_taken)
         if step.waiting is not None:
             episode_step[step.waiting] = WAITING
         # After a dropped step the stream starts afresh, so no stack or return reaches across it.
+        ended = step.terminated | step.truncated
         starting = ended | invalid
-        self._episode_step = np.where(starting, 0, self._episode_step + 1)
+        self._episode_step = steps_taken + 1
 
-        if PREVIOUS in self.observation:
+        before, previous = observation if self._frame_stack > 1 else {}, None
+        if PREVIOUS in observation:
             previous = describe_previous(action, self._as_deployed(reward, invalid))
-            following = step.observation | {PREVIOUS: np.where(starting[:, None], np.float32(0), previous)}
-            step = step._replace(reached=step.reached | {PREVIOUS: previous}, observation=following)
-        observation, reached = self.observation, step.reached
-        self.observation = step.observation
-        if self._frame_stack > 1:
-            reached, self.observation = self._stack(observation, step, starting)
+        self.observation = reached = observe(step.reached, previous, before, None)
+        if np.count_nonzero(starting):
+            self._episode_step[starting] = 0
+            self.observation = observe(step.observation, previous, before, starting)
 
         if step.episodes is None:
             self._count_episodes(step, reward, ended)
@@ -99,20 +99,18 @@ class StepStream:
 
     def _as_deployed(self, reward: np.ndarray, invalid: np.ndarray) -> np.ndarray:
         """Returns the rewards without the shaping of training, which a deployed policy would not be given."""
-        if not self._shapings:
-            return reward
-        unshaped = np.array([shaping.unshaped_reward for shaping in self._shapings])
-        return np.where(~invalid & (np.abs(unshaped) <= MAX_REWARD), unshaped, np.nan)
+        unshaped = [shaping.unshaped_reward for shaping in self._shapings]
+        return np.where(invalid, np.nan, unshaped) if unshaped else reward
 
     def _count_episodes(self, step: Step, reward: np.ndarray, ended: np.ndarray) -> None:
         self._scores += reward
         self._lengths += ~step.resetting
-        # An episode that is abandoned for a NaN still counts, or an evaluation could wait for ever.
-        for i in np.flatnonzero(ended | (step.resetting & (self._lengths > 0))).tolist():
-            stats = self._episode_stats(step.stats[i]) if i in step.stats else {}
-            self.episodes.append((i, Episode(float(self._scores[i]), int(self._lengths[i]), stats)))
-        over = ended | step.resetting
-        self._scores[over] = self._lengths[over] = 0
+        for i in (ended | step.resetting).nonzero()[0].tolist():
+            # An episode that is abandoned for a NaN still counts, or an evaluation could wait for ever.
+            if ended[i] or self._lengths[i]:
+                stats = self._episode_stats(step.stats[i]) if i in step.stats else {}
+                self.episodes.append((i, Episode(float(self._scores[i]), int(self._lengths[i]), stats)))
+            self._scores[i] = self._lengths[i] = 0
 
     def check_bounds(self, rollout: Rollout[np.ndarray]) -> None:
         """Warns of floats outside the observation space. Bytes seldom are, and are too many to check."""
@@ -148,19 +146,6 @@ class StepStream:
         self._scores, self._lengths = state["scores"].copy(), state["lengths"].copy()
         self.moves.restore(state)
 
-    def _fill_stack(self, frames: np.ndarray) -> np.ndarray:
-        return np.concatenate([frames] * self._frame_stack, axis=1)
-
-    def _stack(
-        self, before: Observations, step: Step, starting: np.ndarray
-    ) -> tuple[Observations, Observations]:
-        reached, following = {}, {}
-        for key, frame in step.reached.items():
-            reached[key] = np.concatenate([before[key][:, frame.shape[1] :], frame], axis=1)
-            following[key] = reached[key].copy()
-            following[key][starting] = self._fill_stack(step.observation[key][starting])
-        return reached, following
-
     def _find_faults(self, step: Step) -> np.ndarray:
         """Reports the steps that hold a NaN or an infinity, and returns their mask.
 
@@ -174,9 +159,9 @@ class StepStream:
         else:
             reset = step.terminated | step.truncated
             self._broken = zero_unusable(step.observation, self._saturating) | (bad_reached & ~reset)
-        bad = bad_observation | ~(np.abs(step.reward) <= MAX_REWARD)
+        bad = bad_observation | ~(np.abs(step.reward) <= LARGEST)
         self._faults_in_a_row = np.where(bad | step.resetting, self._faults_in_a_row + bad, 0)
-        for i in np.flatnonzero(bad & (bad_reached | ~step.resetting)):
+        for i in (bad & (bad_reached | ~step.resetting)).nonzero()[0]:
             kind = "observation" if bad_observation[i] else "reward"
             source = f"environment {i} of {self._name} gave a NaN or infinite {kind}"
             if self._faults_in_a_row[i] >= MAX_FAULTS_IN_A_ROW:

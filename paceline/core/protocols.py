@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from paceline.core.data import Array, Batch, Chunk, Drawn, Observations, Rollout, State, Transitions, Weights
+from paceline.core.data import Array, Chunk, Drawn, Observations, Rollout, State, Transitions, Weights
 
 TrainingData = TypeVar("TrainingData", contravariant=True)
 """What a learner trains on: a `Batch` or a `Rollout` of tensors."""
@@ -43,14 +43,18 @@ class Decision(NamedTuple):
 class Policy(ABC):
     """Chooses actions for a vector of environments, and may carry state from one step to the next."""
 
-    @abstractmethod
-    def load(self, weights: Weights) -> None: ...
+    def load(self, weights: Weights) -> None:  # noqa: B027
+        """Takes new weights, if the policy has any."""
+
+    def move_to(self, device: str) -> str:
+        """Returns the device that the policy runs on from now on, which is the CPU if it cannot move."""
+        return "cpu"
 
     def initial_state(self, envs: int) -> PolicyState:
         return {}
 
     @abstractmethod
-    def step(
+    def decide(
         self, observation: Observations, state: PolicyState, first: np.ndarray, explorer: Explorer | None
     ) -> Decision:
         """Explores if there is an `explorer`, and otherwise takes the best known actions.
@@ -58,30 +62,22 @@ class Policy(ABC):
         `first` marks the environments in which an episode begins. The policy must forget their state.
         """
 
-    def priorities(self, batch: Drawn) -> np.ndarray:
+    def explain(self, observation: Observations, state: PolicyState) -> dict[str, np.ndarray]:
+        """Returns the `values` and the `probabilities` behind the policy's actions, if it has them."""
+        return {}
+
+    def prioritize(self, batch: Drawn) -> np.ndarray:
         """Returns the first priorities of new transitions. NaN stands for the highest priority so far."""
         return np.full(len(batch.reward), np.nan)
+
+
+StatelessPolicy = Policy
 
 
 class Prioritizer(Protocol):
     """What a writer may ask of an actor's policy, or of its link to a policy server."""
 
-    def priorities(self, batch: Drawn) -> np.ndarray: ...
-
-
-class StatelessPolicy(Protocol):
-    """The simpler form of a policy whose actions depend on the present observation alone."""
-
-    def load(self, weights: Weights) -> None: ...
-
-    def act(self, observation: Observations) -> np.ndarray:
-        """Returns the best known action for each observation."""
-
-    def explore(self, observation: Observations, explorer: Explorer) -> tuple[np.ndarray, Observations]:
-        """Returns the actions to collect with, and the extras to keep beside them."""
-
-    def priorities(self, batch: Batch[np.ndarray]) -> np.ndarray:
-        """Returns the first priorities of new transitions. It is called only if `ReplayNeeds` asks."""
+    def prioritize(self, batch: Drawn) -> np.ndarray: ...
 
 
 class Writer(Protocol):

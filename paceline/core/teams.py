@@ -13,8 +13,7 @@ import numpy as np
 
 from paceline.core.algorithm import Algorithm
 from paceline.core.data import Drawn, Observations, Weights, observation_names, select
-from paceline.core.protocols import Decision, Explorer, Policy, PolicyState, StatelessPolicy
-from paceline.core.stateless import as_policy
+from paceline.core.protocols import Decision, Explorer, Policy, PolicyState
 from paceline.core.task import PREVIOUS, ROLE, Field, Task
 
 POOL_SIZE = 8
@@ -52,14 +51,14 @@ def member_actions(actions: np.ndarray, task: Task) -> np.ndarray:
     return own.astype(np.int64) if task.discrete else own
 
 
-def policy_for(algo: Algorithm, task: Task) -> Policy | StatelessPolicy:
+def policy_for(algo: Algorithm, task: Task) -> Policy:
     return TeamPolicy(task, algo.make_policy) if task.members else algo.make_policy(task)
 
 
 class TeamPolicy(Policy):
     """Hands each row to its member's policy. An opponent takes the pool's next weights in each episode."""
 
-    def __init__(self, task: Task, make: Callable[[Task], Policy | StatelessPolicy]) -> None:
+    def __init__(self, task: Task, make: Callable[[Task], Policy]) -> None:
         self._task, self._make, self._names = task, make, list(task.members)
         self._current = self._make_members()
         self._pool: list[list[Policy]] = []
@@ -74,7 +73,7 @@ class TeamPolicy(Policy):
     def initial_state(self, envs: int) -> PolicyState:
         return self._current[0].initial_state(envs)  # Every member's memory has the same size.
 
-    def step(
+    def decide(
         self, observation: Observations, state: PolicyState, first: np.ndarray, explorer: Explorer | None
     ) -> Decision:
         member, turn = observation[ROLE][:, -2:].astype(int).T
@@ -84,7 +83,7 @@ class TeamPolicy(Policy):
             rows = np.flatnonzero((version == which) & (member == index))
             seen = select(member_fields(self._names[index], observation), rows)
             own = explorer and explorer._replace(ranks=explorer.ranks[rows])
-            part = [self._current, *self._pool][which][index].step(
+            part = [self._current, *self._pool][which][index].decide(
                 seen, select(state, rows), first[rows], own
             )
             chosen = part.action.reshape(len(rows), -1)
@@ -95,15 +94,15 @@ class TeamPolicy(Policy):
                     arrays.setdefault(name, blank)[rows] = values
         return whole
 
-    def priorities(self, batch: Drawn) -> np.ndarray:
+    def prioritize(self, batch: Drawn) -> np.ndarray:
         priorities = np.full(len(batch.reward), np.nan)
         for index, (name, task) in enumerate(self._task.members.items()):
             if len(rows := np.flatnonzero(batch.observation[ROLE][:, -2] == index)):
                 own: Any = select(batch, rows)
                 seen = {side: member_fields(name, getattr(own, side)) for side in observation_names(own)}
                 own = own._replace(action=member_actions(own.action, task), **seen)
-                priorities[rows] = self._current[index].priorities(own)
+                priorities[rows] = self._current[index].prioritize(own)
         return priorities
 
     def _make_members(self) -> list[Policy]:
-        return [as_policy(self._make(task)) for task in self._task.members.values()]
+        return [self._make(task) for task in self._task.members.values()]

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Collection, Sequence
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space, spaces
 
 from paceline.core.errors import UsageError
-from paceline.envs.array_ops import NUMPY, ArrayOps, ArrayT
+from paceline.envs.array_ops import AnyArray, cast
 from paceline.envs.nested_spaces import ArraySpace, KeyPath, assemble, category_sizes, leaves, pick
 
 # An integer with more values is learned sooner as a real number, because neighbouring values act alike.
@@ -39,20 +40,16 @@ class ActionPart(NamedTuple):
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def decode(self, columns: ArrayT, ops: ArrayOps[ArrayT]) -> ArrayT:
+    def decode(self, columns: AnyArray, xp: ModuleType) -> AnyArray:
         """Returns legal values from `columns`, which hold indices for a choice or else lie in [-1, 1]."""
-        values, low, high = (
-            columns.reshape((-1, *self.shape)),
-            ops.constant(self.low),
-            ops.constant(self.high),
-        )
+        values, low, high = columns.reshape((-1, *self.shape)), xp.asarray(self.low), xp.asarray(self.high)
         if self.is_choice:
-            return ops.cast(ops.cast(values, np.int64) + low, self.dtype)
+            return cast(xp, cast(xp, values, np.int64) + low, self.dtype)
         if self.dtype.kind == "f":
-            return ops.clip(ops.cast(low + (values + 1) / 2 * (high - low), self.dtype), low, high)
-        # Each integer gets an equal share of [-1, 1].
-        offset = ops.cast((ops.cast(values, np.float64) + 1) / 2 * (high - low + 1), np.int64)
-        return ops.cast(ops.clip(low + offset, low, high), self.dtype)
+            values = cast(xp, low + (values + 1) / 2 * (high - low), self.dtype)
+        else:  # Each integer gets an equal share of [-1, 1].
+            values = low + cast(xp, (cast(xp, values, np.float64) + 1) / 2 * (high - low + 1), np.int64)
+        return cast(xp, xp.minimum(xp.maximum(values, low), high), self.dtype)
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         """Returns the columns that `decode` turns into these values, or into the nearest legal ones."""
@@ -71,6 +68,7 @@ class ActionCodec:
         """An integer with more than `integer_choices` values is chosen as a real number, and rounded."""
         self.space = space
         self.parts = [_describe(path, part, integer_choices) for path, part in leaves(space)]
+        self._is_plain = [isinstance(part, spaces.Discrete) for _, part in leaves(space)]
         sizes = [(part.high - part.low + 1).ravel().tolist() for part in self.parts if part.is_choice]
         self.choices = tuple(size for part in sizes for size in part)
         self.dimensions = sum(part.size for part in self.parts if not part.is_choice)
@@ -97,14 +95,10 @@ class ActionCodec:
             return flat.astype(np.float32)
         return flat.astype(np.int64) if self.branches else flat[:, 0].astype(np.int64)
 
-    def decode_parts(self, actions: np.ndarray) -> list[np.ndarray]:
+    def decode_parts(self, actions: AnyArray, xp: ModuleType = np) -> list[AnyArray]:
         """Returns a batch of legal values for each of `parts`."""
-        return self.decode_with(NUMPY, actions)
-
-    def decode_with(self, ops: ArrayOps[ArrayT], actions: ArrayT) -> list[ArrayT]:
-        """Does what `decode_parts` does, in the array library of `ops`."""
         flat = actions.reshape((-1, len(self.choices) + self.dimensions))
-        return [part.decode(flat[:, at], ops) for part, at in zip(self.parts, self._columns, strict=True)]
+        return [part.decode(flat[:, at], xp) for part, at in zip(self.parts, self._columns, strict=True)]
 
     def decode(self, actions: np.ndarray) -> Any:
         """Returns a batch of actions in the form that a vector environment takes."""
@@ -112,10 +106,8 @@ class ActionCodec:
 
     def decode_each(self, actions: np.ndarray) -> Sequence[Any] | np.ndarray:
         """Returns one action for each environment, with plain integers for `Discrete` spaces."""
-        parts = [
-            part.tolist() if isinstance(space, spaces.Discrete) else part
-            for part, (_, space) in zip(self.decode_parts(actions), leaves(self.space), strict=True)
-        ]
+        pairs = zip(self.decode_parts(actions), self._is_plain, strict=True)
+        parts = [part.tolist() if is_plain else part for part, is_plain in pairs]
         if not self.parts[0].path:
             return parts[0]
         return [assemble(self.space, iter(values)) for values in zip(*parts, strict=True)]

@@ -1,45 +1,21 @@
-"""The few array operations that differ between NumPy and torch, so that one codec also serves ONNX export."""
+"""Lets the code that encodes and acts take NumPy arrays, or torch tensors while it is traced for ONNX.
 
-from collections.abc import Callable, Sequence
-from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
+Such code is given `numpy` or `torch` as `xp`, and keeps to the functions that both have under one name.
+"""
+
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-
-class ArrayOrTensor(Protocol):
-    """The part of their interface that NumPy arrays and torch tensors share, as far as the codecs use it."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-    def reshape(self, shape: tuple[int, ...], /) -> Self: ...
-    def swapaxes(self, first: int, second: int, /) -> Self: ...
-    def __getitem__(self, index: tuple[slice, Self | slice | None], /) -> Self: ...
-    def __add__(self, other: Self | int, /) -> Self: ...
-    def __sub__(self, other: Self, /) -> Self: ...
-    def __mul__(self, other: Self, /) -> Self: ...
-    def __matmul__(self, other: Self, /) -> Self: ...
-    def __truediv__(self, other: int, /) -> Self: ...
-    def __gt__(self, other: int, /) -> Self: ...
-    def __eq__(self, other: object, /) -> Any: ...  # The result is an array, where `object` promises a bool.
-    def __ne__(self, other: object, /) -> Any: ...
+AnyArray = Any
+"""An array of the library that is given as `xp`."""
 
 
-ArrayT = TypeVar("ArrayT", bound=ArrayOrTensor)
+def cast(xp: ModuleType, array: AnyArray, dtype: DTypeLike) -> AnyArray:
+    return np.ascontiguousarray(array, dtype) if xp is np else array.to(getattr(xp, np.dtype(dtype).name))
 
 
-class ArrayOps(NamedTuple, Generic[ArrayT]):
-    """One array library's way to make a constant, change a dtype, clip values and join columns."""
-
-    constant: Callable[[np.ndarray], ArrayT]
-    cast: Callable[[ArrayT, DTypeLike], ArrayT]
-    clip: Callable[[ArrayT, ArrayT, ArrayT], ArrayT]
-    join_columns: Callable[[Sequence[ArrayT]], ArrayT]
-
-
-NUMPY: ArrayOps[np.ndarray] = ArrayOps(
-    constant=lambda array: array,
-    cast=np.ascontiguousarray,
-    clip=lambda array, low, high: np.minimum(np.maximum(array, low), high),
-    join_columns=lambda arrays: arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=1),
-)
+def join_columns(xp: ModuleType, arrays: list[AnyArray]) -> AnyArray:
+    return arrays[0] if len(arrays) == 1 else xp.concatenate(arrays, axis=1)

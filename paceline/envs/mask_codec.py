@@ -2,13 +2,14 @@
 
 import math
 from collections import defaultdict
+from types import ModuleType
 
 import numpy as np
 from gymnasium import Space, spaces
 
 from paceline.core.errors import UsageError
 from paceline.envs.actions import ActionCodec
-from paceline.envs.array_ops import ArrayOps, ArrayT
+from paceline.envs.array_ops import AnyArray, cast, join_columns
 from paceline.envs.masks import MASK_KEY, Maskable
 from paceline.envs.nested_spaces import ArraySpace, KeyPath, leaves, path_name
 
@@ -46,21 +47,21 @@ class MaskCodec:
         self._members = np.eye(len(actions.choices), dtype=np.float32)[self._branch]
         self._is_first = (np.diff(self._branch, prepend=-1) > 0).astype(np.float32)
 
-    def encode_with(self, ops: ArrayOps[ArrayT], arrays: list[ArrayT]) -> ArrayT:
+    def encode(self, arrays: list[AnyArray], xp: ModuleType) -> AnyArray:
         """Returns the flags [N, options], given the mask's arrays [N, entries] in the order of its space."""
-        floats = [ops.cast(array, np.float32) for array in arrays]
+        floats = [cast(xp, array, np.float32) for array in arrays]
         pairs = zip(floats, self._fixes_bits, strict=True)
-        allowed = ops.join_columns([raw if bits else ops.cast(raw > 0, np.float32) for raw, bits in pairs])
+        allowed = join_columns(xp, [raw if bits else cast(xp, raw > 0, np.float32) for raw, bits in pairs])
         if not self._is_plain:
-            looked_at = allowed[:, ops.constant(self._element)]
-            allowed = ops.cast(looked_at != ops.constant(self._forbidding), np.float32)
+            looked_at = allowed[:, xp.asarray(self._element)]
+            allowed = cast(xp, looked_at != xp.asarray(self._forbidding), np.float32)
         if len(self._actions.choices) > 1:
             # As in Gymnasium, a choice with no option left takes its first, while the others go on.
-            counts = allowed @ ops.constant(self._members)
-            total = counts @ ops.constant(np.ones((len(self._actions.choices), 1), np.float32))
-            idle = ops.cast(counts == 0, np.float32) * ops.cast(total > 0, np.float32)
-            allowed = allowed + idle[:, ops.constant(self._branch)] * ops.constant(self._is_first)
-        return ops.cast(allowed, np.uint8)
+            counts = allowed @ xp.asarray(self._members)
+            total = counts @ xp.asarray(np.ones((len(self._actions.choices), 1), np.float32))
+            idle = cast(xp, counts == 0, np.float32) * cast(xp, total > 0, np.float32)
+            allowed = allowed + idle[:, xp.asarray(self._branch)] * xp.asarray(self._is_first)
+        return cast(xp, allowed, np.uint8)
 
     def _masked_by(self, path: KeyPath) -> KeyPath:
         """Returns the part of the action that the mask's array at `path` belongs to."""

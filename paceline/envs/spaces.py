@@ -1,6 +1,7 @@
 """Translation between Gymnasium's spaces and the arrays that networks and buffers use."""
 
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from paceline.core.data import Observations
 from paceline.core.errors import RunError, UsageError
 from paceline.core.task import MASK, VECTOR, Field, Part, Task
 from paceline.envs.actions import MAX_INTEGER_CHOICES, ActionCodec
-from paceline.envs.array_ops import NUMPY, ArrayOps, ArrayT
+from paceline.envs.array_ops import AnyArray, cast, join_columns
 from paceline.envs.mask_codec import MaskCodec
 from paceline.envs.masks import MASK_KEY, mask_size
 from paceline.envs.nested_spaces import ArraySpace, KeyPath, category_sizes, leaves, path_name, pick
@@ -72,7 +73,7 @@ def _name(path: KeyPath) -> str:
     return path_name(path, "observation")
 
 
-def channels_first(images: ArrayT) -> ArrayT:
+def channels_first(images: AnyArray) -> AnyArray:
     """Puts the channels of a batch of images before their height and width."""
     if len(images.shape) == 3:
         return images[:, None]
@@ -188,31 +189,27 @@ class Codec:
         """Encodes a list of single observations, each as `split` returned it, into one batch."""
         return self.encode([np.array(leaf) for leaf in zip(*split_observations, strict=True)])
 
-    def encode(self, batched_leaves: list[np.ndarray]) -> Observations:
+    def encode(self, batched_leaves: list[AnyArray], xp: ModuleType = np) -> Observations:
         """Encodes a batch of observations, given as one array for each leaf."""
-        for leaf, values in zip(self.leaves, batched_leaves, strict=True):
-            if values.dtype != leaf.space.dtype:
-                self._check_type(leaf, values)
-        return self.encode_with(NUMPY, batched_leaves)
-
-    def encode_with(self, ops: ArrayOps[ArrayT], batched_leaves: list[ArrayT]) -> dict[str, ArrayT]:
-        """Does what `encode` does, in the array library of `ops` and without checking dtypes."""
         encoded, vector, mask = {}, [], []
-        for (path, _, field), values in zip(self.leaves, batched_leaves, strict=True):
+        for leaf, values in zip(self.leaves, batched_leaves, strict=True):
+            path, space, field = leaf
+            if xp is np and values.dtype != space.dtype:
+                self._check_type(leaf, values)
             if field not in (VECTOR, MASK):
-                encoded[field] = ops.cast(channels_first(values), self._fields[field].dtype)
+                encoded[field] = cast(xp, channels_first(values), self._fields[field].dtype)
                 continue
             values = values.reshape((values.shape[0], -1))
             if field == MASK:
                 mask.append(values)
             elif path in self._one_hot:
-                element, category = map(ops.constant, self._one_hot[path])
-                vector.append(ops.cast(ops.cast(values, np.int64)[:, element] == category, self._vector_type))
+                element, category = map(xp.asarray, self._one_hot[path])
+                vector.append(cast(xp, cast(xp, values, np.int64)[:, element] == category, self._vector_type))
             else:
-                vector.append(ops.cast(values, self._vector_type))
+                vector.append(cast(xp, values, self._vector_type))
         if self._mask:
-            encoded[MASK] = self._mask.encode_with(ops, mask)
-        return encoded | ({VECTOR: ops.join_columns(vector)} if vector else {})
+            encoded[MASK] = self._mask.encode(mask, xp)
+        return encoded | ({VECTOR: join_columns(xp, vector)} if vector else {})
 
     def check_masks(self, observation: Observations, rows: np.ndarray | slice = slice(None)) -> None:
         """Raises `RunError` if an action mask in `rows` allows no action.

@@ -32,7 +32,7 @@ class Counting(Policy):
     def initial_state(self, envs):
         return {"count": np.zeros(envs, int)}
 
-    def step(self, observation, state, first, explorer):
+    def decide(self, observation, state, first, explorer):
         count = np.where(first, 0, state["count"] + 1)
         extras = {"count": count, "rank": explorer.ranks, "version": np.full(len(first), self.version)}
         return Decision(count % 2, extras, {"count": count})
@@ -187,7 +187,7 @@ def test_first_priorities_come_from_the_server_or_else_are_left_open():
     transitions = actor.collect()[0].data
     policy = plan.config.algo.make_policy(plan.task)
     policy.load(trainer.weights(0)._replace(version=1))
-    np.testing.assert_allclose(transitions.rows.priority, policy.priorities(transitions.unpack()))
+    np.testing.assert_allclose(transitions.rows.priority, policy.prioritize(transitions.unpack()))
     assert np.isfinite(transitions.rows.priority).all()
     client.use(None)
-    assert np.isnan(client.priorities(transitions.unpack())).all()
+    assert np.isnan(client.prioritize(transitions.unpack())).all()

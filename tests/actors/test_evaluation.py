@@ -4,14 +4,13 @@ import pytest
 
 from paceline.actors.evaluation import Evaluation
 from paceline.actors.stream import StepStream
-from paceline.core.stateless import as_policy
 from tests.support.collecting import CoinPolicy
 from tests.support.toy_envs import Counting, vectorize
 
 
 def evaluation_of(envs, episodes):
     return Evaluation(
-        StepStream(vectorize(envs), range(len(envs)), 1, "the evaluator"), as_policy(CoinPolicy()), episodes
+        StepStream(vectorize(envs), range(len(envs)), 1, "the evaluator"), CoinPolicy(), episodes
     )
 
 

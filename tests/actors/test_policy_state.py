@@ -10,11 +10,9 @@ import paceline
 from paceline import kit
 from paceline.actors.evaluation import Evaluation
 from paceline.actors.stream import StepStream
-from paceline.core.data import Weights
 from paceline.core.protocols import Decision, Policy
-from paceline.core.stateless import as_policy
 from paceline.platform.config.schema import algorithms
-from tests.support.collecting import CoinPolicy, chunks_of, make_actor
+from tests.support.collecting import chunks_of, make_actor
 from tests.support.commands import TINY_SETTINGS
 from tests.support.toy_envs import Counting, vectorize
 
@@ -31,7 +29,7 @@ class StepCounter(Policy):
     def initial_state(self, envs):
         return {"count": np.zeros(envs, np.int64)}
 
-    def step(self, observation, state, first, explorer):
+    def decide(self, observation, state, first, explorer):
         count = np.where(first, 0, state["count"]) + 1
         self.counts.append(count.tolist())
         return Decision((count % 3 == 0).astype(np.int64), {"count": count}, {"count": count})
@@ -82,12 +80,3 @@ def test_a_loaded_agent_keeps_the_state_until_it_is_reset(tmp_path):
         agent.act(np.stack([observation] * 2))
     agent.reset()
     assert [agent.act(observation) for _ in range(3)] == [0, 0, 1]
-
-
-def test_a_stateless_policy_may_have_attributes_of_any_name():
-    policy = CoinPolicy()
-    policy.step = policy.initial_state = 0
-    wrapped = as_policy(policy)
-    wrapped.load(Weights({}, 0))
-    decision = wrapped.step({"vector": np.ones((2, 1))}, wrapped.initial_state(2), np.ones(2, bool), None)
-    assert (decision.action.tolist(), decision.state) == ([0, 0], {})

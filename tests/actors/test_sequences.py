@@ -54,7 +54,7 @@ class Summing(Policy):
     def initial_state(self, envs):
         return {STATE: np.zeros((envs, 1), np.float32)}
 
-    def step(self, observation, state, first, explorer):
+    def decide(self, observation, state, first, explorer):
         before, seen = np.where(first[:, None], 0, state[STATE]), observation[VECTOR][:, -1:]
         return Decision(seen[:, 0].astype(int) % 3, {STATE: before}, {STATE: before + seen})
 

@@ -41,7 +41,7 @@ class Counter(Policy):
     def initial_state(self, envs):
         return {STATE: np.zeros((envs, 1), np.float32)}
 
-    def step(self, observation, state, first, explorer):
+    def decide(self, observation, state, first, explorer):
         before = np.where(first[:, None], np.float32(0), state[STATE])
         self.states += zip(observation[VECTOR][:, -1], before[:, 0], strict=True)
         return Decision((before[:, 0].astype(int) + 1) % self.actions, {STATE: before}, {STATE: before + 1})

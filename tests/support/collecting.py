@@ -10,24 +10,18 @@ from paceline.actors.transitions import TransitionWriter
 from paceline.core.algorithm import ReplayNeeds
 from paceline.core.compression import decompress_steps
 from paceline.core.data import Chunk, Rows, Transitions, Weights
-from paceline.core.protocols import Explorer
-from paceline.core.stateless import as_policy
+from paceline.core.protocols import Decision, Explorer, Policy
 from paceline.core.task import VECTOR, Field, Task
 from paceline.platform.runtimes.assembly import actor_factory
 from tests.support.toy_envs import vectorize
 
 
-class CoinPolicy:
-    def load(self, weights):
-        pass
+class CoinPolicy(Policy):
+    def decide(self, observation, state, first, explorer):
+        action = explorer.rng.integers(2, size=len(first)) if explorer else np.zeros(len(first), np.int64)
+        return Decision(action, {}, state)
 
-    def act(self, observation):
-        return np.zeros(len(observation[VECTOR]), np.int64)
-
-    def explore(self, observation, explorer):
-        return explorer.rng.integers(2, size=len(explorer.ranks)), {}
-
-    def priorities(self, batch):
+    def prioritize(self, batch):
         return batch.observation[VECTOR][:, -1] + batch.reward
 
 
@@ -41,7 +35,7 @@ def make_actor(
     """γ is 0.5, so that every return is exact. With `n_step=None` the chunks are rollouts."""
     stream = StepStream(vectorize(envs, kind), [seed + i for i in range(len(envs))], stack, "actor 0")
     needs = ReplayNeeds(n_step, whole_episodes=whole_episodes)
-    prioritize = CoinPolicy().priorities if options.pop("first_priorities", False) else None
+    prioritize = CoinPolicy().prioritize if options.pop("first_priorities", False) else None
     compressed = options.pop("compressed", ())
     writer = (
         TransitionWriter(needs, 0.5, stack, compressed, prioritize)
@@ -49,7 +43,7 @@ def make_actor(
         else RolloutWriter(scalar_task(stack), compressed)
     )
     explorer = Explorer(np.random.default_rng(seed), np.zeros(len(envs)))
-    policy = as_policy(options.pop("policy", CoinPolicy()))
+    policy = options.pop("policy", CoinPolicy())
     actor = RolloutActor(0, sender, LocalStepper(stream, policy, explorer), length, writer, **options)
     actor.load(Weights({}, 0))
     return actor

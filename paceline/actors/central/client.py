@@ -55,7 +55,7 @@ class PolicyClient:
         self._unanswered.pop(ticket, None)
         self._replies.pop(ticket, None)
 
-    def priorities(self, batch: Drawn) -> np.ndarray:
+    def prioritize(self, batch: Drawn) -> np.ndarray:
         """Returns NaN, which stands for the highest priority so far, if no server answers soon."""
         ticket = self.submit(batch)
         reply = self.receive(ticket, STALL_SECONDS if self._connection else 0)

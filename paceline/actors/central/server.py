@@ -66,7 +66,7 @@ class PolicyServer:
                     self._reply(waiting, reply)
             for waiting in batch:
                 if not isinstance(waiting.request, StepRequest):
-                    self._reply(waiting, self._policy.priorities(waiting.request))
+                    self._reply(waiting, self._policy.prioritize(waiting.request))
             self._served.busy_seconds += time.monotonic() - started
 
     def _next_batch(self) -> list[_Waiting]:
@@ -86,7 +86,7 @@ class PolicyServer:
             [r._replace(state=start(len(r.first))) if r.state is None else r for r in requests]
         )
         assert state is not None
-        decision = self._policy.step(observation, state, first, Explorer(self._rng, ranks))
+        decision = self._policy.decide(observation, state, first, Explorer(self._rng, ranks))
         self._served.batches += 1
         self._served.actions += len(first)
         return [select(decision, slice(end - n, end)) for n, end in zip(sizes, np.cumsum(sizes), strict=True)]

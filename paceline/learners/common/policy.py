@@ -1,17 +1,20 @@
 """The base class of torch policies, which leaves only the choice of actions to each algorithm."""
 
-from typing import ClassVar, Generic
+from typing import Any, ClassVar, Generic
 
 import numpy as np
 import torch
 
-from paceline.core.data import INHERITED, Batch, Observations, Weights, map_arrays
-from paceline.core.protocols import Explorer
+from paceline.core.data import INHERITED, Batch, Drawn, Observations, Weights, map_arrays
+from paceline.core.protocols import Decision, Explorer, Policy, PolicyState
+from paceline.core.recurrence import STATE
+from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.model import ModelT
+from paceline.learners.common.recurrent.sequences import SequenceReader
 from paceline.learners.common.tensors import Tensors, to_tensors
 
 
-class TorchPolicy(Generic[ModelT]):
+class TorchPolicy(Policy, Generic[ModelT]):
     """A policy that acts with a torch module. A subclass defines `best_action` and `explore`.
 
     `model` is of the same class as the learner's, and has an `Inputs` as its `inputs`.
@@ -19,7 +22,9 @@ class TorchPolicy(Generic[ModelT]):
 
     can_move: ClassVar[bool] = False
     """Whether the policy works on any device, so that a policy server may run it on a GPU."""
-    __device = "cpu"  # Mangling keeps this apart from any attribute of a user's subclass.
+    __device = "cpu"  # Mangling keeps these apart from any attribute of a user's subclass.
+    __encoder: Encoder | None = None
+    __reader: SequenceReader | None = None
 
     def __init__(self, model: ModelT) -> None:
         self.model = model.requires_grad_(False).eval()
@@ -27,9 +32,15 @@ class TorchPolicy(Generic[ModelT]):
         self._is_inherited = False
         self._arrays = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
 
-    def move_to(self, device: str) -> None:
-        self.__device = device
-        self.model.to(device)
+    def remember_with(self, encoder: Encoder, reader: SequenceReader | None) -> None:
+        """Steps this recurrent encoder before each action. A subclass gets its features as observations."""
+        self.__encoder, self.__reader = encoder, reader
+
+    def move_to(self, device: str) -> str:
+        if self.can_move:
+            self.__device = device
+            self.model.to(device)
+        return self.__device
 
     def load(self, weights: Weights) -> None:
         if self.__device == "cpu":
@@ -40,6 +51,44 @@ class TorchPolicy(Generic[ModelT]):
         self._is_inherited = INHERITED in weights.arrays
         # Policies take version 0 for the warm-up, in which they act at random.
         self.version, self.env_steps = max(weights.version, int(self._is_inherited)), weights.env_steps
+
+    def initial_state(self, envs: int) -> PolicyState:
+        return {STATE: np.zeros((envs, self.__encoder.state_size), np.float32)} if self.__encoder else {}
+
+    def decide(
+        self, observation: Observations, state: PolicyState, first: np.ndarray, explorer: Explorer | None
+    ) -> Decision:
+        before = {name: np.where(first[:, None], np.float32(0), array) for name, array in state.items()}
+        if before:
+            observation, state = map_arrays(_to_array, self.__perceive_arrays(observation, before))
+        action, extras = self.explore(observation, explorer) if explorer else (self.act(observation), {})
+        return Decision(action, extras | before, state)
+
+    def perceive(self, observation: Tensors, state: Tensors) -> tuple[Any, Any]:
+        """Returns the inputs of `best_action`, and the next state. `paceline export` traces it."""
+        inputs = self.model.inputs(observation)
+        if self.__encoder is None:
+            return inputs, state
+        encoded, after = self.__encoder.recall(inputs, state[STATE])
+        return encoded, {STATE: after}
+
+    @torch.inference_mode()
+    def __perceive_arrays(self, *arrays: Any) -> tuple[Any, Any]:
+        return self.perceive(*map_arrays(self.to_tensor, arrays))
+
+    @torch.inference_mode()
+    def explain(self, observation: Observations, state: PolicyState) -> dict[str, np.ndarray]:
+        inputs, _ = self.__perceive_arrays(observation, state)
+        return {name: _to_array(tensor) for name, tensor in self.explain_choice(inputs).items()}
+
+    def prioritize(self, batch: Drawn) -> np.ndarray:
+        if isinstance(batch, Batch):
+            return self.priorities(batch)
+        assert self.__reader
+        sequences = to_tensors(batch)
+        transitions: Any = self.__reader.transitions(sequences)
+        errors = self.priorities(map_arrays(_to_array, transitions))
+        return self.__reader.priorities(torch.from_numpy(errors), sequences).numpy()
 
     def inputs(self, observation: Observations) -> Tensors:
         return self.model.inputs(map_arrays(self.to_tensor, observation))
@@ -60,9 +109,13 @@ class TorchPolicy(Generic[ModelT]):
         return self.best_action(self.inputs(observation)).numpy(force=True)
 
     def explain_choice(self, inputs: Tensors) -> Tensors:
-        """Returns the `values` and the `probabilities` behind the policy's actions, if it has them."""
+        """Returns what `explain` does, as tensors."""
         return {}
 
     def priorities(self, batch: Batch[np.ndarray]) -> np.ndarray:
-        """Returns first priorities for replay. NaN stands for the highest priority seen so far."""
-        return np.full(len(batch.reward), np.nan)
+        """Returns the first priority of each transition, which `prioritize` pools over a sequence."""
+        return super().prioritize(batch)
+
+
+def _to_array(tensor: torch.Tensor) -> np.ndarray:
+    return tensor.numpy(force=True)

@@ -3,62 +3,83 @@
 import logging
 import math
 import warnings
+from typing import Any
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
+from paceline.actors.acting import LARGEST, Acting, ActingState
 from paceline.core.errors import UsageError
-from paceline.core.task import MASK, PREVIOUS
-from paceline.envs.array_ops import ArrayOps
+from paceline.core.protocols import Decision, Policy
+from paceline.core.task import MASK
 from paceline.envs.nested_spaces import KeyPath
 from paceline.learners.common.policy import TorchPolicy
-from paceline.learners.common.recurrent.policy import RecurrentPolicy
-from paceline.learners.common.tensors import Tensors
 from paceline.platform.deploy.saved_policy import SavedPolicy
 
-LARGEST = float(np.finfo(np.float32).max)
-TORCH_OPS = ArrayOps(
-    constant=torch.tensor,
-    cast=lambda tensor, dtype: tensor.to(torch.from_numpy(np.zeros(0, dtype)).dtype),
-    clip=lambda tensor, low, high: tensor.maximum(low).minimum(high),
-    join_columns=lambda tensors: torch.cat(list(tensors), dim=1),
-)
+
+class _OnTensors(Policy):
+    """Takes a torch policy's best actions without leaving torch."""
+
+    def __init__(self, policy: TorchPolicy) -> None:
+        self._policy = policy
+
+    def decide(self, observation: Any, state: Any, first: Any, explorer: object) -> Decision:
+        inputs, state = self._policy.perceive(observation, state)
+        action: Any = self._policy.best_action(inputs)
+        return Decision(action, {}, state)
 
 
 class AgentModule(nn.Module):
     """A torch module that does what `Agent.act` does, so that it can be traced.
 
-    With stacked frames, each input is [B, frames, ...], oldest first. A graph cannot refuse a row, so
-    its last output says which rows were usable, and the others get a finite action too.
+    With stacked frames, each input is [B, frames, ...], oldest first. A policy with a state also takes the
+    reward and a flat `ActingState`: its own state, the previous action, and a 1 once the episode has begun.
+    A graph cannot refuse a row, so the last output says which were usable. The others get finite results too.
     """
 
     def __init__(self, saved: SavedPolicy) -> None:
         super().__init__()
-        policy = saved.policy.head if isinstance(saved.policy, RecurrentPolicy) else saved.policy
-        if not isinstance(policy, TorchPolicy):
+        if not isinstance(policy := saved.policy, TorchPolicy):
             raise UsageError("Only a policy built on TorchPolicy can be exported. Use paceline.load.")
-        self.model, self._best_action = policy.model, policy.best_action
-        self.codec = saved.codec
+        self.model, self.codec = policy.model, saved.codec
+        self._acting = Acting(_OnTensors(policy), saved.task, torch)
         self._frame_stack, self._saturating = saved.task.frame_stack, saved.saturating
         self._options = sum(self.codec.actions.choices)
+        self._memory = {name: array.shape[1] for name, array in policy.initial_state(1).items()}
+        self._sizes = [*self._memory.values(), math.prod(saved.task.action_shape), 1]
         self.input_names = [_name("observation", leaf.path) for leaf in self.codec.leaves]
         self.output_names = [_name("action", part.path) for part in self.codec.actions.parts] + ["valid"]
+        if self._memory:
+            self.input_names += ["reward", "state"]
+            self.output_names.insert(-1, "next_state")
 
     def example(self) -> list[Tensor]:
-        """Returns a batch of two observations to trace the module with."""
+        """Returns a batch of two to trace the module with."""
         leading = (2,) if self._frame_stack == 1 else (2, self._frame_stack)
-        return [
+        leaves = [
             torch.from_numpy(np.ones(leading + leaf.shape, leaf.space.dtype)) for leaf in self.codec.leaves
         ]
+        return [*leaves, torch.zeros(2), torch.zeros(2, sum(self._sizes))][: len(self.input_names)]
 
     def forward(self, arrays: list[Tensor]) -> list[Tensor]:
-        observation, valid = self._observation(arrays)
-        action, valid = _made_finite(self._best_action(self.model.inputs(observation)), valid)
-        return [*self.codec.actions.decode_with(TORCH_OPS, action), valid]
+        observation, valid = self._observation(arrays[: len(self.codec.leaves)])
+        reward, flat = None, torch.zeros(valid.shape[0], sum(self._sizes))
+        if self._memory:
+            reward, (flat, valid) = arrays[-2], _made_finite(arrays[-1], valid)
+        *memory, last_action, begun = flat.split(self._sizes, 1)
+        # The caller has stacked the frames, so the state holds none.
+        state = ActingState(begun[:, 0] != 0, {}, last_action, dict(zip(self._memory, memory, strict=True)))
+        action, after = self._acting.step(observation, reward, state)
+        action, valid = _made_finite(action, valid)
+        outputs = self.codec.actions.decode_parts(action, torch)
+        if not self._memory:
+            return [*outputs, valid]
+        parts: list[Any] = [*after.policy.values(), after.action, after.begun[:, None].float()]
+        return [*outputs, *_made_finite(torch.cat(parts, 1), valid)]
 
-    def _observation(self, arrays: list[Tensor]) -> tuple[Tensors, Tensor]:
+    def _observation(self, arrays: list[Tensor]) -> tuple[dict[str, Any], Tensor]:
         """Returns the encoded observation with usual values in its gaps, and the mask of the valid rows."""
         marked = [
             self._marked(array, leaf.space) for array, leaf in zip(arrays, self.codec.leaves, strict=True)
@@ -68,7 +89,8 @@ class AgentModule(nn.Module):
             valid = valid & _no_row_has(array.isnan()) if array.is_floating_point() else valid
         frames = marked if self._frame_stack == 1 else [stacks.flatten(0, 1) for stacks in marked]
         observation = {}
-        for name, field in self.codec.encode_with(TORCH_OPS, frames).items():
+        fields: dict[str, Any] = self.codec.encode(frames, torch)
+        for name, field in fields.items():
             stack = field.unflatten(0, (-1, self._frame_stack)).flatten(1, 2)
             is_float = stack.is_floating_point()
             observation[name] = (
@@ -104,48 +126,12 @@ def _made_finite(values: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
     return values.where(finite, 0), valid & _no_row_has(~finite)
 
 
-class RecurrentAgentModule(AgentModule):
-    """Also takes the previous reward and a state, and returns the next. An episode's first state is zeros.
-
-    Beside the encoder's own, the state holds the previous action, and a 1 once the episode has begun.
-    """
-
-    def __init__(self, saved: SavedPolicy, policy: RecurrentPolicy) -> None:
-        super().__init__(saved)
-        self._step = policy.encoder.recall
-        self._sizes = [policy.state_size, math.prod(saved.task.action_shape), 1]
-        self.input_names += ["reward", "state"]
-        self.output_names.insert(-1, "next_state")
-
-    def example(self) -> list[Tensor]:
-        return [*super().example(), torch.zeros(2), torch.zeros(2, sum(self._sizes))]
-
-    def forward(self, arrays: list[Tensor]) -> list[Tensor]:
-        *leaves, reward, state = arrays
-        observation, valid = self._observation(leaves)
-        state, valid = _made_finite(state, valid)
-        memory, last_action, begun = state.split(self._sizes, 1)
-        known = reward[:, None].abs() <= LARGEST
-        previous = torch.cat([last_action, reward[:, None].where(known, 0), known.float(), begun], 1)
-        inputs = self.model.inputs(observation | {PREVIOUS: previous})
-        encoded, memory = self._step(inputs, memory)
-        action, valid = _made_finite(self._best_action(encoded), valid)
-        memory, valid = _made_finite(memory, valid)
-        next_state = torch.cat(
-            [memory, action.reshape(-1, self._sizes[1]).float(), torch.ones_like(begun)], 1
-        )
-        return [*self.codec.actions.decode_with(TORCH_OPS, action), next_state, valid]
-
-
 def _name(root: str, path: KeyPath) -> str:
     return ".".join([root, *map(str, path)])
 
 
 def to_onnx(saved: SavedPolicy) -> bytes:
-    policy = saved.policy
-    module = (
-        RecurrentAgentModule(saved, policy) if isinstance(policy, RecurrentPolicy) else AgentModule(saved)
-    )
+    module = AgentModule(saved)
     # The exporter would warn about each optional library that is not installed.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:

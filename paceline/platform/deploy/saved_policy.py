@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 from gymnasium import Space
 
+from paceline.actors.acting import Acting
 from paceline.core.data import Weights
 from paceline.core.errors import UsageError
 from paceline.core.nesting import dotted, merged, nested
-from paceline.core.protocols import Policy, StatelessPolicy
-from paceline.core.task import JOINT, PREVIOUS, Field, Task
+from paceline.core.protocols import Policy
+from paceline.core.task import JOINT, Field, Task
 from paceline.core.teams import under
 from paceline.envs.codecs import CodecRules
 from paceline.envs.space_files import rebuild_space
@@ -90,15 +91,14 @@ class StoredRun:
 class SavedPolicy(NamedTuple):
     """A policy with its weights loaded, and the codec that converts its observations and actions."""
 
-    policy: Policy | StatelessPolicy
+    policy: Policy
     codec: Codec
     task: Task
     saturating: bool = False
     """Whether the policy can take an infinite observation."""
 
     def agent(self, seed: int | None = None) -> Agent:
-        previous = self.task.fields.get(PREVIOUS)
-        return Agent(self.policy, self.codec, self.task.frame_stack, previous, self.saturating, seed)
+        return Agent(Acting(self.policy, self.task), self.codec, self.saturating, seed)
 
 
 def load_plan(location: str, which: Which, given: dict[str, Any]) -> tuple[Plan, Weights]:
@@ -122,15 +122,12 @@ def load_policy(location: str, which: Which, given: dict[str, Any]) -> SavedPoli
     elif which.policy is not None:
         raise UsageError(f"This run has one agent, and no policy named '{which.policy}'. Leave the name out.")
     codec = CodecRules.of(config.algo, config.env.leave_out).agent_codec(*spaces)
-    task = make_task(config, codec)
+    task, unseen = make_task(config, codec), {}
     if agents:  # A centralised critic is part of the model, although acting does not need its field.
         stored = bundle.manifest["task"]
-        joint = next(iter(stored["members"].values()), stored)["fields"].get(JOINT)
-        task = replace(
-            task,
-            fields=task.fields | ({JOINT: Field(tuple(joint["shape"]), joint["dtype"])} if joint else {}),
-        )
-    policy = config.algo.make_policy(task)
+        if joint := next(iter(stored["members"].values()), stored)["fields"].get(JOINT):
+            unseen[JOINT] = Field(tuple(joint["shape"]), joint["dtype"])
+    policy = config.algo.make_policy(replace(task, fields=task.fields | unseen))
     try:
         policy.load(weights)
     except (KeyError, ValueError) as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from paceline.actors.stream import StepStream
 from paceline.core.algorithm import Algorithm
 from paceline.core.protocols import Explorer, Prioritizer, Writer
 from paceline.core.seeding import Seeds
-from paceline.core.stateless import as_policy
 from paceline.core.task import PREVIOUS, Task
 from paceline.core.teams import policy_for
 from paceline.envs.codecs import CodecRules
@@ -55,7 +55,7 @@ class ActorFactory:
     def make_actor(self, index: int, envs: Envs, generation: int = 0) -> RolloutActor:
         """`generation` counts the actor's replacements, each of which gets new random streams."""
         assert self.algo
-        policy = as_policy(policy_for(self.algo, self.task))
+        policy = policy_for(self.algo, self.task)
         stream = self._stream(envs, range(self.actors.envs), index, generation, f"actor {index}")
         rng = np.random.default_rng(self.seeds.derive("explorer", index, generation))
         stepper = LocalStepper(stream, policy, Explorer(rng, self._ranks(index)))
@@ -98,7 +98,9 @@ class ActorFactory:
             f"{self.seeds.resumes}-{index}-{generation}",
             self.seeds.derive("writer", index, generation),
         )
-        writer = self.make_writer(WriterContext(policy, stepper.streams[0].envs, seed))
+        writer = self.make_writer(
+            WriterContext(SimpleNamespace(priorities=policy.prioritize), stepper.streams[0].envs, seed)
+        )
         return RolloutActor(
             index, sender, stepper, self.actors.rollout, writer, clip_rewards=self.env.clip_rewards
         )

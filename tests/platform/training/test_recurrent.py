@@ -82,7 +82,7 @@ def test_the_agent_and_the_onnx_file_keep_their_state_over_whole_episodes(
 
     def act(observation, reward):
         action = agent.act(observation, reward=reward)
-        memories.append(agent._state["state"][0])
+        memories.append(agent._state.policy["state"][0])
         return action
 
     for seed in range(3):
@@ -123,7 +123,7 @@ def test_an_agent_that_is_told_no_reward_assumes_the_usual_one(tmp_path):
         agent = paceline.load(tmp_path)
         for _ in range(3):
             agent.act([0, 0.1], reward=reward)
-        states.append(agent._state["state"].tolist())
+        states.append(agent._state.policy["state"].tolist())
     assert states[0] == states[1] != states[2]
 
 
@@ -137,8 +137,8 @@ def test_rows_of_a_batch_are_reset_on_their_own(tmp_path):
         batched.act(observations)
         going_on.act(observations[0])
         restarted.act(observations[1])
-        expected = np.concatenate([going_on._state["state"], restarted._state["state"]])
-        np.testing.assert_allclose(batched._state["state"], expected, atol=1e-6)
+        expected = np.concatenate([going_on._state.policy["state"], restarted._state.policy["state"]])
+        np.testing.assert_allclose(batched._state.policy["state"], expected, atol=1e-6)
     with pytest.raises(paceline.UsageError, match="batch of 2"):
         batched.reset([2])
 
