@@ -80,10 +80,6 @@ class CodecRules(NamedTuple):
             return GameCodec(
                 observed, acted, self.integer_choices, self.policies, self.opponents, self.reading
             )
-        if self.policies or self.opponents:
-            raise UsageError(
-                "algo.policies and algo.opponents need a multi-agent environment. Leave them out."
-            )
         return self.agent_codec(observed, acted)
 
     def loop_over(self, envs: Sequence[gym.Env]) -> LoopedEnvs | LoopedGames:

@@ -5,36 +5,39 @@ from typing import Any, ClassVar, Generic
 import numpy as np
 import torch
 
+from paceline.core.algorithm import Algorithm
 from paceline.core.data import INHERITED, Batch, Drawn, Observations, Weights, map_arrays
+from paceline.core.errors import UsageError
 from paceline.core.protocols import Decision, Explorer, Policy, PolicyState
 from paceline.core.recurrence import STATE
+from paceline.core.task import PREVIOUS, Task
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.model import ModelT
-from paceline.learners.common.recurrent.sequences import SequenceReader
 from paceline.learners.common.tensors import Tensors, to_tensors
+
+ONE_ENCODER = "With algo.recurrent, a policy's model needs exactly one kit.Encoder, and it has"
 
 
 class TorchPolicy(Policy, Generic[ModelT]):
     """A policy that acts with a torch module. A subclass defines `best_action` and `explore`.
 
-    `model` is of the same class as the learner's, and has an `Inputs` as its `inputs`.
+    `model` is of the same class as the learner's, and has an `Inputs` as its `inputs`. If its `Encoder` has
+    memory, this class steps that, and a subclass gets the features in place of an observation.
     """
 
     can_move: ClassVar[bool] = False
     """Whether the policy works on any device, so that a policy server may run it on a GPU."""
-    __device = "cpu"  # Mangling keeps these apart from any attribute of a user's subclass.
-    __encoder: Encoder | None = None
-    __reader: SequenceReader | None = None
+    __device = "cpu"  # Mangling keeps this apart from any attribute of a user's subclass.
 
     def __init__(self, model: ModelT) -> None:
         self.model = model.requires_grad_(False).eval()
         self.version = self.env_steps = 0
         self._is_inherited = False
         self._arrays = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
-
-    def remember_with(self, encoder: Encoder, reader: SequenceReader | None) -> None:
-        """Steps this recurrent encoder before each action. A subclass gets its features as observations."""
-        self.__encoder, self.__reader = encoder, reader
+        encoders = [part for part in model.modules() if isinstance(part, Encoder) and part.state_size]
+        if len(encoders) > 1:
+            raise UsageError(f"{ONE_ENCODER} {len(encoders)}. Share one, or keep the others in the learner.")
+        self.__encoder = encoders[0] if encoders else None
 
     def move_to(self, device: str) -> str:
         if self.can_move:
@@ -84,11 +87,11 @@ class TorchPolicy(Policy, Generic[ModelT]):
     def prioritize(self, batch: Drawn) -> np.ndarray:
         if isinstance(batch, Batch):
             return self.priorities(batch)
-        assert self.__reader
-        sequences = to_tensors(batch)
-        transitions: Any = self.__reader.transitions(sequences)
+        assert self.__encoder and self.__encoder.reader
+        reader, sequences = self.__encoder.reader, to_tensors(batch)
+        transitions: Any = reader.transitions(sequences)
         errors = self.priorities(map_arrays(_to_array, transitions))
-        return self.__reader.priorities(torch.from_numpy(errors), sequences).numpy()
+        return reader.priorities(torch.from_numpy(errors), sequences).numpy()
 
     def inputs(self, observation: Observations) -> Tensors:
         return self.model.inputs(map_arrays(self.to_tensor, observation))
@@ -115,6 +118,13 @@ class TorchPolicy(Policy, Generic[ModelT]):
     def priorities(self, batch: Batch[np.ndarray]) -> np.ndarray:
         """Returns the first priority of each transition, which `prioritize` pools over a sequence."""
         return super().prioritize(batch)
+
+
+def with_memory(policy: TorchPolicy, config: Algorithm, task: Task) -> TorchPolicy:
+    """Returns the policy, after checking that it can remember if the run asks for that."""
+    if PREVIOUS in task.fields and not policy.initial_state(1):
+        raise UsageError(f"{ONE_ENCODER} 0. Read the observation through one.")
+    return policy
 
 
 def _to_array(tensor: torch.Tensor) -> np.ndarray:

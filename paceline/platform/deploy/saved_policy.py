@@ -26,8 +26,8 @@ from paceline.platform.config.validation import parse_config
 from paceline.platform.deploy.agent import Agent
 from paceline.platform.planning.chosen_policy import chosen_bundle
 from paceline.platform.planning.plan import Plan, make_task
-from paceline.platform.planning.resolve import make_plan
-from paceline.platform.planning.stored_settings import check_compatible, stored_settings
+from paceline.platform.planning.resolve import resolve
+from paceline.platform.planning.stored_settings import Stored, check_compatible, stored_settings, stored_spaces
 from paceline.platform.storage.bundles import Bundle
 from paceline.platform.storage.checkpoints import Checkpoints
 from paceline.platform.storage.folder import open_for_reading
@@ -83,7 +83,7 @@ class StoredRun:
 
     def plan(self, given: dict[str, Any]) -> Plan:
         """Returns the whole plan, which needs the run's environment. `given` overrides settings."""
-        plan = make_plan(self.settings(given))
+        plan = resolve(self.settings(given), Stored(stored_spaces(self.bundle)))
         check_compatible(self.bundle, plan, "Leave out the overrides that change them.")
         return plan
 
@@ -114,7 +114,7 @@ def load_policy(location: str, which: Which, given: dict[str, Any]) -> SavedPoli
     run = open_run(location, which, given, with_env=False)
     bundle, settings, weights = run.bundle, run.settings(given), run.weights
     stored = bundle.manifest.get("spaces")  # The stored format does not require this entry.
-    spaces = (rebuild_space(stored[0]), rebuild_space(stored[1])) if stored else make_plan(settings).spaces
+    spaces = (rebuild_space(stored[0]), rebuild_space(stored[1])) if stored else resolve(settings).spaces
     refuse_hidden({"algo": settings["algo"]})
     config = parse_config(settings)
     if agents := bundle.manifest.get("agents"):
