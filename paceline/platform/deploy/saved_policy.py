@@ -27,7 +27,12 @@ from paceline.platform.deploy.agent import Agent
 from paceline.platform.planning.chosen_policy import chosen_bundle
 from paceline.platform.planning.plan import Plan, make_task
 from paceline.platform.planning.resolve import resolve
-from paceline.platform.planning.stored_settings import Stored, check_compatible, stored_settings, stored_spaces
+from paceline.platform.planning.stored_settings import (
+    Stored,
+    check_compatible,
+    stored_settings,
+    stored_spaces,
+)
 from paceline.platform.storage.bundles import Bundle
 from paceline.platform.storage.checkpoints import Checkpoints
 from paceline.platform.storage.folder import open_for_reading

@@ -6,4 +6,6 @@ __all__ = ["RecurrentPolicy", "with_memory"]
 
 
 class RecurrentPolicy:
+    """Stands in."""
+
     head: TorchPolicy
