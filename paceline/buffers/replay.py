@@ -8,6 +8,7 @@ import numpy as np
 from paceline.buffers.even_masses import EvenMasses
 from paceline.buffers.growth import FULL_GROWTH, Growth
 from paceline.buffers.storage import Storage
+from paceline.core.algorithm import MIN_PRIORITY
 from paceline.core.data import Chunk, Drawn, State, Transitions
 from paceline.core.recurrence import Recurrence
 from paceline.core.task import Task
@@ -15,7 +16,6 @@ from paceline.core.task import Task
 if TYPE_CHECKING:
     from paceline.buffers.tree import SumTree
 
-MIN_PRIORITY = 1e-6  # This lets a transition whose error is zero be drawn again.
 KEYS_PER_GENERATION = 1 << 44
 
 

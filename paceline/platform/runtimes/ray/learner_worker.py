@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import ray
 
+from paceline.buffers.dataset_feeds import load_priorities, saved_priorities
 from paceline.core.data import Chunk, State, Weights
 from paceline.core.errors import PeerLost
 from paceline.core.reports import Notice, Trained
@@ -100,7 +101,7 @@ class LearnerWorker(RayWorker):
         return report, self._publish(env_steps) if due and report.version != self._published else None
 
     def snapshot(self, env_steps: int) -> tuple[State, Weights]:
-        return self._trainer.learner.state(), self._trainer.weights(env_steps)
+        return self._trainer.learner.state() | saved_priorities(self._feed), self._trainer.weights(env_steps)
 
     def adopt(self, state: State, env_steps: int) -> Publication:
         self._trainer.restore(state)
@@ -114,6 +115,7 @@ class LearnerWorker(RayWorker):
             self._trainer.share_updates_with(self._peers)
         self._prefetcher = Prefetcher()
         self._feed = self._factory.make_feed(self._prefetcher, self._peers)
+        load_priorities(self._feed, state or {})
 
     def _break(self, error: PeerLost) -> Broken:
         self.leave()
