@@ -2,8 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -23,17 +22,16 @@ from paceline.core.reports import (
     count_cut,
     describe_cut,
 )
-from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.storage.atomic import write_atomically
 from paceline.platform.storage.progress import Progress
 from paceline.platform.tracking.display import ProgressDisplay
 from paceline.platform.tracking.health import HealthMonitor
+from paceline.platform.tracking.journal import Journal
 from paceline.platform.tracking.logs import JsonLines
 from paceline.platform.tracking.sink import Sink
 from paceline.platform.tracking.window import MetricsWindow, episode_means
 from paceline.platform.tracking.worker_table import WorkerTable
 
-REPEAT_WARNING_SECONDS = 60.0
 Callback = Callable[[dict[str, float]], bool | None]
 """A function that gets each row of metrics, and ends the run by returning True."""
 
@@ -52,8 +50,8 @@ class TrackerSettings(NamedTuple):
     """The kind of run, by which the dashboard chooses its advice."""
 
 
-class Tracker:
-    """Keeps a run's counters, and turns its workers' reports into rows of metrics, events and warnings."""
+class Tracker(Journal):
+    """A journal that also keeps a run's counters, and turns its workers' reports into rows of metrics."""
 
     def __init__(
         self,
@@ -68,23 +66,18 @@ class Tracker:
 
         `open_sinks` is told how many bytes of metrics.jsonl earlier commands wrote.
         """
+        super().__init__(folder, progress, display)
         self._started, self._earlier_seconds = started, progress.seconds
-        self._settings, self._progress, self._display = settings, progress, display
-        self._folder, self._worker_table = folder, WorkerTable()
+        self._settings, self._folder, self._worker_table = settings, folder, WorkerTable()
         self._metrics, self._episodes = (
             JsonLines(folder / f"{log}.jsonl", progress.log_bytes.get(log, 0))
             for log in ("metrics", "episodes")
         )
-        self._events = JsonLines(folder / "events.jsonl")
         self._window = MetricsWindow()
-        self._warned: dict[str, float] = {}
-        self.warnings = progress.warnings
         self.health = HealthMonitor(settings.gamma, settings.is_game, progress, self.warn_once)
         self._first_step: float | None = None
         self._first_update: float | None = None
         self.train_seconds = 0.0
-        self.device: str | None = None
-        """The device of the latest learner, or None if none has started."""
         self.callbacks: Sequence[Callback] = ()
         self.asked_to_end = False
         self.callback_error: Exception | None = None
@@ -193,37 +186,6 @@ class Tracker:
     def confirmed(self, eval_return: float) -> None:
         self._write({"eval/confirmation_return": eval_return})
 
-    def notice(self, notice: Notice) -> None:
-        self._progress.restarts += notice.restarted is not None
-        self._progress.lost_transitions += notice.lost
-        self._progress.lost_updates += notice.lost_updates
-        self._progress.lost_seconds += notice.lost_seconds
-        self.device = notice.device or self.device
-        text = f"Warning: {notice.text}" if notice.warning else notice.text
-        self._display.say(text)
-        if notice.warning:
-            sentence = (
-                notice.text if notice.text.startswith("wandb") else notice.text[0].upper() + notice.text[1:]
-            )
-            if hide_secrets(sentence) not in self.warnings.values():
-                self.warnings.setdefault(notice.warning, hide_secrets(sentence))
-        self.log_event(text, **({"restarted": notice.restarted} if notice.restarted else {}))
-
-    def log_event(self, text: str, **details: str) -> None:
-        """Adds a line to the dashboard's activity list, and prints nothing."""
-        event = {"time": time.time(), "env_steps": self._progress.env_steps, "text": text}
-        self._append(self._events, event | details)
-
-    def warn(self, topic: str, text: str) -> None:
-        """Warns of trouble that comes and goes, at most once a minute on each topic."""
-        if time.monotonic() >= self._warned.get(topic, 0):
-            self._warned[topic] = time.monotonic() + REPEAT_WARNING_SECONDS
-            self.notice(Notice(f"{text}.", warning=topic))
-
-    def warn_once(self, topic: str, text: str) -> None:
-        if topic not in self._warned:
-            self.warn(topic, text)
-
     def write_row(self, runtime: RuntimeStatus) -> None:
         """Logs the metrics gathered since the last row, and rewrites status.json."""
         progress, settings = self._progress, self._settings
@@ -304,15 +266,3 @@ class Tracker:
             except Exception as error:  # The error is raised once the run is saved.
                 self.callbacks, self.callback_error, self.asked_to_end = (), error, True
                 return
-
-    def _append(self, log: JsonLines, *rows: dict[str, Any]) -> None:
-        with self._surviving_a_full_disk():
-            log.write(*rows)
-
-    @contextmanager
-    def _surviving_a_full_disk(self) -> Iterator[None]:
-        """Turns a failure to write into a warning, because a run that cannot log may still be saved later."""
-        try:
-            yield
-        except OSError as error:
-            self.warn("logs", f"cannot write the run's logs ({error})")
