@@ -35,14 +35,6 @@ def _sync_folder(path: Path) -> None:
         os.close(descriptor)
 
 
-def _checksum(path: Path) -> int:
-    checksum = 0
-    with path.open("rb") as file:
-        while block := file.read(1 << 24):
-            checksum = zlib.crc32(block, checksum)
-    return checksum
-
-
 class Bundle:
     """A stored bundle whose files have been checked against the checksums in its manifest."""
 
@@ -56,7 +48,7 @@ class Bundle:
                 f"{FORMAT}. Upgrade Paceline."
             )
         for name, checksum in self.manifest["files"].items():
-            if _checksum(self._file(name)) != checksum:
+            if zlib.crc32(self._file(name).read_bytes()) != checksum:
                 raise ValueError(f"{name} does not match its checksum")
         self.manifest = upgraded_manifest(self.manifest)
 
@@ -142,10 +134,6 @@ class BundleSeries:
         for path in self.paths():
             with suppress(*_DAMAGE):
                 yield Bundle(path)
-
-    def move_to(self, other: "BundleSeries") -> None:
-        for path in self.paths():
-            other.adopt(path)
 
     def adopt(self, path: Path) -> None:
         """Makes another series' bundle the newest of this one."""

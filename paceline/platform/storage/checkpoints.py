@@ -58,7 +58,8 @@ class Checkpoints:
 
     def set_best_aside(self) -> None:
         """Keeps the best policy under another name, so that the next evaluation becomes the best."""
-        self._bests.move_to(self._former_bests)
+        for path in self._bests.paths():
+            self._former_bests.adopt(path)
 
     def bring_best_back(self, fits: Callable[[Bundle], bool]) -> bool:
         """Makes the newest former best that fits the best again, and returns whether there was one."""

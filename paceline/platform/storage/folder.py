@@ -10,10 +10,10 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import fsspec
 import yaml
 from filelock import FileLock, Timeout
 
@@ -50,16 +50,16 @@ def locate(run_dir: str | None, label: str) -> str:
     return str(path.with_name(f"{name}-{os.getpid()}") if path.exists() else path)
 
 
+@dataclass(frozen=True)
 class RunFolder:
     """A run's folder that is open for writing.
 
     `path` is always local. If `location` is a URI, `path` is a working copy, which `publish` uploads.
     """
 
-    def __init__(self, location: str, path: Path, uploader: BackgroundUpload | None) -> None:
-        self.location = location
-        self.path = path
-        self.uploader = uploader
+    location: str
+    path: Path
+    uploader: BackgroundUpload | None
 
     def write_config(self, settings: dict[str, Any]) -> None:
         write_atomically(self.path / "config.yaml", CONFIG_HEADER + yaml.safe_dump(settings, sort_keys=False))
@@ -99,16 +99,6 @@ class RunFolder:
         self.publish()
         if self.uploader:
             self.uploader.wait()
-
-
-def copy_into(location: str, file: Path) -> None:
-    """Copies a local file into the folder at a path or URI."""
-    with (
-        fsspec.open(f"{location}/{file.name}", "wb")
-        if is_remote(location)
-        else Path(location, file.name).open("wb") as copy
-    ):
-        copy.write(file.read_bytes())
 
 
 @contextmanager

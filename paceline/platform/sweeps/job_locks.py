@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from paceline.core.errors import Stopped
-from paceline.platform.training.signals import stop_signals
+from paceline.platform.training.signals import StopRequest
 
 WATCH_SECONDS = 0.1
 
@@ -55,25 +55,14 @@ class JobLocks:
 
         Ending the sweep at once would kill its jobs. A second Ctrl-C does not wait.
         """
-        received: int = signal.SIGINT
-
-        def interrupt(number: int, _: object) -> None:
-            nonlocal received
-            received = number
-            raise KeyboardInterrupt  # Unlike other exceptions, this one gets out of `ray.get`.
-
-        # SIGINT needs a handler too, because a shell script's background jobs start with it ignored.
-        previous = {number: signal.signal(number, interrupt) for number in stop_signals()}
-        try:
-            yield
-        except KeyboardInterrupt:
-            for number in previous.keys() - {signal.SIGINT}:  # Supervisors and shells often send two.
-                signal.signal(number, signal.SIG_IGN)
-            self._call_off()
-            raise Stopped(received) from None
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
+        with StopRequest() as stop:
+            try:
+                # Unlike other exceptions, this one gets out of `ray.get`.
+                with stop.interrupting(grace=0, error=KeyboardInterrupt):
+                    yield
+            except KeyboardInterrupt:
+                self._call_off()
+                raise Stopped(stop.signal_number or signal.SIGINT) from None
 
     def _call_off(self) -> None:
         """Tells the jobs to stop, and waits until each has released its lock."""

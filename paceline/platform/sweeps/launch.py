@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
+import fsspec
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import IntervalSweep, Quote, QuotedString
@@ -22,7 +23,7 @@ from paceline.platform.planning.fingerprint import code_fingerprint
 from paceline.platform.planning.plan import Plan
 from paceline.platform.planning.resolve import resolve
 from paceline.platform.runtimes.ray.cluster import ray_session
-from paceline.platform.storage.folder import copy_into, locate
+from paceline.platform.storage.folder import locate
 from paceline.platform.sweeps.job import Job, override_key
 from paceline.platform.sweeps.job_locks import JobLocks
 from paceline.platform.sweeps.objective import Objective, natural_direction
@@ -70,9 +71,10 @@ def sweep(command: CommandLine) -> None:
             raise
         if objective and (results := scratch / "optimization_results.yaml").exists():
             objective.check_best(OmegaConf.load(results).best_value)
-            results.write_text(f"# {objective.describe()}\n{results.read_text()}")
-            copy_into(location, results)
-            print(results.read_text(), end="")
+            text = f"# {objective.describe()}\n{results.read_text()}"
+            with fsspec.open(f"{location}/{results.name}", "w", expand=False) as copy:
+                copy.write(text)
+            print(text, end="")
         job.raise_failures()
 
 

@@ -13,7 +13,7 @@ MAX_KL = 0.5
 MAX_BEYOND_SUPPORT = 0.25
 SUPPORT_MEMORY_UPDATES = 500
 FLAT_REWARD_STEPS, FLAT_REWARD_EPISODES = 20_000, 10
-FLAT_REWARD, NO_BETTER = "reward never varies", "no better than"
+FLAT_REWARD, NO_BETTER = "flat reward", "no better than random"
 
 
 class HealthMonitor:
@@ -40,13 +40,8 @@ class HealthMonitor:
 
     def has_learned(self) -> None:
         """Takes back the warnings that a good policy has proved wrong."""
-        self._take_back(FLAT_REWARD, NO_BETTER)
-
-    def _take_back(self, *phrases: str) -> None:
-        """A warning is found by its words, since one from a killed command has no topic."""
-        for topic, text in list(self._progress.warnings.items()):
-            if any(phrase in text for phrase in phrases):
-                del self._progress.warnings[topic]
+        for topic in FLAT_REWARD, NO_BETTER:
+            self._progress.warnings.pop(topic, None)
 
     def trained(self, report: Trained) -> None:
         metrics = report.metrics
@@ -80,11 +75,11 @@ class HealthMonitor:
         elif not progress.episodes and rewards and rewards[0] == rewards[1]:
             sameness = f"all {progress.env_steps:,} steps gave a reward of {format_return(rewards[0])}"
         else:
-            self._take_back(FLAT_REWARD)
+            progress.warnings.pop(FLAT_REWARD, None)
             return
         self._warn(
-            "flat reward",
-            f"the {FLAT_REWARD}: {sameness}, so there is nothing to learn from yet. Check that it "
+            FLAT_REWARD,
+            f"the reward never varies: {sameness}, so there is nothing to learn from yet. Check that it "
             "depends on the actions, or reward progress towards a rare goal with env.training_wrappers",
         )
 
@@ -95,8 +90,8 @@ class HealthMonitor:
         standard_error = math.sqrt(sum(variance(side) / len(side) for side in scores if len(side) > 1))
         if ours <= chance + standard_error:
             self._warn(
-                "no better than random",
-                f"the best policy returns {format_return(ours)}, which is {NO_BETTER} the "
+                NO_BETTER,
+                f"the best policy returns {format_return(ours)}, which is no better than the "
                 f"{format_return(chance)} of random actions. Raise run.steps or lower algo.lr, and check "
                 "that the observation holds what a good action depends on",
             )

@@ -35,11 +35,8 @@ class Journal:
         text = f"Warning: {notice.text}" if notice.warning else notice.text
         self._display.say(text)
         if notice.warning:
-            sentence = (
-                notice.text if notice.text.startswith("wandb") else notice.text[0].upper() + notice.text[1:]
-            )
-            if hide_secrets(sentence) not in self.warnings.values():
-                self.warnings.setdefault(notice.warning, hide_secrets(sentence))
+            first = notice.text[0] if notice.text.startswith("wandb") else notice.text[0].upper()
+            self.warnings.setdefault(notice.warning, hide_secrets(first + notice.text[1:]))
         self.log_event(text, **({"restarted": notice.restarted} if notice.restarted else {}))
 
     def log_event(self, text: str, **details: str) -> None:
@@ -56,6 +53,10 @@ class Journal:
     def warn_once(self, topic: str, text: str) -> None:
         if topic not in self._warned:
             self.warn(topic, text)
+
+    def listed_warnings(self) -> dict[str, list[str]]:
+        """Returns the entries for status.json and summary.json, from which a resume takes the warnings."""
+        return {"warnings": list(self.warnings.values()), "warning_topics": list(self.warnings)}
 
     def _append(self, log: JsonLines, *rows: dict[str, Any]) -> None:
         with self._surviving_a_full_disk():

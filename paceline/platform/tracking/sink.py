@@ -19,9 +19,6 @@ class Sink:
         """Returns what the user should hear about this service since the last call."""
         return []
 
-    def summarize(self, score: dict[str, Any]) -> None:
-        """Takes the entries of summary.json that describe the chosen policy, just before `finish`."""
-
-    def finish(self, failed: bool, policy: Path | None) -> list[Notice]:
-        """Delivers what is left. `policy` is the folder of the best checkpoint, if that is to be kept."""
+    def finish(self, failed: bool, score: dict[str, Any], policy: Path | None) -> list[Notice]:
+        """Delivers what is left, with the chosen policy's `score`, and its folder if that is to be kept."""
         return []

@@ -15,7 +15,7 @@ from paceline.platform.tracking.sink import Sink
 from paceline.platform.tracking.wandb_process import WandbProcess, has_key
 
 if TYPE_CHECKING:
-    from tensorboardX import FileWriter
+    from tensorboardX import SummaryWriter
     from wandb import Run
 
 
@@ -85,12 +85,8 @@ class CallersWandbRun(Sink):
     def add_video(self, path: Path, env_steps: int) -> None:
         wandb_relay.log_video(self._run, str(path), env_steps)
 
-    def summarize(self, score: dict[str, Any]) -> None:
-        wandb_relay.log_score(self._run, score)
-
-    def finish(self, failed: bool, policy: Path | None) -> list[Notice]:
-        if policy:
-            wandb_relay.log_policy(self._run, str(policy))
+    def finish(self, failed: bool, score: dict[str, Any], policy: Path | None) -> list[Notice]:
+        wandb_relay.log_outcome(self._run, score, policy)
         return []
 
 
@@ -99,21 +95,18 @@ class TensorBoard(Sink):
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._writer: FileWriter | None = None
+        self._writer: SummaryWriter | None = None
 
     def log(self, row: dict[str, float]) -> None:
-        from tensorboardX import FileWriter, summary
-        from tensorboardX.proto.event_pb2 import Event, SessionLog
+        from tensorboardX import SummaryWriter
 
         step = int(row["env_steps"] or row.get("updates", 0))
-        if self._writer is None:
-            self._writer = FileWriter(str(self._folder), flush_secs=10)
-            # This makes TensorBoard drop the points of any training that a kill undid.
-            self._writer.add_event(Event(session_log=SessionLog(status=SessionLog.START)), step + 1)
+        # `purge_step` makes TensorBoard drop the points of any training that a kill undid.
+        self._writer = self._writer or SummaryWriter(str(self._folder), purge_step=step + 1, flush_secs=10)
         for name in row.keys() - {"env_steps", "time"}:
-            self._writer.add_summary(summary.scalar(name, row[name]), step, row["time"])
+            self._writer.add_scalar(name, row[name], step, row["time"])
 
-    def finish(self, failed: bool, policy: Path | None) -> list[Notice]:
+    def finish(self, failed: bool, score: dict[str, Any], policy: Path | None) -> list[Notice]:
         if self._writer:
             self._writer.close()
         return []

@@ -214,14 +214,14 @@ class Tracker(Journal):
         self._write_status(runtime)
 
     def _write_status(self, runtime: RuntimeStatus) -> None:
-        progress, settings = self._progress, self._settings
         status = {
             "time": time.time(),
-            "uptime": progress.seconds,
+            "uptime": self._progress.seconds,
             "workers": self._worker_table.rows(runtime.workers),
+            **{key: getattr(self._progress, key) for key in ("env_steps", "updates", "eval_return")},
+            **self.listed_warnings(),
+            "setup": self._settings.setup,
         }
-        status |= {key: getattr(progress, key) for key in ("env_steps", "updates", "eval_return")}
-        status |= {"warnings": list(self.warnings.values()), "setup": settings.setup}
         with self._surviving_a_full_disk():
             write_atomically(self._folder / "status.json", json.dumps(status), durably=False)
 
@@ -233,8 +233,7 @@ class Tracker(Journal):
     def close(self, failed: bool, score: dict[str, Any], policy: Path | None = None) -> None:
         """`policy` is the folder of a checkpoint that is to become an artifact."""
         for sink in self._sinks:
-            sink.summarize(score)
-            for notice in sink.finish(failed, policy):
+            for notice in sink.finish(failed, score, policy):
                 self.notice(notice)
         for log in (self._metrics, self._episodes, self._events):
             log.close()

@@ -47,7 +47,6 @@ class WandbProcess(Sink):
                 env=_environment(),
                 start_new_session=True,  # Ctrl-C is for the run, which then ends the relay in good order.
             )
-        self._score: dict[str, Any] = {}
         self._relay: psutil.Process | None = None
         self._notices: queue.SimpleQueue[Notice] = queue.SimpleQueue()
         self._listening = in_background(self._listen)
@@ -59,11 +58,8 @@ class WandbProcess(Sink):
     def take_notices(self) -> list[Notice]:
         return [self._notices.get() for _ in range(self._notices.qsize())]
 
-    def summarize(self, score: dict[str, Any]) -> None:
-        self._score = score
-
-    def finish(self, failed: bool, policy: Path | None) -> list[Notice]:
-        self._send({"exit_code": int(failed), "score": self._score, "policy": policy})
+    def finish(self, failed: bool, score: dict[str, Any], policy: Path | None) -> list[Notice]:
+        self._send({"exit_code": int(failed), "score": score, "policy": policy})
         with contextlib.suppress(OSError):
             self._launcher.stdin.close()
         if not wait([self._listening], UPLOAD_SECONDS if policy else FINISH_SECONDS).done:

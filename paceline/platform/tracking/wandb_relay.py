@@ -12,7 +12,6 @@ import queue
 import signal
 import sys
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -65,19 +64,16 @@ def log_video(run: "wandb.Run", path: str, env_steps: int) -> None:
     run.log({"env_steps": env_steps, "eval/video": wandb.Video(path, format="mp4")})
 
 
-def log_score(run: "wandb.Run", score: dict[str, Any]) -> None:
+def log_outcome(run: "wandb.Run", score: dict[str, Any], policy: str | Path | None) -> None:
     """Puts the chosen policy's score in the summary, where wandb would leave the last candidate's."""
-    entries = {name: value for name, value in score.items() if name != "eval_stats"}
-    run.summary.update(entries | {f"eval/{name}": n for name, n in (score.get("eval_stats") or {}).items()})
-
-
-def log_policy(run: "wandb.Run", checkpoint: str) -> None:
-    """Logs an artifact laid out as a run's folder, so that `paceline.load` opens it."""
     import wandb
 
-    artifact = wandb.Artifact(f"policy-{run.id}", type="model")
-    artifact.add_dir(checkpoint, name=f"checkpoints/{Path(checkpoint).name}")
-    run.log_artifact(artifact, aliases=["best"])
+    entries = {name: value for name, value in score.items() if name != "eval_stats"}
+    run.summary.update(entries | {f"eval/{name}": n for name, n in (score.get("eval_stats") or {}).items()})
+    if policy:  # The artifact is laid out as a run's folder, so that `paceline.load` opens it.
+        artifact = wandb.Artifact(f"policy-{run.id}", type="model")
+        artifact.add_dir(str(policy), name=f"checkpoints/{Path(policy).name}")
+        run.log_artifact(artifact, aliases=["best"])
 
 
 def _has_key(settings: "wandb.Settings") -> bool:
@@ -137,10 +133,9 @@ def _start_run(job: RelayJob, mode: str, settings: "wandb.Settings", reply: Repl
 class DeliveryReceipt:
     """Remembers the `time` of the last row that wandb is known to hold, so that a resume sends the rest."""
 
-    def __init__(self, folder: Path, run: "wandb.Run", earlier_rows_kept: bool) -> None:
-        """`earlier_rows_kept` says that offline files without a receipt hold the earlier rows."""
+    def __init__(self, folder: Path, run: "wandb.Run") -> None:
         self._path = folder / "wandb" / f"delivered-{run.id}.txt"
-        known = time.time() if run.offline and earlier_rows_kept else 0.0
+        known = 0.0
         with suppress(OSError, ValueError):
             known = float(self._path.read_text())
         # The client can send a row's summary before the row, so the last row in the summary may be missing.
@@ -159,9 +154,8 @@ def _relay(inbox: queue.SimpleQueue[bytes], reply: Reply) -> None:
     folder, settings = Path(job["folder"]), wandb.setup().settings
     if (mode := _choose_mode(job["mode"], settings)) == "disabled":
         return
-    has_receipts = any((folder / "wandb").glob("delivered-*"))
     run = _start_run(job, mode, settings, reply)
-    receipt = DeliveryReceipt(folder, run, earlier_rows_kept=bool(job["logged_bytes"]) and not has_receipts)
+    receipt = DeliveryReceipt(folder, run)
     # wandb drops rows whose step goes back, as it does after a resume, so steps are a metric instead.
     run.define_metric("*", step_metric=step_metric(job["config"]))
     command: RelayCommand = {}
@@ -179,10 +173,7 @@ def _relay(inbox: queue.SimpleQueue[bytes], reply: Reply) -> None:
             metrics.seek(-len(line), os.SEEK_CUR)
             if "video" in command:
                 log_video(run, command["video"], command["env_steps"])
-    if score := command.get("score"):
-        log_score(run, score)
-    if policy := command.get("policy"):
-        log_policy(run, policy)
+    log_outcome(run, command.get("score", {}), command.get("policy"))
     run.finish(command["exit_code"])
     receipt.save()
 

@@ -174,9 +174,8 @@ def _best_so_far(checkpoints: Checkpoints, code: str | None, progress: Progress)
 
 def _keep_warnings(folder: RunFolder, progress: Progress) -> None:
     """Adds the warnings that the command before gave after its last checkpoint."""
-    for text in folder.summary().get("warnings") or folder.status().get("warnings", []):
-        if text not in progress.warnings.values():
-            progress.warnings[text] = text
+    told = folder.summary() or folder.status()
+    progress.warnings |= zip(told.get("warning_topics", []), told.get("warnings", []), strict=False)
 
 
 def _loss_since_checkpoint(folder: RunFolder, progress: Progress) -> Notice | None:

@@ -41,11 +41,17 @@ class ReplayFiles:
 
         return in_background(complete)
 
-    def load(self, bundle: Bundle, saved_exponent: float, exactly: bool) -> int:
-        """Returns how many transitions the shards then hold.
+    def load(self, bundle: Bundle | None, trained: ReturnSettings, exactly: bool) -> tuple[int, str]:
+        """Returns how many transitions the shards then hold, and a sentence that tells the user so.
 
         With `exactly`, each transition goes back to its old slot, if the shards are as they were.
         """
+        if bundle is None:
+            return 0, "No replay was saved, so it warms up again."
+        saved = ReturnSettings(**bundle.manifest["recipe"]) if "recipe" in bundle.manifest else trained
+        if changed := " and ".join(saved.differences(self.returns)):
+            return 0, f"The saved replay holds returns for another {changed}, so it warms up again."
+        saved_exponent = saved.priority_exponent
         ask, shards = self._runtime.ask_shard, len(self._capacities)
         converting = saved_exponent != self.returns.priority_exponent
         exactly = exactly and bundle.manifest["layout"] == self._capacities and not converting
@@ -60,7 +66,7 @@ class ReplayFiles:
             for part in range(shards):
                 portion = piece.subset(slice(part * piece.size // shards, (part + 1) * piece.size // shards))
                 ask((turn + part) % shards, Shard.adopt, portion, f"saved-{index}").result()
-        return self._stored()
+        return (stored := self._stored()), f"Loaded {stored:,} transitions into replay."
 
     def is_up(self, shard: int) -> bool:
         answer = self._runtime.ask_shard(shard, Shard.status)

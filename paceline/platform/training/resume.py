@@ -8,7 +8,6 @@ from paceline.platform.data_paths.base import ReturnSettings
 from paceline.platform.data_paths.choice import data_path_for
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.base import Runtime, WorkerLost
-from paceline.platform.storage.bundles import Bundle
 from paceline.platform.training.replay_files import ReplayFiles
 from paceline.platform.training.replay_keeper import ReplayKeeper
 from paceline.platform.training.session import Session
@@ -29,7 +28,10 @@ def start_runtime(runtime: Runtime, session: Session) -> ReplayKeeper | None:
     state = {"learner": state["learner"]} if trained.differences(files.returns) else state
     runtime.start(state, progress.schedule_steps)
     bundle = session.checkpoints.replay()
-    stored, text = _load_replay(files, bundle, trained, not path.crosses_processes)
+    try:
+        stored, text = files.load(bundle, trained, exactly=not path.crosses_processes)
+    except WorkerLost as error:
+        raise RunError(f"Cannot load the saved replay, because {error}. Resume again.") from error
     runtime.refill(stored)
     lost = progress.stored
     if bundle and stored:
@@ -45,19 +47,3 @@ def _returns_as_trained(plan: Plan, session: Session) -> ReturnSettings | None:
     algo = replace(algo, **{name: value for name, value in stored["algo"].items() if name in asdict(algo)})
     path = data_path_for(replace(plan.config, algo=algo), plan.task)
     return path.stored_returns(stored["env"]["clip_rewards"])
-
-
-def _load_replay(
-    files: ReplayFiles, bundle: Bundle | None, trained: ReturnSettings, exactly: bool
-) -> tuple[int, str]:
-    """Returns how many transitions replay then holds, and a sentence that tells the user what happened."""
-    if bundle is None:
-        return 0, "No replay was saved, so it warms up again."
-    saved = ReturnSettings(**bundle.manifest["recipe"]) if "recipe" in bundle.manifest else trained
-    if changed := saved.differences(files.returns):
-        return 0, f"The saved replay holds returns for another {' and '.join(changed)}, so it warms up again."
-    try:
-        stored = files.load(bundle, saved.priority_exponent, exactly)
-    except WorkerLost as error:
-        raise RunError(f"Cannot load the saved replay, because {error}. Resume again.") from error
-    return stored, f"Loaded {stored:,} transitions into replay."

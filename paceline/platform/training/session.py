@@ -113,7 +113,7 @@ class Session:
         summary = {
             "status": self.status(error),
             "error": error and describe_error(error),
-            "warnings": list(self.tracker.warnings.values()),
+            **self.tracker.listed_warnings(),
             **self.score,
             **{name: getattr(self.progress, name) for name in (*counters, *losses)},
             "code": self.description["code"],

@@ -29,6 +29,7 @@ class StopRequest:
         self._previous: dict[int, Callable[[int, FrameType | None], object] | int | None] = {}
         self._received_at = math.inf
         self._is_overdue: Callable[[], bool] = lambda: False
+        self._error: type[BaseException] = Interrupted
         self._terminals = [descriptor for descriptor in (1, 2) if os.isatty(descriptor)]
         self._ended, self._reminder = threading.Event(), threading.Thread(target=self._remind, daemon=True)
 
@@ -51,9 +52,13 @@ class StopRequest:
 
     @contextmanager
     def interrupting(
-        self, allowed: Callable[[], bool] = lambda: True, grace: float = GRACE_SECONDS
+        self,
+        allowed: Callable[[], bool] = lambda: True,
+        grace: float = GRACE_SECONDS,
+        error: type[BaseException] = Interrupted,
     ) -> Iterator[None]:
-        """Raises `Interrupted` in a block that goes on for `grace` after a signal, once that is `allowed`."""
+        """Raises `error` in a block that goes on for `grace` after a signal, once that is `allowed`."""
+        self._error = error
         try:
             self._is_overdue = lambda: time.monotonic() - self._received_at >= grace and allowed()
             self._interrupt_if_overdue()
@@ -64,7 +69,7 @@ class StopRequest:
     def _interrupt_if_overdue(self) -> None:
         if self.signal_number and self._is_overdue():
             self._is_overdue = lambda: False
-            raise Interrupted(self.signal_number)
+            raise self._error(self.signal_number)
 
     def _remind(self) -> None:
         while not self._ended.wait(GRACE_SECONDS / 8):

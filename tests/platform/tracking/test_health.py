@@ -100,6 +100,24 @@ def test_a_warning_outlasts_a_resume_until_the_policy_proves_it_wrong(tmp_path):
     assert summary(tmp_path / "flat")["warnings"] == []
 
 
+def test_a_warning_that_only_a_killed_commands_status_holds_is_kept_and_taken_back_by_its_topic(tmp_path):
+    task = "env.id=tests.support.known_answers:Sign", "run.resume=true"
+    assert train(tmp_path, *task) == 0
+    (tmp_path / "summary.json").unlink()
+    told = {
+        "warnings": ["Other words.", "The reward never varies."],
+        "warning_topics": ["flat reward", "own"],
+    }
+    status = json.loads((tmp_path / "status.json").read_text())
+    assert status["warning_topics"] == []
+    (tmp_path / "status.json").write_text(json.dumps(status | told))
+    assert train(tmp_path, *task, "run.steps=300") == 0
+    assert (summary(tmp_path)["warnings"], summary(tmp_path)["warning_topics"]) == (
+        told["warnings"][1:],
+        ["own"],
+    )
+
+
 def test_a_policy_that_is_perfect_from_the_start_gets_no_warning(tmp_path):
     task = "env.id=tests.support.known_answers:Sign", "algo.gamma=0", "algo.noisy=false", "eval.every=1000"
     greedy = "algo.epsilon_end=[[0,0],[1,0]]", "algo.lr=1e-6"
