@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager
 
+from paceline.buffers.dataset_feeds import load_priorities, saved_priorities
 from paceline.buffers.feeds import Draws
 from paceline.buffers.sharding import ShardedSampler
 from paceline.core.data import State, Weights
@@ -89,6 +90,7 @@ class InlineRuntime:
         if state is None:
             return
         self._trainer.restore(state["learner"])
+        load_priorities(self._feed, state["learner"])
         if (inline := state.get("inline")) and inline["layout"] == self._layout():
             self._chunks = inline["chunks"]
             self._feed.restore(inline["feed"])
@@ -146,7 +148,8 @@ class InlineRuntime:
         return self.snapshot()
 
     def snapshot(self) -> tuple[State, Weights]:
-        learner, weights = {"learner": self._trainer.learner.state()}, self._trainer.weights(self._env_steps)
+        learner = {"learner": self._trainer.learner.state() | saved_priorities(self._feed)}
+        weights = self._trainer.weights(self._env_steps)
         if self._mid_step:  # An environment has raised or was cut short, so a resume must begin new episodes.
             return learner, weights
         inline = {
