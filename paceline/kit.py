@@ -10,8 +10,7 @@ from paceline.learners.common.inputs import Inputs, masked
 from paceline.learners.common.learner import TorchLearner, seeded_initialisation
 from paceline.learners.common.networks import MLP
 from paceline.learners.common.optim import Adam, Target
-from paceline.learners.common.policy import TorchPolicy
-from paceline.learners.common.recurrent.policy import with_memory
+from paceline.learners.common.policy import TorchPolicy, with_memory
 
 __all__ = [
     "MLP", "Adam", "Algorithm", "Batch", "Encoder", "Explorer", "Inputs", "QueueNeeds", "RecurrentAlgorithm",

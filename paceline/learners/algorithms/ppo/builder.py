@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from paceline.core.algorithm import QueueNeeds
-from paceline.core.protocols import Learner, Policy, StatelessPolicy
+from paceline.core.protocols import Learner, Policy
 from paceline.core.task import Task
 from paceline.learners.algorithms.ppo.config import PPOConfig
 
@@ -17,11 +17,10 @@ class PPO(PPOConfig):
     def buffer(self) -> QueueNeeds:
         return QueueNeeds(self.max_lag, pause_actors=True, minibatches=self.minibatches)
 
-    def make_policy(self, task: Task) -> Policy | StatelessPolicy:
+    def make_policy(self, task: Task) -> Policy:
         from paceline.learners.common.on_policy.policy import StochasticPolicy
-        from paceline.learners.common.recurrent.policy import with_memory
 
-        return with_memory(StochasticPolicy(self, task), self, task)
+        return StochasticPolicy(self, task)
 
     def make_learner(self, task: Task, seed: int, device: str) -> Learner:
         from paceline.learners.algorithms.ppo.learner import PPOLearner

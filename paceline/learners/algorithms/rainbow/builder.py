@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from paceline.core.algorithm import ReplayNeeds
-from paceline.core.protocols import Learner, Policy, StatelessPolicy
+from paceline.core.protocols import Learner, Policy
 from paceline.core.task import Task
 from paceline.learners.algorithms.rainbow.config import RainbowConfig
 
@@ -24,11 +24,10 @@ class Rainbow(RainbowConfig):
             self.whole_episodes,
         )
 
-    def make_policy(self, task: Task) -> Policy | StatelessPolicy:
+    def make_policy(self, task: Task) -> Policy:
         from paceline.learners.algorithms.rainbow.policy import RainbowPolicy
-        from paceline.learners.common.recurrent.policy import with_memory
 
-        return with_memory(RainbowPolicy(self, task), self, task)
+        return RainbowPolicy(self, task)
 
     def make_learner(self, task: Task, seed: int, device: str) -> Learner:
         from paceline.learners.algorithms.rainbow.learner import RainbowLearner

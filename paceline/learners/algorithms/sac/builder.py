@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from paceline.core.algorithm import ReplayNeeds
-from paceline.core.protocols import Learner, Policy, StatelessPolicy
+from paceline.core.protocols import Learner, Policy
 from paceline.core.task import Task
 from paceline.learners.algorithms.sac.config import SACConfig
 
@@ -17,11 +17,10 @@ class SAC(SACConfig):
     def buffer(self) -> ReplayNeeds:
         return ReplayNeeds(self.n_step, self.sampling_exponent, self.beta_start, self.beta_steps)
 
-    def make_policy(self, task: Task) -> Policy | StatelessPolicy:
+    def make_policy(self, task: Task) -> Policy:
         from paceline.learners.algorithms.sac.policy import SACPolicy
-        from paceline.learners.common.recurrent.policy import with_memory
 
-        return with_memory(SACPolicy(self, task), self, task)
+        return SACPolicy(self, task)
 
     def make_learner(self, task: Task, seed: int, device: str) -> Learner:
         from paceline.learners.algorithms.sac.learner import SACLearner

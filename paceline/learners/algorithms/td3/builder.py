@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from paceline.core.algorithm import ReplayNeeds
-from paceline.core.protocols import Learner, Policy, StatelessPolicy
+from paceline.core.protocols import Learner, Policy
 from paceline.core.task import Task
 from paceline.learners.algorithms.td3.config import TD3Config
 
@@ -17,11 +17,10 @@ class TD3(TD3Config):
     def buffer(self) -> ReplayNeeds:
         return ReplayNeeds(self.n_step, self.sampling_exponent, self.beta_start, self.beta_steps)
 
-    def make_policy(self, task: Task) -> Policy | StatelessPolicy:
+    def make_policy(self, task: Task) -> Policy:
         from paceline.learners.algorithms.td3.policy import TD3Policy
-        from paceline.learners.common.recurrent.policy import with_memory
 
-        return with_memory(TD3Policy(self, task), self, task)
+        return TD3Policy(self, task)
 
     def make_learner(self, task: Task, seed: int, device: str) -> Learner:
         from paceline.learners.algorithms.td3.learner import TD3Learner

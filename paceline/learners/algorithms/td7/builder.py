@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from paceline.core.algorithm import ReplayNeeds
-from paceline.core.protocols import Learner, StatelessPolicy
+from paceline.core.protocols import Learner, Policy
 from paceline.core.task import Task
 from paceline.learners.algorithms.td7.config import TD7Config
 
@@ -17,7 +17,7 @@ class TD7(TD7Config):
     def buffer(self) -> ReplayNeeds:
         return ReplayNeeds(self.n_step, self.priority_exponent)
 
-    def make_policy(self, task: Task) -> StatelessPolicy:
+    def make_policy(self, task: Task) -> Policy:
         from paceline.learners.algorithms.td7.policy import TD7Policy
 
         return TD7Policy(self, task)
