@@ -1,7 +1,7 @@
 """Gives each part of a runtime the share of the plan that it needs."""
 
 from paceline.envs.curriculum import Curriculum
-from paceline.platform.data_paths.replay import MAX_GROUP_BYTES
+from paceline.platform.data_paths.off_policy import MAX_GROUP_BYTES
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.actor_factory import ActorFactory
 from paceline.platform.runtimes.factories import (
