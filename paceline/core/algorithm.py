@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any, ClassVar
 
 from paceline.core.naming import find_class
-from paceline.core.protocols import Learner, Policy, StatelessPolicy
+from paceline.core.protocols import Learner, Policy
 from paceline.core.schedules import ScheduledPositive
 from paceline.core.settings import AUTO, Convolutions, Count, Fraction, Settings, Widths
 from paceline.core.task import VECTOR, ActionKind, Task
@@ -125,7 +125,7 @@ class Algorithm(Settings, ABC):
         """Declares the algorithm's data path, from which the platform builds its writer, store and feed."""
 
     @abstractmethod
-    def make_policy(self, task: Task) -> Policy | StatelessPolicy: ...
+    def make_policy(self, task: Task) -> Policy: ...
 
     @abstractmethod
     def make_learner(self, task: Task, seed: int, device: str) -> Learner: ...

@@ -1,7 +1,7 @@
 """The contracts between actors, buffers and learners. docs/architecture.md shows how they fit together."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -74,10 +74,8 @@ class Policy(ABC):
 StatelessPolicy = Policy
 
 
-class Prioritizer(Protocol):
-    """What a writer may ask of an actor's policy, or of its link to a policy server."""
-
-    def prioritize(self, batch: Drawn) -> np.ndarray: ...
+Prioritize = Callable[[Drawn], np.ndarray]
+"""What a writer may ask of an actor's policy, or of its link to a policy server: first priorities."""
 
 
 class Writer(Protocol):

@@ -11,7 +11,7 @@ from paceline.buffers.limiter import RateLimiter
 from paceline.core.algorithm import Algorithm
 from paceline.core.compression import compressible_fields
 from paceline.core.data import Transitions
-from paceline.core.protocols import Feed, PeerLink, Prioritizer, Writer
+from paceline.core.protocols import Feed, PeerLink, Prioritize, Writer
 from paceline.core.recurrence import RecurrentAlgorithm
 from paceline.core.task import Task
 from paceline.envs.vector import Envs
@@ -40,7 +40,7 @@ class ReturnSettings(NamedTuple):
 class WriterContext(NamedTuple):
     """What a writer may need of its actor."""
 
-    policy: Prioritizer
+    prioritize: Prioritize
     envs: Envs
     seed: int
 

@@ -128,7 +128,7 @@ class ReplayPath(OffPolicyPath):
 
 
 def _writer(make: Callable[..., Writer], needs: ReplayNeeds, actor: WriterContext) -> Writer:
-    return make(prioritize=actor.policy.priorities if needs.actor_priorities else None)
+    return make(prioritize=actor.prioritize if needs.actor_priorities else None)
 
 
 def _hindsight_writer(task: Task, needs: ReplayNeeds, gamma: float, actor: WriterContext) -> Writer:

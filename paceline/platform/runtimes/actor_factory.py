@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from types import SimpleNamespace
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from paceline.actors.rollout import RolloutActor
 from paceline.actors.stepper import LocalStepper, Stepper
 from paceline.actors.stream import StepStream
 from paceline.core.algorithm import Algorithm
-from paceline.core.protocols import Explorer, Prioritizer, Writer
+from paceline.core.protocols import Explorer, Policy, Writer
 from paceline.core.seeding import Seeds
 from paceline.core.task import PREVIOUS, Task
 from paceline.core.teams import policy_for
@@ -93,14 +92,14 @@ class ActorFactory:
             1, self.actors.count * envs - 1
         )
 
-    def _assemble(self, index: int, generation: int, stepper: Stepper, policy: Prioritizer) -> RolloutActor:
+    def _assemble(
+        self, index: int, generation: int, stepper: Stepper, policy: Policy | PolicyClient
+    ) -> RolloutActor:
         sender, seed = (
             f"{self.seeds.resumes}-{index}-{generation}",
             self.seeds.derive("writer", index, generation),
         )
-        writer = self.make_writer(
-            WriterContext(SimpleNamespace(priorities=policy.prioritize), stepper.streams[0].envs, seed)
-        )
+        writer = self.make_writer(WriterContext(policy.prioritize, stepper.streams[0].envs, seed))
         return RolloutActor(
             index, sender, stepper, self.actors.rollout, writer, clip_rewards=self.env.clip_rewards
         )

@@ -16,7 +16,6 @@ from paceline.core.algorithm import Algorithm
 from paceline.core.data import Transitions, Weights
 from paceline.core.protocols import Explorer, Feed, PeerLink
 from paceline.core.seeding import Seeds, derive_seed
-from paceline.core.stateless import as_policy
 from paceline.core.task import PREVIOUS, Task
 from paceline.core.teams import TeamPolicy, policy_for
 from paceline.envs.codecs import CodecRules
@@ -46,17 +45,10 @@ class ServerFactory:
 
     def make_server(self, index: int, generation: int, host: str, device: str) -> tuple[PolicyServer, str]:
         """Returns the server and its device. A user's own policy, and a team, stay on the CPU."""
-        from paceline.learners.common.policy import TorchPolicy
-        from paceline.learners.common.recurrent.policy import RecurrentPolicy
-
         policy = policy_for(self.algo, self.task)
-        head = policy.head if isinstance(policy, RecurrentPolicy) else policy
-        if isinstance(head, TorchPolicy) and head.can_move:
-            head.move_to(device)
-        else:
-            device = "cpu"
+        device = policy.move_to(device)
         rng = np.random.default_rng(self.seeds.derive("server", index, generation))
-        return PolicyServer(as_policy(policy), rng, host, self.max_wait), device
+        return PolicyServer(policy, rng, host, self.max_wait), device
 
 
 @dataclass(frozen=True)
@@ -143,7 +135,7 @@ class EvaluationFactory:
             random = partial(RandomPolicy, seed=seed)
             aimless = TeamPolicy(self.task, random) if self.task.members else random(self.task)
             return Evaluation(stream, aimless, episodes, agents=agents)
-        policy = as_policy(policy_for(self.algo, self.task))
+        policy = policy_for(self.algo, self.task)
         policy.load(weights)
         explorer = Explorer.mildest(np.random.default_rng(derive_seed(seed, "actions")), len(seeds))
         return Evaluation(stream, policy, episodes, explorer if self.settings.stochastic else None, agents)
