@@ -68,6 +68,7 @@ class InlineRuntime:
         keep_freed_memory()
         self.limiter = self._path.make_limiter()
         self._trainer = factory.make_trainer()
+        self._cleanup.callback(self._trainer.release_graphs)
         self._shards = _make_shards(self._path, plan.seeds)
         self._feed = factory.make_feed(DirectLink(self._shards))
         self._stores: list[Store] = [*self._shards, *self._feed.local_stores]
