@@ -1,7 +1,6 @@
 """Decides who may see the dashboard, and who may exchange weights with a hub."""
 
 import base64
-import binascii
 import hashlib
 import hmac
 import ipaddress
@@ -121,5 +120,5 @@ def _matches(offered: bytes, secret: str | None) -> bool:
 def _password(credentials: str) -> bytes:
     try:
         return base64.b64decode(credentials).partition(b":")[2]
-    except (binascii.Error, ValueError):
+    except ValueError:
         return b""
