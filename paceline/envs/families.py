@@ -62,6 +62,8 @@ class EnvFamily:
     trial_kwargs: dict[str, Any] = field(default_factory=dict)
     """These go over `eval_kwargs` in `paceline eval`, which can afford longer episodes than training can."""
     reporter: Reporter | None = None
+    may_hide_mask: bool = True
+    """Whether an action mask may lie in `info`. Finding out takes a start of the environment."""
     coach_keyword: str | None = None
     """The argument that names a built-in player, whose actions the environment's `coach_action()` gives."""
 
@@ -72,6 +74,7 @@ ATARI = EnvFamily(
     _preprocess_atari,
     kwargs={"frameskip": 1},
     defaults={"env.frame_stack": 4, "env.clip_rewards": True, "eval.max_steps": 27_000},
+    may_hide_mask=False,
 )
 # A race from a standing start repeats exactly, so one evaluation episode is enough. That episode has a time
 # limit, so faster laps score more.
@@ -81,6 +84,7 @@ TORCS = EnvFamily(
     trial_kwargs={"laps": 3, "time_limit": None},
     reporter=Reporter(RaceLog, report_races, describe_races),
     coach_keyword="coach",
+    may_hide_mask=False,
 )
 ENVPOOL = EnvFamily("envpool", _register_envpool, defaults={"env.native_vector": True})
 # These arguments make a pool play as `ALE/` does: with sticky actions, no FIRE at reset, and single frames.

@@ -19,7 +19,7 @@ from gymnasium.envs.registration import (
 
 from paceline.core.arguments import revive
 from paceline.core.errors import UsageError
-from paceline.core.naming import GIVEN_CODE, find_class, import_module
+from paceline.core.naming import GIVEN_CODE, find_class, find_named
 from paceline.envs.config import EnvConfig
 from paceline.envs.families import EnvFamily, family_by_name, family_of, register_installed
 from paceline.envs.multiagent.game import Game, adapting
@@ -188,7 +188,7 @@ def find_env(env_id: str, kwargs: dict[str, Any]) -> EnvSource:
     if env_id in GIVEN_CODE:
         return _unregistered(GIVEN_CODE[env_id], kwargs)
     if module:
-        defined = getattr(import_module(module, "env.id", env_id), name, None)
+        defined = getattr(find_named(f"{module}:", "env.id"), name, None)
         if defined is not None and (_is_env_class(defined) or _makes_games(name, defined)):
             return _unregistered(defined, kwargs)
         if "<" in name or callable(defined) or (module == "__main__" and name not in gym.registry):

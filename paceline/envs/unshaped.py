@@ -5,6 +5,7 @@ from typing import Any, SupportsFloat
 
 import gymnasium as gym
 
+from paceline.envs.layers import layers_of
 from paceline.envs.outcomes import five_parts, plain_reward
 
 
@@ -39,8 +40,4 @@ class Shaped(gym.Wrapper):
 
 def shaping_of(env: gym.Env) -> Shaped | None:
     """Returns the `Shaped` among the environment's wrappers, if it has one."""
-    while isinstance(env, gym.Wrapper):
-        if isinstance(env, Shaped):
-            return env
-        env = env.env
-    return None
+    return next((layer for layer in layers_of(env) if isinstance(layer, Shaped)), None)

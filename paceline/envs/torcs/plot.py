@@ -1,6 +1,7 @@
 """A map of the track with the racing line, coloured by speed."""
 
 import os
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -72,8 +73,5 @@ def plot_racing_line(
 
 def _edges(track: str) -> np.ndarray:
     install = find_install()
-    process = SimulatorProcess(install, TrackShapeReader, install)
-    try:
+    with closing(SimulatorProcess(install, TrackShapeReader, install)) as process:
         return np.array(process.call(TrackShapeReader.edges, track))
-    finally:
-        process.close()

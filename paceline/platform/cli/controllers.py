@@ -13,7 +13,7 @@ import numpy as np
 
 from paceline.actors.recorded import Controller
 from paceline.core.errors import RunError, UsageError
-from paceline.core.naming import import_module
+from paceline.core.naming import find_named
 
 Act = Callable[[Any], Any]
 RANDOM = (random.Random, np.random.Generator, np.random.RandomState, gym.Space)
@@ -28,10 +28,7 @@ def find_controller(name: str, given_as: str) -> Controller:
     module, _, path = name.rpartition(":")
     if not module:
         raise UsageError(f"{given_as} {name} should name a function, a class or an object as module:name.")
-    found: Any = import_module(module, given_as, name)
-    for part in path.split("."):
-        found = getattr(found, part, None)
-    if isinstance(found, type):
+    if isinstance(found := find_named(name, given_as), type):
         found = _call(name, "be a class that can be built without arguments", found)
     if not callable(act := found if callable(found) else getattr(found, "act", None)):
         raise UsageError(

@@ -28,6 +28,7 @@ from paceline.platform.cli.outputs import check_output
 from paceline.platform.cli.progress import EpisodeProgress
 from paceline.platform.config.extras import require_extra
 from paceline.platform.deploy.saved_policy import CODE_KEYS, Which, open_run
+from paceline.platform.planning.pairings import check_pairings
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.assembly import evaluation_factory
 from paceline.platform.runtimes.factories import EvaluationFactory
@@ -84,7 +85,7 @@ def _factory(plan: Plan, arguments: argparse.Namespace) -> EvaluationFactory:
     """Returns the plan's evaluation as the command's flags change it, and refuses those that do not suit."""
     factory, config, family = evaluation_factory(plan), plan.config, plan.source.family
     if arguments.baseline:
-        plan.single_codec("--baseline")
+        check_pairings(plan, "eval --baseline")
     if arguments.plot and not family.reporter:
         raise UsageError(f"--plot has nothing to draw for {config.env.id}. Leave it out.")
     if arguments.video:

@@ -29,6 +29,7 @@ from paceline.platform.config.validation import parse_config
 from paceline.platform.datasets.writing import DatasetWriter, check_destination
 from paceline.platform.deploy.saved_policy import CODE_KEYS, SavedPolicy, Which, load_plan
 from paceline.platform.planning.environments import sources_for
+from paceline.platform.planning.pairings import check_pairings
 from paceline.platform.runtimes.resources import limit_threads
 from paceline.platform.storage.remote import is_remote
 from paceline.platform.training.signals import StopRequest
@@ -93,7 +94,8 @@ def _report(played: list[Episode], arguments: argparse.Namespace, max_steps: int
 def _run(arguments: argparse.Namespace) -> tuple[EnvSource, MakeController, int]:
     given = parse_overrides(arguments.overrides, (*ENV_KEYS, *CODE_KEYS))
     plan, weights = load_plan(arguments.source, Which(arguments.best, arguments.checkpoint), given)
-    codec = plan.single_codec("paceline record")
+    check_pairings(plan, "paceline record")
+    codec = plan.rules.agent_codec(*plan.spaces)
     limit_threads(1)
     policy = plan.config.algo.make_policy(plan.task)
     policy.load(weights)

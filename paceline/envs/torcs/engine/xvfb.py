@@ -7,6 +7,7 @@ import struct
 import subprocess
 import tempfile
 from ctypes import CDLL, byref, c_char_p, c_int, create_string_buffer
+from ctypes.util import find_library
 
 from paceline.core.errors import UsageError
 from paceline.envs.torcs.engine.libraries import load
@@ -25,7 +26,7 @@ class XvfbWindow:
         os.environ.setdefault("LP_NUM_THREADS", "0")
         self._gl = load("libGL.so.1")
         load("libGLU.so.1")
-        glut = load(_glut_name())
+        glut = load(find_library("glut") or "libglut.so.3")
         with tempfile.NamedTemporaryFile() as authority:
             authority.write(_random_cookie())
             authority.flush()
@@ -45,14 +46,6 @@ class XvfbWindow:
     def close(self) -> None:
         self._server.kill()
         self._server.wait()
-
-
-def _glut_name() -> str:
-    try:
-        CDLL("libglut.so.3.12")
-    except OSError:
-        return "libglut.so.3"
-    return "libglut.so.3.12"  # Debian 12 and later use this name.
 
 
 def _random_cookie() -> bytes:
