@@ -72,9 +72,8 @@ class RunHistory:
 
     def _add_metrics(self, lines: list[bytes]) -> None:
         for line in lines[:: -1 - len(lines) // LINES_SEARCHED_FOR_LOSSES]:
-            self._losses |= {
-                name for name in parse_object(line) if name.endswith("loss") and name.startswith("learner/")
-            }
+            learned = (name for name in parse_object(line) if name.startswith("learner/"))
+            self._losses.update(name for name in learned if "loss" in name.lower())
         self._measures |= dict.fromkeys(sorted({key.partition("/")[2] for key in measure_keys(lines)}))
         measures = [f"{phase}/{name}" for name in self._charted_measures for phase in ("episode", "eval")]
         charted = list(dict.fromkeys([*CHARTED, f"eval/{self.measure}", *sorted(self._losses), *measures]))
