@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from paceline.core.reports import TOTAL_PREFIX
+
 OWN_KEY = "episode_stats"
 TOTALS_KEY = "$totals"
 """The key of `info` that holds the episode's `Totals` so far."""
-TOTAL_PREFIX = "total."
 MAX_STATISTICS = 100
 MAX_DEPTH = 3
 LARGEST = 1e300  # Larger numbers stand for infinity, and their sums would overflow.

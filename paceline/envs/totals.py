@@ -55,7 +55,7 @@ class PlainSteps(gym.Wrapper):
         return self.env.reset(**arguments)
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        outcome = self.env.step(action)
+        outcome: Any = self.env.step(action)
         match outcome:
             case (_, reward, False, False, info) if isinstance(reward, float) and type(info) is dict:
                 if not (self._has_totals or (info and not self._keys.isdisjoint(info))):

@@ -117,7 +117,7 @@ class LoopedEnvs:
         return first
 
     def step(self, actions: np.ndarray, give_up: np.ndarray) -> Step:
-        rewards, reached, firsts, stats, split = [], [], {}, {}, self.codec.split
+        rewards, reached, firsts, stats, split = list[Any](), [], {}, {}, self.codec.split
         terminations, truncations = np.zeros(len(actions), bool), np.zeros(len(actions), bool)
         choices = self.codec.actions.decode_each(actions)
         resetting = give_up | self._resting

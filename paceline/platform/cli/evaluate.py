@@ -16,8 +16,7 @@ from paceline.actors.recorded import Controller
 from paceline.core.data import Weights
 from paceline.core.errors import UsageError
 from paceline.core.intervals import mean_interval
-from paceline.core.reports import CUT_EPISODES, Episode, count_cut, describe_cut, mean_stats
-from paceline.envs.statistics import TOTAL_PREFIX
+from paceline.core.reports import CUT_EPISODES, TOTAL_PREFIX, Episode, count_cut, describe_cut, mean_stats
 from paceline.envs.video import RecordFirstEpisode, rendering_arguments
 from paceline.platform.cli.arguments import Parser, add_run, at_least
 from paceline.platform.cli.baseline import play_baseline
