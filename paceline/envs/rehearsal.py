@@ -18,8 +18,8 @@ from paceline.envs.layers import attributes_of, wrapped_by
 from paceline.envs.nested_spaces import leaves
 
 STEPS = 128  # A filter that only smooths has forgotten the episode before by the end of one this long.
-TRIALS = 8  # Noise that is drawn once an episode passes for a dependence in at most one case in 4 ** TRIALS.
-MOST_SECONDS = 1.0  # A wrapper that computes for longer in one episode, as a network may, is not judged.
+TRIALS = 10  # Noise ranks so many trials above as many others in one case of 180,000 at most.
+MOST_SECONDS = 2.0  # A wrapper that takes longer for one episode, as a large network may, is not judged.
 HUGE = 1e9  # Bounds beyond this stand for none, and samples within them would overflow.
 LIBRARIES = ("paceline.", "gymnasium.", "pettingzoo.")
 
@@ -49,33 +49,36 @@ class _Rehearsal:
         self._usual = self._samples(inner.observation_space, 4)
 
     def depends_on_history(self) -> bool:
-        first, second = self._play(self._usual)
+        # One step tells a wrapper that only logs, waits or pays, whose side effects should stay few.
+        passes_through = np.array_equal(self._play(self._usual, steps=1)[0][-1], _numbers(self._usual[1]))
+        if passes_through and not isinstance(self._layer, gym.ObservationWrapper):
+            return False
+        first, second = self._play(self._usual, self._usual)
         if np.array_equal(first, second):
             return False
-        last = second[-1]
+        last, scale = second[-1], np.abs(second).max(axis=0) + 1e-9
         if np.isin(_numbers(self._usual[0]), last).all():  # An episode ends on this observation.
             return False
 
-        def repeats_after(history: list[Any]) -> bool:
-            return np.allclose(self._play(history)[1][-1], last, rtol=1e-3, atol=1e-4, equal_nan=True)
+        def change_after(history: list[Any]) -> float:
+            return np.max(np.abs(self._play(history, self._usual)[1][-1] - last) / scale)
 
+        noise = max(change_after(self._usual) for _ in range(TRIALS))
         varied = self._samples(self._inner.observation_space, STEPS)
-        return all(repeats_after(self._usual) for _ in range(TRIALS)) and not any(
-            repeats_after(varied) for _ in range(TRIALS)
-        )
+        return all(change_after(varied) > 3 * noise + 1e-3 for _ in range(TRIALS))
 
-    def _play(self, history: list[Any]) -> list[list[np.ndarray]]:
-        """Returns some of what a fresh copy shows in an episode of `history`, and then in the usual one."""
+    def _play(self, *episodes: list[Any], steps: int = STEPS) -> list[list[np.ndarray]]:
+        """Returns some of what a fresh copy shows in each episode, which cycles through its observations."""
         layer, inner = self._layer, self._inner
         twin, own = object.__new__(type(layer)), dict(vars(inner))
         vars(twin).update(copy.deepcopy(attributes_of(layer), {id(layer): twin, id(inner): inner}))
         try:
-            return [self._episode(twin, observations) for observations in (history, self._usual)]
+            return [self._episode(twin, observations, steps) for observations in episodes]
         finally:
             vars(inner).clear()
             vars(inner).update(own)
 
-    def _episode(self, twin: Any, observations: list[Any]) -> list[np.ndarray]:
+    def _episode(self, twin: Any, observations: list[Any], steps: int) -> list[np.ndarray]:
         # The script has an end, in case the wrapper steps until the episode is over.
         script = (copy.deepcopy(observations[i % len(observations)]) for i in range(20 * STEPS))
         vars(self._inner).update(
@@ -83,11 +86,11 @@ class _Rehearsal:
             step=lambda _: (next(script), *map(self._each, (0.0, False, False, defaultdict(float)))),
             **({"agents": self._agents} if self._agents else {}),
         )
-        deadline, shown = time.thread_time() + MOST_SECONDS, [_numbers(twin.reset(seed=0)[0])]
-        for step in range(1, STEPS + 1):
+        deadline, shown = time.monotonic() + MOST_SECONDS, [_numbers(twin.reset(seed=0)[0])]
+        for left in reversed(range(steps)):
             observation = twin.step(copy.deepcopy(self._actions[0]))[0]
-            shown += [] if step % 16 else [_numbers(observation)]
-            if time.thread_time() > deadline:
+            shown += [] if left % 16 else [_numbers(observation)]
+            if time.monotonic() > deadline:
                 raise TimeoutError
         return shown
 

@@ -165,6 +165,18 @@ def test_noise_and_other_state_are_taken(wrap, monkeypatch):
     assert made_by(lambda: wrap(Untouchable()), monkeypatch).spaces()[1].n == 2
 
 
+def test_a_wrapper_that_leaves_observations_alone_is_stepped_only_once(monkeypatch):
+    log = []
+
+    class Logging(gym.Wrapper):
+        def step(self, action):
+            log.append(action)
+            return self.env.step(action)
+
+    made_by(lambda: Logging(Untouchable()), monkeypatch).spaces()
+    assert len(log) == 1
+
+
 def test_a_vector_plays_as_if_it_had_not_been_tried():
     def vector(num_envs):
         return HomeMadeForVectors(gym.make_vec("CartPole-v1", num_envs))
