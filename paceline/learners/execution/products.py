@@ -4,43 +4,55 @@ Torch gives float32 products to MKL, which uses AVX-512 only on Intel's processo
 half as fast as oneDNN, which torch also ships.
 """
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import Any, TypeVar
 
 import torch
-from torch import Tensor
 
 from paceline.learners.execution.kernels import Args, Kwargs
-from paceline.learners.execution.torch_internals import Interceptor, Operator, onednn_linear
+from paceline.learners.execution.torch_internals import Interceptor, Operator
 
 aten = torch.ops.aten
 PRODUCTS = {aten.mm.default, aten.addmm.default, aten.bmm.default, aten.baddbmm.default}
 LEAST_MULTIPLY_ADDS = 8e6  # On a smaller product, the cost of calling oneDNN outweighs its speed.
+Result = TypeVar("Result")
+
+
+def multiply_adds(op: Operator, args: Any) -> int:
+    """Returns the work for each pair of matrices in a product, and 0 for any other operator."""
+    return args[-2].shape[-2] * args[-2].shape[-1] * args[-1].shape[-1] if op in PRODUCTS else 0
+
+
+def with_fast_products(function: Callable[..., Result], largest: int) -> Callable[..., Result]:
+    """Returns `function` with its products on oneDNN, if that suits the processor and the `largest` one."""
+    return partial(_on_onednn, function) if largest >= LEAST_MULTIPLY_ADDS and _suits_onednn() else function
 
 
 def fast_products() -> AbstractContextManager[object]:
-    """Returns a context in which large float32 products run on oneDNN, if that suits the processor."""
-    processor = getattr(torch.cpu, "get_capabilities", dict)()  # An older torch cannot say, and keeps MKL.
-    suits = processor.get("cpu_name", "").startswith("AMD") and processor.get("avx512_f")
-    return _OnOneDNN() if suits and onednn_linear else nullcontext()
+    """Returns a context that chooses between MKL and oneDNN for each product, as a recording does."""
+    return _ProductByProduct() if _suits_onednn() else nullcontext()
 
 
-class _OnOneDNN(Interceptor):
+class _ProductByProduct(Interceptor):
     def __torch_dispatch__(
         self, op: Operator, types: object, args: Args = (), kwargs: Kwargs | None = None
     ) -> object:
-        if op in PRODUCTS and not kwargs:
-            *bias, left, right = (argument for argument in args if isinstance(argument, Tensor))
-            large = left.shape[-2] * left.shape[-1] * right.shape[-1] >= LEAST_MULTIPLY_ADDS
-            if large and left.dtype == torch.float32:
-                product = _multiply(left, right)
-                return product.add_(bias[0]) if bias else product
-        return op(*args, **(kwargs or {}))
+        return with_fast_products(op, multiply_adds(op, args))(*args, **(kwargs or {}))
 
 
-def _multiply(left: Tensor, right: Tensor) -> Tensor:
-    if left.dim() == 3:
-        return torch.stack([_multiply(*pair) for pair in zip(left, right, strict=True)])
-    assert onednn_linear
-    # oneDNN has fast kernels only for a matrix that is dense by rows or by columns.
-    weight = right.T if right.T.is_contiguous() else right.contiguous().T
-    return onednn_linear(left.contiguous(), weight, None, "none", [], "")
+def _suits_onednn() -> bool:
+    processor = getattr(torch.cpu, "get_capabilities", dict)()  # An older torch cannot say, and keeps MKL.
+    is_amd = processor.get("cpu_name", "").startswith("AMD")
+    return is_amd and processor.get("avx512_f", False) and not processor.get("amx_bf16")
+
+
+def _on_onednn(function: Callable[..., Result], *args: object, **kwargs: object) -> Result:
+    # Torch hands products to oneDNN only if that may round them to bfloat16, which it does only with AMX.
+    setting = torch.backends.mkldnn.matmul
+    usual, setting.fp32_precision = setting.fp32_precision, "bf16"
+    try:
+        return function(*args, **kwargs)
+    finally:
+        setting.fp32_precision = usual

@@ -26,7 +26,7 @@ class RecordedExecutor(ReplayingExecutor):
 
     def _capture_or_replay(self, key: Hashable, call: Callable[[], Tensors]) -> Tensors:
         if (graph := self.graphs.get(key)) is None:
-            with Recording() as recording, fast_products():
+            with fast_products(), Recording() as recording:
                 output = call()
             self.graphs[key] = Graph(recording.finish(), output) if recording.replayable else None
             return output

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from paceline.learners.execution.kernels import Args, Kwargs, bind, bind_into, with_tensor_operand
+from paceline.learners.execution.products import multiply_adds, with_fast_products
 from paceline.learners.execution.scratch_memory import ScratchMemory, View
 from paceline.learners.execution.torch_internals import (
     Interceptor,
@@ -57,7 +58,8 @@ class Recording(Interceptor):
             args, kwargs, outputs = tree_map_only(View, self._scratch.tensor_for, call)
             op, args = with_tensor_operand(recorded, args)
             mutates = signature_of(op).mutates
-            kernels.append(bind(op, args, kwargs) if mutates else bind_into(outputs, op, args, kwargs))
+            kernel = bind(op, args, kwargs) if mutates else bind_into(outputs, op, args, kwargs)
+            kernels.append(with_fast_products(kernel, multiply_adds(op, args)))
 
         @torch.inference_mode()
         def replay() -> None:

@@ -10,12 +10,16 @@ from tests.support.learning import assert_close, tensors
 
 @pytest.fixture(autouse=True)
 def calls(monkeypatch):
-    """Sends products of any size to oneDNN on any processor, and lists their shapes."""
-    shapes, real = [], products.onednn_linear
-    monkeypatch.setattr(products, "onednn_linear", lambda x, *rest: shapes.append(x.shape) or real(x, *rest))
+    """Sends products of any size to oneDNN on any processor without AMX, and lists them."""
+    made, real = [], products._on_onednn
+    monkeypatch.setattr(
+        products, "_on_onednn", lambda *call, **options: made.append(call) or real(*call, **options)
+    )
+    if torch.cpu.get_capabilities().get("amx_bf16"):
+        pytest.skip("with AMX, oneDNN would round to bfloat16")
     monkeypatch.setattr(products, "LEAST_MULTIPLY_ADDS", 1)
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": "AMD EPYC", "avx512_f": True})
-    return shapes
+    return made
 
 
 LAYOUTS = [lambda x: x, lambda x: x.mT.contiguous().mT, lambda x: x.repeat(1, 1, 2)[..., : x.shape[-1]]]
@@ -36,23 +40,25 @@ def test_products_of_whole_numbers_are_exact_in_every_layout(left_layout, right_
 
     with products.fast_products():
         fast = multiply()
-    assert len(calls) == 6
+    assert len(calls) == 4
     assert all(map(torch.equal, fast, multiply()))
 
 
-def test_other_products_are_left_to_torch(calls, monkeypatch):
-    x = torch.ones(2, 2)
+def test_large_products_keep_every_bit_of_float32_and_small_ones_are_left_to_torch(calls, monkeypatch):
+    monkeypatch.setattr(products, "LEAST_MULTIPLY_ADDS", 256**3)
+    x, usual = torch.full((256, 256), 1 + 2**-23), torch.backends.mkldnn.matmul.fp32_precision
     with products.fast_products():
-        assert torch.addmm(x, x, x, beta=3, alpha=2)[0, 0] == 7
-        assert (x.double() @ x.double())[0, 0] == 2
-    monkeypatch.setattr(products, "onednn_linear", None)
-    with products.fast_products():
-        assert (x @ x)[0, 0] == 2
-    assert not calls
+        assert (x @ torch.eye(256)).equal(x) and (x[:255] @ torch.eye(256)).equal(x[:255])
+    assert (len(calls), torch.backends.mkldnn.matmul.fp32_precision) == (1, usual)
 
 
 @pytest.mark.parametrize(
-    "processor", [{"cpu_name": "Intel Xeon", "avx512_f": True}, {"cpu_name": "AMD EPYC"}]
+    "processor",
+    [
+        {"cpu_name": "Intel Xeon", "avx512_f": True},
+        {"cpu_name": "AMD EPYC"},
+        {"cpu_name": "AMD EPYC", "avx512_f": True, "amx_bf16": True},
+    ],
 )
 def test_other_processors_keep_torchs_products(calls, monkeypatch, processor):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: processor)
