@@ -1,15 +1,12 @@
 """The contracts between actors, buffers and learners. docs/architecture.md shows how they fit together."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Generic, NamedTuple, Protocol
 
 import numpy as np
 
 from paceline.core.data import Array, Chunk, Drawn, Observations, Rollout, State, Transitions, Weights
-
-TrainingData = TypeVar("TrainingData", contravariant=True)
-"""What a learner trains on: a `Batch` or a `Rollout` of tensors."""
 
 PolicyState = dict[str, np.ndarray]
 """What a policy remembers between steps. Each array has one row for each environment."""
@@ -156,27 +153,8 @@ class Update(NamedTuple, Generic[Array]):
     priorities: Array | None = None
 
 
-class Learner(Protocol[TrainingData, Array]):
-    """Trains an algorithm's networks, one batch at a time. `Array` is the type of its tensors."""
-
-    updates: int
-
-    def prepare(self, group: TrainingData, env_steps: int) -> None:
-        """Updates running statistics and schedules from a group of batches, before training on them.
-
-        The group lacks images of bytes, because on a GPU those are uploaded while the updates run.
-        """
-
-    def phase(self) -> Hashable | None:
-        """Returns the next update's phase, or None if the update must not be recorded as a graph.
-
-        Updates of equal phase run the same operations, so one recording serves them all.
-        """
-
-    def update(self, batch: TrainingData) -> Update[Array]: ...
-
-    def take_skipped(self) -> int:
-        """Returns how many updates were skipped for a non-finite gradient since the last call."""
+class Learner(Protocol):
+    """What the platform may ask of a learner. `TorchLearner` is the one kind, and says how it trains."""
 
     def acting_arrays(self) -> dict[str, np.ndarray]:
         """Returns a copy of the arrays that a policy loads."""

@@ -14,6 +14,7 @@ import torch
 from torch.torch_version import TorchVersion
 
 from paceline.learners.execution import cuda_graphs
+from paceline.learners.execution.compiled import CompiledExecutor
 from paceline.learners.execution.recording import Recording
 from paceline.learners.execution.rollback import Rollback
 
@@ -68,12 +69,10 @@ class FakeCuda:
         monkeypatch.setattr(torch._C, "_cuda_releasePool", self.release_pool, raising=False)
         monkeypatch.setattr(cuda_graphs, "UPDATES_AHEAD", 3000)
 
-    def adopt(self, trainer):
+    def adopt(self, trainer, compiling=None):
         """Makes a trainer on the CPU, which has `graph=True`, go the way of one on a GPU."""
-        self._learner, trainer.executor = (
-            trainer.learner,
-            cuda_graphs.CudaGraphExecutor(trainer.learner, None),
-        )
+        self._learner, graphs = trainer.learner, cuda_graphs.CudaGraphExecutor(trainer.learner, None)
+        trainer.executor = CompiledExecutor(graphs, compiling) if compiling else graphs
         return trainer
 
     def release_pool(self, device, pool):

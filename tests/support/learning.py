@@ -169,9 +169,9 @@ class Case:
     def __init__(self, make_config, task, make_batch):
         self.make_config, self.task, self.make_batch = make_config, task, make_batch
 
-    def trainer(self, seed=0, device="cpu", graph=False, bf16=False, **changes):
+    def trainer(self, seed=0, device="cpu", graph=False, bf16=False, compiling=None, **changes):
         learner = self.make_config(**changes).make_learner(self.task, seed, device)
-        return Trainer(learner, device, graph=graph, bf16=bf16)
+        return Trainer(learner, device, graph=graph, compiling=compiling, bf16=bf16)
 
     def group(self, *seeds, reward_scale=1):
         group = map_arrays(lambda *arrays: np.stack(arrays), *(self.make_batch(self.task, s) for s in seeds))

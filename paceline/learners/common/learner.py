@@ -44,6 +44,8 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
     model: ModelT
     update: Callable[..., Update[Tensor]]
     """Trains on one batch. If it has a parameter named `phase`, that gets the value of `phase()`."""
+    captures_parts = False
+    """True if `update` has no phase, but does its work through `capture` and keeps no state in Python."""
 
     def __init__(self, seed: int, device: str) -> None:
         super().__init__()
@@ -85,6 +87,9 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
         held += [item for value in held if isinstance(value, list | tuple) for item in value]
         held += [item for value in held if isinstance(value, dict) for item in value.values()]
         return any(isinstance(value, torch.optim.Optimizer) for value in held)
+
+    def count_optimizer_steps(self) -> int:
+        return max((int(optimizer.steps) for optimizer in self._adams()), default=0)
 
     def _adams(self) -> list[Adam]:
         return [module for module in self.modules() if isinstance(module, Adam)]

@@ -1,8 +1,7 @@
 """The executor that replays updates as CUDA graphs, which share one pool of memory."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable
 from contextlib import suppress
-from itertools import chain
 
 import torch
 
@@ -33,25 +32,18 @@ class CudaGraphExecutor(ReplayingExecutor):
         self._pool = torch.cuda.graph_pool_handle()
         self._captured: list[torch.cuda.CUDAGraph] = []
 
-    def run(self, batches: Iterable[Uploaded]) -> Iterator[Tensors]:
-        if not self.calls and self.learner.phase() is not None:
-            first = next(batches := iter(batches))
-            self._rehearse(first)
-            batches = chain([first], batches)
-        return super().run(batches)
-
-    def _rehearse(self, batch: Uploaded) -> None:
-        """Captures every phase and undoes its updates, so that a rare one cannot run out of memory later."""
-        learner, firsts = self.learner, dict[Hashable, int]()
-        rollback, now = Rollback(learner, "cpu"), learner.updates
+    def rehearse(self, batch: Uploaded) -> None:
+        """Captures every phase before the first update, so that a rare one cannot run out of memory later."""
+        learner = self.learner
+        if self.calls or self.released or learner.phase() is None or learner.holds_torch_optimizer():
+            return
+        phases = [*self.phases_of(range(learner.updates, learner.updates + UPDATES_AHEAD)).items()]
+        rollback = Rollback(learner, "cpu")
         try:
-            for learner.updates in range(now, now + UPDATES_AHEAD):
-                if (phase := learner.phase()) is not None and len(firsts) < MOST_PHASES:
-                    firsts.setdefault(phase, learner.updates)
-            if len(firsts) > 1 and not learner.holds_torch_optimizer():
-                # All the warm-ups come first, since they cannot use the memory that the graphs then hold.
-                for phase, learner.updates in [*firsts.items()] * (WARM_UPS + 1):
-                    self.call(self.update, batch, phase)
+            # All the warm-ups come first, since they cannot use the memory that the graphs then hold.
+            for phase, updates in phases[:MOST_PHASES] * (WARM_UPS + 1):
+                learner.updates = updates[0]
+                self.call(self.update, batch, phase)
         finally:
             rollback.apply()
 

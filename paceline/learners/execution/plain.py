@@ -1,9 +1,11 @@
 """The plain executor, which runs a learner's updates as they are written. The faster ones build on it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
+from paceline.core.data import leaves_of
 from paceline.learners.common.learner import TorchLearner
 from paceline.learners.common.recurrent.sequences import SequenceReader
 from paceline.learners.common.tensors import Tensors, Uploaded
@@ -13,26 +15,35 @@ Part = Callable[..., Tensors]
 """A whole update, or a part of one, that runs the same tensor operations whenever its phase is the same."""
 
 
+def kind_of(part: Part, argument: Any) -> Hashable:
+    return part, *(tensor.shape for tensor in leaves_of(argument))
+
+
 class Executor:
     """Runs a group's updates. A subclass changes how `call` runs a part, and not what the part computes."""
 
     def __init__(self, learner: TorchLearner, reader: SequenceReader | None) -> None:
         """Sequences from replay need their `reader`."""
         self.learner, self.reader = learner, reader
+        self.update: Part = partial(_whole_update, learner, reader)
+        self.released = False
         self.warnings: dict[str, str] = {}
         """The reasons, by topic, why updates run in a slower way than was asked for."""
 
-    def run(self, batches: Iterable[Uploaded]) -> Iterator[Tensors]:
-        """Yields each update's metrics and priorities. The caller counts it before asking for the next."""
+    @property
+    def compiled(self) -> bool:
+        return False
+
+    def run(self, batches: Iterable[Uploaded], env_steps: int) -> Iterator[Tensors | None]:
+        """Yields each update's results, or None while it waits. The caller counts each update at once."""
         for batch in batches:
+            self.rehearse(batch)
             phase = self.learner.phase()
             self.learner.capturer = self.call if phase is None else None
             yield self.update(batch, None) if phase is None else self.call(self.update, batch, phase)
 
-    def update(self, batch: Any, phase: Hashable) -> Tensors:
-        update = partial(self.learner.update_in_phase, phase=phase)
-        metrics, priorities = self.reader.update(update, batch) if self.reader else update(batch)
-        return metrics if priorities is None else metrics | {PRIORITIES: priorities}
+    def rehearse(self, batch: Uploaded) -> None:
+        """Runs before each update, and leaves the learner as it was."""
 
     def call(self, part: Part, argument: Any, *phase: Hashable) -> Tensors:
         """Returns `part(argument, *phase)`, in tensors that later calls leave alone."""
@@ -40,3 +51,20 @@ class Executor:
 
     def release(self) -> None:
         """Drops whatever makes updates faster, and runs them plainly from now on."""
+        self.released = True
+
+    def phases_of(self, counts: range) -> dict[Hashable, list[int]]:
+        """Sorts these counts of updates by the phase that the learner has at each."""
+        learner, now, phases = self.learner, self.learner.updates, defaultdict(list)
+        for learner.updates in counts:
+            phases[learner.phase()].append(learner.updates)
+        learner.updates = now
+        return {phase: found for phase, found in phases.items() if phase is not None}
+
+
+def _whole_update(
+    learner: TorchLearner, reader: SequenceReader | None, batch: Any, phase: Hashable
+) -> Tensors:
+    update = partial(learner.update_in_phase, phase=phase)
+    metrics, priorities = reader.update(update, batch) if reader else update(batch)
+    return metrics if priorities is None else metrics | {PRIORITIES: priorities}

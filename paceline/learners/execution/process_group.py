@@ -6,7 +6,6 @@ import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any
 
 import numpy as np
 import psutil
@@ -15,7 +14,6 @@ from torch import Tensor, distributed
 
 from paceline.core.data import Tree, leaves_of, map_arrays
 from paceline.core.errors import PeerLost
-from paceline.core.protocols import Learner
 from paceline.learners.common.learner import TorchLearner
 from paceline.learners.common.peers import Peers
 from paceline.learners.execution.peer_watch import PeerWatch
@@ -121,13 +119,13 @@ class ProcessGroup(Peers):
         distributed.destroy_process_group()
 
     @contextmanager
-    def all_or_nothing(self, learner: Learner[Any, Any]) -> Iterator[None]:
+    def all_or_nothing(self, learner: TorchLearner) -> Iterator[None]:
         """Undoes the block's updates on a GPU, unless every learner completes them.
 
         An aborted NCCL call raises nothing. It leaves arbitrary numbers, which the optimiser then follows.
         Gloo raises before that, so on the CPU there is nothing to undo.
         """
-        if not (self._watch and isinstance(learner, TorchLearner)):
+        if not self._watch:
             yield
             return
         rollback = Rollback(learner)

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from paceline.core.data import leaves_of, map_arrays
+from paceline.core.data import map_arrays
 from paceline.learners.common.learner import TorchLearner
 from paceline.learners.common.recurrent.sequences import SequenceReader
 from paceline.learners.common.tensors import Tensors
-from paceline.learners.execution.plain import Executor, Part
+from paceline.learners.execution.plain import Executor, Part, kind_of
 
 
 class Graph(NamedTuple):
@@ -33,12 +33,11 @@ class ReplayingExecutor(Executor, ABC):
         """None stands for a call that cannot be replayed."""
         self.calls: Counter[Hashable] = Counter()
         self._arguments: dict[Hashable, Any] = {}
-        self._plain = False
 
     def call(self, part: Part, argument: Any, *phase: Hashable) -> Tensors:
-        kind = part, *(tensor.shape for tensor in leaves_of(argument))
+        kind = kind_of(part, argument)
         key = kind, phase
-        if self._plain or self.graphs.get(key, True) is None:
+        if self.released or self.graphs.get(key, True) is None:
             return part(argument, *phase)
         if kind in self._arguments:  # A graph always reads the same tensors.
             map_arrays(Tensor.copy_, self._arguments[kind], argument)
@@ -52,7 +51,7 @@ class ReplayingExecutor(Executor, ABC):
         """Has the effect of one `call`, and returns its results."""
 
     def release(self) -> None:
-        self._plain = True
+        super().release()
         self.graphs.clear()
 
     def _give_up(self, reason: str) -> None:

@@ -1,4 +1,4 @@
-"""Every private name of torch that Paceline uses. Nearly all are for recording updates on the CPU.
+"""Every private name of torch that Paceline uses. Nearly all are for recording and compiling updates.
 
 With a torch that lacks one, importing this module raises `ImportError`, and updates run without a recording.
 """
@@ -6,20 +6,15 @@ With a torch that lacks one, importing this module raises `ImportError`, and upd
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 from torch._ops import OpOverload as Operator
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-__all__ = [
-    "Interceptor", "Operator", "Signature", "end_abandoned_capture", "onednn_linear", "python_binding",
-    "signature_of", "tree_leaves", "tree_map_only",
-]  # fmt: skip
-
-onednn_linear: Callable[..., torch.Tensor] | None = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
-"""oneDNN's x Wᵀ + b, or None in a build of torch that lacks it."""
+__all__ = ["Interceptor", "Operator", "tree_leaves", "tree_map_only"]
 
 
 class Interceptor(TorchDispatchMode):
@@ -56,6 +51,18 @@ def python_binding(op: Operator) -> Callable[..., object] | None:
         if callable(binding):
             return binding
     return None
+
+
+def compile_and_package(program: Any, package: Path, options: dict[str, Any]) -> None:
+    """Compiles an exported program. This imports torch's compiler, which takes seconds."""
+    from torch._inductor import aoti_compile_and_package
+
+    aoti_compile_and_package(program, package_path=str(package), inductor_configs=options)
+
+
+def load_package(package: Path) -> Callable[[list[torch.Tensor]], list[torch.Tensor]]:
+    """Loads a compiled program without importing the compiler, in the form that a CUDA graph can capture."""
+    return torch._C._aoti.AOTIModelPackageLoader(str(package), "model", True, 1, -1).run
 
 
 def end_abandoned_capture(device: int, pool: tuple[int, int]) -> None:

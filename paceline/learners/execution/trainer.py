@@ -19,6 +19,7 @@ from paceline.learners.common.peers import Peers
 from paceline.learners.common.recurrent.sequences import SequenceReader
 from paceline.learners.common.tensors import ArrayBatch, TensorBatch, Uploaded
 from paceline.learners.execution.batch_upload import BatchUploader
+from paceline.learners.execution.compiling.timing import CompileTiming
 from paceline.learners.execution.cuda_graphs import CudaGraphExecutor
 from paceline.learners.execution.plain import PRIORITIES, Executor
 
@@ -49,16 +50,22 @@ def require_gpu(need: str) -> None:
         ) from None
 
 
-def _fast_executor(learner: TorchLearner, reader: SequenceReader | None) -> Executor:
-    if learner.device.type == "cuda":
-        return CudaGraphExecutor(learner, reader)
-    try:
-        from paceline.learners.execution.recorded import RecordedExecutor
-    except ImportError as error:  # A recording relies on private names, which a later torch may lack.
-        plain = Executor(learner, reader)
-        plain.warnings["recording"] = NOT_RECORDABLE.format(version=torch.__version__, error=error)
-        return plain
-    return RecordedExecutor(learner, reader)
+def _choose_executor(
+    learner: TorchLearner, reader: SequenceReader | None, graph: bool, compiling: CompileTiming | None
+) -> Executor:
+    executor = (CudaGraphExecutor if graph and learner.device.type == "cuda" else Executor)(learner, reader)
+    try:  # Recording and tracing rely on private names, which a later torch may lack.
+        if graph and learner.device.type != "cuda":
+            from paceline.learners.execution.recorded import RecordedExecutor
+
+            executor = RecordedExecutor(learner, reader)
+        if compiling:
+            from paceline.learners.execution.compiled import CompiledExecutor
+
+            executor = CompiledExecutor(executor, compiling)
+    except ImportError as error:
+        executor.warnings["recording"] = NOT_RECORDABLE.format(version=torch.__version__, error=error)
+    return executor
 
 
 class Trainer:
@@ -70,6 +77,7 @@ class Trainer:
         device: str,
         *,
         graph: bool = False,
+        compiling: CompileTiming | None = None,
         bf16: bool = False,
         reader: SequenceReader | None = None,
         offline: bool = False,
@@ -79,7 +87,7 @@ class Trainer:
             raise UsageError(f"make_learner must return a kit.TorchLearner, not a {type(learner).__name__}.")
         self._reader, self._offline = reader, offline
         self.learner, self.device = learner, device
-        self.executor = (_fast_executor if graph else Executor)(learner, reader)
+        self.executor = _choose_executor(learner, reader, graph, compiling)
         self._uploader = BatchUploader(device)
         for module in learner.modules():
             if isinstance(module, Encoder):
@@ -102,7 +110,7 @@ class Trainer:
         self._align()  # A user's layers may have drawn their first weights from an unseeded generator.
 
     def release_graphs(self) -> None:
-        """Call this before closing a process group, which NCCL cannot do while a graph holds its kernels."""
+        """Also ends any compiler. NCCL cannot close a process group while a graph holds its kernels."""
         self.executor.release()
 
     def announce_device(self) -> Notice:
@@ -120,10 +128,11 @@ class Trainer:
         group, end = self._whole_group(share), learner.updates + len(share.reward)
         self._rates = learner.follow_schedules(env_steps)
         learner.prepare(group, env_steps)
-        for results in self.executor.run(batches):
-            learner.updates += 1
-            for name, value in results.items():
-                self._results[name].append(value)
+        for results in self.executor.run(batches, env_steps):
+            if results is not None:
+                learner.updates += 1
+                for name, value in results.items():
+                    self._results[name].append(value)
             if learner.updates < end:
                 yield
         learner.after_group(group)
@@ -160,7 +169,8 @@ class Trainer:
             )
         names = [name for name in self._results if name != PRIORITIES]
         metrics = {name: float(torch.stack(self._results.pop(name)).nanmean()) for name in names}
-        metrics |= self._rates if updates else {}
+        if updates:
+            metrics |= self._rates | ({"compiled": 1.0} if self.executor.compiled else {})
         report = Trained(
             self.learner.updates, updates, metrics, skipped, warnings=dict(self.executor.warnings)
         )

@@ -1,6 +1,7 @@
 """Gives each part of a runtime the share of the plan that it needs."""
 
 from paceline.envs.curriculum import Curriculum
+from paceline.learners.execution.compiling.timing import CompileTiming
 from paceline.platform.data_paths.off_policy import MAX_GROUP_BYTES
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.actor_factory import ActorFactory
@@ -37,7 +38,14 @@ def server_factory(plan: Plan) -> ServerFactory:
 
 
 def learner_factory(plan: Plan) -> LearnerFactory:
-    return LearnerFactory(plan.data_path, plan.config.learner, plan.seeds, plan.dataset)
+    learner, run, path = plan.config.learner, plan.config.run, plan.data_path
+    # As with recording, the user must say that an encoder of their own always runs the same operations.
+    may_trace = not path.algo.encoder if learner.graph is None else learner.graph
+    timing = CompileTiming(
+        bool(learner.compile), not path.crosses_processes, run.steps, run.updates, run.seconds
+    )
+    compiles = may_trace if learner.compile is None else learner.compile
+    return LearnerFactory(path, learner, plan.seeds, timing if compiles else None, plan.dataset)
 
 
 def evaluation_factory(plan: Plan) -> EvaluationFactory:

@@ -20,6 +20,7 @@ from paceline.core.task import PREVIOUS, Task
 from paceline.core.teams import TeamPolicy, policy_for
 from paceline.envs.codecs import CodecRules
 from paceline.envs.source import EnvSource
+from paceline.learners.execution.compiling.timing import CompileTiming
 from paceline.platform.config.schema import EvalConfig, LearnerConfig
 from paceline.platform.data_paths.base import DataPath
 from paceline.platform.planning.memory import batch_output_bytes
@@ -58,6 +59,7 @@ class LearnerFactory:
     path: DataPath
     settings: LearnerConfig
     seeds: Seeds
+    compiling: CompileTiming | None
     dataset: Transitions | None = None
 
     def make_trainer(self) -> "Trainer":
@@ -76,6 +78,7 @@ class LearnerFactory:
             learner,
             device,
             graph=graph,
+            compiling=self.compiling,
             bf16=self.settings.bf16,
             reader=reader_for(algo, task),
             offline=not self.path.actors.count,

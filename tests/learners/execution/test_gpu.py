@@ -65,7 +65,7 @@ def test_neither_uploads_nor_updates_wait_for_the_gpu(case):
     trainer.train(group, 0)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        for _ in trainer.executor.run(trainer._uploader.upload(group)[1]):
+        for _ in trainer.executor.run(trainer._uploader.upload(group)[1], 0):
             trainer.learner.updates += 1
     finally:
         torch.cuda.set_sync_debug_mode("default")

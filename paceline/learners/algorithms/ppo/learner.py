@@ -44,9 +44,9 @@ class PPOLearner(ActorCriticLearner):
     """Descends the clipped objective on shuffled minibatches of whole sequences, for several epochs."""
 
     _config: PPOConfig
+    captures_parts = True  # A whole update may have hundreds of optimiser steps.
 
     def update(self, rollout: Rollout[Tensor]) -> Update[Tensor]:
-        # The parts are captured one by one, as a whole update may have hundreds of optimiser steps.
         samples = self._samples(rollout, self.capture(self._targets, rollout))
         metrics = []
         for minibatch in (part for _ in range(self._config.epochs) for part in self._minibatches(samples)):
