@@ -130,13 +130,8 @@ class Task:
         return any(is_screen(self.fields[name].shape) for name in self.images)
 
 
-def kind_of(name: str) -> str:
-    """Returns a field's name without the member of a team that it may belong to."""
-    return name.rpartition("/")[2]
-
-
 def is_image(name: str) -> bool:
-    return kind_of(name) not in (VECTOR, MASK, PREVIOUS, JOINT, ROLE)
+    return name.rpartition("/")[2] not in (VECTOR, MASK, PREVIOUS, JOINT, ROLE)
 
 
 def is_screen(shape: tuple[int, ...]) -> bool:

@@ -45,10 +45,16 @@ def member_fields(name: str, observation: dict[str, Value]) -> dict[str, Value]:
     return under(name, observation) | ({PREVIOUS: observation[PREVIOUS]} if PREVIOUS in observation else {})
 
 
-def member_actions(actions: np.ndarray, task: Task) -> np.ndarray:
-    """Turns a team's actions [..., width] into those of the member that has this task."""
+def member_actions(actions: Any, task: Task, as_integers: Callable[[Any], Any] = np.int64) -> Any:
+    """Turns a team's actions [..., width], as arrays or tensors, into those of the member with this task."""
     own = actions[..., : math.prod(task.action_shape)].reshape(*actions.shape[:-1], *task.action_shape)
-    return own.astype(np.int64) if task.discrete else own
+    return as_integers(own) if task.discrete else own
+
+
+def as_member(data: Any, name: str, task: Task, as_integers: Callable[[Any], Any] = np.int64) -> Any:
+    """Turns the observations and actions of a team's training data into those of one member."""
+    seen = {side: member_fields(name, getattr(data, side)) for side in observation_names(data)}
+    return data._replace(action=member_actions(data.action, task, as_integers), **seen)
 
 
 def policy_for(algo: Algorithm, task: Task) -> Policy:
@@ -98,9 +104,7 @@ class TeamPolicy(Policy):
         priorities = np.full(len(batch.reward), np.nan)
         for index, (name, task) in enumerate(self._task.members.items()):
             if len(rows := np.flatnonzero(batch.observation[ROLE][:, -2] == index)):
-                own: Any = select(batch, rows)
-                seen = {side: member_fields(name, getattr(own, side)) for side in observation_names(own)}
-                own = own._replace(action=member_actions(own.action, task), **seen)
+                own = as_member(select(batch, rows), name, task)
                 priorities[rows] = self._current[index].prioritize(own)
         return priorities
 

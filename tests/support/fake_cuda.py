@@ -71,7 +71,7 @@ class FakeCuda:
 
     def adopt(self, trainer, compiling=None):
         """Makes a trainer on the CPU, which has `graph=True`, go the way of one on a GPU."""
-        self._learner, graphs = trainer.learner, cuda_graphs.CudaGraphExecutor(trainer.learner, None)
+        self._learner, graphs = trainer.learner, cuda_graphs.CudaGraphExecutor(trainer.learner)
         trainer.executor = CompiledExecutor(graphs, compiling) if compiling else graphs
         return trainer
 

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -15,6 +15,7 @@ from paceline.core.errors import UsageError
 from paceline.core.protocols import Update
 from paceline.core.schedules import value_at
 from paceline.core.seeding import derive_seed
+from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.model import ModelT
 from paceline.learners.common.optim import Adam
 from paceline.learners.common.peers import Peers
@@ -94,13 +95,25 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
     def _adams(self) -> list[Adam]:
         return [module for module in self.modules() if isinstance(module, Adam)]
 
-    def update_in_phase(self, batch: BatchT, phase: Hashable) -> Update[Tensor]:
+    def update_in_phase(self, batch: Any, phase: Hashable) -> Update[Tensor]:
         """Calls `update`, and leaves the count of updates as it was, even if `update` adds to it."""
-        updates = self.updates
+        updates, update = (
+            self.updates,
+            partial(self.update, phase=phase) if self._takes_phase else self.update,
+        )
         try:
-            return self.update(batch, phase=phase) if self._takes_phase else self.update(batch)
+            return self.sequence_reader.update(update, batch) if self.sequence_reader else update(batch)
         finally:
             self.updates = updates
+
+    def without_history(self, group: Any) -> Any:
+        """Returns a group as `prepare` and `after_group` take it, with transitions in place of sequences."""
+        return self.sequence_reader.plain_transitions(group) if self.sequence_reader else group
+
+    @cached_property
+    def sequence_reader(self) -> Any:
+        """What turns sequences from replay into batches, or None if the networks train on none."""
+        return next((module.reader for module in self.modules() if isinstance(module, Encoder)), None)
 
     @cached_property
     def _takes_phase(self) -> bool:

@@ -14,8 +14,7 @@ from paceline.core.errors import UsageError
 from paceline.core.protocols import Learner, Update
 from paceline.core.seeding import derive_seed
 from paceline.core.task import ROLE, Task
-from paceline.core.teams import POOL_SIZE, joined, member_fields, under
-from paceline.learners.common.history import History
+from paceline.core.teams import POOL_SIZE, as_member, joined, under
 from paceline.learners.common.learner import TorchLearner, next_update
 from paceline.learners.common.peers import Peers
 from paceline.learners.common.tensors import TensorBatch
@@ -80,6 +79,7 @@ class TeamLearner(TorchLearner[Any, TensorBatch]):
                 )
             self._members[name] = member
         self.members = nn.ModuleList(self._members.values())
+        self.sequence_reader = None  # Each member reads its own sequences.
         self._pool = OpponentPool() if algo.opponents else None
 
     def share_updates_with(self, peers: Peers) -> None:
@@ -109,8 +109,8 @@ class TeamLearner(TorchLearner[Any, TensorBatch]):
             if is_rollout or len(columns):
                 metrics |= {f"{name}.{key}": value for key, value in update.metrics.items()}
             if update.priorities is not None and len(columns):
-                priorities = torch.full_like(batch.reward, math.nan) if priorities is None else priorities
-                priorities.view(-1, len(roles))[:, columns] = update.priorities.view(-1, size)
+                priorities = torch.full_like(roles, math.nan) if priorities is None else priorities
+                priorities[columns] = update.priorities
         return Update(metrics, priorities)
 
     def after_group(self, group: TensorBatch) -> None:
@@ -122,39 +122,20 @@ class TeamLearner(TorchLearner[Any, TensorBatch]):
         batch = map_arrays(lambda tensor: tensor.flatten(0, 1), group)  # A group of rollouts has only one.
         for index, (name, member) in enumerate(self._members.items()):
             if len(columns := (_roles(batch) == index).nonzero()[:, 0]):
-                yield member, select(self._share(batch, name, columns, len(columns)), None)
+                share = self._share(batch, name, columns, len(columns))
+                yield member, member.without_history(select(share, None))
 
     def _share(self, batch: Any, name: str, columns: Tensor, size: int) -> Any:
-        """Returns these columns in the member's own form, repeated up to `size`. With none, it has zeros."""
-        task, count, real = self._tasks[name], len(_roles(batch)), len(columns)
-        places = torch.arange(size, device=columns.device)
-        taken = columns[places % real] if real else 0 * places
-
-        def take(tensor: Tensor) -> Tensor:
-            if isinstance(batch, Rollout):
-                tensor = tensor.index_select(1, taken)
-            else:
-                tensor = tensor.unflatten(0, (-1, count)).index_select(1, taken).flatten(0, 1)
-            return tensor if real else tensor.zero_()
-
-        def own(seen: Any) -> Any:
-            if not isinstance(seen, History):
-                return map_arrays(take, member_fields(name, seen))
-            steps, present = member_fields(name, seen.steps), under(name, seen.present)
-            seen = map_arrays(take, seen._replace(steps=steps, present=present))
-            # A row's index is made of its time and its column, and there are fewer columns.
-            return seen._replace(rows=((seen.rows // count).view(-1, size) * size + places).flatten())
-
-        action = batch.action[..., : math.prod(task.action_shape)]
-        action = action.reshape(batch.reward.shape + task.action_shape)
-        rest = batch._replace(
-            observation={}, next_observation={}, action=action.long() if task.discrete else action
-        )
-        share = map_arrays(take, rest)._replace(
-            observation=own(batch.observation), next_observation=own(batch.next_observation)
-        )
-        if isinstance(share, Rollout):
-            share.episode_step[:, real:] = -1
+        """Returns these columns in the member's own form, repeated up to `size`."""
+        places, is_rollout = torch.arange(size, device=columns.device), isinstance(batch, Rollout)
+        taken = columns[places % len(columns)] if len(columns) else 0 * places
+        own = as_member(batch, name, self._tasks[name], Tensor.long)
+        share = map_arrays(lambda tensor: tensor.index_select(int(is_rollout), taken), own)
+        if not len(columns):  # Another member's column stands in, whose actions and returns must not count.
+            for part in {"action", "reward", "discount"}.intersection(share._fields):
+                getattr(share, part).zero_()
+        if is_rollout:
+            share.episode_step[:, len(columns) :] = -1
         return share
 
     def take_skipped(self) -> int:
@@ -198,7 +179,6 @@ def _roles(batch: Any) -> Tensor:
 
     A column is one transition, one sequence or one agent's rollout.
     """
-    seen = batch.observation
-    role = seen.steps[ROLE][: len(seen.state)] if isinstance(seen, History) else seen[ROLE]
+    role = batch.observation[ROLE]
     member, turn = (role[0] if isinstance(batch, Rollout) else role)[:, -2:].T
     return member.where(turn == 0, -1)

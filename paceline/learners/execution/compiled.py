@@ -37,7 +37,7 @@ class CompiledExecutor(Executor):
     """
 
     def __init__(self, usual: Executor, when: timing.CompileTiming) -> None:
-        super().__init__(usual.learner, usual.reader)
+        super().__init__(usual.learner)
         self._when, self._threads = when, torch.get_num_threads()
         self._fall_back_on(usual)
         self._programs: dict[Hashable, Program] = {}
@@ -172,7 +172,7 @@ class CompiledExecutor(Executor):
         except NotCompiled as error:
             self._programs.clear()
             if self.usual.released:  # The update may well be captured as it was before.
-                self._fall_back_on(type(self.usual)(self.learner, self.reader))
+                self._fall_back_on(type(self.usual)(self.learner))
             self._warn(error)
             return False
         return when.at_once or when.repeatable or self._agree(compiled < usual)

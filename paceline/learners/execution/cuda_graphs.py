@@ -7,7 +7,6 @@ import torch
 
 from paceline.core.errors import UsageError
 from paceline.learners.common.learner import TorchLearner
-from paceline.learners.common.recurrent.sequences import SequenceReader
 from paceline.learners.common.tensors import Tensors, Uploaded
 from paceline.learners.execution.replayed import Graph, ReplayingExecutor
 from paceline.learners.execution.rollback import Rollback
@@ -26,8 +25,8 @@ NOT_CAPTURABLE = (
 class CudaGraphExecutor(ReplayingExecutor):
     """The graphs can share memory because they never run at once, and each one's results are copied."""
 
-    def __init__(self, learner: TorchLearner, reader: SequenceReader | None) -> None:
-        super().__init__(learner, reader)
+    def __init__(self, learner: TorchLearner) -> None:
+        super().__init__(learner)
         self._stream = torch.cuda.Stream()
         self._pool = torch.cuda.graph_pool_handle()
         self._captured: list[torch.cuda.CUDAGraph] = []

@@ -7,7 +7,6 @@ from typing import Any
 
 from paceline.core.data import leaves_of
 from paceline.learners.common.learner import TorchLearner
-from paceline.learners.common.recurrent.sequences import SequenceReader
 from paceline.learners.common.tensors import Tensors, Uploaded
 
 PRIORITIES = ""  # This key holds the priorities among an update's results. No metric is nameless.
@@ -22,10 +21,9 @@ def kind_of(part: Part, argument: Any) -> Hashable:
 class Executor:
     """Runs a group's updates. A subclass changes how `call` runs a part, and not what the part computes."""
 
-    def __init__(self, learner: TorchLearner, reader: SequenceReader | None) -> None:
-        """Sequences from replay need their `reader`."""
-        self.learner, self.reader = learner, reader
-        self.update: Part = partial(_whole_update, learner, reader)
+    def __init__(self, learner: TorchLearner) -> None:
+        self.learner = learner
+        self.update: Part = partial(_whole_update, learner)
         self.released = False
         self.warnings: dict[str, str] = {}
         """The reasons, by topic, why updates run in a slower way than was asked for."""
@@ -62,9 +60,6 @@ class Executor:
         return {phase: found for phase, found in phases.items() if phase is not None}
 
 
-def _whole_update(
-    learner: TorchLearner, reader: SequenceReader | None, batch: Any, phase: Hashable
-) -> Tensors:
-    update = partial(learner.update_in_phase, phase=phase)
-    metrics, priorities = reader.update(update, batch) if reader else update(batch)
+def _whole_update(learner: TorchLearner, batch: Any, phase: Hashable) -> Tensors:
+    metrics, priorities = learner.update_in_phase(batch, phase)
     return metrics if priorities is None else metrics | {PRIORITIES: priorities}

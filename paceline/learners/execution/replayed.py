@@ -11,7 +11,6 @@ from torch import Tensor
 
 from paceline.core.data import map_arrays
 from paceline.learners.common.learner import TorchLearner
-from paceline.learners.common.recurrent.sequences import SequenceReader
 from paceline.learners.common.tensors import Tensors
 from paceline.learners.execution.plain import Executor, Part, kind_of
 
@@ -27,8 +26,8 @@ class Graph(NamedTuple):
 class ReplayingExecutor(Executor, ABC):
     """Keeps one graph for each part, phase and shape of argument."""
 
-    def __init__(self, learner: TorchLearner, reader: SequenceReader | None) -> None:
-        super().__init__(learner, reader)
+    def __init__(self, learner: TorchLearner) -> None:
+        super().__init__(learner)
         self.graphs: dict[Hashable, Graph | None] = {}
         """None stands for a call that cannot be replayed."""
         self.calls: Counter[Hashable] = Counter()

@@ -9,14 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from paceline.core.data import Rollout, Sequences, State, Weights
+from paceline.core.data import Rollout, State, Weights
 from paceline.core.errors import RunError, UsageError
 from paceline.core.protocols import Feed
 from paceline.core.reports import Notice, Trained
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.learner import TorchLearner
 from paceline.learners.common.peers import Peers
-from paceline.learners.common.recurrent.sequences import SequenceReader
 from paceline.learners.common.tensors import ArrayBatch, TensorBatch, Uploaded
 from paceline.learners.execution.batch_upload import BatchUploader
 from paceline.learners.execution.compiling.timing import CompileTiming
@@ -50,15 +49,13 @@ def require_gpu(need: str) -> None:
         ) from None
 
 
-def _choose_executor(
-    learner: TorchLearner, reader: SequenceReader | None, graph: bool, compiling: CompileTiming | None
-) -> Executor:
-    executor = (CudaGraphExecutor if graph and learner.device.type == "cuda" else Executor)(learner, reader)
+def _choose_executor(learner: TorchLearner, graph: bool, compiling: CompileTiming | None) -> Executor:
+    executor = (CudaGraphExecutor if graph and learner.device.type == "cuda" else Executor)(learner)
     try:  # Recording and tracing rely on private names, which a later torch may lack.
         if graph and learner.device.type != "cuda":
             from paceline.learners.execution.recorded import RecordedExecutor
 
-            executor = RecordedExecutor(learner, reader)
+            executor = RecordedExecutor(learner)
         if compiling:
             from paceline.learners.execution.compiled import CompiledExecutor
 
@@ -79,15 +76,14 @@ class Trainer:
         graph: bool = False,
         compiling: CompileTiming | None = None,
         bf16: bool = False,
-        reader: SequenceReader | None = None,
         offline: bool = False,
     ) -> None:
-        """Sequences from replay need their `reader`. An `offline` run's schedules count its updates."""
+        """An `offline` run's schedules count its updates."""
         if not isinstance(learner, TorchLearner):
             raise UsageError(f"make_learner must return a kit.TorchLearner, not a {type(learner).__name__}.")
-        self._reader, self._offline = reader, offline
+        self._offline = offline
         self.learner, self.device = learner, device
-        self.executor = _choose_executor(learner, reader, graph, compiling)
+        self.executor = _choose_executor(learner, graph, compiling)
         self._uploader = BatchUploader(device)
         for module in learner.modules():
             if isinstance(module, Encoder):
@@ -147,10 +143,7 @@ class Trainer:
     def _whole_group(self, share: Uploaded) -> TensorBatch:
         """Returns all the learners' data in the form from which they keep their statistics."""
         group = self.learner.peers.gather(share, dim=2 if isinstance(share, Rollout) else 1)
-        if isinstance(group, Sequences):
-            assert self._reader
-            return self._reader.plain_transitions(group)
-        return group
+        return self.learner.without_history(group)
 
     def _align(self) -> None:
         for tensor in self.learner.state_dict().values():

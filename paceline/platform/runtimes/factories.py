@@ -63,7 +63,6 @@ class LearnerFactory:
     dataset: Transitions | None = None
 
     def make_trainer(self) -> "Trainer":
-        from paceline.learners.common.recurrent.sequences import reader_for
         from paceline.learners.common.teams import learner_for
         from paceline.learners.execution.trainer import Trainer, choose_device
 
@@ -80,7 +79,6 @@ class LearnerFactory:
             graph=graph,
             compiling=self.compiling,
             bf16=self.settings.bf16,
-            reader=reader_for(algo, task),
             offline=not self.path.actors.count,
         )
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from paceline.core.recurrence import describe_previous
+from paceline.actors.acting import describe_previous
 from paceline.core.task import Field, Task
 from paceline.learners.common.inputs import Inputs
 from tests.support.learning import DISCRETE

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from paceline.core.recurrence import Recurrence, describe_previous
+from paceline.actors.acting import describe_previous
+from paceline.core.recurrence import Recurrence
 from paceline.core.task import PREVIOUS, Field, Task
 from paceline.learners.common.inputs import PreviousStep
 from paceline.learners.common.lstm_unrolling import UnrolledLSTM

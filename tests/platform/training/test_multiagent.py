@@ -14,7 +14,6 @@ from paceline.core.nesting import dotted, nested
 from paceline.core.seeding import derive_seed
 from paceline.core.task import Field
 from paceline.core.teams import under
-from paceline.learners.common.recurrent.sequences import reader_for
 from paceline.learners.common.teams import OpponentPool, learner_for
 from paceline.learners.execution.trainer import Trainer
 from paceline.platform.cli import main
@@ -81,7 +80,7 @@ def test_a_team_trains_each_policy_on_its_sequences_as_it_would_be_trained_alone
     algo = {"name": "sac", "recurrent": "lstm", "sequence_length": 2, "burn_in": 1, "hidden": [8]}
     plan, team, chunk, _ = first_chunk("Cues", algo=algo, **{"env.kwargs.continuous": True})
     batch, algo = chunk.data.unpack(), plan.config.algo
-    priorities = Trainer(team, "cpu", reader=reader_for(algo, plan.task)).train(select(batch, None), 0)[0]
+    priorities = Trainer(team, "cpu").train(select(batch, None), 0)[0]
     for index, (name, task) in enumerate(plan.task.members.items()):
         own = select(batch, rows := batch.observation["role"][:, 0] == index)
         # Alone, a policy's previous step has no room for the other's wider action.
@@ -92,7 +91,7 @@ def test_a_team_trains_each_policy_on_its_sequences_as_it_would_be_trained_alone
         task = replace(task, fields=task.fields | {"previous": Field((task.actions + 3,), "float32")})
         alone = algo.make_learner(task, derive_seed(0, "member", name), "cpu")
         own = select(own._replace(observation=seen, action=own.action[..., : task.actions]), None)
-        expected = Trainer(alone, "cpu", reader=reader_for(algo, task)).train(own, 0)[0]
+        expected = Trainer(alone, "cpu").train(own, 0)[0]
         np.testing.assert_allclose(priorities[rows], expected, rtol=1e-5)
         for key, array in alone.acting_arrays().items():
             np.testing.assert_allclose(team.acting_arrays()[f"{name}/{key}"], array, atol=1e-6)

@@ -13,7 +13,7 @@ from paceline.core.algorithm import Algorithm, ReplayNeeds
 from paceline.core.data import Batch, Sequences, map_arrays
 from paceline.core.protocols import Update
 from paceline.core.recurrence import Recurrence, recurrence_of
-from paceline.core.task import MASK, Task, kind_of
+from paceline.core.task import MASK, Task
 from paceline.learners.common.history import History
 from paceline.learners.common.tensors import Tensors
 
@@ -41,7 +41,7 @@ class SequenceReader:
     def transitions(self, sequences: Sequences[Tensor]) -> Batch[Tensor]:
         """Returns a batch in which each observation is a `History`."""
         steps = self._observations(sequences)
-        masks = {name: steps.pop(name) for name in list(steps) if kind_of(name) == MASK}
+        masks = {MASK: steps.pop(MASK)} if MASK in steps else {}
         return self._transitions(
             sequences, lambda rows: History(steps, sequences.state, rows, self._at(rows, masks, sequences))
         )

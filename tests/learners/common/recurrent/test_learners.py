@@ -1,7 +1,5 @@
 """What holds for every recurrent learner, on data from its own real actor."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 import torch
@@ -10,6 +8,7 @@ from paceline.core.data import map_arrays, select
 from paceline.core.protocols import Explorer
 from paceline.core.recurrence import STATE
 from paceline.core.task import MASK, PREVIOUS, VECTOR
+from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.learner import next_update
 from paceline.learners.common.on_policy.learner import flatten
 from paceline.learners.common.tensors import to_tensors
@@ -64,10 +63,11 @@ def test_unrolling_a_stored_sequence_gives_the_states_that_the_actor_had(algo, c
     plan = recurrent_plan(algo, cell, f"env.frame_stack={stack}", "actors.envs=1", "actors.rollout=7")
     trainer, actor = trainer_and_actor(plan)
     policy, seen = actor.stepper._policy, []
-    step = policy.encoder.recall
-    policy.encoder.recall = lambda *arguments: seen.append(step(*arguments)) or seen[-1]
-    batch = trainer._reader.transitions(to_tensors(actor.collect()[0].data.unpack()))
-    features = policy.encoder(policy.head.model.inputs(batch.observation)).view(4, 4, -1)
+    (encoder,) = (part for part in policy.model.modules() if isinstance(part, Encoder))
+    step = encoder.recall
+    encoder.recall = lambda *arguments: seen.append(step(*arguments)) or seen[-1]
+    batch = trainer.learner.sequence_reader.transitions(to_tensors(actor.collect()[0].data.unpack()))
+    features = encoder(policy.model.inputs(batch.observation)).view(4, 4, -1)
     for sequence, steps in enumerate(([0, 1, 2, 3], [2, 3, 4, 5], [4, 5, 6, 4], [6] * 4)):
         assert_close(features[:, sequence], torch.cat([seen[t][0].features for t in steps]))
 
@@ -82,9 +82,9 @@ def test_no_state_crosses_a_reset_or_reaches_another_environment(algo, cell):
 
     def step(state, first):
         explorer = Explorer(np.random.default_rng(0), np.zeros(2))
-        return policy.step(observation, {STATE: state}, np.array(first), explorer).state[STATE]
+        return policy.decide(observation, {STATE: state}, np.array(first), explorer).state[STATE]
 
-    state = np.random.default_rng(0).normal(size=(2, policy.state_size)).astype(np.float32)
+    state = np.random.default_rng(0).normal(size=policy.initial_state(2)[STATE].shape).astype(np.float32)
     other = state * np.float32([[5], [1]])
     assert (step(state, [False, False]) == step(other, [False, False])).all(1).tolist() == [False, True]
     np.testing.assert_equal(step(state, [True, False]), step(other, [True, False]))
@@ -110,7 +110,7 @@ def test_the_rows_that_stand_in_for_padding_carry_no_gradient(algo, cell):
     results = []
     for other_rows in (False, True):
         _, trainer, group = warmed_up(algo, cell, "algo.batch_size=32")
-        batch = trainer._reader.transitions(to_tensors(select(group, 0)))
+        batch = trainer.learner.sequence_reader.transitions(to_tensors(select(group, 0)))
         if other_rows:
             for rows in (batch.observation.rows, batch.next_observation.rows):
                 rows[batch.weight == 0] = 0
@@ -126,7 +126,7 @@ def test_the_burn_in_shapes_the_state_and_carries_no_gradient(algo, cell):
     _, trainer, group = warmed_up(algo, cell, "algo.batch_size=32")
     model, sequences = trainer.learner.model, to_tensors(select(group, 0))
     encoder = (model.network if algo == "rainbow" else model.actor).encoder
-    inputs = model.inputs(trainer._reader.transitions(sequences).observation)
+    inputs = model.inputs(trainer.learner.sequence_reader.transitions(sequences).observation)
     vector, state = inputs.steps[VECTOR].requires_grad_(), inputs.state.requires_grad_()
     features = encoder(inputs)
     gradient, of_state = torch.autograd.grad(features.sum(), [vector, state], allow_unused=True)
@@ -141,7 +141,7 @@ def test_the_burn_in_shapes_the_state_and_carries_no_gradient(algo, cell):
 
 def test_masks_belong_to_the_steps_that_are_trained_on():
     _, trainer, group = warmed_up("rainbow", "gru", "algo.batch_size=32")
-    batch = trainer._reader.transitions(to_tensors(select(group, 0)))
+    batch = trainer.learner.sequence_reader.transitions(to_tensors(select(group, 0)))
     assert (
         batch.observation.present[MASK].gather(1, batch.action[:, None]).all()
         and not batch.observation.present[MASK].all()
@@ -176,5 +176,5 @@ def test_actors_compute_first_priorities_as_the_learner_does():
     )
     trainer, actor = trainer_and_actor(recurrent_plan("rainbow", "lstm", *r2d2))
     written = actor.collect()[0].data
-    update = trainer._reader.update(partial(next_update, trainer.learner), to_tensors(written.unpack()))
+    update = next_update(trainer.learner, to_tensors(written.unpack()))
     np.testing.assert_allclose(written.rows.priority, update.priorities, rtol=1e-5)
