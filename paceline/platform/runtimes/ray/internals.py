@@ -16,9 +16,9 @@ CLUSTER_SWITCH = "ray._private.ray_constants.ENABLE_RAY_CLUSTER"
 KEY_VALUE_STORE = "ray.experimental.internal_kv:_internal_kv_"
 # The releases of Ray with which `without_monitoring` is tested. Any other starts all its services.
 KNOWN_RELEASES = ("2.61.",)
-# The raylet needs an agent and ends with it, so one that only waits for the raylet stands in.
+# The raylet needs an agent and ends with it, so one that only reads a pipe from the raylet stands in.
 NO_DASHBOARD_AGENT = [
-    "--dashboard_agent_command=cat",
+    "--dashboard_agent_command=sh -c cat",
     "--dashboard_agent_listen_port=-1",
     "--metrics-agent-port=-1",
     "--metrics_export_port=-1",
@@ -48,6 +48,7 @@ def without_monitoring() -> Iterator[None]:
         self._webui_url = None
 
     with (
+        mock.patch.dict(os.environ, RAY_enable_pipe_based_agent_to_parent_health_check="1"),
         mock.patch.multiple(node.Node, start_monitor=skip, start_api_server=skip),
         mock.patch.multiple(services, start_ray_process=start_process, get_node=find_node_patiently),
     ):
