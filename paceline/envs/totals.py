@@ -61,7 +61,8 @@ class PlainSteps(gym.Wrapper):
                 if not (self._has_totals or (info and not self._keys.isdisjoint(info))):
                     return outcome
             case _:
-                *_, info = outcome = plain_step(outcome)
+                outcome = plain_step(outcome)
+                info = outcome[4]
         self._totals = totals = _added(self._totals, self._names, info)
         self._has_totals = any(totals)
         return (*outcome[:4], {**info, TOTALS_KEY: totals}) if self._has_totals else outcome
