@@ -101,7 +101,9 @@ class SequenceWriter(Writer):
             {name: stacks[:, :, -stacks.shape[2] // self._frame_stack :] for name, stacks in side.items()}
             for side in (rollout.observation, rollout.next_observation)
         )
-        state = {STATE: rollout.extras[STATE]}  # A policy's other extras may change after its warm-up.
+        # Recorded episodes have no state. A policy's other extras may change after its warm-up.
+        blank = np.zeros((*rollout.reward.shape, self._recurrence.state_size), np.float32)
+        state = {STATE: rollout.extras.get(STATE, blank)}
         return rollout._replace(observation=observation, extras=state, next_observation=following)
 
     def _compress(self, sequences: Transitions) -> Transitions:

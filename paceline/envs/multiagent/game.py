@@ -195,8 +195,7 @@ class WithGameState(gym.ObservationWrapper):
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
         game, agents = env.unwrapped, env.observation_space
-        if not (isinstance(game, Game) and isinstance(agents, AgentSpaces)):
-            raise UsageError("algo.central_critic needs a multi-agent environment. Set it to false.")
+        assert isinstance(game, Game) and isinstance(agents, AgentSpaces)
         self._game, self._agents = game, agents
         declared = getattr(game.parallel, "state_space", None)
         self._state_space = declared() if callable(declared) else declared

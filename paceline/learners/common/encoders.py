@@ -19,10 +19,7 @@ from paceline.learners.common.tensors import Tensors
 # Each convolution is given as (channels, kernel, stride).
 SCREEN_LAYERS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015
 GRID_LAYERS = ((16, 3, 1),)  # Young and Tian 2019, for MinAtar
-NO_HISTORY = (
-    "A recurrent encoder was given single steps. Return kit.with_memory(policy, self, task) from "
-    "make_policy, and call the encoder's unroll method to train on rollouts."
-)
+NO_HISTORY = "A recurrent encoder was given single steps. Call its unroll method to train on rollouts."
 
 
 class Encoder(nn.Module):

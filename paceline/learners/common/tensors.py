@@ -1,7 +1,6 @@
 """Conversions between the arrays that workers exchange and the tensors that networks take."""
 
-from collections.abc import Mapping
-from typing import overload
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,15 +17,7 @@ Uploaded = TensorBatch | Sequences[Tensor]
 """Any kind of training data on the learner's device. Sequences become a `Batch` before the update."""
 
 
-@overload
-def to_tensors(tree: Batch[np.ndarray]) -> Batch[Tensor]: ...
-@overload
-def to_tensors(tree: Rollout[np.ndarray]) -> Rollout[Tensor]: ...
-@overload
-def to_tensors(tree: Sequences[np.ndarray]) -> Sequences[Tensor]: ...
-@overload
-def to_tensors(tree: Mapping[str, np.ndarray]) -> Tensors: ...
-def to_tensors(tree: object) -> object:
+def to_tensors(tree: Any) -> Any:
     """Returns `tree` with a CPU tensor for each array. They share memory wherever they can."""
     return map_arrays(to_tensor, tree)
 

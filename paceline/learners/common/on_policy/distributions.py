@@ -31,31 +31,6 @@ class Categorical(nn.Module):
         return logits.new_zeros(len(logits))
 
 
-class MultiCategorical(nn.Module):
-    """The distribution of independent choices, whose logits stand side by side. Actions are [B, branches]."""
-
-    def __init__(self, branches: tuple[int, ...]) -> None:
-        super().__init__()
-        self._branches = list(branches)
-        self._each = Categorical()
-
-    def mode(self, logits: Tensor) -> Tensor:
-        return torch.stack([self._each.mode(part) for part in logits.split(self._branches, 1)], 1)
-
-    def sample(self, logits: Tensor, rng: np.random.Generator) -> Tensor:
-        return torch.stack([self._each.sample(part, rng) for part in logits.split(self._branches, 1)], 1)
-
-    def log_prob(self, logits: Tensor, action: Tensor) -> Tensor:
-        pairs = zip(logits.split(self._branches, 1), action.unbind(1), strict=True)
-        return torch.stack([self._each.log_prob(*pair) for pair in pairs]).sum(0)
-
-    def entropy(self, logits: Tensor) -> Tensor:
-        return torch.stack([self._each.entropy(part) for part in logits.split(self._branches, 1)]).sum(0)
-
-    def bounds_penalty(self, logits: Tensor) -> Tensor:
-        return self._each.bounds_penalty(logits)
-
-
 class Gaussian(nn.Module):
     """A Gaussian around means [B, dimensions], with a learned standard deviation for each dimension.
 
@@ -84,39 +59,43 @@ class Gaussian(nn.Module):
         return (mean.abs() - 1).relu().square().sum(1)
 
 
-class Mixed(nn.Module):
-    """Choices and continuous values, drawn independently. An action holds the choices first, as floats."""
+class Independent(nn.Module):
+    """Several choices, and perhaps continuous values after them, all drawn independently.
 
-    def __init__(self, branches: tuple[int, ...], dimensions: int, initial_std: float) -> None:
+    Outputs and actions hold the parts side by side. With continuous values, the choices are floats too.
+    """
+
+    def __init__(self, branches: tuple[int, ...], dimensions: int = 0, initial_std: float = 1) -> None:
         super().__init__()
-        self.choices, self.values = MultiCategorical(branches), Gaussian(dimensions, initial_std)
-        self._outputs, self._columns = [sum(branches), dimensions], [len(branches), dimensions]
+        self._sizes, self._choice = [*branches, dimensions], Categorical()
+        self.values = Gaussian(dimensions, initial_std) if dimensions else None
 
     def mode(self, outputs: Tensor) -> Tensor:
-        logits, mean = outputs.split(self._outputs, 1)
-        return torch.cat([self.choices.mode(logits).float(), self.values.mode(mean)], 1)
+        *logits, mean = outputs.split(self._sizes, 1)
+        choices = torch.stack([self._choice.mode(part) for part in logits], 1)
+        return torch.cat([choices.float(), self.values.mode(mean)], 1) if self.values else choices
 
     def sample(self, outputs: Tensor, rng: np.random.Generator) -> Tensor:
-        logits, mean = outputs.split(self._outputs, 1)
-        return torch.cat([self.choices.sample(logits, rng).float(), self.values.sample(mean, rng)], 1)
+        *logits, mean = outputs.split(self._sizes, 1)
+        choices = torch.stack([self._choice.sample(part, rng) for part in logits], 1)
+        return torch.cat([choices.float(), self.values.sample(mean, rng)], 1) if self.values else choices
 
     def log_prob(self, outputs: Tensor, action: Tensor) -> Tensor:
-        (logits, mean), (choice, value) = outputs.split(self._outputs, 1), action.split(self._columns, 1)
-        return self.choices.log_prob(logits, choice.long()) + self.values.log_prob(mean, value)
+        *logits, mean = outputs.split(self._sizes, 1)
+        pairs = zip(logits, action[:, : len(logits)].long().unbind(1), strict=True)
+        total = torch.stack([self._choice.log_prob(*pair) for pair in pairs]).sum(0)
+        return total + self.values.log_prob(mean, action[:, len(logits) :]) if self.values else total
 
     def entropy(self, outputs: Tensor) -> Tensor:
-        logits, mean = outputs.split(self._outputs, 1)
-        return self.choices.entropy(logits) + self.values.entropy(mean)
+        *logits, mean = outputs.split(self._sizes, 1)
+        total = torch.stack([self._choice.entropy(part) for part in logits]).sum(0)
+        return total + self.values.entropy(mean) if self.values else total
 
     def bounds_penalty(self, outputs: Tensor) -> Tensor:
-        return self.values.bounds_penalty(outputs.split(self._outputs, 1)[1])
+        return (self.values or self._choice).bounds_penalty(outputs.split(self._sizes, 1)[-1])
 
 
-def distribution_for(task: Task, initial_std: float) -> Categorical | MultiCategorical | Gaussian | Mixed:
+def distribution_for(task: Task, initial_std: float) -> Categorical | Gaussian | Independent:
     if task.branches:
-        return (
-            MultiCategorical(task.branches)
-            if task.discrete
-            else Mixed(task.branches, task.dimensions, initial_std)
-        )
+        return Independent(task.branches, task.dimensions, initial_std)
     return Categorical() if task.discrete else Gaussian(task.actions, initial_std)

@@ -5,7 +5,7 @@ import torch
 from scipy import stats
 from torch import distributions
 
-from paceline.learners.common.on_policy.distributions import Categorical, Gaussian, MultiCategorical
+from paceline.learners.common.on_policy.distributions import Categorical, Gaussian, Independent
 from tests.support.learning import (
     CONTINUOUS,
     DISCRETE,
@@ -34,7 +34,7 @@ def test_categorical_equals_torch():
 def test_multi_discrete_choices_are_independent_categoricals():
     logits, action = torch.tensor([[0.5, -1, 2, 3, 1], [0, 1, 4, -2, 0]]), torch.tensor([[1, 2], [0, 0]])
     first, second = (distributions.Categorical(logits=part) for part in (logits[:, :2], logits[:, 2:]))
-    joint = MultiCategorical((2, 3))
+    joint = Independent((2, 3))
     assert_close(joint.log_prob(logits, action), first.log_prob(action[:, 0]) + second.log_prob(action[:, 1]))
     assert_close(joint.entropy(logits), first.entropy() + second.entropy())
     assert joint.mode(logits).tolist() == [[0, 1], [1, 0]]
