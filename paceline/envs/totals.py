@@ -62,10 +62,11 @@ class PlainSteps(gym.Wrapper):
                     return outcome
             case _:
                 outcome = plain_step(outcome)
-                info = outcome[4]
+        observation, reward, terminated, truncated, info = outcome
         self._totals = totals = _added(self._totals, self._names, info)
         self._has_totals = any(totals)
-        return (*outcome[:4], {**info, TOTALS_KEY: totals}) if self._has_totals else outcome
+        info = {**info, TOTALS_KEY: totals} if self._has_totals else info
+        return observation, reward, terminated, truncated, info
 
 
 class PlainGameSteps(gym.Wrapper):
