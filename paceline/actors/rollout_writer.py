@@ -4,7 +4,7 @@ import numpy as np
 
 from paceline.actors.turns import close_gaps
 from paceline.core.compression import compress_rollout
-from paceline.core.data import Rollout, State
+from paceline.core.data import Rollout
 from paceline.core.protocols import Writer
 from paceline.core.task import Task
 
@@ -19,9 +19,3 @@ class RolloutWriter(Writer):
     def write(self, rollout: Rollout[np.ndarray]) -> Rollout[np.ndarray]:
         rollout = close_gaps(rollout._replace(reward=rollout.reward.astype(np.float32)))
         return compress_rollout(rollout, self._task, self._compressed)
-
-    def state(self) -> None:
-        return None
-
-    def restore(self, state: State) -> None:
-        pass

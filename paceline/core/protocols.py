@@ -68,9 +68,6 @@ class Policy(ABC):
         return np.full(len(batch.reward), np.nan)
 
 
-StatelessPolicy = Policy
-
-
 Prioritize = Callable[[Drawn], np.ndarray]
 """What a writer may ask of an actor's policy, or of its link to a policy server: first priorities."""
 
@@ -84,9 +81,11 @@ class Writer(Protocol):
         """Returns how many steps this data adds to a store. Sequences overlap, so each counts in part."""
         return data.size
 
-    def state(self) -> State | None: ...
+    def state(self) -> State | None:
+        return None
 
-    def restore(self, state: State) -> None: ...
+    def restore(self, state: State) -> None:
+        """Takes what `state` returned."""
 
 
 class Store(Protocol):
