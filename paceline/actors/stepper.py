@@ -1,7 +1,7 @@
 """The part of an actor that asks a policy for actions and steps the environments with them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Protocol
 
 import numpy as np
 
@@ -10,29 +10,29 @@ from paceline.core.data import Rollout, State, Weights
 from paceline.core.protocols import Explorer, Policy
 
 
-class Stepper(Protocol):
+class Stepper(ABC):
     """Gives the rows of an actor's rollouts, one after the other."""
 
-    @property
-    def streams(self) -> Sequence[StepStream]: ...
+    streams: Sequence[StepStream]
 
     @property
     def under_way(self) -> bool:
         """Whether any action of the next row has already been asked for."""
+        return False
 
-    def load(self, weights: Weights) -> None: ...
+    def load(self, weights: Weights) -> None:  # noqa: B027
+        """Gives the policy these weights, unless a server runs it, which has these or newer ones."""
 
+    @abstractmethod
     def step(self, seconds: float, last: bool) -> Rollout[np.ndarray] | None:
         """Returns the next row, or None if its actions take over `seconds`. A `last` row ends a rollout."""
 
-    def end_rollout(self) -> None:
+    def end_rollout(self) -> None:  # noqa: B027
         """Forgets any actions that were asked for ahead, as the next rollout may have other weights."""
 
 
-class LocalStepper:
+class LocalStepper(Stepper):
     """The `Stepper` whose policy runs in the actor's own process."""
-
-    under_way = False
 
     def __init__(self, stream: StepStream, policy: Policy, explorer: Explorer | None) -> None:
         self.streams = [stream]
@@ -49,9 +49,6 @@ class LocalStepper:
         )
         self._policy_state = stream.moves.unless_waiting(self._policy_state, state)
         return stream.step(action, extras)
-
-    def end_rollout(self) -> None:
-        """Does nothing, since no action is chosen ahead."""
 
     def state(self) -> State:
         assert self._explorer

@@ -1,5 +1,6 @@
 """Translation between Gymnasium's spaces and the arrays that networks and buffers use."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Space, spaces
 
-from paceline.core.data import Observations
+from paceline.core.data import Observations, select
 from paceline.core.errors import RunError, UsageError
 from paceline.core.task import MASK, VECTOR, Field, Part, Task
 from paceline.envs.actions import MAX_INTEGER_CHOICES, ActionCodec
@@ -158,22 +159,15 @@ class Codec:
         )
 
     def bounds(self) -> Bounds:
-        def limit(space: Space, side: str, unlimited: float) -> np.ndarray:
+        parts = defaultdict[str, list[np.ndarray]](list)
+        for _, space, field in self.leaves:
             if isinstance(space, spaces.Box):
-                return getattr(space, side).astype(float)[None]
-            return np.full((1, spaces.flatdim(space)), unlimited)
-
-        def encoded(side: str, unlimited: float) -> Observations:
-            fields: dict[str, list[np.ndarray]] = {}
-            for leaf in self.leaves:
-                values = limit(leaf.space, side, unlimited)
-                is_flat = leaf.field in (VECTOR, MASK)
-                fields.setdefault(leaf.field, []).append(
-                    values.reshape(1, -1) if is_flat else channels_first(values)
-                )
-            return {name: np.concatenate(parts, axis=1)[0] for name, parts in fields.items()}
-
-        return Bounds(encoded("low", -np.inf), encoded("high", np.inf))
+                both = np.array([space.low, space.high], float)
+            else:
+                both = np.tile([[-np.inf], [np.inf]], spaces.flatdim(space))
+            parts[field].append(both.reshape(2, -1) if field in (VECTOR, MASK) else channels_first(both))
+        joined = {field: np.concatenate(arrays, axis=1) for field, arrays in parts.items()}
+        return Bounds(select(joined, 0), select(joined, 1))
 
     def split(self, observation: Any) -> list[np.ndarray]:
         """Copies each leaf of one observation, or of a batch, since environments may reuse their arrays."""

@@ -8,8 +8,9 @@ import numpy as np
 
 from paceline.actors.central.client import PolicyClient
 from paceline.actors.central.wire import StepRequest
+from paceline.actors.stepper import Stepper
 from paceline.actors.stream import StepStream
-from paceline.core.data import Rollout, Weights, concatenate
+from paceline.core.data import Rollout, concatenate
 from paceline.core.protocols import Decision, PolicyState
 
 
@@ -21,7 +22,7 @@ class _Half:
     ticket: int | None = None
 
 
-class OverlappingStepper:
+class OverlappingStepper(Stepper):
     """The `Stepper` whose policy runs on a server. Its streams take turns, and their rows are joined."""
 
     def __init__(self, streams: Sequence[StepStream], client: PolicyClient, ranks: np.ndarray) -> None:
@@ -33,9 +34,6 @@ class OverlappingStepper:
     @property
     def under_way(self) -> bool:
         return any(half.ticket is not None for half in self._halves)
-
-    def load(self, weights: Weights) -> None:
-        """Does nothing, since the server has these weights or newer ones."""
 
     def step(self, seconds: float, last: bool) -> Rollout[np.ndarray] | None:
         deadline, waiting = time.monotonic() + seconds, self._halves[len(self._row) :]

@@ -18,7 +18,6 @@ from paceline.core.protocols import Policy
 from paceline.core.task import JOINT, Field, Task
 from paceline.core.teams import under
 from paceline.envs.codecs import CodecRules
-from paceline.envs.space_files import rebuild_space
 from paceline.envs.spaces import Codec
 from paceline.platform.config.secrets import hide_secrets, refuse_hidden
 from paceline.platform.config.user_code import named_code
@@ -118,8 +117,7 @@ def load_policy(location: str, which: Which, given: dict[str, Any]) -> SavedPoli
     """Loads the policy alone, without the environment or its wrappers, and says which weights it has."""
     run = open_run(location, which, given, with_env=False)
     bundle, settings, weights = run.bundle, run.settings(given), run.weights
-    stored = bundle.manifest.get("spaces")  # The stored format does not require this entry.
-    spaces = (rebuild_space(stored[0]), rebuild_space(stored[1])) if stored else resolve(settings).spaces
+    spaces: Any = stored_spaces(bundle) or resolve(settings).spaces  # The format does not require them.
     refuse_hidden({"algo": settings["algo"]})
     config = parse_config(settings)
     if agents := bundle.manifest.get("agents"):

@@ -16,8 +16,7 @@ class TD3Policy(ContinuousPolicy[TD3Model]):
     """Takes the actor's action, and explores by adding Gaussian noise to it."""
 
     def __init__(self, config: TD3Config, task: Task) -> None:
-        super().__init__(TD3Model(config, task), task)
-        self._sigma = config.exploration_noise
+        super().__init__(TD3Model(config, task), task, config.exploration_noise)
         self._random_probability = config.random_action_probability
 
     def best_action(self, inputs: Tensors) -> torch.Tensor:
@@ -26,9 +25,8 @@ class TD3Policy(ContinuousPolicy[TD3Model]):
     def sample(
         self, observation: Observations, rng: np.random.Generator, shape: tuple[int, int]
     ) -> np.ndarray:
-        noise = value_at(self._sigma, self.env_steps) * rng.standard_normal(shape, np.float32)
-        action = self.act(observation) + noise
+        action = super().sample(observation, rng, shape)
         if probability := value_at(self._random_probability, self.env_steps):
             replaced = rng.random((shape[0], 1)) < probability
-            action = np.where(replaced, rng.standard_normal(shape, np.float32), action)
-        return action.clip(-1, 1)
+            action = np.where(replaced, rng.standard_normal(shape, np.float32).clip(-1, 1), action)
+        return action

@@ -4,6 +4,7 @@ import numpy as np
 
 from paceline.core.data import Observations
 from paceline.core.protocols import Explorer
+from paceline.core.schedules import Scheduled, value_at
 from paceline.core.task import Task
 from paceline.learners.common.model import ModelT
 from paceline.learners.common.policy import TorchPolicy
@@ -14,9 +15,9 @@ class ContinuousPolicy(TorchPolicy[ModelT]):
 
     can_move = True
 
-    def __init__(self, model: ModelT, task: Task) -> None:
+    def __init__(self, model: ModelT, task: Task, noise: Scheduled = 0.0) -> None:
         super().__init__(model)
-        self._dimensions = task.actions
+        self._dimensions, self._noise = task.actions, noise
 
     def explore(self, observation: Observations, explorer: Explorer) -> tuple[np.ndarray, Observations]:
         shape = (len(explorer.ranks), self._dimensions)
@@ -27,5 +28,6 @@ class ContinuousPolicy(TorchPolicy[ModelT]):
     def sample(
         self, observation: Observations, rng: np.random.Generator, shape: tuple[int, int]
     ) -> np.ndarray:
-        """Returns actions of this shape, [environments, dimensions], to explore with after the warm-up."""
-        raise NotImplementedError
+        """Returns actions [environments, dimensions] for after the warm-up: the best, with Gaussian noise."""
+        noise = value_at(self._noise, self.env_steps) * rng.standard_normal(shape, np.float32)
+        return (self.act(observation) + noise).clip(-1, 1)
