@@ -60,6 +60,9 @@ def test_an_embedded_run_stays_on_loopback_saves_on_a_signal_and_leaves_nothing(
     addresses = listening(host)
     assert len(addresses) > 5
     assert [address for address in addresses if not address.is_loopback] == []
+    running = host.run("ps", "-eww", "-o", "args=")
+    assert "ray::LearnerWorker" in running
+    assert [name for name in ("autoscaler", "dashboard.py", "DashboardAgent") if name in running] == []
 
     command.children()[0].send_signal(signal.SIGTERM)  # whose handler Ray would like to replace
     output = command.communicate()[0]
