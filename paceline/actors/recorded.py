@@ -9,7 +9,6 @@ import numpy as np
 from paceline.actors.acting import describe_previous
 from paceline.core.data import Rollout, map_arrays, select, stack_frames
 from paceline.core.errors import UsageError
-from paceline.core.recurrence import STATE, Recurrence
 from paceline.core.reports import Episode
 from paceline.core.task import PREVIOUS, Task
 from paceline.envs.actions import ActionCodec
@@ -74,22 +73,18 @@ def _legal_parts(codec: ActionCodec, action: Any) -> list[np.ndarray]:
     return legal
 
 
-def as_rollout(
-    recording: Recording, codec: Codec, task: Task, recurrence: Recurrence | None
-) -> Rollout[np.ndarray]:
+def as_rollout(recording: Recording, codec: Codec, task: Task) -> Rollout[np.ndarray]:
     """Returns the episode as an actor with one environment would have collected it."""
     length, frames = len(recording.rewards), codec.encode(recording.observations)
     action, is_last = codec.actions.encode(recording.actions), np.arange(length) == length - 1
-    extras = {}
-    if recurrence:  # No policy state was recorded, so each sequence's burn-in starts from zeros.
+    if PREVIOUS in task.fields:
         observed = recording.rewards if recording.unshaped_rewards is None else recording.unshaped_rewards
         frames[PREVIOUS] = np.pad(describe_previous(action, observed), ((1, 0), (0, 0)))
-        extras[STATE] = np.zeros((length, recurrence.state_size), np.float32)
     stacks = stack_frames(
         frames, (np.arange(length + 1)[:, None] - np.arange(task.frame_stack)[::-1]).clip(0)
     )
     steps = Rollout[np.ndarray](
-        select(stacks, np.s_[:-1]), action, extras, recording.rewards, select(stacks, np.s_[1:]),
+        select(stacks, np.s_[:-1]), action, {}, recording.rewards, select(stacks, np.s_[1:]),
         is_last & recording.terminated, is_last & (not recording.terminated), np.arange(length),
     )  # fmt: skip
     return map_arrays(lambda array: array[:, None], steps)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from paceline.buffers.growth import FULL_GROWTH, Growth
-from paceline.core.recurrence import Recurrence
+from paceline.buffers.records import TRANSITIONS, RowFormat
 from paceline.core.seeding import Seeds
 from paceline.core.task import Task
 
@@ -19,8 +19,7 @@ class ShardSettings(NamedTuple):
     compressed: tuple[str, ...]
     block_bytes: float
     growth: Growth = FULL_GROWTH
-    recurrence: Recurrence | None = None
-    frames_per_row: float = 1
+    rows: RowFormat = TRANSITIONS
 
 
 class ShardLayout(NamedTuple):
@@ -31,14 +30,12 @@ class ShardLayout(NamedTuple):
     priority_exponent: float = 0.0
     compressed: tuple[str, ...] = ()
     growth: Growth = FULL_GROWTH
-    recurrence: Recurrence | None = None
-    """If this is set, the shards hold sequences, and `capacities` and `growth` count those."""
-    frames_per_row: float = 1
-    """The frames that a transition adds, which is more than 1 only if neighbours cannot share theirs."""
+    rows: RowFormat = TRANSITIONS
+    """`capacities` and `growth` count rows, which may be sequences."""
 
     @property
     def capacity_in_steps(self) -> int:
-        return sum(self.capacities) * (self.recurrence.stride if self.recurrence else 1)
+        return sum(self.capacities) * self.rows.steps
 
     def settings(self, index: int, generation: int, seeds: Seeds, block_bytes: float) -> ShardSettings:
         """`generation` counts the shard's replacements, and `block_bytes` bounds its compressed frames."""
@@ -51,6 +48,5 @@ class ShardLayout(NamedTuple):
             self.compressed,
             block_bytes,
             self.growth,
-            self.recurrence,
-            self.frames_per_row,
+            self.rows,
         )

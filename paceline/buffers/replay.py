@@ -7,10 +7,10 @@ import numpy as np
 
 from paceline.buffers.even_masses import EvenMasses
 from paceline.buffers.growth import FULL_GROWTH, Growth
+from paceline.buffers.records import TRANSITIONS, RowFormat
 from paceline.buffers.storage import Storage
 from paceline.core.algorithm import MIN_PRIORITY
 from paceline.core.data import Chunk, Drawn, State, Transitions
-from paceline.core.recurrence import Recurrence
 from paceline.core.task import Task
 
 if TYPE_CHECKING:
@@ -44,23 +44,12 @@ class Replay:
         compressed: tuple[str, ...] = (),
         block_bytes: float = math.inf,
         growth: Growth = FULL_GROWTH,
-        recurrence: Recurrence | None = None,
-        frames_per_row: float = 1,
+        rows: RowFormat = TRANSITIONS,
     ) -> None:
-        """`compressed` names the fields that are kept compressed, in at most `block_bytes` of memory.
-
-        With a `recurrence`, the shard holds sequences in place of transitions, and its sizes count those.
-        """
+        """`compressed` names the fields that are kept compressed, in at most `block_bytes` of memory."""
         # A replacement shard has its own keys, so it ignores late priorities meant for the dead one.
-        self._storage = Storage(
-            task,
-            capacity,
-            generation * KEYS_PER_GENERATION,
-            compressed,
-            block_bytes,
-            recurrence,
-            frames_per_row,
-        )
+        first_key = generation * KEYS_PER_GENERATION
+        self._storage = Storage(task, capacity, first_key, compressed, block_bytes, rows)
         self._tree = _sum_tree(capacity) if exponent else EvenMasses(self._storage)
         self._exponent = exponent
         self._growth = growth

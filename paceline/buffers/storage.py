@@ -5,12 +5,10 @@ import math
 import numpy as np
 
 from paceline.buffers.frames import FrameRing
-from paceline.buffers.records import frame_capacity, record_dtype
+from paceline.buffers.records import TRANSITIONS, RowFormat, frame_capacity, record_dtype
 from paceline.core.data import (
     AnyRows,
     Drawn,
-    Rows,
-    SequenceRows,
     State,
     Transitions,
     as_batch,
@@ -18,7 +16,6 @@ from paceline.core.data import (
     observation_names,
     select,
 )
-from paceline.core.recurrence import FRAME_IDS_PER_STEP, Recurrence
 from paceline.core.task import Task
 
 MAX_SENDERS = 4096
@@ -30,7 +27,7 @@ class Storage:
 
     Frames are numbered as they are written. A chunk repeats the few frames that it shares with its sender's
     previous chunk, so it can go to any shard. A shard that already has them does not store them again.
-    With a `recurrence`, whole sequences take the place of transitions.
+    If `rows` says so, whole sequences take the place of transitions.
     """
 
     def __init__(
@@ -40,21 +37,18 @@ class Storage:
         first_key: int = 0,
         compressed: tuple[str, ...] = (),
         block_bytes: float = math.inf,
-        recurrence: Recurrence | None = None,
-        frames_per_row: float = 1,
+        rows: RowFormat = TRANSITIONS,
     ) -> None:
         """When the `compressed` fields take more than `block_bytes`, the oldest transitions leave early."""
         self.capacity = capacity
         self.first_key = self.next_key = first_key
-        self._frame_capacity = frame_capacity(task, capacity, recurrence, frames_per_row)
+        self._frame_capacity = frame_capacity(task, capacity, rows)
         self._next_frame = 0
         self._released = 0  # The frames below this number were given up for lack of memory.
         self._frames = FrameRing(task, self._frame_capacity, compressed, block_bytes)
         self._newest_key_using = np.full(self._frame_capacity, -1)
-        self._records = np.zeros(capacity, record_dtype(task, recurrence))
-        self._kind = SequenceRows if recurrence else Rows
-        # One environment's next sequence may reach further back than all of those in another's chunk.
-        self._reach = (recurrence.steps + task.frame_stack) * FRAME_IDS_PER_STEP if recurrence else 0
+        self._records = np.zeros(capacity, record_dtype(task, rows))
+        self._kind, self._reach = rows.kind, rows.reach(task.frame_stack)
         # Each sender has two rows: the ids of its recent frames, and their numbers here.
         self._recent: dict[str, np.ndarray] = {}
 

@@ -10,6 +10,7 @@ from paceline.actors.rollout import RolloutActor
 from paceline.actors.sequences import SequenceWriter
 from paceline.actors.stepper import LocalStepper
 from paceline.actors.stream import StepStream
+from paceline.buffers.records import RowFormat
 from paceline.buffers.replay import Replay
 from paceline.core.compression import decompress_steps
 from paceline.core.data import Weights, concatenate
@@ -140,7 +141,7 @@ def test_a_shard_holds_the_references_sequences_and_each_frame_once(
         [Numbered(i, *env) for i, env in enumerate(envs)], length, burn_in, rollout, stack, compressed
     )
     replay = Replay(
-        task, 2000, 0.0, 0, compressed=compressed, recurrence=Recurrence("gru", 1, length, burn_in)
+        task, 2000, 0.0, 0, compressed=compressed, rows=RowFormat(Recurrence("gru", 1, length, burn_in))
     )
     for _ in range(max(sum(lengths) for lengths, _ in envs) // rollout + 1):
         replay.add(actor.collect()[0])

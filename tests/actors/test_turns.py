@@ -11,6 +11,7 @@ from paceline.actors.sequences import SequenceWriter
 from paceline.actors.stepper import LocalStepper
 from paceline.actors.stream import StepStream
 from paceline.actors.transitions import TransitionWriter
+from paceline.buffers.records import RowFormat
 from paceline.buffers.storage import Storage
 from paceline.core.algorithm import ReplayNeeds
 from paceline.core.data import Weights, concatenate, leaves_of, select
@@ -65,7 +66,7 @@ def collect(stream, writer, length, steps, actions=3):
 
 def stored(chunks, recurrence=None):
     """Returns each row as a shard gives it back, which it only can if the frames' ids are right."""
-    storage = Storage(TASK, 10_000, recurrence=recurrence)
+    storage = Storage(TASK, 10_000, rows=RowFormat(recurrence))
     for chunk in (chunk for chunk in chunks if chunk.size):
         storage.append(chunk, "a")
     return storage.gather(np.arange(storage.size))

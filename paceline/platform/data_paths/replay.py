@@ -10,6 +10,7 @@ from paceline.buffers.feeds import ReplayFeed, ShardLink
 from paceline.buffers.growth import Growth
 from paceline.buffers.layout import ShardLayout
 from paceline.buffers.limiter import RateLimiter
+from paceline.buffers.records import RowFormat
 from paceline.buffers.sharding import ShardedSampler
 from paceline.buffers.shared_feeds import SharedReplayFeed
 from paceline.core.algorithm import ReplayNeeds
@@ -52,8 +53,7 @@ class ReplayPath(OffPolicyPath):
             self.needs.priority_exponent,
             self.compressed_fields,
             growth,
-            recurrence,
-            frames_per_row,
+            RowFormat(recurrence, frames_per_row),
         )
 
     def make_feed(

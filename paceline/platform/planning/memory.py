@@ -80,9 +80,8 @@ class MemoryNeeds:
             max(shards.capacities, default=0),
             sum(task.fields[n].nbytes for n in shards.compressed),
         )
-        rows = shards.recurrence, shards.frames_per_row
-        self._shard_without_blocks = replay_bytes(task, capacity, shards.compressed, *rows)
-        self._blocks_uncompressed = frame * frame_capacity(task, capacity, *rows)
+        self._shard_without_blocks = replay_bytes(task, capacity, shards.compressed, shards.rows)
+        self._blocks_uncompressed = frame * frame_capacity(task, capacity, shards.rows)
         self.shard = self._shard_without_blocks + self._blocks_uncompressed / ASSUMED_COMPRESSION
         """The least memory that a shard must have. It is given more if there is room."""
 

@@ -7,7 +7,6 @@ import numpy as np
 from paceline.actors.recorded import as_rollout
 from paceline.core.data import Transitions, concatenate
 from paceline.core.errors import UsageError
-from paceline.core.recurrence import recurrence_of
 from paceline.core.task import MASK
 from paceline.envs.spaces import Codec
 from paceline.platform.data_paths.base import DataPath
@@ -29,7 +28,7 @@ def load_transitions(dataset: Dataset, path: DataPath, codec: Codec, clip_reward
         )
     parts = []
     for number, recording in dataset.read(codec):
-        rollout = as_rollout(recording, codec, task, recurrence_of(path.algo))
+        rollout = as_rollout(recording, codec, task)
         if MASK in rollout.observation:
             allowed = rollout.observation[MASK][:, 0, -task.actions :]
             if not allowed[np.arange(len(allowed)), rollout.action.ravel()].all():

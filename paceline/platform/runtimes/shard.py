@@ -42,8 +42,7 @@ class Shard:
 
     def setup(self, settings: ShardSettings) -> None:
         self._replay = Replay(*settings)
-        # Each sequence counts as the steps from its start to the next one's.
-        self._steps_each = settings.recurrence.stride if settings.recurrence else 1
+        self._steps_each = settings.rows.steps
         self._piece_size = max(1, PIECE_BYTES // (self._steps_each * (settings.task.frame_bytes + 64)))
         self._lock = threading.Lock()
         self._saving: Future[SavedShard] | None = None
