@@ -85,7 +85,7 @@ class Writer(Protocol):
         return None
 
     def restore(self, state: State) -> None:
-        """Takes what `state` returned."""
+        return None
 
 
 class Store(Protocol):
