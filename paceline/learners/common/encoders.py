@@ -12,7 +12,7 @@ from paceline.core.errors import UsageError
 from paceline.core.recurrence import recurrence_of
 from paceline.core.task import MASK, PREVIOUS, Part, Task, is_image, is_screen
 from paceline.learners.common.history import Encoded, History, Seen
-from paceline.learners.common.memory import Memory
+from paceline.learners.common.recurrent.memory import Memory
 from paceline.learners.common.recurrent.sequences import reader_for
 from paceline.learners.common.tensors import Tensors
 

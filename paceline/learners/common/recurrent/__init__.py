@@ -1,1 +1,1 @@
-"""What lets any algorithm remember: a policy that carries the state, and training on sequences."""
+"""What lets any algorithm remember: the recurrent layer, and training on sequences."""

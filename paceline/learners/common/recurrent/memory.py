@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from paceline.core.recurrence import Recurrence
 from paceline.core.task import Task
-from paceline.learners.common.lstm_unrolling import UnrolledLSTM
+from paceline.learners.common.recurrent.lstm_unrolling import UnrolledLSTM
 
 
 def gru_step(cell: nn.RNNCellBase, from_input: Tensor, hidden: Tensor) -> tuple[Tensor, ...]:

@@ -8,8 +8,8 @@ from paceline.actors.acting import describe_previous
 from paceline.core.recurrence import Recurrence
 from paceline.core.task import PREVIOUS, Field, Task
 from paceline.learners.common.inputs import PreviousStep
-from paceline.learners.common.lstm_unrolling import UnrolledLSTM
-from paceline.learners.common.memory import Memory
+from paceline.learners.common.recurrent.lstm_unrolling import UnrolledLSTM
+from paceline.learners.common.recurrent.memory import Memory
 from tests.support.learning import DISCRETE, assert_close
 
 STEPS, ENVS = 6, 3
