@@ -12,7 +12,7 @@ from torch.nn.functional import conv2d
 from paceline.core.data import concatenate
 from paceline.core.naming import name_of
 from paceline.core.protocols import Explorer
-from paceline.core.task import Field, Part, Task
+from paceline.core.task import JOINT, VECTOR, Field, Part, Task
 from paceline.envs.spaces import Codec
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.inputs import Inputs
@@ -119,3 +119,14 @@ def test_bfloat16_stays_inside_the_encoder():
     rough = encoder(inputs)
     assert rough.dtype == torch.float32 and not rough.equal(exact)
     torch.testing.assert_close(rough, exact, atol=0.02, rtol=0)
+
+
+def test_a_field_for_critics_reaches_them_and_never_the_policy():
+    task = replace(CONTINUOUS, fields=CONTINUOUS.fields | {JOINT: Field((3,), "float32")})
+    config = td3(normalize_observations=True)
+    learner, batch = config.make_learner(task, 0, "cpu"), to_tensors(random_batch(task, 0))
+    inputs = learner.model.inputs(batch.observation)
+    assert learner.critics.encoder(inputs).equal(torch.cat([inputs[VECTOR], inputs[JOINT]], 1))
+    assert learner.model.actor.encoder(inputs).equal(inputs[VECTOR])
+    deployed = policy_of(config, task, learner).act({VECTOR: batch.observation[VECTOR].numpy()})
+    np.testing.assert_equal(deployed, learner.model.actor(inputs).detach().numpy())
