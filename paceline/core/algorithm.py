@@ -85,17 +85,17 @@ class Algorithm(Settings, ABC):
     normalize_observations: bool = False
     """Whether observations are standardised by running statistics. Images of bytes, one-hot codes and masks
     never are."""
-    normalize_images: bool = field(default=AUTO, kw_only=True)
+    normalize_images: bool = AUTO
     """Whether `normalize_observations` also covers images of floats. Auto is true."""
-    precise_observations: bool = field(default=AUTO, kw_only=True)
+    precise_observations: bool = AUTO
     """Whether observations in float64, or of large integers, stay in float64 until their mean is subtracted.
     False halves their size in replay, and keeps only seven digits. Auto follows `normalize_observations`."""
-    mask_actions: bool = field(default=AUTO, kw_only=True)
+    mask_actions: bool = AUTO
     """Whether the policy keeps to the environment's action mask, if it gives one. Auto is true."""
-    policies: dict[str, str] = field(default_factory=dict, kw_only=True)
+    policies: dict[str, str] = field(default_factory=dict)
     """In a multi-agent environment, the name of each policy with a shell-style pattern for its agents. By
     default, agents with equal spaces share one."""
-    opponents: str | None = field(default=None, kw_only=True)
+    opponents: str | None = None
     """In a multi-agent environment, the agents that match this pattern are played by a pool of their policy's
     earlier weights, and only the others are trained and scored."""
 

@@ -1,6 +1,7 @@
 """Building blocks for config dataclasses. The platform checks values against these annotations."""
 
-from typing import Annotated, Any, ClassVar
+from dataclasses import FrozenInstanceError
+from typing import Annotated, Any, ClassVar, Self
 
 from annotated_types import Ge, Gt, Le, Len, MinLen
 
@@ -31,3 +32,19 @@ class Settings:
     """The base of config dataclasses, which makes unknown keys and non-finite numbers errors."""
 
     __pydantic_config__: ClassVar[dict[str, object]] = {"extra": "forbid", "allow_inf_nan": False}
+
+    def freeze(self) -> Self:
+        """Forbids changes to these settings and their groups.
+
+        `frozen=True` could not do that, as a user's plain dataclass cannot derive from a frozen one.
+        """
+        vars(self)["_frozen"] = True
+        for value in vars(self).values():
+            if isinstance(value, Settings):
+                value.freeze()
+        return self
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if "_frozen" in vars(self) and name in getattr(self, "__dataclass_fields__", ()):
+            raise FrozenInstanceError(f"The setting '{name}' is part of a plan, and cannot be changed.")
+        super().__setattr__(name, value)

@@ -20,7 +20,7 @@ from paceline.platform.config.overrides import check_allowed
 from paceline.platform.config.user_code import KEYS_NAMING_CODE
 from paceline.platform.deploy.agent import Agent
 from paceline.platform.deploy.saved_policy import CODE_KEYS, Which, load_policy
-from paceline.platform.planning.resolve import make_plan
+from paceline.platform.planning.resolve import resolve
 from paceline.platform.tracking.tracker import Callback
 from paceline.platform.training import run
 from paceline.platform.training.failed_start import recording_failure
@@ -81,13 +81,12 @@ def train(
     own = {"algo": {"name": choices.pop("algo")}} if ":" in choices.get("algo", "") else {}
     values = merged(preset_values(choices) | own, given)
     with recording_failure(dotted(values).get("run.dir")):
-        plan = make_plan(values)
+        plan = resolve(values)
     try:
         summary = run.train(plan, started, callbacks)
     except Stopped as stop:  # The run has been saved, so the signal can have its usual effect.
         signal.raise_signal(stop.signal_number)
         raise SystemExit(128 + stop.signal_number) from None
-    summary["run_dir"] = plan.config.run.dir
     return Result(**{field.name: summary[field.name] for field in fields(Result)})
 
 

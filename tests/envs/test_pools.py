@@ -9,7 +9,7 @@ from paceline.core.errors import UsageError
 from paceline.core.settings import AUTO
 from paceline.envs.source import find_env
 from paceline.envs.vector import LoopedEnvs, NativeEnvs
-from paceline.platform.planning.resolve import make_plan
+from paceline.platform.planning.resolve import resolve
 from paceline.platform.runtimes.assembly import evaluation_factory
 from tests.support.commands import rows, summary, train
 
@@ -90,7 +90,7 @@ def test_what_cannot_work_is_refused(task, kwargs, message):
 
 
 def atari_plan(env_id, **env):
-    return make_plan({"env": {"id": env_id, **env}, "runtime": {"name": "inline"}})
+    return resolve({"env": {"id": env_id, **env}, "runtime": {"name": "inline"}})
 
 
 def test_an_atari_pool_has_the_defaults_of_ale():

@@ -6,7 +6,7 @@ import sys
 import ray
 
 from paceline.platform.config.composition import compose, parse_command_line, plain_values
-from paceline.platform.planning.resolve import make_plan
+from paceline.platform.planning.resolve import resolve
 from paceline.platform.runtimes import assembly
 from paceline.platform.runtimes.ray.placement import RayCluster
 from tests.support.commands import wait_until
@@ -14,7 +14,7 @@ from tests.support.commands import wait_until
 
 def plan_for(*overrides):
     command = parse_command_line([*sys.argv[2:], *overrides])
-    return make_plan(plain_values(compose(command, command.overrides)))
+    return resolve(plain_values(compose(command, command.overrides)))
 
 
 def cluster_for(plan):

@@ -4,7 +4,7 @@ from functools import cache
 
 from paceline.platform.config.composition import compose, parse_command_line, plain_values
 from paceline.platform.planning.plan import Plan
-from paceline.platform.planning.resolve import make_plan
+from paceline.platform.planning.resolve import resolve
 
 ENDLESS = ("eval.every=null", "run.target_return=null", "run.steps=null", "wandb.mode=disabled")
 
@@ -12,4 +12,4 @@ ENDLESS = ("eval.every=null", "run.target_return=null", "run.steps=null", "wandb
 @cache
 def plan_for(*overrides: str) -> Plan:
     command = parse_command_line(list(overrides))
-    return make_plan(plain_values(compose(command, command.overrides)))
+    return resolve(plain_values(compose(command, command.overrides)))

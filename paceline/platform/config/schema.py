@@ -87,8 +87,8 @@ class LearnerConfig(Settings):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """The device that the learner trains on. `auto` takes a GPU if there is one."""
     group: Count = AUTO
-    """The number of batches that the learner fetches and trains on in one call. Weights are published after
-    each such group."""
+    """The number of batches that the learner fetches and trains on in one call, after which it may publish
+    weights. On Ray, an auto size grows as a run goes on, until a call takes 0.2 to 0.4 s."""
     threads: Count | None = None
     """The number of threads that torch uses in the learner. `null` chooses it by the network's size, and on
     Ray uses fewer whenever that proves faster, as it does beside other work."""
@@ -140,7 +140,7 @@ class RunConfig(Settings):
     """The run ends after this many updates, counted over all resumes and rounded up to whole groups. Auto is
     `null`, or 50,000 with `actors.count=0`."""
     target_return: float | None = AUTO
-    """The run ends when a policy's mean return reaches this value in two evaluations on different starts.
+    """The run ends when a policy's mean return reaches this value and does so again on fresh starts.
     Auto is `null`, and only presets set a target."""
     resume: bool = False
     """Whether the run continues from its newest checkpoint, if it has one."""

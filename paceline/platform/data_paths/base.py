@@ -56,8 +56,6 @@ class DataPath(ABC):
     grant, so this bounds how long it collects with old ones."""
     publishing_share: ClassVar[float]
     """The share of the learner's time that may go into publishing weights."""
-    warms_up: ClassVar[bool]
-    """Whether policies act at random until the learner's first update."""
 
     algo: Algorithm
     actors: ActorsConfig

@@ -14,7 +14,7 @@ from paceline.platform.data_paths.off_policy import OffPolicyPath
 class DatasetPath(OffPolicyPath):
     """The learner holds the recorded transitions itself, and never waits."""
 
-    label, writer_kind, actors_mostly_idle, warms_up = "dataset", "none", True, False
+    label, writer_kind, actors_mostly_idle = "dataset", "none", True
 
     def writer_factory(self) -> Callable[[WriterContext], Writer]:
         return lambda _: self.dataset_writer()

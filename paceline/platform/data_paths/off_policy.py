@@ -23,7 +23,6 @@ class OffPolicyPath(DataPath):
 
     max_chunks_per_grant = math.inf
     publishing_share = 0.02
-    warms_up = True
 
     needs: ReplayNeeds
 

@@ -29,7 +29,6 @@ class QueuePath(DataPath):
     max_chunks_per_grant = 1
     publishing_share = 0.1
     label = "rollouts"
-    warms_up = False
 
     needs: QueueNeeds
 

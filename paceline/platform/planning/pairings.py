@@ -6,16 +6,19 @@ from typing import NamedTuple
 from paceline.core.algorithm import ReplayNeeds
 from paceline.core.errors import UsageError
 from paceline.core.recurrence import remembers
+from paceline.core.task import MASK
 from paceline.envs.curriculum import Curriculum
 from paceline.envs.families import ATARI
 from paceline.envs.goal_check import check_goal_rewards
 from paceline.envs.wrappers import AddedMask
 from paceline.platform.config.schema import Config
-from paceline.platform.config.unread import describe_unread
 from paceline.platform.planning.plan import Plan
 
 FEATURES: dict[str, Callable[[Plan], object]] = {
     "on-policy algorithm": lambda plan: not isinstance(plan.config.algo.buffer(), ReplayNeeds),
+    "continuous-control algorithm": lambda plan: plan.config.algo.action_kinds == ("continuous",),
+    "TD7": lambda plan: plan.config.algo.name == "td7",
+    "action mask": lambda plan: MASK in plan.task.fields,
     "recurrence": lambda plan: remembers(plan.config.algo),
     "whole episodes": lambda plan: getattr(plan.config.algo.buffer(), "whole_episodes", False),
     "cloning": lambda plan: _built_in(plan.config, "cloning_weight"),
@@ -76,6 +79,9 @@ class Refusal(NamedTuple):
 
 
 REFUSED = [Refusal(*row) for row in (
+    ("TD7", "recurrence", "TD7 has no recurrent form. Use algo=td3 or sac, or env.frame_stack."),
+    ("continuous-control algorithm", "action mask",
+     "A mask needs discrete actions, which TD3, TD7 and SAC cannot take. Use algo=rainbow, ppo or a3c."),
     ("game", "dataset", "data.path needs an environment with one agent. Leave it out."),
     ("game", "hindsight", "replay.hindsight needs an environment with one agent. Leave it out."),
     ("game", "native vector", "env.native_vector needs an environment with one agent. Set it to false."),
@@ -139,7 +145,11 @@ def refusal_of(*features: str) -> Refusal | None:
 
 def check_pairings(plan: Plan, *uses: str) -> None:
     """Raises `UsageError` for a pair in the table. `uses` are those of `USES` that the command adds."""
-    if refusal := refusal_of(*features_of(plan), *uses):
+    refuse_pair_among(*features_of(plan), *uses)
+
+
+def refuse_pair_among(*features: str) -> None:
+    if refusal := refusal_of(*features):
         raise UsageError(refusal.message)
 
 
@@ -162,27 +172,11 @@ def check_for_training(plan: Plan) -> None:
             f"run.steps={config.run.steps} would never be reached, as actors.count=0 takes no environment "
             "steps. Limit the run with run.updates instead, or set run.steps=null."
         )
-    _check_criterion(config)
-    if config.replay.hindsight:
-        with plan.training_source.make() as example:
-            check_goal_rewards(
-                Curriculum(config.env.curriculum).wrap(example), plan.single_codec("replay.hindsight")
-            )
-
-
-def _check_criterion(config: Config) -> None:
     if (name := config.eval.best_by.removeprefix("-")) in config.env.totals:
         raise UsageError(
             f"{name} is summed over each episode, as env.totals says. Set eval.best_by="
             f"{config.eval.best_by.removesuffix(name)}total.{name}, or env.totals=[] for its last value."
         )
-
-
-def name_unread_settings(plan: Plan) -> list[str]:
-    return describe_unread(plan.config, plan.task, plan.source.family.defaults)
-
-
-def check_for_hub(config: Config, is_game: bool) -> None:
-    has = {"game": is_game, "dataset": config.data.path, "hindsight": config.replay.hindsight}
-    if refusal := refusal_of("hub", *(name for name, used in has.items() if used)):
-        raise UsageError(refusal.message)
+    if config.replay.hindsight:
+        with plan.training_source.make() as example:
+            check_goal_rewards(Curriculum(config.env.curriculum).wrap(example), plan.agent_codec)

@@ -1,11 +1,8 @@
 """A run's complete settings, together with what was learned about its environment."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
-
-from gymnasium import Space
 
 from paceline.core.data import Transitions
 from paceline.core.errors import UsageError
@@ -13,7 +10,7 @@ from paceline.core.nesting import merged, nested
 from paceline.core.recurrence import task_seen_by
 from paceline.core.seeding import Seeds
 from paceline.core.task import Task
-from paceline.envs.codecs import CodecRules, Spaces, arranged_like
+from paceline.envs.codecs import CodecRules, Spaces
 from paceline.envs.multiagent.game import AgentSpaces
 from paceline.envs.multiagent.lineup import GameCodec
 from paceline.envs.source import EnvSource
@@ -30,7 +27,7 @@ def make_task(config: Config, codec: Codec | GameCodec) -> Task:
     return task_seen_by(config.algo, codec.task(config.env.frame_stack))
 
 
-@dataclass
+@dataclass(frozen=True)
 class Plan:
     """Everything that is decided before a run starts. Each part of the run gets only its own share of it."""
 
@@ -41,20 +38,20 @@ class Plan:
     spaces: Spaces
     """The environment's observation space and action space, with their keys in the networks' order."""
     task: Task
-    given: frozenset[str] = frozenset()
+    given: frozenset[str]
     """The keys whose values were not left to be chosen automatically."""
-    resumes: int = 0
+    resumes: int
     """The number of times that the run has been resumed."""
-    values: dict[str, Any] = field(default_factory=dict)
+    values: dict[str, Any]
     """The settings as they were given, which can be resolved again with what a run has stored."""
-    usual: dict[str, Any] = field(default_factory=dict)
+    usual: dict[str, Any]
     """The value that each automatic setting gets if it is left out, by dotted key."""
 
     def with_settings(self, changes: dict[str, Any]) -> "Plan":
         """Returns a plan with other values for dotted keys that no other setting follows, such as run.dir."""
         groups = nested(changes)
         config = replace(self.config, **{g: replace(getattr(self.config, g), **groups[g]) for g in groups})
-        return replace(self, config=config, values=merged(self.values, groups))
+        return replace(self, config=config.freeze(), values=merged(self.values, groups))
 
     def settings(self) -> dict[str, Any]:
         """Returns the config without its secrets, so that it may be saved or shown."""
@@ -76,18 +73,15 @@ class Plan:
     def codec(self) -> Codec | GameCodec:
         return self.rules.codec(*self.spaces)
 
-    def follow_order_of(self, stored: Sequence[Space]) -> None:
-        """Lays the parts of observations and actions out as a run with the `stored` spaces did."""
-        self.spaces = arranged_like(self.spaces, (stored[0], stored[1])) if stored else self.spaces
-        self.task = make_task(self.config, self.codec)
-
     def single_codec(self, needed_by: str) -> Codec:
-        """Returns the codec of an environment with one agent, and refuses any other."""
-        if not isinstance(codec := self.codec, Codec):
-            raise UsageError(
-                f"{needed_by} needs an environment with one agent, and {self.config.env.id} has several."
-            )
-        return codec
+        if self.is_game:
+            raise UsageError(f"{needed_by} needs an environment with one agent.")
+        return self.agent_codec
+
+    @property
+    def agent_codec(self) -> Codec:
+        """The codec of a run that is no game."""
+        return self.rules.agent_codec(*self.spaces)
 
     @property
     def data_path(self) -> DataPath:
@@ -98,5 +92,5 @@ class Plan:
         """The transitions of `data.path`. They are loaded on first use, as only training needs them."""
         if self.config.data.path is None:
             return None
-        codec, dataset = self.single_codec("data.path"), Dataset(self.config.data.path, *self.spaces)
+        codec, dataset = self.agent_codec, Dataset(self.config.data.path, *self.spaces)
         return load_transitions(dataset, self.data_path, codec, self.config.env.clip_rewards)

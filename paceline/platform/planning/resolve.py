@@ -7,7 +7,7 @@ from typing import Any
 from paceline.core.errors import UsageError
 from paceline.core.nesting import dotted
 from paceline.core.settings import AUTO
-from paceline.core.task import Task
+from paceline.core.task import MASK, Task
 from paceline.core.teams import policy_for
 from paceline.envs.codecs import CodecRules, arranged_like
 from paceline.envs.curriculum import Curriculum
@@ -20,7 +20,7 @@ from paceline.platform.config.secrets import refuse_hidden
 from paceline.platform.config.validation import parse_config
 from paceline.platform.planning.environments import sources_for
 from paceline.platform.planning.left_out import check_leave_out, refuse_unread
-from paceline.platform.planning.pairings import check_pairings
+from paceline.platform.planning.pairings import check_pairings, refuse_pair_among
 from paceline.platform.planning.plan import Plan, make_task
 from paceline.platform.planning.stored_settings import UNSET, Stored
 from paceline.platform.storage.migrations import upgraded_config_file
@@ -62,6 +62,8 @@ def resolve(given: dict[str, Any], stored: Stored = NOTHING_STORED) -> Plan:
 
     It changes neither argument, and starts nothing but a few environments, which it closes again.
     """
+    if dotted(given).get("algo.name") == "td7" and dotted(given).get("algo.recurrent"):
+        refuse_pair_among("TD7", "recurrence")
     config = parse_config(upgraded_config_file(given))
     refuse_hidden(given)
     draft, algo, env = _Draft(config, stored), config.algo, config.env
@@ -102,11 +104,8 @@ def resolve(given: dict[str, Any], stored: Stored = NOTHING_STORED) -> Plan:
     algo.check()
     plan.data_path.check()
     _check_envs(plan)
-    if algo.encoder or algo.convolutions:
-        # Building the policy here refuses a network that does not fit before Ray starts.
-        policy_for(algo, task)
-    if isinstance(algo.lr, list) and ":" in algo.name:
-        _check_takes_schedule(plan)
+    _check_own_code(plan)
+    config.freeze()
     return plan
 
 
@@ -118,12 +117,17 @@ def _reaches_into_envs(config: Config) -> bool:
     return bool(env.wrappers or env.training_wrappers or env.curriculum or config.replay.hindsight)
 
 
-def _check_takes_schedule(plan: Plan) -> None:
+def _check_own_code(plan: Plan) -> None:
+    """Builds what the user has shaped, so that a network which does not fit is refused before Ray starts."""
+    algo = plan.config.algo
+    if algo.encoder or algo.convolutions:
+        policy_for(algo, plan.task)
     try:
-        plan.config.algo.make_learner(next(iter(plan.task.members.values()), plan.task), 0, "cpu")
+        if isinstance(algo.lr, list) and ":" in algo.name:
+            algo.make_learner(next(iter(plan.task.members.values()), plan.task), 0, "cpu")
     except (TypeError, ValueError) as error:
         raise UsageError(
-            f"{plan.config.algo.name} cannot take a schedule in algo.lr ({error}). "
+            f"{algo.name} cannot take a schedule in algo.lr ({error}). "
             "Give it a number, or have the learner pass algo.lr to kit.Adam as it is."
         ) from error
 
@@ -148,6 +152,8 @@ def _check_envs(plan: Plan) -> None:
 
 def _check_actions(config: Config, task: Task) -> None:
     kind = task.action_kind
+    if MASK in task.fields and config.algo.action_kinds == ("continuous",):
+        refuse_pair_among("continuous-control algorithm", "action mask")
     if kind not in config.algo.action_kinds:
         suitable = [
             f"algo={name}" for name, algo in sorted(algorithms().items()) if kind in algo.action_kinds

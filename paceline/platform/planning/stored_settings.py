@@ -1,7 +1,7 @@
 """Describes a plan for a checkpoint, and compares a plan with the description in an earlier checkpoint."""
 
 import json
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -15,9 +15,7 @@ from paceline.envs.multiagent.game import AgentSpaces
 from paceline.envs.multiagent.lineup import GameCodec
 from paceline.envs.nested_spaces import leaves, path_name
 from paceline.envs.space_files import describe_space, rebuild_space
-from paceline.envs.wrappers import AddedMask
 from paceline.platform.config.schema import network_difference
-from paceline.platform.planning.environments import sources_for
 from paceline.platform.planning.plan import Plan
 from paceline.platform.storage.bundles import Bundle
 from paceline.platform.storage.progress import Progress
@@ -96,21 +94,6 @@ def stored_spaces(bundle: Bundle) -> list[Space]:
     return [AgentSpaces(list(own.items())) if is_game and isinstance(own, Dict) else own for own in both]
 
 
-def inherit_settings(bundle: Bundle, plan: Plan, keys: Set[str] = INHERITED) -> None:
-    """Gives a run the bundle's order of keys, and its values of these settings unless others were given."""
-    stored = dotted(stored_settings(bundle))
-    if keys is INHERITED and stored.get("run.init_from"):  # That run took its networks' shape from another.
-        keys = keys | SHAPING
-    present = dotted(asdict(plan.config))
-    given = plan.given - {key for key, unset in UNSET.items() if present.get(key) == unset}
-    for key in (keys & stored.keys() & present.keys()) - given:
-        group, name = key.split(".")
-        setattr(getattr(plan.config, group), name, stored[key])
-    if plan.config.algo.mask_actions != present["algo.mask_actions"] and AddedMask in plan.source.wrappers:
-        plan.source, plan.training_source, plan.spaces = sources_for(plan.config)
-    plan.follow_order_of(stored_spaces(bundle))
-
-
 def changed_settings(bundle: Bundle, plan: Plan) -> dict[str, tuple[object, object]]:
     """Returns the saved and the present value of each setting that differs."""
     saved, present = dotted(stored_settings(bundle)), dotted(_as_stored(plan.settings()))
@@ -127,11 +110,11 @@ def changed_evaluation(best: Bundle, plan: Plan) -> str | None:
 
 
 def check_compatible(bundle: Bundle, plan: Plan, remedy: str) -> None:
-    """Lays the plan's spaces out as the bundle's, and checks that the saved networks then fit.
+    """Checks that the saved networks fit a plan that was resolved with the bundle's spaces.
 
     The message of the `UsageError` ends with `remedy`.
     """
-    plan.follow_order_of(spaces := stored_spaces(bundle))
+    spaces = stored_spaces(bundle)
     saved, present = stored_settings(bundle)["algo"], _as_stored(plan.settings()["algo"])
     if name := network_difference(saved, present):
         raise UsageError(f"The checkpoint has algo.{name}={saved[name]}, not {present[name]}. {remedy}")

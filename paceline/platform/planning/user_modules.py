@@ -41,15 +41,27 @@ def source_of(module: str) -> Path | None:
 
 def describe_modules(names: Iterable[str]) -> list[str]:
     """Returns the digests of the user's modules among these, and of all of the user's that they import."""
-    digests, seen, waiting = set(), set(), list(names)
+    found = [(name, content) for name, content in _with_imports(names).items() if content]
+    return sorted({one for name, content in found for one in (content, _as_first_seen(name, content))})
+
+
+def imported_from(names: Iterable[str]) -> tuple[list[Path], set[str]]:
+    """Returns the files of the user's modules among these and their imports, and the other packages."""
+    files = {name: source_of(name) for name in _with_imports(names)}
+    packages = {name.partition(".")[0] for name in files}
+    own = {name.partition(".")[0] for name, file in files.items() if file}
+    return [file for file in files.values() if file], packages - own
+
+
+def _with_imports(names: Iterable[str]) -> dict[str, str | None]:
+    """Follows the imports of the user's modules. It returns their digests, and None for any other module."""
+    found: dict[str, str | None] = {}
+    waiting = list(names)
     while waiting:
-        name = waiting.pop()
-        if name not in seen and (path := source_of(name)):
-            seen.add(name)
-            content, imported = _read(path, name)
-            digests |= {content, _as_first_seen(name, content)}
+        if (name := waiting.pop()) not in found:
+            found[name], imported = _read(path, name) if (path := source_of(name)) else (None, [])
             waiting += imported
-    return sorted(digests)
+    return found
 
 
 def _is_installed(place: str) -> bool:

@@ -22,7 +22,7 @@ def actor_factory(plan: Plan) -> ActorFactory:
         actors=config.actors,
         env=config.env,
         source=plan.training_source,
-        codec=plan.single_codec("env.native_vector") if config.env.native_vector else None,
+        codec=plan.agent_codec if config.env.native_vector else None,
         rules=plan.rules,
         clips_inputs=config.algo.clips_inputs,
         curriculum=Curriculum(config.env.curriculum),

@@ -13,7 +13,6 @@ from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.planning.chosen_policy import chosen_bundle
 from paceline.platform.planning.fingerprint import code_fingerprint
 from paceline.platform.planning.left_out import left_out_notices
-from paceline.platform.planning.pairings import name_unread_settings
 from paceline.platform.planning.plan import Plan
 from paceline.platform.planning.resolve import resolve
 from paceline.platform.planning.stored_settings import (
@@ -24,6 +23,7 @@ from paceline.platform.planning.stored_settings import (
     describe_plan,
     stored_settings,
 )
+from paceline.platform.planning.unread import name_unread_settings
 from paceline.platform.storage.bundles import Bundle
 from paceline.platform.storage.checkpoints import Checkpoints
 from paceline.platform.storage.folder import RunFolder
@@ -52,16 +52,17 @@ def open_session(
         saved = checkpoints.latest()
         plan = resolve(plan.values, Stored.resuming(saved)) if saved else plan
         state = _read_state(saved, plan, owner) if saved else None
+        notices = []
+        if plan.config.run.init_from and not saved:
+            plan, state, text = warm_start(plan.config.run.init_from, plan)
+            notices.append(text)
         dataset = plan.dataset  # A refusal of it must come before anything in the folder has changed.
         progress = Progress(**saved.manifest["progress"]) if saved else Progress()
         progress.resumes = plan.resumes
         code, loss = code_fingerprint(plan), _loss_since_checkpoint(folder, progress)
         _keep_warnings(folder, progress)
         progress.warm_started |= bool(plan.config.run.init_from or plan.config.data.path)
-        notices = list(_choose_comparable_best(checkpoints, plan, progress))
-        if plan.config.run.init_from and not saved:
-            state, text = warm_start(plan.config.run.init_from, plan)
-            notices.append(text)
+        notices += _choose_comparable_best(checkpoints, plan, progress)
         if dataset:
             kind = "sequences" if remembers(plan.config.algo) else "transitions"
             notices.append(f"Loaded {dataset.size:,} {kind} from data.path.")
@@ -96,7 +97,8 @@ def open_session(
         )
         failure: BaseException | None = None
         try:
-            for text in (_opening_line(plan, folder, saved), *name_unread_settings(plan), *notices):
+            unread = name_unread_settings(plan, in_sweep=bool(prefix))
+            for text in (_opening_line(plan, folder, saved), *unread, *notices):
                 tracker.notice(Notice(text))
             if loss:
                 tracker.notice(loss)

@@ -178,7 +178,7 @@ def train(plan: Plan, started: float, callbacks: Sequence[Callback] = ()) -> dic
     config = plan.config
     if config.run.resume and config.run.dir is None:
         raise UsageError("run.resume=true needs to know which run. Add run.dir=FOLDER.")
-    location = config.run.dir = locate(config.run.dir, f"{config.algo.name}_{config.env.id}")
+    location = locate(config.run.dir, f"{config.algo.name}_{config.env.id}")
     check_machine(plan := plan.with_settings({"run.dir": location}))
     with open_for_writing(location, config.run.resume) as folder:
         with open_session(folder, plan, started) as session, open_run(session) as run:

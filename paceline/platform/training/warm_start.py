@@ -1,25 +1,21 @@
 """Starts a new run from the weights and statistics of another, as `run.init_from` asks."""
 
 from contextlib import suppress
-from dataclasses import asdict
 from typing import NamedTuple
 
 import numpy as np
 
 from paceline.core.data import INHERITED, REWARD_UNIT, State
 from paceline.core.errors import UsageError
+from paceline.core.nesting import dotted
 from paceline.core.task import Task
 from paceline.core.teams import under
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.datasets.space_check import describe_mismatch
 from paceline.platform.planning.chosen_policy import chosen_bundle
 from paceline.platform.planning.plan import Plan
-from paceline.platform.planning.stored_settings import (
-    SHAPING,
-    inherit_settings,
-    stored_settings,
-    stored_spaces,
-)
+from paceline.platform.planning.resolve import resolve
+from paceline.platform.planning.stored_settings import SHAPING, Stored, stored_settings
 from paceline.platform.storage.bundles import Bundle
 from paceline.platform.storage.checkpoints import Checkpoints
 from paceline.platform.storage.folder import open_for_reading
@@ -33,6 +29,8 @@ NAMES_SHOWN = 8
 class WarmStart(NamedTuple):
     """The state that a new run's learner starts from, and what the user is told of it."""
 
+    plan: Plan
+    """The run's plan, with the other run's shape of networks and order of keys."""
     state: State
     text: str
 
@@ -55,8 +53,11 @@ def warm_start(location: str, plan: Plan) -> WarmStart:
     from paceline.learners.common.teams import learner_for
 
     name, source = hide_secrets(location), _read(location, plan.config.run.init_latest)
-    settings, spaces, algo = stored_settings(source.bundle), stored_spaces(source.bundle), plan.config.algo
-    shaped = _take_shape(source.bundle, plan)
+    stored, before = Stored.starting_from(source.bundle), dotted(plan.settings())
+    plan = resolve(plan.values, stored)
+    settings, spaces, algo = stored_settings(source.bundle), stored.spaces, plan.config.algo
+    after = dotted(plan.settings())
+    shaped = [f"{key}={value}" for key, value in after.items() if key in SHAPING and value != before[key]]
     learner = learner_for(algo, plan.task, plan.config.seed, "cpu")
     ours, members = learner.shared_arrays(), list(plan.task.members)
     policy, learned = (_renamed(arrays, members) for arrays in (source.policy, source.learned))
@@ -95,7 +96,7 @@ def warm_start(location: str, plan: Plan) -> WarmStart:
         text += f" That run had another {_listed({f'algo.{key}' for key in changed})}."
     if len(spaces) == 2 and (mismatch := describe_mismatch(spaces[1], plan.spaces[1], "action")):
         text += f" That run's actions mean something else: {mismatch}."
-    return WarmStart({"learner": learner.state() | ({INHERITED: True} if has_policy else {})}, text)
+    return WarmStart(plan, {"learner": learner.state() | ({INHERITED: True} if has_policy else {})}, text)
 
 
 def _read(location: str, wants_latest: bool) -> _Source:
@@ -123,18 +124,6 @@ def _read(location: str, wants_latest: bool) -> _Source:
     step = bundle.manifest.get("step", weights["env_steps"]) if is_best else latest_step
     which = f"its {'best policy' if is_best else 'latest weights'}, of step {step:,}"
     return _Source(bundle, policy, learned, which, latest_step)
-
-
-def _take_shape(bundle: Bundle, plan: Plan) -> list[str]:
-    """Gives the plan the other run's shape of networks, and returns the settings that this has changed."""
-    algo, before = plan.config.algo, asdict(plan.config.algo)
-    if stored_settings(bundle)["algo"]["name"] == algo.name:
-        inherit_settings(bundle, plan, SHAPING)
-    changed = [f"algo.{key}={value}" for key, value in asdict(algo).items() if value != before[key]]
-    if "algo.precise_observations" not in plan.given:
-        algo.precise_observations = algo.normalize_observations
-    plan.follow_order_of(stored_spaces(bundle))
-    return changed
 
 
 def _with_units(learned: Arrays, policy: Arrays) -> Arrays:

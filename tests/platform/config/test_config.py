@@ -9,7 +9,7 @@ from paceline.platform.cli import main
 from paceline.platform.config.composition import compose, parse_command_line, plain_values
 from paceline.platform.config.schema import algorithms
 from paceline.platform.config.validation import parse_config
-from paceline.platform.planning.resolve import make_plan
+from paceline.platform.planning.resolve import resolve
 from tests.support.commands import FAULTY, ROOT, spawn, summary, train
 
 CONF = ROOT / "paceline/conf"
@@ -28,7 +28,7 @@ def values(*argv):
 
 
 def config(*argv):
-    return make_plan(values(*argv)).config
+    return resolve(values(*argv)).config
 
 
 def test_scientific_notation_works_for_counts():
@@ -115,7 +115,7 @@ def test_every_preset_is_valid(path):
     if path.parent.name == "env":
         assert parsed.env.id == yaml.safe_load(path.read_text())["id"]
     else:
-        assert path.stem.startswith((f"{parsed.algo.name}_", "paper_", "apex_", "r2d2_"))
+        assert path.stem.startswith((f"{parsed.algo.name}_", "paper_", "apex_", "r2d2_", "torcs_"))
 
 
 @pytest.mark.parametrize("algorithm", algorithms())

@@ -4,8 +4,8 @@ import pytest
 
 from paceline.core.errors import UsageError
 from paceline.platform.config.composition import compose, parse_command_line, plain_values
-from paceline.platform.planning.pairings import check_for_training, name_unread_settings
-from paceline.platform.planning.resolve import make_plan
+from paceline.platform.planning.pairings import check_for_training
+from paceline.platform.planning.resolve import resolve
 from tests.support.commands import events, train
 
 OFFLINE = "actors.count=0 data.path=unused"
@@ -13,7 +13,7 @@ OFFLINE = "actors.count=0 data.path=unused"
 
 def plan(line):
     command = parse_command_line(line.split())
-    return make_plan(plain_values(compose(command, command.overrides)))
+    return resolve(plain_values(compose(command, command.overrides)))
 
 
 def plan_of_file(folder, text):
@@ -68,28 +68,9 @@ def test_a_command_line_that_would_not_do_what_it_says_is_refused(tmp_path, line
         check_for_training(plan(line.format(tmp_path)))
 
 
-@pytest.mark.parametrize(
-    ("line", "named"),
-    [
-        ("algo=ppo", ""),
-        ("algo=rainbow replay.capacity=5000 algo.atoms=11", ""),
-        (OFFLINE, ""),
-        ("algo=ppo replay.ratio=4 replay.shards=3", "replay.shards, replay.ratio"),
-        (f"{OFFLINE} run.steps=200 run.updates=10", "run.steps"),
-        ("runtime=inline actors.inference=central", "actors.inference"),
-        ("algo.epsilon_steps=5", "algo.epsilon_steps"),
-        ("algo.memory_width=5", "algo.memory_width"),
-        ("algo.encoder_kwargs.width=5", "algo.encoder_kwargs"),
-        ("data.share=0.1", "data.share"),
-    ],
-)
-def test_a_setting_that_nothing_reads_is_named(line, named):
-    assert "".join(text.partition(" ha")[0] for text in name_unread_settings(plan(line))) == named
-
-
 def test_a_run_names_them_as_it_starts_and_refuses_a_limit_that_it_cannot_reach(tmp_path, capsys):
     assert train(tmp_path / "run", "algo=rainbow", "data.share=0.1") == 0
-    assert "data.share has no effect, as there is no data.path." in events(tmp_path / "run")
+    assert "data.share has no effect, as no part of this run reads it." in events(tmp_path / "run")
     assert train(tmp_path / "offline", *OFFLINE.split()) == 2
     assert "run.steps=200 would never be reached" in capsys.readouterr().err
 

@@ -13,7 +13,7 @@ import paceline
 from paceline.core.nesting import nested
 from paceline.platform.cli import main
 from paceline.platform.planning import recorded_data
-from paceline.platform.planning.resolve import make_plan
+from paceline.platform.planning.resolve import resolve
 from paceline.platform.runtimes.inline import InlineRuntime
 from tests.support.commands import checkpoint, events, rows, summary, train
 from tests.support.own_problems import HERE, brake
@@ -27,7 +27,7 @@ def record(source, out, *arguments, episodes=2):
 
 
 def plan_of(**settings):
-    return make_plan(nested({key.replace("__", "."): value for key, value in settings.items()}))
+    return resolve(nested({key.replace("__", "."): value for key, value in settings.items()}))
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from minari.dataset.minari_storage import MinariStorage
 import paceline
 from paceline.core.errors import UsageError
 from paceline.platform.cli import main
-from paceline.platform.planning.resolve import make_plan
+from paceline.platform.planning.resolve import resolve
 from tests.support.commands import ROOT, train
 from tests.support.known_answers import OneStep, Sign, SlashKey, write_overrun
 from tests.support.known_data import HERE, Boxed
@@ -22,9 +22,7 @@ KNOWN, STORED = "tests.support.known_answers", ROOT / "tests/fixtures/minari-0.5
 
 def batch_of(folder, env, **kwargs):
     settings = {"env": {"id": env, "kwargs": kwargs}, "algo": {"name": "rainbow", "gamma": 0.5, "n_step": 1}}
-    return make_plan(
-        settings | {"data": {"path": str(folder)}, "replay": {"compress": False}}
-    ).dataset.unpack()
+    return resolve(settings | {"data": {"path": str(folder)}, "replay": {"compress": False}}).dataset.unpack()
 
 
 def write(folder, env, observations, **columns):
@@ -164,7 +162,7 @@ def test_a_part_that_is_left_out_need_not_be_in_the_data(tmp_path):
         observation_space=spaces.Dict(cue=spaces.Box(0, 1, (1,))), action_space=spaces.Discrete(2)
     )
     data = {"path": str(write(tmp_path, env, {"cue": np.float32([[0], [1], [0]])}))}
-    plan = make_plan({"env": {"id": f"{KNOWN}:KeyOrder", "leave_out": ["other"]}, "data": data})
+    plan = resolve({"env": {"id": f"{KNOWN}:KeyOrder", "leave_out": ["other"]}, "data": data})
     assert plan.dataset.unpack().observation["vector"].tolist() == [[0], [1]]
 
 
@@ -178,7 +176,7 @@ def test_a_recurrent_policy_observes_the_recorded_rewards_from_before_their_shap
     env = f"env.id={KNOWN}:Sign", f"env.training_wrappers=[{KNOWN}:StepCost]"
     assert main(["record", f"{KNOWN}:read_sign", *env, "--out", str(tmp_path), "--episodes=1"]) == 0
     settings = {"env": {"id": f"{KNOWN}:Sign"}, "algo": {"name": "rainbow", "recurrent": "gru"}}
-    dataset = make_plan(settings | {"data": {"path": str(tmp_path)}}).dataset
+    dataset = resolve(settings | {"data": {"path": str(tmp_path)}}).dataset
     _, observed, known, _ = dataset.frames["previous"].T
     assert not dataset.rows.reward.any() and set(observed[known == 1]) == {1}
     assert MinariDataset(tmp_path / "data")[0].infos["unshaped_reward"].tolist() == [0] + [1] * 10

@@ -1,6 +1,6 @@
 """PPO's settings. A batch is all the steps collected between two versions of the weights."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from paceline.core.errors import UsageError
@@ -22,7 +22,7 @@ class PPOConfig(OnPolicyConfig):
     max_lag: Natural = 0
     """The number of batches that actors may collect ahead of the learner. With 0, as in the paper, the
     actors and the learner take turns."""
-    target_kl: Positive | None = field(default=None, kw_only=True)
+    target_kl: Positive | None = None
     """An update ends early once a minibatch's KL divergence from the policy that acted passes 1.5 times this
     value, as in Stable-Baselines3."""
 

@@ -15,14 +15,10 @@ class Rainbow(RainbowConfig):
     name: str = "rainbow"
 
     def buffer(self) -> ReplayNeeds:
-        return ReplayNeeds(
-            self.n_step,
-            self.priority_exponent if self.prioritized else 0.0,
-            self.beta_start,
-            self.beta_steps,
-            self.actor_priorities and self.prioritized,
-            self.whole_episodes,
-        )
+        if not self.prioritized:
+            return ReplayNeeds(self.n_step, whole_episodes=self.whole_episodes)
+        priorities = self.priority_exponent, self.beta_start, self.beta_steps, self.actor_priorities
+        return ReplayNeeds(self.n_step, *priorities, self.whole_episodes)
 
     def make_policy(self, task: Task) -> Policy:
         from paceline.learners.algorithms.rainbow.policy import RainbowPolicy

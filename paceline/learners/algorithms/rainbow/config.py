@@ -1,6 +1,6 @@
 """Rainbow's settings."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from annotated_types import Ge
@@ -48,7 +48,7 @@ class RainbowConfig(RecurrentConfig, CloningConfig):
     """The number of rewards in a multi-step return. 1 turns multi-step returns off."""
     categorical: bool = True
     """Learn distributions of returns. If false, Rainbow learns mean returns with the Huber loss."""
-    value_rescaling: bool = field(default=False, kw_only=True)
+    value_rescaling: bool = False
     """Learn about the square root of the mean return, with the squared error, as R2D2 does. This needs
     `categorical` and `normalize_rewards` to be false."""
     dueling: bool = True
@@ -87,7 +87,7 @@ class RainbowConfig(RecurrentConfig, CloningConfig):
     course."""
     epsilon_steps: Count = AUTO
     """Without noisy layers, the exploration rate ε reaches `epsilon_end` after this many steps."""
-    noisy_epsilon: ScheduledFraction = field(default=AUTO, kw_only=True)
+    noisy_epsilon: ScheduledFraction = AUTO
     """The exploration rate ε with noisy layers, or its schedule. Their noise stops changing actions once the
     distributions are sharp, so without ε an underrated action is never tried. Auto is 0.05, or the paper's 0
     with images."""
@@ -117,16 +117,6 @@ class RainbowConfig(RecurrentConfig, CloningConfig):
         return super().usual_sequence_length(task) if task.images else 64
 
     def check(self) -> None:
-        if isinstance(self.epsilon_end, list) and self.noisy:
-            raise UsageError(
-                "algo.epsilon_end has no effect with noisy layers. Give its schedule to algo.noisy_epsilon, "
-                "or set algo.noisy=false."
-            )
-        if self.value_rescaling and (self.categorical or self.normalize_rewards):
-            raise UsageError(
-                "algo.value_rescaling replaces both the distribution of returns and the unit of rewards. "
-                "Set algo.categorical=false and algo.normalize_rewards=false."
-            )
         if (self.v_min is None) != (self.v_max is None):
             raise UsageError("Set both algo.v_min and algo.v_max, or neither to fit them to the rewards.")
         if self.v_min is not None and self.v_max is not None and self.v_min >= self.v_max:

@@ -1,6 +1,6 @@
 """The settings that the policy-gradient algorithms have in common."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from paceline.core.schedules import Scheduled, ScheduledNonNegative
@@ -40,10 +40,10 @@ class OnPolicyConfig(RecurrentConfig):
     """Learning rates fall linearly to a twentieth over this many steps. With `null`, they stay constant. A
     schedule in `algo.lr` takes its place."""
 
-    central_critic: bool = field(default=False, kw_only=True)
+    central_critic: bool = False
     """In a multi-agent environment, whether the critic also sees the game's `state()`, or else all the
     agents' observations, as in MAPPO. The policy still acts on its agent's observation alone."""
-    bounded_critic: bool = field(default=AUTO, kw_only=True)
+    bounded_critic: bool = AUTO
     """Whether the critic's first layer is normalised, where observations and rewards are and there are no
     images. Auto is true."""
 
