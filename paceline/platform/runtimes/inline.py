@@ -31,7 +31,6 @@ from paceline.platform.runtimes.resources import keep_freed_memory, limit_thread
 from paceline.platform.runtimes.saved_actor import SavableActor
 from paceline.platform.runtimes.shard import Shard
 
-ONE_PROCESS = "The inline runtime has one process, so learner.count and actors.inference have no effect."
 SLICE_SECONDS = 0.5
 # A run that stops inside a group cannot resume bit for bit, so only a group that is slow is split.
 GROUP_SECONDS = 2.0
@@ -82,8 +81,6 @@ class InlineRuntime:
     def start(self, state: State | None, env_steps: int) -> None:
         self._env_steps = self._actor_factory.curriculum.env_steps = env_steps
         self._reports.append(self._trainer.announce_device())
-        if self._path.learner.count > 1 or self._path.actors.inference == "central":
-            self._reports.append(Notice(ONE_PROCESS))
         for index in range(self._path.actors.count):
             with self._running_environments():
                 self._actors.append(SavableActor(self._actor_factory, index))

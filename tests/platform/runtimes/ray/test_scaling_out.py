@@ -107,7 +107,7 @@ def test_a_checkpoint_resumes_with_another_number_of_learners(cluster, tmp_path)
     settings += "algo.recurrent=lstm", "algo.sequence_length=4", "algo.memory_width=6"
     settings += ("env.kwargs.max_episode_steps=100000",)  # No episode ends, so no sequence is padded.
     assert train(tmp_path, *settings, "runtime=inline", TWO, CENTRAL) == 0
-    assert "learner.count and actors.inference have no effect" in events(tmp_path)
+    assert "actors.inference, learner.count have no effect" in events(tmp_path)
     first = summary(tmp_path)["updates"]
     assert train(tmp_path, *settings, TWO, CENTRAL, "run.steps=4000", "eval.every=2000") == 0
     assert f"The 2 learners train together from update {first}." in events(tmp_path)
