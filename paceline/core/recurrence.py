@@ -1,7 +1,7 @@
 """The settings of an algorithm that can remember, and what the rest of a run derives from them."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -45,15 +45,15 @@ class RecurrentAlgorithm(Algorithm):
 
     structure = (*Algorithm.structure, "recurrent", "memory_width")
 
-    recurrent: Literal["gru", "lstm"] | None = field(default=None, kw_only=True)
+    recurrent: Literal["gru", "lstm"] | None = None
     """The recurrent layer that follows the encoder, and also sees the previous action and reward. With
     `null`, the networks are feed-forward, and the next three settings are ignored."""
-    memory_width: Count | None = field(default=None, kw_only=True)
+    memory_width: Count | None = None
     """The width of the recurrent layer. `null` gives 64, or 128 with small images and 512 with large ones."""
-    sequence_length: Count | None = field(default=None, kw_only=True)
+    sequence_length: Count | None = None
     """The number of consecutive steps that gradients flow through. `null` gives 16, or 64 for Rainbow
     without images. For A3C and PPO a sequence is a rollout, so this is the same as `actors.rollout`."""
-    burn_in: Natural | None = field(default=None, kw_only=True)
+    burn_in: Natural | None = None
     """The number of steps before each sequence from replay that only bring the stored state up to date.
     `null` gives 8, or half of a shorter sequence. A3C and PPO need none, as their states are fresh."""
 

@@ -1,6 +1,6 @@
 """The settings that all of Paceline's own algorithms have."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from paceline.core.algorithm import Algorithm
@@ -22,7 +22,7 @@ class BuiltInConfig(Algorithm):
     """Learn from rewards in a unit that follows the size of the returns. Auto is true. Reported returns and
     values are always in your own units."""
 
-    activation: Literal["relu", "tanh", "elu", "gelu", "silu"] | None = field(default=None, kw_only=True)
+    activation: Literal["relu", "tanh", "elu", "gelu", "silu"] | None = None
     """The activation of the layers in `algo.hidden`: `relu`, `tanh`, `elu`, `gelu` or `silu`. `null` gives
     ReLU, and ELU where TD7's paper has it."""
 
@@ -41,6 +41,6 @@ class RecurrentConfig(BuiltInConfig, RecurrentAlgorithm):
 class CloningConfig(BuiltInConfig):
     """The setting with which an algorithm that uses replay can learn from a dataset alone."""
 
-    cloning_weight: NonNegative | None = field(default=None, kw_only=True)
+    cloning_weight: NonNegative | None = None
     """With `actors.count=0`, the weight of the term that keeps the policy near the recorded actions. `null`
     gives 1, which is the strength in the papers. Lower it to depart further from the data."""

@@ -41,7 +41,11 @@ class Encoder(nn.Module):
         self._acts, self._seen = acts, task.seen_by(policy=acts)
         self.convolutions = nn.ModuleDict()
         self.custom = CustomEncoder(config, task, self._seen) if config.encoder else None
-        widths = [self.custom.width] if self.custom else [self._add(config, task, n) for n in self._seen]
+        own = {name: task.stacked_shape(name)[0] for name in self._seen}
+        if task.images and not config.encoder:
+            for name in filter(is_image, self._seen):
+                self.convolutions[name], own[name] = convolutions_for(config, task.stacked_shape(name))
+        widths = [self.custom.width] if self.custom else own.values()
         recurrence = recurrence_of(config)
         self.memory = Memory(recurrence, task, sum(widths)) if recurrence else None
         self.width = self.memory.width if self.memory else sum(widths)
@@ -75,13 +79,6 @@ class Encoder(nn.Module):
             with torch.no_grad():
                 state = self.unroll(select(history.steps, slice(burnt)), state)[1][-len(state) :]
         return self.unroll(select(history.steps, slice(burnt, None)), state)[0].index_select(0, history.rows)
-
-    def _add(self, config: Algorithm, task: Task, name: str) -> int:
-        """Adds the layers that one field needs, and returns the number of its features."""
-        if not is_image(name):
-            return task.stacked_shape(name)[0]
-        self.convolutions[name], width = convolutions_for(config, task.stacked_shape(name))
-        return width
 
     def _see(self, inputs: Tensors) -> Tensor:
         if not self.bf16:

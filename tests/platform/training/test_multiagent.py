@@ -17,7 +17,7 @@ from paceline.core.teams import under
 from paceline.learners.common.teams import OpponentPool, learner_for
 from paceline.learners.execution.trainer import Trainer
 from paceline.platform.cli import main
-from paceline.platform.planning.resolve import make_plan
+from paceline.platform.planning.resolve import resolve
 from paceline.platform.runtimes.assembly import actor_factory
 from tests.support.commands import checkpoint, events, rows, summary, train
 from tests.support.games import GAMES, Crew, Cues, Duel
@@ -33,7 +33,7 @@ def first_chunk(game, **settings):
         "runtime.name": "inline",
         "env.id": f"{GAMES}:{game}",
     }
-    plan = make_plan(nested(sizes | settings))
+    plan = resolve(nested(sizes | settings))
     factory, learner = actor_factory(plan), learner_for(plan.config.algo, plan.task, 0, "cpu")
     actor = factory.make_actor(0, factory.make_envs())
     actor.load(Weights(learner.acting_arrays(), 0))

@@ -121,7 +121,7 @@ class RainbowModel(ActingModel):
         super().__init__(config, task)
         self.network = QNetwork(config, task)
         self.categorical, self._rescaled = config.categorical, config.value_rescaling
-        if config.v_min is not None and config.v_max is not None and config.categorical:
+        if config.categorical and config.v_min is not None and config.v_max is not None:
             self.rewards, limits = RewardScale(False), (config.v_min, config.v_max)
         else:
             # A distribution cannot be carried over to a narrower support, so the support only ever widens.

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from paceline.core.algorithm import ReplayNeeds
 from paceline.core.protocols import Learner, Policy
 from paceline.core.task import Task
 from paceline.learners.algorithms.sac.config import SACConfig
@@ -13,9 +12,6 @@ class SAC(SACConfig):
     """SAC learns a stochastic policy for continuous actions from replay."""
 
     name: str = "sac"
-
-    def buffer(self) -> ReplayNeeds:
-        return ReplayNeeds(self.n_step, self.sampling_exponent, self.beta_start, self.beta_steps)
 
     def make_policy(self, task: Task) -> Policy:
         from paceline.learners.algorithms.sac.policy import SACPolicy

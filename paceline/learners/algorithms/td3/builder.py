@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from paceline.core.algorithm import ReplayNeeds
 from paceline.core.protocols import Learner, Policy
 from paceline.core.task import Task
 from paceline.learners.algorithms.td3.config import TD3Config
@@ -13,9 +12,6 @@ class TD3(TD3Config):
     """TD3 learns a deterministic policy for continuous actions from replay."""
 
     name: str = "td3"
-
-    def buffer(self) -> ReplayNeeds:
-        return ReplayNeeds(self.n_step, self.sampling_exponent, self.beta_start, self.beta_steps)
 
     def make_policy(self, task: Task) -> Policy:
         from paceline.learners.algorithms.td3.policy import TD3Policy

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from paceline.core.algorithm import ReplayNeeds
 from paceline.core.settings import Count, Fraction, NonNegative
 from paceline.core.task import Task
 from paceline.learners.common.builtin_config import CloningConfig, RecurrentConfig
@@ -50,7 +51,7 @@ class ContinuousControlConfig(RecurrentConfig, CloningConfig):
             sizes |= {"algo.batch_size": 512, "replay.ratio": 256, "learner.group": 4 if task.images else 16}
         return super().defaults(task) | sizes
 
-    @property
-    def sampling_exponent(self) -> float:
-        """The priority exponent that replay samples by, which is 0 for uniform replay."""
-        return self.priority_exponent if self.prioritized else 0.0
+    def buffer(self) -> ReplayNeeds:
+        if not self.prioritized:
+            return ReplayNeeds(self.n_step)
+        return ReplayNeeds(self.n_step, self.priority_exponent, self.beta_start, self.beta_steps)

@@ -59,7 +59,7 @@ class ActorCriticModel(ActingModel):
         self.encoder = Encoder(config, task)
         activation = activation_of(config)
         self.policy = _initialised(MLP([self.encoder.width, *config.hidden, task.actions], activation), 0.01)
-        self.distribution = distribution_for(task, config.initial_std)
+        self.distribution = distribution_for(task, config.initial_std if task.dimensions else 0.0)
         unit_free = config.normalize_observations and config.normalize_rewards
         bounded = unit_free and config.bounded_critic and config.hidden and not task.images
         self._critic_only = task.critic_only
