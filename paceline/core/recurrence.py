@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 from paceline.core.algorithm import Algorithm
 from paceline.core.settings import Count, Natural
 from paceline.core.task import PREVIOUS, Field, Task
@@ -82,13 +80,3 @@ def task_seen_by(algo: Algorithm, task: Task) -> Task:
         return replace(own, raw_images=not algo.normalize_images, fields=own.fields | added)
 
     return replace(seen(task), members={name: seen(own) for name, own in task.members.items()})
-
-
-def describe_previous(action: np.ndarray, reward: np.ndarray) -> np.ndarray:
-    """Returns the `PREVIOUS` field [E, ...]: the action, the reward, whether that is known, and a 1.
-
-    A reward of NaN is unknown. At the start of an episode the whole field is 0, which also resets the state.
-    """
-    known = ~np.isnan(reward)
-    columns = action.reshape(len(action), -1), np.where(known, reward, 0), known, np.ones(len(action))
-    return np.column_stack(columns).astype(np.float32)
