@@ -62,7 +62,7 @@ def scheduler_settings(plan: Plan) -> SchedulerSettings:
         servers=path.policy_servers,
         shards=len(path.shards.capacities),
         chunk_steps=path.chunk_steps,
-        group=_group_size(plan),
+        group_size=_group_size(plan),
         max_chunks_per_grant=path.max_chunks_per_grant,
         actors_pause=path.actors_pause,
         actor_timeout=config.actors.timeout,

@@ -221,7 +221,7 @@ class Scheduler:
             self.learners.train(self._size_next_group(), then=self._trained)
 
     def _size_next_group(self) -> int:
-        group, left = self._settings.group, self._limiter.samples_left(max(0, self._actors.steps_wanted))
+        group, left = self._settings.group_size, self._limiter.samples_left(max(0, self._actors.steps_wanted))
         multiple = group.multiple(self._credit.group_seconds, self._updates, self._stored, left)
         self._limiter.group, self._credit.groups_per_call = multiple * group.samples, multiple
         return multiple
@@ -232,7 +232,9 @@ class Scheduler:
         self._starved = not report.updates and self._limiter.room() <= 0
         if publication:
             self._servers.offer(publication)
-        self._credit.learner_answered(report.busy_seconds, report.consumed / self._settings.group.samples)
+        self._credit.learner_answered(
+            report.busy_seconds, report.consumed / self._settings.group_size.samples
+        )
         self._updates = report.version
         if report.updates:
             self._learner_calls = LEARNER_CALLS if report.busy_seconds < SLOW_CALL_SECONDS else 1

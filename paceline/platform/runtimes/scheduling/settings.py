@@ -16,7 +16,7 @@ class SchedulerSettings:
     shards: int
     """With no shards, the learner takes the actors' chunks itself."""
     chunk_steps: int
-    group: GroupSize
+    group_size: GroupSize
     max_chunks_per_grant: float
     actors_pause: bool
     """Whether the actors wait for new weights, and so for each other."""

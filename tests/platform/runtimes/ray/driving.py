@@ -7,14 +7,14 @@ import psutil
 
 from paceline.core.reports import Collected, Notice, Trained
 from paceline.platform.config.composition import compose, parse_command_line, plain_values
-from paceline.platform.planning.resolve import make_plan
+from paceline.platform.planning.resolve import resolve
 from tests.support import processes
 from tests.support.commands import TINY
 
 
 def plan_for(*overrides):
     command = parse_command_line([*TINY, "actors.count=1", "replay.shards=1", *overrides])
-    return make_plan(plain_values(compose(command, command.overrides)))
+    return resolve(plain_values(compose(command, command.overrides)))
 
 
 def workers(kind, parent=None):
