@@ -15,7 +15,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"{', '.join(names)} (default: all)")
     parser.add_argument("--prepare", action="store_true", help="only install the peers: needs the network")
-    parser.add_argument("--pairs", type=int, default=3, help="turns for each side (default: 3)")
+    parser.add_argument("--pairs", type=int, default=5, help="turns for each side (default: 5)")
     parser.add_argument("--seconds", type=float, default=6, help="timed in a training run (default: 6)")
     parser.add_argument("--limit", type=float, default=600, help="seconds for one race (default: 600)")
     arguments = parser.parse_args()

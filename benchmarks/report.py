@@ -33,6 +33,10 @@ def speed_up(factor: float, target: float | None) -> str:
     return f"{factor:.2f}x{verdict}"
 
 
+def at_most(factor: float, target: float) -> str:
+    return f"{factor:.2f}x (target at most {target:g}x: {'met' if factor <= target else 'MISSED'})"
+
+
 def table(rows: list[Row]) -> str:
     lines = [Row("Measure", "Paceline", "Peer", "Outcome"), Row(*["---"] * len(Row._fields)), *rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

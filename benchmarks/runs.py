@@ -19,7 +19,7 @@ TOKEN = secrets.token_hex(16)
 
 def start(*arguments: object, **options: Any) -> psutil.Popen:
     command = [sys.executable, "-m", "paceline", *map(str, arguments)]
-    environment = {**local_environment(), "PACELINE_HUB_TOKEN": TOKEN}
+    environment = {**local_environment(), "PACELINE_HUB_TOKEN": TOKEN, "WANDB_MODE": "offline"}
     return psutil.Popen(command, cwd=ROOT, env=environment, text=True, **options)
 
 

@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 from pathlib import Path
 
 from benchmarks import runs
@@ -17,13 +17,23 @@ from paceline.platform.training import run
 from tests.support.plans import ENDLESS, plan_for
 
 RATIO_TOLERANCE = 0.05
+COMPILED = "learner.compile=true"
+"""A long run compiles by itself. With this, it does so at once, and only what follows is timed."""
+
+
+def is_compiled(row: dict[str, float]) -> bool:
+    return bool(row.get("learner/compiled"))
 
 
 def train(overrides: Sequence[str], seconds: float, device: str = "cpu", settle: float = 1) -> Result:
     """Samples trained and steps taken a second, once every actor runs. Nothing is evaluated."""
     plan = plan_for(*overrides)
+    settings = [*overrides, *ENDLESS, f"learner.device={device}"]
     rows = _watch(
-        [*overrides, *ENDLESS, f"learner.device={device}"], seconds, plan.config.actors.count, settle
+        [word for word in settings if word != "wandb.mode=disabled"],
+        seconds,
+        plan.config.actors.count,
+        settle,
     )
     return _rates(rows, plan)
 
@@ -75,6 +85,7 @@ def _watch(overrides: list[str], seconds: float, actors: int, settle: float) -> 
                 while process.poll() is None:
                     rows = runs.rows(Path(folder, "run"))
                     rows = [row for row in rows if row["updates"] and row["actors/running"] == actors]
+                    rows = list(dropwhile(lambda row: COMPILED in overrides and not is_compiled(row), rows))
                     rows = [row for row in rows if row["time"] >= rows[0]["time"] + settle]
                     if rows and rows[-1]["time"] - rows[0]["time"] >= seconds:
                         return rows
@@ -84,12 +95,12 @@ def _watch(overrides: list[str], seconds: float, actors: int, settle: float) -> 
         raise BenchmarkError(f"paceline train ended early:\n{Path(output.name).read_text()[-3000:]}")
 
 
-def side(overrides: Sequence[str], seconds: float) -> Callable[[], Result]:
+def side(overrides: Sequence[str], seconds: float, settle: float = 1) -> Callable[[], Result]:
     """For `alternate`."""
     plan = plan_for(*overrides)
     learner = plan.config.algo.make_learner(plan.task, 0, "cpu")
     parameters = sum(parameter.numel() for parameter in learner.parameters() if parameter.requires_grad)
-    return lambda: {**train(overrides, seconds), "parameters": parameters}
+    return lambda: {**train(overrides, seconds, settle=settle), "parameters": parameters}
 
 
 def compare(

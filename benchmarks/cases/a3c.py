@@ -10,6 +10,7 @@ from benchmarks.report import Row
 
 PEERS = (SB3, SAMPLE_FACTORY)
 WORK = {"env": "CartPole-v1", "hidden": [64, 64], "batch": 2048, "vector_sizes": [128, 512]}
+TARGETS = {"SB3's A2C": 2.3, "Sample Factory": 5.1}
 OVERRIDES = (
     "algo=a3c",
     f"env.id={WORK['env']}",
@@ -46,6 +47,9 @@ def run(budget: Budget) -> list[Row]:
     peers = {"SB3's A2C": sb3, "Sample Factory": sample_factory}
     better = max(peers, key=lambda name: median(peers[name], "rate"))
     return [
-        *(steady.compare("A3C, CartPole, stepping each", looped, name, peers[name], 2) for name in peers),
-        steady.compare("A3C, CartPole, native vector", native, better, peers[better], 4),
+        *(
+            steady.compare("A3C, CartPole, stepping each", looped, name, peers[name], TARGETS[name])
+            for name in peers
+        ),
+        steady.compare("A3C, CartPole, native vector", native, better, peers[better], 5.1),
     ]

@@ -14,7 +14,7 @@ TARGET = 0.45
 
 
 def run(budget: Budget) -> list[Row]:
-    train = partial(steady.train, overrides_for("td3"), 2 * budget.seconds)
+    train = partial(steady.train, [*overrides_for("td3"), steady.COMPILED], 2 * budget.seconds)
 
     def train_beside_busy_core() -> Result:
         with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:

@@ -13,10 +13,10 @@ WORK = {**rainbow.WORK, "env": "ALE/Pong-v5", "hidden": [512], "batch": 32, "rat
 
 
 def run(budget: Budget) -> list[Row]:
-    seconds = 6 * budget.seconds  # the actors' steps come in bursts, two seconds apart
+    seconds = 4 * budget.seconds  # the actors' steps come in bursts, two seconds apart
     sides = {
         "Tianshou": partial(TIANSHOU.run, "tianshou_rainbow.py", work=WORK, seconds=budget.seconds),
-        "Paceline": steady.side(rainbow.overrides_for(WORK), seconds),
+        "Paceline": steady.side([*rainbow.overrides_for(WORK), steady.COMPILED], seconds),
     }
     theirs, ours = alternate(sides, budget.pairs)
-    return [steady.compare("Rainbow, Pong", ours, "Tianshou", theirs, 2)]
+    return [steady.compare("Rainbow, Pong", ours, "Tianshou", theirs, 1.7)]

@@ -28,12 +28,12 @@ def run(budget: Budget) -> list[Row]:
         common = {"name": "PPO", "work": work, "seconds": budget.seconds}
         sides = {
             "SB3": partial(SB3.run, "sb3_steady.py", library="stable_baselines3", **common),
-            "Paceline": steady.side(overrides_for(work), 2 * budget.seconds),
+            "Paceline": steady.side([*overrides_for(work), steady.COMPILED], budget.seconds),
             "SBX": partial(SBX.run, "sb3_steady.py", library="sbx", **common),
         }
         sb3, ours, sbx = alternate(sides, budget.pairs)
         rows += [
             steady.compare(f"PPO, {env}", ours, "SB3", sb3, 3),
-            steady.compare(f"PPO, {env}", ours, "SBX", sbx, 1.1),
+            steady.compare(f"PPO, {env}", ours, "SBX", sbx, 1.4),
         ]
     return rows

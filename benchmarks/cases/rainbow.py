@@ -33,11 +33,11 @@ def overrides_for(work: dict) -> list[str]:
 def run(budget: Budget) -> list[Row]:
     sides = {
         "RLlib": partial(RLLIB.run, "rllib_rainbow.py", work=WORK, seconds=budget.seconds),
-        "Paceline": steady.side(overrides_for(WORK), budget.seconds),
+        "Paceline": steady.side([*overrides_for(WORK), steady.COMPILED], budget.seconds),
         "Tianshou": partial(TIANSHOU.run, "tianshou_rainbow.py", work=WORK, seconds=budget.seconds),
     }
     rllib, ours, tianshou = alternate(sides, budget.pairs)
     return [
-        steady.compare("Rainbow, CartPole", ours, "RLlib", rllib, 10),
-        steady.compare("Rainbow, CartPole", ours, "Tianshou", tianshou, 2),
+        steady.compare("Rainbow, CartPole", ours, "RLlib", rllib, 12.1),
+        steady.compare("Rainbow, CartPole", ours, "Tianshou", tianshou, 2.5),
     ]
