@@ -15,12 +15,6 @@ from paceline.core.errors import Interrupted, Stopped
 GRACE_SECONDS = 2.0
 
 
-def stop_signals() -> list[signal.Signals]:
-    """Returns the signals that ask a command to stop. SIGHUP is not one if `nohup` has had it ignored."""
-    hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
-    return [signal.SIGINT, signal.SIGTERM, *hangup]
-
-
 class StopRequest:
     """A context in which the stop signals are recorded, so that the run can stop at a safe point."""
 
@@ -35,7 +29,9 @@ class StopRequest:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            self._previous = {number: signal.signal(number, self._handle) for number in stop_signals()}
+            under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+            numbers = signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])
+            self._previous = {number: signal.signal(number, self._handle) for number in numbers}
         self._reminder.start()
         return self
 

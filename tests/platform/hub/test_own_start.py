@@ -6,13 +6,17 @@ import numpy as np
 import pytest
 
 from paceline.platform.cli import main
+from paceline.platform.hub.first_weights import first_target
 from paceline.platform.hub.wire import SyncHeader, pack, unpack
+from paceline.platform.training.warm_start import warm_start
 from paceline.web.access import TOKEN_VARIABLE
 from tests.support.commands import ENDLESS, checkpoint, rows, summary, train, wait_until
 from tests.support.hub_envs import OWN_METRICS
+from tests.support.plans import plan_for
 from tests.support.servers import TOKEN, Server
 
 OWN = "env.id=tests.support.known_answers:Sign", "algo.name=tests.support.hub_envs:OwnNames"
+TASK = OWN[0], OWN[1].replace("algo.name", "algo"), "algo.gamma=0"
 GREEDY_IN_WARM_UP = "algo.epsilon=0", "replay.warmup=300", "run.steps=40"
 
 
@@ -24,11 +28,10 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def started(folder):
     """The hub, and its first download."""
-    task = OWN[0], OWN[1].replace("algo.name", "algo"), "algo.gamma=0"
-    assert train(folder / "source", *task, "algo.lr=0.02", "run.steps=1500") == 0
+    assert train(folder / "source", *TASK, "algo.lr=0.02", "run.steps=1500") == 0
     own = f"run.init_from={folder / 'source'}", "env.curriculum={pay:[[5000,1],[5001,3]]}"
     with (
-        closing(Server("hub", f"run.dir={folder / 'hub'}", *ENDLESS, *task, *own)) as hub,
+        closing(Server("hub", f"run.dir={folder / 'hub'}", *ENDLESS, *TASK, *own)) as hub,
         pytest.MonkeyPatch.context() as patch,
     ):
         patch.setenv(TOKEN_VARIABLE, TOKEN)
@@ -51,9 +54,19 @@ def test_workers_play_the_policy_that_the_hub_started_from_at_the_level_of_its_s
     assert summary(folder / "late")["env_steps"] == summary(folder / "early")["env_steps"]
 
 
+def test_a_hub_that_can_take_only_some_layers_fits_the_rest_by_one_update(started, folder):
+    deeper = plan_for(*ENDLESS, *TASK, "algo.hidden=[8,4]", "algo.lr=1e-4", "seed=1")
+    plan, state, _ = warm_start(str(folder / "source"), deeper)
+    target, layer = first_target(plan, state), "model.q.1.layers.0.weight"
+    assert not target["inherited"]
+    # Adam's first step moves each weight by at most the learning rate.
+    assert 0 < np.abs(target["arrays"][layer] - started[1][layer]).max() < 1.01e-4
+
+
 def test_a_users_metrics_reach_the_hubs_log_and_page_under_their_own_names(started, folder):
     hub, _ = started
     assert main(["join", hub.url, f"run.dir={folder / 'learning'}", *OWN, "run.steps=100"]) == 0
     logged = wait_until(lambda: [row for row in rows(folder / "hub") if "learner/qf1_loss" in row])
     assert {name: logged[0][f"learner/{name}"] for name in OWN_METRICS} == pytest.approx(OWN_METRICS)
-    assert hub.get("/state").json()["run"]["curves"]["learner/qf1_loss"]["high"][0] == pytest.approx(0.25)
+    curve = wait_until(lambda: hub.get("/state").json()["run"]["curves"].get("learner/qf1_loss"))
+    assert curve["high"][0] == pytest.approx(0.25)
