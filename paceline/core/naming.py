@@ -38,10 +38,6 @@ def find_named(name: str, key: str) -> Any:
         ) from error
 
 
-def import_module(module: str, key: str, name: str) -> Any:
-    return find_named(f"{module}:", key)
-
-
 def find_class(name: str, base: type[Base], key: str) -> type[Base]:
     """Returns the class that the setting `key` names.
 

@@ -5,14 +5,14 @@ import pytest
 import torch
 
 from paceline.core.data import Weights, select
-from paceline.platform.planning.resolve import make_plan
+from paceline.platform.planning.resolve import resolve
 from paceline.platform.runtimes.assembly import evaluation_factory, learner_factory
 from tests.support.collecting import chunks_of, make_actor, make_planned_actor, sent
 from tests.support.toy_envs import Counting
 
 
 def small_plan(algo, env="CartPole-v1", **settings):
-    return make_plan(
+    return resolve(
         {
             "algo": {"name": algo, "hidden": [8], "batch_size": 16, **settings},
             "env": {"id": env},

@@ -20,19 +20,18 @@ GROUPS = ("algo", "env", "runtime", "experiment")
 EXAMPLES = {"algo": "ppo", "env": "cartpole", "runtime": "inline", "experiment": "sac_pendulum"}
 
 
-def _read(path: Path) -> tuple[str, dict[str, Any]]:
-    """Returns a file's text, and its values under the keys that it gives them, which may be dotted."""
-    data = path.read_bytes()
+def _read(path: Path) -> dict[str, Any]:
+    """Returns a file's values under the keys that it gives them, which may be dotted."""
     try:
-        text = data.decode(yaml.reader.Reader(data).encoding).removeprefix("\ufeff")
-        config = OmegaConf.create(text)
+        with path.open("rb") as file:
+            config = OmegaConf.load(file)
     except yaml.reader.ReaderError as error:
         raise UsageError(f"{path} is not UTF-8 text (byte {error.position}). Save it as UTF-8.") from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, OSError) as error:
         raise UsageError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(config, DictConfig):
         raise UsageError(f"{path} should hold settings, as `key: value` lines, not a list.")
-    return text, cast(dict[str, Any], OmegaConf.to_container(config))
+    return cast(dict[str, Any], OmegaConf.to_container(config))
 
 
 def _nest(values: dict[str, Any], path: Path) -> dict[str, Any]:
@@ -121,7 +120,8 @@ class FileConfigSource(file_config_source.FileConfigSource):
 
     def load_config(self, config_path: str) -> ConfigResult:
         name = self._normalize_file_name(config_path)
-        text, values = _read(path := Path(self.path, name))
+        values = _read(path := Path(self.path, name))
+        text = yaml.reader.Reader(path.read_bytes()).buffer.strip("\ufeff\0")  # Hydra wants its header.
         is_main = name == self._normalize_file_name(self.main_name)
         config = OmegaConf.create(
             _with_defaults_list(values, path, self.env_chosen) if is_main else _nest(values, path)

@@ -6,7 +6,6 @@ from functools import partial
 
 from paceline.core.recurrence import remembers
 from paceline.envs.codecs import Spaces
-from paceline.envs.families import ATARI, TORCS
 from paceline.envs.masks import gives_mask_beside, has_mask, mask_size, space_with_mask
 from paceline.envs.multiagent.game import AgentSpaces, WithGameState
 from paceline.envs.source import EnvSource, source_for
@@ -41,7 +40,7 @@ def needs_added_mask(source: EnvSource, spaces: Spaces) -> bool:
     observed, acted = spaces
     if isinstance(observed, AgentSpaces) or has_mask(observed) or not mask_size(acted):
         return False
-    if source.family in (ATARI, TORCS) and not source.wrappers:  # These have none, and are slow to start.
+    if not (source.family.may_hide_mask or source.wrappers):
         return False
     with closing(source.make()) as env:
         return gives_mask_beside(env)

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 from paceline.core.data import Transitions
-from paceline.core.errors import UsageError
 from paceline.core.nesting import merged, nested
 from paceline.core.recurrence import task_seen_by
 from paceline.core.seeding import Seeds
@@ -72,11 +71,6 @@ class Plan:
     @property
     def codec(self) -> Codec | GameCodec:
         return self.rules.codec(*self.spaces)
-
-    def single_codec(self, needed_by: str) -> Codec:
-        if self.is_game:
-            raise UsageError(f"{needed_by} needs an environment with one agent.")
-        return self.agent_codec
 
     @property
     def agent_codec(self) -> Codec:

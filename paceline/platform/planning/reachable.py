@@ -17,7 +17,7 @@ UNKNOWN: Any = object()
 
 
 class Module(NamedTuple):
-    """The source of one module, with what is known of its variables."""
+    """The source of a module or of some of its statements, with what is known of its variables."""
 
     text: str
     known: Known
@@ -48,26 +48,20 @@ class Program:
 
     def _users(self, name: str, owners: Collection[str]) -> Iterator[str | None]:
         """Yields the name of each definition that uses `name`, or None for code that is sure to run."""
-        spellings = [f"{owner}.{name}" for owner in (*owners, "self")] if owners else [name]
+        words = [f"{owner}.{name}" for owner in (*owners, "self")] if owners else [name]
+        pattern = re.compile(rf"({'|'.join(words)})\b")
         for text, known, is_own in self._modules:
-            # Parsing is slow, so text that cannot hold a use is passed over.
-            words = [name] if is_own else spellings
-            for node, source in _statements(text) if _mentions(text, words) else ():
+            for node in _parse(text) if name in text and (is_own or pattern.search(text)) else ():
                 instance = self._instances.get(getattr(node, "name", ""), UNKNOWN)
-                if _mentions(source, words) and (is_own or instance is not None):
+                if is_own or instance is not None:
                     uses = _uses(node, {**known, "self": instance or UNKNOWN, "is_own": is_own})
                     if any(used == name and (is_own or not owners or of in owners) for of, used in uses):
                         yield None if is_own else getattr(node, "name", None)
 
 
-def _mentions(text: str, words: list[str]) -> bool:
-    return any(word in text and re.search(rf"{word}\b", text) for word in words)
-
-
 @cache
-def _statements(text: str) -> list[tuple[ast.stmt, str]]:
-    lines = text.split("\n")
-    return [(node, "\n".join(lines[node.lineno - 1 : node.end_lineno])) for node in ast.parse(text).body]
+def _parse(text: str) -> list[ast.stmt]:
+    return ast.parse(text).body
 
 
 def _uses(node: object, known: Known) -> Iterator[tuple[str, str]]:

@@ -109,9 +109,6 @@ def resolve(given: dict[str, Any], stored: Stored = NOTHING_STORED) -> Plan:
     return plan
 
 
-make_plan = resolve
-
-
 def _reaches_into_envs(config: Config) -> bool:
     env = config.env
     return bool(env.wrappers or env.training_wrappers or env.curriculum or config.replay.hindsight)

@@ -10,7 +10,6 @@ from dataclasses import asdict, fields
 from functools import cache
 from pathlib import Path
 
-import paceline
 from paceline.core.algorithm import Algorithm
 from paceline.core.settings import AUTO
 from paceline.platform.config.schema import Config
@@ -19,7 +18,7 @@ from paceline.platform.planning.plan import Plan
 from paceline.platform.planning.reachable import Module, Program
 from paceline.platform.planning.user_modules import imported_from
 
-PACKAGE = Path(paceline.__file__).parent
+PACKAGE = Path(__file__).parents[2]
 READ_BY_NAME = ("algo", "actors", "replay", "data", "learner", "runtime")
 """The groups that keep their names in the code. For any other, every attribute of a key's name counts."""
 OTHER_NAMES = {"algo": ("config",), "learner": ("settings",)}
@@ -64,8 +63,9 @@ def unread_settings(plan: Plan, keys: list[str], in_sweep: bool = False) -> list
     program = Program(modules, instances)
 
     def is_read(group: str, name: str) -> bool:
-        owners = (group, *OTHER_NAMES.get(group, ())) if group in READ_BY_NAME else ()
-        return (group == "algo" and own is None) or program.reads(name, owners)
+        if (group == "algo" and own is None) or program.reads(name, (group, *OTHER_NAMES.get(group, ()))):
+            return True
+        return group not in READ_BY_NAME and program.reads(name)
 
     return [key for key in keys if key in _read_in_vain(config) or not is_read(*key.split("."))]
 
@@ -80,8 +80,9 @@ def _read_in_vain(config: Config) -> list[str]:
 
 @cache
 def _package_sources() -> list[tuple[str, str]]:
-    files = sorted(PACKAGE.rglob("*.py"), reverse=True)
-    return [(file.relative_to(PACKAGE).as_posix(), file.read_text("utf-8")) for file in files]
+    """Returns each top-level definition with its file's name. Parsing whole files would slow the start."""
+    texts = {file.relative_to(PACKAGE).as_posix(): file.read_text("utf-8") for file in PACKAGE.rglob("*.py")}
+    return [(name, part) for name in sorted(texts) for part in texts[name].split("\n\n\n")]
 
 
 def _subclass_names(base: type) -> list[str]:

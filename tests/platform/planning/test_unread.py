@@ -1,5 +1,6 @@
 """A setting without effect is named, and one with an effect never is."""
 
+import ast
 import sys
 from dataclasses import asdict, dataclass
 
@@ -9,7 +10,7 @@ import pytest
 from paceline.platform.config.composition import preset_values
 from paceline.platform.planning.reachable import Module, Program
 from paceline.platform.planning.resolve import resolve
-from paceline.platform.planning.unread import changed_keys, unread_settings
+from paceline.platform.planning.unread import _package_sources, changed_keys, unread_settings
 from tests.support.commands import ROOT, TINY, checkpoint, train
 from tests.support.plans import plan_for
 
@@ -106,6 +107,11 @@ def test_a_new_setting_needs_no_entry_anywhere():
     for eager in (False, True):
         program = Program([Module(code, {"algo": None, "config": Future(eager)})], {})
         assert program.reads("haste", ["config"]) is eager
+
+
+def test_each_piece_of_the_package_can_be_parsed_alone():
+    for name, text in _package_sources():
+        assert isinstance(ast.parse(text, name), ast.Module)
 
 
 def test_every_setting_is_read_in_some_run():

@@ -176,7 +176,7 @@ def test_r2d2s_preset_has_the_papers_sizes_and_trains(tmp_path):
         ("algo=a3c algo.sequence_length=4", "either algo.sequence_length or actors.rollout"),
         ("algo=ppo", "A learner gets 2 sequences of each batch, which cannot fill algo.minibatches=4"),
         ("algo=ppo algo.batch_size=32 learner.count=2 runtime=ray", "A learner gets 2 sequences"),
-        ("algo=td7 env=pendulum", "Unknown setting 'algo.recurrent'"),
+        ("algo=td7 env=pendulum", "TD7 has no recurrent form"),
     ],
 )
 def test_what_cannot_work_is_refused(tmp_path, capsys, overrides, expected):
