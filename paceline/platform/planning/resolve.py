@@ -117,7 +117,7 @@ def _reaches_into_envs(config: Config) -> bool:
 def _check_own_code(plan: Plan) -> None:
     """Builds what the user has shaped, so that a network which does not fit is refused before Ray starts."""
     algo = plan.config.algo
-    if algo.encoder or algo.convolutions:
+    if algo.encoder or algo.convolutions or ":" in algo.name:
         policy_for(algo, plan.task)
     try:
         if isinstance(algo.lr, list) and ":" in algo.name:

@@ -5,8 +5,11 @@ Format 3 names each such rule in a setting or keeps it in the statistics, and kn
 """
 
 import copy
+import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -74,6 +77,19 @@ def upgraded_config_file(values: dict[str, Any]) -> dict[str, Any]:
     if algo["revision"] != 2 and algo.get("normalize_rewards") == AUTO:
         return values  # No stored run leaves that open, so the key was typed, and is refused as unknown.
     return {**values, "algo": {name: value for name, value in algo.items() if name != "revision"}}
+
+
+def upgraded_metrics(path: Path) -> Iterator[bytes]:
+    """Yields the lines of a run's metrics.jsonl, if it has one. Format 1's rows may lack their `seconds`."""
+    began = None
+    with suppress(OSError), path.open("rb") as lines:
+        for line in lines:
+            if b'"seconds"' not in line:
+                with suppress(ValueError, KeyError, TypeError):  # A damaged line is passed on as it is.
+                    row = json.loads(line)
+                    began = began or row["time"]
+                    line = json.dumps(row | {"seconds": row["time"] - began}).encode()
+            yield line
 
 
 def _upgraded_settings(settings: dict[str, Any], fields: dict[str, Any] | None) -> dict[str, Any]:

@@ -35,7 +35,7 @@ class Own(kit.Algorithm):
 
     def defaults(self, task): return {}
     def buffer(self): return kit.QueueNeeds(None)
-    def make_policy(self, task): ...
+    def make_policy(self, task): return kit.TorchPolicy(kit.MLP([1, 1]))
     def make_learner(self, task, seed, device):
         from own_learner import learn
         return learn(self)
