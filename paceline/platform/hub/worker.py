@@ -124,7 +124,7 @@ class HubWorker:
         copy = saved.read("shared")
         self._trained, self._has_downloaded = copy["trained"], copy["has_downloaded"]
         self._sender.restarts, self._has_news = copy["restarts"] + 1, saved.manifest["unsent"]
-        self._unsent = SyncHeader(**saved.manifest.get("note", {}))
+        self._unsent = SyncHeader(**saved.manifest["note"])
         return copy["arrays"]
 
     def _save_local_copy(self, run: Run) -> None:

@@ -28,4 +28,4 @@ def _has_moved_on(latest: Bundle, best: Bundle) -> bool:
         return progress.step > progress.evaluated_at
     changed = [key for key in then.keys() | now.keys() if then.get(key) != now.get(key)]
     groups = {".".join(key.split(".")[:2]) for key in changed}
-    return progress.step > best.manifest.get("step", 0) and not groups.isdisjoint(EVALUATED)
+    return progress.step > best.manifest["step"] and not groups.isdisjoint(EVALUATED)

@@ -50,7 +50,7 @@ class Bundle:
         for name, checksum in self.manifest["files"].items():
             if zlib.crc32(self._file(name).read_bytes()) != checksum:
                 raise ValueError(f"{name} does not match its checksum")
-        self.manifest = upgraded_manifest(self.manifest)
+        self.manifest = upgraded_manifest(self.manifest, self.read)
 
     def read(self, name: str) -> State:
         return upgraded_state(decode(self._file(name).read_bytes()), self.manifest["format"])

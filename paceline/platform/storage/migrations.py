@@ -7,7 +7,7 @@ Format 3 names each such rule in a setting or keeps it in the statistics, and kn
 import copy
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -36,10 +36,15 @@ _STATISTICS = re.compile(r"((?:.*[./])?inputs\.(?:joint\.|previous\.|images\.\w+
 _SATURATED, _UNBOUNDED, _FIRST_FLOOR = 1e15, 1e30, 1e-8
 
 
-def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
-    """Returns a bundle's manifest as today's code would have written it, apart from its `format`."""
-    if manifest["format"] == FORMAT or "config" not in manifest:
+def upgraded_manifest(manifest: dict[str, Any], read: Callable[[str], State]) -> dict[str, Any]:
+    """Returns a bundle's manifest as today's code would have written it, apart from its `format`.
+
+    `read` returns one of the bundle's files.
+    """
+    if manifest["format"] == FORMAT:
         return manifest
+    if "config" not in manifest:  # It holds replay, or the weights of a hub's worker.
+        return {"note": {}, **manifest} if "unsent" in manifest else manifest
     # Which values were automatic was not stored. Those of format 1's rules were chosen differently.
     given = sorted(dotted(manifest["config"])) if manifest["config"]["algo"].get("revision") == 2 else []
     manifest = copy.deepcopy(manifest)
@@ -54,7 +59,7 @@ def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     if config["eval"]["best_by"].lstrip("-") == "cost":  # It meant the last step's, and not the sum.
         config["env"]["totals"] = []
     if "eval_return" in manifest:
-        manifest.setdefault("measure", manifest["eval_return"])
+        manifest = {"measure": manifest["eval_return"], "step": read("policy")["env_steps"], **manifest}
     evaluated, target = manifest.get("progress", {}).get("eval_return"), config["run"].get("target_return")
     if evaluated is not None and target is not None and evaluated >= target:
         manifest["progress"]["confirmed_return"] = evaluated
@@ -129,6 +134,8 @@ def upgraded_state(state: State, stored_format: int) -> State:
         key: upgraded_state(value, stored_format) if isinstance(value, dict) else value
         for key, value in state.items()
     }
+    if "next_frame" in state:  # It is a shard's, which in format 1 released no frames early.
+        upgraded.setdefault("released", 0)
     for prefix in [found[1] for key in state if (found := _STATISTICS.fullmatch(key))]:
         old = [state.get(prefix + name) for name in ("count", "mean", "variance", "floor")]
         upgraded |= {prefix + name: array for name, array in _statistics(*old).items()}

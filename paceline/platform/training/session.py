@@ -65,9 +65,7 @@ class Session:
     def best_weights(self) -> Weights:
         bundle = self.checkpoints.best()
         assert bundle and self.best
-        weights = Weights(**bundle.read("policy"))
-        self.best.setdefault("step", weights.env_steps)
-        return weights
+        return Weights(**bundle.read("policy"))
 
     def amend_progress(self) -> None:
         self.tracker.mark_logs()

@@ -12,6 +12,8 @@ from paceline.core.task import Field, Task
 from paceline.learners.common.inputs import Inputs
 from paceline.learners.common.tensors import to_tensors
 from paceline.platform.cli import main
+from paceline.platform.planning.resolve import resolve
+from paceline.platform.storage.checkpoints import Checkpoints
 from paceline.platform.storage.migrations import upgraded_manifest, upgraded_state
 from tests.support.commands import ROOT, checkpoint, summary, train
 from tests.support.input_envs import KNOWN
@@ -63,12 +65,33 @@ def test_the_first_rules_become_settings_only_where_they_mattered():
     unusual["task"]["fields"]["image0"] = {"shape": [1, 5, 5], "dtype": "float32", "scale": 1.0}
     unusual["config"]["algo"] |= {"revision": 1, "normalize_rewards": True}
     for manifest, expected in ((plain, [False, True, True]), (unusual, [True, False, False])):
-        upgraded = upgraded_manifest(manifest)
+        upgraded = upgraded_manifest(manifest, pytest.fail)
         algo = upgraded["config"]["algo"]
         assert [
             algo[name] for name in ("normalize_rewards", "normalize_images", "bounded_critic")
         ] == expected
         assert "revision" not in algo and upgraded["task"]["raw_images"] is not algo["normalize_images"]
+
+
+@pytest.mark.parametrize("own", [{}, {"stack_num": 2, "episodic_life": True}])
+def test_an_envpool_atari_run_keeps_the_game_that_it_was_trained_on(own):
+    """Format 2 left a pool with EnvPool's defaults, where a new run gets those of `ALE/`."""
+    manifest = first_manifest("format-2/rainbow")
+    manifest["config"]["env"] |= {"id": "EnvPool/Pong-v5", "kwargs": own}
+    config = upgraded_manifest(manifest, pytest.fail)["config"]
+    first = {"stack_num": 4, "repeat_action_probability": 0.0, "use_fire_reset": True}
+    assert config["env"]["kwargs"] == first | own
+    old, new = resolve(config), resolve({"env": {"id": "EnvPool/Pong-v5"}})
+    assert (old.spaces[0].shape[0], old.task.frame_stack) == (own.get("stack_num", 4), 1)
+    assert (new.spaces[0].shape[0], new.task.frame_stack) == (1, 4)
+    manifest["config"]["env"]["id"] = "EnvPool/CartPole-v1"
+    assert upgraded_manifest(manifest, pytest.fail)["config"]["env"]["kwargs"] == own
+
+
+@pytest.mark.parametrize("run", ["format-1/td3", "format-2/td3"])
+def test_an_old_best_policy_knows_its_step(run):
+    best = Checkpoints(FIXTURES / run, pytest.fail).best()
+    assert best.manifest["step"] == best.read("policy")["env_steps"] > 0
 
 
 @pytest.mark.parametrize(
