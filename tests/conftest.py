@@ -17,11 +17,18 @@ signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Under nohup, the commands that t
 pytest_plugins = ["tests.support.browsers"]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--every-pair", action="store_true", help="tests/pairs: give each pair its own run")
+    parser.addoption("--pair-seed", type=int, default=0, help="tests/pairs: the seed of the runs")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """For `-n`: a file stays with its fixtures, and one Ray runs at a time, as two starve each other."""
     for item in items:
-        starts_ray = item.path.parent.name == "ray" or item.name.startswith("test_the_example_learns")
+        starts_ray = item.path.parent.name == "ray" or item.name.startswith(
+            ("test_the_example_learns", "test_on_ray")
+        )
         item.add_marker(pytest.mark.xdist_group("ray" if starts_ray else item.path.stem))
 
 
