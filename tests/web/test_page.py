@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import time
 
 import pytest
@@ -26,7 +27,7 @@ def test_a_sweep_appears_live_and_fits_a_phone(visit, tmp_path):
     _, page = visit("dashboard", tmp_path, viewport=PHONE)
     expect(page.locator("#empty")).to_be_visible()
     # The high ratio makes the learner clearly the slower side. A balanced run gets no advice.
-    train(tmp_path / "first", "algo=td3", "env=pendulum", "run.steps=1000", "replay.ratio=64")
+    assert train(tmp_path / "first", "algo=td3", "env=pendulum", "run.steps=1000", "replay.ratio=64") == 0
     expect(page.locator("#status")).to_have_text("finished")
     expect(page.locator("#episodes")).to_have_text("4")
     expect(page.locator("#charts")).to_contain_text("Critic loss")
@@ -36,7 +37,7 @@ def test_a_sweep_appears_live_and_fits_a_phone(visit, tmp_path):
     expect(page.locator("#events li").first).to_have_text(re.compile(f"{today} .*Finished after 1,008 steps"))
     assert points(page) == 4
 
-    train(tmp_path / "<b>second", "algo=a3c")
+    assert train(tmp_path / "<b>second", "algo=a3c") == 0
     expect(page.locator("#runs a")).to_have_text(["<b>second", "first"])
     for run, algorithm in (("first", "td3"), ("<b>second", "a3c")):
         page.get_by_role("link", name=run).click()
@@ -78,6 +79,7 @@ def test_a_killed_run_shows_as_dead_and_its_resume_as_the_same_run_with_its_warn
             wait_until(lambda: len(set(tmp_path.glob("checkpoints/state-0*")) - saved) > 1)
         finally:
             driver.kill()
+    assert driver.returncode == -signal.SIGKILL  # The run had not ended by itself.
     expect(page.locator("#status")).to_have_text("dead")
     expect(page.locator("#workers td[data-label='Steps/s']")).to_have_text(["–", "–"])
     with spawn(*endless, "run.resume=true") as driver:  # It does not evaluate, so it cannot warn anew.
@@ -86,7 +88,8 @@ def test_a_killed_run_shows_as_dead_and_its_resume_as_the_same_run_with_its_warn
             expect(warning).to_be_visible()
         finally:
             driver.terminate()
-            driver.communicate()
+            output, _ = driver.communicate()
+    assert driver.returncode == 128 + signal.SIGTERM, output
     expect(page.locator("#status")).to_have_text("stopped")
     expect(warning).to_be_visible()
     seconds = round(rows(tmp_path)[-1]["seconds"])
@@ -146,7 +149,7 @@ def test_a_sweep_is_judged_from_the_dashboard_alone(visit, tmp_path):
 
 
 def test_the_environments_own_measures_get_charts(visit, tmp_path):
-    train(tmp_path, "env.id=tests.support.own_problems:Dial", "eval.every=100")
+    assert train(tmp_path, "env.id=tests.support.own_problems:Dial", "eval.every=100") == 0
     _, page = visit("dashboard", tmp_path)
     for title in ("Cost.pushes in training", "Level in evaluation", "<b>ok in evaluation"):
         expect(page.locator("#charts")).to_contain_text(title)
