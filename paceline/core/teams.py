@@ -7,12 +7,14 @@ one `PREVIOUS`. Its weights are named `member/name`, and those in the pool `pool
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from paceline.core.algorithm import Algorithm
 from paceline.core.data import Drawn, Observations, Weights, observation_names, select
+from paceline.core.errors import UsageError
 from paceline.core.protocols import Decision, Explorer, Policy, PolicyState
 from paceline.core.task import PREVIOUS, ROLE, Field, Task
 
@@ -58,7 +60,14 @@ def as_member(data: Any, name: str, task: Task, as_integers: Callable[[Any], Any
 
 
 def policy_for(algo: Algorithm, task: Task) -> Policy:
-    return TeamPolicy(task, algo.make_policy) if task.members else algo.make_policy(task)
+    if task.members:
+        return TeamPolicy(task, partial(policy_for, algo))
+    if not isinstance(policy := algo.make_policy(task), Policy):
+        raise UsageError(
+            f"{type(algo).__name__}.make_policy returned an object of class {type(policy).__name__}. "
+            "Return a subclass of kit.TorchPolicy, with `best_action` and `explore`."
+        )
+    return policy
 
 
 class TeamPolicy(Policy):
