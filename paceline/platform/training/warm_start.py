@@ -121,7 +121,7 @@ def _read(location: str, wants_latest: bool) -> _Source:
             policy[member + slash + (UNIT if name == REWARD_UNIT else f"model.{name}")] = array
     learned = state["hub"]["arrays"] if "hub" in state else state.get("learner", {}).get("tensors", {})
     latest_step = Progress(**latest.manifest["progress"]).step if latest else None
-    step = bundle.manifest.get("step", weights["env_steps"]) if is_best else latest_step
+    step = weights["env_steps"] if is_best else latest_step
     which = f"its {'best policy' if is_best else 'latest weights'}, of step {step:,}"
     return _Source(bundle, policy, learned, which, latest_step)
 

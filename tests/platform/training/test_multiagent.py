@@ -136,9 +136,9 @@ def test_policies_with_their_own_spaces_learn_load_and_export(tmp_path, capsys, 
 def test_each_policy_remembers_its_own_cue_in_training_and_loaded_and_exported(tmp_path, capsys, algo):
     run, file, game = tmp_path / "run", tmp_path / "pilot.onnx", Cues()
     own = {"name": algo, "recurrent": "gru", "memory_width": 16, "gamma": 0}
-    if algo == "ppo":
-        own |= {"batch_size": 192, "minibatches": 1, "epochs": 4, "lr": 3e-3}
-        settings = {"run.steps": 6000, "actors.rollout": 3}
+    if algo == "ppo":  # With little entropy, a policy may settle before it tells all its cues apart.
+        own |= {"batch_size": 192, "minibatches": 1, "epochs": 4, "lr": 5e-3, "entropy_weight": 0.2}
+        settings = {"run.steps": 11_000, "actors.rollout": 3, "actors.envs": 32}
     else:  # Plain Q-learning needs the fewest updates.
         own |= dict.fromkeys(["categorical", "noisy", "normalize_rewards"], False)
         own |= {"batch_size": 128, "sequence_length": 4, "burn_in": 0, "hidden": [32], "lr": 1e-2}
