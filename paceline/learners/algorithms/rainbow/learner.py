@@ -27,7 +27,7 @@ class RainbowLearner(TorchLearner[RainbowModel, Batch[Tensor]]):
         self.target = Target(self.model.network, self.optimizer)
         self._double, self._cloning = config.double, config.cloning_weight
         self._target_period = config.target_period
-        self._fit_support = config.v_min is None
+        self._fit_support = not config.categorical or config.v_min is None
 
     def prepare(self, group: Batch[Tensor], env_steps: int) -> None:
         super().prepare(group, env_steps)

@@ -87,7 +87,8 @@ class ActorCriticLearner(TorchLearner[ActorCriticModel, Rollout[Tensor]]):
         goes_on = ~(rollout.terminated | rollout.truncated) * (rollout.episode_step >= 0).float().roll(-1, 0)
         ratio = (current.log_prob.view(shape) - rollout.extras["log_prob"]).exp()
         estimator = ESTIMATORS[config.estimator]
-        advantage, correction = estimator(delta, goes_on, ratio, config.gamma, config.gae_lambda)
+        lam = 1.0 if config.estimator == "nstep" else config.gae_lambda
+        advantage, correction = estimator(delta, goes_on, ratio, config.gamma, lam)
         if config.normalize_advantages:
             # V-trace has weighted each advantage by ρ, so the baseline that is taken from it is weighted too.
             rho = ratio.clamp(max=1) if config.estimator == "vtrace" else torch.ones_like(ratio)
