@@ -1,11 +1,13 @@
 """Moves a group of batches onto the learner's device."""
 
 from collections.abc import Iterator
+from typing import Any
 
+import optree
 import torch
 from torch import Tensor
 
-from paceline.core.data import map_arrays, observation_names, select
+from paceline.core.data import map_arrays, observation_names
 from paceline.core.task import is_image
 from paceline.learners.common.tensors import ArrayBatch, Tensors, Uploaded, to_tensors
 
@@ -29,11 +31,11 @@ class BatchUploader:
         return group, self._batches(group, images)
 
     def _batches(self, group: Uploaded, images: dict[str, Tensors]) -> Iterator[Uploaded]:
-        unbound = map_arrays(lambda tensor: list(tensor.unbind()), group)
-        for k in range(len(group.reward)):
-            batch = select(unbound, k)
-            for side, frames in map_arrays(self._send, select(images, k)).items():
-                getattr(batch, side).update(frames)
+        leaves, structure = optree.tree_flatten(group)  # type: ignore[arg-type, var-annotated]
+        for k, own in enumerate(zip(*(tensor.unbind() for tensor in leaves), strict=True)):
+            batch: Any = structure.unflatten(own)
+            for side, frames in images.items():
+                getattr(batch, side).update({name: self._send(tensor[k]) for name, tensor in frames.items()})
             yield batch
 
     def _send(self, tensor: Tensor) -> Tensor:

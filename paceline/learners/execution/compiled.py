@@ -1,5 +1,6 @@
 """The executor that compiles updates beside training, and changes over to them when they are ready."""
 
+import math
 import os
 import statistics
 import time
@@ -25,7 +26,10 @@ from paceline.learners.execution.recorded import CHECKED_REPLAYS
 TYPICAL_UPDATES = range(10**6, 10**6 + 1000)
 LEAST_SHARE = 0.13  # A phase that is rarer among the typical updates is not worth compiling.
 MOST_STEPS = 1500  # A longer trace, as of an unrolled memory, takes the compiler minutes.
-RACE_ROUNDS = 15
+RACE_ROUNDS, RACE_SECONDS = (
+    15,
+    0.5,
+)  # A slow update gets fewer rounds, since the learner must answer its calls.
 PAUSE_SECONDS = 0.05
 NOT_COMPILED = "updates go on uncompiled, which may be slower ({reason}). learner.compile=false does not try"
 
@@ -164,6 +168,7 @@ class CompiledExecutor(Executor):
                 return True
             with self._together(), dry_run(self.learner):
                 usual, compiled = self._race(
+                    min(RACE_ROUNDS, math.ceil(RACE_SECONDS / program.nominal_seconds)),
                     lambda: self.usual.call(part, argument, *phase),
                     lambda: self._call_compiled(program, argument),
                 )
@@ -177,10 +182,10 @@ class CompiledExecutor(Executor):
             return False
         return when.at_once or when.repeatable or self._agree(compiled < usual)
 
-    def _race(self, *calls: Callable[[], object]) -> list[float]:
+    def _race(self, rounds: int, *calls: Callable[[], object]) -> list[float]:
         """Returns each call's median seconds. The calls take turns, because a machine's speed drifts."""
         seconds: list[list[float]] = [[] for _ in calls]
-        for call, own in [*zip(calls, seconds, strict=True)] * RACE_ROUNDS:
+        for call, own in [*zip(calls, seconds, strict=True)] * rounds:
             started = time.perf_counter()
             call()
             torch.get_device_module(self.learner.device).synchronize()

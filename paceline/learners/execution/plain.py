@@ -5,7 +5,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
-from paceline.core.data import leaves_of
+import optree
+
 from paceline.learners.common.learner import TorchLearner
 from paceline.learners.common.tensors import Tensors, Uploaded
 
@@ -15,7 +16,7 @@ Part = Callable[..., Tensors]
 
 
 def kind_of(part: Part, argument: Any) -> Hashable:
-    return part, *(tensor.shape for tensor in leaves_of(argument))
+    return part, *[tensor.shape for tensor in optree.tree_leaves(argument)]
 
 
 class Executor:

@@ -43,14 +43,15 @@ class _ProductByProduct(Interceptor):
 
 
 def _suits_onednn() -> bool:
-    processor = getattr(torch.cpu, "get_capabilities", dict)()  # An older torch cannot say, and keeps MKL.
+    # An older torch cannot describe the processor, and keeps MKL.
+    processor: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
     is_amd = processor.get("cpu_name", "").startswith("AMD")
     return is_amd and processor.get("avx512_f", False) and not processor.get("amx_bf16")
 
 
 def _on_onednn(function: Callable[..., Result], *args: object, **kwargs: object) -> Result:
     # Torch hands products to oneDNN only if that may round them to bfloat16, which it does only with AMX.
-    setting = torch.backends.mkldnn.matmul
+    setting = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
     usual, setting.fp32_precision = setting.fp32_precision, "bf16"
     try:
         return function(*args, **kwargs)

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import optree
 import torch
 from torch import Tensor
 
-from paceline.core.data import Rollout, map_arrays, select
+from paceline.core.data import Rollout, map_arrays
 from paceline.core.protocols import Update
 from paceline.core.recurrence import STATE
 from paceline.learners.algorithms.ppo.config import PPOConfig
@@ -53,7 +54,7 @@ class PPOLearner(ActorCriticLearner):
             metrics.append(self.capture(self._step, minibatch))
             if self._went_too_far(metrics[-1]["kl"]):
                 break
-        return Update(map_arrays(lambda *values: torch.stack(values).mean(), *metrics))
+        return Update({name: torch.stack([step[name] for step in metrics]).mean() for name in metrics[0]})
 
     def _went_too_far(self, kl: Tensor) -> bool:
         target = self._config.target_kl
@@ -80,8 +81,9 @@ class PPOLearner(ActorCriticLearner):
 
     def _minibatches(self, samples: _Samples) -> Iterator[_Samples]:
         count, order = self._config.minibatches, self.noise(samples.target.shape[1]).argsort()
-        parts = map_arrays(lambda tensor: list(tensor.index_select(1, order).tensor_split(count, 1)), samples)
-        return (select(parts, index) for index in range(count))
+        leaves, structure = optree.tree_flatten(samples)  # type: ignore[arg-type, var-annotated]
+        parts = [tensor.index_select(1, order).tensor_split(count, 1) for tensor in leaves]
+        return map(structure.unflatten, zip(*parts, strict=True))
 
     def _step(self, sequences: _Samples) -> Tensors:
         samples = map_arrays(lambda tensor: tensor.flatten(0, 1), sequences)

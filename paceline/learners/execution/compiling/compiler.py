@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch.utils.deterministic
 from torch import Tensor, nn
 
 from paceline.learners.execution import process_group  # noqa: F401  This defines the learners' operators.
@@ -18,13 +19,19 @@ def compile_trace(trace: Trace, threads: int, package: Path) -> None:
     inputs = tuple(torch.empty(shape, dtype=dtype, device=device) for _, shape, dtype, device in trace.inputs)
     options = {
         "cpp.threads": threads,
+        "cpp.dynamic_threads": threads > 1,  # A learner gives up threads while other work needs the cores.
         "compile_threads": 1,  # Each would be a process with its own copy of torch.
         "deterministic": True,  # On a GPU, timings would otherwise choose the order of sums.
+        "memory_planning": True,
+        "pattern_matcher": False,  # It would join each bias to its product again.
         # These only save the compiler's time. Code that the C++ compiler cannot build fails all the same.
         "cpp.vec_isa_ok": True,
         "aot_inductor.precompile_headers": False,
         "aot_inductor.enable_line_tables": False,
     }
+    # Otherwise a CPU's threads would add scattered values in whatever order they come.
+    torch.use_deterministic_algorithms(not any(tensor.is_cuda for tensor in inputs))
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     with torch.no_grad():
         compile_and_package(torch.export.export(TracedUpdate(trace), inputs, strict=False), package, options)
 
@@ -39,11 +46,13 @@ class TracedUpdate(nn.Module):
     def forward(self, *inputs: Tensor) -> list[Tensor]:
         """Returns the trace's single numbers in one tensor, and then its other outputs."""
         trace = self._trace
-        values = {slot: tensor for (slot, *_), tensor in zip(trace.inputs, inputs, strict=True)}
+        values: dict[Slot | None, Tensor] = dict(
+            zip((slot for slot, *_ in trace.inputs), inputs, strict=True)
+        )
         for step in trace.steps:
             args, kwargs = tree_map_only(Slot, values.__getitem__, (step.args, step.kwargs))
             operator = STAND_INS.get(step.operator) or attrgetter(step.operator)(torch.ops)
-            values |= zip(step.results, tree_leaves(operator(*args, **kwargs)), strict=False)
+            values.update(zip(step.results, tree_leaves(operator(*args, **kwargs)), strict=False))
         outputs = [values[slot] for slot in trace.outputs]
         numbers = [tensor for tensor in outputs if not tensor.dim()]
         return [torch.stack(numbers) if numbers else torch.zeros(0), *(t.clone() for t in outputs if t.dim())]
@@ -57,6 +66,10 @@ def _arrange(flat: Tensor, shape: tuple[int, ...], strides: tuple[int, ...]) -> 
     return flat.view([shape[axis] for axis in order]).permute([order.index(a) for a in range(len(shape))])
 
 
+def _affine(bias: Tensor, left: Tensor, right: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    return alpha * (left @ right) + beta * bias
+
+
 def _adam(
     *tensors: list[Tensor],
     lr: Tensor,
@@ -65,7 +78,7 @@ def _adam(
     eps: float,
     found_inf: Tensor,
     grad_scale: Tensor | float = 1.0,
-    **_: Any,
+    **unused: Any,
 ) -> None:
     """Spells out the fused step of `kit.Adam`, which the compiler could not fuse with anything else."""
     weights, gradients, means, mean_squares, _, steps = tensors
@@ -84,6 +97,9 @@ def _adam(
 
 
 STAND_INS: dict[str, Callable[..., object]] = {
+    # A product would copy its bias to every row first. Apart, the bias is added along with the activation.
+    "aten.addmm.default": _affine,
+    "aten.baddbmm.default": _affine,
     "constant": torch.tensor,
     "arrange": _arrange,
     "aten._fused_adam_.default": _adam,

@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import optree
 import torch
 from torch import Tensor
 
-from paceline.core.data import leaves_of, map_arrays
+from paceline.core.data import map_arrays
 from paceline.core.errors import PeerLost
 from paceline.learners.common.learner import TorchLearner
 from paceline.learners.common.tensors import Tensors
@@ -52,7 +53,7 @@ class Program:
         """Traces the part, and leaves the learner as it was."""
         argument = map_arrays(lambda tensor: tensor.clone(memory_format=torch.contiguous_format), argument)
         with dry_run(learner):
-            with Tracer(leaves_of(argument)) as tracer:
+            with Tracer(optree.tree_leaves(argument)) as tracer:
                 results = part(argument, *phase)
             self.trace = tracer.finish(results)
         self._learner, self._draws, self._state = learner, tracer.draws, tracer.state
@@ -68,7 +69,7 @@ class Program:
         self._run = with_fast_products(load_package(package), self._largest_product)
 
     def __call__(self, argument: Any) -> Tensors:
-        inputs = [tensor.contiguous() for tensor in leaves_of(argument)]
+        inputs = [tensor.contiguous() for tensor in optree.tree_leaves(argument)]
         try:
             numbers, *others = self._run([*inputs, *(draw() for draw in self._draws), *self._state])
         except RuntimeError as error:

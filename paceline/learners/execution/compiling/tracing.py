@@ -90,13 +90,15 @@ class Tracer(Interceptor):
         reshapes = torch.Tag.inplace_view in op.tags
         if (op.is_view or reshapes) and given[0].untyped_storage() not in self._made:
             return op(*args, **kwargs)  # A view of the state is found again by its place in memory.
-        slots = tree_map_only(Tensor, self._slot, (args, kwargs))
+        arguments, options = tree_map_only(Tensor, self._slot, (args, kwargs))
         result = op(*args, **kwargs)
         if work := multiply_adds(op, args):
             self.products += [work] * math.prod(result.shape[:-2])
         made = [] if signature_of(op).mutates and not reshapes else tree_leaves(result)
         results = [self._add(leaf) if isinstance(leaf, Tensor) else None for leaf in made]
-        self._steps.append(Step(str(op).replace("_.", ".") if reshapes else str(op), *slots, results))
+        self._steps.append(
+            Step(str(op).replace("_.", ".") if reshapes else str(op), arguments, options, results)
+        )
         return result
 
     def finish(self, results: Tensors) -> Trace:
