@@ -130,8 +130,7 @@ def _cells(group: SeedGroup, measures: list[str], name_basis: bool) -> dict[str,
 def _curve(group: SeedGroup, measure: str, unit: str) -> dict[str, list[float]] | None:
     curves = []
     for log in (run.evaluations for run in group.runs):
-        if measure in log.values and (known := np.isfinite(log.values[measure])).any():
-            curves.append(
-                ((log.steps if unit == "steps" else log.seconds)[known], log.values[measure][known])
-            )
+        x = log.steps if unit == "steps" else log.seconds
+        if measure in log.values and (known := np.isfinite(x + log.values[measure])).any():
+            curves.append((x[known], log.values[measure][known]))
     return pool_curves(curves) if curves else None

@@ -1,18 +1,18 @@
 """The dashboard's web app: the page, its static files, and the `/state` route that it polls."""
 
 import asyncio
-import importlib.util
 import json
+from importlib.metadata import distribution
 from pathlib import Path
 
 from fastapi import FastAPI, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
-from paceline.core.errors import UsageError
 from paceline.web.runs import DashboardState
 
 STATIC = Path(__file__).with_name("static")
+CHART_LIBRARY = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
 POLL_SECONDS = 1.0
 # Nothing is loaded from elsewhere, and no text that found its way into the page can run.
 CONTENT_SECURITY_POLICY = (
@@ -20,16 +20,8 @@ CONTENT_SECURITY_POLICY = (
 )
 
 
-def chart_library() -> Path:
-    """Returns the path of plotly.js within the plotly package, without importing the package."""
-    spec = importlib.util.find_spec("plotly")
-    if spec is None or spec.origin is None:
-        raise UsageError("The page's charts need the plotly package. Run: pip install plotly")
-    return Path(spec.origin).parent / "package_data" / "plotly.min.js"
-
-
 def dashboard_app(folder: Path) -> FastAPI:
-    app, runs, library = FastAPI(openapi_url=None), DashboardState(folder), chart_library()
+    app, runs = FastAPI(openapi_url=None), DashboardState(folder)
 
     @app.get("/")
     def page() -> Response:
@@ -39,7 +31,7 @@ def dashboard_app(folder: Path) -> FastAPI:
 
     @app.get("/plotly.js")
     def charts() -> Response:
-        return FileResponse(library, headers={"Cache-Control": "max-age=86400"})
+        return FileResponse(CHART_LIBRARY, headers={"Cache-Control": "max-age=86400"})
 
     @app.get("/state")
     async def state(run: str | None = None, pause: bool = False) -> Response:

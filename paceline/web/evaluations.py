@@ -1,12 +1,12 @@
 """Follows the evaluations in a run's metrics.jsonl."""
 
-import math
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
-from paceline.web.log_reader import LogReader, is_measure, parse_object, read_columns
+from paceline.web.log_reader import LogReader, is_measure, parse_object, read_columns, steps_or_updates
 
 
 class EvaluationLog:
@@ -22,14 +22,13 @@ class EvaluationLog:
         self.complete = False
         """Whether the log has been read to its end."""
         self._reader = LogReader(folder / "metrics.jsonl")
-        self._began: float | None = None
 
     @property
     def outdated(self) -> bool:
         """Whether a resume has rewritten the log, so that it must be read afresh."""
         return self._reader.was_rewritten()
 
-    def catch_up(self, deadline: float = math.inf) -> None:
+    def catch_up(self, deadline: float) -> None:
         """Reads new lines until `deadline`, by `time.monotonic`. A log that was complete is always read."""
         while self.complete or time.monotonic() < deadline:
             self._add(self._reader.read())
@@ -37,21 +36,22 @@ class EvaluationLog:
             if self.complete:
                 return
 
-    def _add(self, lines: list[bytes]) -> None:
-        if lines and self._began is None:
-            self._began = parse_object(lines[0]).get("time", 0)
+    def read_whole(self, lines: Iterable[bytes]) -> None:
+        """Takes all the log's lines from the caller, in place of following the file."""
+        self._add(lines)
+        self.complete = True
+
+    def _add(self, lines: Iterable[bytes]) -> None:
         if not (rows := [line for line in lines if b'"eval/return"' in line]):
             return
         keys = {name: f"eval/{name}" for name in self.values}
-        columns = read_columns(rows, ["eval/weights_env_steps", "updates", "seconds", "time", *keys.values()])
-        steps, seconds = columns["eval/weights_env_steps"], columns["seconds"]
-        steps = np.where(steps, steps, np.nan_to_num(columns["updates"]))  # A run without actors takes none.
-        seconds = np.where(np.isnan(seconds), columns["time"] - (self._began or 0), seconds)
-        whole = np.isfinite(steps + seconds + columns["eval/return"])
+        columns = read_columns(rows, ["eval/weights_env_steps", "updates", "seconds", *keys.values()])
+        steps = steps_or_updates(columns["eval/weights_env_steps"], columns["updates"])
+        whole = np.isfinite(steps + columns["eval/return"])
         self.steps = np.append(self.steps, steps[whole])
-        self.seconds = np.append(self.seconds, seconds[whole])
+        self.seconds = np.append(self.seconds, columns["seconds"][whole])
         self.values = {name: np.append(self.values[name], columns[key][whole]) for name, key in keys.items()}
-        self.latest = _means(rows[-1]) or self.latest
+        self.latest = next(filter(None, map(_means, reversed(rows))), self.latest)
 
 
 def _means(line: bytes) -> dict[str, float]:

@@ -97,13 +97,11 @@ def setting_text(group: SeedGroup, key: str) -> str:
 
 
 def _give_labels(groups: list[SeedGroup]) -> None:
-    labels = [_label(group) for group in groups]
-    codes: dict[str, set[str]] = {}
-    for label, group in zip(labels, groups, strict=True):
-        codes.setdefault(label, set()).add(group.code)
+    labels = {group: _label(group) for group in groups}
+    codes = Counter(label for label, _ in {(label, group.code) for group, label in labels.items()})
     taken: Counter[str] = Counter()
-    for label, group in zip(labels, groups, strict=True):
-        label += f" (code {group.short_code})" if len(codes[label]) > 1 else ""
+    for group, label in labels.items():
+        label += f" (code {group.short_code})" if codes[label] > 1 else ""
         taken[label] += 1
         group.label = f"{label} ({taken[label]})" if taken[label] > 1 else label
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from paceline.web.bottleneck import diagnose
 from paceline.web.curves import Curve
-from paceline.web.log_reader import LogReader, measure_keys, parse_object, read_columns
+from paceline.web.log_reader import LogReader, measure_keys, parse_object, read_columns, steps_or_updates
 
 RATE = "actors/steps_per_second"
 CHARTED = ("eval/return", "replay/fill")
@@ -45,10 +45,6 @@ class RunHistory:
         """Whether a resume has rewritten a log, so that the history must be read afresh."""
         return any(reader.was_rewritten() for reader in self._readers.values())
 
-    @property
-    def _charted_measures(self) -> list[str]:
-        return list(self._measures)[:MAX_MEASURES]
-
     def catch_up(self, setup: str | None) -> dict[str, object]:
         """Reads new lines for about `READ_SECONDS` at most, and returns the curves and totals so far."""
         deadline, loading = time.monotonic() + READ_SECONDS, True
@@ -75,19 +71,19 @@ class RunHistory:
             learned = (name for name in parse_object(line) if name.startswith("learner/"))
             self._losses.update(name for name in learned if "loss" in name.lower())
         self._measures |= dict.fromkeys(sorted({key.partition("/")[2] for key in measure_keys(lines)}))
-        measures = [f"{phase}/{name}" for name in self._charted_measures for phase in ("episode", "eval")]
+        first = list(self._measures)[:MAX_MEASURES]
+        measures = [f"{phase}/{name}" for name in first for phase in ("episode", "eval")]
         charted = list(dict.fromkeys([*CHARTED, f"eval/{self.measure}", *sorted(self._losses), *measures]))
         columns = read_columns(lines, ["env_steps", "updates", "seconds", UPDATE_RATE, *WAITS, *charted])
-        steps, seconds = np.nan_to_num(columns["env_steps"]), columns["seconds"]
-        steps = np.where(steps, steps, np.nan_to_num(columns["updates"]))  # A run without actors takes none.
+        steps = steps_or_updates(np.nan_to_num(columns["env_steps"]), columns["updates"])
         for name in charted:
             self._curves[name].extend(steps, columns[name])
         learning = columns[UPDATE_RATE] > 0  # This leaves out the warm-up and the idle end.
         self._waits.extend(
             zip(*(np.nan_to_num(columns[name][learning][-10:]) for name in WAITS), strict=True)
         )
-        self._seconds = float(np.nanmax(seconds, initial=self._seconds))
-        self._add_rates(seconds.tolist(), steps.tolist())
+        self._seconds = float(np.nanmax(columns["seconds"], initial=self._seconds))
+        self._add_rates(columns["seconds"].tolist(), steps.tolist())
 
     def _add_rates(self, seconds: list[float], steps: list[float]) -> None:
         """Steps arrive a chunk at a time, so a rate is taken from one arrival to a later one."""

@@ -65,6 +65,11 @@ def read_columns(lines: list[bytes], names: Iterable[str]) -> dict[str, np.ndarr
     return dict(zip(names, values.reshape(-1, len(names)).T, strict=True))
 
 
+def steps_or_updates(steps: np.ndarray, updates: np.ndarray) -> np.ndarray:
+    """Returns how far a run had come. A run without actors takes no steps, and counts its updates."""
+    return np.where(steps, steps, np.nan_to_num(updates))
+
+
 @lru_cache(64)
 def _decoder(names: tuple[str, ...]) -> msgspec.json.Decoder:
     """Returns a decoder that skips all other keys, which is several times as fast as building a dict."""

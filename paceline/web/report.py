@@ -6,7 +6,7 @@ from statistics import median
 from jinja2 import StrictUndefined, Template
 
 from paceline.web.comparison import Comparison
-from paceline.web.dashboard import STATIC, chart_library
+from paceline.web.dashboard import CHART_LIBRARY, STATIC
 from paceline.web.groups import SeedGroup, differing_keys, setting_text
 from paceline.web.ranking import by_environment
 from paceline.web.results import RunResult
@@ -34,7 +34,7 @@ def render(title: str, runs: list[RunResult], comparison: Comparison) -> str:
         measures=[[name, *(group.score.get(name, "–") for group in measured)] for name in measures],
         settings=settings + codes,
         style=(STATIC / "style.css").read_text("utf-8"),
-        library=chart_library().read_text("utf-8"),
+        library=CHART_LIBRARY.read_text("utf-8"),
         script=re.sub(r"(?m)^import .*\n", "", script),  # One file cannot import from others.
     )
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from paceline.platform.cli import main
 from paceline.web.runs import DashboardState
 from tests.support.made_up_runs import held_out, made_up_run
 
@@ -61,3 +62,19 @@ def test_a_nan_in_a_summary_leaves_the_state_readable_to_a_browser(tmp_path):
     made_up_run(tmp_path, [1], ending=held_out(3, cost=float("nan")))
     state = json.loads(json.dumps(DashboardState(tmp_path).state(None), allow_nan=False))
     assert state["run"]["score"] == [{"name": "return", "mean": 3, "interval": [3, 3]}]
+
+
+def test_a_log_without_seconds_is_drawn_against_steps_and_the_time_since_its_first_row(tmp_path):
+    for name, lr in (("old", 1), ("new", 2)):
+        made_up_run(tmp_path / name, [3, 5], lr=lr)
+    rows = [{"time": 50}, {"time": 52, "eval/return": 3}, {"time": 57, "eval/return": 5}]
+    lines = [json.dumps(row | {"eval/weights_env_steps": 10 * i}) for i, row in enumerate(rows)]
+    (tmp_path / "old/metrics.jsonl").write_text("\n".join([*lines, '{"eval/return": 9']))
+
+    def drawn(charts):
+        return [(c["x"], c["mean"]) for chart in charts for c in chart["curves"] if c["label"] == "old"]
+
+    assert drawn(DashboardState(tmp_path).state(None)["sweep"]["charts"]) == [([10, 20], [3, 5])]
+    assert main(["report", str(tmp_path), "--out", str(tmp_path / "report.html")]) == 0
+    curves = (tmp_path / "report.html").read_text().partition('id="curves">')[2].partition("<")[0]
+    assert drawn(json.loads(curves)) == [([10, 20], [3, 5]), ([2, 7], [3, 5])]

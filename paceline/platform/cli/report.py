@@ -6,6 +6,7 @@ from pathlib import Path
 from paceline.core.errors import UsageError
 from paceline.platform.cli.arguments import Parser
 from paceline.platform.cli.outputs import check_output, write_output
+from paceline.platform.storage.migrations import upgraded_metrics
 from paceline.web.comparison import Comparison
 from paceline.web.folders import find_runs
 from paceline.web.ranking import best_seed
@@ -22,7 +23,7 @@ def main(argv: list[str]) -> None:
     found = _find(arguments.folders)
     runs = [RunResult.read(name, folder, sweep=sweep) for folder, (name, sweep) in found.items()]
     for run in runs:
-        run.evaluations.catch_up()
+        run.evaluations.read_whole(upgraded_metrics(run.folder / "metrics.jsonl"))
     comparison = Comparison(runs)
     if not comparison.groups and not any(run.reason for run in runs):
         raise UsageError("None of these runs has an evaluation yet. Wait for one, or set eval.every.")
