@@ -1,11 +1,9 @@
 """Hindsight experience replay (Andrychowicz et al. 2017), with its `future` strategy."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from paceline.core.data import Drawn, Rollout, Rows, State, Transitions, concatenate, select, unstack_frames
-from paceline.core.protocols import Writer
+from paceline.core.data import Rollout, Rows, State, Transitions, concatenate, select, unstack_frames
+from paceline.core.protocols import Prioritize, Writer
 from paceline.core.task import VECTOR, Task
 from paceline.envs.goal_habits import GoalHabits
 from paceline.envs.goals import GoalRules
@@ -29,7 +27,7 @@ class HindsightWriter(Writer):
         n_step: int,
         gamma: float,
         seed: int,
-        prioritize: Callable[[Drawn], np.ndarray] | None = None,
+        prioritize: Prioritize | None = None,
     ) -> None:
         self._task, self._rules, self._n_step, self._gamma = task, rules, n_step, gamma
         self._habits = GoalHabits(rules)

@@ -90,7 +90,7 @@ class RolloutActor:
 
     def _is_finished(self, seconds: float, pace: float) -> bool:
         rows = len(self._rows)
-        per_row = seconds / max(1, rows)
+        per_row = seconds / rows
         straggling = per_row * self._length > STRAGGLER_FACTOR * pace and seconds + per_row > pace
         return rows == self._length or straggling
 

@@ -1,14 +1,12 @@
 """Turns rollouts into n-step transitions that hold each frame only once."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from paceline.actors.turns import close_gaps_in_window
 from paceline.core.algorithm import ReplayNeeds
 from paceline.core.compression import compress
-from paceline.core.data import Drawn, Rollout, Rows, State, Transitions, concatenate, select, unstack_frames
-from paceline.core.protocols import Writer
+from paceline.core.data import Rollout, Rows, State, Transitions, concatenate, select, unstack_frames
+from paceline.core.protocols import Prioritize, Writer
 
 
 class TransitionWriter(Writer):
@@ -23,7 +21,7 @@ class TransitionWriter(Writer):
         gamma: float,
         frame_stack: int,
         compressed: tuple[str, ...] = (),
-        prioritize: Callable[[Drawn], np.ndarray] | None = None,
+        prioritize: Prioritize | None = None,
     ) -> None:
         """`compressed` names the fields to compress, and `prioritize` gives first priorities."""
         self._n_step = needs.n_step

@@ -45,10 +45,8 @@ def _grid_row(result: Result, measures: list[str]) -> list[tuple[str, str]]:
     row += [("mean return", format_return(result["mean_return"])), (INTERVAL, _span(result["interval"]))]
     if baseline := result.get("baseline"):
         row.append(("baseline", format_return(baseline["mean_return"])))
-        row += [
-            ("difference", format_return(baseline["difference"])),
-            (INTERVAL, _span(baseline["interval"])),
-        ]
+        row.append(("difference", format_return(baseline["difference"])))
+        row.append((INTERVAL, _span(baseline["interval"])))
     for name in measures:
         row.append((f"{name}: mean (lowest to highest)", _cell(result, name)))
         row += [(f"baseline's {name}", _cell(baseline, name))] if baseline else []

@@ -3,23 +3,27 @@
 import argparse
 import ctypes
 import json
+import math
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
-from paceline.actors.recorded import Controller
+from paceline.actors.evaluation import episode_shares
+from paceline.actors.recorded import Controller, play
 from paceline.core.data import Weights
-from paceline.core.errors import UsageError
+from paceline.core.errors import RunError, UsageError
 from paceline.core.intervals import mean_interval
 from paceline.core.reports import CUT_EPISODES, TOTAL_PREFIX, Episode, count_cut, describe_cut, mean_stats
+from paceline.core.seeding import derive_seed
+from paceline.envs.spaces import Codec, Reading
 from paceline.envs.video import RecordFirstEpisode, rendering_arguments
+from paceline.envs.wrappers import own_observation
 from paceline.platform.cli.arguments import Parser, add_run, at_least
-from paceline.platform.cli.baseline import play_baseline
 from paceline.platform.cli.controllers import find_controller
 from paceline.platform.cli.eval_text import Result, describe_grid, describe_result
 from paceline.platform.cli.grid import combinations
@@ -34,6 +38,7 @@ from paceline.platform.runtimes.factories import EvaluationFactory
 from paceline.platform.runtimes.resources import limit_threads
 
 SLICE_SECONDS = 0.2
+NO_FINITE_REWARD = "The baseline's episode gave a NaN or infinite reward. Fix the environment."
 
 
 def main(argv: list[str]) -> None:
@@ -128,11 +133,8 @@ class _Player:
         return result
 
     def _play_policy(self, factory: EvaluationFactory, name: str) -> Result:
-        arguments, episodes, reporter = (
-            self._arguments,
-            factory.settings.episodes,
-            factory.source.family.reporter,
-        )
+        arguments, episodes = self._arguments, factory.settings.episodes
+        reporter = factory.source.family.reporter
         with ExitStack() as stack:
             stack.callback(self._progress.clear)
             rendering = rendering_arguments() if arguments.video else {}
@@ -149,12 +151,24 @@ class _Player:
         return _result_of(played, factory, name) | more | ({"nan_steps": len(faults)} if faults else {})
 
     def _play_baseline(self, control: Controller, factory: EvaluationFactory, name: str) -> Result:
-        episodes = factory.settings.episodes
+        """Plays the evaluation's episodes one after another, in the order in which it reports them."""
+        episodes, played, steps = factory.settings.episodes, list[Episode](), 0
+
+        def counted(observation: Any, reward: float | None) -> Any:
+            nonlocal steps
+            self._progress.show(name, len(played), steps := steps + 1, episodes)
+            return control(own_observation(envs[0], observation), reward)
+
         with ExitStack() as stack:  # New environments have nothing left over from the policy's episodes.
             stack.callback(self._progress.clear)
             envs = [stack.enter_context(env) for env in factory.make_envs(episodes)]
-            show = partial(self._progress.show, name, episodes=episodes)
-            played = play_baseline(control, envs, episodes, self._arguments.seed, show)
+            codec = Codec(envs[0].observation_space, envs[0].action_space, reading=Reading(masks=False))
+            for index, share in enumerate(episode_shares(episodes, len(envs))):
+                for turn in range(share):
+                    seed = None if turn else derive_seed(self._arguments.seed, index)
+                    played.append(play(envs[index], codec, counted, seed)[1])
+                    if not math.isfinite(played[-1].score):
+                        raise RunError(NO_FINITE_REWARD)
         return _result_of(played, factory, name)
 
 

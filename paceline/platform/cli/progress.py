@@ -20,9 +20,8 @@ class EpisodeProgress:
         if time.monotonic() >= self._due:
             self._due = time.monotonic() + (TERMINAL_SECONDS if self._on_terminal else PLAIN_SECONDS)
             text = f"{player}: {done:,} of {episodes:,} episodes, {steps:,} steps"
-            print(
-                CLEAR_LINE + text if self._on_terminal else f"{text}\n", end="", file=sys.stderr, flush=True
-            )
+            line = CLEAR_LINE + text if self._on_terminal else f"{text}\n"
+            print(line, end="", file=sys.stderr, flush=True)
 
     def clear(self) -> None:
         if self._on_terminal:

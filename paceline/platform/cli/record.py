@@ -1,6 +1,8 @@
 """`paceline record`: plays a run, a user's function or a TORCS robot, and writes a Minari dataset."""
 
 import argparse
+import sys
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -10,24 +12,25 @@ from typing import Any
 import gymnasium as gym
 
 from paceline.actors.evaluation import EvaluationLimit
-from paceline.actors.recorded import Controller
-from paceline.core.errors import Stopped, UsageError
+from paceline.actors.recorded import Controller, Recording, find_unusable, play
+from paceline.core.errors import RunError, Stopped, UsageError
 from paceline.core.reports import Episode, count_cut, describe_cut, format_return
+from paceline.core.seeding import derive_seed
 from paceline.core.settings import AUTO
+from paceline.core.teams import policy_for
 from paceline.envs.multiagent.game import AgentSpaces
 from paceline.envs.source import EnvSource, source_for
 from paceline.envs.spaces import Codec, Reading
 from paceline.envs.wrappers import own_observation
 from paceline.platform.cli.arguments import Parser, add_choice_of_policy, at_least
 from paceline.platform.cli.controllers import find_controller
-from paceline.platform.cli.recorder import record_episodes
 from paceline.platform.config.composition import compose, parse_command_line, plain_values
 from paceline.platform.config.extras import require_extra
 from paceline.platform.config.overrides import check_allowed, parse_overrides
 from paceline.platform.config.schema import DEFAULTS
 from paceline.platform.config.validation import parse_config
 from paceline.platform.datasets.writing import DatasetWriter, check_destination
-from paceline.platform.deploy.saved_policy import CODE_KEYS, SavedPolicy, Which, load_plan
+from paceline.platform.deploy.saved_policy import CODE_KEYS, SavedPolicy, Which, open_run
 from paceline.platform.planning.environments import sources_for
 from paceline.platform.planning.pairings import check_pairings
 from paceline.platform.runtimes.resources import limit_threads
@@ -68,14 +71,34 @@ def main(argv: list[str]) -> None:
         try:
             with EvaluationLimit(source.make(), max_steps) as env, writer:
                 control = make_control(env)
-                played.extend(
-                    record_episodes(env, codec, control, writer, arguments.episodes, arguments.seed, stop)
-                )
+                for number in range(arguments.episodes):
+                    with stop.interrupting(grace=0):
+                        recording, episode = _play(env, codec, control, arguments.seed, number)
+                    writer.add(recording)
+                    played.append(episode)
         finally:
             with suppress(OSError):  # The terminal may have been closed.
                 _report(played, arguments, max_steps)
             if stop.signal_number:  # The same signal may have ended a simulator, whose error is then no news.
                 raise Stopped(stop.signal_number)
+
+
+def _play(
+    env: gym.Env, codec: Codec, control: Controller, seed: int, number: int
+) -> tuple[Recording, Episode]:
+    try:
+        recording, episode = play(env, codec, control, derive_seed(seed, "record", number))
+    except (UsageError, RunError):
+        raise
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        raise RunError(
+            f"The environment raised {error!r} in episode {number + 1}, at {place.filename}, "
+            f"line {place.lineno}."
+        ) from error
+    if name := find_unusable(recording, codec):
+        raise RunError(f"Episode {number + 1} gave a NaN or an infinity in its {name}. Fix the environment.")
+    return recording, episode
 
 
 def _report(played: list[Episode], arguments: argparse.Namespace, max_steps: int) -> None:
@@ -93,12 +116,14 @@ def _report(played: list[Episode], arguments: argparse.Namespace, max_steps: int
 
 def _run(arguments: argparse.Namespace) -> tuple[EnvSource, MakeController, int]:
     given = parse_overrides(arguments.overrides, (*ENV_KEYS, *CODE_KEYS))
-    plan, weights = load_plan(arguments.source, Which(arguments.best, arguments.checkpoint), given)
+    run = open_run(arguments.source, Which(arguments.best, arguments.checkpoint), given, with_env=True)
+    plan = run.plan(given)
+    print(run.describe(), file=sys.stderr)
     check_pairings(plan, "paceline record")
     codec = plan.rules.agent_codec(*plan.spaces)
     limit_threads(1)
-    policy = plan.config.algo.make_policy(plan.task)
-    policy.load(weights)
+    policy = policy_for(plan.config.algo, plan.task)
+    policy.load(run.weights)
     agent = SavedPolicy(policy, codec, plan.task, plan.config.algo.clips_inputs).agent(arguments.seed)
 
     def control(observation: Any, reward: float | None) -> Any:

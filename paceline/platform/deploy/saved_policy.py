@@ -16,7 +16,7 @@ from paceline.core.errors import UsageError
 from paceline.core.nesting import dotted, merged, nested
 from paceline.core.protocols import Policy
 from paceline.core.task import JOINT, Field, Task
-from paceline.core.teams import under
+from paceline.core.teams import policy_for, under
 from paceline.envs.codecs import CodecRules
 from paceline.envs.spaces import Codec
 from paceline.platform.config.secrets import hide_secrets, refuse_hidden
@@ -105,14 +105,6 @@ class SavedPolicy(NamedTuple):
         return Agent(Acting(self.policy, self.task), self.codec, self.saturating, seed)
 
 
-def load_plan(location: str, which: Which, given: dict[str, Any]) -> tuple[Plan, Weights]:
-    """Loads the weights and the whole plan, and says which weights they are."""
-    run = open_run(location, which, given, with_env=True)
-    plan = run.plan(given)
-    print(run.describe(), file=sys.stderr)
-    return plan, run.weights
-
-
 def load_policy(location: str, which: Which, given: dict[str, Any]) -> SavedPolicy:
     """Loads the policy alone, without the environment or its wrappers, and says which weights it has."""
     run = open_run(location, which, given, with_env=False)
@@ -130,7 +122,7 @@ def load_policy(location: str, which: Which, given: dict[str, Any]) -> SavedPoli
         stored = bundle.manifest["task"]
         if joint := next(iter(stored["members"].values()), stored)["fields"].get(JOINT):
             unseen[JOINT] = Field(tuple(joint["shape"]), joint["dtype"])
-    policy = config.algo.make_policy(replace(task, fields=task.fields | unseen))
+    policy = policy_for(config.algo, replace(task, fields=task.fields | unseen))
     try:
         policy.load(weights)
     except (KeyError, ValueError) as error:
