@@ -159,12 +159,12 @@ def test_hindsight_solves_a_task_whose_goal_random_play_never_meets(tmp_path):
     def success(hindsight):
         folder = tmp_path / str(hindsight)
         algo = {"gamma": 0.9, "n_step": 1, "categorical": False, "noisy": False, "epsilon_steps": 3000}
-        settings = {"algo": algo | {"hidden": [128], "lr": 3e-3}, "runtime": "inline", "env.kwargs.bits": 10}
+        settings = {"algo": algo | {"hidden": [128], "lr": 3e-3}, "runtime": "inline"}
         settings |= {"replay": {"hindsight": hindsight, "growth": 1, "ratio": 32}, "run.dir": folder}
-        paceline.train(BitFlip, settings | {"run.steps": 9000, "eval.every": 9000, "eval.episodes": 50})
+        paceline.train(BitFlip, settings | {"run.steps": 12_000, "eval.every": 12_000, "eval.episodes": 50})
         return [row["eval/is_success"] for row in rows(folder) if "eval/return" in row][-1]
 
-    assert success(True) > 0.8 > 0.4 > success(False)
+    assert success(True) > 0.8 and success(False) < 0.2
 
 
 def test_hindsight_fills_replay_keeps_the_ratio_and_resumes_exactly(tmp_path):
