@@ -205,5 +205,5 @@ def test_what_cannot_work_is_refused(tmp_path, capsys, overrides, words):
 
 def test_a_hub_refuses_what_it_cannot_pass_on(tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("PACELINE_HUB_TOKEN", "a-token-that-is-long-enough")
-    assert main(["hub", f"run.dir={tmp_path}", "env.curriculum={gravity:3}"]) == 2
-    assert "cannot pass env.curriculum on" in capsys.readouterr().err
+    assert main(["hub", f"run.dir={tmp_path}", "run.updates=3"]) == 2
+    assert "cannot pass run.updates on" in capsys.readouterr().err
