@@ -50,7 +50,7 @@ def changed_keys(plan: Plan) -> list[str]:
 
 def unread_settings(plan: Plan, keys: list[str], in_sweep: bool = False) -> list[str]:
     config, path, own = plan.config, plan.data_path, _own_sources(plan.config.algo)
-    known = {"algo": config.algo, "config": config.algo}
+    known: dict[str, object] = {"algo": config.algo, "config": config.algo}
     known |= {} if plan.task.members else {"task": plan.task}
     in_platform = known | {"config": config, "plan": plan, "path": path}
     modules = [Module(text, known, is_own=True) for text in own or ()] + [
@@ -86,7 +86,7 @@ def _package_sources() -> list[tuple[str, str]]:
 
 
 def _subclass_names(base: type) -> list[str]:
-    own = [kind for kind in base.__subclasses__() if kind.__module__.startswith("paceline.")]
+    own: list[type] = [kind for kind in type.__subclasses__(base) if kind.__module__.startswith("paceline.")]
     return [name for kind in own for name in (kind.__name__, *_subclass_names(kind))]
 
 

@@ -149,6 +149,14 @@ def test_a_run_with_data_resumes_to_the_same_weights(tmp_path, pendulum, overrid
     )
 
 
+@pytest.mark.parametrize("algo", ["td7", "rainbow"])
+def test_offline_updates_set_the_priorities_of_the_dataset(tmp_path, pendulum, cartpole, algo):
+    data = (PENDULUM, f"data.path='{pendulum}'") if algo == "td7" else (f"data.path={cartpole}",)
+    assert train(tmp_path, f"algo={algo}", "algo.normalize_rewards=false", *data, *OFFLINE) == 0
+    priorities = checkpoint(tmp_path).read("state")["learner"]["priorities"]["values"]
+    assert 100 < np.count_nonzero(priorities != 1) <= 20 * 16
+
+
 def test_offline_training_reaches_the_recorded_return_and_needs_no_dataset_afterwards(
     tmp_path, cartpole, capsys
 ):
