@@ -109,14 +109,18 @@ class QueuePath(DataPath):
                 "Change one of them."
             )
         units = self.algo.batch_size // self.learners // (recurrence.length if recurrence else 1)
-        if self.task.members:  # The smallest member may have one agent of each game.
-            units //= self.task.agents
+        units //= self._agents_apart
         if units < self.needs.minibatches:
             raise UsageError(
                 f"A learner gets {units} {'sequences' if recurrence else 'steps'} of each batch, which "
                 f"cannot fill algo.minibatches={self.needs.minibatches}. Lower that or actors.rollout, "
                 "or raise algo.batch_size."
             )
+
+    @property
+    def _agents_apart(self) -> int:
+        """The smallest member of a team may have only one in this many of a batch's columns."""
+        return self.task.agents if self.task.members else 1
 
     @property
     def group_batches(self) -> int:
@@ -143,6 +147,9 @@ class SynchronousQueuePath(QueuePath):
                 actors.rollout = max(MIN_ROLLOUT, algo.batch_size // (actors.count * self.columns))
                 actors.rollout = min(actors.rollout, self._longest_rollout)
             algo.batch_size = self.chunk_steps * max(actors.count, algo.batch_size // self.chunk_steps)
+            if "algo.batch_size" not in given and remembers(algo):  # Every minibatch needs a sequence.
+                least = self.needs.minibatches * self.learners * self._agents_apart * actors.rollout
+                algo.batch_size = max(algo.batch_size, least)
             self._round_batch_to(self.chunk_steps)
         elif "actors.rollout" not in given:
             if "actors.envs" not in given:

@@ -219,6 +219,13 @@ def test_only_a_centralised_critic_predicts_what_the_other_agent_sees(tmp_path):
     assert paceline.load(tmp_path / "True").act([0.5]).shape == (1,)
 
 
+def test_the_usual_batch_grows_until_each_learner_has_sequences_of_every_policy():
+    algo = {"name": "ppo", "recurrent": "gru"}
+    given = {"env.id": f"{GAMES}:Crew", "algo": algo, "learner.count": 3, "actors.count": 1}
+    config = resolve(nested(given)).config
+    assert config.algo.batch_size // config.actors.rollout >= config.algo.minibatches * 3 * 3
+
+
 def test_the_pool_spans_the_whole_run_evenly():
     pool = OpponentPool()
     for updates in range(100):
