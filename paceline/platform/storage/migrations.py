@@ -66,6 +66,26 @@ def upgraded_manifest(manifest: dict[str, Any], read: Callable[[str], State]) ->
     return {**manifest, "given": given}
 
 
+def lacked_by_replay(manifest: dict[str, Any], as_trained: dict[str, Any]) -> dict[str, Any]:
+    """Returns the entries to add to a saved replay. Format 1's returns are those of its run's settings."""
+    return {} if "recipe" in manifest else {"recipe": as_trained}
+
+
+def judging_code(best: dict[str, Any], present: str | None) -> str | None:
+    """Returns the code that judged a best policy. Formats 1 and 2 did not say, so it counts as unchanged."""
+    return best.get("code", present)
+
+
+def lacks_measure(summary: dict[str, Any]) -> bool:
+    """Returns whether a finished run has to be resumed to get its score, as in formats 1 and 2."""
+    return "eval_measure" not in summary
+
+
+def upgraded_worker(row: dict[str, Any]) -> dict[str, Any]:
+    """Returns a worker's row in a hub's status.json with the entries that formats 1 and 2 lacked."""
+    return dict.fromkeys(("absence", "reason", "identity")) | row
+
+
 def remembered_assignment(stored: dict[str, Any]) -> dict[str, Any]:
     """Returns the assignment that a hub's worker keeps in its task.json, with today's settings."""
     return stored if "format" in stored else {"settings": _upgraded_settings(stored["settings"], None)}
