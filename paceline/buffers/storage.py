@@ -127,7 +127,7 @@ class Storage:
     def restore(self, state: State) -> None:
         self.first_key, self.next_key = state["first_key"], state["next_key"]
         self._next_frame, self._recent = state["next_frame"], dict(state["recent"])
-        self._released = state.get("released", 0)
+        self._released = state["released"]
 
     def _number_frames(self, ids: np.ndarray, sender: str) -> np.ndarray:
         """Returns each frame's number: its old one if the sender sent it lately, or else a new one."""
