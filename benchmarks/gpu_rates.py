@@ -1,14 +1,17 @@
 """Samples trained a second by every algorithm, in each way that a GPU can run it."""
 
+import tempfile
 import time
 import traceback
 from importlib.util import find_spec
+from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks import steady
+from benchmarks import runs, steady
 from benchmarks.cases import a3c, pong, rainbow
 from benchmarks.continuous_control import overrides_for
-from benchmarks.measurement import Result
+from paceline.platform.training import run
+from tests.support.plans import ENDLESS, plan_for
 
 
 class Simulator(NamedTuple):
@@ -27,6 +30,7 @@ WORK = {
     "Rainbow, Pong": rainbow.overrides_for(pong.WORK),
     "A3C, CartPole": [*a3c.OVERRIDES, "actors.envs=256"],
     "PPO, CartPole": [*a3c.OVERRIDES, "algo=ppo", "actors.envs=64"],
+    "Compiled TD3, HalfCheetah": [*overrides_for("td3"), steady.COMPILED],
 }
 SIMULATORS = [
     Simulator("HalfCheetah", ["mujoco"], ["env.id=benchmarks.stand_ins:CheetahShapes"]),
@@ -44,6 +48,8 @@ LEANRL_STEPS = {"TD3, HalfCheetah": 936, "SAC, HalfCheetah": 725}  # LeanRL's RE
 def print_table(device: str, chosen: str, seconds: float, deadline: float) -> bool:
     """Measures the work whose name holds `chosen`, until `deadline`. Returns whether nothing failed."""
     rows, modes, failed = _available_work(chosen), INLINE | (ON_RAY if find_spec("ray") else {}), False
+    if device == "cpu":  # `python -m benchmarks` measures compiling there.
+        rows = {name: work for name, work in rows.items() if steady.COMPILED not in work}
     if modes == INLINE:
         print("Skipped the runs on Ray, as ray is not installed.")
     print(f"\nSamples trained a second, and in brackets steps:\n\n| Work | {' | '.join(modes)} |")
@@ -51,11 +57,10 @@ def print_table(device: str, chosen: str, seconds: float, deadline: float) -> bo
     for name, work in rows.items():
         cells = []
         for mode, settings in modes.items():
-            measure = steady.train_here if mode in INLINE else steady.train
             try:
                 in_time = time.monotonic() < deadline
                 cells.append(
-                    _cell(measure([*work, *settings], seconds, device)) if in_time else "no time left"
+                    _measure(mode, [*work, *settings], seconds, device) if in_time else "no time left"
                 )
             except Exception:  # The other figures are still worth having.
                 traceback.print_exc()
@@ -80,5 +85,20 @@ def _available_work(chosen: str) -> dict[str, list[str]]:
     return rows
 
 
-def _cell(result: Result) -> str:
+def _measure(mode: str, settings: list[str], seconds: float, device: str) -> str:
+    if steady.COMPILED not in settings:
+        settings = [*settings, "learner.compile=false"]
+    elif mode != "Graphs":
+        return ""
+    elif not _compile_into_cache(settings, device):
+        return "could not be compiled"
+    result = (steady.train_here if mode in INLINE else steady.train)(settings, seconds, device)
     return f"{result['rate']:,.0f} ({result['steps']:,.0f})"
+
+
+def _compile_into_cache(settings: list[str], device: str) -> bool:
+    """Trains for one group, which waits for the compiler. Returns whether its updates were compiled."""
+    with tempfile.TemporaryDirectory() as folder:
+        fixed = "runtime=inline", "run.updates=1", f"learner.device={device}", f"run.dir={folder}/run"
+        run.train(plan_for(*settings, *ENDLESS, *fixed), time.monotonic(), [])
+        return any(map(steady.is_compiled, runs.rows(Path(folder, "run"))))

@@ -31,8 +31,8 @@ class Munchausen(kit.RecurrentAlgorithm):
     def buffer(self) -> kit.ReplayNeeds:
         return kit.ReplayNeeds(n_step=3)
 
-    def make_policy(self, task: kit.Task) -> object:
-        return kit.with_memory(Policy(self, task), self, task)
+    def make_policy(self, task: kit.Task) -> "Policy":
+        return Policy(self, task)
 
     def make_learner(self, task: kit.Task, seed: int, device: str) -> "Learner":
         return Learner(self, task, seed, device)
@@ -73,7 +73,7 @@ class Learner(kit.TorchLearner):
         self.target = kit.Target(self.model.q, self.optimizer)
 
     def phase(self) -> int:
-        """Every update runs the same operations, so Paceline may record one and replay it."""
+        """Every update runs the same operations, so Paceline may record or compile it."""
         return 0
 
     def update(self, batch: kit.Batch) -> kit.Update:

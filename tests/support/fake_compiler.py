@@ -5,10 +5,14 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+import pytest
 import torch
 
 from paceline.learners.execution import compiled
 from paceline.learners.execution.compiling import cache, compiler, program
+from paceline.learners.execution.compiling.timing import CompileTiming
+from tests.support.learner_pair import share_of
+from tests.support.learning import tensors
 
 
 class FakeCompiler:
@@ -50,3 +54,17 @@ class FakeCompiler:
             return outputs
 
         return run
+
+
+def train_beside_compilers(peers, case, folder, faulty_rank):
+    """One of several learners, whose compilers differ in speed. Returns what each group was, and the end."""
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        fake = FakeCompiler(monkeypatch, folder / str(peers.rank), polls=1 + peers.rank)
+        if peers.rank == faulty_rank:
+            fake.alter = lambda outputs, _: outputs[1].neg_()
+        trainer, flags = case.trainer(graph=True, compiling=CompileTiming(True, False)), []
+        trainer.share_updates_with(peers)
+        for number in range(5):
+            trainer.train(share_of(case.group(2 * number, 2 * number + 1), peers), 0)
+            flags.append(int(trainer.executor.compiled))
+        return flags, list(trainer.report(0).warnings), tensors(trainer)

@@ -97,10 +97,8 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
 
     def update_in_phase(self, batch: Any, phase: Hashable) -> Update[Tensor]:
         """Calls `update`, and leaves the count of updates as it was, even if `update` adds to it."""
-        updates, update = (
-            self.updates,
-            partial(self.update, phase=phase) if self._takes_phase else self.update,
-        )
+        updates = self.updates
+        update = partial(self.update, phase=phase) if self._takes_phase else self.update
         try:
             return self.sequence_reader.update(update, batch) if self.sequence_reader else update(batch)
         finally:

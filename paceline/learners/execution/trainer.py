@@ -16,7 +16,7 @@ from paceline.core.reports import Notice, Trained
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.learner import TorchLearner
 from paceline.learners.common.peers import Peers
-from paceline.learners.common.tensors import ArrayBatch, TensorBatch, Uploaded
+from paceline.learners.common.tensors import ArrayBatch
 from paceline.learners.execution.batch_upload import BatchUploader
 from paceline.learners.execution.compiling.timing import CompileTiming
 from paceline.learners.execution.cuda_graphs import CudaGraphExecutor
@@ -121,7 +121,9 @@ class Trainer:
     def _update_each(self, arrays: ArrayBatch, env_steps: int) -> Iterator[None]:
         """Trains on a group, and yields between one update and the next."""
         learner, (share, batches) = self.learner, self._uploader.upload(arrays)
-        group, end = self._whole_group(share), learner.updates + len(share.reward)
+        # Every learner keeps its statistics from the data of all.
+        group = learner.without_history(learner.peers.gather(share, 2 if isinstance(share, Rollout) else 1))
+        end = learner.updates + len(share.reward)
         self._rates = learner.follow_schedules(env_steps)
         learner.prepare(group, env_steps)
         for results in self.executor.run(batches, env_steps):
@@ -139,11 +141,6 @@ class Trainer:
     def _take_priorities(self) -> np.ndarray | None:
         priorities = self._results.pop(PRIORITIES, None)
         return torch.stack(priorities).cpu().numpy() if priorities else None
-
-    def _whole_group(self, share: Uploaded) -> TensorBatch:
-        """Returns all the learners' data in the form from which they keep their statistics."""
-        group = self.learner.peers.gather(share, dim=2 if isinstance(share, Rollout) else 1)
-        return self.learner.without_history(group)
 
     def _align(self) -> None:
         for tensor in self.learner.state_dict().values():
@@ -164,9 +161,7 @@ class Trainer:
         metrics = {name: float(torch.stack(self._results.pop(name)).nanmean()) for name in names}
         if updates:
             metrics |= self._rates | ({"compiled": 1.0} if self.executor.compiled else {})
-        report = Trained(
-            self.learner.updates, updates, metrics, skipped, warnings=dict(self.executor.warnings)
-        )
+        report = Trained(self._reported, updates, metrics, skipped, warnings=dict(self.executor.warnings))
         self.executor.warnings.clear()
         report.busy_seconds = time.monotonic() - started
         return report

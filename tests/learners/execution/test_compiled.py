@@ -1,5 +1,7 @@
 """When and how updates change over to a compiled form. test_compiler.py has the real compiler."""
 
+import io
+import pickle
 import time
 from dataclasses import replace
 
@@ -13,8 +15,9 @@ from paceline.learners.execution.compiling.timing import CompileTiming
 from paceline.learners.execution.trainer import Trainer
 from paceline.platform.storage.checkpoints import Checkpoints
 from tests.support.commands import rows, train
-from tests.support.fake_compiler import FakeCompiler
+from tests.support.fake_compiler import FakeCompiler, train_beside_compilers
 from tests.support.fake_cuda import FakeCuda
+from tests.support.learner_pair import learner_pair
 from tests.support.learning import CONTINUOUS, Case, assert_close, random_batch, td3, tensors, with_images
 
 TD3 = Case(td3, CONTINUOUS, random_batch)
@@ -60,6 +63,19 @@ def test_the_trace_of_every_algorithm_does_what_its_update_does(case, compiler):
     got, expected = fast.report(0), plain.report(0)
     assert (got.skipped, got.warnings) == (expected.skipped, {})
     assert got.metrics == pytest.approx(expected.metrics | {"compiled": 1}, rel=1e-3, abs=1e-5, nan_ok=True)
+
+
+def test_a_job_names_no_module_that_the_compilers_process_may_lack(compiler):
+    class Reader(pickle.Unpickler):
+        def find_class(self, module, name):
+            modules.add(module)
+            return super().find_class(module, name)
+
+    modules = set()
+    compiled_in_groups(TD3.trainer(compiling=AT_ONCE), 1)
+    traces = list(compiler.jobs[0].values())
+    assert "preserve_format" in repr(traces) and Reader(io.BytesIO(pickle.dumps(traces))).load() == traces
+    assert modules <= {"torch", "torch.serialization", "pkgutil", type(traces[0]).__module__}
 
 
 def test_a_rare_phase_is_not_compiled(compiler):
@@ -210,6 +226,17 @@ def test_a_cache_that_others_can_write_to_is_not_read(compiler, tmp_path):
     trainer = TD3.trainer(compiling=AT_ONCE)
     assert compiled_in_groups(trainer, 1) == [0]
     assert "other users can write" in trainer.report(0).warnings["compiling"]
+
+
+def test_several_learners_take_turns_to_compile_and_change_over_together_or_not_at_all(tmp_path):
+    alone = TD3.trainer()
+    compiled_in_groups(alone, 5)
+    with learner_pair() as both:
+        for faulty_rank, expected in [(None, ([0, 0, 0, 1, 1], [])), (1, ([0] * 5, ["compiling"]))]:
+            first, second = both(train_beside_compilers, TD3, tmp_path / str(faulty_rank), faulty_rank)
+            np.testing.assert_equal(first, second)
+            assert first[:2] == expected
+            assert_close(first[2], tensors(alone))
 
 
 def test_on_a_gpu_the_compiled_update_is_what_the_graph_captures(compiler, monkeypatch):

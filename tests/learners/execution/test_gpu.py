@@ -5,6 +5,7 @@ With PACELINE_TEST_DEVICE=cpu, those that make sense there run on the CPU, which
 
 import gc
 import os
+import shutil
 import signal
 from importlib.util import find_spec
 
@@ -16,6 +17,7 @@ from paceline.core.errors import UsageError
 from paceline.core.protocols import Explorer
 from paceline.learners.algorithms.rainbow.learner import RainbowLearner
 from paceline.learners.algorithms.td3.learner import TD3Learner
+from paceline.learners.execution.compiling.timing import CompileTiming
 from paceline.learners.execution.cuda_graphs import WARM_UPS
 from paceline.learners.execution.trainer import Trainer
 from tests.support.commands import events, summary, train
@@ -70,6 +72,27 @@ def test_neither_uploads_nor_updates_wait_for_the_gpu(case):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert trainer.report(0).updates == 2 * PAST_CAPTURE
+
+
+@needs_cuda
+def test_a_compiled_update_is_captured_and_gives_what_plain_ones_give(tmp_path, monkeypatch):
+    from torch.utils.cpp_extension import CUDA_HOME
+
+    if not (CUDA_HOME and shutil.which("g++")):
+        pytest.skip("needs a C++ compiler and the CUDA toolkit")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    case, at_once = Case(td3, CONTINUOUS, random_batch), CompileTiming(at_once=True, repeatable=True)
+    plain = case.trainer(device=DEVICE, policy_delay=1)
+    cold, warm = (
+        case.trainer(device=DEVICE, graph=True, compiling=at_once, policy_delay=1) for _ in range(2)
+    )
+    for trainer in (plain, cold, warm):
+        trainer.train(case.group(*range(PAST_CAPTURE)), 0)
+    report = cold.report(0)
+    assert (report.warnings, report.metrics.get("compiled")) == ({}, 1)
+    assert len(cold.executor.usual.graphs) == 2  # One is the usual update's, and one the compiled update's.
+    torch.testing.assert_close(tensors(cold), tensors(plain), atol=1e-3, rtol=1e-3)
+    np.testing.assert_equal(tensors(warm), tensors(cold))
 
 
 def test_bfloat16_updates_stay_finite(case):

@@ -1,6 +1,8 @@
 """Writes down the operators that one update calls, as plain data that another process can compile."""
 
+import copyreg
 import math
+import pkgutil
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
@@ -22,6 +24,8 @@ from paceline.learners.execution.torch_internals import (
 )
 
 aten = torch.ops.aten
+# Pickle would look for a memory format in the first module that imports torch, which may be a user's script.
+copyreg.pickle(torch.memory_format, lambda form: (pkgutil.resolve_name, (str(form),)))
 
 
 class NotCompiled(Exception):
