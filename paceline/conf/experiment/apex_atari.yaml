@@ -1,6 +1,6 @@
 # @package _global_
 # Ape-X DQN (Horgan et al. 2018) on Atari. Adam replaces the paper's RMSProp, and each actor steps four of the
-# paper's 360 environments. This preset has not been run to the end.
+# paper's 360 environments. Its score is not measured.
 defaults:
   - override /algo: rainbow
   - override /env: pong

@@ -1,6 +1,6 @@
 # @package _global_
 # The experiment of Wagh, Duraimurugan and Gujar, for `paceline hub`.
-# docs/results.md says which settings are the paper's and which are Paceline's.
+# docs/hub.md says which settings are the paper's and which are Paceline's.
 defaults:
   - override /algo: td3
 

@@ -1,6 +1,6 @@
 # @package _global_
 # Rainbow (Hessel et al. 2018) on Atari. The paper's other settings are Paceline's defaults for screens.
-# This preset has not been run to the end.
+# Its score is not measured.
 defaults:
   - override /algo: rainbow
   - override /env: pong

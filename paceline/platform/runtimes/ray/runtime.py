@@ -37,7 +37,7 @@ class RayRuntime:
 
     def __init__(self, plan: Plan) -> None:
         self.limiter = plan.data_path.make_limiter()
-        self.settled = self.evaluating = False
+        self.settled = False
         self._reports: list[WorkerReport] = []
         factories = actor_factory(plan), learner_factory(plan), server_factory(plan), evaluation_factory(plan)
         cluster = RayCluster(*factories, plan.config.runtime.wait, self._reports)
@@ -74,7 +74,7 @@ class RayRuntime:
             reports = self._reports.copy()
             self._reports.clear()
             self._has_reports.clear()
-            self.settled, self.evaluating = self._scheduler.settled, self._scheduler.evaluation is not None
+            self.settled = self._scheduler.settled
         return reports
 
     def halt(self) -> None:
@@ -84,7 +84,6 @@ class RayRuntime:
     def evaluate(self, weights: Weights | None, seed: int) -> None:
         with self._scheduling() as scheduler:
             scheduler.evaluate(weights, seed)
-        self.evaluating = True
 
     def weights(self) -> Weights:
         return self.snapshot()[1]
