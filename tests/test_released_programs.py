@@ -104,3 +104,15 @@ def test_it_trains_and_plays(tmp_path, recurrent, on_policy):
     agent = paceline.load(result.run_dir, best=True)
     doors = [{"observation": [0], "action_mask": mask} for mask in np.eye(3, dtype=np.int8)]
     assert [agent.act(door, reward=1) for door in doors] == [0, 1, 2]
+
+
+@dataclass
+class Bare(Own):
+    def make_policy(self, task):
+        return Model(self, task)
+
+
+def test_a_policy_of_another_class_is_refused_before_anything_starts(tmp_path):
+    with pytest.raises(paceline.UsageError, match=r"Bare.make_policy .* class Model.* kit.TorchPolicy"):
+        paceline.train(Doors, TINY_SETTINGS | {"algo": Bare, "runtime": "inline", "run.dir": tmp_path})
+    assert not (tmp_path / "metrics.jsonl").exists()
