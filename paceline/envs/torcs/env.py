@@ -17,8 +17,8 @@ from paceline.envs.torcs.engine.backend import (
     EpisodeStart,
 )
 from paceline.envs.torcs.engine.install import find_install
-from paceline.envs.torcs.engine.sensors import GYM_TORCS_UNITS, SENSORS, scales
-from paceline.envs.torcs.episode.controls import AXES, DISCRETE_ACTIONS
+from paceline.envs.torcs.engine.sensors import GYM_TORCS_UNITS, SENSORS
+from paceline.envs.torcs.episode.controls import AXES, DISCRETE_ACTIONS, Action
 from paceline.envs.torcs.episode.rules import EpisodeRules
 from paceline.envs.torcs.episode.settings import TorcsSettings, parse_settings
 from paceline.envs.torcs.episode.stint import STATUS_KEYS, TERMINAL_ENDS, StepReport
@@ -34,42 +34,37 @@ class TorcsEnv(gym.Env):
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
 
-    cars = 1
-    """The number of cars that the simulator holds beside the robots. Only `TorcsRace` has more."""
-
-    def __init__(self, **keywords: object) -> None:
+    def __init__(self, cars: int = 1, /, **keywords: object) -> None:
+        """The simulator holds this many `cars` beside the robots. Only `TorcsRace` has more than one."""
+        self._cars = cars
         self.settings = settings = parse_settings(keywords)
         self.render_mode = settings.render_mode
         self.metadata = {**self.metadata, "render_fps": 1 / (CONTROL_PERIOD * settings.action_repeat)}
-        self.observation_space = _observation_space(settings)
+        self.scales = _scales(settings)
+        self.observation_space = _observation_space(len(self.scales), settings.camera)
         self.action_space = _action_space(settings)
-        units = GYM_TORCS_UNITS if settings.preset == "gym_torcs" else {}
-        self.scales = np.array(scales(settings.sensors, units), np.float32)
         self._action_size = len(AXES.get(settings.control, ()))
         self._install = None
         if settings.backend == "simulator":
             self._install = find_install()
             self._install.check_names(settings.track, settings.car)
         self._track: str | None = None
-        self.report: StepReport | None = None
+        self._report: StepReport | None = None
         self.process = self._start_process()
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Any, dict[str, Any]]:
         self.begin_reset(seed)
-        report = self.finish_reset()
+        (report,) = self.finish_reset()
         return self.observation(report), self.info(report)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         self.begin_step(self.plain_action(action))
-        report = self.finish_step()
-        _, _, reward, end, _ = report
-        terminated = end in TERMINAL_ENDS
-        return self.observation(report), reward, terminated, bool(end) and not terminated, self.info(report)
+        return self.outcome(self.finish_step())
 
     def render(self) -> np.ndarray | None:
         if self.render_mode is None:
             return None
-        if self.report is None:
+        if self._report is None:
             raise gym.error.ResetNeeded("Call reset() before render().")
         try:
             return _image(self.process.call(EpisodeRules.render), VIDEO_SIZE)
@@ -87,43 +82,38 @@ class TorcsEnv(gym.Env):
         return action if isinstance(action, int) else np.array(action, np.float32)
 
     def begin_reset(self, seed: int | None = None) -> None:
-        start = self.prepare_start(seed)
-        self._await_report = self.process.begin_call(EpisodeRules.reset, start)
-
-    def prepare_start(self, seed: int | None) -> EpisodeStart:
-        """Draws where the next episode starts, and makes sure that a simulator process is ready for it."""
+        """Draws where the next episode starts, and sends that to a simulator process that is ready for it."""
         super().reset(seed=seed)
         settings, random = self.settings, self.np_random
-        self.start = EpisodeStart(settings.track[random.integers(len(settings.track))])
+        start = EpisodeStart(settings.track[random.integers(len(settings.track))])
         if settings.start != "standing":
             place, side, speed = random.random(3).tolist()
-            self.start = EpisodeStart(
-                self.start.track, place, side - 0.5, speed * (settings.start == "rolling")
-            )
-        if settings.opponents or self.cars > 1:
-            order = [*self.cars + random.permutation(settings.opponents), *random.permutation(self.cars)]
-            self.start = self.start._replace(order=tuple(map(int, order)))
-        new_scene = (settings.camera or self.render_mode) and self._track not in (None, self.start.track)
+            start = EpisodeStart(start.track, place, side - 0.5, speed * (settings.start == "rolling"))
+        if settings.opponents or self._cars > 1:
+            order = [*self._cars + random.permutation(settings.opponents), *random.permutation(self._cars)]
+            start = start._replace(order=tuple(map(int, order)))
+        new_scene = (settings.camera or self.render_mode) and self._track not in (None, start.track)
         if new_scene or not self.process.usable:
             self.process.close()
             self.process = self._start_process()
-        self._track = self.start.track
-        return self.start
+        self.start, self._track = start, start.track
+        self._await_reports = self.process.begin_call(EpisodeRules.reset, start)
 
-    def finish_reset(self) -> StepReport:
+    def finish_reset(self) -> list[StepReport]:
+        """Returns a report for each car."""
         try:
             try:
-                report = self._await_report()
+                reports = self._await_reports()
             except SimulatorLostError as error:
                 warnings.warn(f"Restarting TORCS: {error}.", RuntimeWarning, stacklevel=2)
                 self.process = self._start_process()
-                report = self.process.call(EpisodeRules.reset, self.start)
+                reports = self.process.call(EpisodeRules.reset, self.start)
         except CarLostError as error:
             raise RunError(f"TORCS cannot start an episode on {self.start.track}: {error}.") from None
-        self.report = report
-        return report
+        self._report = reports[0]
+        return reports
 
-    def plain_action(self, action: Any) -> int | list[float]:
+    def plain_action(self, action: Any) -> Action:
         """Checks an action and returns it in Python's own types, since the simulator process has no NumPy.
 
         The simulator process clips each axis to its range.
@@ -140,20 +130,24 @@ class TorcsEnv(gym.Env):
             return int(values[0])
         raise UsageError(f"{action!r} is not an action. Give a finite one from {self.action_space}.")
 
-    def begin_step(self, action: int | list[float]) -> None:
-        if self.report is None:
+    def begin_step(self, action: Action) -> None:
+        if self._report is None:
             raise gym.error.ResetNeeded("Call reset() before step().")
         self._await_report = self.process.begin_call(EpisodeRules.step, action)
 
     def finish_step(self) -> StepReport:
+        assert self._report
         try:
-            report = self._await_report()
+            self._report = self._await_report()
         except CarLostError as error:
             warnings.warn(f"A TORCS episode was cut short: {error}.", RuntimeWarning, stacklevel=2)
-            assert self.report
-            report = cut_short(self.report)
-        self.report = report
-        return report
+            self._report = cut_short(self._report)
+        return self._report
+
+    def outcome(self, report: StepReport) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        _, _, reward, end, _ = report
+        terminated = end in TERMINAL_ENDS
+        return self.observation(report), reward, terminated, bool(end) and not terminated, self.info(report)
 
     def observation(self, report: StepReport) -> Any:
         readings, pixels, _, _, _ = report
@@ -171,10 +165,8 @@ class TorcsEnv(gym.Env):
         return info
 
     def _start_process(self) -> SimulatorProcess[EpisodeRules]:
-        install, settings = self._install, self.settings
-        return SimulatorProcess(
-            install, EpisodeRules, settings, install, self.cars, timeout=60 + settings.timeout
-        )
+        install, timeout = self._install, 60 + self.settings.timeout
+        return SimulatorProcess(install, EpisodeRules, self.settings, install, self._cars, timeout=timeout)
 
 
 def cut_short(last: StepReport) -> StepReport:
@@ -196,10 +188,16 @@ def _image(pixels: bytes, size: tuple[int, int]) -> np.ndarray:
     return np.frombuffer(pixels, np.uint8).reshape(height, width, 3)[::-1].copy()
 
 
-def _observation_space(settings: TorcsSettings) -> spaces.Space:
-    size = sum(SENSORS[name].size for name in settings.sensors)
+def _scales(settings: TorcsSettings) -> np.ndarray:
+    """Returns the factor by which each of a report's readings is observed."""
+    units = GYM_TORCS_UNITS if settings.preset == "gym_torcs" else {}
+    factors = [SENSORS[name].to_scr / units.get(name, SENSORS[name].unit) for name in settings.sensors]
+    return np.repeat(np.array(factors, np.float32), [SENSORS[name].size for name in settings.sensors])
+
+
+def _observation_space(size: int, has_camera: bool) -> spaces.Space:
     sensors = spaces.Box(-np.inf, np.inf, (size,), np.float32)
-    if not settings.camera:
+    if not has_camera:
         return sensors
     camera = spaces.Box(0, 255, (*CAMERA_SIZE[::-1], 3), np.uint8)
     return spaces.Dict(camera=camera, sensors=sensors) if size else camera

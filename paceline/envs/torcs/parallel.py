@@ -2,30 +2,20 @@
 
 import copy
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 from gymnasium import Space
 
-from paceline.core.errors import RunError, UsageError
+from paceline.core.errors import UsageError
 from paceline.envs.torcs.engine.backend import MAX_CARS, CarLostError
 from paceline.envs.torcs.env import TorcsEnv, cut_short
 from paceline.envs.torcs.episode.rules import EpisodeRules
 from paceline.envs.torcs.episode.settings import parse_settings
-from paceline.envs.torcs.episode.stint import TERMINAL_ENDS, StepReport
 
 try:
     from pettingzoo import ParallelEnv
 except ImportError:
     raise UsageError("Several learning cars need PettingZoo. Run: pip install pettingzoo") from None
-
-
-class _SharedSimulator(TorcsEnv):
-    """A `TorcsEnv` whose simulator holds several cars."""
-
-    def __init__(self, cars: int, keywords: dict[str, Any]) -> None:
-        self.cars = cars
-        super().__init__(**keywords)
 
 
 class TorcsRace(ParallelEnv):
@@ -41,9 +31,8 @@ class TorcsRace(ParallelEnv):
             )
         if settings.camera or settings.coach or settings.backend != "simulator":
             raise UsageError("Several learning cars cannot have camera, coach or backend. Leave those out.")
-        self._env = _SharedSimulator(
-            int(cars), {"sensors": tuple(dict.fromkeys([*settings.sensors, "opponents"])), **keywords}
-        )
+        sensors = tuple(dict.fromkeys([*settings.sensors, "opponents"]))
+        self._env = TorcsEnv(int(cars), **{"sensors": sensors} | keywords)
         self.possible_agents = [f"car_{index}" for index in range(int(cars))]
         self.agents: list[str] = []
         self.render_mode, self.metadata = settings.render_mode, self.metadata | self._env.metadata
@@ -62,35 +51,26 @@ class TorcsRace(ParallelEnv):
     def reset(
         self, seed: int | None = None, options: dict | None = None
     ) -> tuple[dict[str, Any], dict[str, Any]]:
-        start = self._env.prepare_start(seed)
-        try:
-            reports = self._env.process.call(EpisodeRules.reset_all, start)
-        except CarLostError as error:
-            raise RunError(f"TORCS cannot start a race on {start.track}: {error}.") from None
-        self.agents = list(self.possible_agents)
-        self._reports, self._env.report = dict(zip(self.agents, reports, strict=True)), reports[0]
-        return self._each(self._env.observation), self._each(self._env.info)
+        self._env.begin_reset(seed)
+        self.agents, self._reports = list(self.possible_agents), dict(enumerate(self._env.finish_reset()))
+        observations, *_, infos = self._outcomes()
+        return observations, infos
 
     def step(self, actions: dict[str, Any]) -> tuple[dict[str, Any], ...]:
         if missing := [name for name in self.agents if name not in actions]:
             raise UsageError(
                 f"{missing[0]} is still racing, and got no action. Give one for each of `agents`."
             )
-        plain = {
-            self.possible_agents.index(name): self._env.plain_action(actions[name]) for name in self.agents
-        }
+        racing = {self.possible_agents.index(name): actions[name] for name in self.agents}
+        plain = {car: self._env.plain_action(action) for car, action in racing.items()}
         try:
-            reports = self._env.process.call(EpisodeRules.step_all, plain)
-            self._reports = {self.possible_agents[index]: reports[index] for index in plain}
+            self._reports = self._env.process.call(EpisodeRules.step_all, plain)
         except CarLostError as error:
             warnings.warn(f"A TORCS race was cut short: {error}.", RuntimeWarning, stacklevel=2)
-            self._reports = {name: cut_short(self._reports[name]) for name in self.agents}
-        ends = self._each(lambda report: report[3])
-        self.agents = [name for name, end in ends.items() if not end]
-        terminated = {name: end in TERMINAL_ENDS for name, end in ends.items()}
-        truncated = {name: bool(end) and not terminated[name] for name, end in ends.items()}
-        rewards = self._each(lambda report: report[2])
-        return self._each(self._env.observation), rewards, terminated, truncated, self._each(self._env.info)
+            self._reports = {car: cut_short(self._reports[car]) for car in racing}
+        _, _, terminated, truncated, _ = outcomes = self._outcomes()
+        self.agents = [name for name in self.agents if not (terminated[name] or truncated[name])]
+        return outcomes
 
     def render(self) -> Any:
         """Shows the race from behind the first car."""
@@ -99,8 +79,12 @@ class TorcsRace(ParallelEnv):
     def close(self) -> None:
         self._env.close()
 
-    def _each(self, part: Callable[[StepReport], Any]) -> dict[str, Any]:
-        return {name: part(report) for name, report in self._reports.items()}
+    def _outcomes(self) -> tuple[dict[str, Any], ...]:
+        """Returns the five parts of the latest step, each by agent."""
+        each = {
+            self.possible_agents[car]: self._env.outcome(self._reports[car]) for car in sorted(self._reports)
+        }
+        return tuple({name: outcome[part] for name, outcome in each.items()} for part in range(5))
 
 
 parallel_env = TorcsRace

@@ -1,6 +1,5 @@
 """A vector of TORCS environments whose simulators step at the same time."""
 
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from paceline.core.errors import UsageError
 from paceline.envs.torcs.engine.backend import CONTROL_PERIOD
 from paceline.envs.torcs.env import TorcsEnv
 from paceline.envs.torcs.episode.settings import parse_settings
-from paceline.envs.torcs.episode.stint import STATUS_KEYS, TERMINAL_ENDS, StepReport
+from paceline.envs.torcs.episode.stint import STATUS_KEYS, StepReport
 
 
 class TorcsVectorEnv(VectorEnv):
@@ -29,14 +28,8 @@ class TorcsVectorEnv(VectorEnv):
         if max_episode_steps is not None:  # `make_vec` leaves Gymnasium's time limit to a vector entry point.
             limit = max_episode_steps * settings.action_repeat * CONTROL_PERIOD
             keywords["time_limit"] = min(limit, settings.time_limit or limit)
-        self.envs: list[TorcsEnv] = []
-        with ExitStack() as started:
-            for index in range(num_envs):
-                # SCR gives each car the next port.
-                self.envs.append(
-                    started.enter_context(TorcsEnv(**keywords | {"port": settings.port + index}))
-                )
-            started.pop_all()
+        # SCR gives each car the next port.
+        self.envs = [TorcsEnv(**keywords | {"port": settings.port + index}) for index in range(num_envs)]
         first = self.envs[0]
         self.num_envs = num_envs
         self.render_mode = first.render_mode
@@ -54,7 +47,7 @@ class TorcsVectorEnv(VectorEnv):
             seed = [None if seed is None else int(seed) + index for index in range(self.num_envs)]
         for env, env_seed in zip(self.envs, seed, strict=True):
             env.begin_reset(env_seed)
-        reports = [env.finish_reset() for env in self.envs]
+        reports = [env.finish_reset()[0] for env in self.envs]
         return self._observations(reports), self._infos(reports)
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
@@ -68,16 +61,13 @@ class TorcsVectorEnv(VectorEnv):
         rewards = np.array([reward for _, _, reward, _, _ in reports])
         terminated, truncated = np.zeros(self.num_envs, bool), np.zeros(self.num_envs, bool)
         finals: dict[str, Any] = {}
-        ended = {index: end for index, (_, _, _, end, _) in enumerate(reports) if end}
+        ended = [index for index, (_, _, _, end, _) in enumerate(reports) if end]
         for index in ended:
             envs[index].begin_reset()
-        for index, end in ended.items():
-            env, report = envs[index], reports[index]
-            (terminated if end in TERMINAL_ENDS else truncated)[index] = True
-            self._add_info(
-                finals, {"final_obs": env.observation(report), "final_info": env.info(report)}, index
-            )
-            reports[index] = env.finish_reset()
+        for index in ended:
+            last, _, terminated[index], truncated[index], info = envs[index].outcome(reports[index])
+            self._add_info(finals, {"final_obs": last, "final_info": info}, index)
+            (reports[index],) = envs[index].finish_reset()
         return self._observations(reports), rewards, terminated, truncated, self._infos(reports) | finals
 
     def render(self) -> tuple[Any, ...]:

@@ -49,9 +49,6 @@ class RangeProbe:
             distance += max(room, 0.02)
         return 200.0
 
-    def close(self):
-        pass
-
 
 class RobotRace:
     """Races robots alone in the simulator."""
@@ -69,6 +66,3 @@ class RobotRace:
             if leader.laps == len(clock):
                 clock.append(simulator.situation.time - leader.lap_time)
         return [after - before for before, after in pairwise(clock)]
-
-    def close(self):
-        self._simulator.close()

@@ -1,8 +1,7 @@
-"""The interface to a car, whether the simulator runs it or an SCR server does."""
+"""What is known of a car and its race, whether the simulator runs it or an SCR server does."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 CONTROL_PERIOD = 0.02  # A control step lasts this many seconds, so drivers act at 50 Hz.
 KMH = 3.6  # One m/s is this many km/h.
@@ -53,31 +52,3 @@ class Telemetry:
     # The `line` sensor sets these two, so that a reward never counts what the driver is not shown.
     overspeed: float = 0.0
     off_line: float = 0.0  # This stays 0 beside other cars, as passing means leaving the line.
-
-
-class Vehicle(Protocol):
-    """A car that can be driven and read. `SimulatedCar` and `ScrClient` implement it."""
-
-    state: Telemetry
-
-    def command(self, steer: float, accel: float, brake: float, gear: int) -> None:
-        """Sets the controls for the next control period."""
-
-    def automatic_gear(self) -> int: ...
-
-    def read(self, sensor: str) -> list[float]:
-        """Returns a reading that `state` leaves out, by SCR's name for it and in SCR's units."""
-
-
-class Backend(Protocol):
-    """A race with one or more cars to drive. `Simulator` and `ScrClient` implement it."""
-
-    @property
-    def cars(self) -> Sequence[Vehicle]: ...
-
-    def reset(self, start: EpisodeStart) -> None: ...
-
-    def advance(self) -> None:
-        """Lets one control period pass, and refreshes every car's `state`."""
-
-    def close(self) -> None: ...

@@ -94,6 +94,7 @@ class SimulatedCar:
         return gear - 1 if speed < 0.82 * limits[gear - 1] else gear
 
     def read(self, sensor: str) -> list[float]:
+        """Returns a reading that `state` leaves out, by SCR's name for it and in SCR's units."""
         car, state, track = self.struct, self.state, self._track
         match sensor:
             case "track":

@@ -54,10 +54,10 @@ class TorcsInstall:
                 robots.append(Robot(name, module, int(number), fields.get("car name", "")))
         return robots
 
-    def opponents(self, count: int, car: str) -> list[Robot]:
+    def opponents(self, count: int, car: str, besides: Robot | None = None) -> list[Robot]:
         """Returns robots to race against: first those that drive this car, and then those of its class."""
         kind = car.rpartition("-")[2]
-        robots = self.robots() if count else []
+        robots = [robot for robot in self.robots() if robot != besides] if count else []
         robots.sort(key=lambda r: (r.car != car, not r.car.endswith(kind), r.car))
         if count > len(robots):
             raise UsageError(f"This TORCS has only {len(robots)} robots. Lower opponents={count}.")

@@ -78,13 +78,7 @@ def _relax(geometry: TrackGeometry, room: float) -> tuple[list[float], list[floa
             centre + offset * left for centre, offset, left in zip(centres, offsets, lefts, strict=True)
         ]
         for node in [*range(-len(points) + 2, 0), 0, 1] * _SWEEPS:
-            a, b, c, d, e = (
-                points[node - 2],
-                points[node - 1],
-                points[node],
-                points[node + 1],
-                points[node + 2],
-            )
+            a, b, c, d, e = (points[node + step] for step in range(-2, 3))
             excess = _curvature(b, c, d) - (_curvature(a, b, c) + _curvature(c, d, e)) / 2
             offsets[node] = min(max(offsets[node] + excess * abs(c - b) * abs(d - c) / 2, -room), room)
             points[node] = centres[node] + offsets[node] * lefts[node]

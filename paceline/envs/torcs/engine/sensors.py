@@ -1,9 +1,8 @@
 """The sensors that an observation can hold, by their SCR names, and how each is scaled."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
-from paceline.envs.torcs.engine.backend import KMH, RANGE_ANGLES, Vehicle
+from paceline.envs.torcs.engine.backend import KMH, RANGE_ANGLES
 from paceline.envs.torcs.engine.geometry import CURVATURE_WINDOWS, MAX_RANGE
 from paceline.envs.torcs.engine.line import LINE_SIZE
 from paceline.envs.torcs.engine.road import ROAD_SIZE
@@ -52,31 +51,3 @@ SIMULATOR_SENSORS = {
 SENSORS = {**SCR_SENSORS, **SIMULATOR_SENSORS, "lastSteer": Sensor(1, 1)}
 
 GYM_TORCS_UNITS = {"speedX": 50, "speedY": 50, "speedZ": 50, "rpm": 1, "wheelSpinVel": 1}
-
-
-def scales(names: Sequence[str], units: dict[str, int]) -> list[float]:
-    """Returns the factor for each of a `SensorReader`'s values. `units` overrides some sensors' units."""
-    return [
-        SENSORS[name].to_scr / units.get(name, SENSORS[name].unit)
-        for name in names
-        for _ in range(SENSORS[name].size)
-    ]
-
-
-class SensorReader:
-    """Reads the chosen sensors into one flat list. `TorcsEnv` scales the list, since it has NumPy."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self._fields = [(name, SENSORS[name].field) for name in names]
-
-    def __call__(self, car: Vehicle, last_steer: float) -> list[float]:
-        state = car.state
-        values = []
-        for name, field in self._fields:
-            if field:
-                values.append(getattr(state, field))
-            elif name == "lastSteer":
-                values.append(last_steer)
-            else:
-                values += car.read(name)
-        return values

@@ -52,7 +52,7 @@ class Simulator:
         self.field: list[SimulatedCar] = []
         for index, model in enumerate([entries.car] * entries.cars + [r.car for r in entries.opponents]):
             self.field.append(SimulatedCar(self.torcs, index, model, self.field))
-        self.cars = self.field[: entries.cars]
+        self.cars, self._crowded = self.field[: entries.cars], len(self.field) > 1
         structs = (POINTER(Car) * len(self.field))(*(pointer(car.struct) for car in self.field))
         self.situation = Situation(
             car_count=len(self.field), laps=entries.laps or _ENDLESS_LAPS, race_type=_RACE, cars=structs
@@ -94,6 +94,7 @@ class Simulator:
         self._rank()
 
     def advance(self) -> None:
+        """Lets one control period pass, and refreshes every car's `state`."""
         situation, before = self.situation, [car.progress for car in self.field] if self._crowded else []
         if self._robots:
             for _ in range(_TICKS_PER_CONTROL):
@@ -125,10 +126,6 @@ class Simulator:
             self.torcs.stop()
         self._robots, self._coach, self._running = [], None, False
 
-    @property
-    def _crowded(self) -> bool:
-        return len(self.field) > 1
-
     def _place_cars(self, start: EpisodeStart) -> float:
         """Puts the cars on the track, and returns the speed that they have."""
         track, own = self.track, len(self.cars)
@@ -139,9 +136,8 @@ class Simulator:
         elif start.lap_fraction is not None:
             places = [GridPlace(start.lap_fraction * track.length, start.track_pos, Grid().height)]
         safe = min(track.geometry.safe_speed(p.progress % track.length, _ROLLING_GRIP) for p in places)
-        speed = start.speed_fraction * min(
-            safe, _ROBOTS_ROLLING_SPEED if self._robots else _ROLLING_TOP_SPEED
-        )
+        top_speed = _ROBOTS_ROLLING_SPEED if self._robots else _ROLLING_TOP_SPEED
+        speed = start.speed_fraction * min(safe, top_speed)
 
         order = start.order or (*range(own, len(self.field)), *range(own))
         set_ups = [self._parameters] * own + [robot.parameters for robot in self._robots]

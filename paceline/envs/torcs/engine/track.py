@@ -139,9 +139,6 @@ class TrackShapeReader:
         track = LoadedTrack(self._torcs, name)
         return [track.geometry.outline(side * track.half_width) for side in (1, -1)]
 
-    def close(self) -> None:
-        """Does nothing, because the reader holds nothing that outlives its process."""
-
 
 def _piece(segment: Segment) -> RoadPiece:
     heading = segment.heading

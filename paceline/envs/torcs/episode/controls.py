@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import product
 
-from paceline.envs.torcs.engine.backend import KMH, Telemetry, Vehicle
+from paceline.envs.torcs.engine.backend import KMH, Telemetry
+from paceline.envs.torcs.engine.car import SimulatedCar
+from paceline.envs.torcs.scr.client import ScrClient
 
 _GEARS = (1, 7)  # A car with fewer gears stays in its highest one.
 # Each continuous control maps to the range of each of its axes.
@@ -24,6 +26,8 @@ CONTROLS = (*AXES, "discrete")
 _FULL_LOCK_SPEED = 14.0
 _CRUISE_KMH = 80.0
 
+Action = int | Sequence[float]
+Vehicle = SimulatedCar | ScrClient
 CarCommand = tuple[float, float, float, int]  # A command is the steering, throttle, brake and gear.
 
 
@@ -35,7 +39,7 @@ class CarControls:
         self.steer = self._accel = self._brake = 0.0
         self._gear = 0
 
-    def hold(self, action: int | Sequence[float]) -> None:
+    def hold(self, action: Action) -> None:
         axes = DISCRETE_ACTIONS[action] if isinstance(action, int) else action
         self.steer = _clip(axes[0], -1.0, 1.0)
         if len(axes) == 2:
@@ -51,7 +55,7 @@ class CarControls:
         gear = self._gear or car.automatic_gear()
         return self._wheel(self.steer, car.state.speed_x), self._accel, self._brake, gear
 
-    def nearest_action(self, command: CarCommand, speed: float) -> int | list[float]:
+    def nearest_action(self, command: CarCommand, speed: float) -> Action:
         """Returns the action that comes closest to a robot's command."""
         wheel, accel, brake, gear = command
         steer = _clip(wheel / self._wheel(1.0, speed), -1.0, 1.0)

@@ -1,16 +1,15 @@
 """Plays episodes in the simulator process, for one car or for several."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-from paceline.envs.torcs.engine.backend import Backend, EpisodeStart, Telemetry
+from paceline.envs.torcs.engine.backend import EpisodeStart, Telemetry
 from paceline.envs.torcs.engine.camera import CHASE, ROAD, Camera
 from paceline.envs.torcs.engine.install import TorcsInstall
 from paceline.envs.torcs.engine.simulator import Entries, Simulator
+from paceline.envs.torcs.episode.controls import Action
 from paceline.envs.torcs.episode.settings import TorcsSettings
 from paceline.envs.torcs.episode.stint import StepReport, Stint
 from paceline.envs.torcs.scr.client import ScrClient
-
-Action = int | Sequence[float]
 
 
 class EpisodeRules:
@@ -20,29 +19,29 @@ class EpisodeRules:
     action is repeated.
     """
 
-    def __init__(self, settings: TorcsSettings, install: TorcsInstall | None, cars: int = 1) -> None:
+    def __init__(self, settings: TorcsSettings, install: TorcsInstall | None, cars: int) -> None:
         """Without an `install`, the car is driven through the SCR server that the settings name."""
         self._settings, self._field = settings, cars + settings.opponents
-        self._backend: Backend
+        self._backend: Simulator | ScrClient
         self._camera: Camera | None = None
         if install is None:
             self._backend = ScrClient(settings.host, settings.port, settings.timeout)
             return
-        opponents = install.opponents(settings.opponents, settings.car)
         coach = install.robot(settings.coach, settings.car) if settings.coach else None
-        if coach:  # A robot cannot drive two cars.
-            opponents = [r for r in install.opponents(len(opponents) + 1, settings.car) if r != coach]
-        entries = Entries(
-            settings.car, settings.fuel, cars, opponents[: settings.opponents], coach, settings.laps
-        )
+        opponents = install.opponents(settings.opponents, settings.car, coach)  # No robot can drive two cars.
+        entries = Entries(settings.car, settings.fuel, cars, opponents, coach, settings.laps)
         self._backend = self._simulator = Simulator(install, entries)
-        if not opponents:  # A reset checks the struct layout early. With robots it would take a second.
+        if not (
+            opponents or coach
+        ):  # A reset checks the struct layout early. With robots it would take a second.
             self._simulator.reset(EpisodeStart(settings.track[0]))
         if settings.camera or settings.render_mode:
             self._camera = Camera(self._simulator, CHASE if settings.render_mode else ROAD)
 
-    def reset(self, start: EpisodeStart) -> StepReport:
-        return self.reset_all(start)[0]
+    def reset(self, start: EpisodeStart) -> list[StepReport]:
+        self._backend.reset(start)
+        self._stints = [Stint(self._settings, car, self._field) for car in self._backend.cars]
+        return [stint.report(self._picture()) for stint in self._stints]
 
     def step(self, action: Action) -> StepReport:
         stint, advance = self._stints[0], self._backend.advance
@@ -53,11 +52,6 @@ class EpisodeRules:
             if stint.judge():
                 break
         return stint.report(self._picture())
-
-    def reset_all(self, start: EpisodeStart) -> list[StepReport]:
-        self._backend.reset(start)
-        self._stints = [Stint(self._settings, car, self._field) for car in self._backend.cars]
-        return [stint.report(self._picture()) for stint in self._stints]
 
     def step_all(self, actions: Mapping[int, Action]) -> dict[int, StepReport]:
         """Steps the cars that are still racing. One whose episode ends leaves the track at once."""
@@ -75,7 +69,9 @@ class EpisodeRules:
         return reports | {index: stint.report(None) for index, stint in racing.items()}
 
     def coach_action(self) -> Action:
-        return self._stints[0].nearest_action(self._simulator.coach_command())
+        return self._stints[0].controls.nearest_action(
+            self._simulator.coach_command(), self.telemetry().speed_x
+        )
 
     def telemetry(self) -> Telemetry:
         return self._backend.cars[0].state

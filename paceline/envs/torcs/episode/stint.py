@@ -1,12 +1,11 @@
 """One car's episode: its controls, its reward, its laps, its observation and the ways in which it ends."""
 
 import math
-from collections.abc import Sequence
 from struct import Struct
 
-from paceline.envs.torcs.engine.backend import CONTROL_PERIOD, KMH, CarLostError, Telemetry, Vehicle
-from paceline.envs.torcs.engine.sensors import SENSORS, SensorReader
-from paceline.envs.torcs.episode.controls import CarCommand, CarControls, GymTorcsControls
+from paceline.envs.torcs.engine.backend import CONTROL_PERIOD, KMH, CarLostError, Telemetry
+from paceline.envs.torcs.engine.sensors import SENSORS
+from paceline.envs.torcs.episode.controls import Action, CarControls, GymTorcsControls, Vehicle
 from paceline.envs.torcs.episode.rewards import REWARDS
 from paceline.envs.torcs.episode.settings import TorcsSettings
 
@@ -27,9 +26,9 @@ class Stint:
 
     def __init__(self, settings: TorcsSettings, car: Vehicle, field: int) -> None:
         self._car, self._field, self._gym_torcs = car, field, settings.preset == "gym_torcs"
-        self._controls = (GymTorcsControls if self._gym_torcs else CarControls)(settings.control)
+        self.controls = (GymTorcsControls if self._gym_torcs else CarControls)(settings.control)
         self._reward_for = REWARDS[settings.reward]
-        self._read_sensors = SensorReader(settings.sensors)
+        self._sensors = [(name, SENSORS[name].field) for name in settings.sensors]
         self._pack = Struct(f"{sum(SENSORS[name].size for name in settings.sensors)}f").pack
         self._step_limit = round(settings.time_limit / CONTROL_PERIOD) if settings.time_limit else math.inf
         self._lap_limit = settings.laps or math.inf
@@ -41,15 +40,15 @@ class Stint:
         self._clean_lap_times: tuple[float, ...] = ()
         self._on_road, self._damage_at_line = True, car.state.damage
 
-    def hold(self, action: int | Sequence[float]) -> None:
-        self._controls.hold(action)
+    def hold(self, action: Action) -> None:
+        self.controls.hold(action)
         self._reward, self._end = 0.0, None
 
     def command(self) -> None:
         """Works the controls for the next control step."""
         car, state = self._car, self._car.state
         self._before = state.distance, state.damage, state.laps, state.lap_time
-        car.command(*self._controls.command(car))
+        car.command(*self.controls.command(car))
 
     def judge(self) -> str | None:
         """Scores the control step that has passed, and returns why the episode ends, if it does."""
@@ -72,12 +71,13 @@ class Stint:
         self._end = "off_track" if off_track else self._other_end(state)
         return self._end
 
-    def nearest_action(self, command: CarCommand) -> int | list[float]:
-        return self._controls.nearest_action(command, self._car.state.speed_x)
-
     def report(self, image: bytes | None) -> StepReport:
-        state = self._car.state
-        values = self._read_sensors(self._car, self._controls.steer)
+        state, values = self._car.state, []
+        for name, field in self._sensors:  # `TorcsEnv` scales these, since it has NumPy.
+            if field:
+                values.append(getattr(state, field))
+            else:
+                values += [self.controls.steer] if name == "lastSteer" else self._car.read(name)
         if not math.isfinite(sum(values)):
             raise CarLostError("TORCS's physics returned NaN")
         place = max(self._field, state.place) if self._end in TERMINAL_ENDS else state.place

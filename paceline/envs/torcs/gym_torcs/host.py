@@ -42,9 +42,7 @@ def import_package() -> ModuleType:
         ) from None
 
 
-def write_launcher(
-    folder: Path, port: int = PACKAGE_PORT, track: str = "g-track-1", car: str = "car1-trb1"
-) -> None:
+def write_launcher(folder: Path, port: int, track: str, car: str) -> None:
     """Writes a `torcs` that ignores the patched build's flags and serves SCR while its caller lives."""
     command = [sys.executable, "-m", "paceline", "torcs", "serve", "--port", str(port)]
     command += ["--track", track, "--car", car]
@@ -66,11 +64,6 @@ def hosting(package: Any, path: str, port: int) -> Iterator[None]:
         def parse_the_command_line(self) -> None:
             pass
 
-        def __setattr__(self, name: str, value: object) -> None:
-            super().__setattr__(
-                name, _LimitedWaitSocket(value) if isinstance(value, socket.socket) else value
-            )
-
         def setup_connection(self) -> None:
             self.host, self.port = HOST, port
             deadline = time.monotonic() + LAUNCH_SECONDS
@@ -81,32 +74,28 @@ def hosting(package: Any, path: str, port: int) -> Iterator[None]:
 
     # PATH is changed for the launch alone, because other threads read os.environ.
     launch = partial(subprocess.Popen, env={**os.environ, "PATH": path})
+    sockets = SimpleNamespace(**vars(socket) | {"socket": _LimitedWaitSocket})
     with (
         patch.object(package, "subprocess", SimpleNamespace(Popen=launch)),
-        patch.object(package.snakeoil3, "Client", Client),
+        patch.multiple(package.snakeoil3, Client=Client, socket=sockets),
         contextlib.redirect_stdout(io.StringIO()),
         warnings.catch_warnings(action="ignore", category=UserWarning),  # Legacy gym gives these warnings.
     ):
         yield
 
 
-class _LimitedWaitSocket:
-    """Wraps the package's socket, whose receives time out each second, to give up after a few in a row."""
+class _LimitedWaitSocket(socket.socket):
+    """The package's socket, whose receives time out each second, and which gives up after a few in a row."""
 
-    def __init__(self, connection: socket.socket) -> None:
-        self._connection = connection
-        self._timeouts = 0
-
-    def __getattr__(self, name: str) -> object:
-        return getattr(self._connection, name)
+    _timeouts = 0
 
     def __del__(self) -> None:
-        self._connection.close()  # The package opens a socket for each episode and closes none.
+        self.close()  # The package opens a socket for each episode and closes none.
 
-    def recvfrom(self, size: int) -> tuple[bytes, tuple[str, int]]:
+    def recvfrom(self, size: int, flags: int = 0, /) -> tuple[bytes, tuple[str, int]]:
         if self._timeouts >= SILENT_SECONDS:
             raise SilentServerError
         self._timeouts += 1
-        received = self._connection.recvfrom(size)
+        received = super().recvfrom(size, flags)
         self._timeouts = 0
         return received

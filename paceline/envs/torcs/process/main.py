@@ -55,8 +55,8 @@ def answer(requests: IO[bytes], replies: IO[bytes]) -> None:
                 reply = RunError(f"The TORCS simulator process failed:\n{traceback.format_exc()}")
             replies.write(pickle.dumps(reply))
             replies.flush()
-    if hosted is not None:
-        hosted.close()
+    if close := getattr(hosted, "close", None):
+        close()
 
 
 if __name__ == "__main__":

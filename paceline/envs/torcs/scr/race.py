@@ -46,9 +46,6 @@ class ScrRace:
         self._simulator.advance()
         return self._sensors()
 
-    def close(self) -> None:
-        self._simulator.close()
-
     def _sensors(self) -> bytes:
         car, state = self._car, self._car.state
         readings = {

@@ -43,7 +43,7 @@ def test_the_package_alone_runs_episodes_through_a_launcher(gym_torcs_package, t
             probe.bind(("127.0.0.1", PACKAGE_PORT))
         except OSError:
             require(False, f"port {PACKAGE_PORT} to be free")
-    write_launcher(tmp_path)
+    write_launcher(tmp_path, PACKAGE_PORT, "g-track-1", "car1-trb1")
     environment = {**os.environ, "PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
     # The output ends only when the server does, and the script leaves it to notice that its caller is gone.
     output = subprocess.check_output(

@@ -15,6 +15,7 @@ import pytest
 from paceline.core.errors import UsageError
 from paceline.envs.torcs.engine.install import PREFIX_VARIABLE
 from paceline.envs.torcs.engine.track import TrackShapeReader
+from paceline.envs.torcs.parallel import parallel_env
 from paceline.envs.torcs.process.handle import SimulatorLostError, SimulatorProcess
 from tests.envs.torcs.drivers import play
 from tests.envs.torcs.support import all_end
@@ -102,6 +103,18 @@ def test_a_killed_simulator_process_truncates_the_episode_and_a_reset_recovers(m
     os.kill(env.process.popen.pid, signal.SIGKILL)
     with pytest.warns(RuntimeWarning, match="Restarting"):
         assert play(env, steps=20)[-1][4] == expected[4]
+
+
+def test_a_race_of_several_cars_survives_a_killed_simulator_process(install, closing):
+    env = closing(parallel_env(cars=2))
+    _, expected = env.reset(seed=0)
+    os.kill(env._env.process.popen.pid, signal.SIGKILL)
+    with pytest.warns(RuntimeWarning, match="Restarting"):
+        assert env.reset(seed=0)[1] == expected
+    os.kill(env._env.process.popen.pid, signal.SIGKILL)
+    with pytest.warns(RuntimeWarning, match="cut short"):
+        truncated = env.step(dict.fromkeys(env.agents, (0, 1)))[3]
+    assert truncated == {"car_0": True, "car_1": True} and not env.agents
 
 
 def test_a_hung_simulator_process_is_given_up_on(install):
