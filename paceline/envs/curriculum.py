@@ -34,9 +34,7 @@ class FollowCurriculum(gym.Wrapper):
             name: self._is_whole(name, schedule) for name, schedule in curriculum.schedules.items()
         }
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         self.began_at = self._curriculum.env_steps
         for name, schedule in self._curriculum.schedules.items():
             value = value_at(schedule, self.began_at)
@@ -46,7 +44,7 @@ class FollowCurriculum(gym.Wrapper):
                 raise UsageError(
                     f"env.curriculum cannot set '{name}', which is read-only. Give the property a setter."
                 ) from None
-        return self.env.reset(seed=seed, options=options)
+        return self.env.reset(**arguments)
 
     def _is_whole(self, name: str, schedule: Scheduled) -> bool:
         """An attribute stays an integer if it is one, and the schedule's values are written as integers."""

@@ -3,6 +3,7 @@
 import importlib
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -130,8 +131,5 @@ def family_of(spec: gym.envs.registration.EnvSpec, kwargs: Mapping[str, Any]) ->
 def register_installed() -> None:
     """Registers every installed family, so that a misspelt id can be matched against all of their ids."""
     for family in _BY_NAMESPACE.values():
-        with warnings.catch_warnings(action="ignore"):
-            try:
-                family.register()
-            except ImportError:
-                continue
+        with warnings.catch_warnings(action="ignore"), suppress(ImportError):
+            family.register()

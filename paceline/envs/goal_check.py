@@ -14,9 +14,7 @@ from paceline.envs.goals import ACHIEVED, DESIRED, GoalRules
 from paceline.envs.spaces import Codec
 
 EPISODES, LONGEST_EPISODE, MOST_SECONDS = 50, 12, 5.0
-LEAST_EPISODES = (
-    5  # A difference between two sets of steps counts only if each comes from this many episodes.
-)
+LEAST_EPISODES = 5  # Two sets of steps are compared only if each comes from this many episodes.
 LEAST_SHARE = 0.4  # The goal must account for this share of the variance of what compute_reward leaves over.
 
 

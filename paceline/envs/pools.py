@@ -110,14 +110,9 @@ class PoolEnv(gym.Env):
         return _only_row(observation), _only_row(info)
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self._vector.step(np.asarray(action)[None])
-        return (
-            _only_row(observation),
-            float(reward[0]),
-            bool(terminated[0]),
-            bool(truncated[0]),
-            _only_row(info),
-        )
+        outcome = self._vector.step(np.asarray(action)[None])
+        observation, reward, terminated, truncated, info = map(_only_row, outcome)
+        return observation, float(reward), bool(terminated), bool(truncated), info
 
     def render(self) -> Any:
         frames = self._vector.render()

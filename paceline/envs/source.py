@@ -9,13 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import (
-    EnvSpec,
-    find_highest_version,
-    get_env_id,
-    load_env_creator,
-    parse_env_id,
-)
+from gymnasium.envs.registration import EnvSpec, get_env_id, load_env_creator
 
 from paceline.core.arguments import revive
 from paceline.core.errors import UsageError
@@ -25,7 +19,7 @@ from paceline.envs.families import EnvFamily, family_by_name, family_of, registe
 from paceline.envs.multiagent.game import Game, adapting
 from paceline.envs.normalizers import find_normalizer
 from paceline.envs.pools import is_atari
-from paceline.envs.totals import PlainGameSteps, PlainSteps, PlainVectorSteps
+from paceline.envs.totals import PlainGameSteps, PlainSteps
 
 TIME_LIMIT = "max_episode_steps"
 
@@ -77,7 +71,7 @@ class EnvSource:
         kwargs = self.family.kwargs | revive(self.kwargs)
         envs = gym.make_vec(self.spec, count, vectorization_mode="vector_entry_point", **kwargs)
         self._refuse_normalizer(envs)
-        return PlainVectorSteps(envs, self.totals)
+        return envs
 
     def spaces(self, key: str = "env.kwargs") -> tuple[gym.Space, gym.Space]:
         """Builds one environment and returns its observation and action space, or explains why it cannot.
@@ -102,10 +96,8 @@ class EnvSource:
 
     def _cause(self, error: Exception) -> str:
         """Says why the constructor failed. For a key that it does not take, it gives those that it does."""
-        cause, parameters = (
-            str(error).split(" was raised from the environment creator")[0],
-            _parameters(self.spec),
-        )
+        cause = str(error).split(" was raised from the environment creator")[0]
+        parameters = _parameters(self.spec)
         unknown = [key for key in self.kwargs if key not in {*parameters, TIME_LIMIT}]
         is_open = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
         if is_open or not unknown or not re.search("unexpected keyword|takes no arguments", cause):
@@ -217,13 +209,8 @@ def _near_names(name: str, cutoff: float) -> list[str]:
 
 
 def _newest_version(name: str) -> EnvSpec | None:
-    try:
-        namespace, base, version = parse_env_id(name)
-    except gym.error.Error:
-        return None
-    if version is not None:
-        return None
-    return gym.registry.get(get_env_id(namespace, base, find_highest_version(namespace, base)))
+    versions = (spec for spec in gym.registry.values() if get_env_id(spec.namespace, spec.name, None) == name)
+    return max(versions, key=lambda spec: spec.version or 0, default=None)
 
 
 def _missing_package_error(env_id: str, family: EnvFamily, error: Exception) -> UsageError:

@@ -9,10 +9,9 @@ from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AutoresetMode
 
 from paceline.envs.multiagent.game import OUTCOMES
-from paceline.envs.outcomes import plain_step, plain_vector_step
+from paceline.envs.outcomes import plain_step
 from paceline.envs.statistics import TOTALS_KEY, Totals, single_number
 
 
@@ -91,62 +90,33 @@ class PlainGameSteps(gym.Wrapper):
         return outcome
 
 
-class PlainVectorSteps(gym.vector.VectorWrapper):
-    """Checks the steps of a native vector, and adds the totals to the `info` of the episodes that end."""
+class VectorTotals:
+    """The sums of a native vector's environments, which are added to a whole column at a time."""
 
-    def __init__(self, envs: gym.vector.VectorEnv, names: Sequence[str] = ()) -> None:
-        super().__init__(envs)
-        mode = AutoresetMode(envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-        self._names, self._same_step = names, mode == AutoresetMode.SAME_STEP
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
         self._sums: dict[str, np.ndarray] = {}
         self._skipped: set[str] = set()
-        self._resetting = np.zeros(envs.num_envs, bool)
 
-    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        self._sums = {name: np.zeros_like(sums) for name, sums in self._sums.items()}
-        self._resetting = np.zeros(self.num_envs, bool)
-        return self.env.reset(seed=seed, options=options)
-
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        outcome = self.env.step(actions)
-        observations, rewards, terminated, truncated, info = plain_vector_step(outcome, self.num_envs)
-        ended = terminated | truncated
-        # The rows of environments that were reset hold the reset's info, which is no step's.
-        if self._same_step:
-            last = info.get("final_info", {})
-            self._add(info, ~ended)
-            self._add(last, ended)
-        else:
-            last = info
-            self._add(info, ~self._resetting)
-            self._resetting = ended
-        if (self._sums or self._skipped) and ended.any():
-            last = {**last, TOTALS_KEY: self._take(ended)}
-            info = {**info, "final_info": last} if self._same_step else last
-        return observations, rewards, terminated, truncated, info
-
-    def _add(self, info: object, rows: np.ndarray) -> None:
+    def add(self, info: object, rows: np.ndarray) -> None:
         for name in self._names:
             if not (found := _holder(info, name)):
                 continue
             holder, key = found
             given = rows & holder.get(f"_{key}", True)
             try:
-                values = np.asarray(holder[key], float).reshape(self.num_envs)
+                values = np.asarray(holder[key], float).reshape(len(rows))
             except (TypeError, ValueError):
-                values = np.full(self.num_envs, np.nan)
+                values = np.full(len(rows), np.nan)
             if (usable := given & np.isfinite(values)).any():
                 self._sums[name] = self._sums.get(name, 0.0) + np.where(usable, values, 0.0)
             if (given & ~usable).any():
                 self._skipped.add(name)
 
-    def _take(self, ended: np.ndarray) -> np.ndarray:
-        """Returns the `Totals` of each environment whose episode ended, and starts its sums again."""
-        totals = np.full(self.num_envs, None)
-        for i in np.flatnonzero(ended).tolist():
-            totals[i] = Totals(
-                {name: float(s[i]) for name, s in self._sums.items()}, frozenset(self._skipped)
-            )
-        self._sums = {name: np.where(ended, 0.0, sums) for name, sums in self._sums.items()}
+    def take(self, index: int) -> Totals:
+        """Returns the totals of an environment whose episode has ended, and starts its sums again."""
+        totals = Totals({name: float(s[index]) for name, s in self._sums.items()}, frozenset(self._skipped))
+        for sums in self._sums.values():
+            sums[index] = 0.0
         self._skipped = set()
         return totals

@@ -15,8 +15,10 @@ from paceline.core.pulse import PULSE
 from paceline.core.reports import Episode
 from paceline.envs.masks import MASK_KEY
 from paceline.envs.nested_spaces import leaves
+from paceline.envs.outcomes import plain_vector_step
 from paceline.envs.spaces import Bounds, Codec
-from paceline.envs.statistics import Statistics, statistics_in
+from paceline.envs.statistics import TOTALS_KEY, Statistics, statistics_in
+from paceline.envs.totals import VectorTotals
 
 Tree = TypeVar("Tree")
 
@@ -169,8 +171,10 @@ class NativeEnvs:
 
     trained: np.ndarray | bool = True
 
-    def __init__(self, envs: gym.vector.VectorEnv, codec: Codec | None = None) -> None:
-        self._envs = envs
+    def __init__(
+        self, envs: gym.vector.VectorEnv, codec: Codec | None = None, totals: Sequence[str] = ()
+    ) -> None:
+        self._envs, self._summed = envs, totals
         self.codec = codec or Codec(envs.single_observation_space, envs.single_action_space)
         given = {path: space.shape or () for path, space in leaves(envs.single_observation_space)}
         if any(given.get(leaf.path) != leaf.shape for leaf in self.codec.leaves):
@@ -182,9 +186,9 @@ class NativeEnvs:
         if mode == AutoresetMode.DISABLED:
             raise UsageError("This vector environment does not reset by itself. Set env.native_vector=false.")
         self._same_step = mode == AutoresetMode.SAME_STEP
-        self._resetting = np.zeros(envs.num_envs, bool)
 
     def reset(self, seeds: Sequence[int]) -> Observations:
+        self._resetting, self._totals = np.zeros(self._envs.num_envs, bool), VectorTotals(self._summed)
         # A single seed is the only form that every native implementation accepts.
         first = self.codec.encode(self.codec.split(self._envs.reset(seed=seeds[0])[0]))
         PULSE.beats += 1
@@ -192,25 +196,28 @@ class NativeEnvs:
         return first
 
     def step(self, actions: np.ndarray, give_up: np.ndarray) -> Step:
-        observations, rewards, *flags, info = self._envs.step(self.codec.actions.decode(actions))
+        outcome = self._envs.step(self.codec.actions.decode(actions))
+        observations, rewards, terminated, truncated, info = plain_vector_step(outcome, self._envs.num_envs)
         PULSE.beats += 1
         if MASK_KEY in info and self.codec.lacks_mask:
             raise UsageError(
                 f"The vector environment's info holds an {MASK_KEY}. "
                 "Put it into the observation, or set algo.mask_actions=false."
             )
-        terminated, truncated = (np.array(flag, bool).ravel() for flag in flags)
         following = reached = self.codec.encode(self.codec.split(observations))
         ended, resetting = terminated | truncated, self._resetting
         finished = np.flatnonzero(ended).tolist()
+        # The rows of environments that were reset hold the reset's info, which is no step's.
+        self._totals.add(info, ~(ended if self._same_step else resetting))
         if self._same_step:
             reached = _patched(self.codec, following, {i: info["final_obs"][i] for i in finished})
             info = info.get("final_info", {})
+            self._totals.add(info, ended)
         else:
             self._resetting = ended
         self.codec.check_masks(following, ~self._resetting)
-        stats = {i: statistics_in(unbatch(info, i, len(ended))) for i in finished}
-        rewards = np.array(rewards, np.float64).ravel()
+        lasts = {i: unbatch(info, i, len(ended)) | {TOTALS_KEY: self._totals.take(i)} for i in finished}
+        stats = {i: statistics_in(last) for i, last in lasts.items()}
         return Step(reached, following, rewards, terminated, truncated, resetting, stats)
 
     def close(self) -> None:

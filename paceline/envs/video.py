@@ -40,11 +40,9 @@ class RecordFirstEpisode(gym.Wrapper):
         self._writer: Generator[None, np.ndarray | None, None] | None = None
         self._finished = False
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         self.finish()
-        result = self.env.reset(seed=seed, options=options)
+        result = self.env.reset(**arguments)
         self._record()
         return result
 

@@ -15,10 +15,8 @@ class ActionMask(gym.Wrapper):
         super().__init__(env)
         self.observation_space = space_with_mask(env.observation_space, env.action_space)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
-        observation, info = self.env.reset(seed=seed, options=options)
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(**arguments)
         if not (MASK_KEY in info or self.env.has_wrapper_attr(MASK_METHOD)):
             raise UsageError(
                 f"ActionMask found neither info['{MASK_KEY}'] nor an action_masks() method. "
@@ -39,20 +37,15 @@ class ActionMask(gym.Wrapper):
 class AddedMask(ActionMask):
     """The `ActionMask` that Paceline adds by itself. A user's controller is not shown its change."""
 
-    def own_observation(self, observation: dict[str, Any]) -> Any:
-        """Returns an observation as the environment gave it."""
-        if isinstance(self.env.observation_space, gym.spaces.Dict):
-            return {key: value for key, value in observation.items() if key != MASK_KEY}
-        return observation["observation"]
-
 
 def own_observation(env: gym.Env, observation: Any) -> Any:
     """Returns the observation without the mask that Paceline has added to it, if it added one."""
-    while isinstance(env, gym.Wrapper):
-        if isinstance(env, AddedMask):
-            return env.own_observation(observation)
+    while isinstance(env, gym.Wrapper) and not isinstance(env, AddedMask):
         env = env.env
-    return observation
+    if not isinstance(env, AddedMask):
+        return observation
+    own = {key: value for key, value in observation.items() if key != MASK_KEY}
+    return own if isinstance(env.env.observation_space, gym.spaces.Dict) else own["observation"]
 
 
 class LifeEndsEpisode(gym.Wrapper):

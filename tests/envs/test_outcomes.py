@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from paceline.core.errors import UsageError
-from paceline.envs.totals import PlainSteps, PlainVectorSteps
+from paceline.envs.totals import PlainSteps
+from paceline.envs.vector import NativeEnvs
 from paceline.platform.cli import main
 from tests.support import known_answers
 from tests.support.commands import train
@@ -52,7 +53,7 @@ def test_a_native_vector_needs_one_value_for_each_environment(name, value):
     envs = gym.make_vec("CartPole-v1", 2)
     envs.step = Gives(**dict.fromkeys(NAMES, np.zeros(2)) | {name: value}).step
     with pytest.raises(UsageError, match=f"as {name}. Give one value for each of its 2"):
-        PlainVectorSteps(envs).step(None)
+        NativeEnvs(envs).step(np.zeros(2, int), np.zeros(2, bool))
 
 
 def test_a_flag_for_each_car_is_refused_in_training_evaluation_and_recording(tmp_path, capsys, monkeypatch):

@@ -51,7 +51,7 @@ def costly(kind, totals, *costs):
         return SyncVectorEnv([lambda c=c: Costly(c) for c in costs], autoreset_mode=AutoresetMode(kind))
 
     source = EnvSource(EnvSpec("C", vector_entry_point=vector), {}, (), totals)
-    return NativeEnvs(source.make_vector(len(costs)))
+    return NativeEnvs(source.make_vector(len(costs)), totals=totals)
 
 
 def stats_of(stream, index):
@@ -98,7 +98,7 @@ def test_a_games_total_is_the_mean_of_its_agents_sums():
 def test_a_pool_reports_its_info_and_sums_it(native):
     source = source_for(EnvConfig("EnvPool/HalfCheetah-v5", {"max_episode_steps": 20}))
     source = replace(source, totals=("reward_run", "reward_ctrl"))
-    envs = NativeEnvs(source.make_vector(1)) if native else LoopedEnvs([source.make()])
+    envs = NativeEnvs(source.make_vector(1), totals=source.totals) if native else LoopedEnvs([source.make()])
     stream = StepStream(envs, [0], 1, "the test")
     for _ in range(41):
         stream.step(np.full((1, 6), 0.5, np.float32), {})

@@ -48,7 +48,7 @@ class ActorFactory:
     def make_envs(self, count: int | None = None) -> Envs:
         count = count or self.actors.envs
         if self.env.native_vector:
-            return NativeEnvs(self.source.make_vector(count), self.codec)
+            return NativeEnvs(self.source.make_vector(count), self.codec, self.source.totals)
         return self.rules.loop_over([self.curriculum.wrap(self.source.make()) for _ in range(count)])
 
     def make_actor(self, index: int, envs: Envs, generation: int = 0) -> RolloutActor:
