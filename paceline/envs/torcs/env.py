@@ -165,8 +165,10 @@ class TorcsEnv(gym.Env):
         return info
 
     def _start_process(self) -> SimulatorProcess[EpisodeRules]:
-        install, timeout = self._install, 60 + self.settings.timeout
-        return SimulatorProcess(install, EpisodeRules, self.settings, install, self._cars, timeout=timeout)
+        install, settings = self._install, self.settings
+        rules, timeout = (EpisodeRules, settings, install, self._cars), 60 + settings.timeout
+        # A coach reads memory that it never set, so its actions would vary with what was left there.
+        return SimulatorProcess(install, *rules, timeout=timeout, zeroed_heap=bool(settings.coach))
 
 
 def cut_short(last: StepReport) -> StepReport:

@@ -183,6 +183,16 @@ def test_a_coach_laps_through_the_ordinary_actions(make, control):
     assert lap < 55
 
 
+def test_a_coach_drives_the_same_whatever_new_memory_holds(make, monkeypatch):
+    def drive():
+        env = make(coach="bt", opponents=3, start="standing")
+        return play(env, lambda _: env.unwrapped.coach_action(), steps=20)[-1][4]
+
+    expected = drive()
+    monkeypatch.setenv("GLIBC_TUNABLES", "glibc.malloc.perturb=128:glibc.malloc.tcache_count=0")
+    assert drive() == expected
+
+
 def test_opponents_race_over_scr(serve, make):
     env = make(
         backend="scr", port=serve("--opponents", "2").port, time_limit=3, sensors=[*USUAL, "opponents"]

@@ -40,6 +40,7 @@ class SimulatorProcess(Generic[Hosted]):
         hosted: Callable[[*Arguments], Hosted],
         *arguments: *Arguments,
         timeout: float = 60,
+        zeroed_heap: bool = False,
     ) -> None:
         """The process builds `hosted(*arguments)`, and is killed if a reply takes over `timeout` seconds."""
         environment = dict(os.environ)
@@ -48,6 +49,8 @@ class SimulatorProcess(Generic[Hosted]):
             environment["LD_PRELOAD"] = str(install.libraries / "lib/libtxml.so")
             searched = [str(install.libraries / "lib"), *filter(None, [environment.get("LD_LIBRARY_PATH")])]
             environment["LD_LIBRARY_PATH"] = os.pathsep.join(searched)  # A robot's module needs this.
+        if zeroed_heap:  # glibc fills each new block with this byte's complement, unless its cache gives it.
+            environment["GLIBC_TUNABLES"] = "glibc.malloc.perturb=255:glibc.malloc.tcache_count=0"
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         script = Path(__file__).with_name("main.py")
         # A round trip costs a third less on pipes than on a socket pair, and there is one for every step.
