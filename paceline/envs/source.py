@@ -17,9 +17,10 @@ from paceline.core.naming import GIVEN_CODE, find_class, find_named
 from paceline.envs.config import EnvConfig
 from paceline.envs.families import EnvFamily, family_by_name, family_of, register_installed
 from paceline.envs.multiagent.game import Game, adapting
+from paceline.envs.multiagent.totals import PlainGameSteps
 from paceline.envs.normalizers import find_normalizer
 from paceline.envs.pools import is_atari
-from paceline.envs.totals import PlainGameSteps, PlainSteps
+from paceline.envs.totals import PlainSteps
 
 TIME_LIMIT = "max_episode_steps"
 

@@ -10,7 +10,6 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
-from paceline.envs.multiagent.game import OUTCOMES
 from paceline.envs.outcomes import plain_step
 from paceline.envs.statistics import TOTALS_KEY, Totals, single_number
 
@@ -25,7 +24,7 @@ def _holder(info: object, name: str) -> tuple[Mapping[str, Any], str] | None:
     return _holder(info.get(outer), inner) if dot else None
 
 
-def _added(totals: Totals, names: Sequence[str], info: object) -> Totals:
+def added_to(totals: Totals, names: Sequence[str], info: object) -> Totals:
     """Returns the totals after a step with this `info`."""
     sums, skipped = totals
     for name in names:
@@ -62,32 +61,10 @@ class PlainSteps(gym.Wrapper):
             case _:
                 outcome = plain_step(outcome)
         observation, reward, terminated, truncated, info = outcome
-        self._totals = totals = _added(self._totals, self._names, info)
+        self._totals = totals = added_to(self._totals, self._names, info)
         self._has_totals = any(totals)
         info = {**info, TOTALS_KEY: totals} if self._has_totals else info
         return observation, reward, terminated, truncated, info
-
-
-class PlainGameSteps(gym.Wrapper):
-    """Checks the steps of a game, and sums the named numbers of each agent."""
-
-    def __init__(self, env: gym.Env, names: Sequence[str]) -> None:
-        super().__init__(env)
-        self._names = names
-        self._totals: dict[str, Totals] = {}
-
-    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
-        self._totals = {agent: Totals(dict.fromkeys(own.sums, 0.0)) for agent, own in self._totals.items()}
-        return self.env.reset(**arguments)
-
-    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        outcome = plain_step(self.env.step(action))
-        agents = outcome[4][OUTCOMES]
-        for agent, own in agents.items():
-            self._totals[agent] = totals = _added(self._totals.get(agent, Totals({})), self._names, own.info)
-            if any(totals):
-                agents[agent] = own._replace(info={**(own.info or {}), TOTALS_KEY: totals})
-        return outcome
 
 
 class VectorTotals:
