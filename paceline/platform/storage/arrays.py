@@ -6,6 +6,7 @@ Arrays become tensors, and everything else becomes JSON in the file's header.
 import json
 
 import numpy as np
+import optree
 
 from paceline.core.data import State
 from paceline.core.tensor_files import load_tensors, save_tensors
@@ -14,16 +15,15 @@ from paceline.core.tensor_files import load_tensors, save_tensors
 def encode(state: State) -> bytes:
     tensors: dict[str, np.ndarray] = {}
 
-    def take_arrays(value: object, path: str) -> object:
-        if isinstance(value, dict):
-            return {key: take_arrays(item, f"{path}/{key}") for key, item in value.items()}
-        if isinstance(value, np.ndarray):
-            tensors[path[1:]] = np.asarray(value, order="C")
-            return {"$tensor": path[1:]}
-        return value
+    def take_array(path: tuple[object, ...], value: object) -> object:
+        if not isinstance(value, np.ndarray):
+            return value
+        name = "/".join(map(str, path))
+        tensors[name] = np.asarray(value, order="C")
+        return {"$tensor": name}
 
-    structure = json.dumps(take_arrays(state, ""))
-    return save_tensors(tensors, {"structure": structure})
+    structure = optree.tree_map_with_path(take_array, state, is_leaf=lambda part: not isinstance(part, dict))
+    return save_tensors(tensors, {"structure": json.dumps(structure)})
 
 
 def decode(data: bytes) -> State:

@@ -71,9 +71,8 @@ class BundleSeries:
     ) -> None:
         """Adds a bundle, and removes all but the newest `keep`, if that is given."""
         with self.discarding(self.draft()) as draft:
-            self.commit(
-                draft, manifest, {name: write_file(draft, name, state) for name, state in files}, keep
-            )
+            checksums = {name: write_file(draft, name, state) for name, state in files}
+            self.commit(draft, manifest, checksums, keep)
 
     def draft(self) -> Path:
         """Makes a folder for the next bundle, with a random name that no other machine has by chance."""
@@ -95,14 +94,12 @@ class BundleSeries:
         self, draft: Path, manifest: Mapping[str, object], checksums: dict[str, int], keep: int | None
     ) -> None:
         """Makes the draft the newest bundle, and only then removes all but the newest `keep`."""
-        older = self.paths()
-        destination = self._next_path()
         text = json.dumps({**manifest, "format": FORMAT, "files": checksums}, indent=1)
         write_durably(draft / MANIFEST, text.encode())
         _sync_folder(draft)
-        draft.rename(destination)
+        self.adopt(draft)
         _sync_folder(self._folder)
-        for path in [] if keep is None else older[: max(0, len(older) + 1 - keep)]:
+        for path in self.paths()[:-keep] if keep else []:
             self.remove(path)
 
     def remove(self, path: Path) -> None:
@@ -136,15 +133,12 @@ class BundleSeries:
                 yield Bundle(path)
 
     def adopt(self, path: Path) -> None:
-        """Makes another series' bundle the newest of this one."""
-        path.rename(self._next_path())
+        """Makes a finished draft, or another series' bundle, the newest of this one."""
+        number = max((int(own.name.rpartition("-")[2]) for own in self.paths()), default=0) + 1
+        path.rename(self._folder / f"{self._kind}-{number:08d}")
 
     def _partial_path(self) -> Path:
         return self._folder / f"{self._kind}{PARTIAL}-{uuid.uuid4().hex[:12]}"
-
-    def _next_path(self) -> Path:
-        number = max((int(path.name.rpartition("-")[2]) for path in self.paths()), default=0) + 1
-        return self._folder / f"{self._kind}-{number:08d}"
 
     def paths(self) -> list[Path]:
         """Returns the bundles' folders, oldest first."""

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 
 from paceline.core.data import State, Weights
@@ -22,7 +21,7 @@ class Checkpoints:
 
     def __init__(self, run_folder: Path, warn: Callable[[str], None]) -> None:
         folder = run_folder / "checkpoints"
-        self._states, self._bests, self._former_bests, self.replays = (
+        self.states, self.bests, self._former_bests, self.replays = (
             BundleSeries(folder, kind) for kind in ("state", "best", "former-best", "replay")
         )
         self._warn = warn
@@ -30,24 +29,18 @@ class Checkpoints:
 
     def save(self, manifest: Mapping[str, object], state: State, weights: Weights, keep: int) -> None:
         """Adds a state, and keeps the newest `keep`. Those marked `interim` do not count, and soon go."""
-        self._states.write(manifest, [("state", state), ("policy", weights._asdict())], keep=None)
-        paths = self._states.paths()
+        self.states.write(manifest, [("state", state), ("policy", weights._asdict())], keep=None)
+        paths = self.states.paths()
         interim = [path for path in paths if self._is_interim(path)]
         kept = [path for path in paths if path not in interim]
         for path in kept[:-keep] + (interim[:-INTERIM_KEPT] if manifest["interim"] else interim):
-            self._states.remove(path)
+            self.states.remove(path)
 
     def _is_interim(self, path: Path) -> bool:
         if path not in self._interim:
             with suppress(OSError, ValueError):
                 self._interim[path] = json.loads((path / MANIFEST).read_text()).get("interim", False)
         return self._interim.get(path, False)
-
-    def save_best(self, manifest: Mapping[str, object], weights: Weights) -> None:
-        self._bests.write(manifest, [("policy", weights._asdict())], 1)
-
-    def amend_best(self, changes: Mapping[str, object]) -> None:
-        self._bests.amend(changes)
 
     def drop_replay(self) -> bool:
         """Removes the saved replay, and returns whether there was any."""
@@ -58,18 +51,18 @@ class Checkpoints:
 
     def set_best_aside(self) -> None:
         """Keeps the best policy under another name, so that the next evaluation becomes the best."""
-        for path in self._bests.paths():
+        for path in self.bests.paths():
             self._former_bests.adopt(path)
 
     def bring_best_back(self, fits: Callable[[Bundle], bool]) -> bool:
         """Makes the newest former best that fits the best again, and returns whether there was one."""
         if formers := list(filter(fits, self._former_bests.intact())):
-            self._bests.adopt(formers[-1].path)
+            self.bests.adopt(formers[-1].path)
         return bool(formers)
 
     def at_step(self, step: int) -> Bundle:
         """Returns the newest state of this step. A run without actors counts its updates."""
-        kept = {Progress(**bundle.manifest["progress"]).step: bundle for bundle in self._states.intact()}
+        kept = {Progress(**bundle.manifest["progress"]).step: bundle for bundle in self.states.intact()}
         if step not in kept:
             steps = f"Choose from: {', '.join(map(str, kept))}" if kept else "The run has none"
             raise UsageError(
@@ -77,14 +70,11 @@ class Checkpoints:
             )
         return kept[step]
 
-    def amend_progress(self, progress: Progress) -> None:
-        self._states.amend({"progress": asdict(progress)})
-
     def latest(self) -> Bundle | None:
-        return self._states.newest(self._warn)
+        return self.states.newest(self._warn)
 
     def best(self) -> Bundle | None:
-        return self._bests.newest(self._warn)
+        return self.bests.newest(self._warn)
 
     def replay(self) -> Bundle | None:
         return self.replays.newest(self._warn)

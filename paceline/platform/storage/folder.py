@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -61,8 +61,14 @@ class RunFolder:
     path: Path
     uploader: BackgroundUpload | None
 
-    def write_config(self, settings: dict[str, Any]) -> None:
+    def begin_command(self, settings: dict[str, Any], code: str | None) -> None:
+        """Removes the last command's summary, and stores this one's settings and fingerprint of code."""
+        (self.path / "summary.json").unlink(missing_ok=True)
         write_atomically(self.path / "config.yaml", CONFIG_HEADER + yaml.safe_dump(settings, sort_keys=False))
+        if code:
+            write_atomically(self.path / "code.txt", f"{code}\n")
+        else:
+            (self.path / "code.txt").unlink(missing_ok=True)
 
     def write_summary(self, summary: dict[str, Any]) -> None:
         write_atomically(self.path / "summary.json", json.dumps(summary, indent=1) + "\n")
@@ -77,15 +83,6 @@ class RunFolder:
         with suppress(OSError, ValueError):
             return json.loads((self.path / "status.json").read_text())
         return {}
-
-    def forget_summary(self) -> None:
-        (self.path / "summary.json").unlink(missing_ok=True)
-
-    def write_code(self, fingerprint: str | None) -> None:
-        if fingerprint:
-            write_atomically(self.path / "code.txt", f"{fingerprint}\n")
-        else:
-            (self.path / "code.txt").unlink(missing_ok=True)
 
     def publish(self, logs: bool = True) -> int:
         """Asks for an upload in the background if the folder is a working copy, and returns its number."""
@@ -115,26 +112,19 @@ def open_for_reading(location: str) -> Iterator[Path]:
 @contextmanager
 def open_for_writing(location: str, resume: bool) -> Iterator[RunFolder]:
     """Yields a run's folder, and keeps other runs from writing to it meanwhile."""
-    with ExitStack() as stack:
-        uploader = None
-        if is_remote(location):
-            path, remote, uploader = stack.enter_context(_working_copy(location))
-            stack.enter_context(remote.lease())
-            stack.callback(uploader.close)
-            remote.download(skip=("wandb/",) if resume else ("wandb/", "checkpoints/"))
-        else:
-            path = Path(location)
-            stack.enter_context(_locked(path))
-        _check_unused(location, path, resume)
-        yield RunFolder(location, path, uploader)
+    with _working_copy(location, resume) if is_remote(location) else _locked(location) as folder:
+        _check_unused(location, folder.path, resume)
+        yield folder
 
 
 @contextmanager
-def _working_copy(location: str) -> Iterator[tuple[Path, RemoteFolder, BackgroundUpload]]:
+def _working_copy(location: str, resume: bool) -> Iterator[RunFolder]:
     path, uploader = Path(tempfile.mkdtemp(prefix="paceline-")), None
     try:
         remote = RemoteFolder(location, path)
-        yield path, remote, (uploader := BackgroundUpload(remote))
+        with remote.lease(), closing(BackgroundUpload(remote)) as uploader:
+            remote.download(skip=("wandb/",) if resume else ("wandb/", "checkpoints/"))
+            yield RunFolder(location, path, uploader)
     finally:
         if uploader is None or uploader.is_current:
             shutil.rmtree(path, ignore_errors=True)
@@ -143,8 +133,9 @@ def _working_copy(location: str) -> Iterator[tuple[Path, RemoteFolder, Backgroun
 
 
 @contextmanager
-def _locked(path: Path) -> Iterator[None]:
+def _locked(location: str) -> Iterator[RunFolder]:
     """Holds flock on the folder's `.lock`. The kernel releases it even if the run is killed."""
+    path = Path(location)
     lock = FileLock(path / ".lock", on_acquired=_write_hostname)
     try:
         path.mkdir(parents=True, exist_ok=True)
@@ -156,7 +147,7 @@ def _locked(path: Path) -> Iterator[None]:
             f"Cannot write to run.dir={path}: {error.strerror}. Choose another folder."
         ) from None
     with held:
-        yield
+        yield RunFolder(location, path, None)
 
 
 def _write_hostname(lock_descriptor: int) -> None:

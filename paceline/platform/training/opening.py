@@ -67,18 +67,10 @@ def open_session(
             kind = "sequences" if remembers(plan.config.algo) else "transitions"
             notices.append(f"Loaded {dataset.size:,} {kind} from data.path.")
         notices += left_out_notices(plan.codec, plan.config.env.leave_out)
-        folder.forget_summary()
-        folder.write_config(plan.settings())
-        folder.write_code(code)
-        name, config = folder.location.rpartition("/")[2], plan.config
+        config, settings, name = plan.config, plan.settings(), folder.location.rpartition("/")[2]
+        folder.begin_command(settings, code)
         sinks = partial(
-            open_sinks,
-            config.wandb,
-            config.run.tensorboard,
-            plan.settings(),
-            folder.path,
-            name,
-            progress.run_id,
+            open_sinks, config.wandb, config.run.tensorboard, settings, folder.path, name, progress.run_id
         )
         tracker = Tracker(tracker_settings(plan, owner), folder.path, progress, display, started, sinks)
         session = Session(

@@ -53,14 +53,14 @@ class Session:
     def save_best(self, policy: Weights, facts: Mapping[str, object]) -> None:
         """`facts` say how the policy was judged."""
         manifest = {**self.description, **facts, "step": policy.env_steps}
-        self._making_room(partial(self.checkpoints.save_best, manifest, policy))
+        self._making_room(partial(self.checkpoints.bests.write, manifest, [("policy", policy._asdict())], 1))
         self.best = manifest
 
     def amend_best(self, facts: Mapping[str, object]) -> None:
         assert self.best
         self.best |= {**facts, "code": self.description["code"]}
         judged = {key: self.best.get(key) for key in (*facts, "code", "score", "step")}
-        self._making_room(partial(self.checkpoints.amend_best, judged))
+        self._making_room(partial(self.checkpoints.bests.amend, judged))
 
     def best_weights(self) -> Weights:
         bundle = self.checkpoints.best()
@@ -69,7 +69,7 @@ class Session:
 
     def amend_progress(self) -> None:
         self.tracker.mark_logs()
-        self._making_room(partial(self.checkpoints.amend_progress, self.progress))
+        self._making_room(partial(self.checkpoints.states.amend, {"progress": asdict(self.progress)}))
 
     def _making_room(self, write: Callable[[], None]) -> None:
         """Writes something that matters more than replay, which gives way if the disk cannot hold both."""

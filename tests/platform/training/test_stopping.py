@@ -104,7 +104,7 @@ def test_a_resume_counts_what_was_not_saved(tmp_path):
     assert train(tmp_path, RESUME, "run.steps=400", "checkpoint.replay=false") == 0
     second = summary(tmp_path)
     assert second["lost_transitions"] == rows(tmp_path)[0]["replay/size"] > 150
-    Checkpoints(tmp_path, pytest.fail)._states.remove(checkpoint(tmp_path).path)
+    Checkpoints(tmp_path, pytest.fail).states.remove(checkpoint(tmp_path).path)
     assert train(tmp_path, RESUME) == 0
     assert summary(tmp_path)["lost_updates"] == second["updates"] - first["updates"] > 0
     assert "At least 192 steps" in events(tmp_path)
