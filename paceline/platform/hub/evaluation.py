@@ -19,28 +19,20 @@ class TargetEvaluations:
     """
 
     def __init__(self, factory: EvaluationFactory, weights: Callable[[], Weights]) -> None:
-        self.progress: Playing | None = None
-        """How far the evaluation under way has come, once it has taken a while."""
-        self._factory, self._weights = factory, weights
+        self._factory, self.weights = factory, weights
+        self._progress: Playing | None = None
         self._thread, self._closing = ThreadPoolExecutor(1), threading.Event()
         self._evaluator: Evaluator | None = None
         self._result: Future[Evaluated | None] | None = None
 
-    @property
-    def evaluating(self) -> bool:
-        return self._result is not None
-
-    def weights(self) -> Weights:
-        return self._weights()
-
     def evaluate(self, weights: Weights | None, seed: int) -> None:
-        self.progress = None
+        self._progress = None
         self._result = self._thread.submit(self._play, weights, seed)
 
-    def take_result(self) -> Evaluated | None:
-        """Returns the evaluation that has ended, if one has. Raises what its environment raised."""
+    def take_report(self) -> Evaluated | Playing | None:
+        """Returns the evaluation that has ended, or how far a slow one has come. Raises what it raised."""
         if not (self._result and self._result.done()):
-            return None
+            return self._progress if self._result else None
         result, self._result = self._result, None
         return result.result()
 
@@ -55,5 +47,5 @@ class TargetEvaluations:
         while not self._closing.is_set():
             if played := self._evaluator.play(SLICE_SECONDS):
                 return Evaluated(weights, *played)
-            self.progress = self._evaluator.progress
+            self._progress = self._evaluator.progress
         return None

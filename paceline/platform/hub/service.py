@@ -11,7 +11,7 @@ import numpy as np
 
 from paceline.core.data import INHERITED, Weights
 from paceline.core.errors import RunError
-from paceline.core.reports import Collected, Episode, Notice, Trained
+from paceline.core.reports import Collected, Episode, Evaluated, Notice, Trained
 from paceline.platform.config.schema import RunConfig
 from paceline.platform.hub.evaluation import TargetEvaluations
 from paceline.platform.hub.members import Members
@@ -152,11 +152,11 @@ class HubService:
 
     def _take_evaluation(self) -> None:
         try:
-            if report := self._evaluations.take_result():
+            if isinstance(report := self._evaluations.take_report(), Evaluated):
                 self._schedule.evaluated(report)
                 self._unsaved = True
-            elif self._evaluations.evaluating:
-                self._tracker.playing(self._evaluations.progress)
+            else:
+                self._tracker.playing(report)
         # A failure of the hub's own environment must not take the hub away from its workers.
         except Exception as error:
             self._schedule.give_up()

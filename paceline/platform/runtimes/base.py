@@ -20,9 +20,6 @@ class WorkerLost(Exception):
 class Evaluates(Protocol):
     """A source of weights that can also evaluate them: a runtime, or a hub."""
 
-    @property
-    def evaluating(self) -> bool: ...
-
     def evaluate(self, weights: Weights | None, seed: int) -> None:
         """Begins an evaluation, replacing any that is under way. The result is an `Evaluated` report."""
 

@@ -120,10 +120,6 @@ class InlineRuntime:
         return not (self.limiter.has_backlog or self._trainer.mid_group)
 
     @property
-    def evaluating(self) -> bool:
-        return self._evaluation is not None
-
-    @property
     def mid_work(self) -> bool:
         return self._mid_chunk or self._trainer.mid_group
 

@@ -5,7 +5,6 @@ import os
 import re
 import sys
 import time
-import traceback
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,7 +28,7 @@ from paceline.platform.storage.folder import RunFolder, open_for_writing
 from paceline.platform.sweeps.job_locks import JobLocks
 from paceline.platform.sweeps.objective import Objective
 from paceline.platform.sweeps.other_code import exchange
-from paceline.platform.training.failed_start import recording_failure
+from paceline.platform.training.failed_start import describe_error, recording_failure
 from paceline.platform.training.machine_check import check_machine
 from paceline.platform.training.opening import open_session
 from paceline.platform.training.run import open_run
@@ -71,8 +70,7 @@ class Job:
                 raise
             return None
         except Exception as error:
-            known = isinstance(error, UsageError | RunError)
-            print(f"[{name}] {error if known else traceback.format_exc()}", file=sys.stderr)
+            print(f"[{name}] {describe_error(error)}", file=sys.stderr)
             (self.scratch / f"{name}.{'refused' if isinstance(error, UsageError) else 'failed'}").touch()
             return None
         return self.objective.value(summary) if self.objective else None

@@ -19,6 +19,5 @@ class Sink:
         """Returns what the user should hear about this service since the last call."""
         return []
 
-    def finish(self, failed: bool, score: dict[str, Any], policy: Path | None) -> list[Notice]:
+    def finish(self, failed: bool, score: dict[str, Any], policy: Path | None) -> None:
         """Delivers what is left, with the chosen policy's `score`, and its folder if that is to be kept."""
-        return []

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from paceline.core.errors import UsageError
-from paceline.core.reports import Notice
 from paceline.platform.config.extras import require_extra
 from paceline.platform.config.schema import WandbConfig
 from paceline.platform.tracking import wandb_relay
@@ -85,9 +84,8 @@ class CallersWandbRun(Sink):
     def add_video(self, path: Path, env_steps: int) -> None:
         wandb_relay.log_video(self._run, str(path), env_steps)
 
-    def finish(self, failed: bool, score: dict[str, Any], policy: Path | None) -> list[Notice]:
+    def finish(self, failed: bool, score: dict[str, Any], policy: Path | None) -> None:
         wandb_relay.log_outcome(self._run, score, policy)
-        return []
 
 
 class TensorBoard(Sink):
@@ -106,7 +104,6 @@ class TensorBoard(Sink):
         for name in row.keys() - {"env_steps", "time"}:
             self._writer.add_scalar(name, row[name], step, row["time"])
 
-    def finish(self, failed: bool, score: dict[str, Any], policy: Path | None) -> list[Notice]:
+    def finish(self, failed: bool, score: dict[str, Any], policy: Path | None) -> None:
         if self._writer:
             self._writer.close()
-        return []

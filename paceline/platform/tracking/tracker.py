@@ -233,7 +233,8 @@ class Tracker(Journal):
     def close(self, failed: bool, score: dict[str, Any], policy: Path | None = None) -> None:
         """`policy` is the folder of a checkpoint that is to become an artifact."""
         for sink in self._sinks:
-            for notice in sink.finish(failed, score, policy):
+            sink.finish(failed, score, policy)
+            for notice in sink.take_notices():
                 self.notice(notice)
         for log in (self._metrics, self._episodes, self._events):
             log.close()

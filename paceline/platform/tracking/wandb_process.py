@@ -58,14 +58,13 @@ class WandbProcess(Sink):
     def take_notices(self) -> list[Notice]:
         return [self._notices.get() for _ in range(self._notices.qsize())]
 
-    def finish(self, failed: bool, score: dict[str, Any], policy: Path | None) -> list[Notice]:
+    def finish(self, failed: bool, score: dict[str, Any], policy: Path | None) -> None:
         self._send({"exit_code": int(failed), "score": score, "policy": policy})
         with contextlib.suppress(OSError):
             self._launcher.stdin.close()
         if not wait([self._listening], UPLOAD_SECONDS if policy else FINISH_SECONDS).done:
             self._kill()
             wait([self._listening], FINISH_SECONDS)
-        return self.take_notices()
 
     def _listen(self) -> None:
         finished = False

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any, NamedTuple
 
 from paceline.core.data import State
@@ -206,26 +206,19 @@ def open_run(session: Session) -> Iterator[Run]:
 @contextmanager
 def _open_runtime(plan: Plan, folder: RunFolder) -> Iterator[Runtime]:
     """Imports only the chosen runtime, so that inline runs need no Ray and a Ray driver needs no torch."""
-    with ExitStack() as stack:
-        runtime: Runtime
-        if plan.config.runtime.name == "inline":
-            from paceline.platform.runtimes.inline import InlineRuntime
+    if plan.config.runtime.name == "inline":
+        from paceline.platform.runtimes.inline import InlineRuntime
 
-            runtime = InlineRuntime(plan)
-        else:
-            stack.enter_context(ray_session(plan))
-            stack.enter_context(_keeping_logs_of_a_failure(folder))
-            from paceline.platform.runtimes.ray.runtime import RayRuntime
+        with closing(InlineRuntime(plan)) as inline:
+            yield inline
+        return
+    with ray_session(plan):
+        from paceline.platform.runtimes.ray.runtime import RayRuntime
 
-            runtime = RayRuntime(plan)
-        yield stack.enter_context(closing(runtime))
-
-
-@contextmanager
-def _keeping_logs_of_a_failure(folder: RunFolder) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if not isinstance(error, UsageError):
-            keep_logs(folder.path / "ray-logs")
-        raise
+        try:
+            with closing(RayRuntime(plan)) as runtime:
+                yield runtime
+        except Exception as error:
+            if not isinstance(error, UsageError):
+                keep_logs(folder.path / "ray-logs")
+            raise
