@@ -7,6 +7,7 @@ from pathlib import Path
 
 from paceline.core.reports import RuntimeStatus, WorkerStatus
 from paceline.platform.hub.wire import SyncHeader
+from paceline.platform.storage.migrations import upgraded_worker
 from paceline.web.folders import read_text
 from paceline.web.log_reader import parse_object
 
@@ -46,16 +47,17 @@ class Members:
     """The hub's list of workers. It starts from the folder's status.json, so that it survives a restart."""
 
     def __init__(self, folder: Path) -> None:
+        rows = map(upgraded_worker, parse_object(read_text(folder / "status.json")).get("workers", []))
         self._members = {
             row["name"]: Member(
-                row.get("identity"),
+                row["identity"],
                 row["node"],
                 row["restarts"],
                 row["seen"],
-                row.get("absence") or "silent",
-                row.get("reason"),
+                row["absence"] or "silent",
+                row["reason"],
             )
-            for row in parse_object(read_text(folder / "status.json")).get("workers", [])
+            for row in rows
         }
         self._started = time.time()
 

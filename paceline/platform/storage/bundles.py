@@ -106,9 +106,9 @@ class BundleSeries:
         """Renames the bundle first, so that a kill during the removal leaves no incomplete one."""
         shutil.rmtree(path.rename(self._partial_path()), ignore_errors=True)
 
-    def amend(self, changes: Mapping[str, object]) -> None:
-        """Changes entries of the newest bundle's manifest."""
-        path = self.paths()[-1] / MANIFEST
+    def amend(self, changes: Mapping[str, object], bundle: Bundle | None = None) -> None:
+        """Changes entries in the stored manifest of `bundle`, or else of the newest one."""
+        path = (bundle.path if bundle else self.paths()[-1]) / MANIFEST
         write_atomically(path, json.dumps({**json.loads(path.read_text()), **changes}, indent=1))
 
     def newest(self, warn: Callable[[str], None]) -> Bundle | None:

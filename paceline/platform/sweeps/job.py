@@ -25,6 +25,7 @@ from paceline.platform.runtimes.ray.home import restore_home
 from paceline.platform.storage.bundles import Bundle
 from paceline.platform.storage.checkpoints import Checkpoints
 from paceline.platform.storage.folder import RunFolder, open_for_writing
+from paceline.platform.storage.migrations import lacks_measure
 from paceline.platform.sweeps.job_locks import JobLocks
 from paceline.platform.sweeps.objective import Objective
 from paceline.platform.sweeps.other_code import exchange
@@ -112,7 +113,7 @@ class Job:
 
     def _train_in(self, folder: RunFolder, saved: Bundle | None, plan: Plan, name: str) -> dict[str, Any]:
         summary = folder.summary()
-        lacks_score = self.objective and "eval_measure" not in summary  # Resuming a finished run scores it.
+        lacks_score = self.objective and lacks_measure(summary)
         if saved and _is_unchanged(folder, saved, plan) and _is_finished(folder) and not lacks_score:
             print(f"[{name}] Finished earlier; skipped.")
             return summary

@@ -27,6 +27,7 @@ from paceline.platform.planning.unread import name_unread_settings
 from paceline.platform.storage.bundles import Bundle
 from paceline.platform.storage.checkpoints import Checkpoints
 from paceline.platform.storage.folder import RunFolder
+from paceline.platform.storage.migrations import judging_code
 from paceline.platform.storage.progress import Progress
 from paceline.platform.tracking.display import ProgressDisplay
 from paceline.platform.tracking.sinks import open_sinks
@@ -160,7 +161,7 @@ def _best_so_far(checkpoints: Checkpoints, code: str | None, progress: Progress)
     """Returns the best policy's manifest. What other code has measured of it no longer counts."""
     if (best := checkpoints.best()) is None:
         return None
-    if best.manifest.get("code", code) == code:
+    if judging_code(best.manifest, code) == code:
         return best.manifest
     progress.evaluated_updates = progress.confirmed_return = None
     return best.manifest | {"starts": None, "score": None}

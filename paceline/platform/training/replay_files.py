@@ -41,23 +41,22 @@ class ReplayFiles:
 
         return in_background(complete)
 
-    def load(self, bundle: Bundle | None, trained: ReturnSettings, exactly: bool) -> tuple[int, str]:
+    def load(self, bundle: Bundle | None, exactly: bool) -> tuple[int, str]:
         """Returns how many transitions the shards then hold, and a sentence that tells the user so.
 
         With `exactly`, each transition goes back to its old slot, if the shards are as they were.
         """
         if bundle is None:
             return 0, "No replay was saved, so it warms up again."
-        saved = ReturnSettings(**bundle.manifest["recipe"]) if "recipe" in bundle.manifest else trained
+        saved = ReturnSettings(**bundle.manifest["recipe"])
         if changed := " and ".join(saved.differences(self.returns)):
             return 0, f"The saved replay holds returns for another {changed}, so it warms up again."
-        saved_exponent = saved.priority_exponent
         ask, shards = self._runtime.ask_shard, len(self._capacities)
-        converting = saved_exponent != self.returns.priority_exponent
+        converting = saved.priority_exponent != self.returns.priority_exponent
         exactly = exactly and bundle.manifest["layout"] == self._capacities and not converting
         for index in range(shards if exactly else 0):
             ask(index, Shard.restore, bundle.read(f"shard-{index}")).result()
-        for turn, (index, first_key, piece) in enumerate(self._pieces(bundle, saved_exponent)):
+        for turn, (index, first_key, piece) in enumerate(self._pieces(bundle)):
             if exactly:
                 ask(index, Shard.put_back, first_key, piece).result()
                 continue
@@ -75,12 +74,10 @@ class ReplayFiles:
     def reload(self, checkpoints: Checkpoints, shard: int) -> int:
         """Gives a new shard what was saved of the one that it replaces, and returns how many transitions."""
         bundle, ask = checkpoints.replay(), self._runtime.ask_shard
-        if not (bundle and "recipe" in bundle.manifest):
-            return 0
-        if (saved := ReturnSettings(**bundle.manifest["recipe"])).differences(self.returns):
+        if not bundle or ReturnSettings(**bundle.manifest["recipe"]).differences(self.returns):
             return 0
         count = 0
-        for index, _, piece in self._pieces(bundle, saved.priority_exponent, only=shard):
+        for index, _, piece in self._pieces(bundle, only=shard):
             count += ask(shard, Shard.adopt, piece, f"saved-{index}").result()
         with suppress(WorkerLost):  # Another shard is down, and its own reload will do this.
             self._runtime.refill(self._stored())
@@ -91,10 +88,9 @@ class ReplayFiles:
             self._runtime.ask_shard(i, Shard.status).result().size for i in range(len(self._capacities))
         )
 
-    def _pieces(
-        self, bundle: Bundle, saved_exponent: float, only: int | None = None
-    ) -> Iterator[tuple[int, int, Transitions]]:
+    def _pieces(self, bundle: Bundle, only: int | None = None) -> Iterator[tuple[int, int, Transitions]]:
         """Yields the saved pieces, oldest first, each with the index of its shard and its first key."""
+        saved_exponent = bundle.manifest["recipe"]["priority_exponent"]
         # A mass is a priority to the power of the exponent. Uniform replay has kept no priorities.
         power = self.returns.priority_exponent / (saved_exponent or 1)
         for name in sorted(name for name in bundle.manifest["files"] if name.startswith("piece-")):

@@ -8,6 +8,7 @@ from paceline.platform.data_paths.base import ReturnSettings
 from paceline.platform.data_paths.choice import data_path_for
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.base import Runtime, WorkerLost
+from paceline.platform.storage.migrations import lacked_by_replay
 from paceline.platform.training.replay_files import ReplayFiles
 from paceline.platform.training.replay_keeper import ReplayKeeper
 from paceline.platform.training.session import Session
@@ -28,8 +29,12 @@ def start_runtime(runtime: Runtime, session: Session) -> ReplayKeeper | None:
     state = {"learner": state["learner"]} if trained.differences(files.returns) else state
     runtime.start(state, progress.schedule_steps)
     bundle = session.checkpoints.replay()
+    if bundle and (lacked := lacked_by_replay(bundle.manifest, trained._asdict())):
+        # It is stored, because the next checkpoint will hold this command's settings.
+        session.checkpoints.replays.amend(lacked, bundle)
+        bundle.manifest |= lacked
     try:
-        stored, text = files.load(bundle, trained, exactly=not path.crosses_processes)
+        stored, text = files.load(bundle, exactly=not path.crosses_processes)
     except WorkerLost as error:
         raise RunError(f"Cannot load the saved replay, because {error}. Resume again.") from error
     runtime.refill(stored)

@@ -94,6 +94,15 @@ def test_saved_returns_are_not_trained_on_under_other_settings(tmp_path, change)
     assert events(tmp_path).count(f"holds returns for another {name}, so it warms up again") == 2
 
 
+def test_replay_of_format_1_is_not_taken_for_that_of_a_later_resume(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/fixtures/format-1/rainbow", tmp_path / "run")
+    again = f"--config-dir={folder}", "--config-name=config", f"run.dir={folder}", RESUME, "algo.gamma=0.5"
+    for extra in (32, 64):
+        steps = summary(folder)["env_steps"] + extra
+        assert main(["train", *again, "checkpoint.replay=false", f"run.steps={steps}"]) == 0
+    assert events(folder).count("holds returns for another gamma, so it warms up again") == 2
+
+
 @pytest.mark.parametrize(
     ("change", "power"), [("algo.prioritized=false", 0), ("algo.priority_exponent=1", 2)]
 )
