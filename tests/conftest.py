@@ -35,3 +35,4 @@ def pytest_collection_modifyitems(items):
 def pytest_collection_finish():
     """Spares every later garbage collection a search through the objects of torch and the other imports."""
     gc.freeze()
+    gc.set_threshold(50_000)  # Hydra and the ONNX exporter make many objects that soon go by themselves.

@@ -16,12 +16,11 @@ CUE = "env.id=tests.support.recurrent:Cue"
 SMALL = "algo.memory_width=6", "algo.batch_size=32", "algo.sequence_length=8"
 
 
-@pytest.mark.parametrize(
-    ("algo", "cell"), [("ppo", "lstm"), ("a3c", "gru"), ("rainbow", "gru"), ("td3", "gru"), ("sac", "lstm")]
-)
-def test_every_algorithm_learns_to_recall_a_cue(tmp_path, algo, cell):
+@pytest.mark.parametrize("algo", ["ppo", "sac"])
+def test_a_cue_is_recalled_four_steps_later_from_rollouts_and_from_replay(tmp_path, algo):
+    """tests/pairs has every algorithm remember, with a GRU and for one step."""
     sizes = ["algo.batch_size=256"]
-    if algo not in ("ppo", "a3c"):
+    if algo == "sac":
         sizes = [
             "algo.sequence_length=6",
             "algo.batch_size=96",
@@ -30,8 +29,8 @@ def test_every_algorithm_learns_to_recall_a_cue(tmp_path, algo, cell):
             "algo.hidden=[32]",
         ]
     limits = "run.steps=40000", "eval.every=1000", "eval.episodes=30", "run.target_return=0.9"
-    settings = f"algo={algo}", f"algo.recurrent={cell}", "algo.memory_width=16", *sizes, *limits
-    env = CUE, f"env.kwargs.continuous={algo in ('td3', 'sac')}"
+    settings = f"algo={algo}", "algo.recurrent=lstm", "algo.memory_width=16", *sizes, *limits
+    env = CUE, f"env.kwargs.continuous={algo == 'sac'}"
     assert main(["train", "runtime=inline", f"run.dir={tmp_path}", *env, *settings]) == 0
     assert confirmed_return(tmp_path) >= 0.9
 
