@@ -49,7 +49,8 @@ for _schema, _function in (
     ("all_reduce(Tensor(a!) tensor) -> ()", _all_reduce),
     ("all_gather(Tensor(a!) rows, Tensor own) -> ()", _all_gather),
 ):
-    _LIBRARY.impl(_LIBRARY.define(_schema), _function, "CompositeExplicitAutograd")
+    _LIBRARY.impl(_name := _LIBRARY.define(_schema), _function, "CompositeExplicitAutograd")
+    _LIBRARY.impl(_name, lambda *_: None, "Meta")  # The compiler calls them on tensors that have no values.
 
 
 def open_store(host: str) -> distributed.TCPStore:
