@@ -165,10 +165,12 @@ class TorcsEnv(gym.Env):
         return info
 
     def _start_process(self) -> SimulatorProcess[EpisodeRules]:
-        install, settings = self._install, self.settings
-        rules, timeout = (EpisodeRules, settings, install, self._cars), 60 + settings.timeout
+        install, settings, timeout = self._install, self.settings, 60 + self.settings.timeout
         # A coach reads memory that it never set, so its actions would vary with what was left there.
-        return SimulatorProcess(install, *rules, timeout=timeout, zeroed_heap=bool(settings.coach))
+        zeroed = bool(settings.coach)
+        return SimulatorProcess(
+            install, EpisodeRules, settings, install, self._cars, timeout=timeout, zeroed_heap=zeroed
+        )
 
 
 def cut_short(last: StepReport) -> StepReport:
