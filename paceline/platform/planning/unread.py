@@ -86,7 +86,8 @@ def _package_sources() -> list[tuple[str, str]]:
 
 
 def _subclass_names(base: type) -> list[str]:
-    own: list[type] = [kind for kind in type.__subclasses__(base) if kind.__module__.startswith("paceline.")]
+    kinds: list[type] = type.__subclasses__(base)
+    own = [kind for kind in kinds if kind.__module__.startswith("paceline.")]
     return [name for kind in own for name in (kind.__name__, *_subclass_names(kind))]
 
 

@@ -4,6 +4,7 @@ Arrays become tensors, and everything else becomes JSON in the file's header.
 """
 
 import json
+from typing import Any
 
 import numpy as np
 import optree
@@ -22,7 +23,8 @@ def encode(state: State) -> bytes:
         tensors[name] = np.asarray(value, order="C")
         return {"$tensor": name}
 
-    structure = optree.tree_map_with_path(take_array, state, is_leaf=lambda part: not isinstance(part, dict))
+    tree: Any = state
+    structure = optree.tree_map_with_path(take_array, tree, is_leaf=lambda part: not isinstance(part, dict))
     return save_tensors(tensors, {"structure": json.dumps(structure)})
 
 

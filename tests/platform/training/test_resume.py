@@ -13,6 +13,7 @@ from paceline.platform.cli import main
 from paceline.platform.storage import bundles
 from paceline.platform.storage.checkpoints import Checkpoints
 from paceline.platform.storage.folder import open_for_writing
+from paceline.platform.training import checkpointer
 from tests.support.commands import (
     FAULTY,
     ROOT,
@@ -27,6 +28,12 @@ from tests.support.commands import (
 )
 
 RESUME = "run.resume=true"
+
+
+@pytest.fixture(autouse=True)
+def no_interim_checkpoints(monkeypatch):
+    """On a slow machine, they would change the numbers of the bundles that these tests count."""
+    monkeypatch.setattr(checkpointer, "INTERIM_SECONDS", 1e6)
 
 
 def learner(folder):

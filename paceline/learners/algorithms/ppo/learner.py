@@ -83,7 +83,7 @@ class PPOLearner(ActorCriticLearner):
         count, order = self._config.minibatches, self.noise(samples.target.shape[1]).argsort()
         leaves, structure = optree.tree_flatten(samples)  # type: ignore[arg-type, var-annotated]
         parts = [tensor.index_select(1, order).tensor_split(count, 1) for tensor in leaves]
-        return map(structure.unflatten, zip(*parts, strict=True))
+        return map(structure.unflatten, zip(*parts, strict=True))  # type: ignore[arg-type]
 
     def _step(self, sequences: _Samples) -> Tensors:
         samples = map_arrays(lambda tensor: tensor.flatten(0, 1), sequences)
