@@ -17,8 +17,9 @@ KEY_VALUE_STORE = "ray.experimental.internal_kv:_internal_kv_"
 # The releases of Ray with which `without_monitoring` is tested. Any other starts all its services.
 KNOWN_RELEASES = ("2.61.",)
 # The raylet needs an agent and ends with it, so one that only reads a pipe from the raylet stands in.
+# Like the other services, it must outlast a stop signal that is sent to every process.
 NO_DASHBOARD_AGENT = [
-    "--dashboard_agent_command=sh -c cat",
+    "--dashboard_agent_command=sh -c \"trap '' HUP INT TERM; exec cat\"",
     "--dashboard_agent_listen_port=-1",
     "--metrics-agent-port=-1",
     "--metrics_export_port=-1",

@@ -114,6 +114,7 @@ def test_the_rows_that_stand_in_for_padding_carry_no_gradient(algo, cell):
         if other_rows:
             for rows in (batch.observation.rows, batch.next_observation.rows):
                 rows[batch.weight == 0] = 0
+        trainer.learner.sequence_reader = None  # The batch has been read.
         for _ in range(2):
             next_update(trainer.learner, batch)
         results.append(tensors(trainer))
@@ -159,7 +160,7 @@ def test_recorded_updates_equal_plain_ones_and_train_the_memory(algo, cell):
     for _ in range(3):
         np.testing.assert_equal(fast.train(group, 0), plain.train(group, 0))
     np.testing.assert_equal(tensors(fast), tensors(plain))
-    assert not fast.report(0).warnings and any(fast.executor.graphs.values())
+    assert not fast.report(0).warnings and any(fast.executor.usual.graphs.values())
     assert {
         (array != before[name]).any()
         for name, array in tensors(plain).items()

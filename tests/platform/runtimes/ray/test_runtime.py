@@ -237,7 +237,7 @@ def test_a3c_gets_weights_that_were_held_back_once_all_its_rollouts_are_stale(cl
     for next_publication, updates, published in ((math.inf, 1, 0), (0, 0, 1), (0, 0, 0)):
         learner._next_publication = next_publication
         learner.add(actor.collect()[0])
-        report, weights = learner.train(0)
+        report, weights = learner.train(0, 1)
         assert (report.updates, bool(weights)) == (updates, published)
 
 
