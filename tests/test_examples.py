@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from paceline.platform.storage.checkpoints import Checkpoints
 from tests.support.commands import ROOT, confirmed_return, summary
 
 GOALS = {"quickstart": 200, "warehouse": 0.9, "munchausen": 150}
@@ -21,7 +22,9 @@ def test_the_example_learns(tmp_path, script):
     assert done.returncode == 0, done.stdout + done.stderr
     assert re.search(r"after [\d,]+ steps", done.stdout.splitlines()[-1])
     (run,) = (tmp_path / "runs").iterdir()
-    goal = GOALS[script.stem]
-    assert confirmed_return(run) >= goal and summary(run)["restarts"] == 0
+    goal, chosen = GOALS[script.stem], Checkpoints(run, pytest.fail).best()
+    has_target = "run.target_return" in script.read_text()
+    reached = confirmed_return(run) if has_target else chosen.manifest["eval_return"]
+    assert reached >= goal and summary(run)["restarts"] == 0
     assert summary(run)["eval_return"] >= 0.6 * goal  # The score comes from ten other starts.
     assert len(script.read_text().splitlines()) < 150

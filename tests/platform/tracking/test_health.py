@@ -65,7 +65,7 @@ def test_a_healthy_preset_raises_none_even_if_it_stops_short(tmp_path, preset, s
 def test_random_play_keeps_to_the_mask_and_covers_the_rest():
     task = Task({VECTOR: Field((1,), "float32"), MASK: Field((5,), "uint8")}, 6, False, branches=(3, 2))
     observation = {MASK: np.tile([1, 0, 1, 0, 1], (300, 1))}
-    actions = RandomPolicy(task, 0).step(observation, {}, np.ones(300, bool), None).action
+    actions = RandomPolicy(task, 0).decide(observation, {}, np.ones(300, bool), None).action
     assert (set(actions[:, 0]), set(actions[:, 1])) == ({0, 2}, {1})
     assert (actions[:, 2].min(), actions[:, 2].max()) == pytest.approx((-1, 1), abs=0.05)
 
