@@ -12,7 +12,7 @@ from paceline.core.data import map_arrays
 from paceline.core.task import Field
 from paceline.platform.runtimes.assembly import learner_factory
 from paceline.platform.storage.arrays import decode, encode
-from tests.support.collecting import resolvened_actor
+from tests.support.collecting import make_planned_actor
 from tests.support.plans import plan_for
 
 
@@ -31,7 +31,7 @@ def test_any_bytes_survive_stacking_and_a_checkpoint(field):
 
 def pong_chunks(count, *overrides):
     plan = plan_for("env=pong", "actors.envs=2", "algo.hidden=[4]", "algo.convolutions=[[2,8,8]]", *overrides)
-    actor = resolvened_actor(plan, 0)
+    actor = make_planned_actor(plan, 0)
     actor.load(learner_factory(plan).make_trainer().weights(0))
     return plan, [actor.collect()[0] for _ in range(count)]
 

@@ -132,5 +132,6 @@ def test_a_killed_hub_comes_back_with_its_target_and_logs_to_wandb(tmp_path):
         assert hub.process.wait(60) == 143
     assert checkpoint(tmp_path).read("state")["hub"]["version"] == 2
     assert [episode["return"] for episode in rows(tmp_path, "episodes")] == [1, 3]
-    [row] = [row for row in wandb_runs(tmp_path)[0].history if "episode/return" in row]
+    earlier, row = (row for row in wandb_runs(tmp_path)[0].history if "episode/return" in row)
+    assert (earlier["env_steps"], earlier["episode/return"]) == (5, 1)  # It was logged while wandb was off.
     assert (row["env_steps"], row["episode/return"], row["learner/critic_loss"]) == (12, 3, 0.5)
