@@ -28,6 +28,10 @@ class Peers:
         """Draws for the rows of all the learners' shares, and returns this one's, which is every n-th."""
         return draw(rows, self.count, *shape)[:, self.rank]
 
+    def agree(self, holds: bool) -> bool:
+        """Returns whether something holds for every learner."""
+        return bool(self.minimum(np.array(int(holds))))
+
     def copy_from_first(self, tensor: Tensor) -> None:
         """Replaces a tensor's values with the first learner's."""
 

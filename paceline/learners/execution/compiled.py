@@ -11,7 +11,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from paceline.learners.common.tensors import Tensors, Uploaded
@@ -26,10 +25,8 @@ from paceline.learners.execution.recorded import CHECKED_REPLAYS
 TYPICAL_UPDATES = range(10**6, 10**6 + 1000)
 LEAST_SHARE = 0.13  # A phase that is rarer among the typical updates is not worth compiling.
 MOST_STEPS = 1500  # A longer trace, as of an unrolled memory, takes the compiler minutes.
-RACE_ROUNDS, RACE_SECONDS = (
-    15,
-    0.5,
-)  # A slow update gets fewer rounds, since the learner must answer its calls.
+# A slow update gets fewer rounds, since the learner must answer its calls.
+RACE_ROUNDS, RACE_SECONDS = 15, 0.5
 PAUSE_SECONDS = 0.05
 NOT_COMPILED = "updates go on uncompiled, which may be slower ({reason}). learner.compile=false does not try"
 
@@ -198,18 +195,14 @@ class CompiledExecutor(Executor):
         reason = ""
         try:
             yield
-        except (
-            NotCompiled,
-            OSError,
-            RuntimeError,
-            AttributeError,
-        ) as error:  # An old torch lacks some names.
+        # An old torch lacks some names, which raises AttributeError.
+        except (NotCompiled, OSError, RuntimeError, AttributeError) as error:
             reason = str(error).partition("\n")[0] or repr(error)
         if not self._agree(not reason):
             raise NotCompiled(reason or "compiling failed for another learner")
 
     def _agree(self, holds: bool) -> bool:
-        return bool(self.learner.peers.minimum(np.array(int(holds))))
+        return self.learner.peers.agree(holds)
 
     def _warn(self, error: NotCompiled) -> None:
         self.warnings["compiling"] = NOT_COMPILED.format(reason=error)

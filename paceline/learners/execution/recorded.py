@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -47,7 +46,7 @@ class RecordedExecutor(ReplayingExecutor):
         expected = [*output.values(), *tensors_of(self.learner)]
         same = len(replayed) == len(expected) and all(map(_identical, replayed, expected))
         # Learners that went different ways would no longer make the same calls to each other.
-        if not self.learner.peers.minimum(np.array(int(same))):
+        if not self.learner.peers.agree(same):
             self._give_up(NOT_REPLAYABLE)
         return output
 

@@ -112,13 +112,13 @@ class EvaluationSchedule:
         for attempt in range(self._checks_for(common)):
             again = yield weights, derive_seed(self._rules.seed, "confirmation", step, attempt)
             fresh += [episode.score for episode in again.episodes]
-            self._tracker.confirmed(fmean(fresh))
-            if not self._reaches_target(fmean(fresh)):
+            self._tracker.confirmed(fresh_mean := fmean(fresh))
+            if not self._reaches_target(fresh_mean):
                 break
             # Fresh starts may all miss a flaw that a common one has shown, so every episode counts.
             lowest, _ = mean_interval(common + fresh) or (None, None)
             if self._reaches_target(fmean(common)) or self._reaches_target(lowest):
-                self._progress.confirmed_return = fmean(fresh)
+                self._progress.confirmed_return = fresh_mean
                 if self._rules.criterion.is_return:  # No candidate that stood higher has been confirmed.
                     self._keep(weights, self._standing(report))
                 break

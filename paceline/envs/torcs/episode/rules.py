@@ -31,9 +31,8 @@ class EpisodeRules:
         opponents = install.opponents(settings.opponents, settings.car, coach)  # No robot can drive two cars.
         entries = Entries(settings.car, settings.fuel, cars, opponents, coach, settings.laps)
         self._backend = self._simulator = Simulator(install, entries)
-        if not (
-            opponents or coach
-        ):  # A reset checks the struct layout early. With robots it would take a second.
+        # A reset checks the struct layout early. With robots it would take a second.
+        if not (opponents or coach):
             self._simulator.reset(EpisodeStart(settings.track[0]))
         if settings.camera or settings.render_mode:
             self._camera = Camera(self._simulator, CHASE if settings.render_mode else ROAD)
