@@ -4,7 +4,8 @@ import time
 from contextlib import suppress
 
 import psutil
-from omegaconf import DictConfig, OmegaConf
+from hydra.types import RunMode
+from omegaconf import OmegaConf
 
 from paceline.core.errors import UsageError
 from paceline.platform.cli.train_help import describe_settings
@@ -23,19 +24,20 @@ def main(argv: list[str]) -> None:
             run_hydra(command.for_hydra(), lambda _: None)
         print(describe_settings(parse_config(plain_values(compose(command, command.overrides)))))
         return
-    if command.multirun and not command.information:
+    if command.information:
+        run_hydra(command.for_hydra(), lambda _: None)
+        return
+    if command.multirun:
         from paceline.platform.sweeps.launch import sweep
 
         sweep(command)
         return
-    # The run happens outside Hydra's task, whose failure would print the command line, secrets included.
-    configs: list[DictConfig] = []
-    run_hydra(command.for_hydra(), lambda config: configs.append(config))
-    if len(configs) > 1:
+    # A Hydra app would compose twice, and on a failure print the command line, secrets included.
+    config = compose(command, command.overrides)
+    if config.hydra.mode == RunMode.MULTIRUN:
         raise UsageError("hydra.mode=MULTIRUN does not start a sweep here. Pass -m instead.")
-    for config in configs:  # There is none after a flag such as --cfg.
-        process_age = max(0, time.time() - psutil.Process().create_time())
-        started, values = time.monotonic() - process_age, plain_values(config)
-        with recording_failure(OmegaConf.select(config, "run.dir", throw_on_resolution_failure=False)):
-            plan = resolve(values)
-        train(plan, started)
+    process_age = max(0, time.time() - psutil.Process().create_time())
+    started, values = time.monotonic() - process_age, plain_values(config)
+    with recording_failure(OmegaConf.select(config, "run.dir", throw_on_resolution_failure=False)):
+        plan = resolve(values)
+    train(plan, started)
