@@ -123,5 +123,4 @@ class HindsightWriter(Writer):
     def restore(self, state: State) -> None:
         self._held = {int(env): Rollout(**{"extras": {}} | steps) for env, steps in state["held"].items()}
         self._next_id, self._rng.bit_generator.state = state["next_id"], state["rng"]
-        if "habits" in state:  # Without them, the next episodes show them again.
-            self._habits.restore(state["habits"])
+        self._habits.restore(state["habits"])

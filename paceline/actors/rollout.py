@@ -116,5 +116,5 @@ class RolloutActor:
         assert isinstance(self.stepper, LocalStepper)
         self._sender = state["sender"]
         self._writer.restore(state["writer"])
-        self._rows = [Rollout(**row) for row in state.get("rows", {}).values()]
+        self._rows = [Rollout(**row) for row in state["rows"].values()]
         self.stepper.restore(state)

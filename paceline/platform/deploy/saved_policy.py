@@ -163,7 +163,7 @@ def open_run(location: str, which: Which, given: dict[str, Any], with_env: bool)
             raise UsageError(
                 f"There is no {lacking} in {hide_secrets(location)}. Give the folder of a run that has one."
             )
-        with_env = with_env or "spaces" not in run.bundle.manifest
+        with_env = with_env or not run.bundle.manifest["spaces"]
         for key, name in named_code(run.stored if with_env else {"algo": run.stored["algo"]}):
             if key not in dotted(given):
                 _refuse_code_from(folder, key, name)

@@ -75,7 +75,7 @@ def worker_plan(assignment: dict[str, Any], overrides: dict[str, Any], name: str
     # Each worker has its own seed, because workers that explored alike would add nothing.
     own_seed = {"seed": derive_seed(0, name)}
     # The keys of a Dict must feed the same inputs as on the hub.
-    stored = Stored([rebuild_space(space) for space in assignment.get("spaces", [])])
+    stored = Stored([rebuild_space(space) for space in assignment["spaces"]])
     plan = resolve(merged(merged(hub_settings, {**ONE_MACHINE, **own_seed}), overrides), stored)
     if stored.spaces and assignment["task"] != describe_plan(plan)["task"]:
         raise UsageError(

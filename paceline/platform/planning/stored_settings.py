@@ -18,6 +18,7 @@ from paceline.envs.space_files import describe_space, rebuild_space
 from paceline.platform.config.schema import network_difference
 from paceline.platform.planning.plan import Plan
 from paceline.platform.storage.bundles import Bundle
+from paceline.platform.storage.migrations import with_parts
 from paceline.platform.storage.progress import Progress
 
 SHAPING = {
@@ -89,7 +90,7 @@ def stored_settings(bundle: Bundle) -> dict[str, Any]:
 
 def stored_spaces(bundle: Bundle) -> list[Space]:
     """Returns the observation space and the action space, or nothing if the bundle lacks them."""
-    both = [rebuild_space(space) for space in bundle.manifest.get("spaces", [])]
+    both = [rebuild_space(space) for space in bundle.manifest["spaces"]]
     is_game = "agents" in bundle.manifest
     return [AgentSpaces(list(own.items())) if is_game and isinstance(own, Dict) else own for own in both]
 
@@ -118,7 +119,7 @@ def check_compatible(bundle: Bundle, plan: Plan, remedy: str) -> None:
     saved, present = stored_settings(bundle)["algo"], _as_stored(plan.settings()["algo"])
     if name := network_difference(saved, present):
         raise UsageError(f"The checkpoint has algo.{name}={saved[name]}, not {present[name]}. {remedy}")
-    parts = [bundle.manifest["task"].get("parts", plan.task.parts), plan.task.parts]
+    parts = [with_parts(bundle.manifest["task"], plan.task.parts)["parts"], plan.task.parts]
     actions = [[path_name(path, "") for path, _ in leaves(own[1])] for own in (spaces, plan.spaces) if own]
     if "agents" in bundle.manifest:  # A game may have other agents than it was trained with.
         actions = []

@@ -47,13 +47,13 @@ def upgraded_manifest(manifest: dict[str, Any], read: Callable[[str], State]) ->
         return {"note": {}, **manifest} if "unsent" in manifest else manifest
     # Which values were automatic was not stored. Those of format 1's rules were chosen differently.
     given = sorted(dotted(manifest["config"])) if manifest["config"]["algo"].get("revision") == 2 else []
-    manifest = copy.deepcopy(manifest)
+    manifest = {"spaces": [], **copy.deepcopy(manifest)}  # The first runs stored none.
     tasks = [manifest["task"], *manifest["task"].get("members", {}).values()]
     config = manifest["config"] = _upgraded_settings(merged(_LACKED, manifest["config"]), tasks[0]["fields"])
     for task in tasks:
         task.pop("revision", None)
         task["raw_images"] = not config["algo"]["normalize_images"]
-    if spaces := manifest.get("spaces"):
+    if spaces := manifest["spaces"]:
         agents = [part for _, part in spaces[0]["parts"]] if "agents" in manifest else [spaces[0]]
         config["env"]["leave_out"] = sorted({name for space in agents for name in _unused(space, ())})
     if config["eval"]["best_by"].lstrip("-") == "cost":  # It meant the last step's, and not the sum.
@@ -64,6 +64,11 @@ def upgraded_manifest(manifest: dict[str, Any], read: Callable[[str], State]) ->
     if evaluated is not None and target is not None and evaluated >= target:
         manifest["progress"]["confirmed_return"] = evaluated
     return {**manifest, "given": given}
+
+
+def with_parts(task: dict[str, Any], assumed: dict[str, Any]) -> dict[str, Any]:
+    """Returns a stored task with the parts of its observation, which format 1 did not always name."""
+    return {"parts": assumed, **task}
 
 
 def lacked_by_replay(manifest: dict[str, Any], as_trained: dict[str, Any]) -> dict[str, Any]:
@@ -88,7 +93,9 @@ def upgraded_worker(row: dict[str, Any]) -> dict[str, Any]:
 
 def remembered_assignment(stored: dict[str, Any]) -> dict[str, Any]:
     """Returns the assignment that a hub's worker keeps in its task.json, with today's settings."""
-    return stored if "format" in stored else {"settings": _upgraded_settings(stored["settings"], None)}
+    if "format" in stored:
+        return stored
+    return {"settings": _upgraded_settings(stored["settings"], None), "spaces": []}
 
 
 def upgraded_config_file(values: dict[str, Any]) -> dict[str, Any]:
@@ -156,6 +163,11 @@ def upgraded_state(state: State, stored_format: int) -> State:
     }
     if "next_frame" in state:  # It is a shard's, which in format 1 released no frames early.
         upgraded.setdefault("released", 0)
+    if {"sender", "writer"} <= state.keys():  # It is an actor's, which was saved only between rollouts.
+        upgraded.setdefault("rows", {})
+    if {"held", "next_id"} <= state.keys():  # It is hindsight's, which had learned nothing from real steps.
+        habits = {"numbers": np.array([0, -np.inf]), "believes_flag": True, "endings": np.zeros(0)}
+        upgraded.setdefault("habits", habits)
     for prefix in [found[1] for key in state if (found := _STATISTICS.fullmatch(key))]:
         old = [state.get(prefix + name) for name in ("count", "mean", "variance", "floor")]
         upgraded |= {prefix + name: array for name, array in _statistics(*old).items()}

@@ -11,6 +11,7 @@ from paceline.core.algorithm import Algorithm
 from paceline.core.task import VECTOR, Field, Part, Task
 from paceline.learners.common.builtin_config import BuiltInConfig
 from paceline.learners.common.encoders import convolutions_for
+from paceline.platform.storage.migrations import with_parts
 
 Arrays = dict[str, np.ndarray]
 Labels = list[Hashable]
@@ -24,7 +25,7 @@ def stored_task(described: dict[str, Any]) -> Task:
     fields = {name: Field(tuple(f["shape"]), f["dtype"]) for name, f in described["fields"].items()}
     parts = {
         name: Part(part["field"], tuple(part["shape"]), part["start"])
-        for name, part in described.get("parts", {}).items()
+        for name, part in with_parts(described, {})["parts"].items()
     }
     return Task(fields, described["actions"], described["discrete"], described["frame_stack"], parts=parts)
 

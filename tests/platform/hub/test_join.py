@@ -219,7 +219,7 @@ def test_a_worker_says_which_side_to_upgrade(protocol, advice):
 def test_a_hub_has_no_say_over_folders_runtimes_or_tracking():
     settings = {"run": {"dir": "/etc"}, "runtime": {"address": "evil:1"}, "wandb": {"entity": "evil"}}
     config = worker_plan(
-        {"protocol": PROTOCOL, "settings": {**settings, "algo": {"lr": 0.5}}}, {}, "worker"
+        {"protocol": PROTOCOL, "spaces": [], "settings": {**settings, "algo": {"lr": 0.5}}}, {}, "worker"
     ).config
     assert (config.run.dir, config.runtime.address, config.wandb.entity, config.algo.lr) == (
         None,
