@@ -1,0 +1,1 @@
+"""Batched simulators, which step many copies in one call, behind one interface."""
