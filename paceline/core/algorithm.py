@@ -46,6 +46,15 @@ class QueueNeeds:
     """The number of parts into which the learner splits a batch."""
 
 
+@dataclass(frozen=True)
+class Resources:
+    """What a run trains with, as far as an algorithm's sizes may follow it."""
+
+    gpu: bool
+    envs: int
+    """The number of environments over all actors."""
+
+
 def linear_schedule(start: float, end: float, steps: int, env_steps: int) -> float:
     return start + (end - start) * min(1.0, env_steps / steps)
 
@@ -120,6 +129,10 @@ class Algorithm(Settings, ABC):
     def defaults(self, task: Task) -> dict[str, Any]:
         """Returns values for the `AUTO` settings of this algorithm and of the run, by dotted key."""
 
+    def defaults_for(self, task: Task, resources: Resources) -> dict[str, Any]:
+        """Returns defaults that come before those of `defaults`. A resumed run keeps the values it had."""
+        return {}
+
     @abstractmethod
     def buffer(self) -> ReplayNeeds | QueueNeeds:
         """Declares the algorithm's data path, from which the platform builds its writer, store and feed."""
@@ -129,6 +142,11 @@ class Algorithm(Settings, ABC):
 
     @abstractmethod
     def make_learner(self, task: Task, seed: int, device: str) -> Learner: ...
+
+    @property
+    def work_per_sample(self) -> int:
+        """Roughly the multiply-adds of one network for one transition, for choosing the learner's threads."""
+        return sum(width**2 for width in self.hidden)
 
     def count_outputs(self, task: Task) -> int:
         """Returns how many numbers the network gives for one observation, for the memory check."""

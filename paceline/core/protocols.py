@@ -10,6 +10,8 @@ from paceline.core.data import Array, Chunk, Drawn, Observations, Rollout, State
 
 PolicyState = dict[str, np.ndarray]
 """What a policy remembers between steps. Each array has one row for each environment."""
+NOISE = "noise"
+"""The array of a policy's state that only exploring reads, so that a deployed policy has no need of it."""
 
 Group = Drawn | Rollout[np.ndarray]
 """Several batches along a leading axis, which the learner trains on one after the other."""

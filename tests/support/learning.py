@@ -9,6 +9,7 @@ from paceline.core.data import Batch, Rollout, Weights, map_arrays
 from paceline.core.protocols import Explorer
 from paceline.core.task import MASK, VECTOR, Field, Task
 from paceline.learners.algorithms.a3c.builder import A3C
+from paceline.learners.algorithms.flashsac.builder import FlashSAC
 from paceline.learners.algorithms.ppo.builder import PPO
 from paceline.learners.algorithms.rainbow.builder import Rainbow
 from paceline.learners.algorithms.sac.builder import SAC
@@ -45,6 +46,19 @@ def td7(**changes):
 
 def sac(**changes):
     return SAC(**COMMON | {"tau": 0.3, "initial_temperature": 0.4} | changes)
+
+
+class SteadyFlashSAC(FlashSAC):
+    """Batch normalisation cancels some gradients, and Adam's usual ε would turn their rounding into steps."""
+
+    def make_learner(self, *arguments):
+        learner = super().make_learner(*arguments)
+        learner.actor_optimizer._eps = learner.critic_optimizer._eps = 1e-3
+        return learner
+
+
+def flashsac(**changes):
+    return SteadyFlashSAC(**COMMON | {"tau": 0.3, "n_step": 1} | changes)
 
 
 def ppo(**changes):

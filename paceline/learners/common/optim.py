@@ -1,8 +1,8 @@
 """Adam and target networks. Each keeps a network in one flat tensor, so a step takes only a few kernels."""
 
 import copy
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Generic, TypeVar
 
 import torch
@@ -40,6 +40,10 @@ def _join_gradients(gradients: Sequence[Tensor], peers: Peers) -> list[Tensor]:
     return [part if len(part) >= LARGE_LAYER else part.clone() for part in parts]
 
 
+def _unconstrained(network: nn.Module) -> None:
+    """Leaves the weights where Adam put them."""
+
+
 class Adam(nn.Module):
     """Torch's fused Adam with gradient clipping. It skips a non-finite gradient without waiting for a GPU."""
 
@@ -49,9 +53,17 @@ class Adam(nn.Module):
     skipped: Tensor
 
     def __init__(
-        self, network: nn.Module, lr: Scheduled, eps: float = 1e-8, max_norm: float | None = None
+        self,
+        network: nn.Module,
+        lr: Scheduled,
+        eps: float = 1e-8,
+        max_norm: float | None = None,
+        constraint: Callable[[nn.Module], None] = _unconstrained,
     ) -> None:
+        """`constraint` corrects the network's weights in place, at the start and after each step."""
         super().__init__()
+        self._constrain = partial(constraint, network)
+        self._constrain()
         self.peers = Peers()
         self.trained = _trainable(network)
         self.flat = _flatten(self.trained)
@@ -88,6 +100,7 @@ class Adam(nn.Module):
             lr=self.lr, beta1=0.9, beta2=0.999, eps=self._eps,
             weight_decay=0.0, amsgrad=False, maximize=False,
         )  # fmt: skip
+        self._constrain()
         return norm
 
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from paceline.actors.acting import LARGEST, Acting, ActingState
 from paceline.core.errors import UsageError
-from paceline.core.protocols import Decision, Policy
+from paceline.core.protocols import NOISE, Decision, Policy
 from paceline.core.task import MASK
 from paceline.envs.nested_spaces import KeyPath
 from paceline.learners.common.policy import TorchPolicy
@@ -47,7 +47,7 @@ class AgentModule(nn.Module):
         self._acting = Acting(_OnTensors(policy), saved.task, torch)
         self._frame_stack, self._saturating = saved.task.frame_stack, saved.saturating
         self._options = sum(self.codec.actions.choices)
-        self._memory = {name: array.shape[1] for name, array in policy.initial_state(1).items()}
+        self._memory = {name: a.shape[1] for name, a in policy.initial_state(1).items() if name != NOISE}
         self._sizes = [*self._memory.values(), math.prod(saved.task.action_shape), 1]
         self.input_names = [_name("observation", leaf.path) for leaf in self.codec.leaves]
         self.output_names = [_name("action", part.path) for part in self.codec.actions.parts] + ["valid"]

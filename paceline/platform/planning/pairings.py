@@ -14,10 +14,13 @@ from paceline.envs.wrappers import AddedMask
 from paceline.platform.config.schema import Config
 from paceline.platform.planning.plan import Plan
 
+FEED_FORWARD = {"td7": "TD7", "flashsac": "FlashSAC"}
+"""The feature that each algorithm is, of those that have no `algo.recurrent`."""
 FEATURES: dict[str, Callable[[Plan], object]] = {
     "on-policy algorithm": lambda plan: not isinstance(plan.config.algo.buffer(), ReplayNeeds),
     "continuous-control algorithm": lambda plan: plan.config.algo.action_kinds == ("continuous",),
     "TD7": lambda plan: plan.config.algo.name == "td7",
+    "FlashSAC": lambda plan: plan.config.algo.name == "flashsac",
     "action mask": lambda plan: MASK in plan.task.fields,
     "recurrence": lambda plan: remembers(plan.config.algo),
     "whole episodes": lambda plan: getattr(plan.config.algo.buffer(), "whole_episodes", False),
@@ -59,7 +62,7 @@ USES = ("hub", "hub worker", "Optuna", "paceline record", "eval --baseline")
 
 _FRESH = (
     "An algorithm such as A3C or PPO learns only from its own fresh steps, so it cannot use {}. "
-    "Use algo=rainbow, td3, td7 or sac."
+    "Use algo=rainbow, td3, td7, sac or flashsac."
 )
 _ORDINARY = "Paceline must reach into ordinary environments for this. Set env.native_vector=false."
 _NOT_PASSED = "A hub cannot pass {} on to its workers. Leave it out, or use `paceline train`."
@@ -80,8 +83,9 @@ class Refusal(NamedTuple):
 
 REFUSED = [Refusal(*row) for row in (
     ("TD7", "recurrence", "TD7 has no recurrent form. Use algo=td3 or sac, or env.frame_stack."),
+    ("FlashSAC", "recurrence", "FlashSAC has no recurrent form. Use algo=td3 or sac, or env.frame_stack."),
     ("continuous-control algorithm", "action mask",
-     "A mask needs discrete actions, which TD3, TD7 and SAC cannot take. Use algo=rainbow, ppo or a3c."),
+     "A mask needs discrete actions, which this algorithm cannot take. Use algo=rainbow, ppo or a3c."),
     ("game", "dataset", "data.path needs an environment with one agent. Leave it out."),
     ("game", "hindsight", "replay.hindsight needs an environment with one agent. Leave it out."),
     ("game", "native vector", "env.native_vector needs an environment with one agent. Set it to false."),

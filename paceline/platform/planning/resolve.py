@@ -4,6 +4,7 @@ import math
 from dataclasses import asdict
 from typing import Any
 
+from paceline.core.algorithm import Resources
 from paceline.core.errors import UsageError
 from paceline.core.nesting import dotted
 from paceline.core.settings import AUTO
@@ -18,9 +19,10 @@ from paceline.learners.common.builtin_config import CloningConfig
 from paceline.platform.config.schema import DEFAULTS, Config, algorithms
 from paceline.platform.config.secrets import refuse_hidden
 from paceline.platform.config.validation import parse_config
+from paceline.platform.planning.devices import expects_gpu
 from paceline.platform.planning.environments import sources_for
 from paceline.platform.planning.left_out import check_leave_out, refuse_unread
-from paceline.platform.planning.pairings import check_pairings, refuse_pair_among
+from paceline.platform.planning.pairings import FEED_FORWARD, check_pairings, refuse_pair_among
 from paceline.platform.planning.plan import Plan, make_task
 from paceline.platform.planning.stored_settings import UNSET, Stored
 from paceline.platform.storage.migrations import upgraded_config_file
@@ -62,8 +64,8 @@ def resolve(given: dict[str, Any], stored: Stored = NOTHING_STORED) -> Plan:
 
     It changes neither argument, and starts nothing but a few environments, which it closes again.
     """
-    if dotted(given).get("algo.name") == "td7" and dotted(given).get("algo.recurrent"):
-        refuse_pair_among("TD7", "recurrence")
+    if dotted(given).get("algo.recurrent"):
+        refuse_pair_among(FEED_FORWARD.get(str(dotted(given).get("algo.name")), ""), "recurrence")
     config = parse_config(upgraded_config_file(given))
     refuse_hidden(given)
     draft, algo, env = _Draft(config, stored), config.algo, config.env
@@ -88,6 +90,9 @@ def resolve(given: dict[str, Any], stored: Stored = NOTHING_STORED) -> Plan:
         draft.fill(OFFLINE_DEFAULTS)
         if isinstance(algo, CloningConfig) and algo.cloning_weight is None:
             algo.cloning_weight = 1.0
+    sized = algo.defaults_for(members[0], _resources(config, DEFAULTS | defaults))
+    kept = stored.resumed if stored.resumed.get("algo.name") == algo.name else {}
+    draft.fill({key: kept.get(key, value) for key, value in sized.items()})
     draft.fill(defaults)
     draft.fill({"algo.precise_observations": algo.normalize_observations})
     task = make_task(config, CodecRules.of(algo, env.leave_out).codec(*spaces))
@@ -107,6 +112,11 @@ def resolve(given: dict[str, Any], stored: Stored = NOTHING_STORED) -> Plan:
     _check_own_code(plan)
     config.freeze()
     return plan
+
+
+def _resources(config: Config, defaults: dict[str, Any]) -> Resources:
+    envs = defaults["actors.envs"] if config.actors.envs == AUTO else config.actors.envs
+    return Resources(expects_gpu(config.learner.device), config.actors.count * envs)
 
 
 def _reaches_into_envs(config: Config) -> bool:

@@ -54,6 +54,8 @@ class Stored(NamedTuple):
     algorithm: str | None = None
     """The only algorithm that the settings apply to, or None if they apply to any."""
     resumes: int = 0
+    resumed: Mapping[str, Any] = {}
+    """All the settings of the checkpoint that is resumed, by dotted key."""
 
     @classmethod
     def resuming(cls, bundle: Bundle) -> "Stored":
@@ -61,7 +63,8 @@ class Stored(NamedTuple):
         # A run with `run.init_from` took its networks' shape from another.
         keys = INHERITED | SHAPING if stored.get("run.init_from") else INHERITED
         settings = {key: stored[key] for key in keys & stored.keys()}
-        return cls(stored_spaces(bundle), settings, None, Progress(**bundle.manifest["progress"]).resumes + 1)
+        resumes = Progress(**bundle.manifest["progress"]).resumes + 1
+        return cls(stored_spaces(bundle), settings, None, resumes, stored)
 
     @classmethod
     def starting_from(cls, bundle: Bundle) -> "Stored":

@@ -92,9 +92,7 @@ class LearnerFactory:
             return self.settings.threads
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         cores = max(1, min(MAX_LEARNER_THREADS, cores // neighbours))
-        work = (
-            self.path.algo.batch_size / self.path.learners * sum(width**2 for width in self.path.algo.hidden)
-        )
+        work = self.path.algo.batch_size / self.path.learners * self.path.algo.work_per_sample
         available = cores if self.path.actors_mostly_idle else cores - 1
         return cores if self.path.task.has_screen else max(1, min(available, int(work / WORK_PER_THREAD)))
 

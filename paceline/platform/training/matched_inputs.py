@@ -54,7 +54,9 @@ def matched_inputs(theirs: Arrays, old: Task, fresh: Arrays, task: Task, algo: A
         if ".inputs." in key:
             matched = _moved(array, was, now, fresh[key], axis)
         elif isinstance(algo, BuiltInConfig):
-            matched = _moved(array, trained, after, np.zeros_like(fresh[key]), axis, before)
+            # An input's gain keeps its first value, as it and the weights could never leave 0 together.
+            base = np.zeros_like(fresh[key]) if np.ptp(fresh[key]) else fresh[key]
+            matched = _moved(array, trained, after, base, axis, before)
         else:  # A user's layers may join their inputs in any order.
             matched = None if moved else array
         theirs |= {} if matched is None else {key: matched}

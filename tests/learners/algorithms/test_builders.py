@@ -12,4 +12,4 @@ def test_finding_the_algorithms_does_not_import_torch():
         "print(*algorithms(), 'torch' in sys.modules)"
     )
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True)
-    assert printed.split() == ["a3c", "ppo", "rainbow", "sac", "td3", "td7", "False"]
+    assert printed.split() == ["a3c", "flashsac", "ppo", "rainbow", "sac", "td3", "td7", "False"]

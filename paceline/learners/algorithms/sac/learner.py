@@ -10,7 +10,7 @@ from paceline.core.protocols import Update
 from paceline.core.schedules import value_at
 from paceline.core.task import Task
 from paceline.learners.algorithms.sac.config import SACConfig
-from paceline.learners.algorithms.sac.networks import SACModel, squashed_sample
+from paceline.learners.algorithms.sac.networks import SACModel
 from paceline.learners.common.continuous_control.cloning import TD3_BC_STRENGTH, cloning_loss
 from paceline.learners.common.continuous_control.critics import (
     Critics,
@@ -19,6 +19,7 @@ from paceline.learners.common.continuous_control.critics import (
     follow_rewards,
     without_padding,
 )
+from paceline.learners.common.continuous_control.squashing import squashed_sample
 from paceline.learners.common.learner import TorchLearner, seeded_initialisation
 from paceline.learners.common.optim import Adam, Target
 from paceline.learners.common.rewards import RewardScale

@@ -1,9 +1,6 @@
-"""SAC's actor: a Gaussian squashed into [-1, 1]. B is the batch and A the action's dimensions."""
-
-import math
+"""SAC's actor: a Gaussian squashed into [-1, 1]."""
 
 from torch import Tensor, nn
-from torch.nn import functional
 
 from paceline.core.task import Task
 from paceline.learners.algorithms.sac.config import SACConfig
@@ -13,14 +10,6 @@ from paceline.learners.common.model import ActingModel
 from paceline.learners.common.networks import MLP, activation_of
 
 LOG_STD_RANGE = (-20.0, 2.0)
-
-
-def squashed_sample(mean: Tensor, log_std: Tensor, normal: Tensor) -> tuple[Tensor, Tensor]:
-    """Returns the action a = tanh(μ + σ ε) [B, A] and its log-density [B] (appendix C, eq. 26)."""
-    u = mean + log_std.exp() * normal
-    log_gaussian = -0.5 * normal.square() - log_std - 0.5 * math.log(math.tau)
-    log_slope = 2 * (math.log(2) - u - functional.softplus(-2 * u))  # log(1 - tanh² u), safe for large u
-    return u.tanh(), (log_gaussian - log_slope).sum(1)
 
 
 class SquashedGaussianActor(nn.Module):

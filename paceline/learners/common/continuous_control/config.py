@@ -9,9 +9,14 @@ from paceline.core.task import Task
 from paceline.learners.common.builtin_config import CloningConfig, RecurrentConfig
 
 
+def is_small(task: Task) -> bool:
+    """Returns whether an observation has at most ten numbers, for which small networks are enough."""
+    return not task.images and task.frame_bytes <= 4 * 10
+
+
 def default_sizes(task: Task) -> dict[str, Any]:
     """Returns the sizes of the networks, batches and replay that suit a task with continuous actions."""
-    small = not task.images and task.frame_bytes <= 4 * 10
+    small = is_small(task)
     batch_size = 128 if small else 256
     return {
         "algo.lr": 1e-3 if small else 3e-4,

@@ -8,7 +8,7 @@ import torch
 from scipy import stats
 from torch.distributions import Normal, TanhTransform
 
-from paceline.learners.algorithms.sac.networks import squashed_sample
+from paceline.learners.common.continuous_control.squashing import squashed_sample
 from paceline.learners.common.tensors import to_tensors
 from tests.support import learning
 from tests.support.learning import (
