@@ -11,6 +11,7 @@ from paceline.core.errors import UsageError
 from paceline.core.protocols import Decision, Explorer, Policy, PolicyState
 from paceline.core.recurrence import STATE
 from paceline.core.task import PREVIOUS, Task
+from paceline.learners.common.device_random import DeviceRandom
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.model import ModelT
 from paceline.learners.common.tensors import Tensors, to_tensors
@@ -34,6 +35,11 @@ class TorchPolicy(Policy, Generic[ModelT]):
         self.version = self.env_steps = 0
         self._is_inherited = False
         self._arrays = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
+        self.act_with_module(model)
+
+    def act_with_module(self, model: ModelT) -> None:
+        """Acts with this module as it is, such as a learner's own. `load` does not reach another one."""
+        self.model = model
         encoders = [part for part in model.modules() if isinstance(part, Encoder) and part.state_size]
         if len(encoders) > 1:
             raise UsageError(f"{ONE_ENCODER} {len(encoders)}. Share one, or keep the others in the learner.")
@@ -51,9 +57,12 @@ class TorchPolicy(Policy, Generic[ModelT]):
                 array[...] = weights.arrays[name]
         else:
             self.model.load_state_dict(to_tensors({name: weights.arrays[name] for name in self._arrays}))
-        self._is_inherited = INHERITED in weights.arrays
+        self.note_progress(weights.version, weights.env_steps, INHERITED in weights.arrays)
+
+    def note_progress(self, version: int, env_steps: int, inherited: bool) -> None:
+        self._is_inherited = inherited
         # Policies take version 0 for the warm-up, in which they act at random.
-        self.version, self.env_steps = max(weights.version, int(self._is_inherited)), weights.env_steps
+        self.version, self.env_steps = max(version, int(inherited)), env_steps
 
     def initial_state(self, envs: int) -> PolicyState:
         return {STATE: np.zeros((envs, self.__encoder.state_size), np.float32)} if self.__encoder else {}
@@ -66,6 +75,15 @@ class TorchPolicy(Policy, Generic[ModelT]):
             observation, state = map_arrays(_to_array, self.__perceive_arrays(observation, before))
         action, extras = self.explore(observation, explorer) if explorer else (self.act(observation), {})
         return Decision(action, extras | before, state)
+
+    def decide_on_device(
+        self, observation: Tensors, state: Tensors, first: torch.Tensor, rng: DeviceRandom
+    ) -> tuple[torch.Tensor, Tensors, Tensors]:
+        """Explores as `decide` does, with tensors of which the host reads none, for `actors.colocate`."""
+        before = {name: tensor.masked_fill(first[:, None], 0) for name, tensor in state.items()}
+        inputs, state = self.perceive(observation, before)
+        action, extras = self.explore_on_device(inputs, len(first), rng)
+        return action, extras | before, state
 
     def perceive(self, observation: Tensors, state: Tensors) -> tuple[Any, Any]:
         """Returns the inputs of `best_action`, and the next state. `paceline export` traces it."""
@@ -105,6 +123,12 @@ class TorchPolicy(Policy, Generic[ModelT]):
 
     def explore(self, observation: Observations, explorer: Explorer) -> tuple[np.ndarray, Observations]:
         """Returns the actions to collect with, and the extras to keep beside them."""
+        raise NotImplementedError
+
+    def explore_on_device(
+        self, inputs: Tensors, rows: int, rng: DeviceRandom
+    ) -> tuple[torch.Tensor, Tensors]:
+        """Returns what `explore` does, as tensors, given the inputs of `best_action`."""
         raise NotImplementedError
 
     @torch.inference_mode()

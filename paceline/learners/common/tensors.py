@@ -18,11 +18,13 @@ Uploaded = TensorBatch | Sequences[Tensor]
 
 
 def to_tensors(tree: Any) -> Any:
-    """Returns `tree` with a CPU tensor for each array. They share memory wherever they can."""
+    """Returns `tree` with a CPU tensor for each array, sharing memory where it can. A tensor stays."""
     return map_arrays(to_tensor, tree)
 
 
-def to_tensor(array: np.ndarray) -> Tensor:
+def to_tensor(array: np.ndarray | Tensor) -> Tensor:
+    if isinstance(array, Tensor):
+        return array
     # Arrays from the object store are read-only, which torch does not support.
     return torch.from_numpy(array if array.flags.writeable else array.copy())
 

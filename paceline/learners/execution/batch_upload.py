@@ -39,7 +39,7 @@ class BatchUploader:
             yield batch
 
     def _send(self, tensor: Tensor) -> Tensor:
-        if self._stream is None:
+        if self._stream is None or tensor.is_cuda:
             return tensor.to(self._device)
         training = torch.cuda.current_stream()
         with torch.cuda.stream(self._stream):  # The host does not wait for a copy from pinned memory.

@@ -4,6 +4,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -116,7 +117,7 @@ class Trainer:
     def train(self, arrays: ArrayBatch, env_steps: int) -> np.ndarray | None:
         """Makes one update for each batch of a group [K, ...]. Returns their priorities [K, B], if any."""
         list(self._update_each(arrays, env_steps))
-        return self._take_priorities()
+        return self._take_priorities(arrays)
 
     def _update_each(self, arrays: ArrayBatch, env_steps: int) -> Iterator[None]:
         """Trains on a group, and yields between one update and the next."""
@@ -138,9 +139,12 @@ class Trainer:
         if learner.peers.count > 1 and self._groups % GROUPS_BETWEEN_ALIGNMENTS == 0:
             self._align()
 
-    def _take_priorities(self) -> np.ndarray | None:
-        priorities = self._results.pop(PRIORITIES, None)
-        return torch.stack(priorities).cpu().numpy() if priorities else None
+    def _take_priorities(self, group: ArrayBatch) -> Any:
+        """Returns them in the kind of array that the group came in, so that tensors stay on the device."""
+        if not (priorities := self._results.pop(PRIORITIES, None)):
+            return None
+        stacked = torch.stack(priorities)
+        return stacked if isinstance(group.reward, Tensor) else stacked.cpu().numpy()
 
     def _align(self) -> None:
         for tensor in self.learner.state_dict().values():
@@ -190,7 +194,7 @@ class Trainer:
         group = feed.next_group(self.learner.updates, env_steps)
         while group is not None:
             yield from self._update_each(group, self._step(env_steps))
-            if (priorities := self._take_priorities()) is not None:
+            if (priorities := self._take_priorities(group)) is not None:
                 feed.return_priorities(priorities)
             if (group := feed.next_group(self.learner.updates, env_steps)) is not None:
                 yield

@@ -8,6 +8,7 @@ from paceline.core.task import Task
 from paceline.learners.algorithms.sac.config import SACConfig
 from paceline.learners.algorithms.sac.networks import SACModel
 from paceline.learners.common.continuous_control.policy import ContinuousPolicy
+from paceline.learners.common.device_random import DeviceRandom
 from paceline.learners.common.tensors import Tensors
 
 
@@ -26,3 +27,7 @@ class SACPolicy(ContinuousPolicy[SACModel]):
     ) -> np.ndarray:
         mean, log_std = (tensor.numpy(force=True) for tensor in self.model.actor(self.inputs(observation)))
         return np.tanh(mean + np.exp(log_std) * rng.standard_normal(shape, np.float32))
+
+    def sample_on_device(self, inputs: Tensors, rng: DeviceRandom) -> torch.Tensor:
+        mean, log_std = self.model.actor(inputs)
+        return (mean + log_std.exp() * rng.standard_normal(mean.shape)).tanh()

@@ -9,6 +9,7 @@ from paceline.core.task import Task
 from paceline.learners.algorithms.td3.config import TD3Config
 from paceline.learners.algorithms.td3.networks import TD3Model
 from paceline.learners.common.continuous_control.policy import ContinuousPolicy
+from paceline.learners.common.device_random import DeviceRandom
 from paceline.learners.common.tensors import Tensors
 
 
@@ -29,4 +30,11 @@ class TD3Policy(ContinuousPolicy[TD3Model]):
         if probability := value_at(self._random_probability, self.env_steps):
             replaced = rng.random((shape[0], 1)) < probability
             action = np.where(replaced, rng.standard_normal(shape, np.float32).clip(-1, 1), action)
+        return action
+
+    def sample_on_device(self, inputs: Tensors, rng: DeviceRandom) -> torch.Tensor:
+        action = super().sample_on_device(inputs, rng)
+        if probability := value_at(self._random_probability, self.env_steps):
+            replaced = rng.random((len(action), 1)) < probability
+            action = rng.standard_normal(action.shape).clamp(-1, 1).where(replaced, action)
         return action

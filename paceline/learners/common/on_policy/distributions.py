@@ -7,8 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from paceline.core.task import Task
+from paceline.learners.common.device_random import DeviceRandom
 
 LOG_SQRT_TAU = 0.5 * math.log(math.tau)
+Random = np.random.Generator | DeviceRandom
 
 
 class Categorical(nn.Module):
@@ -17,8 +19,8 @@ class Categorical(nn.Module):
     def mode(self, logits: Tensor) -> Tensor:
         return logits.argmax(1)
 
-    def sample(self, logits: Tensor, rng: np.random.Generator) -> Tensor:
-        return (logits + torch.from_numpy(rng.gumbel(size=logits.shape)).to(logits.device)).argmax(1)
+    def sample(self, logits: Tensor, rng: Random) -> Tensor:
+        return (logits + torch.as_tensor(rng.gumbel(size=logits.shape)).to(logits.device)).argmax(1)
 
     def log_prob(self, logits: Tensor, action: Tensor) -> Tensor:
         return logits.log_softmax(1).gather(1, action[:, None]).squeeze(1)
@@ -44,8 +46,8 @@ class Gaussian(nn.Module):
     def mode(self, mean: Tensor) -> Tensor:
         return mean.clamp(-1, 1)
 
-    def sample(self, mean: Tensor, rng: np.random.Generator) -> Tensor:
-        normal = torch.from_numpy(rng.standard_normal(mean.shape, np.float32))
+    def sample(self, mean: Tensor, rng: Random) -> Tensor:
+        normal = torch.as_tensor(rng.standard_normal(mean.shape, np.float32))
         return mean + self.log_std.exp() * normal.to(mean.device)
 
     def log_prob(self, mean: Tensor, action: Tensor) -> Tensor:
@@ -75,7 +77,7 @@ class Independent(nn.Module):
         choices = torch.stack([self._choice.mode(part) for part in logits], 1)
         return torch.cat([choices.float(), self.values.mode(mean)], 1) if self.values else choices
 
-    def sample(self, outputs: Tensor, rng: np.random.Generator) -> Tensor:
+    def sample(self, outputs: Tensor, rng: Random) -> Tensor:
         *logits, mean = outputs.split(self._sizes, 1)
         choices = torch.stack([self._choice.sample(part, rng) for part in logits], 1)
         return torch.cat([choices.float(), self.values.sample(mean, rng)], 1) if self.values else choices

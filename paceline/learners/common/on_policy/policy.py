@@ -7,6 +7,7 @@ from paceline.core.data import REWARD_UNIT, Observations, Weights
 from paceline.core.protocols import Explorer
 from paceline.core.task import Task
 from paceline.learners.common.on_policy.config import OnPolicyConfig
+from paceline.learners.common.on_policy.distributions import Random
 from paceline.learners.common.on_policy.networks import ActorCriticModel
 from paceline.learners.common.policy import TorchPolicy
 from paceline.learners.common.tensors import Tensors
@@ -41,8 +42,10 @@ class StochasticPolicy(TorchPolicy[ActorCriticModel]):
 
     @torch.inference_mode()
     def explore(self, observation: Observations, explorer: Explorer) -> tuple[np.ndarray, Observations]:
-        outputs, distribution = self.model.outputs(self.inputs(observation)), self.model.distribution
-        action = distribution.sample(outputs, explorer.rng)
-        return action.numpy(force=True), {
-            "log_prob": distribution.log_prob(outputs, action).numpy(force=True)
-        }
+        action, extras = self.explore_on_device(self.inputs(observation), len(explorer.ranks), explorer.rng)
+        return action.numpy(force=True), {name: tensor.numpy(force=True) for name, tensor in extras.items()}
+
+    def explore_on_device(self, inputs: Tensors, rows: int, rng: Random) -> tuple[torch.Tensor, Tensors]:
+        outputs, distribution = self.model.outputs(inputs), self.model.distribution
+        action = distribution.sample(outputs, rng)
+        return action, {"log_prob": distribution.log_prob(outputs, action)}
