@@ -14,6 +14,11 @@ PREVIOUS = "previous"
 """The field that describes the previous action and reward, for a policy that has memory."""
 JOINT = "joint"
 """The field that describes a whole multi-agent game, which only a centralised critic sees."""
+CRITIC = "critic_"
+"""The beginning of the name of each field that holds parts in `algo.critic_only`."""
+CRITIC_VECTOR = CRITIC + VECTOR
+VECTORS = (VECTOR, CRITIC_VECTOR, JOINT)
+"""The fields that are vectors of measurements, in the order of their features."""
 ROLE = "role"
 """The field of a team's task that holds the index of each agent's policy, and a number that is 0 unless the
 pool plays it. That number rises with each episode."""
@@ -95,16 +100,16 @@ class Task:
 
     @property
     def vectors(self) -> list[str]:
-        return [name for name in (VECTOR, JOINT) if name in self.fields]
+        return [name for name in VECTORS if name in self.fields]
 
     @property
     def critic_only(self) -> list[str]:
         """The names of the fields that no policy sees, and that a deployed one is not given."""
-        return [name for name in self.fields if name == JOINT]
+        return list(filter(is_for_critics, self.seen_by(policy=False)))
 
     def seen_by(self, *, policy: bool) -> list[str]:
         """Names the fields for a policy's encoder, or else for a critic's, in the order of their features."""
-        return [name for name in (*self.images, *self.vectors) if not (policy and name in self.critic_only)]
+        return [name for name in (*self.images, *self.vectors) if not (policy and is_for_critics(name))]
 
     @property
     def measured_images(self) -> list[str]:
@@ -131,7 +136,11 @@ class Task:
 
 
 def is_image(name: str) -> bool:
-    return name.rpartition("/")[2] not in (VECTOR, MASK, PREVIOUS, JOINT, ROLE)
+    return name.rpartition("/")[2] not in (*VECTORS, MASK, PREVIOUS, ROLE)
+
+
+def is_for_critics(name: str) -> bool:
+    return name == JOINT or name.rpartition("/")[2].startswith(CRITIC)
 
 
 def is_screen(shape: tuple[int, ...]) -> bool:

@@ -25,6 +25,9 @@ class PPOConfig(OnPolicyConfig):
     target_kl: Positive | None = None
     """An update ends early once a minibatch's KL divergence from the policy that acted passes 1.5 times this
     value, as in Stable-Baselines3."""
+    desired_kl: Positive | None = None
+    """The policy's learning rate starts at `lr`, and adapts so that each minibatch's KL divergence from the
+    policy that acted stays between half and twice this value, as in rsl_rl. 0.01 is usual."""
 
     def defaults(self, task: Task) -> dict[str, Any]:
         return super().defaults(task) | {
