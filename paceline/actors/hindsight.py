@@ -64,7 +64,8 @@ class HindsightWriter(Writer):
     def _relabel(self, steps: Steps) -> Transitions:
         rules, length, stack = self._rules, steps.size, self._task.frame_stack
         width = self._task.fields[VECTOR].shape[0]
-        achieved = steps.next_observation[VECTOR][:, -width:][:, rules.achieved]
+        newest = np.split(steps.next_observation[rules.achieved_field], stack, axis=1)[-1]
+        achieved = newest[:, rules.achieved]
         time = np.tile(np.arange(length), 1 + GOALS_PER_STEP)
         goals = achieved[self._rng.integers(time[length:], length)]
         reward, last, terminal = self._returns(steps, time, achieved, goals)

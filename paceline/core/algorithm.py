@@ -70,8 +70,11 @@ class Algorithm(Settings, ABC):
     """The kinds of action space that the algorithm can handle."""
     structure: ClassVar[tuple[str, ...]] = (
         "hidden", "convolutions", "normalize_observations", "normalize_images", "precise_observations",
+        "critic_only",
     )  # fmt: skip
     """The settings that shape the networks, which a resumed run therefore cannot change."""
+    has_critic: ClassVar[bool] = True
+    """False if the network that learns values also acts. The parts in `critic_only` are then left out."""
 
     name: str = ""
     """The algorithm, which `algo=` chooses: a built-in one by its name, or your own as `module:Class`."""
@@ -101,6 +104,9 @@ class Algorithm(Settings, ABC):
     False halves their size in replay, and keeps only seven digits. Auto follows `normalize_observations`."""
     mask_actions: bool = AUTO
     """Whether the policy keeps to the environment's action mask, if it gives one. Auto is true."""
+    critic_only: list[str] = AUTO
+    """Only the critics see these parts of an observation, which are named by their keys, so the trained
+    policy does not need them. Auto is `critic` and `privileged_state`, where there is also another part."""
     policies: dict[str, str] = field(default_factory=dict)
     """In a multi-agent environment, the name of each policy with a shell-style pattern for its agents. By
     default, agents with equal spaces share one."""

@@ -7,6 +7,7 @@ import gymnasium as gym
 
 from paceline.core.algorithm import Algorithm
 from paceline.core.errors import UsageError
+from paceline.core.settings import AUTO
 from paceline.envs.actions import integer_choices_for
 from paceline.envs.masks import MASK_KEY, has_mask
 from paceline.envs.multiagent.game import AgentSpaces
@@ -67,7 +68,13 @@ class CodecRules(NamedTuple):
     def of(cls, algo: Algorithm, leave_out: Sequence[str] = (), order: Spaces | None = None) -> "CodecRules":
         # While `precise_observations` is still automatic, sizes are reckoned in float32.
         reading = Reading(tuple(leave_out), algo.precise_observations is True, bool(algo.mask_actions))
-        return cls(integer_choices_for(algo.action_kinds), algo.policies, algo.opponents, reading, order)
+        reading = reading._replace(critic_only=() if algo.critic_only == AUTO else tuple(algo.critic_only))
+        rules = cls(integer_choices_for(algo.action_kinds), algo.policies, algo.opponents, reading, order)
+        return rules if algo.has_critic else rules.without_critic()
+
+    def without_critic(self) -> "CodecRules":
+        """Returns the rules for an observation that may lack the parts that only critics see."""
+        return self._replace(reading=self.reading.without_critic())
 
     def agent_codec(self, observed: gym.Space, acted: gym.Space) -> Codec:
         """Returns the codec of one agent, whether it is alone or in a game."""

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from paceline.core.errors import UsageError
-from paceline.core.task import VECTOR, Task
+from paceline.core.task import VECTOR, VECTORS, Task
 
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
 
@@ -20,13 +20,15 @@ class GoalRules:
     def __init__(self, env: gym.Env, task: Task) -> None:
         """Raises `UsageError` if the environment does not follow Gymnasium's interface for goals."""
         space, parts = env.observation_space, [task.parts.get(name) for name in (ACHIEVED, DESIRED)]
-        achieved, desired = (part if part and part.field == VECTOR else None for part in parts)
+        achieved, desired = (part if part and part.field in VECTORS else None for part in parts)
         if not (isinstance(space, spaces.Dict) and achieved and desired and achieved.shape == desired.shape):
             raise UsageError(
                 f"replay.hindsight needs a Dict observation whose '{ACHIEVED}' and '{DESIRED}' are arrays of "
                 f"one shape, and no images. This environment observes {space}. "
                 "Add them, or leave the setting out."
             )
+        if desired.field != VECTOR:
+            raise UsageError(f"The policy must see the '{DESIRED}'. Take it out of algo.critic_only.")
         if not env.has_wrapper_attr("compute_reward"):
             raise UsageError(
                 f"replay.hindsight needs the environment's compute_reward({ACHIEVED}, {DESIRED}, info). "
@@ -40,6 +42,8 @@ class GoalRules:
         self._space, size = space[DESIRED], spaces.flatdim(space[DESIRED])
         self.achieved, self.desired = (slice(part.start, part.start + size) for part in (achieved, desired))
         """The columns of one frame's vector that hold each goal."""
+        self.achieved_field = achieved.field
+        """The vector that holds the achieved goal, which may be the critics'."""
         self._reward = _GoalFunction(env.get_wrapper_attr("compute_reward"))
         ends = env.has_wrapper_attr("compute_terminated")
         self._terminated = _GoalFunction(env.get_wrapper_attr("compute_terminated")) if ends else None

@@ -10,7 +10,7 @@ from gymnasium import Space, spaces
 
 from paceline.core.data import Observations, select
 from paceline.core.errors import RunError, UsageError
-from paceline.core.task import MASK, VECTOR, Field, Part, Task
+from paceline.core.task import CRITIC, MASK, VECTOR, Field, Part, Task, is_for_critics, is_image
 from paceline.envs.actions import MAX_INTEGER_CHOICES, ActionCodec
 from paceline.envs.array_ops import AnyArray, cast, join_columns
 from paceline.envs.mask_codec import MaskCodec
@@ -31,9 +31,18 @@ class Reading(NamedTuple):
     """Whether a field is float64 if float32 cannot hold all that its spaces allow."""
     masks: bool = True
     """Whether an `action_mask` restricts the actions. Otherwise it is an input like any other."""
+    critic_only: tuple[str, ...] = ()
+    """The dotted names of the parts that only the critics see."""
 
     def leaves_out(self, path: KeyPath) -> bool:
-        return any(_name(path[:depth]) in self.leave_out for depth in range(1, len(path) + 1))
+        return _is_within(path, self.leave_out)
+
+    def hides(self, path: KeyPath) -> bool:
+        return _is_within(path, self.critic_only)
+
+    def without_critic(self) -> "Reading":
+        """Returns the reading of only what a policy sees. Its fields keep their names and their layout."""
+        return self._replace(leave_out=self.leave_out + self.critic_only, critic_only=())
 
     def float_type(self, space: Space) -> str:
         if not (self.precise and isinstance(space, spaces.Box) and space.dtype.itemsize >= 4):
@@ -74,6 +83,10 @@ def _name(path: KeyPath) -> str:
     return path_name(path, "observation")
 
 
+def _is_within(path: KeyPath, names: tuple[str, ...]) -> bool:
+    return any(_name(path[:depth]) in names for depth in range(1, len(path) + 1))
+
+
 def channels_first(images: AnyArray) -> AnyArray:
     """Puts the channels of a batch of images before their height and width."""
     if len(images.shape) == 3:
@@ -101,6 +114,7 @@ class Codec:
     """Encodes an environment's observations as arrays for the networks, and decodes actions with `actions`.
 
     Each image becomes a channels-first field. Everything else joins one vector, with categories one-hot.
+    The parts that only critics see have images and a vector of their own.
     """
 
     def __init__(
@@ -114,7 +128,7 @@ class Codec:
         self.leaves: list[Leaf] = []
         self.unread: dict[str, Space] = {}
         """The parts that are not arrays, such as text, and that `reading` does not leave out by name."""
-        self._reading, self._vector_type = reading, "float32"
+        self._reading = reading
         self._mask: MaskCodec | None = None
         self._rounding = RoundingWatch()
         self._fields: dict[str, Field] = {}
@@ -122,7 +136,7 @@ class Codec:
         self._codes: list[tuple[int, int]] = []
         self._one_hot: dict[KeyPath, tuple[np.ndarray, np.ndarray]] = {}
         """For each column of a one-hot code, the element that it looks at and the value that sets it."""
-        self._width = 0
+        self._vectors: dict[str, Field] = {}
         for path, space in leaves(observation_space):
             if reading.leaves_out(path):
                 continue
@@ -134,16 +148,16 @@ class Codec:
                 self.leaves.append(Leaf(path, space, self._add_field(path, space)))
             else:
                 self.unread[_name(path)] = space
-        if self._width:
-            self._fields[VECTOR] = Field((self._width,), self._vector_type)
+        self._fields |= {name: vector for name, vector in self._vectors.items() if vector.shape[0]}
         self.lacks_mask = reading.masks and not (self._mask or reading.leaves_out((MASK_KEY,)))
         """Whether the actions could have a mask, and would keep to it, but the observation holds none."""
         self.lacks_mask &= mask_size(action_space) > 0
-        if not self._parts:
+        if all(is_for_critics(part.field) for part in self._parts.values()):
             raise UsageError(
                 f"The observation holds nothing to learn from in {observation_space}. Wrap the environment "
                 "so that it gives Box, Discrete, MultiDiscrete or MultiBinary, or a Tuple or Dict of them."
                 + (" Or take some part out of env.leave_out." if reading.leave_out else "")
+                + (" Or take some part out of algo.critic_only." if reading.critic_only else "")
             )
 
     def task(self, frame_stack: int) -> Task:
@@ -165,7 +179,7 @@ class Codec:
                 both = np.array([space.low, space.high], float)
             else:
                 both = np.tile([[-np.inf], [np.inf]], spaces.flatdim(space))
-            parts[field].append(both.reshape(2, -1) if field in (VECTOR, MASK) else channels_first(both))
+            parts[field].append(channels_first(both) if is_image(field) else both.reshape(2, -1))
         joined = {field: np.concatenate(arrays, axis=1) for field, arrays in parts.items()}
         return Bounds(select(joined, 0), select(joined, 1))
 
@@ -185,25 +199,25 @@ class Codec:
 
     def encode(self, batched_leaves: list[AnyArray], xp: ModuleType = np) -> Observations:
         """Encodes a batch of observations, given as one array for each leaf."""
-        encoded, vector, mask = {}, [], []
+        encoded, vectors, mask = {}, defaultdict[str, list[AnyArray]](list), []
         for leaf, values in zip(self.leaves, batched_leaves, strict=True):
             path, space, field = leaf
             if xp is np and values.dtype != space.dtype:
                 self._check_type(leaf, values)
-            if field not in (VECTOR, MASK):
+            if is_image(field):
                 encoded[field] = cast(xp, channels_first(values), self._fields[field].dtype)
                 continue
             values = values.reshape((values.shape[0], -1))
             if field == MASK:
                 mask.append(values)
-            elif path in self._one_hot:
+                continue
+            if path in self._one_hot:
                 element, category = map(xp.asarray, self._one_hot[path])
-                vector.append(cast(xp, cast(xp, values, np.int64)[:, element] == category, self._vector_type))
-            else:
-                vector.append(cast(xp, values, self._vector_type))
+                values = cast(xp, values, np.int64)[:, element] == category
+            vectors[field].append(cast(xp, values, self._vectors[field].dtype))
         if self._mask:
             encoded[MASK] = self._mask.encode(mask, xp)
-        return encoded | ({VECTOR: join_columns(xp, vector)} if vector else {})
+        return encoded | {field: join_columns(xp, columns) for field, columns in vectors.items()}
 
     def check_masks(self, observation: Observations, rows: np.ndarray | slice = slice(None)) -> None:
         """Raises `RunError` if an action mask in `rows` allows no action.
@@ -226,23 +240,24 @@ class Codec:
             )
 
     def _add_field(self, path: KeyPath, space: ArraySpace) -> str:
-        float_type = self._reading.float_type(space)
+        float_type, prefix = self._reading.float_type(space), CRITIC if self._reading.hides(path) else ""
         if image := _image_field(space, float_type):
-            field = f"image{len(self._fields.keys() - {MASK})}"
+            field = f"{prefix}image{sum(name.startswith(f'{prefix}image') for name in self._fields)}"
             self._fields[field], self._parts[_name(path)] = image, Part(field, image.shape)
             return field
         size, sizes = int(spaces.flatdim(space)), category_sizes(space)
         shape = space.shape if space.shape and sizes is None else (size,)
-        self._parts[_name(path)] = Part(VECTOR, tuple(map(int, shape)), self._width)
+        field = prefix + VECTOR
+        vector = self._vectors.get(field, Field((0,), "float32"))
+        self._parts[_name(path)] = Part(field, tuple(map(int, shape)), start := vector.shape[0])
         if sizes is not None:
             assert isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
             categories = [first + np.arange(n) for first, n in zip(np.ravel(space.start), sizes, strict=True)]
             self._one_hot[path] = np.arange(len(sizes)).repeat(sizes), np.concatenate(categories)
-        if not isinstance(space, spaces.Box):
-            self._codes.append((self._width, size))
-        self._width += size
-        self._vector_type = np.result_type(self._vector_type, float_type).name
-        return VECTOR
+        if field == VECTOR and not isinstance(space, spaces.Box):
+            self._codes.append((start, size))
+        self._vectors[field] = Field((start + size,), np.result_type(vector.dtype, float_type).name)
+        return field
 
     def _check_type(self, leaf: Leaf, values: np.ndarray) -> None:
         """Refuses values of another type than the declared one, if storing them would change them."""

@@ -71,6 +71,7 @@ FEATURES = {
     ),
     "dataset": Feature({"data.path": "data"}, clue="data", called=("dataset",)),
     "hindsight": Feature({"replay.hindsight": True}, clue="goal", called=("hindsight",)),
+    "privileged": Feature(task={"env.kwargs.leaky": True}),
     "resume": Feature({"run.resume": True}),
 }
 """Export has no entry, because every run is exported."""

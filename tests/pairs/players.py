@@ -10,7 +10,9 @@ from tests.pairs.quiz import SCRIPTS, Quiz, ShowInfo
 
 def seats(settings):
     """Returns the name of each policy, or None for a lone one, with the quiz that it is to play."""
-    options = {key: settings.get(f"env.kwargs.{key}", False) for key in ("clues", "continuous", "masked")}
+    options = {
+        key: settings.get(f"env.kwargs.{key}", False) for key in ("clues", "continuous", "masked", "leaky")
+    }
     if settings.get("env.kwargs.rivals"):
         return {"first": Quiz(**options), "second": Quiz(**options, contrary=True)}
     return {None: ShowInfo(Quiz(**options)) if "env.wrappers" in settings else Quiz(**options)}
@@ -22,6 +24,8 @@ def returns_of(agent, quiz):
         (observation, _), rewards, ended = quiz.reset(options={"script": script}), [None], False
         agent.reset()
         while not ended:
+            if isinstance(observation, dict):
+                observation.pop("privileged_state", None)  # A deployed policy must do without it.
             observation, reward, ended, _, _ = quiz.step(agent.act(observation, reward=rewards[-1]))
             rewards.append(reward)
         returns.append(sum(rewards[1:]))

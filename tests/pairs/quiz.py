@@ -32,10 +32,12 @@ DIAL = spaces.Box(10, 14, (1,))
 class Quiz(gym.Env):
     """Asks the questions in `clues`, and teaches nothing about those in `withheld`.
 
-    A `contrary` quiz shows its cues upside down.
+    A `contrary` quiz shows its cues upside down. A `leaky` one gives each answer away to the critic.
     """
 
-    def __init__(self, clues=("cue",), withheld=(), continuous=False, masked=False, contrary=False):
+    def __init__(
+        self, clues=("cue",), withheld=(), continuous=False, masked=False, contrary=False, leaky=False
+    ):
         self.questions = [clue for clue in CLUES if clue in clues]
         self.steps = ["hint"] * ("reward" in clues) + self.questions
         if "goal" in clues:  # Hindsight finds a goal here that does not depend on the answer just given.
@@ -46,6 +48,8 @@ class Quiz(gym.Env):
         parts = {"board": spaces.Box(-1, 1, (2 * len(self.steps),))}
         if masked:
             parts["action_mask"] = spaces.MultiBinary(2)
+        if leaky:
+            parts["privileged_state"] = spaces.Box(-1, 1, (1,))
         if "goal" in clues:
             parts |= dict.fromkeys(["achieved_goal", "desired_goal"], spaces.Box(-2, 2, (2,)))
         self.observation_space = spaces.Dict(parts) if len(parts) > 1 else parts["board"]
@@ -75,6 +79,7 @@ class Quiz(gym.Env):
         parts = {
             "board": board.ravel(),
             "action_mask": np.int8([now != "mask" or side == self.answers[now] for side in (-1, 1)]),
+            "privileged_state": np.float32([self.answers.get(now, 0)]),
             "achieved_goal": np.float32(self.achieved),
             "desired_goal": np.float32([self.answers[now] if now == "goal" else 0, 0]),
         }

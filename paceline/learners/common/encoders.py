@@ -30,10 +30,11 @@ class Encoder(nn.Module):
     layer follows, and the inputs are a `History` or already `Encoded`.
     """
 
-    def __init__(self, config: Algorithm, task: Task, *, acts: bool = True) -> None:
+    def __init__(self, config: Algorithm, task: Task, *, acts: bool = True, remembers: bool = True) -> None:
         """An encoder that `acts` is a policy's, and replay holds its state.
 
         Any other also sees the fields that are for critics only, and starts each burn-in from zeros.
+        Unless it `remembers`, it has no recurrent layer even with `algo.recurrent`.
         """
         super().__init__()
         self.bf16 = False
@@ -46,7 +47,7 @@ class Encoder(nn.Module):
             for name in filter(is_image, self._seen):
                 self.convolutions[name], own[name] = convolutions_for(config, task.stacked_shape(name))
         widths = [self.custom.width] if self.custom else own.values()
-        recurrence = recurrence_of(config)
+        recurrence = recurrence_of(config) if remembers else None
         self.memory = Memory(recurrence, task, sum(widths)) if recurrence else None
         self.width = self.memory.width if self.memory else sum(widths)
         self.state_size, self._burn_in = (recurrence.state_size, recurrence.burn_in) if recurrence else (0, 0)

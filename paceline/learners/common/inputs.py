@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from paceline.core.task import JOINT, MASK, PREVIOUS, VECTOR, Task
+from paceline.core.task import CRITIC_VECTOR, JOINT, MASK, PREVIOUS, VECTOR, Task
 from paceline.learners.common.history import Encoded, History, Seen, mask_of
 from paceline.learners.common.standardiser import Standardiser
 from paceline.learners.common.tensors import Tensors
@@ -62,7 +62,7 @@ class Inputs(Standardiser):
         self._scales = {name: task.fields[name].scale for name in task.images}
         self._measured = [*task.vectors, *task.measured_images] if normalize else []
         self.previous = PreviousStep(task, normalize) if PREVIOUS in task.fields else None
-        self.joint = Standardiser()
+        self.joint, self.critic = Standardiser(), Standardiser()
         self.images = nn.ModuleDict({name: Standardiser() for name in task.measured_images})
         for name in self._measured:
             shape = task.stacked_shape(name)
@@ -96,7 +96,7 @@ class Inputs(Standardiser):
         return self._statistics(name).mean if name in self._measured else torch.zeros(())
 
     def _statistics(self, name: str) -> Standardiser:
-        found = self if name == VECTOR else self.joint if name == JOINT else self.images[name]
+        found = {VECTOR: self, CRITIC_VECTOR: self.critic, JOINT: self.joint}.get(name) or self.images[name]
         assert isinstance(found, Standardiser)
         return found
 

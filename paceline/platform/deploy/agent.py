@@ -14,7 +14,7 @@ from paceline.envs.spaces import Codec
 from paceline.platform.deploy.observations import encode_checked
 
 LACKING = {
-    "values": "Only Rainbow has them, and A3C and PPO without a centralised critic or a hub",
+    "values": "Only Rainbow has them, and A3C and PPO off a hub, if their critic takes what the policy does",
     "probabilities": "A3C and PPO have them, for discrete actions. Rainbow has agent.values",
 }
 

@@ -116,9 +116,10 @@ def load_policy(location: str, which: Which, given: dict[str, Any]) -> SavedPoli
         spaces, weights = _one_policy(which.policy, agents, spaces, weights)
     elif which.policy is not None:
         raise UsageError(f"This run has one agent, and no policy named '{which.policy}'. Leave the name out.")
-    codec = CodecRules.of(config.algo, config.env.leave_out).agent_codec(*spaces)
-    task, unseen = make_task(config, codec), {}
-    if agents:  # A centralised critic is part of the model, although acting does not need its field.
+    rules = CodecRules.of(config.algo, config.env.leave_out)
+    # The critic or its statistics are part of the model, although acting does not need their fields.
+    task, unseen = make_task(config, rules.agent_codec(*spaces)), {}
+    if agents:
         stored = bundle.manifest["task"]
         if joint := next(iter(stored["members"].values()), stored)["fields"].get(JOINT):
             unseen[JOINT] = Field(tuple(joint["shape"]), joint["dtype"])
@@ -130,7 +131,8 @@ def load_policy(location: str, which: Which, given: dict[str, Any]) -> SavedPoli
             f"The saved weights do not fit the network ({error}). Use the classes that the run trained."
         ) from error
     print(run.describe(), file=sys.stderr)
-    return SavedPolicy(policy, codec, task, config.algo.clips_inputs)
+    codec = rules.without_critic().agent_codec(*spaces)
+    return SavedPolicy(policy, codec, make_task(config, codec), config.algo.clips_inputs)
 
 
 def _one_policy(

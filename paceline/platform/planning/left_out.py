@@ -1,24 +1,67 @@
 """Makes sure that the networks miss no part of an observation unless it is text or the user has named it."""
 
+from collections.abc import Sequence
+
 from gymnasium import Space
 
+from paceline.core.algorithm import Algorithm
 from paceline.core.errors import UsageError
 from paceline.core.task import MASK
 from paceline.envs.masks import MASK_KEY
 from paceline.envs.multiagent.game import STATE_KEY, AgentSpaces
 from paceline.envs.multiagent.lineup import GameCodec
 from paceline.envs.nested_spaces import leaves, path_name
-from paceline.envs.spaces import Codec
+from paceline.envs.spaces import Codec, Reading
+
+PRIVILEGED = ("critic", "privileged_state")
+"""What Isaac Lab, mjlab, Playground and EnvPool call the part that a real robot does not have."""
 
 
-def check_leave_out(names: list[str], observed: Space) -> None:
+def check_named_parts(key: str, names: list[str], observed: Space) -> None:
     """Raises `UsageError` for a name that is no part of the observation, or of any agent's."""
     is_game = isinstance(observed, AgentSpaces)
     paths = [path[is_game:] for path, _ in leaves(observed) if path != (STATE_KEY,)]
     known = dict.fromkeys(path_name(path[: depth + 1], "") for path in paths for depth in range(len(path)))
     if unknown := [name for name in names if name not in known]:
         remedy = f"Choose from: {', '.join(known)}" if known else "It is one array, so remove the setting"
-        raise UsageError(f"env.leave_out names '{unknown[0]}', which the observation lacks. {remedy}.")
+        raise UsageError(f"{key} names '{unknown[0]}', which the observation lacks. {remedy}.")
+
+
+def usual_critic_only(observed: Space, leave_out: list[str], earlier: Sequence[str]) -> list[str]:
+    """Returns the parts that are privileged by their name, or that were so in an `earlier` run.
+
+    It returns none if some policy would be left with nothing to see.
+    """
+    named, left = tuple(dict.fromkeys([*earlier, *PRIVILEGED])), Reading((*leave_out, MASK_KEY))
+    agents = (
+        [own for name, own in observed.items() if name != STATE_KEY]
+        if isinstance(observed, AgentSpaces)
+        else [observed]
+    )
+    read = [
+        [path for path, part in leaves(own) if not (left.leaves_out(path) or _is_text(part))]
+        for own in agents
+    ]
+    if any(all(map(Reading(named).leaves_out, paths)) for paths in read):
+        return []
+    return [
+        name for name in named if any(Reading((name,)).leaves_out(path) for paths in read for path in paths)
+    ]
+
+
+def check_critic_only(names: list[str], observed: Space) -> None:
+    check_named_parts("algo.critic_only", names, observed)
+    if any(name.partition(".")[0] == MASK_KEY for name in names):
+        raise UsageError(f"algo.critic_only names the {MASK_KEY}, which is for the policy. Take it out.")
+
+
+def critic_only_notices(algo: Algorithm) -> list[str]:
+    names = ", ".join(algo.critic_only)
+    if algo.has_critic:
+        text = f"Only the critic sees {names}, so the policy can do without."
+    else:
+        text = f"No network sees {names}, as {algo.name} has no critic apart from its policy."
+    return [f"{text} Set algo.critic_only=[] to let the policy see it."] if names else []
 
 
 def refuse_unread(codec: Codec | GameCodec) -> None:

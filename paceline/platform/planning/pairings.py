@@ -6,7 +6,7 @@ from typing import NamedTuple
 from paceline.core.algorithm import ReplayNeeds
 from paceline.core.errors import UsageError
 from paceline.core.recurrence import remembers
-from paceline.core.task import MASK
+from paceline.core.task import MASK, VECTORS
 from paceline.envs.curriculum import Curriculum
 from paceline.envs.families import ATARI
 from paceline.envs.goal_check import check_goal_rewards
@@ -34,6 +34,14 @@ FEATURES: dict[str, Callable[[Plan], object]] = {
     "one agent": lambda plan: not plan.is_game,
     "named policies": lambda plan: plan.config.algo.policies or plan.config.algo.opponents,
     "central critic": lambda plan: _built_in(plan.config, "central_critic"),
+    "shared encoder": lambda plan: _built_in(plan.config, "share_encoder"),
+    "critic's image": lambda plan: any(
+        set(own.critic_only) - set(VECTORS) for own in plan.task.members.values() or [plan.task]
+    ),
+    "adaptive rate": lambda plan: _built_in(plan.config, "desired_kl"),
+    "rate schedule": lambda plan: (
+        isinstance(plan.config.algo.lr, list) or _built_in(plan.config, "lr_decay_steps")
+    ),
     "wrappers": lambda plan: _wrappers(plan.config),
     "wrappers but TimeLimit": lambda plan: any(not w.endswith(":TimeLimit") for w in _wrappers(plan.config)),
     "mask in info": lambda plan: AddedMask in plan.source.wrappers,
@@ -96,6 +104,10 @@ REFUSED = [Refusal(*row) for row in (
     ("one agent", "named policies",
      "algo.policies and algo.opponents need a multi-agent environment. Leave them out."),
     ("one agent", "central critic", "algo.central_critic needs a multi-agent environment. Set it to false."),
+    ("shared encoder", "critic's image",
+     "The critic needs its own encoder for such a part in algo.critic_only. Set algo.share_encoder=false."),
+    ("adaptive rate", "rate schedule",
+     "algo.desired_kl sets the learning rate. Give algo.lr one number, and set algo.lr_decay_steps=null."),
     ("no actors", "no dataset",
      "actors.count=0 is not allowed without data.path, as it leaves nothing to learn from. "
      "Set it to 1 or more, or add data.path."),

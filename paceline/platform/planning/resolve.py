@@ -21,7 +21,12 @@ from paceline.platform.config.secrets import refuse_hidden
 from paceline.platform.config.validation import parse_config
 from paceline.platform.planning.devices import expects_gpu
 from paceline.platform.planning.environments import sources_for
-from paceline.platform.planning.left_out import check_leave_out, refuse_unread
+from paceline.platform.planning.left_out import (
+    check_critic_only,
+    check_named_parts,
+    refuse_unread,
+    usual_critic_only,
+)
 from paceline.platform.planning.pairings import FEED_FORWARD, check_pairings, refuse_pair_among
 from paceline.platform.planning.plan import Plan, make_task
 from paceline.platform.planning.stored_settings import UNSET, Stored
@@ -72,7 +77,9 @@ def resolve(given: dict[str, Any], stored: Stored = NOTHING_STORED) -> Plan:
     draft.fill({"algo.mask_actions": True, "algo.normalize_images": True})
     source, training_source, spaces = sources_for(config)
     spaces = arranged_like(spaces, (stored.spaces[0], stored.spaces[1])) if stored.spaces else spaces
-    check_leave_out(env.leave_out, spaces[0])
+    check_named_parts("env.leave_out", env.leave_out, spaces[0])
+    draft.fill({"algo.critic_only": usual_critic_only(spaces[0], env.leave_out, stored.critic_only)})
+    check_critic_only(algo.critic_only, spaces[0])
     codec = CodecRules.of(algo, env.leave_out).codec(*spaces)
     if not config.run.resume:  # A checkpoint may name the parts, so a resumed run is checked when it opens.
         refuse_unread(codec)

@@ -23,12 +23,12 @@ from paceline.platform.storage.progress import Progress
 
 SHAPING = {
     "algo.hidden", "algo.activation", "algo.normalize_observations", "algo.normalize_images",
-    "algo.normalize_rewards", "algo.bounded_critic",
+    "algo.normalize_rewards", "algo.bounded_critic", "algo.share_encoder",
 }  # fmt: skip
 """The settings that `run.init_from` takes from the other run, so that its networks fit."""
 INHERITED = (SHAPING - {"algo.hidden", "algo.activation"}) | {
     "algo.precise_observations", "algo.mask_actions", "algo.initial_temperature", "algo.noisy_epsilon",
-    "env.leave_out", "env.allow_running_statistics", "replay.growth",
+    "algo.critic_only", "env.leave_out", "env.allow_running_statistics", "replay.growth",
 }  # fmt: skip
 """The settings that a resumed run keeps from its checkpoint, unless the user gives them."""
 UNSET: dict[str, object] = {
@@ -56,6 +56,8 @@ class Stored(NamedTuple):
     resumes: int = 0
     resumed: Mapping[str, Any] = {}
     """All the settings of the checkpoint that is resumed, by dotted key."""
+    critic_only: Sequence[str] = ()
+    """The parts that stay hidden from the policy, as far as the observation still has them."""
 
     @classmethod
     def resuming(cls, bundle: Bundle) -> "Stored":
@@ -70,7 +72,9 @@ class Stored(NamedTuple):
     def starting_from(cls, bundle: Bundle) -> "Stored":
         stored = dotted(stored_settings(bundle))
         settings = {key: stored[key] for key in SHAPING & stored.keys()}
-        return cls(stored_spaces(bundle), settings, stored["algo.name"])
+        return cls(
+            stored_spaces(bundle), settings, stored["algo.name"], critic_only=stored["algo.critic_only"]
+        )
 
 
 def describe_plan(plan: Plan) -> dict[str, Any]:

@@ -41,8 +41,19 @@ def upgraded_manifest(manifest: dict[str, Any], read: Callable[[str], State]) ->
 
     `read` returns one of the bundle's files.
     """
-    if manifest["format"] == FORMAT:
-        return manifest
+    manifest = manifest if manifest["format"] == FORMAT else _in_third_format(manifest, read)
+    return (
+        manifest | {"config": _with_later_settings(manifest["config"])} if "config" in manifest else manifest
+    )
+
+
+def _with_later_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """Adds the settings that format 3 has gained, with the values that say what runs without them did."""
+    on_policy = {"share_encoder": True} if settings["algo"].get("name") in ("a3c", "ppo") else {}
+    return {**settings, "algo": {"critic_only": [], **on_policy, **settings["algo"]}}
+
+
+def _in_third_format(manifest: dict[str, Any], read: Callable[[str], State]) -> dict[str, Any]:
     if "config" not in manifest:  # It holds replay, or the weights of a hub's worker.
         return {"note": {}, **manifest} if "unsent" in manifest else manifest
     # Which values were automatic was not stored. Those of format 1's rules were chosen differently.
@@ -93,9 +104,9 @@ def upgraded_worker(row: dict[str, Any]) -> dict[str, Any]:
 
 def remembered_assignment(stored: dict[str, Any]) -> dict[str, Any]:
     """Returns the assignment that a hub's worker keeps in its task.json, with today's settings."""
-    if "format" in stored:
-        return stored
-    return {"settings": _upgraded_settings(stored["settings"], None), "spaces": []}
+    if "format" not in stored:
+        stored = {"settings": _upgraded_settings(stored["settings"], None), "spaces": []}
+    return stored | {"settings": _with_later_settings(stored["settings"])}
 
 
 def upgraded_config_file(values: dict[str, Any]) -> dict[str, Any]:

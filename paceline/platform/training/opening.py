@@ -12,7 +12,7 @@ from paceline.core.reports import Notice, format_return
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.planning.chosen_policy import chosen_bundle
 from paceline.platform.planning.fingerprint import code_fingerprint
-from paceline.platform.planning.left_out import left_out_notices
+from paceline.platform.planning.left_out import critic_only_notices, left_out_notices
 from paceline.platform.planning.plan import Plan
 from paceline.platform.planning.resolve import resolve
 from paceline.platform.planning.stored_settings import (
@@ -68,6 +68,7 @@ def open_session(
             kind = "sequences" if remembers(plan.config.algo) else "transitions"
             notices.append(f"Loaded {dataset.size:,} {kind} from data.path.")
         notices += left_out_notices(plan.codec, plan.config.env.leave_out)
+        notices += critic_only_notices(plan.config.algo)
         config, settings, name = plan.config, plan.settings(), folder.location.rpartition("/")[2]
         folder.begin_command(settings, code)
         sinks = partial(

@@ -20,6 +20,7 @@ from tests.support.learning import (
     CONTINUOUS,
     MASKED,
     Case,
+    ppo,
     rainbow,
     random_batch,
     random_rollout,
@@ -62,6 +63,16 @@ def test_two_learners_on_halves_equal_one_on_the_whole_and_each_other_exactly(bo
     if expected[0] is not None:
         for whole, *halves in zip(expected, first[1], second[1], strict=True):
             np.testing.assert_allclose(np.stack(halves, 2).reshape(whole.shape), whole, atol=1e-4, rtol=1e-3)
+
+
+def test_two_learners_adapt_their_rate_to_the_divergence_of_the_whole_batch(both):
+    config, groups = ppo(desired_kl=0.6, lr=1e-3), [Case(ppo, CONTINUOUS, random_rollout).group(*range(4))]
+    one = Trainer(config.make_learner(CONTINUOUS, 0, "cpu"), "cpu")
+    shuffle_as_two_learners_do(one.learner)
+    one.train(groups[0], 0)
+    first, second = both(pairs.train_on_shares, config, CONTINUOUS, groups, True)
+    assert first[0]["adapted_lr"] == second[0]["adapted_lr"] == pytest.approx(tensors(one)["adapted_lr"])
+    assert first[0]["adapted_lr"] != pytest.approx(1e-3) and first[2] == {}
 
 
 @pytest.mark.parametrize("algo", ["rainbow", "sac", "ppo"])

@@ -1,7 +1,7 @@
 """PPO's update: one iteration of the paper's Algorithm 1, all its epochs included."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import optree
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 from paceline.core.data import Rollout, map_arrays
 from paceline.core.protocols import Update
 from paceline.core.recurrence import STATE
+from paceline.core.task import Task
 from paceline.learners.algorithms.ppo.config import PPOConfig
 from paceline.learners.common.on_policy.learner import (
     ActorCriticLearner,
@@ -20,11 +21,19 @@ from paceline.learners.common.on_policy.learner import (
 from paceline.learners.common.tensors import Tensors
 
 KL_MARGIN = 1.5
+RATE_FACTOR, LEAST_RATE, MOST_RATE = 1.5, 1e-5, 1e-2  # These are rsl_rl's.
 
 
 def clipped_objective(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
     """Returns min(r A, clip(r, 1 - ε, 1 + ε) A) for each step (eq. 7)."""
     return torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
+
+
+def adapted_rate(rate: Tensor, kl: Tensor, desired: float) -> Tensor:
+    """Returns a lower rate if the KL divergence is over twice the desired one, and a higher if under half."""
+    lower = (rate / RATE_FACTOR).clamp(min=LEAST_RATE).minimum(rate)
+    higher = (rate * RATE_FACTOR).clamp(max=MOST_RATE).maximum(rate)
+    return lower.where(kl > 2 * desired, higher.where(kl < desired / 2, rate))
 
 
 class _Samples(NamedTuple):
@@ -46,6 +55,18 @@ class PPOLearner(ActorCriticLearner):
 
     _config: PPOConfig
     captures_parts = True  # A whole update may have hundreds of optimiser steps.
+
+    def __init__(self, config: PPOConfig, task: Task, seed: int, device: str) -> None:
+        super().__init__(config, task, seed, device)
+        if config.desired_kl:  # As a buffer, the optimiser's own rate is saved and agreed between learners.
+            self.register_buffer("adapted_lr", self.optimizer.lr)
+        self.register_load_state_dict_pre_hook(PPOLearner._fit_saved_rate)
+
+    def _fit_saved_rate(self, saved: Tensors, prefix: str, *_: Any) -> None:
+        """Lets a resumed run turn `desired_kl` on or off."""
+        rate = saved.pop(f"{prefix}adapted_lr", self.optimizer.lr)
+        if self._config.desired_kl:
+            saved[f"{prefix}adapted_lr"] = rate
 
     def update(self, rollout: Rollout[Tensor]) -> Update[Tensor]:
         samples = self._samples(rollout, self.capture(self._targets, rollout))
@@ -93,4 +114,8 @@ class PPOLearner(ActorCriticLearner):
         log_ratio = current.log_prob - samples.log_prob
         policy_loss = -weight.dot(clipped_objective(log_ratio.exp(), samples.advantage, self._config.clip))
         kl = weight.dot(log_ratio.detach().expm1() - log_ratio.detach())
-        return self.descend(policy_loss, current, samples.target, weight) | {"kl": kl}
+        metrics, rate = {"kl": kl}, self.optimizer.lr
+        if desired := self._config.desired_kl:
+            metrics["lr"] = adapted_rate(rate, self.peers.average(kl.clone()), desired)
+            rate.copy_(metrics["lr"])
+        return self.descend(policy_loss, current, samples.target, weight) | metrics

@@ -33,6 +33,7 @@ class RainbowConfig(RecurrentConfig, CloningConfig):
     """The settings under `algo` when `algo=rainbow`."""
 
     action_kinds = ("discrete",)
+    has_critic = False
     structure = (
         *RecurrentConfig.structure,
         "categorical",

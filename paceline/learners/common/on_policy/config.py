@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from paceline.core.schedules import Scheduled, ScheduledNonNegative
 from paceline.core.settings import AUTO, Count, Fraction, NonNegative, Positive
-from paceline.core.task import Task
+from paceline.core.task import VECTORS, Task
 from paceline.learners.common.builtin_config import RecurrentConfig
 
 Estimator = Literal["nstep", "gae", "finite_gae", "vtrace"]
@@ -16,7 +16,7 @@ class OnPolicyConfig(RecurrentConfig):
     """The settings under `algo` that A3C and PPO share."""
 
     action_kinds = ("discrete", "multi-discrete", "continuous", "mixed")
-    structure = (*RecurrentConfig.structure, "central_critic", "bounded_critic")
+    structure = (*RecurrentConfig.structure, "central_critic", "bounded_critic", "share_encoder")
 
     estimator: Estimator = "gae"
     """The estimator of advantages. Only V-trace corrects for policy lag."""
@@ -46,6 +46,9 @@ class OnPolicyConfig(RecurrentConfig):
     bounded_critic: bool = AUTO
     """Whether the critic's first layer is normalised, where observations and rewards are and there are no
     images. Auto is true."""
+    share_encoder: bool = AUTO
+    """Whether the policy and the critic share the convolutions, `algo.encoder` and the recurrent layer.
+    They never share the layers in `algo.hidden`. Auto is true, unless `algo.critic_only` has an image."""
 
     def learning_rate(self, scale: float = 1.0) -> Scheduled:
         if isinstance(self.lr, list):
@@ -56,6 +59,7 @@ class OnPolicyConfig(RecurrentConfig):
     def defaults(self, task: Task) -> dict[str, Any]:
         return super().defaults(task) | {
             "algo.bounded_critic": True,
+            "algo.share_encoder": set(task.critic_only) <= set(VECTORS),
             "algo.lr": 3e-4 if task.has_screen else 7e-4,
             "algo.hidden": [512] if task.has_screen else [128] if task.images else [64, 64],
             "algo.entropy_weight": 0.01 if task.action_kind != "continuous" else 0.001,

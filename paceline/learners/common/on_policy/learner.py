@@ -51,7 +51,8 @@ class ActorCriticLearner(TorchLearner[ActorCriticModel, Rollout[Tensor]]):
         actor = nn.ModuleList([self.model.encoder, self.model.policy, self.model.distribution])
         self.optimizer = Adam(actor, config.learning_rate(), 1e-5, config.max_grad_norm)
         critic_lr = config.learning_rate(config.critic_lr_scale)
-        self.critic_optimizer = Adam(self.model.critic, critic_lr, 1e-5, config.max_grad_norm)
+        critic = nn.ModuleList(filter(None, [self.model.critic, self.model.critic_encoder]))
+        self.critic_optimizer = Adam(critic, critic_lr, 1e-5, config.max_grad_norm)
 
     def prepare(self, group: Rollout[Tensor], env_steps: int) -> None:
         self._entropy_weight.fill_(value_at(self._config.entropy_weight, env_steps))

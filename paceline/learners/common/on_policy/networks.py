@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor, nn
 
-from paceline.core.task import Task
+from paceline.core.task import JOINT, Task
 from paceline.learners.common.encoders import Encoder
 from paceline.learners.common.history import Seen
 from paceline.learners.common.inputs import masked
@@ -50,7 +50,7 @@ def _initialised(head: MLP, output_gain: float) -> MLP:
 
 
 class ActorCriticModel(ActingModel):
-    """A policy network and a value network, which share only the encoder."""
+    """A policy network and a value network, which share at most the encoder."""
 
     value_scale: Tensor
 
@@ -62,8 +62,13 @@ class ActorCriticModel(ActingModel):
         self.distribution = distribution_for(task, config.initial_std if task.dimensions else 0.0)
         unit_free = config.normalize_observations and config.normalize_rewards
         bounded = unit_free and config.bounded_critic and config.hidden and not task.images
-        self._critic_only = task.critic_only
-        width = self.encoder.width + sum(task.stacked_shape(name)[0] for name in self._critic_only)
+        self.critic_encoder, self._beside, width = None, task.critic_only, self.encoder.width
+        if not config.share_encoder:
+            self.critic_encoder = Encoder(config, task, acts=False, remembers=False)
+            # A user's encoder gets only the observation's own parts, and a game's state is none of them.
+            self._beside = [JOINT] if config.encoder and JOINT in task.fields else []
+            width = self.critic_encoder.width + (width if self.encoder.memory else 0)
+        width += sum(task.stacked_shape(name)[0] for name in self._beside)
         critic = (BoundedCritic if bounded else MLP)([width, *config.hidden, 1], activation)
         self.critic = _initialised(critic, 0.1)
         if bounded:  # Without biases, the scaling would hide how far an observation is from the mean.
@@ -100,6 +105,9 @@ class ActorCriticModel(ActingModel):
         )
 
     def value_of(self, features: Tensor, inputs: Tensors) -> Tensor:
-        if self._critic_only:
-            features = torch.cat([features, *(inputs[name] for name in self._critic_only)], 1)
-        return self.value_scale * self.critic(features).squeeze(1)
+        """`features` are the policy's. A critic with its own encoder reads only the memory in them."""
+        seen = [features]
+        if self.critic_encoder:
+            seen = [self.critic_encoder(inputs), *([features.detach()] if self.encoder.memory else [])]
+        seen += [inputs[name] for name in self._beside]
+        return self.value_scale * self.critic(torch.cat(seen, 1) if seen[1:] else seen[0]).squeeze(1)

@@ -20,7 +20,8 @@ class StochasticPolicy(TorchPolicy[ActorCriticModel]):
 
     def __init__(self, config: OnPolicyConfig, task: Task) -> None:
         super().__init__(ActorCriticModel(config, task))
-        self._central = config.central_critic
+        # A deployed policy has neither the critic's parts nor, once memory has taken it in, the observation.
+        self._has_values = not task.critic_only and (config.share_encoder or not config.recurrent)
         self._choices = list(task.branches or (task.actions,) * task.discrete)
         self._unit: np.ndarray | float | None = None if config.normalize_rewards else 1.0
 
@@ -30,7 +31,7 @@ class StochasticPolicy(TorchPolicy[ActorCriticModel]):
 
     def explain_choice(self, inputs: Tensors) -> Tensors:
         found = {}
-        if self._unit is not None and not self._central:  # A hub's weights lack the unit.
+        if self._unit is not None and self._has_values:  # A hub's weights lack the unit.
             found["values"] = self.model.value_of(self.model.encoder(inputs), inputs) * float(self._unit)
         if self._choices:
             logits = self.model.outputs(inputs)[:, : sum(self._choices)].split(self._choices, 1)
