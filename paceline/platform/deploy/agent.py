@@ -9,9 +9,9 @@ from paceline.core.data import Observations
 from paceline.core.errors import UsageError
 from paceline.core.protocols import Explorer
 from paceline.core.task import PREVIOUS
+from paceline.envs.given_observations import encode_checked
 from paceline.envs.nested_spaces import assemble
 from paceline.envs.spaces import Codec
-from paceline.platform.deploy.observations import encode_checked
 
 LACKING = {
     "values": "Only Rainbow has them, and A3C and PPO off a hub, if their critic takes what the policy does",
@@ -78,7 +78,7 @@ class Agent:
         """Returns the rewards and the state that go with a batch of frames."""
         count, state = len(next(iter(frame.values()))), self._state
         if state is None or len(state.begun) != count:
-            if state and (state.frames or state.policy):
+            if state and state.remembers:
                 raise UsageError(
                     "The agent remembers the steps of a batch of another size. Call reset() first."
                 )
