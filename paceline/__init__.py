@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from paceline.core.errors import RunError, UsageError
 
 if TYPE_CHECKING:
-    from paceline.platform.api import Agent, Result, load, train
+    from paceline.platform.api import Agent, Result, load, policy_app, train
 
-__all__ = ["Agent", "Result", "RunError", "UsageError", "load", "train"]
+__all__ = ["Agent", "Result", "RunError", "UsageError", "load", "policy_app", "train"]
 
 
 def __getattr__(name: str) -> object:

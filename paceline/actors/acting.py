@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from paceline.core.data import Observations
-from paceline.core.protocols import Explorer, Policy, PolicyState
+from paceline.core.protocols import NOISE, Decision, Explorer, Policy, PolicyState
 from paceline.core.task import PREVIOUS, Task
 from paceline.envs.array_ops import AnyArray, cast
 
@@ -30,6 +30,11 @@ class ActingState(NamedTuple):
     """The stacks that were acted on, or nothing if frames are not stacked."""
     action: AnyArray
     policy: PolicyState
+
+    @property
+    def remembers(self) -> bool:
+        """Whether earlier steps decide the next action. Noise that is held for exploring does not count."""
+        return bool(self.frames or self.policy.keys() - {NOISE})
 
 
 class Acting(NamedTuple):
@@ -54,10 +59,16 @@ class Acting(NamedTuple):
         explorer: Explorer | None = None,
     ) -> tuple[AnyArray, ActingState]:
         """Takes one encoded frame and the last action's reward. Returns the action and the next state."""
-        seen, first = self.observe(observation, reward, state), ~state.begun
-        action, _, memory = self.policy.decide(seen, state.policy, first, explorer)
+        decision, after = self.decide(self.observe(observation, reward, state), state, explorer)
+        return decision.action, after
+
+    def decide(
+        self, seen: Observations, state: ActingState, explorer: Explorer | None
+    ) -> tuple[Decision, ActingState]:
+        first = ~state.begun
+        action, _, memory = decision = self.policy.decide(seen, state.policy, first, explorer)
         columns = cast(self.xp, action.reshape(state.action.shape), np.float32)
-        return action, ActingState(state.begun | first, seen if state.frames else {}, columns, memory)
+        return decision, ActingState(state.begun | first, seen if state.frames else {}, columns, memory)
 
     def observe(self, observation: Observations, reward: AnyArray, state: ActingState) -> Observations:
         previous = describe_previous(state.action, reward, self.xp) if PREVIOUS in self.task.fields else None

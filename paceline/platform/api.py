@@ -5,7 +5,7 @@ import signal
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
@@ -21,11 +21,15 @@ from paceline.platform.config.user_code import KEYS_NAMING_CODE
 from paceline.platform.deploy.agent import Agent
 from paceline.platform.deploy.saved_policy import CODE_KEYS, Which, load_policy
 from paceline.platform.planning.resolve import resolve
+from paceline.platform.serving.limits import SERVING_LIMITS, Limits
 from paceline.platform.tracking.tracker import Callback
 from paceline.platform.training import run
 from paceline.platform.training.failed_start import recording_failure
 
-__all__ = ["Agent", "Result", "load", "train"]
+if TYPE_CHECKING:
+    from starlette.types import ASGIApp
+
+__all__ = ["Agent", "Result", "load", "policy_app", "train"]
 
 CONSTRUCTOR_KEYS = (
     "env.kwargs",
@@ -106,12 +110,43 @@ def load(
     `settings` can name the algorithm or the encoder again, for a class that has moved. `seed` makes the
     agent's stochastic actions repeat. A multi-agent run that has several policies needs the name of one.
     """
+    which, given = _which(latest, best, checkpoint, policy), _code_settings(settings)
+    return load_policy(os.fspath(run_dir), which, given).agent(seed)
+
+
+def policy_app(
+    run_dir: str | os.PathLike[str],
+    *,
+    latest: bool = False,
+    checkpoint: int | None = None,
+    policy: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    follow: bool = False,
+    stochastic: bool = False,
+    sessions: int = SERVING_LIMITS.sessions,
+    idle_seconds: float = SERVING_LIMITS.idle_seconds,
+) -> "ASGIApp":
+    """Returns what `paceline serve` runs, for your own ASGI server. The arguments are that command's."""
+    from paceline.platform.deploy.served import served
+    from paceline.web.access import read_token
+
+    if not (sessions >= 1 and idle_seconds > 0):
+        raise UsageError("sessions and idle_seconds should be above 0.")
+    which, given = _which(latest, None, checkpoint, policy), _code_settings(settings)
+    limits, token = Limits(sessions, idle_seconds), read_token(None)
+    return served(os.fspath(run_dir), which, given, limits, token, follow=follow, stochastic=stochastic)
+
+
+def _which(latest: bool, best: bool | None, checkpoint: int | None, policy: str | None) -> Which:
     if latest and (best or checkpoint is not None):
         raise UsageError("Choose either the latest policy or another, and not both.")
+    return Which(False if latest else best, checkpoint, policy)
+
+
+def _code_settings(settings: Mapping[str, Any] | None) -> dict[str, Any]:
     given = nested(_as_config_value(settings or {}))
     check_allowed(dotted(given), CODE_KEYS)
-    which = Which(False if latest else best, checkpoint, policy)
-    return load_policy(os.fspath(run_dir), which, given).agent(seed)
+    return given
 
 
 def _as_config_value(value: Any, key: str = "") -> Any:

@@ -4,6 +4,7 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -38,15 +39,15 @@ def describe_link(listener: socket.socket, token: str) -> str:
     return f"This link opens the page without the token: {url}/?key={page_key(token)}"
 
 
-def serve(app: ASGIApp, listener: socket.socket) -> None:
+def serve(app: ASGIApp, listener: socket.socket, **options: Any) -> None:
     """Serves until SIGINT or SIGTERM. Uvicorn passes a signal on to the previous handler."""
-    _server(app).run([listener])
+    _server(app, options).run([listener])
 
 
 @contextmanager
-def serving(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
+def serving(app: ASGIApp, listener: socket.socket, **options: Any) -> Iterator[None]:
     """Serves on another thread while the block runs, and leaves signals to the caller."""
-    server = _server(app)
+    server = _server(app, options)
     thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
     thread.start()
     try:
@@ -56,7 +57,12 @@ def serving(app: ASGIApp, listener: socket.socket) -> Iterator[None]:
         thread.join()
 
 
-def _server(app: ASGIApp) -> uvicorn.Server:
-    return uvicorn.Server(
-        uvicorn.Config(app, log_level="error", ws="none", proxy_headers=False, timeout_graceful_shutdown=2)
-    )
+def _server(app: ASGIApp, options: dict[str, Any]) -> uvicorn.Server:
+    """`options` are uvicorn's. Left to itself it would take httptools, which sets no limit on headers."""
+    usual: dict[str, Any] = {
+        "http": "h11",
+        "ws": "none",
+        "proxy_headers": False,
+        "timeout_graceful_shutdown": 2,
+    }
+    return uvicorn.Server(uvicorn.Config(app, log_level="error", **usual | options))

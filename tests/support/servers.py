@@ -19,7 +19,7 @@ class Server:
         self.said = ""
         self.port = int(self._wait_for(r" at http://\S+:(\d+)"))
         self.url = f"http://127.0.0.1:{self.port}"
-        self.link = self._wait_for(r"(http://\S+key=\w+)") if token else self.url + "/"
+        self.link = self._wait_for(r"(http://\S+key=\w+)") if token and command != "serve" else self.url + "/"
 
     def _wait_for(self, pattern):
         while not (found := re.search(pattern, self.said)):

@@ -15,6 +15,7 @@ COMMANDS = {
     "train": ("train", "Train an agent, or sweep over settings with -m"),
     "eval": ("evaluate", "Play a run's checkpoint"),
     "export": ("export", "Write a run's policy as ONNX"),
+    "serve": ("serve", "Answer for a run's policy over HTTP"),
     "record": ("record", "Write a Minari dataset from a run, your own controller or a TORCS robot"),
     "report": ("report", "Write one HTML page that compares runs"),
     "dashboard": ("dashboard", "Serve a live page that shows a run or a sweep"),

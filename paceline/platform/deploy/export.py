@@ -1,5 +1,6 @@
 """Exports an agent as one ONNX graph, from the environment's raw observation to its own action."""
 
+import json
 import logging
 import math
 import warnings
@@ -15,6 +16,7 @@ from paceline.core.errors import UsageError
 from paceline.core.protocols import NOISE, Decision, Policy
 from paceline.core.task import MASK
 from paceline.envs.nested_spaces import KeyPath
+from paceline.envs.plain_spaces import plain_space
 from paceline.learners.common.policy import TorchPolicy
 from paceline.platform.deploy.saved_policy import SavedPolicy
 
@@ -155,4 +157,12 @@ def to_onnx(saved: SavedPolicy) -> bytes:
     model = program.model_proto
     for node in model.graph.node:
         del node.metadata_props[:]  # These hold stack traces, with this machine's paths.
+    for key, value in _metadata(saved).items():
+        model.metadata_props.add(key=key, value=value if isinstance(value, str) else json.dumps(value))
     return model.SerializeToString()
+
+
+def _metadata(saved: SavedPolicy) -> dict[str, Any]:
+    observed, acted = map(plain_space, saved.spaces)
+    inputs = {"observation_space": observed, "action_space": acted, "frame_stack": saved.task.frame_stack}
+    return {**saved.origin, **inputs}

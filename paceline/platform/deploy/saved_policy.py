@@ -2,7 +2,7 @@
 
 import importlib.machinery
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,7 +17,7 @@ from paceline.core.nesting import dotted, merged, nested
 from paceline.core.protocols import Policy
 from paceline.core.task import JOINT, Field, Task
 from paceline.core.teams import policy_for, under
-from paceline.envs.codecs import CodecRules
+from paceline.envs.codecs import CodecRules, Spaces
 from paceline.envs.spaces import Codec
 from paceline.platform.config.secrets import hide_secrets, refuse_hidden
 from paceline.platform.config.user_code import named_code
@@ -40,6 +40,10 @@ from paceline.platform.storage.progress import Progress
 CODE_KEYS = ("algo.name", "algo.encoder", "algo.encoder_kwargs.")
 """The settings that may be given again on loading, since a class may have moved and secrets are not saved."""
 FOLLOWING_KEYS = ("algo.name", "algo.encoder", "eval.episodes")
+
+
+class NoCheckpoint(UsageError):
+    """The run has no weights of the kind that was asked for, which it may get as it trains."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,19 @@ class StoredRun:
         what = "checkpoint" if self.kind == "checkpoint" else f"{self.kind} policy,"
         return f"Took the {what} of step {self.step:,}. {self.aside}".strip()
 
+    def origin(self, location: str) -> dict[str, Any]:
+        """Says where the weights come from. The run is named without its path, as this may be passed on."""
+        score = self.bundle.manifest.get("score") or {}
+        return {
+            "run": Path(location).expanduser().resolve().name,
+            "algorithm": self.stored["algo"]["name"],
+            "env": self.stored["env"]["id"],
+            "weights": self.kind,
+            "step": self.step,
+            "score": score.get("return"),
+            "score_interval": score.get("interval"),
+        }
+
     def settings(self, given: dict[str, Any]) -> dict[str, Any]:
         # The given env.kwargs also go into env.eval_kwargs, or the run's own would override them.
         kwargs = {"env": {"eval_kwargs": given.get("env", {}).get("kwargs", {})}}
@@ -100,6 +117,8 @@ class SavedPolicy(NamedTuple):
     task: Task
     saturating: bool = False
     """Whether the policy can take an infinite observation."""
+    spaces: Spaces = (Space(), Space())
+    origin: Mapping[str, Any] = {}
 
     def agent(self, seed: int | None = None) -> Agent:
         return Agent(Acting(self.policy, self.task), self.codec, self.saturating, seed)
@@ -131,8 +150,9 @@ def load_policy(location: str, which: Which, given: dict[str, Any]) -> SavedPoli
             f"The saved weights do not fit the network ({error}). Use the classes that the run trained."
         ) from error
     print(run.describe(), file=sys.stderr)
-    codec = rules.without_critic().agent_codec(*spaces)
-    return SavedPolicy(policy, codec, make_task(config, codec), config.algo.clips_inputs)
+    codec, both = rules.without_critic().agent_codec(*spaces), (spaces[0], spaces[1])
+    origin = run.origin(location) | ({"policy": which.policy} if which.policy else {})
+    return SavedPolicy(policy, codec, make_task(config, codec), config.algo.clips_inputs, both, origin)
 
 
 def _one_policy(
@@ -162,7 +182,7 @@ def open_run(location: str, which: Which, given: dict[str, Any], with_env: bool)
             run = _take(folder, which)
         if run is None:
             lacking = "evaluated checkpoint" if which.best else "checkpoint"
-            raise UsageError(
+            raise NoCheckpoint(
                 f"There is no {lacking} in {hide_secrets(location)}. Give the folder of a run that has one."
             )
         with_env = with_env or not run.bundle.manifest["spaces"]

@@ -1,11 +1,9 @@
 """The hub's web app, with which workers upload and download weights (Wagh, Duraimurugan and Gujar)."""
 
-import asyncio
 from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI, HTTPException, Request, Response
-from starlette.requests import ClientDisconnect
 
 from paceline.platform.hub.service import HubClosed, HubService
 from paceline.platform.hub.target import TargetWeights
@@ -18,10 +16,10 @@ from paceline.platform.hub.wire import (
     size_limit,
     unpack,
 )
+from paceline.web.bodies import read_body
 from paceline.web.dashboard import dashboard_app
 
 PRIVATE_PATHS = ("/upload", "/download", "/task", "/report", "/leave")
-STALL_SECONDS = 10.0
 
 
 def hub_app(folder: Path, target: TargetWeights, assignment: dict[str, Any], service: HubService) -> FastAPI:
@@ -48,7 +46,7 @@ def hub_app(folder: Path, target: TargetWeights, assignment: dict[str, Any], ser
     @app.post("/upload")
     async def upload(request: Request) -> dict[str, int]:
         try:
-            arrays, header = unpack(await _read_body(request, limit))
+            arrays, header = unpack(await read_body(request, limit))
             check_sender(header)
             check_fit(arrays, target.arrays)
         except BadWeights as error:
@@ -72,25 +70,6 @@ def _address(request: Request) -> str:
 
 async def _read_note(request: Request) -> SyncHeader:
     try:
-        return parse_note(await _read_body(request, HEADER_BYTES))
+        return parse_note(await read_body(request, HEADER_BYTES))
     except BadWeights:
         raise HTTPException(400, 'The body should be {"worker": NAME}.') from None
-
-
-async def _read_body(request: Request, limit: int) -> bytes:
-    def refusal(status: int, reason: str) -> HTTPException:
-        # Closing the connection means that the rest of the body is never read.
-        return HTTPException(status, reason, {"Connection": "close"})
-
-    too_large = f"An upload to this hub may have at most {limit:,} bytes."
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise refusal(413, too_large)
-    body, chunks = bytearray(), request.stream()
-    try:
-        while chunk := await asyncio.wait_for(anext(chunks, b""), STALL_SECONDS):
-            body += chunk
-            if len(body) > limit:
-                raise refusal(413, too_large)
-    except (TimeoutError, ClientDisconnect):
-        raise refusal(408, f"The upload stopped after {len(body):,} bytes.") from None
-    return bytes(body)

@@ -15,11 +15,12 @@ from paceline.envs.spaces import Codec, Leaf
 
 
 def encode_checked(
-    codec: Codec, observation: Any, saturating: bool, info: Any = None
+    codec: Codec, observation: Any, saturating: bool, info: Any = None, acted_on: bool = True
 ) -> tuple[Observations, bool]:
     """Returns the observation as a batch, and whether it was a single one.
 
-    A `saturating` policy can take an infinity, where the space allows one. `info` may hold the action mask.
+    A `saturating` policy can take an infinity, where the space allows one. `info` may hold the action mask,
+    which must allow something if the observation is to be `acted_on`.
     """
     observation = _with_flat_mask(codec, observation, info)
     arrays = [_array_of(leaf, observation, codec) for leaf in codec.leaves]
@@ -30,7 +31,8 @@ def encode_checked(
     for leaf, array in zip(codec.leaves, arrays, strict=True):
         _check_numbers(leaf, array, saturating)
     frame = codec.encode([array[np.newaxis] for array in arrays] if single else arrays)
-    codec.check_masks(frame)
+    if acted_on:
+        codec.check_masks(frame)
     return frame, single
 
 
