@@ -37,6 +37,12 @@ def added_to(totals: Totals, names: Sequence[str], info: object) -> Totals:
     return Totals(sums, skipped)
 
 
+def costs_in(info: object, names: Sequence[str]) -> list[float]:
+    """Returns what one step adds to each of these totals."""
+    sums = added_to(Totals({}), names, info).sums
+    return [sums.get(name, 0.0) for name in names]
+
+
 class PlainSteps(gym.Wrapper):
     """Gives every step a float, two bools and a dict with the totals, so that nothing outside must check.
 
@@ -89,6 +95,10 @@ class VectorTotals:
                 self._sums[name] = self._sums.get(name, 0.0) + np.where(usable, values, 0.0)
             if (given & ~usable).any():
                 self._skipped.add(name)
+
+    def so_far(self, names: Sequence[str], count: int) -> np.ndarray:
+        """Returns the sums [count, names] of the episodes under way."""
+        return np.column_stack([self._sums.get(name, np.zeros(count)) for name in names])
 
     def take(self, index: int) -> Totals:
         """Returns the totals of an environment whose episode has ended, and starts its sums again."""
