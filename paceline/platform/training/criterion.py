@@ -16,7 +16,7 @@ DOUBT = 1.645  # A true mean lies more than this many standard errors above a me
 
 
 class Standing(NamedTuple):
-    """What ranks a candidate: the lowest excess, then its measure, and then its return. No measure is worst."""
+    """What ranks a candidate: a low excess, then its measure, and then its return. No measure is worst."""
 
     measure: float | None
     """The mean of `eval.best_by`, with the sign that makes higher better."""
