@@ -3,6 +3,7 @@
 import numpy as np
 
 from paceline.core.data import Rollout, Rows, State, Transitions, concatenate, select, unstack_frames
+from paceline.core.limits import rewards_alone
 from paceline.core.protocols import Prioritize, Writer
 from paceline.core.task import VECTOR, Task
 from paceline.envs.goal_habits import GoalHabits
@@ -96,21 +97,24 @@ class HindsightWriter(Writer):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Returns each row's discounted sum of up to n rewards, its last step, and whether that is terminal.
 
-        A copy keeps whatever the real goal does not explain, such as the cost of a crash and its ending.
+        A copy keeps whatever the real goal does not explain, such as a crash and any limited costs.
         """
         habits, length, width = self._habits, steps.size, self._task.fields[VECTOR].shape[0]
         before, after = (
             seen[VECTOR][:, -width:][:, self._rules.desired]
             for seen in (steps.observation, steps.next_observation)
         )
-        explained, ended_by_goal = habits.explain(achieved, before, after, steps.reward, steps.terminated)
-        total, last, terminal = np.zeros(len(time)), time.copy(), np.zeros(len(time), bool)
+        paid = rewards_alone(steps)
+        explained, ended_by_goal = habits.explain(achieved, before, after, paid, steps.terminated)
+        total = np.zeros((len(time), *steps.reward.shape[1:]))
+        last, terminal = time.copy(), np.zeros(len(time), bool)
         for ahead in range(self._n_step):
             rows = np.flatnonzero(~terminal & (time + ahead < length))
             at, is_copy = time[rows] + ahead, rows >= length
             reward, ends = steps.reward[at].astype(float), steps.terminated[at]
             goal_reward, goal_ends = habits.judge(achieved[at[is_copy]], goals[rows[is_copy] - length])
-            reward[is_copy] += goal_reward - explained[at[is_copy]]
+            own = reward if reward.ndim == 1 else reward[:, 0]
+            own[is_copy] += goal_reward - explained[at[is_copy]]
             ends[is_copy] = goal_ends | (ends & ~ended_by_goal[at])[is_copy]
             total[rows] += self._gamma**ahead * reward
             last[rows], terminal[rows] = at, ends

@@ -7,6 +7,7 @@ import numpy as np
 
 from paceline.actors.stepper import LocalStepper, Stepper
 from paceline.core.data import Chunk, Rollout, State, Weights, map_arrays
+from paceline.core.limits import rewards_alone
 from paceline.core.protocols import Writer
 from paceline.core.reports import Collected
 
@@ -73,7 +74,7 @@ class RolloutActor:
             data = self._writer.write(rollout)
             chunk = Chunk(data, self._writer.count_steps(data), self._sender, self.version)
             report.steps, report.inserted = int((rollout.episode_step >= 0).sum()), chunk.size
-            if len(rewards := rollout.reward[rollout.episode_step >= 0]):
+            if len(rewards := rewards_alone(rollout)[rollout.episode_step >= 0]):
                 report.reward_range = float(rewards.min()), float(rewards.max())
             self._take_findings(rollout, report)
         report.busy_seconds = time.monotonic() - started
@@ -104,7 +105,9 @@ class RolloutActor:
         rows = self._rows + [filler] * (self._length - len(self._rows))
         self._rows, self._seconds_in_rollout = [], 0.0
         rollout = map_arrays(lambda *steps: np.array(steps), *rows)
-        return rollout._replace(reward=rollout.reward.clip(-1, 1)) if self._clip_rewards else rollout
+        if self._clip_rewards:
+            rewards_alone(rollout)[:] = rewards_alone(rollout).clip(-1, 1)
+        return rollout
 
     def state(self) -> State:
         """Returns the actor's state between two steps. The caller saves the environments' own state."""

@@ -92,7 +92,7 @@ class SequenceWriter(Writer):
 
         An episode's last frame, which is never acted on, takes the odd id after its predecessor's.
         """
-        length, envs = window.reward.shape
+        length, envs = window.episode_step.shape
         ids = FRAME_IDS_PER_STEP * (self._clock + np.arange(length)[:, None]) + 2 * np.arange(envs)
         return ids, ids + np.where(window.terminated | window.truncated, 1, FRAME_IDS_PER_STEP)
 
@@ -102,7 +102,7 @@ class SequenceWriter(Writer):
             for side in (rollout.observation, rollout.next_observation)
         )
         # Recorded episodes have no state. A policy's other extras may change after its warm-up.
-        blank = np.zeros((*rollout.reward.shape, self._recurrence.state_size), np.float32)
+        blank = np.zeros((*rollout.episode_step.shape, self._recurrence.state_size), np.float32)
         state = {STATE: rollout.extras.get(STATE, blank)}
         return rollout._replace(observation=observation, extras=state, next_observation=following)
 

@@ -93,6 +93,8 @@ class StepStream:
             self._count_episodes(step, reward, ended)
         else:
             self.episodes += step.episodes
+        if step.costs is not None:
+            reward = np.column_stack([reward, np.where(invalid[:, None], 0.0, step.costs)])
         return Rollout(
             observation, action, extras, reward, reached, step.terminated, step.truncated, episode_step
         )

@@ -92,11 +92,13 @@ class TransitionWriter(Writer):
     def _returns(self, reward: np.ndarray, cut: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Returns each row's discounted sum of up to n rewards, their number, and whether it is final."""
         total = np.zeros(reward.shape)
-        steps = np.zeros(reward.shape, np.int64)
-        running = np.ones(reward.shape, bool)
+        steps = np.zeros(cut.shape, np.int64)
+        running = np.ones(cut.shape, bool)
         for k in range(min(self._n_step, len(reward))):
             rows = np.s_[: len(reward) - k]
-            total[rows] += running[rows] * self._gamma**k * reward[k:]
+            total[rows] += (
+                running[rows].T * self._gamma**k * reward[k:].T
+            ).T  # Costs may follow each reward.
             steps[rows] += running[rows]
             running[rows] &= ~cut[k:]
         return total, steps, ~running | (steps == self._n_step)
@@ -107,7 +109,7 @@ class TransitionWriter(Writer):
         The newest frame of the observation at time t has an even id made from t and the environment. An
         episode's last frame, which is never acted on, takes the odd id after its predecessor's.
         """
-        length, count = window.reward.shape
+        length, count = window.episode_step.shape
         newest = 2 * ((self._clock + np.arange(length)[:, None]) * count + np.arange(count))
         age = np.minimum(np.arange(self._frame_stack)[::-1], window.episode_step[..., None])
         ids = newest[..., None] - 2 * count * age

@@ -25,7 +25,7 @@ class RolloutQueue:
         """Returns the next batch and its mean lag behind `version`, or None if too few rollouts wait."""
         # A version newer than the learner's comes from a learner that died and went back to a checkpoint.
         fresh = [entry for entry in self._waiting if 0 <= version - entry[0] <= self._max_lag]
-        self.dropped += sum(r.reward.size for _, r in self._waiting) - sum(r.reward.size for _, r in fresh)
+        self.dropped += sum(r.size for _, r in self._waiting) - sum(r.size for _, r in fresh)
         self._waiting = fresh
         if sum(rollout.reward.shape[1] for _, rollout in fresh) < self._width:
             return None

@@ -19,6 +19,8 @@ class RowFormat(NamedTuple):
     recurrence: Recurrence | None = None
     frames_per_step: float = 1
     """The frames that a step adds, which is more than 1 only if neighbours cannot share theirs."""
+    costs: int = 0
+    """The number of costs that are stored behind each reward."""
 
     @property
     def kind(self) -> type[Rows | SequenceRows]:
@@ -50,17 +52,17 @@ def frame_capacity(task: Task, capacity: int, rows: RowFormat) -> int:
 
 def record_dtype(task: Task, rows: RowFormat) -> np.dtype:
     """Returns the dtype of one transition or sequence. It is a single record, so that a draw is quick."""
-    action = "i8" if task.discrete else "f4"
+    action, reward = "i8" if task.discrete else "f4", (1 + rows.costs,) if rows.costs else ()
     if (recurrence := rows.recurrence) is None:
         frames = "i8", (task.frame_stack,)
-        return np.dtype(
-            list(zip(Rows._fields, [frames, (action, task.action_shape), "f4", "f4", frames], strict=False))
-        )
+        kinds = [frames, (action, task.action_shape), ("f4", reward), "f4", frames]
+        return np.dtype(list(zip(Rows._fields, kinds, strict=False)))
     steps = recurrence.steps
     columns = [
         ("i8", (steps + task.frame_stack,)),
         (action, (steps, *task.action_shape)),
-        *[("f4", (steps,))] * 2,
+        ("f4", (steps, *reward)),
+        ("f4", (steps,)),
     ]
     return np.dtype(
         list(zip(SequenceRows._fields, [*columns, "i8", ("f4", (recurrence.state_size,))], strict=False))

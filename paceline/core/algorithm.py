@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any, ClassVar
 
+from paceline.core.limits import Budgets
 from paceline.core.naming import find_class
 from paceline.core.protocols import Learner, Policy
 from paceline.core.schedules import ScheduledPositive
@@ -113,6 +114,14 @@ class Algorithm(Settings, ABC):
     opponents: str | None = None
     """In a multi-agent environment, the agents that match this pattern are played by a pool of their policy's
     earlier weights, and only the others are trained and scored."""
+    limits: Budgets = field(default_factory=dict)
+    """Numbers in `info` by name, each with a budget that the mean of its total over an episode must stay
+    within. Each name joins `env.totals`."""
+
+    @property
+    def costs(self) -> tuple[str, ...]:
+        """The names in `limits`, in the order in which their values follow each reward."""
+        return tuple(sorted(self.limits))
 
     @cached_property
     def encoder_class(self) -> type | None:

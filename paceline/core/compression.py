@@ -72,7 +72,7 @@ def compress_rollout(rollout: Rollout[np.ndarray], task: Task, names: Sequence[s
     observation, following = dict(rollout.observation), dict(rollout.next_observation)
     for name in names:
         both = np.concatenate([observation[name], following[name]], axis=2)
-        shape = (*rollout.reward.shape, 2 * task.frame_stack)
+        shape = (*rollout.episode_step.shape, 2 * task.frame_stack)
         frames, env = both.reshape(-1, *task.fields[name].shape), np.indices(shape)[1].ravel()
         compressed = compress(frames, env, ROLLOUT_BLOCK_FRAMES).reshape(shape)
         observation[name], following[name] = np.split(compressed, 2, axis=2)

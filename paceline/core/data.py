@@ -1,6 +1,8 @@
 """The arrays that travel between actors, buffers and the learner.
 
 Shapes use T for time, E for environments, N for transitions, B for a batch and S for stacked frames.
+With `algo.limits`, every `reward` has one more axis, the last, until the trainer weighs it into one number:
+the reward comes first on that axis, and then each cost.
 """
 
 from collections.abc import Callable, Sequence
@@ -99,7 +101,7 @@ class Rollout(NamedTuple, Generic[Array]):
     @property
     def size(self) -> int:
         """The number of rows, whether or not they are transitions."""
-        return np.asarray(self.reward).size
+        return np.asarray(self.episode_step).size
 
 
 class Batch(NamedTuple, Generic[Array]):

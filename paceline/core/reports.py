@@ -107,6 +107,16 @@ class Served:
     """The time that this report covers."""
 
 
+class Starts(NamedTuple):
+    """Says which episodes an evaluation plays."""
+
+    seed: int
+    episodes: int | None = None
+    """The number of episodes, if it is not `eval.episodes`. Such an evaluation is never filmed."""
+    randomized: bool = False
+    """Whether `env.randomize` applies, as it does in training."""
+
+
 class Played(NamedTuple):
     """The episodes of one evaluation, and the first of them as an MP4 file if it was filmed."""
 

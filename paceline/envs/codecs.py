@@ -89,7 +89,7 @@ class CodecRules(NamedTuple):
             )
         return self.agent_codec(observed, acted)
 
-    def loop_over(self, envs: Sequence[gym.Env]) -> LoopedEnvs | LoopedGames:
+    def loop_over(self, envs: Sequence[gym.Env], costs: Sequence[str] = ()) -> LoopedEnvs | LoopedGames:
         """Uses the environments' own spaces, as `env.eval_kwargs` and wrappers may change action bounds."""
         codec = self.codec(envs[0].observation_space, envs[0].action_space)
-        return LoopedEnvs(envs, codec) if isinstance(codec, Codec) else LoopedGames(envs, codec)
+        return LoopedEnvs(envs, codec, costs) if isinstance(codec, Codec) else LoopedGames(envs, codec)

@@ -1,10 +1,15 @@
 """The settings under the config key `env`."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
+
+from annotated_types import Len
 
 from paceline.core.schedules import ScheduledNumber
 from paceline.core.settings import AUTO, Count, Settings
+
+Ranges = dict[str, Annotated[list[int | float], Len(2, 2)]]
+"""The `[low, high]` of each attribute, by its name."""
 
 
 @dataclass
@@ -29,6 +34,9 @@ class EnvConfig(Settings):
     """Uses the environment's own vector version, not a loop. Auto is true for TORCS and EnvPool."""
     curriculum: dict[str, ScheduledNumber] = field(default_factory=dict)
     """These attributes of each training environment follow their schedules, and are set between episodes."""
+    randomize: Ranges = field(default_factory=dict)
+    """These attributes of each training environment are drawn afresh before every episode, evenly from their
+    `[low, high]`. An integer stays one if both ends are integers."""
     totals: list[str] = field(default_factory=lambda: ["cost"])
     """These numbers in every step's `info` are summed over an episode, and reported as `total.NAME`."""
     leave_out: list[str] = field(default_factory=list)

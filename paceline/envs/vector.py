@@ -18,7 +18,7 @@ from paceline.envs.nested_spaces import leaves
 from paceline.envs.outcomes import plain_vector_step
 from paceline.envs.spaces import Bounds, Codec
 from paceline.envs.statistics import TOTALS_KEY, Statistics, statistics_in
-from paceline.envs.totals import VectorTotals
+from paceline.envs.totals import VectorTotals, costs_in
 
 Tree = TypeVar("Tree")
 
@@ -43,6 +43,8 @@ class Step(NamedTuple):
     """In a multi-agent vector, marks the agents whose last move has no outcome yet. They are `resetting` too.
 
     The first step that does not mark such an agent gives that move's outcome, and ignores the new action."""
+    costs: np.ndarray | None = None
+    """What the step added [E, K] to each total that `algo.limits` names, if the vector was given any."""
 
 
 class HasBounds(Protocol):
@@ -98,8 +100,10 @@ class LoopedEnvs:
 
     trained: np.ndarray | bool = True
 
-    def __init__(self, envs: Sequence[gym.Env], codec: Codec | None = None) -> None:
-        self.envs = envs
+    def __init__(
+        self, envs: Sequence[gym.Env], codec: Codec | None = None, costs: Sequence[str] = ()
+    ) -> None:
+        self.envs, self._costs = envs, costs
         self.codec = codec or Codec(envs[0].observation_space, envs[0].action_space)
         self._firsts: list[list[np.ndarray]] = []
         """Each environment's first observation, which it repeats while it rests."""
@@ -123,6 +127,7 @@ class LoopedEnvs:
         terminations, truncations = np.zeros(len(actions), bool), np.zeros(len(actions), bool)
         choices = self.codec.actions.decode_each(actions)
         resetting = give_up | self._resting
+        costs = np.zeros((len(actions), len(self._costs))) if self._costs else None
         for i, (env, action, idle) in enumerate(zip(self.envs, choices, resetting.tolist(), strict=True)):
             if idle:
                 reached.append(self._firsts[i] if self._resting[i] else split(reset_env(env)[0]))
@@ -137,15 +142,16 @@ class LoopedEnvs:
                 )
             reached.append(split(observation))
             rewards.append(reward)
+            if costs is not None:
+                costs[i] = costs_in(info, self._costs)
             if terminated or truncated:
                 terminations[i], truncations[i], stats[i] = terminated, truncated, statistics_in(info)
                 firsts[i] = reset_env(env)[0]
         encoded = self.codec.encode_each(reached)
         following = _patched(self.codec, encoded, firsts)
         self.codec.check_masks(following)
-        return Step(
-            encoded, following, np.array(rewards, np.float64), terminations, truncations, resetting, stats
-        )
+        paid = np.array(rewards, np.float64)
+        return Step(encoded, following, paid, terminations, truncations, resetting, stats, costs=costs)
 
     def close(self) -> None:
         for env in self.envs:
@@ -172,9 +178,13 @@ class NativeEnvs:
     trained: np.ndarray | bool = True
 
     def __init__(
-        self, envs: gym.vector.VectorEnv, codec: Codec | None = None, totals: Sequence[str] = ()
+        self,
+        envs: gym.vector.VectorEnv,
+        codec: Codec | None = None,
+        totals: Sequence[str] = (),
+        costs: Sequence[str] = (),
     ) -> None:
-        self._envs, self._summed = envs, totals
+        self._envs, self._summed, self._costs = envs, totals, costs
         self.codec = codec or Codec(envs.single_observation_space, envs.single_action_space)
         given = {path: space.shape or () for path, space in leaves(envs.single_observation_space)}
         if any(given.get(leaf.path) != leaf.shape for leaf in self.codec.leaves):
@@ -207,6 +217,7 @@ class NativeEnvs:
         following = reached = self.codec.encode(self.codec.split(observations))
         ended, resetting = terminated | truncated, self._resetting
         finished = np.flatnonzero(ended).tolist()
+        before = self._totals.so_far(self._costs, len(ended)) if self._costs else None
         # The rows of environments that were reset hold the reset's info, which is no step's.
         self._totals.add(info, ~(ended if self._same_step else resetting))
         if self._same_step:
@@ -216,9 +227,10 @@ class NativeEnvs:
         else:
             self._resetting = ended
         self.codec.check_masks(following, ~self._resetting)
+        costs = None if before is None else self._totals.so_far(self._costs, len(ended)) - before
         lasts = {i: unbatch(info, i, len(ended)) | {TOTALS_KEY: self._totals.take(i)} for i in finished}
         stats = {i: statistics_in(last) for i, last in lasts.items()}
-        return Step(reached, following, rewards, terminated, truncated, resetting, stats)
+        return Step(reached, following, rewards, terminated, truncated, resetting, stats, costs=costs)
 
     def close(self) -> None:
         self._envs.close()

@@ -55,6 +55,8 @@ class Result:
     """The 95% interval of `eval_return`, as [low, high]. One episode gives none."""
     best_step: int | None
     """The step of the chosen policy, which is the one that `paceline.load` gives."""
+    kept_limits: bool | None = None
+    """Whether the chosen policy kept `algo.limits`, or None if the run has no limits or no score."""
 
 
 def train(

@@ -136,7 +136,7 @@ class SimulatedLearner(SimulatedWorker):
         self.shards = [shard for shard in shards if shard]
         yield 0.0
 
-    def train(self, env_steps: int, next_multiple: int) -> Work:
+    def train(self, env_steps: int, next_multiple: int, reward_weights: object) -> Work:
         multiple, self.multiple = self.multiple, next_multiple
         yield max(0.0, self.drawn_at - self.cluster.now())
         self.drawn_at = self.cluster.now() + max((shard.serve() for shard in self.shards), default=0)

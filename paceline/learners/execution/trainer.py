@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from paceline.core.data import Rollout, State, Weights
 from paceline.core.errors import RunError, UsageError
+from paceline.core.limits import weighed
 from paceline.core.protocols import Feed
 from paceline.core.reports import Notice, Trained
 from paceline.learners.common.encoders import Encoder
@@ -83,6 +84,8 @@ class Trainer:
         if not isinstance(learner, TorchLearner):
             raise UsageError(f"make_learner must return a kit.TorchLearner, not a {type(learner).__name__}.")
         self._offline = offline
+        self.reward_weights: Sequence[float] = ()
+        """With `algo.limits`, the weights of the reward and of each cost in what the learner is paid."""
         self.learner, self.device = learner, device
         self.executor = _choose_executor(learner, graph, compiling)
         self._uploader = BatchUploader(device)
@@ -121,6 +124,8 @@ class Trainer:
 
     def _update_each(self, arrays: ArrayBatch, env_steps: int) -> Iterator[None]:
         """Trains on a group, and yields between one update and the next."""
+        if self.reward_weights:  # Replay keeps costs apart, so its oldest steps get today's multipliers too.
+            arrays = arrays._replace(reward=weighed(arrays.reward, self.reward_weights))
         learner, (share, batches) = self.learner, self._uploader.upload(arrays)
         # Every learner keeps its statistics from the data of all.
         group = learner.without_history(learner.peers.gather(share, 2 if isinstance(share, Rollout) else 1))

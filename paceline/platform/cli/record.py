@@ -143,8 +143,8 @@ def _function_or_robot(arguments: argparse.Namespace) -> tuple[EnvSource, MakeCo
         raise UsageError(f"Say which environment {name} controls, as in env.id=CartPole-v1.")
     command = parse_command_line(overrides if names_env else ["env=torcs", *overrides])
     config = parse_config(plain_values(compose(command, command.overrides)))
-    if "env.curriculum" in {".".join(key.split(".")[:2]) for key in keys}:
-        raise UsageError("env.curriculum moves with training, and not while recording. Use env.kwargs.")
+    for group in {"env.curriculum", "env.randomize"} & {".".join(key.split(".")[:2]) for key in keys}:
+        raise UsageError(f"{group} moves with training, and not while recording. Use env.kwargs.")
     family = source_for(config.env).family
     coach = family.coach_keyword if is_robot else None
     if is_robot and (not coach or not name.replace(" ", "").isalnum() or Path(name).exists()):

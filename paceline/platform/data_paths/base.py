@@ -30,10 +30,12 @@ class ReturnSettings(NamedTuple):
     priority_exponent: float
     sequence_length: int | None = None
     burn_in: int | None = None
+    limits: str = ""
+    """The names of the costs that are stored behind each reward."""
 
     def differences(self, other: "ReturnSettings") -> list[str]:
         """Returns the names of the settings that differ, except the exponent: priorities can be converted."""
-        names = "gamma", "n_step", "clip_rewards", "sequence_length", "burn_in"
+        names = "gamma", "n_step", "clip_rewards", "sequence_length", "burn_in", "limits"
         return [name for name in names if getattr(self, name) != getattr(other, name)]
 
 

@@ -53,7 +53,7 @@ class ReplayPath(OffPolicyPath):
             self.needs.priority_exponent,
             self.compressed_fields,
             growth,
-            RowFormat(recurrence, frames_per_row),
+            RowFormat(recurrence, frames_per_row, len(self.algo.costs)),
         )
 
     def make_feed(
@@ -121,10 +121,12 @@ class ReplayPath(OffPolicyPath):
         return max(1, stay // self.chunk_steps)
 
     def stored_returns(self, clip_rewards: bool) -> ReturnSettings | None:
-        gamma, exponent = self.algo.gamma, self.needs.priority_exponent
+        gamma, exponent, costs = self.algo.gamma, self.needs.priority_exponent, ", ".join(self.algo.costs)
         if recurrence := recurrence_of(self.algo):  # Sequences keep every step's own reward.
-            return ReturnSettings(gamma, 1, clip_rewards, exponent, recurrence.length, recurrence.burn_in)
-        return ReturnSettings(gamma, self.needs.n_step, clip_rewards, exponent)
+            return ReturnSettings(
+                gamma, 1, clip_rewards, exponent, recurrence.length, recurrence.burn_in, costs
+            )
+        return ReturnSettings(gamma, self.needs.n_step, clip_rewards, exponent, limits=costs)
 
 
 def _writer(make: Callable[..., Writer], needs: ReplayNeeds, actor: WriterContext) -> Writer:

@@ -23,7 +23,7 @@ SHARED_SETTINGS = {
     "algo": None,  # None stands for every key of the group.
     "env": (
         "id", "kwargs", "wrappers", "training_wrappers", "frame_stack", "clip_rewards", "totals", "leave_out",
-        "allow_running_statistics", "curriculum",
+        "allow_running_statistics", "curriculum", "randomize",
     ),
     "replay": ("capacity", "warmup", "ratio", "growth", "compress"),
     "learner": ("group",),

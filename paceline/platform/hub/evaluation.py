@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from paceline.core.data import Weights
-from paceline.core.reports import Evaluated, Playing
+from paceline.core.reports import Evaluated, Playing, Starts
 from paceline.platform.runtimes.evaluator import Evaluator
 from paceline.platform.runtimes.factories import EvaluationFactory
 
@@ -25,9 +25,9 @@ class TargetEvaluations:
         self._evaluator: Evaluator | None = None
         self._result: Future[Evaluated | None] | None = None
 
-    def evaluate(self, weights: Weights | None, seed: int) -> None:
+    def evaluate(self, weights: Weights | None, starts: Starts) -> None:
         self._progress = None
-        self._result = self._thread.submit(self._play, weights, seed)
+        self._result = self._thread.submit(self._play, weights, starts)
 
     def take_report(self) -> Evaluated | Playing | None:
         """Returns the evaluation that has ended, or how far a slow one has come. Raises what it raised."""
@@ -41,9 +41,9 @@ class TargetEvaluations:
         self._thread.submit(lambda: self._evaluator.close() if self._evaluator else None)
         self._thread.shutdown()
 
-    def _play(self, weights: Weights | None, seed: int) -> Evaluated | None:
+    def _play(self, weights: Weights | None, starts: Starts) -> Evaluated | None:
         self._evaluator = self._evaluator or Evaluator(self._factory)
-        self._evaluator.begin(weights, seed)
+        self._evaluator.begin(weights, starts)
         while not self._closing.is_set():
             if played := self._evaluator.play(SLICE_SECONDS):
                 return Evaluated(weights, *played)

@@ -46,6 +46,9 @@ FEATURES: dict[str, Callable[[Plan], object]] = {
     "wrappers but TimeLimit": lambda plan: any(not w.endswith(":TimeLimit") for w in _wrappers(plan.config)),
     "mask in info": lambda plan: AddedMask in plan.source.wrappers,
     "curriculum": lambda plan: plan.config.env.curriculum,
+    "randomized attributes": lambda plan: plan.config.env.randomize,
+    "limits": lambda plan: plan.config.algo.limits,
+    "actors' priorities": lambda plan: getattr(plan.config.algo.buffer(), "actor_priorities", False),
     "clipped rewards": lambda plan: plan.config.env.clip_rewards,
     "native vector": lambda plan: plan.config.env.native_vector,
     "Atari": lambda plan: plan.source.family is ATARI,
@@ -117,6 +120,7 @@ REFUSED = [Refusal(*row) for row in (
      "algo.cloning_weight would also clone the actors' exploration. Set it to null, or actors.count=0."),
     ("no actors", "hindsight", "replay.hindsight needs actors. Leave it out, or raise actors.count."),
     ("no actors", "curriculum", "env.curriculum needs actors. Leave it out, or raise actors.count."),
+    ("no actors", "randomized attributes", "env.randomize needs actors. Leave it out, or add actors."),
     ("no actors", "episode limit", "run.episodes needs actors. Limit the run with run.updates."),
     ("hindsight", "recurrence",
      "replay.hindsight relabels single steps, and not sequences. Set algo.recurrent=null."),
@@ -133,7 +137,12 @@ REFUSED = [Refusal(*row) for row in (
     ("native vector", "wrappers", _ORDINARY),
     ("native vector", "mask in info", _ORDINARY),
     ("native vector", "curriculum", _ORDINARY),
+    ("native vector", "randomized attributes", _ORDINARY),
     ("native vector", "hindsight", _ORDINARY),
+    ("limits", "game", "algo.limits needs an environment with one agent. Put the costs into the rewards."),
+    ("limits", "dataset", "A dataset holds no costs. Leave out data.path, or give its run as run.init_from."),
+    ("limits", "actors' priorities",
+     "Actors do not know what a cost weighs against the reward. Set algo.actor_priorities=false."),
     ("forced compiling", "plain updates",
      "learner.compile=true needs the recorded update that learner.graph=false turns off. Leave one out."),
     ("no evaluations", "target return",
@@ -145,6 +154,7 @@ REFUSED = [Refusal(*row) for row in (
      "Optuna compares the jobs' scores, so it needs evaluations. Set eval.every."),
     ("hub", "dataset", _NOT_PASSED.format("data.path")),
     ("hub", "hindsight", _NOT_PASSED.format("replay.hindsight")),
+    ("hub", "limits", _NOT_PASSED.format("algo.limits")),
     ("hub", "update limit", _NOT_PASSED.format("run.updates")),
     ("hub worker", "warm start", "A worker starts from the hub's weights. Leave out run.init_from."),
 )]  # fmt: skip
@@ -195,4 +205,4 @@ def check_for_training(plan: Plan) -> None:
         )
     if config.replay.hindsight:
         with plan.training_source.make() as example:
-            check_goal_rewards(Curriculum(config.env.curriculum).wrap(example), plan.agent_codec)
+            check_goal_rewards(Curriculum.of(config.env).wrap(example), plan.agent_codec)

@@ -75,6 +75,7 @@ def resolve(given: dict[str, Any], stored: Stored = NOTHING_STORED) -> Plan:
     refuse_hidden(given)
     draft, algo, env = _Draft(config, stored), config.algo, config.env
     draft.fill({"algo.mask_actions": True, "algo.normalize_images": True})
+    env.totals = [*env.totals, *(name for name in algo.costs if name not in env.totals)]
     source, training_source, spaces = sources_for(config)
     spaces = arranged_like(spaces, (stored.spaces[0], stored.spaces[1])) if stored.spaces else spaces
     check_named_parts("env.leave_out", env.leave_out, spaces[0])
@@ -128,7 +129,9 @@ def _resources(config: Config, defaults: dict[str, Any]) -> Resources:
 
 def _reaches_into_envs(config: Config) -> bool:
     env = config.env
-    return bool(env.wrappers or env.training_wrappers or env.curriculum or config.replay.hindsight)
+    return bool(
+        env.wrappers or env.training_wrappers or env.curriculum or env.randomize or config.replay.hindsight
+    )
 
 
 def _check_own_code(plan: Plan) -> None:
@@ -153,9 +156,9 @@ def _check_envs(plan: Plan) -> None:
     env = plan.config.env
     if env.native_vector and plan.source.spec.vector_entry_point is None:
         raise UsageError(f"{env.id} has no vector implementation. Set env.native_vector=false.")
-    if env.curriculum or plan.config.replay.hindsight:
+    if env.curriculum or env.randomize or plan.config.replay.hindsight:
         with plan.training_source.make() as example:
-            observation, _ = Curriculum(env.curriculum).wrap(example).reset(seed=0)
+            observation, _ = Curriculum.of(env).wrap(example).reset(seed=0)
             if plan.config.replay.hindsight:
                 GoalRules(example, plan.task).check(observation)
     if env.training_wrappers and differs(plan.training_source):

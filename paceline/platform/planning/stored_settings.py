@@ -38,7 +38,7 @@ UNSET: dict[str, object] = {
 }
 """The defaults that stand for no choice, in settings that have no automatic value."""
 EVALUATED = (
-    "env.id", "env.kwargs", "env.eval_kwargs", "env.wrappers", "algo.opponents",
+    "env.id", "env.kwargs", "env.eval_kwargs", "env.wrappers", "algo.opponents", "algo.limits",
     "eval.max_steps", "eval.stochastic", "eval.best_by",
 )  # fmt: skip
 """The settings that decide what an evaluation measures."""

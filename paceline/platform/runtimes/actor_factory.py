@@ -44,12 +44,16 @@ class ActorFactory:
     make_writer: Callable[[WriterContext], Writer]
     chunks_per_store: int
     seeds: Seeds
+    costs: tuple[str, ...]
+    """The names of the costs that travel behind each reward."""
 
     def make_envs(self, count: int | None = None) -> Envs:
         count = count or self.actors.envs
         if self.env.native_vector:
-            return NativeEnvs(self.source.make_vector(count), self.codec, self.source.totals)
-        return self.rules.loop_over([self.curriculum.wrap(self.source.make()) for _ in range(count)])
+            return NativeEnvs(self.source.make_vector(count), self.codec, self.source.totals, self.costs)
+        return self.rules.loop_over(
+            [self.curriculum.wrap(self.source.make()) for _ in range(count)], self.costs
+        )
 
     def make_actor(self, index: int, envs: Envs, generation: int = 0) -> RolloutActor:
         """`generation` counts the actor's replacements, each of which gets new random streams."""

@@ -25,10 +25,11 @@ def actor_factory(plan: Plan) -> ActorFactory:
         codec=plan.agent_codec if config.env.native_vector else None,
         rules=plan.rules,
         clips_inputs=config.algo.clips_inputs,
-        curriculum=Curriculum(config.env.curriculum),
+        curriculum=Curriculum.of(config.env),
         make_writer=path.writer_factory(),
         chunks_per_store=path.chunks_per_store,
         seeds=plan.seeds,
+        costs=config.algo.costs,
     )
 
 
@@ -51,7 +52,9 @@ def learner_factory(plan: Plan) -> LearnerFactory:
 def evaluation_factory(plan: Plan) -> EvaluationFactory:
     config = plan.config
     source = plan.source.with_kwargs({**plan.source.family.eval_kwargs, **config.env.eval_kwargs})
-    return EvaluationFactory(config.algo, plan.task, plan.rules, source, config.eval, config.wandb.video)
+    return EvaluationFactory(
+        config.algo, plan.task, plan.rules, source, config.eval, config.wandb.video, config.env.randomize
+    )
 
 
 def scheduler_settings(plan: Plan) -> SchedulerSettings:

@@ -1,12 +1,12 @@
 """The interface through which the training loop drives a runtime."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Protocol, TypeVar, TypeVarTuple
 
 from paceline.buffers.limiter import RateLimiter
 from paceline.core.data import State, Weights
-from paceline.core.reports import RuntimeStatus, WorkerReport
+from paceline.core.reports import RuntimeStatus, Starts, WorkerReport
 from paceline.platform.runtimes.shard import Shard
 
 Result = TypeVar("Result")
@@ -20,7 +20,7 @@ class WorkerLost(Exception):
 class Evaluates(Protocol):
     """A source of weights that can also evaluate them: a runtime, or a hub."""
 
-    def evaluate(self, weights: Weights | None, seed: int) -> None:
+    def evaluate(self, weights: Weights | None, starts: Starts) -> None:
         """Begins an evaluation, replacing any that is under way. The result is an `Evaluated` report."""
 
     def weights(self) -> Weights:
@@ -43,6 +43,9 @@ class Runtime(Evaluates, Protocol):
 
     def refill(self, stored: int) -> None:
         """Tells the limiter that replay now holds `stored` transitions."""
+
+    def weigh(self, reward_weights: Sequence[float]) -> None:
+        """Sets the weights of the reward and of each limited cost, for the groups that begin from now on."""
 
     def advance(self, env_steps: int, steps_wanted: float) -> list[WorkerReport]:
         """Works for a moment, and returns what the workers reported.

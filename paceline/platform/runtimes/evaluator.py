@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 
 from paceline.core.data import Weights
 from paceline.core.errors import UsageError
-from paceline.core.reports import Played, Playing
+from paceline.core.reports import Played, Playing, Starts
 from paceline.envs.video import RecordFirstEpisode, rendering_arguments
 from paceline.platform.config.extras import require_extra
 from paceline.platform.runtimes.factories import EvaluationFactory
@@ -62,19 +63,24 @@ class Evaluator:
         self._records_video, self._episodes = factory.records_video, factory.settings.episodes
         envs = factory.make_envs(self._episodes, **(rendering_arguments() if self._records_video else {}))
         self._envs = [self._cleanup.enter_context(env) for env in envs]
+        self._randomized: list[gym.Env] = []
         self._recorder: RecordFirstEpisode | None = None
         if self._records_video:
             self._video_path = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()), "film.mp4")
 
-    def begin(self, weights: Weights | None, seed: int) -> None:
+    def begin(self, weights: Weights | None, starts: Starts) -> None:
         """Begins an evaluation in place of any under way. With no weights, the policy acts at random."""
         self._stop_recording()
-        envs = list(self._envs)
-        if self._records_video and weights:
+        seed, episodes = starts.seed, starts.episodes or self._episodes
+        if (randomized := starts.randomized and self._factory.ranges) and not self._randomized:
+            made = self._factory.randomized().make_envs(self._episodes)
+            self._randomized = [self._cleanup.enter_context(env) for env in made]
+        envs = (self._randomized if randomized else self._envs)[:episodes]
+        if self._records_video and weights and not starts.episodes:
             envs[0] = self._recorder = RecordFirstEpisode(envs[0], self._video_path)
         self._generators = GlobalGenerators(seed)
         with self._generators.in_use():
-            self._evaluation = self._factory.make_evaluation(envs, weights, self._episodes, seed)
+            self._evaluation = self._factory.make_evaluation(envs, weights, episodes, seed)
 
     @property
     def progress(self) -> Playing:

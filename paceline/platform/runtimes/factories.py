@@ -1,7 +1,7 @@
 """The factories of learners, policy servers and evaluators. Each is sent to its worker's process."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,8 @@ from paceline.core.seeding import Seeds, derive_seed
 from paceline.core.task import PREVIOUS, Task
 from paceline.core.teams import TeamPolicy, policy_for
 from paceline.envs.codecs import CodecRules
+from paceline.envs.config import Ranges
+from paceline.envs.curriculum import Curriculum
 from paceline.envs.source import EnvSource
 from paceline.learners.execution.compiling.timing import CompileTiming
 from paceline.platform.config.schema import EvalConfig, LearnerConfig
@@ -108,6 +110,12 @@ class EvaluationFactory:
     settings: EvalConfig
     records_video: bool
     """Whether the first episode of each evaluation is recorded as a video."""
+    ranges: Ranges
+    """What `env.randomize` draws, for the evaluations that ask for it."""
+
+    def randomized(self) -> "EvaluationFactory":
+        wrappers = *self.source.wrappers, Curriculum({}, self.ranges).wrap
+        return replace(self, source=replace(self.source, wrappers=wrappers))
 
     def make_envs(self, episodes: int, **first_kwargs: Any) -> list[gym.Env]:
         """Every episode gets a seed of its own. Only the first environment gets `first_kwargs`."""

@@ -16,6 +16,7 @@ from paceline.core.reports import (
     Notice,
     Playing,
     RuntimeStatus,
+    Starts,
     Trained,
     WorkerReport,
     WorkerStatus,
@@ -75,7 +76,7 @@ class InlineRuntime:
         self._evaluator: Evaluator | None = None
         self._reports: list[WorkerReport] = []
         self._chunks = self._env_steps = 0
-        self._evaluation: tuple[Weights | None, int] | None = None
+        self._evaluation: tuple[Weights | None, Starts] | None = None
         self._halted = self._mid_chunk = self._mid_step = self._playing = self.in_environment = False
 
     def start(self, state: State | None, env_steps: int) -> None:
@@ -103,6 +104,9 @@ class InlineRuntime:
     def refill(self, stored: int) -> None:
         self.limiter.refill(stored)
 
+    def weigh(self, reward_weights: Sequence[float]) -> None:
+        self._trainer.reward_weights = reward_weights
+
     def advance(self, env_steps: int, steps_wanted: float) -> list[WorkerReport]:
         self._env_steps = env_steps
         if self._evaluation:
@@ -126,8 +130,8 @@ class InlineRuntime:
     def halt(self) -> None:
         self._halted = True
 
-    def evaluate(self, weights: Weights | None, seed: int) -> None:
-        self._evaluation, self._playing = (weights, seed), False
+    def evaluate(self, weights: Weights | None, starts: Starts) -> None:
+        self._evaluation, self._playing = (weights, starts), False
 
     def weights(self) -> Weights:
         if self.mid_work:  # Which weights are evaluated must not depend on the clock.
@@ -177,7 +181,8 @@ class InlineRuntime:
     def _layout(self) -> list[object]:
         """Returns the settings that must be unchanged for saved actors and queued rollouts to fit."""
         actors, native_vector = self._path.actors, self._actor_factory.env.native_vector
-        return [actors.count, self._path.columns, actors.rollout, native_vector, self._path.writer_kind]
+        sizes = [actors.count, self._path.columns, actors.rollout]
+        return [*sizes, native_vector, self._path.writer_kind, *self._path.algo.costs]
 
     @contextmanager
     def _running_environments(self) -> Iterator[None]:
@@ -222,12 +227,12 @@ class InlineRuntime:
             self.limiter.settle(self.limiter.group)
         return report
 
-    def _play(self, weights: Weights | None, seed: int) -> Evaluated | Playing:
+    def _play(self, weights: Weights | None, starts: Starts) -> Evaluated | Playing:
         if self._evaluator is None:
             self._evaluator = self._cleanup.enter_context(closing(Evaluator(self._evaluation_factory)))
         with self._running_environments():
             if not self._playing:
-                self._evaluator.begin(weights, seed)
+                self._evaluator.begin(weights, starts)
                 self._playing = True
             played = self._evaluator.play(SLICE_SECONDS)
         if played is None:

@@ -33,12 +33,11 @@ class SavableActor:
         if not isinstance(envs := self._envs, LoopedEnvs | LoopedGames):
             return False
         saved = state["actor"]["stream"]["observation"]
-        curriculum, replayed = self._factory.curriculum, []
-        now = curriculum.env_steps
+        replayed = []
         for i, env in enumerate(self._rewindable):
-            curriculum.env_steps = state["envs"][str(i)].get("began_at", now)
+            if isinstance(env.env, FollowCurriculum):
+                env.env.begin_again(state["envs"][str(i)])
             replayed.append(env.replay(state["envs"][str(i)]))
-        curriculum.env_steps = now
         if isinstance(envs, LoopedGames):
             frames = envs.restore(state["games"], replayed)
         else:
@@ -54,5 +53,5 @@ class SavableActor:
 
 
 def _beginning(env: Rewindable) -> State:
-    """Returns the step whose curriculum the episode in progress has, if there is a curriculum."""
-    return {"began_at": env.env.began_at} if isinstance(env.env, FollowCurriculum) else {}
+    """Returns what decided the attributes of the episode in progress, if any are set."""
+    return env.env.beginning if isinstance(env.env, FollowCurriculum) else {}

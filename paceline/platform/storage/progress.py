@@ -2,6 +2,7 @@
 
 import uuid
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass
@@ -31,6 +32,16 @@ class Progress:
     """The latest candidate's mean return."""
     confirmed_return: float | None = None
     """The mean return by which a candidate confirmed that it had reached the target."""
+    multipliers: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The state of each limit's multiplier, by the name of its cost."""
+    steered_at: int = 0
+    steered_updates: int = 0
+    """The counts of steps and of updates at which the multipliers were last steered."""
+    unsteered_totals: dict[str, float] = field(default_factory=dict)
+    unsteered_episodes: int = 0
+    """The sums of the limited costs over the training episodes since then, and the number of those."""
+    probe_length: float = 0.0
+    """The mean length of the latest probe's episodes."""
     warm_started: bool = False
     """Whether the run has had another's weights or recorded data, and so may have begun well."""
     warnings: dict[str, str] = field(default_factory=dict)

@@ -60,7 +60,8 @@ class HealthMonitor:
                 "returns pile up at the edge of Rainbow's support, so good actions all look alike. Widen "
                 "algo.v_min and algo.v_max, or start a run with both null and algo.normalize_rewards=true",
             )
-        if report.version >= SETTLING_UPDATES:
+        # With limits, the values also count costs, whose range is not known here.
+        if report.version >= SETTLING_UPDATES and not self._progress.multipliers:
             self._check_values(metrics)
 
     def check_rewards_vary(self) -> None:

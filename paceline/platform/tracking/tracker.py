@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from paceline.core.data import Weights
+from paceline.core.limits import MULTIPLIER_PREFIX
 from paceline.core.reports import (
     CUT_EPISODES,
     Collected,
@@ -250,6 +251,7 @@ class Tracker(Journal):
             "time": time.time(),
             "seconds": self._progress.seconds,
             **row,
+            **{MULTIPLIER_PREFIX + name: own["value"] for name, own in self._progress.multipliers.items()},
         }
         self._append(self._metrics, row)
         self._display.show(row, self.seconds)

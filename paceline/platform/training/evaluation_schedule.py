@@ -1,5 +1,6 @@
 """Decides what to evaluate and when: it chooses a run's policy on some starts, and scores it on others."""
 
+import math
 from collections.abc import Generator
 from contextlib import suppress
 from statistics import fmean
@@ -7,15 +8,24 @@ from typing import NamedTuple
 
 from paceline.core.data import Weights
 from paceline.core.intervals import mean_interval
-from paceline.core.reports import Evaluated
+from paceline.core.reports import Episode, Evaluated, Starts
 from paceline.core.seeding import derive_seed
+from paceline.envs.config import Ranges
 from paceline.platform.config.schema import Config
 from paceline.platform.runtimes.base import Evaluates, WorkerLost
-from paceline.platform.training.criterion import Criterion, Standing
+from paceline.platform.training.criterion import DOUBT, Criterion, Standing
+from paceline.platform.training.limit_keeper import Episodes, LimitKeeper
 from paceline.platform.training.session import Session
 
-Evaluations = Generator[tuple[Weights | None, int], Evaluated, None]
-"""A series of evaluations. It yields the weights and the seed of each, and is sent its report."""
+Evaluations = Generator[tuple[Weights | None, Starts], Evaluated, None]
+"""A series of evaluations. It yields the weights and the starts of each, and is sent its report."""
+Judgement = Generator[tuple[Weights, Starts], Evaluated, tuple[list[Episode], Standing]]
+"""A series that returns a policy's episodes on the common starts, and its standing."""
+
+# A few episodes say little about a mean cost, and nothing about a rare one. So a check of the limits plays
+# this many times `eval.episodes`, or up to the second number while it is in doubt, within so many steps.
+CHECKED_SETS, MOST_CHECKED_SETS, MOST_CHECKED_STEPS = 32, 128, 20_000
+EXTRA_CANDIDATES_SHARE = 0.25  # The candidates that probes propose take this share of training's steps.
 
 
 class EvaluationRules(NamedTuple):
@@ -30,10 +40,11 @@ class EvaluationRules(NamedTuple):
     """Whether `every` counts updates, as in a run without actors."""
     newest_is_best: bool
     """Whether returns cannot be compared, as in self-play, where the opponents keep getting stronger."""
+    randomize: Ranges
 
     @classmethod
     def of(cls, config: Config) -> "EvaluationRules":
-        settings, criterion = config.eval, Criterion(config.eval.best_by)
+        settings, criterion = config.eval, Criterion(config.eval.best_by, config.algo.limits)
         return cls(
             settings.every,
             settings.episodes,
@@ -42,17 +53,22 @@ class EvaluationRules(NamedTuple):
             criterion,
             by_updates=not config.actors.count,
             newest_is_best=bool(config.algo.opponents) and criterion.is_return,
+            randomize=config.env.randomize,
         )
 
 
 class EvaluationSchedule:
     """Compares candidates on one set of starts, keeps the best, and scores it at the end on another set."""
 
-    def __init__(self, rules: EvaluationRules, runtime: Evaluates, session: Session) -> None:
-        self._rules, self._runtime, self._session = rules, runtime, session
+    def __init__(
+        self, rules: EvaluationRules, runtime: Evaluates, session: Session, keeper: LimitKeeper | None = None
+    ) -> None:
+        self._rules, self._runtime, self._session, self._keeper = rules, runtime, session, keeper
         self._progress, self._tracker = session.progress, session.tracker
         self._choosing_seed = derive_seed(rules.seed, "evaluation")
-        self._starts = {"seed": self._choosing_seed, "episodes": rules.episodes}
+        self._starts: dict[str, object] = {"seed": self._choosing_seed, "episodes": rules.episodes} | (
+            {"limits": rules.criterion.budgets, "randomize": rules.randomize} if keeper else {}
+        )
         self._series: Evaluations | None = None
         self._awaited: Weights | None = None
         self._near_misses = 0
@@ -71,10 +87,11 @@ class EvaluationSchedule:
 
     def evaluate_if_due(self) -> None:
         every, progress = self._rules.every, self._progress
-        due = every and self._step // every > progress.evaluated_at // every
-        if due and progress.updates and not self.busy:
+        due = bool(every and self._step // every > progress.evaluated_at // every)
+        prober = self._keeper if every and self._keeper and self._keeper.is_due else None
+        if (due or prober) and progress.updates and not self.busy:
             with suppress(WorkerLost):
-                self._begin(self._try_candidate(self._runtime.weights()))
+                self._begin(self._look_at(self._runtime.weights(), due, prober))
 
     def conclude(self, last: Weights) -> None:
         """Begins the evaluations that end a run, in place of any under way. `last` is the last candidate."""
@@ -91,6 +108,21 @@ class EvaluationSchedule:
         """Forgets an evaluation that has failed, so that the next one comes when it is due."""
         self._series, self._progress.evaluated_at = None, self._step
 
+    def tell_of_limits(self) -> None:
+        """Warns if the chosen policy has not kept its limits, and takes back the warning if it has."""
+        self._progress.warnings.pop("limits", None)
+        if not (best := self._session.best):
+            return
+        overruns = best.get("score") and self._rules.criterion.describe_overruns(best["score"]["stats"])
+        if best.get("excess"):
+            cause = "no policy kept algo.limits in evaluation, so the chosen one is the nearest"
+            cause += f", with {overruns}" if overruns else ""
+        elif overruns:
+            cause = f"the chosen policy kept algo.limits when it was chosen, but its score has {overruns}"
+        else:
+            return
+        self._tracker.warn("limits", f"{cause}. Raise run.steps, and check that the budget can be kept")
+
     def _begin(self, series: Evaluations) -> None:
         self._series = series
         self._go_on(None)
@@ -99,18 +131,36 @@ class EvaluationSchedule:
         series, self._series = self._series, None
         assert series
         with suppress(StopIteration):
-            weights, seed = series.send(report) if report else next(series)
+            weights, starts = series.send(report) if report else next(series)
             # The copy tells this evaluation's report from that of one which it has replaced.
             self._series, self._awaited = series, weights._replace() if weights else None
-            self._runtime.evaluate(self._awaited, seed)
+            self._runtime.evaluate(self._awaited, starts)
 
-    def _try_candidate(self, weights: Weights) -> Evaluations:
-        step = self._step
-        report = yield from self._compare(weights)
-        common = [episode.score for episode in report.episodes]
+    def _look_at(self, weights: Weights, due: bool, prober: LimitKeeper | None) -> Evaluations:
+        """A policy hovers about its limits, so one that does well in a probe is a candidate out of turn."""
+        step, progress, rules = self._step, self._progress, self._rules
+        probed = (yield from prober.probe(weights)) if prober else []
+        affordable = (
+            EXTRA_CANDIDATES_SHARE * (step - progress.evaluated_at) >= rules.episodes * progress.probe_length
+        )
+        if due or (
+            affordable
+            and not rules.criterion.excess(probed)
+            and self._would_lead(rules.criterion.standing(probed))
+        ):
+            yield from self._try_candidate(weights, step, filmed=due)
+
+    def _would_lead(self, standing: Standing) -> bool:
+        """Returns whether a policy would stand above the best if it kept its limits."""
+        best = self._session.best
+        return not (best and Standing.of(best).matches(standing._replace(excess=0.0)))
+
+    def _try_candidate(self, weights: Weights, step: int, filmed: bool) -> Evaluations:
+        episodes, standing = yield from self._compare(weights, filmed)
+        common = [episode.score for episode in episodes]
         fresh: list[float] = []
-        for attempt in range(self._checks_for(common)):
-            again = yield weights, derive_seed(self._rules.seed, "confirmation", step, attempt)
+        for attempt in range(0 if standing.excess else self._checks_for(common)):
+            again = yield weights, Starts(derive_seed(self._rules.seed, "confirmation", step, attempt))
             fresh += [episode.score for episode in again.episodes]
             self._tracker.confirmed(fresh_mean := fmean(fresh))
             if not self._reaches_target(fresh_mean):
@@ -120,7 +170,7 @@ class EvaluationSchedule:
             if self._reaches_target(fmean(common)) or self._reaches_target(lowest):
                 self._progress.confirmed_return = fresh_mean
                 if self._rules.criterion.is_return:  # No candidate that stood higher has been confirmed.
-                    self._keep(weights, self._standing(report))
+                    self._keep(weights, standing)
                 break
         self._progress.evaluated_at = step
 
@@ -146,28 +196,59 @@ class EvaluationSchedule:
         if session.best is None or session.best.get("score"):
             return
         best, seed = session.best_weights(), derive_seed(self._rules.seed, "score")
-        scored = yield best, seed
-        self._tracker.check_cut(scored.episodes)
-        self._amend_best(score=self._rules.criterion.score(scored.episodes))
+        scored = (yield best, Starts(seed)).episodes
+        if self._keeper:
+            scored = scored + (yield from self._play_more(best, scored, seed, is_check=False))
+        self._tracker.check_cut(scored)
+        self._amend_best(score=self._rules.criterion.score(scored))
         health = self._tracker.health
         if self.reached_target:
             health.has_learned()
         elif best.version and self._rules.criterion.is_return and health.can_compare_with_random:
-            health.compare_with_random(scored.episodes, (yield None, seed).episodes)
+            random = (yield None, Starts(seed)).episodes
+            if not self._rules.criterion.excess(random):  # Keeping a limit may well cost return.
+                health.compare_with_random(scored, random)
 
-    def _compare(self, weights: Weights) -> Generator[tuple[Weights, int], Evaluated, Evaluated]:
+    def _compare(self, weights: Weights, filmed: bool = True) -> Judgement:
         """Evaluates a candidate on the starts that all meet, and keeps it unless the best stands higher."""
-        session, seed = self._session, self._choosing_seed
+        session, starts = self._session, Starts(self._choosing_seed, None if filmed else self._rules.episodes)
         if session.best and session.best.get("starts") != self._starts:
-            rival = yield session.best_weights(), seed
-            self._amend_best(**self._standing(rival)._asdict(), starts=self._starts)
-        report = yield weights, seed
+            rival = session.best_weights()
+            _, standing = yield from self._judge(rival, (yield rival, starts).episodes, is_best=True)
+            self._amend_best(**standing._asdict(), starts=self._starts)
+        report = yield weights, starts
         self._tracker.evaluated(weights, report.episodes, report.video)
-        standing, best = self._standing(report), session.best
+        episodes, standing = yield from self._judge(weights, report.episodes)
+        best = session.best
         if not best or self._rules.newest_is_best or standing.matches(Standing.of(best)):
             self._keep(weights, standing)
         self._progress.evaluated_updates = weights.version
-        return report
+        return episodes, standing
+
+    def _judge(self, weights: Weights, common: list[Episode], is_best: bool = False) -> Judgement:
+        """Checks the limits on fresh starts, unless that cannot make the policy the best or end the run."""
+        criterion = self._rules.criterion
+        if (standing := criterion.standing(common)).measure is None:
+            self._tracker.warn_once("best_by", criterion.describe_absence(common))
+        if not self._keeper or criterion.excess(common, -DOUBT):
+            return common, standing
+        if not (is_best or self._would_lead(standing) or self._reaches_target(standing.eval_return)):
+            return common, standing._replace(excess=math.inf)
+        seed = derive_seed(self._rules.seed, "check", weights.version)
+        fresh = yield from self._play_more(weights, common, seed, is_check=True)
+        return common, standing._replace(excess=criterion.excess(common + fresh, DOUBT))
+
+    def _play_more(self, weights: Weights, first: list[Episode], seed: int, is_check: bool) -> Episodes:
+        """Doubles the number of episodes again and again. A check randomizes them, and ends once it fails."""
+        criterion, more = self._rules.criterion, list[Episode]()
+        while (count := len(played := first + more)) < MOST_CHECKED_SETS * len(first):
+            length = fmean(episode.length for episode in played)
+            room = max(len(first), int(MOST_CHECKED_STEPS / length)) - len(more)
+            is_clear = count >= CHECKED_SETS * len(first) and not criterion.excess(played, DOUBT)
+            if room <= 0 or is_clear or (is_check and more and criterion.excess(more)):
+                break
+            more += (yield weights, Starts(derive_seed(seed, count), min(count, room), is_check)).episodes
+        return more
 
     def _keep(self, weights: Weights, standing: Standing) -> None:
         try:
@@ -180,12 +261,6 @@ class EvaluationSchedule:
             self._session.amend_best(facts)
         except OSError as error:
             self._tracker.warn("save", f"cannot save the best policy's evaluation ({error})")
-
-    def _standing(self, report: Evaluated) -> Standing:
-        criterion = self._rules.criterion
-        if (standing := criterion.standing(report.episodes)).measure is None:
-            self._tracker.warn_once("best_by", criterion.describe_absence(report.episodes))
-        return standing
 
     @property
     def _step(self) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 from paceline.core.data import State
 from paceline.core.errors import Stopped, UsageError
 from paceline.core.recurrence import remembers
-from paceline.core.reports import Notice, format_return
+from paceline.core.reports import TOTAL_PREFIX, Notice, format_return
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.planning.chosen_policy import chosen_bundle
 from paceline.platform.planning.fingerprint import code_fingerprint
@@ -202,6 +202,9 @@ def _closing_line(session: Session, summary: dict[str, Any], measure: str) -> st
             text += f" (95% interval {' to '.join(map(format_return, interval))})"
         if measure != "return" and summary["eval_measure"] is not None:
             text += f" and {measure} {format_return(summary['eval_measure'])}"
+        for name, budget in session.plan.config.algo.limits.items():
+            mean = summary["eval_stats"].get(TOTAL_PREFIX + name, 0.0)
+            text += f", {TOTAL_PREFIX}{name} {mean:.6g} against a budget of {budget:g}"
         text += f" for the best policy, of step {summary['best_step']:,}"
     elif session.best:
         text += ". The best policy has no score yet, which `paceline eval` gives"

@@ -9,6 +9,7 @@ from paceline.platform.data_paths.choice import data_path_for
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.base import Runtime, WorkerLost
 from paceline.platform.storage.migrations import lacked_by_replay
+from paceline.platform.training.multipliers import reward_weights
 from paceline.platform.training.replay_files import ReplayFiles
 from paceline.platform.training.replay_keeper import ReplayKeeper
 from paceline.platform.training.session import Session
@@ -20,6 +21,7 @@ def start_runtime(runtime: Runtime, session: Session) -> ReplayKeeper | None:
     state, session.state = session.state, None
     plan, progress, path = session.plan, session.progress, session.plan.data_path
     returns = path.stored_returns(plan.config.env.clip_rewards)
+    runtime.weigh(reward_weights(progress.multipliers, plan.config.algo.costs))
     files = ReplayFiles(runtime, path.shards.capacities, returns) if returns else None
     keeper = ReplayKeeper(files, session, plan.config.checkpoint.replay) if files else None
     if not (state and session.stored_settings and files and (trained := _returns_as_trained(plan, session))):
@@ -48,7 +50,7 @@ def start_runtime(runtime: Runtime, session: Session) -> ReplayKeeper | None:
 
 
 def _returns_as_trained(plan: Plan, session: Session) -> ReturnSettings | None:
-    stored, algo = session.stored_settings, plan.config.algo
+    stored, algo = session.stored_settings, replace(plan.config.algo, limits={})
     algo = replace(algo, **{name: value for name, value in stored["algo"].items() if name in asdict(algo)})
     path = data_path_for(replace(plan.config, algo=algo), plan.task)
     return path.stored_returns(stored["env"]["clip_rewards"])

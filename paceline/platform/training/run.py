@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from paceline.core.data import State
 from paceline.core.errors import Interrupted, UsageError
-from paceline.core.reports import Evaluated, ShardLost, WorkerReport
+from paceline.core.reports import Collected, Evaluated, ShardLost, WorkerReport
 from paceline.platform.config.schema import CheckpointConfig, RunConfig
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.base import Result, Runtime, WorkerLost
@@ -18,6 +18,7 @@ from paceline.platform.storage.folder import RunFolder, locate, open_for_writing
 from paceline.platform.tracking.tracker import Callback
 from paceline.platform.training.checkpointer import Checkpointer
 from paceline.platform.training.evaluation_schedule import EvaluationRules, EvaluationSchedule
+from paceline.platform.training.limit_keeper import LimitKeeper
 from paceline.platform.training.machine_check import check_machine
 from paceline.platform.training.opening import open_session
 from paceline.platform.training.replay_keeper import ReplayKeeper
@@ -50,7 +51,12 @@ class Run:
         self.listener: Callable[[WorkerReport], None] | None = None
         """A function that is given each of the workers' reports."""
         self._limits, self._session, self._tracker, self._replay = limits, session, session.tracker, replay
-        self._schedule, self._by_updates = EvaluationSchedule(rules, runtime, session), rules.by_updates
+        budgets = rules.criterion.budgets
+        self._keeper = (
+            LimitKeeper(dict(budgets), rules.seed, self.progress, runtime.weigh) if budgets else None
+        )
+        self._schedule = EvaluationSchedule(rules, runtime, session, self._keeper)
+        self._by_updates = rules.by_updates
         self._checkpointer = Checkpointer(
             checkpoint.seconds, runtime, session, replay, lambda: self._log(runtime.take_reports())
         )
@@ -63,6 +69,8 @@ class Run:
         """
         progress, deadline = self.progress, time.monotonic() + seconds
         with self._until_interrupted():
+            if self._keeper and self._goes_on():  # A resumed run may have stopped where a probe was due.
+                self._measure()
             while self._goes_on():
                 step = progress.updates if self._by_updates else progress.env_steps
                 if step >= until and self.runtime.settled:
@@ -93,6 +101,8 @@ class Run:
         if not self._ends_early():
             self._tracker.health.check_rewards_vary()
         weights = self._checkpointer.save_finally(pause=lambda: self._work(0))
+        if self._keeper and not self._called_off():
+            self._keeper.check_names()
         if weights and self._schedule.enabled and not self._called_off():
             self._schedule.conclude(weights)
             with self._until_interrupted():
@@ -100,6 +110,7 @@ class Run:
                     self._log(self.runtime.advance(self.progress.schedule_steps, 0))
                     if self._tracker.row_due:
                         self._tracker.keep_status_fresh(self.runtime.status())
+            self._schedule.tell_of_limits()
             self._checkpointer.record_conclusion()
         if self._tracker.callback_error:
             raise self._tracker.callback_error
@@ -156,9 +167,15 @@ class Run:
         if self._replay:
             self._replay.tend()
         if not self._ends_early():
-            if self._steps_wanted() > 0:  # Otherwise the last weights are about to be evaluated.
-                self._schedule.evaluate_if_due()
+            self._measure()
             self._checkpointer.save_if_due()
+
+    def _measure(self) -> None:
+        if self._steps_wanted() > 0:  # Otherwise the last weights are about to be evaluated.
+            schedule = self._schedule
+            schedule.evaluate_if_due()
+            if self._keeper and (schedule.busy or not schedule.enabled) and not self.runtime.mid_work:
+                self._keeper.steer_by_training()
 
     def _log(self, reports: Iterable[WorkerReport]) -> None:
         for report in reports:
@@ -168,6 +185,8 @@ class Run:
                 self._tracker.take(report)
             elif self._replay:
                 self._replay.shard_lost(report)
+            if self._keeper and isinstance(report, Collected):
+                self._keeper.collected(report.episodes)
             if self.listener:
                 self.listener(report)
         self.progress.warmup_steps = self._earlier_warmup + self.runtime.limiter.warmup_transitions

@@ -104,6 +104,13 @@ class Session:
             "best_step": best.get("step")
         }
 
+    @property
+    def _kept_limits(self) -> bool | None:
+        """Whether the chosen policy kept its limits when it was chosen and scored, if it has both."""
+        if not (self.plan.config.algo.limits and self.best and self.best.get("score")):
+            return None
+        return "limits" not in self.progress.warnings
+
     def write_summary(self, error: BaseException | None = None) -> dict[str, Any]:
         """`error` is why the run failed, if it did."""
         counters = "env_steps", "updates", "episodes", "restarts"
@@ -113,6 +120,7 @@ class Session:
             "error": error and describe_error(error),
             **self.tracker.listed_warnings(),
             **self.score,
+            "kept_limits": self._kept_limits,
             **{name: getattr(self.progress, name) for name in (*counters, *losses)},
             "code": self.description["code"],
             "device": self.tracker.device,

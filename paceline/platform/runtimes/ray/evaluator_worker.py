@@ -1,7 +1,7 @@
 """The evaluator as a Ray actor."""
 
 from paceline.core.data import Weights
-from paceline.core.reports import Played, Playing
+from paceline.core.reports import Played, Playing, Starts
 from paceline.platform.runtimes.evaluator import Evaluator
 from paceline.platform.runtimes.factories import EvaluationFactory
 from paceline.platform.runtimes.ray.home import restore_home
@@ -20,9 +20,9 @@ class EvaluatorWorker(RayWorker):
         limit_threads(1)
         self._evaluator, self._pulse = Evaluator(fetch(factory)), PulseSender()
 
-    def begin(self, weights: Weights | None, seed: int) -> Played | Playing:
+    def begin(self, weights: Weights | None, starts: Starts) -> Played | Playing:
         with self._pulse.sending():
-            self._evaluator.begin(weights, seed)
+            self._evaluator.begin(weights, starts)
         return self.play()
 
     def play(self) -> Played | Playing:

@@ -1,6 +1,7 @@
 """A learner as a Ray actor."""
 
 import time
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
@@ -83,8 +84,10 @@ class LearnerWorker(RayWorker):
             (store,) = self._feed.local_stores
             store.add(chunk)
 
-    def train(self, env_steps: int, next_multiple: int) -> tuple[Trained, Publication | None] | Broken:
-        self._prefetcher.multiple = next_multiple
+    def train(
+        self, env_steps: int, next_multiple: int, reward_weights: Sequence[float] = ()
+    ) -> tuple[Trained, Publication | None] | Broken:
+        self._prefetcher.multiple, self._trainer.reward_weights = next_multiple, reward_weights
         if self._factory.path.learners > 1 and not self._peers:
             return Broken("an earlier update was cut short")
         try:

@@ -2,12 +2,12 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 
 from paceline.core.data import State, Weights
-from paceline.core.reports import RuntimeStatus, WorkerReport
+from paceline.core.reports import RuntimeStatus, Starts, WorkerReport
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.assembly import (
     actor_factory,
@@ -59,6 +59,10 @@ class RayRuntime:
         with self._scheduling():
             self.limiter.refill(stored)
 
+    def weigh(self, reward_weights: Sequence[float]) -> None:
+        with self._scheduling() as scheduler:
+            scheduler.learners.reward_weights = reward_weights
+
     def advance(self, env_steps: int, steps_wanted: float) -> list[WorkerReport]:
         if env_steps + steps_wanted != self._scheduler.step_limit:
             with self._scheduling() as scheduler:
@@ -81,9 +85,9 @@ class RayRuntime:
         with self._scheduling() as scheduler:
             scheduler.halted, self._asked = True, None
 
-    def evaluate(self, weights: Weights | None, seed: int) -> None:
+    def evaluate(self, weights: Weights | None, starts: Starts) -> None:
         with self._scheduling() as scheduler:
-            scheduler.evaluate(weights, seed)
+            scheduler.evaluate(weights, starts)
 
     def weights(self) -> Weights:
         return self.snapshot()[1]

@@ -1,6 +1,6 @@
 """What the scheduler needs from a cluster and from its workers, whether they are Ray's or simulated."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar
 from paceline.buffers.layout import ShardSettings
 from paceline.core.data import Chunk, State, Weights
 from paceline.core.protocols import Store
-from paceline.core.reports import Collected, Notice, Played, Playing, Served, Trained
+from paceline.core.reports import Collected, Notice, Played, Playing, Served, Starts, Trained
 from paceline.platform.runtimes.base import Arguments, Result
 from paceline.platform.runtimes.shard import Shard
 
@@ -128,7 +128,9 @@ class RemoteLearner(RemoteWorker, Protocol):
     def check(self) -> None:
         """Raises the error of any call from an actor that has failed in this worker."""
 
-    def train(self, env_steps: int, next_multiple: int) -> tuple[Trained, Publication | None] | Broken:
+    def train(
+        self, env_steps: int, next_multiple: int, reward_weights: Sequence[float]
+    ) -> tuple[Trained, Publication | None] | Broken:
         """Trains on one group, or on a part of a slow one. Only the first learner publishes weights.
 
         Meanwhile the shards draw the next group, which is `next_multiple` times the planned size.
@@ -170,7 +172,7 @@ class RemoteEvaluator(RemoteWorker, Protocol):
 
     def setup(self, factory: "Shared[EvaluationFactory]") -> None: ...
 
-    def begin(self, weights: Weights | None, seed: int) -> Played | Playing: ...
+    def begin(self, weights: Weights | None, starts: Starts) -> Played | Playing: ...
 
     def play(self) -> Played | Playing: ...
 

@@ -1,7 +1,7 @@
 """The scheduler's record of the learners, which work as one and join up anew whenever one is lost."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
@@ -62,6 +62,8 @@ class LearnerPool:
         self.ready = False
         self.first_state: State | None = None
         """The state that the learners start from until there is a backup."""
+        self.reward_weights: Sequence[float] = ()
+        """These go with every call, so that all learners and any replacement use the same."""
         self.backups = Backups()
         self._patience, only = Patience(settings.timeout, "runtime.timeout"), settings.learners == 1
         self.slots = [
@@ -112,7 +114,7 @@ class LearnerPool:
 
         collect = self._collector(trained)
         for slot in self.slots:
-            arguments = self._owner.env_steps, next_multiple
+            arguments = self._owner.env_steps, next_multiple, self.reward_weights
             self._call(slot, RemoteLearner.train, *arguments, then=partial(collect, slot))
 
     def back_up_if_due(self) -> None:

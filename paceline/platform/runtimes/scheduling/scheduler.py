@@ -13,6 +13,7 @@ from paceline.core.reports import (
     Playing,
     RuntimeStatus,
     ShardLost,
+    Starts,
     Trained,
     WorkerReport,
     WorkerStatus,
@@ -54,7 +55,7 @@ class Scheduler:
         self.step_limit = 0.0
         self.halted = False
         """While true, no rollout or update is begun."""
-        self.evaluation: tuple[Weights | None, int] | None = None
+        self.evaluation: tuple[Weights | None, Starts] | None = None
         self._settings, self._limiter, self._cluster, self._reports = settings, limiter, cluster, reports
         self._credit = CreditPolicy(
             settings.actors, limiter.groups_for(settings.chunk_steps), settings.max_chunks_per_grant
@@ -130,8 +131,8 @@ class Scheduler:
     def settled(self) -> bool:
         return not (self._actors.credit_held or self._groups_asked or self._limiter.has_backlog)
 
-    def evaluate(self, weights: Weights | None, seed: int) -> None:
-        self.evaluation = weights, seed
+    def evaluate(self, weights: Weights | None, starts: Starts) -> None:
+        self.evaluation = weights, starts
         if self._evaluator not in self.supervisor.slots:
             self.supervisor.start(self._evaluator)
         elif self._evaluator.ready:
@@ -294,7 +295,7 @@ class Scheduler:
         then = partial(self._played, self.evaluation)
         self.supervisor.call(self._evaluator, RemoteEvaluator.begin, *self.evaluation, then=then)
 
-    def _played(self, evaluation: tuple[Weights | None, int], played: Played | Playing) -> None:
+    def _played(self, evaluation: tuple[Weights | None, Starts], played: Played | Playing) -> None:
         if evaluation is not self.evaluation:  # A newer evaluation has replaced this one.
             return
         if isinstance(played, Playing):
