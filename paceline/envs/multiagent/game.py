@@ -1,4 +1,4 @@
-"""Presents a PettingZoo parallel environment as one Gymnasium environment, so that wrappers work on it."""
+"""Presents a PettingZoo game of either kind as one Gymnasium environment, so that wrappers work on it."""
 
 import reprlib
 from collections.abc import Callable, Mapping
@@ -12,6 +12,7 @@ from gymnasium import spaces
 from paceline.core.errors import UsageError
 from paceline.envs.layers import attributes_of, layers_of
 from paceline.envs.masks import MASK_KEY, flat_mask, mask_size, space_with_mask, with_mask
+from paceline.envs.multiagent.aec import InTurn
 from paceline.envs.nested_spaces import ArraySpace, leaves, pick
 from paceline.envs.outcomes import plain_flag, plain_reward
 
@@ -73,13 +74,10 @@ class Game(gym.Env):
     """
 
     def __init__(self, env: Any) -> None:
-        if hasattr(env, "agent_iter") or not getattr(env, "possible_agents", None):
-            raise UsageError(
-                "A multi-agent environment must be a PettingZoo parallel one that lists its possible_agents. "
-                "Name its parallel_env, or convert it with pettingzoo.utils.aec_to_parallel, "
-                "or with turn_based_aec_to_parallel if its agents take turns."
-            )
-        self.parallel, self.render_mode = env, getattr(env, "render_mode", None)
+        if not getattr(env, "possible_agents", None):
+            raise UsageError("The game has no possible_agents. List there every agent that can take part.")
+        self.parallel: Any = InTurn(env) if hasattr(env, "agent_iter") else env
+        self.render_mode = getattr(env, "render_mode", None)
         self.metadata = {"render_modes": [], **getattr(env, "metadata", {})}
         self._ids = {str(agent): agent for agent in env.possible_agents}
         self.action_space = AgentSpaces([(name, env.action_space(i)) for name, i in self._ids.items()])

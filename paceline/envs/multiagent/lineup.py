@@ -10,8 +10,9 @@ import numpy as np
 
 from paceline.core.data import Observations
 from paceline.core.errors import UsageError
+from paceline.core.pool import TURNS
 from paceline.core.task import JOINT, ROLE, Field, Task
-from paceline.core.teams import TURNS, member_actions, team_task
+from paceline.core.teams import ROLE_FIELD, member_actions, team_task
 from paceline.envs.multiagent.game import STATE_KEY, AgentSpaces
 from paceline.envs.spaces import Bounds, Codec, Reading
 
@@ -69,6 +70,7 @@ class GameCodec:
         patterns: Mapping[str, str],
         opponents: str | None,
         reading: Reading,
+        self_play: bool = False,
     ) -> None:
         self.policy_of = assign_policies(observed, acted, patterns)
         self.agents = list(self.policy_of)
@@ -86,6 +88,7 @@ class GameCodec:
                 f"The agents are {', '.join(self.agents)}."
             )
         self._is_team = len(self.codecs) > 1 or bool(opponents)
+        self._role = {ROLE: ROLE_FIELD} if self_play else {}
         state = observed.spaces.get(STATE_KEY)
         self._joint = {} if state is None else {JOINT: Field(state.shape or (), reading.float_type(state))}
         self._tasks = self._member_tasks(1)
@@ -95,7 +98,7 @@ class GameCodec:
     def task(self, frame_stack: int) -> Task:
         members = self._member_tasks(frame_stack)
         task = team_task(members) if self._is_team else next(iter(members.values()))
-        return replace(task, agents=len(self.agents))
+        return replace(task, fields=task.fields | self._role, agents=len(self.agents))
 
     def bounds(self) -> Bounds:
         """Returns the declared bounds of a lone policy's fields. A team's rows hold zeros outside them."""

@@ -2,13 +2,26 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from paceline.envs.multiagent.game import STATE_KEY, Outcome
+import gymnasium as gym
+
+from paceline.envs.multiagent.game import LATE_REWARDS, OUTCOMES, STATE_KEY, Outcome
 from paceline.envs.statistics import statistics_in
 
 Result = tuple[float, bool, bool]
 """A move's reward, and whether the agent's episode then terminated or was truncated."""
+
+
+class Played(NamedTuple):
+    """What one step of a game showed, beside its rewards."""
+
+    aside: dict[str, Any]
+    """The observations of the agents that have moved, and do not move next."""
+    over: bool
+    info: dict[str, Any]
+    paid_late: bool
+    """Whether the step paid an agent that was not in the game."""
 
 
 @dataclass
@@ -28,10 +41,23 @@ class Match:
     open_moves: dict[str, Result] = field(default_factory=dict)
     """The result so far of each move that is not settled."""
 
-    def record(
+    def play(self, game: gym.Env, actions: dict[str, Any]) -> Played:
+        """Takes one step of the game."""
+        seen, _, terminated, truncated, info = game.step(actions)
+        outcomes, late = info.pop(OUTCOMES), info.pop(LATE_REWARDS)
+        if truncated:  # A wrapper has ended the game.
+            outcomes = {agent: own._replace(truncated=True, moves=False) for agent, own in outcomes.items()}
+        return Played(self._record(seen, outcomes, late), terminated or truncated, info, bool(late))
+
+    def lead_of(self, agent: str) -> int:
+        """Returns 1 if the agent's return is above all others, 0 if it shares the highest, or else -1."""
+        own = self.returns.get(agent, 0.0)
+        best = max((total for other, total in self.returns.items() if other != agent), default=0.0)
+        return 0 if math.isclose(own, best, abs_tol=1e-9) else 1 if own > best else -1
+
+    def _record(
         self, seen: dict[str, Any], outcomes: dict[str, Outcome], late: dict[str, float]
     ) -> dict[str, Any]:
-        """Takes in a step. Returns the observations of the agents that have moved, and do not move next."""
         self.length += 1
         self.open_moves |= {agent: (0.0, False, False) for agent in self.seen if agent != STATE_KEY}
         aside = {}

@@ -10,7 +10,6 @@ import numpy as np
 from paceline.core.data import Observations, State
 from paceline.core.pulse import PULSE
 from paceline.core.reports import Episode, mean_stats
-from paceline.envs.multiagent.game import LATE_REWARDS, OUTCOMES
 from paceline.envs.multiagent.lineup import GameCodec
 from paceline.envs.multiagent.match import Match, Result
 from paceline.envs.statistics import statistics_in
@@ -39,8 +38,7 @@ class LoopedGames:
     def reset(self, seeds: Sequence[int]) -> Observations:
         # Holding a last move back makes it stale. So after its first episode, which shows whether the game
         # needs that, only a game that has paid late does it.
-        pairs = enumerate(zip(self.envs, seeds[:: len(self._seats)], strict=True))
-        self._matches = [Match(reset_env(env, seed)[0], turn, pays_late=True) for turn, (env, seed) in pairs]
+        self._matches = [self._begin(i, i, True, seeds[i * len(self._seats)]) for i in range(len(self.envs))]
         self._resting = set()
         self._latest = self._encode([match.seen for match in self._matches])
         return dict(self._latest)
@@ -54,29 +52,23 @@ class LoopedGames:
             if index in self._resting:
                 continue
             if broken[index]:
-                episodes.append((index, self._episode(match, {})))
+                episodes.append((index, self._episode(index, {})))
                 continue
-            aside[index], over, info = self._play(index, action)
+            aside[index], over, info, paid_late = match.play(self.envs[index], action)
+            PULSE.beats += 1
+            self._paid_late |= paid_late
             settled[index] = match.settle(over)
             if over:
-                episodes.append((index, self._episode(match, info)))
+                episodes.append((index, self._episode(index, info)))
         # A game may reuse its arrays, so its last observations are encoded before it is reset.
         if any(aside):
             self._latest = where_rows(self._columns_of(aside), self._encode(aside), self._latest)
         for index, _ in episodes:
-            turn = self._matches[index].turn + 1
-            self._matches[index] = Match(reset_env(self.envs[index])[0], turn, self._paid_late)
+            self._matches[index] = self._begin(index, self._matches[index].turn + 1, self._paid_late)
         return self._as_step(settled)._replace(episodes=episodes)
 
-    def _play(self, index: int, action: dict[str, Any]) -> tuple[dict[str, Any], bool, dict[str, Any]]:
-        """Returns what the agents that do not move next observed, whether the game is over, and its info."""
-        seen, _, terminated, truncated, info = self.envs[index].step(action)
-        PULSE.beats += 1
-        outcomes, late = info.pop(OUTCOMES), info.pop(LATE_REWARDS)
-        if truncated:  # A wrapper has ended the game.
-            outcomes = {agent: own._replace(truncated=True, moves=False) for agent, own in outcomes.items()}
-        self._paid_late |= bool(late)
-        return self._matches[index].record(seen, outcomes, late), terminated or truncated, info
+    def _begin(self, index: int, turn: int, pays_late: bool, seed: int | None = None) -> Match:
+        return Match(reset_env(self.envs[index], seed)[0], turn, pays_late)
 
     def _as_step(self, settled: list[dict[str, Result]]) -> Step:
         results = [own.get(agent, (0.0, False, False)) for own in settled for agent in self._seats]
@@ -117,13 +109,16 @@ class LoopedGames:
         """Marks the columns of the agents that each game's dict names."""
         return np.array([agent in game for game in games for agent in self._seats])
 
-    def _episode(self, match: Match, info: dict[str, Any]) -> Episode:
+    def _is_scored(self, index: int, agent: str) -> bool:
+        return self.codec.trained[self._seats[agent]]
+
+    def _episode(self, index: int, info: dict[str, Any]) -> Episode:
         """An episode's return and statistics are means over the trained agents that took part in it."""
-        codec = self.codec
+        codec, match = self.codec, self._matches[index]
         agents = {
             agent: Episode(total, match.length, match.stats.get(agent, {}))
             for agent, total in match.returns.items()
-            if codec.trained[self._seats[agent]]
+            if self._is_scored(index, agent)
         }
         stats = mean_stats(list(agents.values())) | statistics_in(info).numbers
         for name in codec.codecs if len(codec.codecs) > 1 else ():

@@ -1,45 +1,31 @@
-"""The learner of a team, which trains each policy on its own agents' steps and keeps the opponents."""
+"""The learner of a team, which trains each policy on its own agents' steps."""
 
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from paceline.core.algorithm import Algorithm
 from paceline.core.data import INHERITED, Rollout, State, map_arrays, select
 from paceline.core.errors import UsageError
+from paceline.core.nesting import joined, under
+from paceline.core.pool import Arrays, OpponentPool
 from paceline.core.protocols import Learner, Update
 from paceline.core.seeding import derive_seed
 from paceline.core.task import ROLE, Task
-from paceline.core.teams import POOL_SIZE, as_member, joined, under
+from paceline.core.teams import as_member
 from paceline.learners.common.learner import TorchLearner, next_update
 from paceline.learners.common.peers import Peers
 from paceline.learners.common.tensors import TensorBatch
 
-Arrays = dict[str, np.ndarray]
-
 
 def learner_for(algo: Algorithm, task: Task, seed: int, device: str) -> Learner:
-    return TeamLearner(algo, task, seed, device) if task.members else algo.make_learner(task, seed, device)
-
-
-class OpponentPool:
-    """Weights from evenly spaced updates. A full pool drops every other one, so it always spans the run."""
-
-    def __init__(self) -> None:
-        self.weights: list[Arrays] = []
-        self.spacing = 1
-
-    def is_due(self, updates: int) -> bool:
-        return updates >= len(self.weights) * self.spacing
-
-    def add(self, arrays: Arrays) -> None:
-        if len(self.weights) == POOL_SIZE:
-            self.weights, self.spacing = self.weights[::2], 2 * self.spacing
-        self.weights.append(arrays)
+    learner = TeamLearner(algo, task, seed, device) if task.members else algo.make_learner(task, seed, device)
+    if algo.has_pool and isinstance(learner, TorchLearner):
+        learner.opponent_pool = OpponentPool()
+    return learner
 
 
 class MemberPeers(Peers):
@@ -80,7 +66,6 @@ class TeamLearner(TorchLearner[Any, TensorBatch]):
             self._members[name] = member
         self.members = nn.ModuleList(self._members.values())
         self.sequence_reader = None  # Each member reads its own sequences.
-        self._pool = OpponentPool() if algo.opponents else None
 
     def share_updates_with(self, peers: Peers) -> None:
         self.peers = peers
@@ -88,8 +73,6 @@ class TeamLearner(TorchLearner[Any, TensorBatch]):
             member.share_updates_with(MemberPeers(peers))
 
     def prepare(self, group: TensorBatch, env_steps: int) -> None:
-        if self._pool and self._pool.is_due(self.updates):
-            self._pool.add(self._current_arrays())
         for member, share in self._split(group):
             member.prepare(share, env_steps)
 
@@ -142,10 +125,6 @@ class TeamLearner(TorchLearner[Any, TensorBatch]):
         return max([member.take_skipped() for member in self._members.values()])
 
     def acting_arrays(self) -> Arrays:
-        pool = enumerate(self._pool.weights if self._pool else [])
-        return self._current_arrays() | joined({f"pool{i}": arrays for i, arrays in pool})
-
-    def _current_arrays(self) -> Arrays:
         return joined({name: member.acting_arrays() for name, member in self._members.items()})
 
     def shared_arrays(self) -> Arrays:
@@ -158,20 +137,13 @@ class TeamLearner(TorchLearner[Any, TensorBatch]):
     def state(self) -> State:
         members = {name: member.state() for name, member in self._members.items()}
         tensors = joined({name: own.pop("tensors") for name, own in members.items()})
-        pool = self._pool or OpponentPool()
-        saved = {
-            "spacing": pool.spacing,
-            "weights": {str(i): arrays for i, arrays in enumerate(pool.weights)},
-        }
-        return {"tensors": tensors, "updates": self.updates, "members": members, "pool": saved}
+        return {"tensors": tensors, "updates": self.updates, "members": members} | self._pool_state()
 
     def restore(self, state: State) -> None:
         self.updates, inherited = state["updates"], {INHERITED: True} if INHERITED in state else {}
         for name, member in self._members.items():
             member.restore(state["members"][name] | {"tensors": under(name, state["tensors"])} | inherited)
-        if self._pool:
-            self._pool.spacing, weights = state["pool"]["spacing"], state["pool"]["weights"]
-            self._pool.weights = [weights[str(i)] for i in range(len(weights))]
+        self._restore_pool(state)
 
 
 def _roles(batch: Any) -> Tensor:

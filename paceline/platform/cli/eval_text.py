@@ -6,6 +6,7 @@ from typing import Any
 
 from paceline.core.intervals import CONFIDENCE
 from paceline.core.reports import format_return
+from paceline.platform.cli.opponents import OUTCOMES
 
 Result = dict[str, Any]
 INTERVAL = f"{CONFIDENCE:.0%} interval"
@@ -23,6 +24,11 @@ def describe_result(result: Result) -> str:
             f"Baseline return {format_return(baseline['mean_return'])} on the same seeds. "
             f"The policy's difference is {format_return(baseline['difference'])} "
             f"({f'{INTERVAL} {_span(interval)}' if interval else 'one episode gives no interval'})."
+        )
+    for seat, own in result.get("seats", {}).items():
+        games = sum(own[name] for name in OUTCOMES)
+        lines.append(
+            f"As {seat}: " + ", ".join(f"{name} {own[name]:,} ({own[name] / games:.1%})" for name in OUTCOMES)
         )
     for name in _measures([result]):
         theirs = f" (baseline: {_spread(baseline, name)})" if baseline else ""
@@ -47,6 +53,8 @@ def _grid_row(result: Result, measures: list[str]) -> list[tuple[str, str]]:
         row.append(("baseline", format_return(baseline["mean_return"])))
         row.append(("difference", format_return(baseline["difference"])))
         row.append((INTERVAL, _span(baseline["interval"])))
+    for seat, own in result.get("seats", {}).items():
+        row.append((f"{seat}: {'/'.join(OUTCOMES)}", "/".join(str(own[name]) for name in OUTCOMES)))
     for name in measures:
         row.append((f"{name}: mean (lowest to highest)", _cell(result, name)))
         row += [(f"baseline's {name}", _cell(baseline, name))] if baseline else []

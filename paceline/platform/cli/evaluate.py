@@ -9,13 +9,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from paceline.actors.evaluation import episode_shares
 from paceline.actors.recorded import Controller, play
-from paceline.core.data import Weights
 from paceline.core.errors import RunError, UsageError
 from paceline.core.intervals import mean_interval
 from paceline.core.reports import CUT_EPISODES, TOTAL_PREFIX, Episode, count_cut, describe_cut, mean_stats
@@ -27,13 +27,15 @@ from paceline.platform.cli.arguments import Parser, add_run, at_least
 from paceline.platform.cli.controllers import find_controller
 from paceline.platform.cli.eval_text import Result, describe_grid, describe_result
 from paceline.platform.cli.grid import combinations
+from paceline.platform.cli.opponents import Seater, find_opponent, play_each_seat, seat_results, stored_player
 from paceline.platform.cli.outputs import check_output
 from paceline.platform.cli.progress import EpisodeProgress
 from paceline.platform.config.extras import require_extra
-from paceline.platform.deploy.saved_policy import CODE_KEYS, Which, open_run
+from paceline.platform.deploy.saved_policy import CODE_KEYS, StoredRun, Which, open_run
 from paceline.platform.planning.pairings import check_pairings
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.assembly import evaluation_factory
+from paceline.platform.runtimes.evaluator import GlobalGenerators
 from paceline.platform.runtimes.factories import EvaluationFactory
 from paceline.platform.runtimes.resources import limit_threads
 
@@ -50,8 +52,7 @@ def main(argv: list[str]) -> None:
         with _output_to_stderr():
             # A typo in the last value should not wait for the first evaluation.
             factories = [_factory(run.plan(given), arguments) for given, _ in grid]
-            baseline = find_controller(arguments.baseline, "--baseline") if arguments.baseline else None
-            player = _Player(arguments, run.weights, baseline)
+            player = _Player(arguments, run, grid[0].given)
             for number, (factory, (_, varied)) in enumerate(zip(factories, grid, strict=True), 1):
                 result = {"settings": varied} if arguments.multirun else {}
                 result |= player.evaluate(factory, f", row {number} of {len(grid)}" * (len(grid) > 1))
@@ -69,6 +70,11 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parser.add_argument("--seed", type=at_least(0), default=0)
     parser.add_argument("--stochastic", action="store_true", help="sample actions, not the best ones")
     parser.add_argument("--baseline", metavar="MODULE:NAME", help="compare with your own controller")
+    parser.add_argument(
+        "--opponent",
+        metavar="random|MODULE:NAME|RUN",
+        help="play --episodes games in each seat against this player, and count wins, draws and losses",
+    )
     parser.add_argument(
         "-m", "--multirun", action="store_true", help="evaluate each combination of values, as in KEY=1,2,3"
     )
@@ -90,6 +96,8 @@ def _factory(plan: Plan, arguments: argparse.Namespace) -> EvaluationFactory:
     factory, config, family = evaluation_factory(plan), plan.config, plan.source.family
     if arguments.baseline:
         check_pairings(plan, "eval --baseline")
+    if arguments.opponent:
+        check_pairings(plan, "eval --opponent")
     if arguments.plot and not family.reporter:
         raise UsageError(f"--plot has nothing to draw for {config.env.id}. Leave it out.")
     if arguments.video:
@@ -118,13 +126,19 @@ class _Player:
     Training derives its seeds by other paths, so these starts are not those that chose the policy.
     """
 
-    def __init__(self, arguments: argparse.Namespace, weights: Weights, baseline: Controller | None) -> None:
-        self._arguments, self._weights, self._baseline = arguments, weights, baseline
+    def __init__(self, arguments: argparse.Namespace, run: StoredRun, given: dict[str, Any]) -> None:
+        self._arguments, self._run, self._given = arguments, run, given
+        self._baseline = find_controller(arguments.baseline, "--baseline") if arguments.baseline else None
+        self._opponent = (
+            find_opponent(arguments.opponent, arguments.stochastic) if arguments.opponent else None
+        )
         self._progress = EpisodeProgress()
         limit_threads(1)
 
     def evaluate(self, factory: EvaluationFactory, row: str) -> Result:
         """`row` ends the players' names in messages."""
+        if self._opponent:
+            return self._play_against(self._opponent, factory, f"Policy{row}")
         result = self._play_policy(factory, f"Policy{row}")
         if self._baseline:
             theirs = self._play_baseline(self._baseline, factory, f"Baseline{row}")
@@ -142,13 +156,30 @@ class _Player:
             if arguments.video:
                 envs[0] = stack.enter_context(RecordFirstEpisode(envs[0], arguments.video))
             envs = list(map(reporter.watch, envs)) if reporter else envs
-            evaluation = factory.make_evaluation(envs, self._weights, episodes, arguments.seed)
+            evaluation = factory.make_evaluation(envs, self._run.weights, episodes, arguments.seed)
             while (played := evaluation.play(SLICE_SECONDS)) is None:
                 self._progress.show(name, *evaluation.progress, episodes)
             more = reporter.report(envs, arguments.plot) if reporter else {}
         if faults := evaluation.faults:
             print(f"Warning: {name}: {faults[0]}, so that episode's return is partial.")
         return _result_of(played, factory, name) | more | ({"nan_steps": len(faults)} if faults else {})
+
+    def _play_against(self, opponent: Seater, factory: EvaluationFactory, name: str) -> Result:
+        arguments, episodes, games, steps = self._arguments, factory.settings.episodes, [], 0
+        policy = partial(stored_player, self._run, self._given, factory.settings.stochastic)
+        with ExitStack() as stack:
+            stack.callback(self._progress.clear)
+            stack.enter_context(GlobalGenerators(arguments.seed).in_use())  # An opponent may draw from them.
+            game = stack.enter_context(
+                factory.make_envs(1, **(rendering_arguments() if arguments.video else {}))[0]
+            )
+            if arguments.video:
+                game = stack.enter_context(RecordFirstEpisode(game, arguments.video))
+            for played in play_each_seat(game, policy, opponent, episodes, arguments.seed):
+                games.append(played)
+                steps += played[2].length
+                self._progress.show(name, len(games), steps, episodes * factory.task.agents)
+        return _result_of([episode for *_, episode in games], factory, name) | {"seats": seat_results(games)}
 
     def _play_baseline(self, control: Controller, factory: EvaluationFactory, name: str) -> Result:
         """Plays the evaluation's episodes one after another, in the order in which it reports them."""
