@@ -1,6 +1,7 @@
 """Finds out whether a game's two players are rivals, and has the defaults of a run in which they are."""
 
 import time
+from contextlib import closing
 from typing import Any
 
 import gymnasium as gym
@@ -33,7 +34,7 @@ def has_two_rivals(source: EnvSource, codec: Codec | GameCodec) -> bool:
     if not isinstance(codec, GameCodec) or len(codec.agents) != 2 or codec.task(1).members:
         return False
     try:
-        with source.make() as game:
+        with closing(source.make()) as game:
             return are_opposed(_random_returns(game, codec))
     except Exception:  # The run meets the same error in its first games, and reports it with its source.
         return False
