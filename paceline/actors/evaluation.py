@@ -7,15 +7,12 @@ from itertools import count
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
-import numpy as np
 
 from paceline.actors.stepper import LocalStepper
 from paceline.actors.stream import StepStream
-from paceline.core.data import Observations
-from paceline.core.protocols import Decision, Explorer, Policy, PolicyState
+from paceline.core.protocols import Explorer, Policy
 from paceline.core.reports import CUT_EPISODES, Episode, Playing
 from paceline.core.seeding import derive_seed
-from paceline.core.task import MASK, Task
 from paceline.envs.multiagent.vector import LoopedGames
 from paceline.envs.statistics import OWN_KEY, statistics_in
 from paceline.envs.vector import LoopedEnvs
@@ -63,24 +60,6 @@ class SeededEpisodes(gym.Wrapper):
             self._first_seed: int = seed
             self._count: Iterator[int] = count(1)
         return self.env.reset(seed=seed, options=options)
-
-
-class RandomPolicy(Policy):
-    """Chooses uniformly among the allowed actions."""
-
-    def __init__(self, task: Task, seed: int) -> None:
-        self._task, self._rng = task, np.random.default_rng(seed)
-
-    def decide(
-        self, observation: Observations, state: PolicyState, first: np.ndarray, explorer: Explorer | None
-    ) -> Decision:
-        task, rows = self._task, len(first)
-        scores = self._rng.random((rows, task.actions - task.dimensions))
-        if MASK in observation:
-            scores += observation[MASK][:, -scores.shape[1] :]
-        branches = np.split(scores, np.cumsum(task.branches)[:-1], axis=1) if scores.size else []
-        values = self._rng.uniform(-1, 1, (rows, task.dimensions))
-        return Decision(np.column_stack([*(branch.argmax(1) for branch in branches), values]), {}, state)
 
 
 class Evaluation:

@@ -43,7 +43,7 @@ class StepStream:
         self.faults: list[str] = []
         """A message for each dropped step. The caller reads and clears this."""
         self.moves = OpenMoves()
-        self._name, self._untrained = name, np.logical_not(envs.trained)
+        self._name = name
         self._frame_stack = frame_stack
         self._bounds = envs.codec.bounds()
         self._saturating = self._bounds if saturating else None
@@ -73,7 +73,7 @@ class StepStream:
         observation, action, extras, steps_taken = self.moves.recall(chosen, step.waiting)
         invalid = step.resetting | self._find_faults(step)
         reward = np.where(invalid, 0.0, step.reward)
-        episode_step = np.where(invalid | self._untrained, -1, steps_taken)
+        episode_step = np.where(~invalid & self.envs.trained, steps_taken, -1)
         if step.waiting is not None:
             episode_step[step.waiting] = WAITING
         # After a dropped step the stream starts afresh, so no stack or return reaches across it.

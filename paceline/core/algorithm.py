@@ -71,7 +71,7 @@ class Algorithm(Settings, ABC):
     """The kinds of action space that the algorithm can handle."""
     structure: ClassVar[tuple[str, ...]] = (
         "hidden", "convolutions", "normalize_observations", "normalize_images", "precise_observations",
-        "critic_only",
+        "critic_only", "self_play",
     )  # fmt: skip
     """The settings that shape the networks, which a resumed run therefore cannot change."""
     has_critic: ClassVar[bool] = True
@@ -111,6 +111,9 @@ class Algorithm(Settings, ABC):
     policies: dict[str, str] = field(default_factory=dict)
     """In a multi-agent environment, the name of each policy with a shell-style pattern for its agents. By
     default, agents with equal spaces share one."""
+    self_play: bool = AUTO
+    """Whether a game's one policy also plays a pool of its earlier weights, in every seat, and is scored
+    against them. Auto is true if the game has two agents, and random moves show that they are rivals."""
     opponents: str | None = None
     """In a multi-agent environment, the agents that match this pattern are played by a pool of their policy's
     earlier weights, and only the others are trained and scored."""
@@ -134,6 +137,11 @@ class Algorithm(Settings, ABC):
         from torch import nn
 
         return find_class(self.encoder, nn.Module, "algo.encoder")
+
+    @property
+    def has_pool(self) -> bool:
+        """Whether earlier weights are kept as opponents."""
+        return self.self_play is True or bool(self.opponents)
 
     @property
     def clips_inputs(self) -> bool:

@@ -1,6 +1,8 @@
-"""Converts settings between nested dicts and flat dicts with dotted keys."""
+"""Converts between nested dicts and flat ones: settings with dotted keys, and arrays named `part/name`."""
 
-from typing import Any
+from typing import Any, TypeVar
+
+Value = TypeVar("Value")
 
 
 def dotted(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -35,3 +37,14 @@ def merged(settings: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any
         both_groups = isinstance(value, dict) and isinstance(settings.get(key), dict)
         result[key] = merged(settings[key], value) if both_groups else value
     return result
+
+
+def under(prefix: str, named: dict[str, Value]) -> dict[str, Value]:
+    """Returns the entries whose names begin with `prefix/`, without that beginning."""
+    start = f"{prefix}/"
+    return {name.removeprefix(start): value for name, value in named.items() if name.startswith(start)}
+
+
+def joined(parts: dict[str, dict[str, Value]]) -> dict[str, Value]:
+    """Returns the entries of all the parts, each named `part/name`. `under` takes one part out again."""
+    return {f"{part}/{name}": value for part, named in parts.items() for name, value in named.items()}

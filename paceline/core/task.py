@@ -20,8 +20,8 @@ CRITIC_VECTOR = CRITIC + VECTOR
 VECTORS = (VECTOR, CRITIC_VECTOR, JOINT)
 """The fields that are vectors of measurements, in the order of their features."""
 ROLE = "role"
-"""The field of a team's task that holds the index of each agent's policy, and a number that is 0 unless the
-pool plays it. That number rises with each episode."""
+"""The field, in a team's task and in self-play, that holds the index of each agent's policy, and the number
+of the opponent from the pool that plays the agent, or else 0. No network sees it."""
 ActionKind = Literal["discrete", "multi-discrete", "continuous", "mixed"]
 
 

@@ -12,6 +12,7 @@ from paceline.envs.actions import integer_choices_for
 from paceline.envs.masks import MASK_KEY, has_mask
 from paceline.envs.multiagent.game import AgentSpaces
 from paceline.envs.multiagent.lineup import GameCodec
+from paceline.envs.multiagent.self_play import SelfPlay
 from paceline.envs.multiagent.vector import LoopedGames
 from paceline.envs.nested_spaces import ArraySpace, in_order_of, leaves
 from paceline.envs.spaces import DEFAULT_READING, Codec, Reading
@@ -63,6 +64,7 @@ class CodecRules(NamedTuple):
     reading: Reading = DEFAULT_READING
     order: Spaces | None = None
     """The spaces whose order of keys the networks follow, or None for each environment's own."""
+    self_play: bool = False
 
     @classmethod
     def of(cls, algo: Algorithm, leave_out: Sequence[str] = (), order: Spaces | None = None) -> "CodecRules":
@@ -70,6 +72,7 @@ class CodecRules(NamedTuple):
         reading = Reading(tuple(leave_out), algo.precise_observations is True, bool(algo.mask_actions))
         reading = reading._replace(critic_only=() if algo.critic_only == AUTO else tuple(algo.critic_only))
         rules = cls(integer_choices_for(algo.action_kinds), algo.policies, algo.opponents, reading, order)
+        rules = rules._replace(self_play=algo.self_play is True)
         return rules if algo.has_critic else rules.without_critic()
 
     def without_critic(self) -> "CodecRules":
@@ -85,11 +88,24 @@ class CodecRules(NamedTuple):
             observed, acted = arranged_like((observed, acted), self.order)
         if isinstance(observed, AgentSpaces) and isinstance(acted, AgentSpaces):
             return GameCodec(
-                observed, acted, self.integer_choices, self.policies, self.opponents, self.reading
+                observed,
+                acted,
+                self.integer_choices,
+                self.policies,
+                self.opponents,
+                self.reading,
+                self.self_play,
             )
         return self.agent_codec(observed, acted)
 
-    def loop_over(self, envs: Sequence[gym.Env], costs: Sequence[str] = ()) -> LoopedEnvs | LoopedGames:
-        """Uses the environments' own spaces, as `env.eval_kwargs` and wrappers may change action bounds."""
+    def loop_over(
+        self, envs: Sequence[gym.Env], costs: Sequence[str] = (), scoring: bool = False
+    ) -> LoopedEnvs | LoopedGames:
+        """Uses the environments' own spaces, as `env.eval_kwargs` and wrappers may change action bounds.
+
+        `scoring` says that the episodes are an evaluation's.
+        """
         codec = self.codec(envs[0].observation_space, envs[0].action_space)
-        return LoopedEnvs(envs, codec, costs) if isinstance(codec, Codec) else LoopedGames(envs, codec)
+        if isinstance(codec, Codec):
+            return LoopedEnvs(envs, codec, costs)
+        return SelfPlay(envs, codec, scoring) if self.self_play else LoopedGames(envs, codec)

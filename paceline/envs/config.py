@@ -17,7 +17,8 @@ class EnvConfig(Settings):
     """The settings that say which environment to train on and how to wrap it."""
 
     id: str = "CartPole-v1"
-    """The environment is a Gymnasium id, `module:Id` if a module registers it, or `module:EnvClass`."""
+    """The environment is a Gymnasium id, `module:Id` if a module registers it, `module:EnvClass`, or
+    `module:function` for a function that returns an environment or a PettingZoo game."""
     kwargs: dict[str, Any] = field(default_factory=dict)
     """These keyword arguments go to the environment's constructor."""
     eval_kwargs: dict[str, Any] = field(default_factory=dict)

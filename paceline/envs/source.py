@@ -3,6 +3,7 @@
 import difflib
 import inspect
 import re
+import sys
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -159,10 +160,18 @@ def _is_env_class(code: object) -> bool:
     return isinstance(code, type) and issubclass(code, gym.Env)
 
 
-def _makes_games(name: str, code: object) -> bool:
-    """Goes by PettingZoo's names, so that an untrusted config cannot have an arbitrary function called."""
+def is_plain_factory(env_id: str) -> bool:
+    """Returns whether the id names a function or a class that nothing shows to be a maker of environments."""
+    module, _, name = env_id.rpartition(":")
+    code = _code_named(module, name) if module and "<" not in name else None
     bases = {base.__name__ for base in getattr(code, "__mro__", ())}
-    return callable(code) and (name.endswith("parallel_env") or "ParallelEnv" in bases)
+    is_pettingzoos = module.startswith("pettingzoo.") and name in ("env", "raw_env")
+    is_game = is_pettingzoos or name.endswith("parallel_env") or bases & {"ParallelEnv", "AECEnv"}
+    return callable(code) and not (is_game or _is_env_class(code))
+
+
+def _code_named(module: str, name: str) -> object:
+    return getattr(find_named(f"{module}:", "env.id"), name, None)
 
 
 def source_for(env: EnvConfig) -> EnvSource:
@@ -176,18 +185,22 @@ def source_for(env: EnvConfig) -> EnvSource:
 
 
 def find_env(env_id: str, kwargs: dict[str, Any]) -> EnvSource:
-    """Looks up a Gymnasium id, `module:Id` for an id that the module registers, or `module:EnvClass`."""
+    """Looks up a Gymnasium id, `module:Id` for an id that the module registers, or a class or factory."""
     module, _, name = env_id.rpartition(":")
     if env_id in GIVEN_CODE:
         return _unregistered(GIVEN_CODE[env_id], kwargs)
     if module:
-        defined = getattr(find_named(f"{module}:", "env.id"), name, None)
-        if defined is not None and (_is_env_class(defined) or _makes_games(name, defined)):
-            return _unregistered(defined, kwargs)
-        if "<" in name or callable(defined) or (module == "__main__" and name not in gym.registry):
+        if module.partition(".")[0] in sys.stdlib_module_names and is_plain_factory(env_id):
             raise UsageError(
-                f"env.id={env_id} is a factory or a script's own class, which only paceline.train takes. "
-                "Pass env.id=module:Class, module:parallel_env, or a Gymnasium id."
+                f"env.id={env_id} is in Python's own library, which has no environments. "
+                "If the module is yours, give it another name."
+            )
+        if callable(defined := _code_named(module, name)):
+            return _unregistered(defined, kwargs)
+        if "<" in name or (module == "__main__" and name not in gym.registry):
+            raise UsageError(
+                f"env.id={env_id} is a local function or a script's own, which only paceline.train takes. "
+                "Move it to the top of a module, and pass env.id=module:name."
             )
     family = family_by_name(name)
     try:

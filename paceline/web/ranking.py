@@ -40,7 +40,8 @@ class Task:
     @property
     def self_play(self) -> bool:
         """Whether each run was scored against its own earlier policies, so that no return is the better."""
-        return "algo.opponents" in self.groups[0].settings.task and self.criterion == Criterion()
+        has_pool = self.groups[0].settings.task.keys() & {"algo.opponents", "algo.self_play"}
+        return bool(has_pool) and self.criterion == Criterion()
 
     @property
     def ranked(self) -> list[SeedGroup]:

@@ -12,7 +12,7 @@ from paceline.core.reports import parse_best_by
 from paceline.core.settings import LIMITS, OPERATIONAL
 from paceline.web.folders import modified
 
-TASK_KEYS = ("env.id", "env.kwargs.", "env.wrappers", "eval.max_steps", "algo.opponents")
+TASK_KEYS = ("env.id", "env.kwargs.", "env.wrappers", "eval.max_steps", "algo.opponents", "algo.self_play")
 """The settings that decide what a score means. A name that ends in a dot stands for a group."""
 
 

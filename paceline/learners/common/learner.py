@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from paceline.core.data import INHERITED, State, Tree
 from paceline.core.errors import UsageError
+from paceline.core.pool import OpponentPool
 from paceline.core.protocols import Update
 from paceline.core.schedules import value_at
 from paceline.core.seeding import derive_seed
@@ -47,6 +48,8 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
     """Trains on one batch. If it has a parameter named `phase`, that gets the value of `phase()`."""
     captures_parts = False
     """True if `update` has no phase, but does its work through `capture` and keeps no state in Python."""
+    opponent_pool: OpponentPool | None = None
+    """The earlier weights that play against the policy, if the run has any. The trainer adds to them."""
 
     def __init__(self, seed: int, device: str) -> None:
         super().__init__()
@@ -169,18 +172,26 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
     def state(self) -> State:
         generator = {self.device.type: self.generator.get_state().numpy()}
         state = {"tensors": to_arrays(self), "updates": self.updates, "generator": generator}
-        return state | ({INHERITED: True} if self.inherited else {})
+        return state | ({INHERITED: True} if self.inherited else {}) | self._pool_state()
 
     def restore(self, state: State) -> None:
         arrays: dict[str, np.ndarray] = state["tensors"]
         self.load_state_dict(to_tensors(arrays))
         self.updates, self.inherited = state["updates"], state.get(INHERITED, False)
         self.fitted = self.updates > 0 or self.inherited or state.get("fitted", False)
+        self._restore_pool(state)
         # CPU and CUDA generators have nothing in common, so a change of device starts a new stream.
         if self.device.type in state["generator"]:
             self.generator.set_state(to_tensor(state["generator"][self.device.type]))
         else:
             self.generator.manual_seed(derive_seed(self.generator.initial_seed(), self.updates))
+
+    def _pool_state(self) -> State:
+        return {"pool": self.opponent_pool.state()} if self.opponent_pool else {}
+
+    def _restore_pool(self, state: State) -> None:
+        if self.opponent_pool and "pool" in state:
+            self.opponent_pool.restore(state["pool"])
 
 
 def next_update(learner: TorchLearner, batch: TensorBatch) -> Update[Tensor]:

@@ -131,6 +131,8 @@ class Trainer:
         group = learner.without_history(learner.peers.gather(share, 2 if isinstance(share, Rollout) else 1))
         end = learner.updates + len(share.reward)
         self._rates = learner.follow_schedules(env_steps)
+        if (pool := learner.opponent_pool) and pool.is_due(learner.updates):
+            pool.add(learner.acting_arrays())
         learner.prepare(group, env_steps)
         for results in self.executor.run(batches, env_steps):
             if results is not None:
@@ -214,7 +216,9 @@ class Trainer:
         return lambda done: done >= most
 
     def weights(self, env_steps: int) -> Weights:
-        return Weights(self.learner.acting_arrays(), self.learner.updates, self._step(env_steps))
+        learner, pool = self.learner, self.learner.opponent_pool
+        arrays = learner.acting_arrays() | (pool.arrays() if pool else {})
+        return Weights(arrays, learner.updates, self._step(env_steps))
 
     def _step(self, env_steps: int) -> int:
         return self.learner.updates if self._offline else env_steps

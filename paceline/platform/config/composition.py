@@ -25,6 +25,7 @@ from yaml import YAMLError
 from paceline.core.errors import UsageError
 from paceline.platform.config.agent_flags import as_overrides
 from paceline.platform.config.files import EXAMPLES, GROUPS, PRIMARY, install_user_files, offer_algorithm
+from paceline.platform.config.known_factories import check_stored_factory
 from paceline.platform.config.schema import Config, algorithms
 
 CONFIG_MODULE = "paceline.conf"
@@ -203,7 +204,11 @@ def compose(command: CommandLine, overrides: list[str]) -> DictConfig:
             folder = f"file://{Path(command.config_dir).resolve()}"
             loader.get_search_path().prepend("command-line", folder, SearchPathQuery(provider="schema"))
             loader.repository.initialize_sources(loader.get_search_path())
-        return hydra.compose(command.config_name, overrides, return_hydra_config=True)
+        config = hydra.compose(command.config_name, overrides, return_hydra_config=True)
+        is_run = command.config_dir and Path(command.config_dir, "checkpoints").is_dir()
+        if is_run and not any(override.startswith("++env.id=") for override in overrides):
+            check_stored_factory(str(OmegaConf.select(config, "env.id")))
+        return config
 
 
 def run_hydra(arguments: list[str], task: Callable[[DictConfig], object]) -> None:

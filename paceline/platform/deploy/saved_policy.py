@@ -13,12 +13,13 @@ from gymnasium import Space
 from paceline.actors.acting import Acting
 from paceline.core.data import Weights
 from paceline.core.errors import UsageError
-from paceline.core.nesting import dotted, merged, nested
+from paceline.core.nesting import dotted, merged, nested, under
 from paceline.core.protocols import Policy
 from paceline.core.task import JOINT, Field, Task
-from paceline.core.teams import policy_for, under
+from paceline.core.teams import policy_for
 from paceline.envs.codecs import CodecRules, Spaces
 from paceline.envs.spaces import Codec
+from paceline.platform.config.known_factories import check_stored_factory
 from paceline.platform.config.secrets import hide_secrets, refuse_hidden
 from paceline.platform.config.user_code import named_code
 from paceline.platform.config.validation import parse_config
@@ -127,14 +128,21 @@ class SavedPolicy(NamedTuple):
 def load_policy(location: str, which: Which, given: dict[str, Any]) -> SavedPolicy:
     """Loads the policy alone, without the environment or its wrappers, and says which weights it has."""
     run = open_run(location, which, given, with_env=False)
+    policy = policy_of(run, which.policy, given)
+    print(run.describe(), file=sys.stderr)
+    return policy._replace(origin=run.origin(location) | ({"policy": which.policy} if which.policy else {}))
+
+
+def policy_of(run: StoredRun, name: str | None, given: dict[str, Any]) -> SavedPolicy:
+    """In a multi-agent run, `name` is that of a policy or of an agent that it plays."""
     bundle, settings, weights = run.bundle, run.settings(given), run.weights
     spaces: Any = stored_spaces(bundle) or resolve(settings).spaces  # The format does not require them.
     refuse_hidden({"algo": settings["algo"]})
     config = parse_config(settings)
     if agents := bundle.manifest.get("agents"):
-        spaces, weights = _one_policy(which.policy, agents, spaces, weights)
-    elif which.policy is not None:
-        raise UsageError(f"This run has one agent, and no policy named '{which.policy}'. Leave the name out.")
+        spaces, weights = _one_policy(name, agents, spaces, weights)
+    elif name is not None:
+        raise UsageError(f"This run has one agent, and no policy named '{name}'. Leave the name out.")
     rules = CodecRules.of(config.algo, config.env.leave_out)
     # The critic or its statistics are part of the model, although acting does not need their fields.
     task, unseen = make_task(config, rules.agent_codec(*spaces)), {}
@@ -149,10 +157,8 @@ def load_policy(location: str, which: Which, given: dict[str, Any]) -> SavedPoli
         raise UsageError(
             f"The saved weights do not fit the network ({error}). Use the classes that the run trained."
         ) from error
-    print(run.describe(), file=sys.stderr)
     codec, both = rules.without_critic().agent_codec(*spaces), (spaces[0], spaces[1])
-    origin = run.origin(location) | ({"policy": which.policy} if which.policy else {})
-    return SavedPolicy(policy, codec, make_task(config, codec), config.algo.clips_inputs, both, origin)
+    return SavedPolicy(policy, codec, make_task(config, codec), config.algo.clips_inputs, both)
 
 
 def _one_policy(
@@ -189,6 +195,8 @@ def open_run(location: str, which: Which, given: dict[str, Any], with_env: bool)
         for key, name in named_code(run.stored if with_env else {"algo": run.stored["algo"]}):
             if key not in dotted(given):
                 _refuse_code_from(folder, key, name)
+                if key == "env.id":
+                    check_stored_factory(name)
     return run
 
 

@@ -33,6 +33,9 @@ FEATURES: dict[str, Callable[[Plan], object]] = {
     "game": lambda plan: plan.is_game,
     "one agent": lambda plan: not plan.is_game,
     "named policies": lambda plan: plan.config.algo.policies or plan.config.algo.opponents,
+    "self-play": lambda plan: plan.config.algo.self_play,
+    "several policies or fixed opponents": lambda plan: plan.task.members,
+    "ranking by the pool": lambda plan: plan.config.algo.self_play and plan.config.eval.best_by == "return",
     "central critic": lambda plan: _built_in(plan.config, "central_critic"),
     "shared encoder": lambda plan: _built_in(plan.config, "share_encoder"),
     "critic's image": lambda plan: any(
@@ -68,7 +71,7 @@ FEATURES: dict[str, Callable[[Plan], object]] = {
     "wandb artifact": lambda plan: plan.config.wandb.artifact,
 }
 """Whether a plan has each feature."""
-USES = ("hub", "hub worker", "Optuna", "paceline record", "eval --baseline")
+USES = ("hub", "hub worker", "Optuna", "paceline record", "eval --baseline", "eval --opponent")
 """The features that the command decides, and not the settings."""
 
 _FRESH = (
@@ -100,13 +103,21 @@ REFUSED = [Refusal(*row) for row in (
     ("game", "dataset", "data.path needs an environment with one agent. Leave it out."),
     ("game", "hindsight", "replay.hindsight needs an environment with one agent. Leave it out."),
     ("game", "native vector", "env.native_vector needs an environment with one agent. Set it to false."),
-    ("game", "wrappers but TimeLimit", "A game takes no wrapper but TimeLimit. Wrap it in its parallel_env."),
+    ("game", "wrappers but TimeLimit", "A game takes no wrapper but TimeLimit. Wrap it in its factory."),
     ("game", "hub", "A hub cannot train a multi-agent environment. Use `paceline train`."),
     ("game", "paceline record", "A dataset needs an environment with one agent. Record another."),
-    ("game", "eval --baseline", "--baseline needs an environment with one agent. Leave it out."),
+    ("game", "eval --baseline", "--baseline needs an environment with one agent. Use --opponent."),
+    ("one agent", "eval --opponent", "--opponent needs a game. Compare one agent with --baseline."),
     ("one agent", "named policies",
      "algo.policies and algo.opponents need a multi-agent environment. Leave them out."),
     ("one agent", "central critic", "algo.central_critic needs a multi-agent environment. Set it to false."),
+    ("one agent", "self-play", "algo.self_play needs a multi-agent environment. Leave it out."),
+    ("self-play", "several policies or fixed opponents",
+     "algo.self_play needs one policy that plays every seat. Leave it out, or algo.policies and "
+     "algo.opponents."),
+    ("ranking by the pool", "Optuna",
+     "In self-play each job's return is against its own pool, so Optuna cannot compare them. Sweep over a "
+     "grid, and compare the runs with `paceline eval --opponent`."),
     ("shared encoder", "critic's image",
      "The critic needs its own encoder for such a part in algo.critic_only. Set algo.share_encoder=false."),
     ("adaptive rate", "rate schedule",

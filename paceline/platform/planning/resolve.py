@@ -29,6 +29,7 @@ from paceline.platform.planning.left_out import (
 )
 from paceline.platform.planning.pairings import FEED_FORWARD, check_pairings, refuse_pair_among
 from paceline.platform.planning.plan import Plan, make_task
+from paceline.platform.planning.rivals import has_two_rivals, self_play_defaults
 from paceline.platform.planning.stored_settings import UNSET, Stored
 from paceline.platform.storage.migrations import upgraded_config_file
 
@@ -56,7 +57,7 @@ class _Draft:
                     "Correct it."
                 )
             self.usual.setdefault(key, value)
-            if current[key] == AUTO:
+            if current[key] == UNSET.get(key, AUTO):
                 self._set(key, value)
 
     def _set(self, key: str, value: object) -> None:
@@ -89,6 +90,9 @@ def resolve(given: dict[str, Any], stored: Stored = NOTHING_STORED) -> Plan:
     draft.fill(source.family.defaults)
     draft.fill({"env.frame_stack": DEFAULTS["env.frame_stack"]})
     task = codec.task(env.frame_stack)
+    draft.fill({"algo.self_play": algo.self_play == AUTO and has_two_rivals(source, codec)})
+    if algo.self_play:
+        draft.fill(self_play_defaults(algo, task))
     members = list(task.members.values()) or [task]
     for member in members:
         _check_actions(config, member)
@@ -137,7 +141,7 @@ def _reaches_into_envs(config: Config) -> bool:
 def _check_own_code(plan: Plan) -> None:
     """Builds what the user has shaped, so that a network which does not fit is refused before Ray starts."""
     algo = plan.config.algo
-    if algo.encoder or algo.convolutions or ":" in algo.name:
+    if algo.encoder or algo.convolutions != plan.usual.get("algo.convolutions") or ":" in algo.name:
         policy_for(algo, plan.task)
     try:
         if isinstance(algo.lr, list) and ":" in algo.name:

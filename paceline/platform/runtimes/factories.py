@@ -9,12 +9,13 @@ import gymnasium as gym
 import numpy as np
 
 from paceline.actors.central.server import PolicyServer
-from paceline.actors.evaluation import Evaluation, EvaluationLimit, RandomPolicy, SeededEpisodes
+from paceline.actors.evaluation import Evaluation, EvaluationLimit, SeededEpisodes
 from paceline.actors.stream import StepStream
 from paceline.buffers.feeds import ShardLink
 from paceline.core.algorithm import Algorithm
 from paceline.core.data import Transitions, Weights
 from paceline.core.protocols import Explorer, Feed, PeerLink
+from paceline.core.random_policy import RandomPolicy
 from paceline.core.seeding import Seeds, derive_seed
 from paceline.core.task import PREVIOUS, Task
 from paceline.core.teams import TeamPolicy, policy_for
@@ -127,7 +128,7 @@ class EvaluationFactory:
         self, envs: list[gym.Env], weights: Weights | None, episodes: int, seed: int
     ) -> Evaluation:
         """With no weights, the policy acts at random."""
-        looped = self.rules.loop_over(envs)
+        looped = self.rules.loop_over(envs, scoring=True)
         agents = np.size(looped.trained) // len(envs) or 1
         seeds = [derive_seed(seed, i) for i in range(len(envs)) for _ in range(agents)]
         stream = StepStream(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from paceline.core.data import Weights
 from paceline.core.intervals import mean_interval
+from paceline.core.pool import with_pool_of
 from paceline.core.reports import Episode, Evaluated, Starts
 from paceline.core.seeding import derive_seed
 from paceline.envs.config import Ranges
@@ -39,8 +40,10 @@ class EvaluationRules(NamedTuple):
     by_updates: bool
     """Whether `every` counts updates, as in a run without actors."""
     newest_is_best: bool
-    """Whether returns cannot be compared, as in self-play, where the opponents keep getting stronger."""
+    """Whether returns cannot be compared, since `algo.opponents` keep getting stronger."""
     randomize: Ranges
+    against_pool: bool = False
+    """Whether each candidate brings a pool of opponents, which the best so far must then meet too."""
 
     @classmethod
     def of(cls, config: Config) -> "EvaluationRules":
@@ -54,6 +57,7 @@ class EvaluationRules(NamedTuple):
             by_updates=not config.actors.count,
             newest_is_best=bool(config.algo.opponents) and criterion.is_return,
             randomize=config.env.randomize,
+            against_pool=config.algo.self_play,
         )
 
 
@@ -212,7 +216,12 @@ class EvaluationSchedule:
     def _compare(self, weights: Weights, filmed: bool = True) -> Judgement:
         """Evaluates a candidate on the starts that all meet, and keeps it unless the best stands higher."""
         session, starts = self._session, Starts(self._choosing_seed, None if filmed else self._rules.episodes)
-        if session.best and session.best.get("starts") != self._starts:
+        if session.best and self._rules.against_pool:
+            # The best is saved with the newest pool, so that its score and `paceline eval` use that too.
+            rival = with_pool_of(weights, session.best_weights())
+            _, standing = yield from self._judge(rival, (yield rival, starts).episodes, is_best=True)
+            self._keep(rival, standing)
+        elif session.best and session.best.get("starts") != self._starts:
             rival = session.best_weights()
             _, standing = yield from self._judge(rival, (yield rival, starts).episodes, is_best=True)
             self._amend_best(**standing._asdict(), starts=self._starts)

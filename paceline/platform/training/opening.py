@@ -9,6 +9,7 @@ from paceline.core.data import State
 from paceline.core.errors import Stopped, UsageError
 from paceline.core.recurrence import remembers
 from paceline.core.reports import TOTAL_PREFIX, Notice, format_return
+from paceline.platform.config.known_factories import remember_factory
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.planning.chosen_policy import chosen_bundle
 from paceline.platform.planning.fingerprint import code_fingerprint
@@ -67,9 +68,12 @@ def open_session(
         if dataset:
             kind = "sequences" if remembers(plan.config.algo) else "transitions"
             notices.append(f"Loaded {dataset.size:,} {kind} from data.path.")
+        if plan.config.algo.self_play:
+            notices.append("The policy plays itself and its earlier weights, and is scored against those.")
         notices += left_out_notices(plan.codec, plan.config.env.leave_out)
         notices += critic_only_notices(plan.config.algo)
         config, settings, name = plan.config, plan.settings(), folder.location.rpartition("/")[2]
+        remember_factory(config.env.id)
         folder.begin_command(settings, code)
         sinks = partial(
             open_sinks, config.wandb, config.run.tensorboard, settings, folder.path, name, progress.run_id

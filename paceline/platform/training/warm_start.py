@@ -7,9 +7,9 @@ import numpy as np
 
 from paceline.core.data import INHERITED, REWARD_UNIT, State
 from paceline.core.errors import UsageError
-from paceline.core.nesting import dotted
+from paceline.core.nesting import dotted, under
+from paceline.core.pool import without_pool
 from paceline.core.task import Task
-from paceline.core.teams import under
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.datasets.space_check import describe_mismatch
 from paceline.platform.planning.chosen_policy import chosen_bundle
@@ -115,9 +115,9 @@ def _read(location: str, wants_latest: bool) -> _Source:
             latest = latest or checkpoints.latest()
         state = latest.read("state") if latest else {}
     policy = {}
-    for key, array in weights["arrays"].items():
+    for key, array in without_pool(weights["arrays"]).items():  # A pool of opponents starts afresh.
         member, slash, name = key.rpartition("/")
-        if name != INHERITED and "/" not in member:  # A pool of opponents starts afresh.
+        if name != INHERITED:
             policy[member + slash + (UNIT if name == REWARD_UNIT else f"model.{name}")] = array
     learned = state["hub"]["arrays"] if "hub" in state else state.get("learner", {}).get("tensors", {})
     latest_step = Progress(**latest.manifest["progress"]).step if latest else None

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from paceline.actors.evaluation import RandomPolicy
+from paceline.core.random_policy import RandomPolicy
 from paceline.core.task import MASK, VECTOR, Field, Task
 from paceline.platform.cli import main
 from tests.support.commands import FAULTY, ROOT, events, rows, summary, train

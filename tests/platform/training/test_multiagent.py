@@ -10,11 +10,11 @@ from scipy.stats import ttest_1samp
 
 import paceline
 from paceline.core.data import Weights, select
-from paceline.core.nesting import dotted, nested
+from paceline.core.nesting import dotted, nested, under
+from paceline.core.pool import OpponentPool
 from paceline.core.seeding import derive_seed
 from paceline.core.task import Field
-from paceline.core.teams import under
-from paceline.learners.common.teams import OpponentPool, learner_for
+from paceline.learners.common.teams import learner_for
 from paceline.learners.execution.trainer import Trainer
 from paceline.platform.cli import main
 from paceline.platform.planning.resolve import resolve
@@ -263,7 +263,8 @@ def test_self_play_beats_its_earlier_weights(tmp_path, capsys):
         ([CREW, "data.path=data"], "needs an environment with one agent"),
         (["algo.policies={all:*}"], "need a multi-agent environment"),
         (["algo=ppo", "algo.central_critic=true"], "needs a multi-agent environment"),
-        (["env.id=pettingzoo.utils:aec_to_parallel"], "module:parallel_env"),
+        ([CREW, "algo.self_play=true"], "one policy that plays every seat"),
+        (["algo.self_play=true"], "needs a multi-agent environment"),
     ],
 )
 def test_what_cannot_work_is_refused(tmp_path, capsys, overrides, words):

@@ -96,7 +96,7 @@ def test_a_users_algorithm_comes_from_a_config_file_and_resumes_exactly(tmp_path
         ([f"env.wrappers=[{{name:{OWN}:Bonus,amont:5}}]"], "'amont'"),
         ([MASKS, "env.native_vector=true"], "ordinary environments"),
         (["env.training_wrappers=[gymnasium.wrappers:TimeAwareObservation]"], "Use env.wrappers"),
-        (["env.id=os:system"], "is a factory"),
+        (["env.id=os:system"], "Python's own library"),
         (["algo.encoder=nowhere:Encoder"], "Cannot import 'nowhere'"),
         (["algo.encoder=examples.warehouse:FloorEncoder"], "shapes is {'observation': (4,)}"),
         (["algo.encoder=torch.nn:Identity"], "should return one tensor"),

@@ -106,9 +106,8 @@ def test_a_best_that_other_code_judged_is_judged_and_scored_again(tmp_path):
 
 
 def test_one_policy_in_a_zero_sum_game_ends_with_its_last_weights_and_no_warning(tmp_path):
-    assert (
-        train(tmp_path, "env.id=tests.support.games:Duel", "algo=a3c", "eval.every=64", "run.steps=600") == 0
-    )
+    game = "env.id=tests.support.games:Duel", "algo=a3c", "algo.self_play=false"
+    assert train(tmp_path, *game, "eval.every=64", "run.steps=600") == 0
     assert set(curve(tmp_path)) == {0}
     assert summary(tmp_path)["best_step"] == summary(tmp_path)["env_steps"]
     assert summary(tmp_path)["warnings"] == []

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 
+from paceline.core.cache import cache_folder
 from paceline.learners.execution.compiling.program import Program
 from paceline.learners.execution.compiling.tracing import Trace
 
@@ -25,9 +26,7 @@ def place_of(trace: Trace, threads: int, device: torch.device) -> Path:
         Path(__file__).with_name("compiler.py").read_text(),
     )
     name = hashlib.sha256(repr((trace, threads, machine, compiler)).encode()).hexdigest()
-    return Path(
-        os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "paceline/compiled", name
-    ).absolute()
+    return cache_folder("compiled") / name
 
 
 def store(package: Path, place: Path) -> None:
