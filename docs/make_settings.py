@@ -36,6 +36,7 @@ def table(title: str, schema: type, prefix: str, names: list[str]) -> str:
     lines = [f"## {title}\n", "| Key | Default | Meaning |", "|---|---|---|"]
     for field in (field for field in fields(schema) if field.name in names):
         value = field.default_factory() if field.default is MISSING else field.default
+        value = AUTO if f"{prefix}{field.name}" == "algo.name" else value
         default = "auto" if value == AUTO else f"`{value if isinstance(value, str) else json.dumps(value)}`"
         options = get_args(field.type) if get_origin(field.type) is Literal else ()
         choices = f" One of {', '.join(f'`{option}`' for option in options)}." if options else ""

@@ -1,7 +1,7 @@
 # Keys and defaults come from the dataclasses, which also supply the `algo` group.
 defaults:
   - paceline_settings
-  - algo: rainbow
+  - algo: auto
   - env: null
   - runtime: ray
   - _self_
@@ -28,5 +28,6 @@ hydra:
         paceline train -m algo.lr=1e-3,3e-4 seed=0,1,2
 
       Presets, chosen as GROUP=NAME. An experiment sets the algorithm, the environment and the rest.
+      The default, algo=auto, chooses by the actions. Add algo=NAME to see another's settings than Rainbow's.
 
       $APP_CONFIG_GROUPS

@@ -78,7 +78,8 @@ class Algorithm(Settings, ABC):
     """False if the network that learns values also acts. The parts in `critic_only` are then left out."""
 
     name: str = ""
-    """The algorithm, which `algo=` chooses: a built-in one by its name, or your own as `module:Class`."""
+    """The algorithm, which `algo=` chooses: a built-in one by its name, or your own as `module:Class`. With
+    `auto`, it follows the actions and the other settings."""
     lr: ScheduledPositive = AUTO
     """The learning rate of the Adam optimiser, or its schedule."""
     gamma: Fraction = 0.99

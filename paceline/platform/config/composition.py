@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, cast
 from unittest import mock
@@ -23,10 +23,11 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from paceline.core.errors import UsageError
+from paceline.learners.common.builtin_config import BuiltInConfig
 from paceline.platform.config.agent_flags import as_overrides
 from paceline.platform.config.files import EXAMPLES, GROUPS, PRIMARY, install_user_files, offer_algorithm
 from paceline.platform.config.known_factories import check_stored_factory
-from paceline.platform.config.schema import Config, algorithms
+from paceline.platform.config.schema import AUTO_ALGORITHM, Config, algorithms
 
 CONFIG_MODULE = "paceline.conf"
 SWEEP_EXTRA = " For ray or optuna, in your Paceline checkout, run: pip install '.[sweep]'"
@@ -105,6 +106,9 @@ def _store_defaults(overrides: list[str]) -> None:
     store.store("paceline_settings", {**asdict(Config()), "algo": {}})
     for name, algorithm in algorithms().items():
         store.store(name, asdict(algorithm()), group="algo")
+    rainbow = asdict(algorithms()["rainbow"]())
+    shared = {field.name: rainbow[field.name] for field in fields(BuiltInConfig)}
+    store.store(AUTO_ALGORITHM, shared | {"name": AUTO_ALGORITHM}, group="algo")
     for key, _, value in (override.partition("=") for override in overrides):
         for name in value.split(",") if key == "algo" else []:
             offer_algorithm(name)

@@ -248,6 +248,10 @@ DEFAULTS: dict[str, Any] = {
 """The values of the `AUTO` settings that neither the algorithm nor the environment's family chooses."""
 
 
+AUTO_ALGORITHM = "auto"
+"""The `algo` with which planning chooses one of Paceline's own algorithms."""
+
+
 def algorithms() -> dict[str, type[Algorithm]]:
     """Returns Paceline's own algorithms by name. Each is the class in its folder's `builder` module."""
     package = paceline.learners.algorithms

@@ -15,13 +15,16 @@ from paceline.learners.common.on_policy.config import OnPolicyConfig
 from paceline.platform.config.schema import Config
 
 
-def sources_for(config: Config, keep_unshaped: bool = False) -> tuple[EnvSource, EnvSource, Spaces]:
+def sources_for(
+    config: Config, keep_unshaped: bool = False, spaces: Spaces | None = None
+) -> tuple[EnvSource, EnvSource, Spaces]:
     """Returns the source for evaluations, the one for training, and the spaces of the first.
 
     Training keeps the rewards from before its wrappers for a recurrent policy, and with `keep_unshaped`.
+    `spaces` are the environment's own, if they are known already.
     """
     source = source_for(config.env)
-    spaces = source.spaces()
+    spaces = spaces or source.spaces()
     has_central_critic = isinstance(config.algo, OnPolicyConfig) and config.algo.central_critic
     if has_central_critic and isinstance(spaces[0], AgentSpaces):
         source = replace(source, wrappers=(*source.wrappers, WithGameState))

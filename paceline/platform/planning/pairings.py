@@ -83,6 +83,14 @@ _NOT_PASSED = "A hub cannot pass {} on to its workers. Leave it out, or use `pac
 _RESCALING = "algo.value_rescaling replaces both the distribution of returns and the unit of rewards."
 
 
+class Unsuitable(UsageError):
+    """A refusal that another algorithm may not meet: of a `pair` of features, or else of the actions."""
+
+    def __init__(self, message: str, pair: str = "") -> None:
+        super().__init__(message)
+        self.pair = pair
+
+
 class Refusal(NamedTuple):
     """Two features that a run cannot have together, with the cause and the remedy."""
 
@@ -91,8 +99,12 @@ class Refusal(NamedTuple):
     reason: str
 
     @property
+    def pair(self) -> str:
+        return f"'{self.first}' with '{self.second}'"
+
+    @property
     def message(self) -> str:
-        return f"Cannot combine '{self.first}' with '{self.second}'. {self.reason}"
+        return f"Cannot combine {self.pair}. {self.reason}"
 
 
 REFUSED = [Refusal(*row) for row in (
@@ -187,7 +199,7 @@ def check_pairings(plan: Plan, *uses: str) -> None:
 
 def refuse_pair_among(*features: str) -> None:
     if refusal := refusal_of(*features):
-        raise UsageError(refusal.message)
+        raise Unsuitable(refusal.message, refusal.pair)
 
 
 def _built_in(config: Config, name: str) -> object:

@@ -45,6 +45,8 @@ class Plan:
     """The settings as they were given, which can be resolved again with what a run has stored."""
     usual: dict[str, Any]
     """The value that each automatic setting gets if it is left out, by dotted key."""
+    choice: str = ""
+    """With `algo=auto`, the sentence that says which algorithm it chose, and why."""
 
     def with_settings(self, changes: dict[str, Any]) -> "Plan":
         """Returns a plan with other values for dotted keys that no other setting follows, such as run.dir."""

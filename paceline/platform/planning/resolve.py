@@ -10,15 +10,16 @@ from paceline.core.nesting import dotted
 from paceline.core.settings import AUTO
 from paceline.core.task import MASK, Task
 from paceline.core.teams import policy_for
-from paceline.envs.codecs import CodecRules, arranged_like
+from paceline.envs.codecs import CodecRules, Spaces, arranged_like
 from paceline.envs.curriculum import Curriculum
 from paceline.envs.goals import GoalRules
-from paceline.envs.source import EnvSource
+from paceline.envs.source import EnvSource, source_for
 from paceline.envs.wrappers import AddedMask
 from paceline.learners.common.builtin_config import CloningConfig
-from paceline.platform.config.schema import DEFAULTS, Config, algorithms
+from paceline.platform.config.schema import AUTO_ALGORITHM, DEFAULTS, Config, algorithms
 from paceline.platform.config.secrets import refuse_hidden
 from paceline.platform.config.validation import parse_config
+from paceline.platform.planning.auto import plan_with_choice
 from paceline.platform.planning.devices import expects_gpu
 from paceline.platform.planning.environments import sources_for
 from paceline.platform.planning.left_out import (
@@ -27,7 +28,7 @@ from paceline.platform.planning.left_out import (
     refuse_unread,
     usual_critic_only,
 )
-from paceline.platform.planning.pairings import FEED_FORWARD, check_pairings, refuse_pair_among
+from paceline.platform.planning.pairings import FEED_FORWARD, Unsuitable, check_pairings, refuse_pair_among
 from paceline.platform.planning.plan import Plan, make_task
 from paceline.platform.planning.rivals import has_two_rivals, self_play_defaults
 from paceline.platform.planning.stored_settings import UNSET, Stored
@@ -72,12 +73,22 @@ def resolve(given: dict[str, Any], stored: Stored = NOTHING_STORED) -> Plan:
     """
     if dotted(given).get("algo.recurrent"):
         refuse_pair_among(FEED_FORWARD.get(str(dotted(given).get("algo.name")), ""), "recurrence")
-    config = parse_config(upgraded_config_file(given))
+    config = parse_config(values := upgraded_config_file(given))
     refuse_hidden(given)
+    if config.algo.name != AUTO_ALGORITHM:
+        return _complete(given, config, stored)
+    # A simulator may be slow to build, so all the algorithms that are tried get the same spaces.
+    spaces, earlier = source_for(config.env).spaces(), stored.resumed.get("algo.name", stored.algorithm or "")
+    return plan_with_choice(
+        values, spaces[1], earlier, lambda named: _complete(named, parse_config(named), stored, spaces)
+    )
+
+
+def _complete(given: dict[str, Any], config: Config, stored: Stored, spaces: Spaces | None = None) -> Plan:
     draft, algo, env = _Draft(config, stored), config.algo, config.env
     draft.fill({"algo.mask_actions": True, "algo.normalize_images": True})
     env.totals = [*env.totals, *(name for name in algo.costs if name not in env.totals)]
-    source, training_source, spaces = sources_for(config)
+    source, training_source, spaces = sources_for(config, spaces=spaces)
     spaces = arranged_like(spaces, (stored.spaces[0], stored.spaces[1])) if stored.spaces else spaces
     check_named_parts("env.leave_out", env.leave_out, spaces[0])
     draft.fill({"algo.critic_only": usual_critic_only(spaces[0], env.leave_out, stored.critic_only)})
@@ -179,7 +190,7 @@ def _check_actions(config: Config, task: Task) -> None:
         suitable = [
             f"algo={name}" for name, algo in sorted(algorithms().items()) if kind in algo.action_kinds
         ]
-        raise UsageError(
+        raise Unsuitable(
             f"{config.env.id} has {kind} actions, which {config.algo.name} cannot take. "
             f"Use {' or '.join(suitable)}."
         )

@@ -96,7 +96,7 @@ def open_session(
         failure: BaseException | None = None
         try:
             unread = name_unread_settings(plan, in_sweep=bool(prefix))
-            for text in (_opening_line(plan, folder, saved), *unread, *notices):
+            for text in filter(None, (_opening_line(plan, folder, saved), plan.choice, *unread, *notices)):
                 tracker.notice(Notice(text))
             if loss:
                 tracker.notice(loss)

@@ -102,7 +102,10 @@ def test_a_users_algorithm_comes_from_a_config_file_and_resumes_exactly(tmp_path
         (["algo.encoder=torch.nn:Identity"], "should return one tensor"),
         (["algo=examples.munchausen:Model"], "no Algorithm class"),
         (["algo=examples.munchausen:Munchausen", "algo.bonnus=1"], "Did you mean algo.bonus"),
-        ([f"env.id={OWN}:Everything", "env.kwargs.actions=multi"], "Use algo=a3c or algo=ppo"),
+        (
+            [f"env.id={OWN}:Everything", "env.kwargs.actions=multi", "algo=rainbow"],
+            "Use algo=a3c or algo=ppo",
+        ),
         ([f"env.id={OWN}:Everything", "algo.convolutions=[[4,9,1]]"], "leave nothing of a 6x7 image"),
         (
             ["algo=paceline.kit:Algorithm"],
