@@ -1,5 +1,6 @@
 """Translation from a policy's flat actions to those of the environment's own action space."""
 
+import copy
 import math
 from collections.abc import Collection, Sequence
 from types import ModuleType
@@ -113,6 +114,38 @@ class ActionCodec:
         return [assemble(self.space, iter(values)) for values in zip(*parts, strict=True)]
 
 
+def bounded(space: Space, bound: float) -> Space:
+    """Returns the action space with `bound` or its negative in place of every bound that a Box lacks."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        space = copy.copy(space)
+        if isinstance(space, spaces.Dict):
+            space.spaces = {key: bounded(part, bound) for key, part in space.spaces.items()}
+        else:
+            space.spaces = tuple(bounded(part, bound) for part in space.spaces)
+    if not isinstance(space, spaces.Box) or _is_bounded(space):
+        return space
+    huge = np.finfo(space.dtype).max / 2 if space.dtype.kind == "f" else 2**30
+    low, high = (
+        np.where(space.low <= -huge, -bound, space.low),
+        np.where(space.high >= huge, bound, space.high),
+    )
+    if (low > high).any():
+        raise UsageError(f"env.action_bound={bound:g} leaves no action in {space}. Raise it.")
+    return spaces.Box(low.astype(space.dtype), high.astype(space.dtype), dtype=space.dtype.type)
+
+
+def lacks_bounds(space: Space) -> bool:
+    return any(isinstance(part, spaces.Box) and not _is_bounded(part) for _, part in leaves(space))
+
+
+def _is_bounded(space: spaces.Box) -> bool:
+    """The largest number of a type often stands in for infinity."""
+    if space.dtype.kind != "f":
+        return space.is_bounded() and bool(np.all(space.high.astype(float) - space.low < 2**31 - 1))
+    with np.errstate(over="ignore"):
+        return space.is_bounded() and bool(np.all(space.high - space.low < np.inf))
+
+
 def _describe(path: KeyPath, space: Space, integer_choices: float) -> ActionPart:
     if not isinstance(space, ArraySpace):
         raise UsageError(
@@ -125,12 +158,11 @@ def _describe(path: KeyPath, space: Space, integer_choices: float) -> ActionPart
         return ActionPart(path, shape, dtype, first, first + sizes.reshape(shape) - 1, True)
     if isinstance(space, spaces.MultiBinary):
         return ActionPart(path, shape, dtype, np.zeros(shape, int), np.ones(shape, int), integer_choices >= 2)
-    low, high = (bound if dtype.kind == "f" else bound.astype(np.int64) for bound in (space.low, space.high))
-    with np.errstate(over="ignore"):  # The largest number often stands in for infinity.
-        widest = (high - low).max() if dtype.kind == "f" else (space.high.astype(float) - space.low).max()
-    if not (space.is_bounded() and widest < (np.inf if dtype.kind == "f" else 2**31 - 1)):
+    if not _is_bounded(space):
         raise UsageError(
             f"The action space {space} has infinite bounds, so actions and noise cannot be scaled to it. "
-            "Give it finite bounds, for example with gymnasium.wrappers.TransformAction."
+            "Give it finite bounds, or set env.action_bound to the largest action that the policy needs."
         )
-    return ActionPart(path, shape, dtype, low, high, dtype.kind != "f" and bool(widest < integer_choices))
+    low, high = (bound if dtype.kind == "f" else bound.astype(np.int64) for bound in (space.low, space.high))
+    is_choice = dtype.kind != "f" and bool((high - low).max() < integer_choices)
+    return ActionPart(path, shape, dtype, low, high, is_choice)

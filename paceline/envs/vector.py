@@ -7,15 +7,16 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AutoresetMode
 
 from paceline.core.data import Observations, map_arrays
 from paceline.core.errors import UsageError
 from paceline.core.pulse import PULSE
 from paceline.core.reports import Episode
+from paceline.envs.batched.kinds import adapt
+from paceline.envs.batched.places import HOST
+from paceline.envs.batched.simulator import LOG_KEY, Simulator, is_number
 from paceline.envs.masks import MASK_KEY
 from paceline.envs.nested_spaces import leaves
-from paceline.envs.outcomes import plain_vector_step
 from paceline.envs.spaces import Bounds, Codec
 from paceline.envs.statistics import TOTALS_KEY, Statistics, statistics_in
 from paceline.envs.totals import VectorTotals, costs_in
@@ -45,6 +46,10 @@ class Step(NamedTuple):
     The first step that does not mark such an agent gives that move's outcome, and ignores the new action."""
     costs: np.ndarray | None = None
     """What the step added [E, K] to each total that `algo.limits` names, if the vector was given any."""
+    dropped: np.ndarray | None = None
+    """Marks the steps that count towards their episode's return, but that cannot be learned from."""
+    unscored: np.ndarray | None = None
+    """Marks the environments whose episode began part of the way in, and so has no return to report."""
 
 
 class HasBounds(Protocol):
@@ -173,67 +178,80 @@ class LoopedEnvs:
 
 
 class NativeEnvs:
-    """Adapts a Gymnasium `VectorEnv` that resets by itself, either in the same step or in the next."""
+    """Encodes the steps of a batched simulator, or of an environment's own vector version, on the host."""
 
     trained: np.ndarray | bool = True
 
     def __init__(
         self,
-        envs: gym.vector.VectorEnv,
+        envs: Simulator | gym.vector.VectorEnv,
         codec: Codec | None = None,
         totals: Sequence[str] = (),
         costs: Sequence[str] = (),
+        *,
+        stagger: bool = False,
+        for_replay: bool = False,
     ) -> None:
-        self._envs, self._summed, self._costs = envs, totals, costs
-        self.codec = codec or Codec(envs.single_observation_space, envs.single_action_space)
-        given = {path: space.shape or () for path, space in leaves(envs.single_observation_space)}
+        """`for_replay` drops the time-outs whose last observation is lost. `Simulator` explains both."""
+        self._simulator = simulator = adapt(lambda: envs, 0)
+        self._summed, self._costs, self._stagger, self._for_replay = totals, costs, stagger, for_replay
+        self.codec = codec or Codec(simulator.observation_space, simulator.action_space)
+        given = {path: space.shape or () for path, space in leaves(simulator.observation_space)}
         if any(given.get(leaf.path) != leaf.shape for leaf in self.codec.leaves):
             raise UsageError(
-                f"The vector environment observes {envs.single_observation_space}, unlike the single one. "
+                f"The vector environment observes {simulator.observation_space}, unlike the single one. "
                 "Set env.native_vector=false."
             )
-        mode = AutoresetMode(envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-        if mode == AutoresetMode.DISABLED:
-            raise UsageError("This vector environment does not reset by itself. Set env.native_vector=false.")
-        self._same_step = mode == AutoresetMode.SAME_STEP
 
     def reset(self, seeds: Sequence[int]) -> Observations:
-        self._resetting, self._totals = np.zeros(self._envs.num_envs, bool), VectorTotals(self._summed)
-        # A single seed is the only form that every native implementation accepts.
-        first = self.codec.encode(self.codec.split(self._envs.reset(seed=seeds[0])[0]))
+        simulator, self._totals = self._simulator, VectorTotals(self._summed)
+        # A single seed is the only form that every simulator accepts.
+        first = self.codec.encode(self.codec.split(HOST.take(simulator.reset(seeds[0], self._stagger))))
+        self._unscored = np.ones(simulator.count, bool) if simulator.staggered else None
         PULSE.beats += 1
         self.codec.check_masks(first)
         return first
 
     def step(self, actions: np.ndarray, give_up: np.ndarray) -> Step:
-        outcome = self._envs.step(self.codec.actions.decode(actions))
-        observations, rewards, terminated, truncated, info = plain_vector_step(outcome, self._envs.num_envs)
+        step = self._simulator.step(self.codec.actions.decode(actions))
+        if self._simulator.place != HOST:
+            step = HOST.take(step)
         PULSE.beats += 1
-        if MASK_KEY in info and self.codec.lacks_mask:
+        if MASK_KEY in step.info and self.codec.lacks_mask:
             raise UsageError(
                 f"The vector environment's info holds an {MASK_KEY}. "
                 "Put it into the observation, or set algo.mask_actions=false."
             )
-        following = reached = self.codec.encode(self.codec.split(observations))
-        ended, resetting = terminated | truncated, self._resetting
+        ended, self._info = step.terminated | step.truncated, step.info
         finished = np.flatnonzero(ended).tolist()
+        following = reached = self.codec.encode(self.codec.split(step.observation))
+        if finished and step.reached is not step.observation:
+            reached = self.codec.encode(self.codec.split(step.reached))
+        resetting = np.zeros_like(ended) if step.resetting is None else step.resetting
+        self.codec.check_masks(following, slice(None) if step.resetting is None else ~ended)
         before = self._totals.so_far(self._costs, len(ended)) if self._costs else None
         # The rows of environments that were reset hold the reset's info, which is no step's.
-        self._totals.add(info, ~(ended if self._same_step else resetting))
-        if self._same_step:
-            reached = _patched(self.codec, following, {i: info["final_obs"][i] for i in finished})
-            info = info.get("final_info", {})
-            self._totals.add(info, ended)
-        else:
-            self._resetting = ended
-        self.codec.check_masks(following, ~self._resetting)
+        self._totals.add(step.info, ~resetting if step.final_info is None else ~ended)
+        if step.final_info is not None:
+            self._totals.add(step.final_info, ended)
         costs = None if before is None else self._totals.so_far(self._costs, len(ended)) - before
-        lasts = {i: unbatch(info, i, len(ended)) | {TOTALS_KEY: self._totals.take(i)} for i in finished}
-        stats = {i: statistics_in(last) for i, last in lasts.items()}
-        return Step(reached, following, rewards, terminated, truncated, resetting, stats, costs=costs)
+        stats = {i: self.take_statistics(i, step.final_info) for i in finished}
+        if (unscored := self._unscored) is not None and finished:
+            self._unscored = unscored & ~ended if (unscored & ~ended).any() else None
+        outcome = np.asarray(step.reward, np.float64), step.terminated, step.truncated, resetting, stats
+        dropped = step.lost if self._for_replay else None
+        return Step(reached, following, *outcome, costs=costs, dropped=dropped, unscored=unscored)
+
+    def take_statistics(self, index: int, info: Mapping[str, Any] | None = None) -> Statistics:
+        """Returns the numbers of an episode that ends with the latest step, and starts its totals again."""
+        row = unbatch(self._info if info is None else info, index, self._simulator.count)
+        if isinstance(log := self._info.get(LOG_KEY), Mapping):
+            means = {name: mean for name, mean in log.items() if is_number(mean)}
+            row[LOG_KEY] = means | row.get(LOG_KEY, {})
+        return statistics_in(row | {TOTALS_KEY: self._totals.take(index)})
 
     def close(self) -> None:
-        self._envs.close()
+        self._simulator.close()
 
 
 def unbatch(info: Mapping[Any, Any], i: int, count: int) -> dict[Any, Any]:

@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from collections.abc import Mapping
 from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
@@ -21,6 +22,12 @@ def library_of(value: object) -> str | None:
         if isinstance(value, getattr(sys.modules.get(library), kind, ())):
             return library
     return None
+
+
+def holds_numbers(value: Any) -> bool:
+    """Returns whether this is an array, and not one of objects or text."""
+    library = library_of(value)
+    return library is not None and (library != "numpy" or value.dtype.kind in "biuf")
 
 
 class Place(NamedTuple):
@@ -49,6 +56,8 @@ class Place(NamedTuple):
 
     def copy(self, values: Any, dtype: str | None = None) -> AnyArray:
         """Returns a new array here. Between torch and JAX on one GPU, DLPack keeps it off the host."""
+        if type(values) is np.ndarray and self.library == "numpy":  # This is the quickest simulators' case.
+            return np.array(values, dtype)
         xp, source = self.xp, library_of(values)
         kind = dtype and getattr(xp, "bool_" if dtype == "bool" and self.library != "torch" else dtype)
         if source == "torch" and values.requires_grad:
@@ -66,13 +75,12 @@ class Place(NamedTuple):
     def take(self, tree: Tree) -> Tree:
         """Returns nested dicts and tuples with their arrays here. It copies only those that are elsewhere."""
         value: Any = tree
-        if library := library_of(value):
-            stays = Place.of(value) == self or (library == "numpy" and value.dtype.kind not in "biuf")
-            return value if stays else self.copy(value)
+        if holds_numbers(value):
+            return value if Place.of(value) == self else self.copy(value)
         if isinstance(value, tuple):
             parts = map(self.take, value)
             return value._make(parts) if hasattr(value, "_make") else tuple(parts)  # type: ignore[return-value]
-        if hasattr(value, "items"):  # A TensorDict is no Mapping.
+        if isinstance(value, Mapping):
             return {key: self.take(part) for key, part in value.items()}  # type: ignore[return-value]
         return tree
 

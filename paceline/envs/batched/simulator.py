@@ -2,14 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
+from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import gymnasium as gym
 import numpy as np
 
 from paceline.envs.array_ops import AnyArray
-from paceline.envs.batched.places import Place, library_of
+from paceline.envs.batched.places import HOST, Place, holds_numbers, library_of
 from paceline.envs.statistics import MAX_DEPTH, OWN_KEY
+
+LOG_KEY = "log"
+"""The key of `info` under which Isaac Lab, mjlab and rsl_rl give means over the episodes that just ended."""
 
 
 class BatchedStep(NamedTuple):
@@ -71,6 +75,11 @@ class Simulator(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def try_out(self) -> Place:
+        """Returns where the simulator's own arrays live, and raises `UsageError` if it cannot begin."""
+        self.reset(0)
+        return self.place
+
     def __enter__(self) -> Self:
         return self
 
@@ -80,14 +89,17 @@ class Simulator(ABC):
     def numbers(self, step: BatchedStep, names: Collection[str] | None = None) -> dict[str, AnyArray]:
         """Returns the numbers of a step's info as floats [N], with NaN for a copy that gave none.
 
-        Those of an inner dict are named `outer.inner`. `names` picks some, which is much quicker.
+        Those of an inner dict are named `outer.inner`, and every copy gets the means in `info["log"]`.
+        `names` picks some, which is much quicker.
         """
         found = dict(self._columns(step.info, names))
         if step.final_info is None:
             return found
         xp, ended = self.place.xp, step.terminated | step.truncated
         last = dict(self._columns(step.final_info, names))
-        return {name: xp.where(ended, last.get(name, np.nan), found.get(name, np.nan)) for name in found | last}
+        return {
+            name: xp.where(ended, last.get(name, np.nan), found.get(name, np.nan)) for name in found | last
+        }
 
     def _columns(
         self, info: Mapping[str, Any], names: Collection[str] | None, prefix: str = "", depth: int = MAX_DEPTH
@@ -104,11 +116,44 @@ class Simulator(ABC):
                 if (mask := info.get(f"_{key}")) is not None:
                     column = self.place.xp.where(self.place.take(mask), column, np.nan)
                 yield name, column
+            elif prefix == f"{LOG_KEY}." and is_number(values) and (names is None or name in names):
+                mean = self.place.copy(values, "float32").reshape(-1)
+                yield name, self.place.xp.broadcast_to(mean, (self.count,))
 
     def _is_column(self, values: Any) -> bool:
-        if not (library := library_of(values)) or (library == "numpy" and values.dtype.kind not in "biuf"):
-            return False
-        return tuple(values.shape) in ((self.count,), (self.count, 1))
+        return holds_numbers(values) and tuple(values.shape) in ((self.count,), (self.count, 1))
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real) or (holds_numbers(value) and tuple(value.shape) in ((), (1,)))
+
+
+def copy_of_numbers(info: Mapping[str, Any], place: Place) -> dict[str, Any]:
+    """Returns an info's numbers and arrays in a form that outlasts the next step, and can be pickled."""
+    copies: dict[str, Any] = {}
+    for key, value in info.items():
+        if isinstance(value, Mapping):
+            copies[key] = copy_of_numbers(value, place)
+        elif holds_numbers(value):
+            copies[key] = place.copy(value)
+        elif isinstance(value, Real):
+            copies[key] = value
+    return copies
+
+
+def space_of(observations: Any) -> gym.Space:
+    """Returns the widest space of one copy, for a simulator that declares none."""
+    if hasattr(observations, "items"):
+        return gym.spaces.Dict([(key, space_of(part)) for key, part in observations.items()])
+    is_tensor = library_of(observations) == "torch"
+    dtype = (HOST.copy(observations[:0]) if is_tensor else observations).dtype
+    return widest_box(tuple(observations.shape[1:]), np.dtype(dtype))
+
+
+def widest_box(shape: tuple[int, ...], dtype: np.dtype) -> gym.spaces.Box:
+    whole = (0, 1) if dtype.kind in "bf" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    low, high = (-np.inf, np.inf) if dtype.kind == "f" else whole
+    return gym.spaces.Box(low, high, shape, dtype.type)
 
 
 class Survey(NamedTuple):
@@ -116,6 +161,7 @@ class Survey(NamedTuple):
 
     observation_space: gym.Space
     action_space: gym.Space
+    """The actions as the simulator declares them, which may lack bounds."""
     place: Place
     fixed_count: int | None
     """The number of copies, if the simulator cannot be told how many to have."""
