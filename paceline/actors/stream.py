@@ -74,6 +74,8 @@ class StepStream:
         invalid = step.resetting | self._find_faults(step)
         reward = np.where(invalid, 0.0, step.reward)
         episode_step = np.where(~invalid & self.envs.trained, steps_taken, -1)
+        if step.dropped is not None:
+            episode_step[step.dropped] = -1
         if step.waiting is not None:
             episode_step[step.waiting] = WAITING
         # After a dropped step the stream starts afresh, so no stack or return reaches across it.
@@ -109,7 +111,7 @@ class StepStream:
         self._lengths += ~step.resetting
         for i in (ended | step.resetting).nonzero()[0].tolist():
             # An episode that is abandoned for a NaN still counts, or an evaluation could wait for ever.
-            if ended[i] or self._lengths[i]:
+            if (ended[i] or self._lengths[i]) and (step.unscored is None or not step.unscored[i]):
                 stats = self._episode_stats(step.stats[i]) if i in step.stats else {}
                 self.episodes.append((i, Episode(float(self._scores[i]), int(self._lengths[i]), stats)))
             self._scores[i] = self._lengths[i] = 0

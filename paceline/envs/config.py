@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from annotated_types import Len
 
 from paceline.core.schedules import ScheduledNumber
-from paceline.core.settings import AUTO, Count, Settings
+from paceline.core.settings import AUTO, Count, Positive, Settings
 
 Ranges = dict[str, Annotated[list[int | float], Len(2, 2)]]
 """The `[low, high]` of each attribute, by its name."""
@@ -27,12 +27,16 @@ class EnvConfig(Settings):
     """Wrappers are listed innermost first, as `module:Class` or `{name: module:Class, argument: value}`."""
     training_wrappers: list[str | dict[str, Any]] = field(default_factory=list)
     """These wrappers go outside `env.wrappers`, in training only. They cannot change the spaces."""
+    action_bound: Positive | None = None
+    """Actions whose Box declares no bounds stay within ± this. Without it, a batched simulator's stay within
+    ±1, and any other environment is refused."""
     frame_stack: Count = AUTO
     """An observation stacks this many frames, which replay stores once each. Auto is 1, or 4 for Atari."""
     clip_rewards: bool = AUTO
     """Clips rewards to ±1 for learning, but never in reported returns. Auto is true only for Atari."""
     native_vector: bool = AUTO
-    """Uses the environment's own vector version, not a loop. Auto is true for TORCS and EnvPool."""
+    """Uses the environment's own vector version, not a loop. Auto is true for TORCS and EnvPool, and a
+    batched simulator has no other."""
     curriculum: dict[str, ScheduledNumber] = field(default_factory=dict)
     """These attributes of each training environment follow their schedules, and are set between episodes."""
     randomize: Ranges = field(default_factory=dict)

@@ -61,29 +61,20 @@ def plain_step(outcome: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
     observation, reward, terminated, truncated, info = five_parts(outcome)
     reward = plain_reward(reward)
     flags = plain_flag(terminated, "terminated"), plain_flag(truncated, "truncated")
-    return observation, reward, *flags, _as_dict(info)
+    return observation, reward, *flags, as_dict(info)
 
 
-def plain_vector_step(
-    outcome: Any, count: int
-) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-    """Gives one float and two bools for each environment. They are copies, as a vector may reuse arrays."""
-
-    def column(values: object, name: str, dtype: type) -> np.ndarray:
-        array = _as_numbers(values)
-        if array is None or array.size != count:
-            given = reprlib.repr(values) if array is None else f"an array of shape {array.shape}"
-            raise UsageError(
-                f"The vector environment's step gave {given} as {name}. "
-                f"Give one value for each of its {count} environments."
-            )
-        return array.astype(dtype).ravel()
-
-    observations, rewards, terminated, truncated, info = five_parts(outcome)
-    rewards = column(rewards, "reward", np.float64)
-    flags = column(terminated, "terminated", bool), column(truncated, "truncated", bool)
-    return observations, rewards, *flags, _as_dict(info)
+def column_of(values: object, name: str, dtype: type, count: int) -> np.ndarray:
+    """Returns a copy of a vector's rewards or flags, with one value for each environment."""
+    array = _as_numbers(values)
+    if array is None or array.size != count:
+        given = reprlib.repr(values) if array is None else f"an array of shape {array.shape}"
+        raise UsageError(
+            f"The vector environment's step gave {given} as {name}. "
+            f"Give one value for each of its {count} environments."
+        )
+    return array.astype(dtype).ravel()
 
 
-def _as_dict(info: Any) -> dict[str, Any]:
+def as_dict(info: Any) -> dict[str, Any]:
     return dict(info) if hasattr(info, "keys") else {}

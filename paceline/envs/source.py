@@ -6,8 +6,9 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, get_env_id, load_env_creator
@@ -15,6 +16,10 @@ from gymnasium.envs.registration import EnvSpec, get_env_id, load_env_creator
 from paceline.core.arguments import revive
 from paceline.core.errors import UsageError
 from paceline.core.naming import GIVEN_CODE, find_class, find_named
+from paceline.envs.actions import bounded
+from paceline.envs.batched import building
+from paceline.envs.batched.kinds import NotBatched, is_gym_style, is_simulator_class
+from paceline.envs.batched.simulator import Simulator, Survey
 from paceline.envs.config import EnvConfig
 from paceline.envs.families import EnvFamily, family_by_name, family_of, register_installed
 from paceline.envs.multiagent.game import Game, adapting
@@ -24,6 +29,15 @@ from paceline.envs.pools import is_atari
 from paceline.envs.totals import PlainSteps
 
 TIME_LIMIT = "max_episode_steps"
+SIMULATORS_ACTION_BOUND = 1.0
+
+
+class Findings(NamedTuple):
+    """What building an environment shows."""
+
+    spaces: tuple[gym.Space, gym.Space]
+    """The observation space and the action space."""
+    batched: Survey | None
 
 
 @dataclass(frozen=True)
@@ -40,6 +54,13 @@ class EnvSource:
     totals: tuple[str, ...] = tuple(EnvConfig().totals)
     """The numbers of `info` to sum over each episode."""
     allow_running_statistics: bool = False
+    action_bound: float | None = None
+    batched: Survey | None = None
+    """What `examine` has found, if this is a batched simulator that has no single environment."""
+
+    @property
+    def can_batch(self) -> bool:
+        return bool(self.batched or self.spec.vector_entry_point)
 
     @property
     def family(self) -> EnvFamily:
@@ -67,34 +88,57 @@ class EnvSource:
         env = family.wrap(gym.make(spec, **kwargs))
         for wrap in self.wrappers:
             env = wrap(env)
-        return (PlainGameSteps if isinstance(env.unwrapped, Game) else PlainSteps)(env, self.totals)
+        env = (PlainGameSteps if isinstance(env.unwrapped, Game) else PlainSteps)(env, self.totals)
+        if self.action_bound:
+            env.action_space = bounded(env.action_space, self.action_bound)
+        return env
 
-    def make_vector(self, count: int) -> gym.vector.VectorEnv:
-        kwargs = self.family.kwargs | revive(self.kwargs)
-        envs = gym.make_vec(self.spec, count, vectorization_mode="vector_entry_point", **kwargs)
+    def make_vector(self, count: int) -> Any:
+        """Returns the environment's own vector version, or the batched simulator as it is."""
+        envs = building.create(self.spec, self.family.kwargs | revive(self.kwargs), count)
         self._refuse_normalizer(envs)
         return envs
 
-    def spaces(self, key: str = "env.kwargs") -> tuple[gym.Space, gym.Space]:
-        """Builds one environment and returns its observation and action space, or explains why it cannot.
+    def make_batched(self, count: int) -> Simulator:
+        """Returns `make_vector` behind the interface of batched simulators. Its count may be a fixed one."""
+        simulator = building.make_simulator(self.spec, self.make_vector, count)
+        simulator.action_space = bounded(simulator.action_space, self.action_bound or SIMULATORS_ACTION_BOUND)
+        return simulator
 
-        `key` names the setting that a wrong argument is blamed on.
-        """
+    def spaces(self, key: str = "env.kwargs") -> tuple[gym.Space, gym.Space]:
+        return self.examine(key).spaces
+
+    def examine(self, key: str = "env.kwargs") -> Findings:
+        """Builds one environment, or explains why it cannot. `key` names the setting to blame for that."""
         try:
-            env = self.make()
+            found = self._build_once()
         except (ImportError, gym.error.DependencyNotInstalled) as error:
             raise _missing_package_error(self.spec.id, self.family, error) from error
         except (TypeError, ValueError, KeyError, AssertionError) as error:
-            if "must inherit from the gymnasium.Env" in str(error):
-                raise UsageError(
-                    "The environment is not a gymnasium.Env. Derive its class from gymnasium.Env."
-                ) from error
             if not self.kwargs and "required" not in str(error):
                 raise
             raise UsageError(f"{self.spec.id} does not accept these {key}: {self._cause(error)}") from error
-        self._refuse_normalizer(env)
-        env.close()
-        return env.observation_space, env.action_space
+        if not isinstance(found, Survey):
+            self._refuse_normalizer(found)
+            found.close()
+            return Findings((found.observation_space, found.action_space), None)
+        acted = bounded(found.action_space, self.action_bound or SIMULATORS_ACTION_BOUND)
+        return Findings((found.observation_space, acted), found)
+
+    def _build_once(self) -> gym.Env | Survey:
+        """Only what a factory returns shows what it is, so a wrong first guess builds it twice."""
+        if self.batched or building.looks_batched(self.spec):
+            with suppress(*([NotBatched] if self.spec.entry_point else [])):
+                return building.survey(self.spec, self.make_vector)
+        try:
+            if not is_gym_style(env := self.make()):
+                return env
+            env.close()
+        except TypeError as error:
+            if "must inherit from the gymnasium.Env" not in str(error):
+                raise
+        building.note_built(self.spec)
+        return building.survey(self.spec, self.make_vector)
 
     def _cause(self, error: Exception) -> str:
         """Says why the constructor failed. For a key that it does not take, it gives those that it does."""
@@ -116,7 +160,7 @@ class EnvSource:
             "policy. Returns would be in its units, or the policy would fail on raw observations."
         )
         if not self.allow_running_statistics:
-            env.close()
+            getattr(env, "close", lambda: None)()
             raise UsageError(
                 f"{cause} Remove it, as Paceline normalises both by itself. "
                 "To go on with a run that has it, set env.allow_running_statistics=true."
@@ -125,7 +169,8 @@ class EnvSource:
 
 
 def _parameters(spec: EnvSpec) -> Mapping[str, inspect.Parameter]:
-    creator = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
+    entry_point = spec.entry_point or spec.vector_entry_point
+    creator = load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
     if creator is None or (isinstance(made := inspect.unwrap(creator), type) and _has_no_constructor(made)):
         return {}
     return inspect.signature(creator).parameters
@@ -157,7 +202,7 @@ def _unregistered(creator: Callable[..., Any], kwargs: dict[str, Any]) -> EnvSou
 
 
 def _is_env_class(code: object) -> bool:
-    return isinstance(code, type) and issubclass(code, gym.Env)
+    return (isinstance(code, type) and issubclass(code, gym.Env)) or is_simulator_class(code)
 
 
 def is_plain_factory(env_id: str) -> bool:
@@ -181,7 +226,8 @@ def source_for(env: EnvConfig) -> EnvSource:
         # `env.clip_rewards` clips them for learning alone, whereas a pool would also clip the returns.
         source = source.with_kwargs({"reward_clip": False})
     totals = tuple(dict.fromkeys(env.totals))
-    return replace(source, totals=totals, allow_running_statistics=env.allow_running_statistics)
+    source = replace(source, totals=totals, action_bound=env.action_bound)
+    return replace(source, allow_running_statistics=env.allow_running_statistics)
 
 
 def find_env(env_id: str, kwargs: dict[str, Any]) -> EnvSource:

@@ -27,11 +27,6 @@ def test_the_last_and_the_first_observation_are_told_apart_in_a_dict(kind):
     assert (second if kind == "NextStep" else first).observation["vector"][0].tolist() == [10, 1, 0]
 
 
-def test_a_vector_that_never_resets_itself_is_refused():
-    with pytest.raises(UsageError, match="native_vector=false"):
-        vectorize([Counting(1)], "Disabled")
-
-
 def test_an_environment_that_rests_is_left_alone():
     stream = StepStream(envs := vectorize([Counting(1), Counting(9, base=100)]), [0, 1], 1, "the test")
     stream.step(np.zeros(2, int), {})

@@ -7,7 +7,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from paceline.envs.vector import LoopedEnvs, NativeEnvs
 
-VECTOR_KINDS = ["looped", "NextStep", "SameStep"]
+VECTOR_KINDS = ["looped", "NextStep", "SameStep", "Disabled"]
 
 
 def vectorize(envs, kind="looped"):

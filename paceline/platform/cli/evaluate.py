@@ -101,6 +101,7 @@ def _factory(plan: Plan, arguments: argparse.Namespace) -> EvaluationFactory:
     if arguments.plot and not family.reporter:
         raise UsageError(f"--plot has nothing to draw for {config.env.id}. Leave it out.")
     if arguments.video:
+        check_pairings(plan, "eval --video")
         plan.source.with_kwargs(rendering_arguments()).spaces()
     settings = replace(
         config.eval,

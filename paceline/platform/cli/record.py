@@ -32,7 +32,7 @@ from paceline.platform.config.validation import parse_config
 from paceline.platform.datasets.writing import DatasetWriter, check_destination
 from paceline.platform.deploy.saved_policy import CODE_KEYS, SavedPolicy, Which, open_run
 from paceline.platform.planning.environments import sources_for
-from paceline.platform.planning.pairings import check_pairings
+from paceline.platform.planning.pairings import check_pairings, refuse_pair_among
 from paceline.platform.runtimes.resources import limit_threads
 from paceline.platform.storage.remote import is_remote
 from paceline.platform.training.signals import StopRequest
@@ -156,6 +156,8 @@ def _function_or_robot(arguments: argparse.Namespace) -> tuple[EnvSource, MakeCo
     usual_steps = (DEFAULTS | family.defaults)["eval.max_steps"]
     max_steps = usual_steps if config.eval.max_steps == AUTO else config.eval.max_steps
     source = sources_for(config, keep_unshaped=True)[1]
+    if source.batched:
+        refuse_pair_among("batched simulator", "paceline record")
     if coach:
         return source.with_kwargs({coach: name}), _coach_of, max_steps
     control = find_controller(name, "SOURCE")

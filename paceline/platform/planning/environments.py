@@ -5,10 +5,11 @@ from dataclasses import replace
 from functools import partial
 
 from paceline.core.recurrence import remembers
+from paceline.envs.actions import lacks_bounds
 from paceline.envs.codecs import Spaces
 from paceline.envs.masks import gives_mask_beside, has_mask, mask_size, space_with_mask
 from paceline.envs.multiagent.game import AgentSpaces, WithGameState
-from paceline.envs.source import EnvSource, source_for
+from paceline.envs.source import SIMULATORS_ACTION_BOUND, EnvSource, Findings, source_for
 from paceline.envs.unshaped import Shaped
 from paceline.envs.wrappers import AddedMask
 from paceline.learners.common.on_policy.config import OnPolicyConfig
@@ -16,15 +17,16 @@ from paceline.platform.config.schema import Config
 
 
 def sources_for(
-    config: Config, keep_unshaped: bool = False, spaces: Spaces | None = None
+    config: Config, keep_unshaped: bool = False, found: Findings | None = None
 ) -> tuple[EnvSource, EnvSource, Spaces]:
     """Returns the source for evaluations, the one for training, and the spaces of the first.
 
     Training keeps the rewards from before its wrappers for a recurrent policy, and with `keep_unshaped`.
-    `spaces` are the environment's own, if they are known already.
+    `found` is what the environment has shown, if it has been examined already.
     """
     source = source_for(config.env)
-    spaces = spaces or source.spaces()
+    spaces, batched = found or source.examine()
+    source = replace(source, batched=batched)
     has_central_critic = isinstance(config.algo, OnPolicyConfig) and config.algo.central_critic
     if has_central_critic and isinstance(spaces[0], AgentSpaces):
         source = replace(source, wrappers=(*source.wrappers, WithGameState))
@@ -43,7 +45,17 @@ def needs_added_mask(source: EnvSource, spaces: Spaces) -> bool:
     observed, acted = spaces
     if isinstance(observed, AgentSpaces) or has_mask(observed) or not mask_size(acted):
         return False
-    if not (source.family.may_hide_mask or source.wrappers):
+    if source.batched or not (source.family.may_hide_mask or source.wrappers):
         return False
     with closing(source.make()) as env:
         return gives_mask_beside(env)
+
+
+def name_guessed_bound(source: EnvSource) -> list[str]:
+    """Returns the sentence that says which bound a simulator's actions have got, if nobody has chosen one."""
+    if source.action_bound or not (source.batched and lacks_bounds(source.batched.action_space)):
+        return []
+    return [
+        "The simulator declares no bounds for its actions, so they stay within "
+        f"±{SIMULATORS_ACTION_BOUND:g}. Set env.action_bound to the largest action that the task needs."
+    ]

@@ -45,7 +45,7 @@ def _find(name: str) -> object:
 
 def _is_own(code: object) -> bool:
     if isinstance(code, gym.envs.registration.EnvSpec):
-        code = code.entry_point
+        code = code.entry_point or code.vector_entry_point
     if isinstance(code, str):
         return not is_library(code.partition(":")[0])
     if isinstance(code, type | FunctionType):

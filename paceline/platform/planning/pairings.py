@@ -54,6 +54,7 @@ FEATURES: dict[str, Callable[[Plan], object]] = {
     "actors' priorities": lambda plan: getattr(plan.config.algo.buffer(), "actor_priorities", False),
     "clipped rewards": lambda plan: plan.config.env.clip_rewards,
     "native vector": lambda plan: plan.config.env.native_vector,
+    "batched simulator": lambda plan: plan.source.batched,
     "Atari": lambda plan: plan.source.family is ATARI,
     "hindsight": lambda plan: plan.config.replay.hindsight,
     "dataset": lambda plan: plan.config.data.path,
@@ -71,7 +72,15 @@ FEATURES: dict[str, Callable[[Plan], object]] = {
     "wandb artifact": lambda plan: plan.config.wandb.artifact,
 }
 """Whether a plan has each feature."""
-USES = ("hub", "hub worker", "Optuna", "paceline record", "eval --baseline", "eval --opponent")
+USES = (
+    "hub",
+    "hub worker",
+    "Optuna",
+    "paceline record",
+    "eval --baseline",
+    "eval --opponent",
+    "eval --video",
+)
 """The features that the command decides, and not the settings."""
 
 _FRESH = (
@@ -79,6 +88,7 @@ _FRESH = (
     "Use algo=rainbow, td3, td7, sac or flashsac."
 )
 _ORDINARY = "Paceline must reach into ordinary environments for this. Set env.native_vector=false."
+_SINGLE = "{} needs single environments, which a batched simulator does not have. {}."
 _NOT_PASSED = "A hub cannot pass {} on to its workers. Leave it out, or use `paceline train`."
 _RESCALING = "algo.value_rescaling replaces both the distribution of returns and the unit of rewards."
 
@@ -156,6 +166,15 @@ REFUSED = [Refusal(*row) for row in (
      "or set algo.noisy=false."),
     ("value rescaling", "categorical values", f"{_RESCALING} Set algo.categorical=false."),
     ("value rescaling", "reward normalisation", f"{_RESCALING} Set algo.normalize_rewards=false."),
+    ("batched simulator", "wrappers",
+     _SINGLE.format("A wrapper", "Wrap the whole simulator in a function that env.id names")),
+    ("batched simulator", "curriculum", _SINGLE.format("env.curriculum", "Let the simulator follow its own")),
+    ("batched simulator", "randomized attributes", _SINGLE.format("env.randomize", "Let it draw its own")),
+    ("batched simulator", "hindsight", _SINGLE.format("replay.hindsight", "Leave it out")),
+    ("batched simulator", "wandb video", _SINGLE.format("wandb.video", "Set it to false")),
+    ("batched simulator", "eval --video", _SINGLE.format("--video", "Leave it out")),
+    ("batched simulator", "eval --baseline", _SINGLE.format("--baseline", "Leave it out")),
+    ("batched simulator", "paceline record", _SINGLE.format("Recording", "Record another environment")),
     ("native vector", "Atari", _ORDINARY),
     ("native vector", "wrappers", _ORDINARY),
     ("native vector", "mask in info", _ORDINARY),
@@ -220,6 +239,11 @@ def check_for_training(plan: Plan) -> None:
         raise UsageError(
             f"run.steps={config.run.steps} would never be reached, as actors.count=0 takes no environment "
             "steps. Limit the run with run.updates instead, or set run.steps=null."
+        )
+    if (count := plan.source.batched and plan.source.batched.fixed_count) and config.actors.envs != count:
+        raise UsageError(
+            f"{config.env.id} always has {count} copies, and not actors.envs={config.actors.envs}. "
+            "Leave actors.envs out, or let the simulator take num_envs and leave that out of env.kwargs."
         )
     if (name := config.eval.best_by.removeprefix("-")) in config.env.totals:
         raise UsageError(

@@ -10,10 +10,10 @@ from paceline.core.nesting import dotted
 from paceline.core.settings import AUTO
 from paceline.core.task import MASK, Task
 from paceline.core.teams import policy_for
-from paceline.envs.codecs import CodecRules, Spaces, arranged_like
+from paceline.envs.codecs import CodecRules, arranged_like
 from paceline.envs.curriculum import Curriculum
 from paceline.envs.goals import GoalRules
-from paceline.envs.source import EnvSource, source_for
+from paceline.envs.source import EnvSource, Findings, source_for
 from paceline.envs.wrappers import AddedMask
 from paceline.learners.common.builtin_config import CloningConfig
 from paceline.platform.config.schema import AUTO_ALGORITHM, DEFAULTS, Config, algorithms
@@ -78,17 +78,17 @@ def resolve(given: dict[str, Any], stored: Stored = NOTHING_STORED) -> Plan:
     if config.algo.name != AUTO_ALGORITHM:
         return _complete(given, config, stored)
     # A simulator may be slow to build, so all the algorithms that are tried get the same spaces.
-    spaces, earlier = source_for(config.env).spaces(), stored.resumed.get("algo.name", stored.algorithm or "")
+    found, earlier = source_for(config.env).examine(), stored.resumed.get("algo.name", stored.algorithm or "")
     return plan_with_choice(
-        values, spaces[1], earlier, lambda named: _complete(named, parse_config(named), stored, spaces)
+        values, found.spaces[1], earlier, lambda named: _complete(named, parse_config(named), stored, found)
     )
 
 
-def _complete(given: dict[str, Any], config: Config, stored: Stored, spaces: Spaces | None = None) -> Plan:
+def _complete(given: dict[str, Any], config: Config, stored: Stored, found: Findings | None = None) -> Plan:
     draft, algo, env = _Draft(config, stored), config.algo, config.env
     draft.fill({"algo.mask_actions": True, "algo.normalize_images": True})
     env.totals = [*env.totals, *(name for name in algo.costs if name not in env.totals)]
-    source, training_source, spaces = sources_for(config, spaces=spaces)
+    source, training_source, spaces = sources_for(config, found=found)
     spaces = arranged_like(spaces, (stored.spaces[0], stored.spaces[1])) if stored.spaces else spaces
     check_named_parts("env.leave_out", env.leave_out, spaces[0])
     draft.fill({"algo.critic_only": usual_critic_only(spaces[0], env.leave_out, stored.critic_only)})
@@ -96,6 +96,11 @@ def _complete(given: dict[str, Any], config: Config, stored: Stored, spaces: Spa
     codec = CodecRules.of(algo, env.leave_out).codec(*spaces)
     if not config.run.resume:  # A checkpoint may name the parts, so a resumed run is checked when it opens.
         refuse_unread(codec)
+    if source.batched:
+        env.native_vector = True
+        if source.batched.fixed_count:
+            draft.fill({"actors.envs": source.batched.fixed_count})
+            draft.given |= {"actors.envs"}
     if AddedMask in training_source.wrappers or _reaches_into_envs(config):
         draft.fill({"env.native_vector": False})
     draft.fill(source.family.defaults)
@@ -169,7 +174,7 @@ def _check_envs(plan: Plan) -> None:
         return make_task(plan.config, plan.rules.codec(*source.spaces(key))) != plan.task
 
     env = plan.config.env
-    if env.native_vector and plan.source.spec.vector_entry_point is None:
+    if env.native_vector and not plan.source.can_batch:
         raise UsageError(f"{env.id} has no vector implementation. Set env.native_vector=false.")
     if env.curriculum or env.randomize or plan.config.replay.hindsight:
         with plan.training_source.make() as example:

@@ -23,7 +23,7 @@ from paceline.platform.storage.progress import Progress
 
 SHAPING = {
     "algo.hidden", "algo.activation", "algo.normalize_observations", "algo.normalize_images",
-    "algo.normalize_rewards", "algo.bounded_critic", "algo.share_encoder",
+    "algo.normalize_rewards", "algo.bounded_critic", "algo.share_encoder", "env.action_bound",
 }  # fmt: skip
 """The settings that `run.init_from` takes from the other run, so that its networks fit."""
 INHERITED = (SHAPING - {"algo.hidden", "algo.activation"}) | {
@@ -34,13 +34,14 @@ INHERITED = (SHAPING - {"algo.hidden", "algo.activation"}) | {
 UNSET: dict[str, object] = {
     "algo.activation": None,
     "algo.convolutions": None,
+    "env.action_bound": None,
     "env.leave_out": [],
     "env.allow_running_statistics": False,
 }
 """The defaults that stand for no choice, in settings that have no automatic value."""
 EVALUATED = (
-    "env.id", "env.kwargs", "env.eval_kwargs", "env.wrappers", "algo.opponents", "algo.limits",
-    "eval.max_steps", "eval.stochastic", "eval.best_by",
+    "env.id", "env.kwargs", "env.eval_kwargs", "env.wrappers", "env.action_bound", "algo.opponents",
+    "algo.limits", "eval.max_steps", "eval.stochastic", "eval.best_by",
 )  # fmt: skip
 """The settings that decide what an evaluation measures."""
 

@@ -46,11 +46,16 @@ class ActorFactory:
     seeds: Seeds
     costs: tuple[str, ...]
     """The names of the costs that travel behind each reward."""
+    for_replay: bool
+    """Whether the steps go to replay, which cannot use a time-out whose last observation is lost."""
 
     def make_envs(self, count: int | None = None) -> Envs:
         count = count or self.actors.envs
         if self.env.native_vector:
-            return NativeEnvs(self.source.make_vector(count), self.codec, self.source.totals, self.costs)
+            simulator, totals = self.source.make_batched(count), self.source.totals
+            return NativeEnvs(
+                simulator, self.codec, totals, self.costs, stagger=True, for_replay=self.for_replay
+            )
         return self.rules.loop_over(
             [self.curriculum.wrap(self.source.make()) for _ in range(count)], self.costs
         )
@@ -66,7 +71,8 @@ class ActorFactory:
 
     def make_light_actor(self, index: int, client: PolicyClient, generation: int = 0) -> RolloutActor:
         """Returns an actor that gets its actions from a policy server."""
-        halves = np.array_split(np.arange(self.actors.envs), min(2, self.actors.envs))
+        parts = 1 if self.source.batched else min(2, self.actors.envs)  # A simulator cannot be halved.
+        halves = np.array_split(np.arange(self.actors.envs), parts)
         names = f"actor {index}", f"actor {index}'s second half"
         streams = [
             self._stream(self.make_envs(len(members)), members.tolist(), index, generation, name)

@@ -1,5 +1,6 @@
 """Gives each part of a runtime the share of the plan that it needs."""
 
+from paceline.core.algorithm import ReplayNeeds
 from paceline.envs.curriculum import Curriculum
 from paceline.learners.execution.compiling.timing import CompileTiming
 from paceline.platform.data_paths.off_policy import MAX_GROUP_BYTES
@@ -30,6 +31,7 @@ def actor_factory(plan: Plan) -> ActorFactory:
         chunks_per_store=path.chunks_per_store,
         seeds=plan.seeds,
         costs=config.algo.costs,
+        for_replay=isinstance(config.algo.buffer(), ReplayNeeds),
     )
 
 

@@ -4,8 +4,9 @@ import math
 import random
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -37,8 +38,17 @@ def check_video(factory: EvaluationFactory, env_id: str) -> None:
 class GlobalGenerators:
     """States for Python's and NumPy's global generators, from which many environments draw their starts."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, with_torch: bool = False) -> None:
+        """`with_torch` adds torch's generators, which a batched simulator's reset may seed."""
         self._states = random.Random(seed).getstate(), np.random.RandomState(seed).get_state()
+        self._torch_states: list[tuple[Any, Any]] = []
+        if with_torch:
+            import torch
+
+            generators = [torch.default_generator, *torch.cuda.default_generators]
+            self._torch_states = [
+                (own, own.clone_state().manual_seed(seed).get_state()) for own in generators
+            ]
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -53,6 +63,9 @@ class GlobalGenerators:
         (python, numpy), self._states = self._states, (random.getstate(), np.random.get_state())
         random.setstate(python)
         np.random.set_state(numpy)
+        for number, (generator, state) in enumerate(self._torch_states):
+            self._torch_states[number] = generator, generator.get_state()
+            generator.set_state(state)
 
 
 class Evaluator:
@@ -61,7 +74,9 @@ class Evaluator:
     def __init__(self, factory: EvaluationFactory) -> None:
         self._factory, self._cleanup = factory, ExitStack()
         self._records_video, self._episodes = factory.records_video, factory.settings.episodes
-        envs = factory.make_envs(self._episodes, **(rendering_arguments() if self._records_video else {}))
+        # A batched simulator often draws from the global generators, or seeds them, as it is built.
+        with GlobalGenerators(0, with_torch=True).in_use() if factory.source.batched else nullcontext():
+            envs = factory.make_envs(self._episodes, **(rendering_arguments() if self._records_video else {}))
         self._envs = [self._cleanup.enter_context(env) for env in envs]
         self._randomized: list[gym.Env] = []
         self._recorder: RecordFirstEpisode | None = None
@@ -78,7 +93,7 @@ class Evaluator:
         envs = (self._randomized if randomized else self._envs)[:episodes]
         if self._records_video and weights and not starts.episodes:
             envs[0] = self._recorder = RecordFirstEpisode(envs[0], self._video_path)
-        self._generators = GlobalGenerators(seed)
+        self._generators = GlobalGenerators(seed, with_torch=bool(self._factory.source.batched))
         with self._generators.in_use():
             self._evaluation = self._factory.make_evaluation(envs, weights, episodes, seed)
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import gymnasium as gym
 import numpy as np
 
 from paceline.actors.central.server import PolicyServer
@@ -22,7 +21,10 @@ from paceline.core.teams import TeamPolicy, policy_for
 from paceline.envs.codecs import CodecRules
 from paceline.envs.config import Ranges
 from paceline.envs.curriculum import Curriculum
+from paceline.envs.rounds import Rounds
 from paceline.envs.source import EnvSource
+from paceline.envs.spaces import Codec
+from paceline.envs.vector import Envs, NativeEnvs
 from paceline.learners.execution.compiling.timing import CompileTiming
 from paceline.platform.config.schema import EvalConfig, LearnerConfig
 from paceline.platform.data_paths.base import DataPath
@@ -32,6 +34,8 @@ if TYPE_CHECKING:
     from paceline.learners.execution.trainer import Trainer
 
 MAX_EVALUATION_ENVS = 10
+# With one copy, ManiSkill runs another engine.
+MIN_EVALUATION_COPIES, MAX_EVALUATION_COPIES = 2, 1024
 MAX_RECORDED_OUTPUT_BYTES = 4 << 20
 MAX_LEARNER_THREADS = 8
 # A thread that gets fewer multiply-adds than this in a forward pass costs more time than it saves.
@@ -118,21 +122,27 @@ class EvaluationFactory:
         wrappers = *self.source.wrappers, Curriculum({}, self.ranges).wrap
         return replace(self, source=replace(self.source, wrappers=wrappers))
 
-    def make_envs(self, episodes: int, **first_kwargs: Any) -> list[gym.Env]:
-        """Every episode gets a seed of its own. Only the first environment gets `first_kwargs`."""
+    def make_envs(self, episodes: int, **first_kwargs: Any) -> list[Any]:
+        """Returns one batched simulator, or environments that give every episode a seed of its own.
+
+        Only the first environment gets `first_kwargs`.
+        """
+        if self.source.batched:
+            copies = min(max(episodes, MIN_EVALUATION_COPIES), MAX_EVALUATION_COPIES)
+            return [self.source.make_batched(copies)]
         others = [self.source] * (min(episodes, MAX_EVALUATION_ENVS) - 1)
         sources = [self.source.with_kwargs(first_kwargs), *others]
         return [SeededEpisodes(EvaluationLimit(source.make(), self.settings.max_steps)) for source in sources]
 
     def make_evaluation(
-        self, envs: list[gym.Env], weights: Weights | None, episodes: int, seed: int
+        self, envs: list[Any], weights: Weights | None, episodes: int, seed: int
     ) -> Evaluation:
         """With no weights, the policy acts at random."""
-        looped = self.rules.loop_over(envs, scoring=True)
-        agents = np.size(looped.trained) // len(envs) or 1
-        seeds = [derive_seed(seed, i) for i in range(len(envs)) for _ in range(agents)]
+        vector, count = self._as_vector(envs)
+        agents = np.size(vector.trained) // count or 1
+        seeds = [derive_seed(seed, i) for i in range(count) for _ in range(agents)]
         stream = StepStream(
-            looped,
+            vector,
             seeds,
             self.task.frame_stack,
             "the evaluator",
@@ -147,3 +157,13 @@ class EvaluationFactory:
         policy.load(weights)
         explorer = Explorer.mildest(np.random.default_rng(derive_seed(seed, "actions")), len(seeds))
         return Evaluation(stream, policy, episodes, explorer if self.settings.stochastic else None, agents)
+
+    def _as_vector(self, envs: list[Any]) -> tuple[Envs, int]:
+        """Returns what `make_envs` made as one vector, with its number of environments."""
+        if not self.source.batched:
+            return self.rules.loop_over(envs, scoring=True), len(envs)
+        (simulator,) = envs
+        codec = self.rules.codec(simulator.observation_space, simulator.action_space)
+        assert isinstance(codec, Codec)
+        encoded = NativeEnvs(simulator, codec, self.source.totals)
+        return Rounds(encoded, self.settings.max_steps), simulator.count

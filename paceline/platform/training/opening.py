@@ -12,6 +12,7 @@ from paceline.core.reports import TOTAL_PREFIX, Notice, format_return
 from paceline.platform.config.known_factories import remember_factory
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.planning.chosen_policy import chosen_bundle
+from paceline.platform.planning.environments import name_guessed_bound
 from paceline.platform.planning.fingerprint import code_fingerprint
 from paceline.platform.planning.left_out import critic_only_notices, left_out_notices
 from paceline.platform.planning.plan import Plan
@@ -96,7 +97,8 @@ def open_session(
         failure: BaseException | None = None
         try:
             unread = name_unread_settings(plan, in_sweep=bool(prefix))
-            for text in filter(None, (_opening_line(plan, folder, saved), plan.choice, *unread, *notices)):
+            remarks = plan.choice, *unread, *name_guessed_bound(plan.source), *notices
+            for text in filter(None, (_opening_line(plan, folder, saved), *remarks)):
                 tracker.notice(Notice(text))
             if loss:
                 tracker.notice(loss)

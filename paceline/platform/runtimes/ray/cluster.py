@@ -76,7 +76,7 @@ def _join(plans: Sequence[Plan], address: str) -> None:
 
 def _local_modules(plan: Plan) -> list[str]:
     """Returns the paths of Paceline and of the user's code that is not installed, which nodes may lack."""
-    entry_point = plan.source.spec.entry_point
+    entry_point = plan.source.spec.entry_point or plan.source.spec.vector_entry_point
     defined_in = entry_point.partition(":")[0] if isinstance(entry_point, str) else entry_point.__module__
     modules = [defined_in, *(name.rpartition(":")[0] for _, name in named_code(plan.settings()))]
     names = {module.partition(".")[0] for module in modules}
