@@ -36,6 +36,8 @@ class ActionPart(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     is_choice: bool
+    is_open: bool = False
+    """Whether the values have no bounds at all, and so pass between policy and environment as they are."""
 
     @property
     def size(self) -> int:
@@ -44,6 +46,8 @@ class ActionPart(NamedTuple):
     def decode(self, columns: AnyArray, xp: ModuleType) -> AnyArray:
         """Returns legal values from `columns`, which hold indices for a choice or else lie in [-1, 1]."""
         values, low, high = columns.reshape((-1, *self.shape)), xp.asarray(self.low), xp.asarray(self.high)
+        if self.is_open:
+            return cast(xp, values, self.dtype)
         if self.is_choice:
             return cast(xp, cast(xp, values, np.int64) + low, self.dtype)
         if self.dtype.kind == "f":
@@ -54,6 +58,8 @@ class ActionPart(NamedTuple):
 
     def encode(self, values: np.ndarray) -> np.ndarray:
         """Returns the columns that `decode` turns into these values, or into the nearest legal ones."""
+        if self.is_open:
+            return values.reshape(-1, self.size)
         offset = np.clip(values.reshape(-1, *self.shape), self.low, self.high).astype(float) - self.low
         if self.is_choice:
             return offset.reshape(len(offset), -1)
@@ -114,8 +120,10 @@ class ActionCodec:
         return [assemble(self.space, iter(values)) for values in zip(*parts, strict=True)]
 
 
-def bounded(space: Space, bound: float) -> Space:
+def bounded(space: Space, bound: float | None) -> Space:
     """Returns the action space with `bound` or its negative in place of every bound that a Box lacks."""
+    if bound is None:
+        return space
     if isinstance(space, spaces.Dict | spaces.Tuple):
         space = copy.copy(space)
         if isinstance(space, spaces.Dict):
@@ -125,13 +133,27 @@ def bounded(space: Space, bound: float) -> Space:
     if not isinstance(space, spaces.Box) or _is_bounded(space):
         return space
     huge = np.finfo(space.dtype).max / 2 if space.dtype.kind == "f" else 2**30
-    low, high = (
-        np.where(space.low <= -huge, -bound, space.low),
-        np.where(space.high >= huge, bound, space.high),
-    )
+    low = np.where(space.low <= -huge, -bound, space.low)
+    high = np.where(space.high >= huge, bound, space.high)
     if (low > high).any():
         raise UsageError(f"env.action_bound={bound:g} leaves no action in {space}. Raise it.")
     return spaces.Box(low.astype(space.dtype), high.astype(space.dtype), dtype=space.dtype.type)
+
+
+def is_open(space: Space) -> bool:
+    """Returns whether the whole action is one Box of real numbers with no bound at either end."""
+    return (
+        isinstance(space, spaces.Box)
+        and not (space.bounded_below.any() or space.bounded_above.any())
+        and space.dtype.kind == "f"
+    )
+
+
+def unbounded_error(space: Space) -> UsageError:
+    return UsageError(
+        f"The action space {space} has infinite bounds, so actions and noise cannot be scaled to it. "
+        "Give it finite bounds, or set env.action_bound to the largest action that the policy needs."
+    )
 
 
 def lacks_bounds(space: Space) -> bool:
@@ -158,11 +180,10 @@ def _describe(path: KeyPath, space: Space, integer_choices: float) -> ActionPart
         return ActionPart(path, shape, dtype, first, first + sizes.reshape(shape) - 1, True)
     if isinstance(space, spaces.MultiBinary):
         return ActionPart(path, shape, dtype, np.zeros(shape, int), np.ones(shape, int), integer_choices >= 2)
+    if not path and is_open(space):
+        return ActionPart(path, shape, dtype, space.low, space.high, is_choice=False, is_open=True)
     if not _is_bounded(space):
-        raise UsageError(
-            f"The action space {space} has infinite bounds, so actions and noise cannot be scaled to it. "
-            "Give it finite bounds, or set env.action_bound to the largest action that the policy needs."
-        )
+        raise unbounded_error(space)
     low, high = (bound if dtype.kind == "f" else bound.astype(np.int64) for bound in (space.low, space.high))
     is_choice = dtype.kind != "f" and bool((high - low).max() < integer_choices)
     return ActionPart(path, shape, dtype, low, high, is_choice)

@@ -205,7 +205,7 @@ class RslRl(World, VecEnv):
 
 
 class Signs(VecEnv):
-    """Pays 1 for an action whose sign is the cue's, in each of four steps. Torch draws the cues."""
+    """Pays 1 for an action beyond ±1 on the cue's side, in each of four steps. Torch draws the cues."""
 
     num_actions, device, max_episode_length = 1, "cpu", 4
 
@@ -218,7 +218,7 @@ class Signs(VecEnv):
         return TensorDict({"policy": self.cue}, [self.num_envs])
 
     def step(self, actions):
-        reward = self.pay * (actions * self.cue > 0)[:, 0]
+        reward = self.pay * (actions * self.cue > 0.5)[:, 0]
         self.cue.bernoulli_(0.5).sub_(0.5)
         self.episode_length_buf += 1
         ended = self.episode_length_buf >= self.max_episode_length

@@ -42,17 +42,15 @@ def test_a_vec_env_is_learned_evaluated_resumed_loaded_and_exported(tmp_path, ca
     folder, file = tmp_path / "run", str(tmp_path / "policy.onnx")
     sizes = "actors.envs=32", "actors.rollout=4", "algo.batch_size=128", "algo.lr=0.01", "algo.gamma=0.2"
     settings = f"env.id={MADE}:Signs", "algo=ppo", *sizes, "eval.every=2048", "eval.episodes=12"
-    assert train(folder, *settings, "env.action_bound=3", "run.steps=2048") == 0
+    assert train(folder, *settings, "run.steps=2048") == 0
     assert train(folder, *settings, "run.resume=true", "run.steps=2560") == 0
-    assert checkpoint(folder).manifest["config"]["env"]["action_bound"] == 3
-    assert "declares no bounds" not in events(folder)
     assert {episode["length"] for episode in rows(folder, "episodes")} == {4}
     assert [row["eval/return"] for row in rows(folder) if "eval/return" in row][-1] == 4
     assert evaluated(capfd, folder, "env.kwargs.pay=2")["returns"] == [8] * 12
 
     cues, agent = np.float32([[-0.5], [0.5]]), paceline.load(folder)
     actions = np.array([agent.act({"policy": cue}) for cue in cues])
-    assert (np.sign(actions) == np.sign(cues)).all()
+    assert (actions / cues > 0).all() and (abs(actions) > 1).all()  # PPO leaves the actions unbounded.
     assert main(["export", str(folder), "--out", file]) == 0
     exported = onnxruntime.InferenceSession(file).run(None, {"observation.policy": cues})[0]
     np.testing.assert_allclose(exported, actions, atol=1e-5)
@@ -178,16 +176,28 @@ class Unbounded(gym.Env):
     observation_space, action_space = Box(0, 1, (1,)), Box(np.float32([-np.inf, 1]), np.float32([np.inf] * 2))
 
 
-def test_unbounded_actions_take_the_bound_that_is_given():
+def test_unbounded_actions_take_the_bound_that_is_given(monkeypatch):
     env_id = name_of(Unbounded)
     assert plan_of(env_id).spaces[1] == Box(np.float32([-2, 1]), np.float32([2, 2]))
     with pytest.raises(UsageError, match=r"infinite bounds.*set env\.action_bound"):
         plan_of(env_id, action_bound=None)
+    with monkeypatch.context() as wholly, pytest.raises(UsageError, match=r"set env\.action_bound"):
+        wholly.setattr(Unbounded, "action_space", stand_ins.ACTED)
+        plan_of(env_id, action_bound=None)
     with pytest.raises(UsageError, match=r"env\.action_bound=0\.5 leaves no action"):
         plan_of(env_id, action_bound=0.5)
-    plan = plan_of(f"{MADE}:Signs", action_bound=None)
-    assert plan.spaces[1] == Box(-1, 1, (1,)) and "within ±1. Set" in name_guessed_bound(plan.source)[0]
+    plan = plan_of(f"{MADE}:Signs", "sac", action_bound=None)
+    assert plan.spaces[1] == Box(-1, 1, (1,))
+    assert "sac keeps them within ±1. Set" in name_guessed_bound(plan.config, plan.source)[0]
     largest, own = np.finfo("f").max, {"choice": Discrete(2), "wide": Box(-7, 7, (1,))}
     assert bounded(Dict(own | {"open": Box(-largest, largest, (1,))}), 3) == Dict(
         own | {"open": Box(-3, 3, (1,))}
     )
+
+
+def test_a_resumed_run_keeps_its_bound(tmp_path):
+    settings = f"env.id={MADE}:IsaacLab", "algo=td3"
+    assert train(tmp_path, *settings, "env.action_bound=3", "run.steps=16") == 0
+    assert train(tmp_path, *settings, "run.resume=true", "run.steps=32") == 0
+    assert checkpoint(tmp_path).manifest["config"]["env"]["action_bound"] == 3
+    assert "declares no bounds" not in events(tmp_path)
