@@ -69,6 +69,8 @@ class Algorithm(Settings, ABC):
 
     action_kinds: ClassVar[tuple[ActionKind, ...]]
     """The kinds of action space that the algorithm can handle."""
+    takes_unbounded_actions: ClassVar[bool] = False
+    """Whether it can handle a task whose actions are `unbounded`. Otherwise such actions get a bound."""
     structure: ClassVar[tuple[str, ...]] = (
         "hidden", "convolutions", "normalize_observations", "normalize_images", "precise_observations",
         "critic_only", "self_play",

@@ -52,7 +52,7 @@ class Part:
 class Task:
     """Describes an environment's observations and actions in the form that Paceline uses.
 
-    Discrete actions count from 0, and continuous actions lie in [-1, 1].
+    Discrete actions count from 0, and continuous actions lie in [-1, 1] unless they are `unbounded`.
     """
 
     fields: dict[str, Field]
@@ -69,6 +69,8 @@ class Task:
     """The start and the length of each one-hot or binary code in the vector."""
     raw_images: bool = False
     """Whether images of floats stay as they are when the other observations are standardised."""
+    unbounded: bool = False
+    """Whether the actions are real numbers of any size, which reach the environment as they are."""
     members: dict[str, "Task"] = field(default_factory=dict)
     """Each policy's own task, if this is the task of a team. `paceline.core.teams` describes its form."""
     agents: int = field(default=1, compare=False)

@@ -28,8 +28,8 @@ class EnvConfig(Settings):
     training_wrappers: list[str | dict[str, Any]] = field(default_factory=list)
     """These wrappers go outside `env.wrappers`, in training only. They cannot change the spaces."""
     action_bound: Positive | None = None
-    """Actions whose Box declares no bounds stay within ± this. Without it, a batched simulator's stay within
-    ±1, and any other environment is refused."""
+    """Actions whose Box declares no bounds stay within ± this. Without it, an ordinary environment is
+    refused. A batched simulator's actions then stay unbounded with PPO and A3C, and otherwise within ±1."""
     frame_stack: Count = AUTO
     """An observation stacks this many frames, which replay stores once each. Auto is 1, or 4 for Atari."""
     clip_rewards: bool = AUTO

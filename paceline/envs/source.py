@@ -29,7 +29,6 @@ from paceline.envs.pools import is_atari
 from paceline.envs.totals import PlainSteps
 
 TIME_LIMIT = "max_episode_steps"
-SIMULATORS_ACTION_BOUND = 1.0
 
 
 class Findings(NamedTuple):
@@ -102,7 +101,7 @@ class EnvSource:
     def make_batched(self, count: int) -> Simulator:
         """Returns `make_vector` behind the interface of batched simulators. Its count may be a fixed one."""
         simulator = building.make_simulator(self.spec, self.make_vector, count)
-        simulator.action_space = bounded(simulator.action_space, self.action_bound or SIMULATORS_ACTION_BOUND)
+        simulator.action_space = bounded(simulator.action_space, self.action_bound)
         return simulator
 
     def spaces(self, key: str = "env.kwargs") -> tuple[gym.Space, gym.Space]:
@@ -122,8 +121,7 @@ class EnvSource:
             self._refuse_normalizer(found)
             found.close()
             return Findings((found.observation_space, found.action_space), None)
-        acted = bounded(found.action_space, self.action_bound or SIMULATORS_ACTION_BOUND)
-        return Findings((found.observation_space, acted), found)
+        return Findings((found.observation_space, bounded(found.action_space, self.action_bound)), found)
 
     def _build_once(self) -> gym.Env | Survey:
         """Only what a factory returns shows what it is, so a wrong first guess builds it twice."""

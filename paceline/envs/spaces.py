@@ -170,6 +170,7 @@ class Codec:
             branches=actions.branches,
             parts=self._parts,
             codes=tuple(self._codes),
+            unbounded=actions.parts[0].is_open,
         )
 
     def bounds(self) -> Bounds:

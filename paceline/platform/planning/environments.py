@@ -5,15 +5,17 @@ from dataclasses import replace
 from functools import partial
 
 from paceline.core.recurrence import remembers
-from paceline.envs.actions import lacks_bounds
+from paceline.envs.actions import bounded, is_open, lacks_bounds
 from paceline.envs.codecs import Spaces
 from paceline.envs.masks import gives_mask_beside, has_mask, mask_size, space_with_mask
 from paceline.envs.multiagent.game import AgentSpaces, WithGameState
-from paceline.envs.source import SIMULATORS_ACTION_BOUND, EnvSource, Findings, source_for
+from paceline.envs.source import EnvSource, Findings, source_for
 from paceline.envs.unshaped import Shaped
 from paceline.envs.wrappers import AddedMask
 from paceline.learners.common.on_policy.config import OnPolicyConfig
 from paceline.platform.config.schema import Config
+
+GUESSED_BOUND = 1.0
 
 
 def sources_for(
@@ -27,6 +29,10 @@ def sources_for(
     source = source_for(config.env)
     spaces, batched = found or source.examine()
     source = replace(source, batched=batched)
+    stays_open = is_open(spaces[1]) and config.algo.takes_unbounded_actions
+    if batched and lacks_bounds(spaces[1]) and not stays_open:
+        source = replace(source, action_bound=GUESSED_BOUND)
+        spaces = spaces[0], bounded(spaces[1], GUESSED_BOUND)
     has_central_critic = isinstance(config.algo, OnPolicyConfig) and config.algo.central_critic
     if has_central_critic and isinstance(spaces[0], AgentSpaces):
         source = replace(source, wrappers=(*source.wrappers, WithGameState))
@@ -51,11 +57,11 @@ def needs_added_mask(source: EnvSource, spaces: Spaces) -> bool:
         return gives_mask_beside(env)
 
 
-def name_guessed_bound(source: EnvSource) -> list[str]:
-    """Returns the sentence that says which bound a simulator's actions have got, if nobody has chosen one."""
-    if source.action_bound or not (source.batched and lacks_bounds(source.batched.action_space)):
+def name_guessed_bound(config: Config, source: EnvSource) -> list[str]:
+    """Returns the sentence that says which bound a simulator's actions have got, if nobody has chosen it."""
+    if source.action_bound == config.env.action_bound:
         return []
     return [
-        "The simulator declares no bounds for its actions, so they stay within "
-        f"±{SIMULATORS_ACTION_BOUND:g}. Set env.action_bound to the largest action that the task needs."
+        f"The simulator declares no bounds for its actions, so {config.algo.name} keeps them within "
+        f"±{GUESSED_BOUND:g}. Set env.action_bound to the largest action that the task needs."
     ]

@@ -10,6 +10,7 @@ from paceline.core.nesting import dotted
 from paceline.core.settings import AUTO
 from paceline.core.task import MASK, Task
 from paceline.core.teams import policy_for
+from paceline.envs.actions import unbounded_error
 from paceline.envs.codecs import CodecRules, arranged_like
 from paceline.envs.curriculum import Curriculum
 from paceline.envs.goals import GoalRules
@@ -111,6 +112,8 @@ def _complete(given: dict[str, Any], config: Config, stored: Stored, found: Find
         draft.fill(self_play_defaults(algo, task))
     members = list(task.members.values()) or [task]
     for member in members:
+        if member.unbounded and not source.batched:
+            raise unbounded_error(spaces[1])
         _check_actions(config, member)
 
     defaults = algo.defaults(members[0])

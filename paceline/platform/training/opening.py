@@ -97,7 +97,7 @@ def open_session(
         failure: BaseException | None = None
         try:
             unread = name_unread_settings(plan, in_sweep=bool(prefix))
-            remarks = plan.choice, *unread, *name_guessed_bound(plan.source), *notices
+            remarks = plan.choice, *unread, *name_guessed_bound(config, plan.source), *notices
             for text in filter(None, (_opening_line(plan, folder, saved), *remarks)):
                 tracker.notice(Notice(text))
             if loss:

@@ -16,6 +16,7 @@ class OnPolicyConfig(RecurrentConfig):
     """The settings under `algo` that A3C and PPO share."""
 
     action_kinds = ("discrete", "multi-discrete", "continuous", "mixed")
+    takes_unbounded_actions = True
     structure = (*RecurrentConfig.structure, "central_critic", "bounded_critic", "share_encoder")
 
     estimator: Estimator = "gae"
@@ -33,7 +34,7 @@ class OnPolicyConfig(RecurrentConfig):
     """Standardise advantages within each batch."""
     initial_std: Positive = 1.0
     """The first standard deviation of a Gaussian policy, in units of half of each action dimension's range.
-    Means beyond the action bounds are penalised."""
+    Means beyond the action bounds are penalised. Unbounded actions have their own units."""
     max_grad_norm: Positive | None = 1.0
     """The policy's gradient and the critic's are each clipped to this norm."""
     lr_decay_steps: Count | None = None

@@ -61,6 +61,16 @@ class Gaussian(nn.Module):
         return (mean.abs() - 1).relu().square().sum(1)
 
 
+class UnboundedGaussian(Gaussian):
+    """A `Gaussian` whose samples reach the environment as they are."""
+
+    def mode(self, mean: Tensor) -> Tensor:
+        return mean
+
+    def bounds_penalty(self, mean: Tensor) -> Tensor:
+        return mean.new_zeros(len(mean))
+
+
 class Independent(nn.Module):
     """Several choices, and perhaps continuous values after them, all drawn independently.
 
@@ -100,4 +110,6 @@ class Independent(nn.Module):
 def distribution_for(task: Task, initial_std: float) -> Categorical | Gaussian | Independent:
     if task.branches:
         return Independent(task.branches, task.dimensions, initial_std)
-    return Categorical() if task.discrete else Gaussian(task.actions, initial_std)
+    if task.discrete:
+        return Categorical()
+    return (UnboundedGaussian if task.unbounded else Gaussian)(task.actions, initial_std)
