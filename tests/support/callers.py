@@ -2,12 +2,15 @@
 
 import http.client
 import json
+import threading
 import time
 from contextlib import contextmanager, suppress
 
 from paceline.platform.serving.connections import server_options
 from paceline.platform.serving.limits import SERVING_LIMITS
 from paceline.web.server import listen, serving
+
+REMOTE = "env=remote", "env.kwargs.observation={low:[null],high:[null]}", "env.kwargs.action={choices:2}"
 
 
 class Caller:
@@ -62,3 +65,19 @@ def hosting(app):
     """Serves an app on a thread as `paceline serve` would, and yields its port."""
     with listen("127.0.0.1", 0) as listener, serving(app, listener, **server_options(SERVING_LIMITS)):
         yield listener.getsockname()[1]
+
+
+@contextmanager
+def simulators(port, make_env, count=2):
+    """Plays on threads from when the port opens. The list gets the status with which each was sent away."""
+    statuses = []
+
+    def play(number):
+        statuses.append(Caller(port, str(number)).wait_until_healthy().play(make_env(), seed=number))
+
+    threads = [threading.Thread(target=play, args=(number,), daemon=True) for number in range(count)]
+    for thread in threads:
+        thread.start()
+    yield statuses
+    for thread in threads:
+        thread.join(30)

@@ -1,0 +1,1 @@
+id: paceline/Remote-v0
