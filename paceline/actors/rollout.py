@@ -14,6 +14,20 @@ from paceline.core.reports import Collected
 STRAGGLER_FACTOR = 1.5
 
 
+def make_chunk(
+    rollout: Rollout[np.ndarray], writer: Writer, sender: str, report: Collected, clip_rewards: bool
+) -> Chunk:
+    """Returns what the writer makes of a rollout, and enters its steps in the report."""
+    if clip_rewards:
+        rewards_alone(rollout)[:] = rewards_alone(rollout).clip(-1, 1)
+    data = writer.write(rollout)
+    chunk = Chunk(data, writer.count_steps(data), sender, report.version)
+    report.steps, report.inserted = int((rollout.episode_step >= 0).sum()), chunk.size
+    if len(rewards := rewards_alone(rollout)[rollout.episode_step >= 0]):
+        report.reward_range = float(rewards.min()), float(rewards.max())
+    return chunk
+
+
 class RolloutActor:
     """Steps its environments for `length` steps at a time, and has its writer make a chunk of them."""
 
@@ -71,11 +85,7 @@ class RolloutActor:
         if finished:
             report.rollout_seconds = self._seconds_in_rollout * self._length / len(self._rows)
             rollout = self._take_rollout()
-            data = self._writer.write(rollout)
-            chunk = Chunk(data, self._writer.count_steps(data), self._sender, self.version)
-            report.steps, report.inserted = int((rollout.episode_step >= 0).sum()), chunk.size
-            if len(rewards := rewards_alone(rollout)[rollout.episode_step >= 0]):
-                report.reward_range = float(rewards.min()), float(rewards.max())
+            chunk = make_chunk(rollout, self._writer, self._sender, report, self._clip_rewards)
             self._take_findings(rollout, report)
         report.busy_seconds = time.monotonic() - started
         return chunk, report
@@ -104,10 +114,7 @@ class RolloutActor:
         )
         rows = self._rows + [filler] * (self._length - len(self._rows))
         self._rows, self._seconds_in_rollout = [], 0.0
-        rollout = map_arrays(lambda *steps: np.array(steps), *rows)
-        if self._clip_rewards:
-            rewards_alone(rollout)[:] = rewards_alone(rollout).clip(-1, 1)
-        return rollout
+        return map_arrays(lambda *steps: np.array(steps), *rows)
 
     def state(self) -> State:
         """Returns the actor's state between two steps. The caller saves the environments' own state."""

@@ -2,6 +2,9 @@
 
 from gymnasium import register
 
+from paceline.envs.remote import REMOTE_ID
+
+register(REMOTE_ID, entry_point="paceline.envs.remote.env:RemoteEnv")
 register(
     "paceline/Torcs-v0",
     entry_point="paceline.envs.torcs.env:TorcsEnv",

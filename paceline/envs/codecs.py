@@ -8,7 +8,7 @@ import gymnasium as gym
 from paceline.core.algorithm import Algorithm
 from paceline.core.errors import UsageError
 from paceline.core.settings import AUTO
-from paceline.envs.actions import integer_choices_for
+from paceline.envs.actions import ActionCodec, integer_choices_for
 from paceline.envs.masks import MASK_KEY, has_mask
 from paceline.envs.multiagent.game import AgentSpaces
 from paceline.envs.multiagent.lineup import GameCodec
@@ -78,6 +78,12 @@ class CodecRules(NamedTuple):
     def without_critic(self) -> "CodecRules":
         """Returns the rules for an observation that may lack the parts that only critics see."""
         return self._replace(reading=self.reading.without_critic())
+
+    @property
+    def actions(self) -> ActionCodec:
+        """The codec of the actions in `order`, which must be one agent's."""
+        assert self.order
+        return self.agent_codec(*self.order).actions
 
     def agent_codec(self, observed: gym.Space, acted: gym.Space) -> Codec:
         """Returns the codec of one agent, whether it is alone or in a game."""

@@ -102,6 +102,7 @@ _BY_MODULE = {
     "gymnasium.envs.box2d": EnvFamily("box2d"),
     "gymnasium.envs.mujoco": EnvFamily("mujoco"),
     "minatar": _BY_NAMESPACE["MinAtar"],
+    "paceline.envs.remote": EnvFamily(may_hide_mask=False),
     "paceline.envs.torcs.env": TORCS,
 }
 

@@ -13,15 +13,13 @@ from paceline.core.errors import UsageError
 from paceline.web.access import page_key
 
 
-def listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int, settings: str = "--host or --port") -> socket.socket:
     """Binds a socket. Call this before anything else starts, so that a port in use is just bad input."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=1024)
     except (OSError, OverflowError) as error:
-        raise UsageError(
-            f"Cannot listen on {host}:{port}: {error}. Choose another --host or --port."
-        ) from None
+        raise UsageError(f"Cannot listen on {host}:{port}: {error}. Choose another {settings}.") from None
     # Each connection inherits this option. Without it, a reply's body waits 40 ms for its headers' ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -94,6 +94,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
 def _factory(plan: Plan, arguments: argparse.Namespace) -> EvaluationFactory:
     """Returns the plan's evaluation as the command's flags change it, and refuses those that do not suit."""
     factory, config, family = evaluation_factory(plan), plan.config, plan.source.family
+    check_pairings(plan, "paceline eval")
     if arguments.baseline:
         check_pairings(plan, "eval --baseline")
     if arguments.opponent:

@@ -43,7 +43,7 @@ class WriterContext(NamedTuple):
     """What a writer may need of its actor."""
 
     prioritize: Prioritize
-    envs: Envs
+    envs: Envs | None
     seed: int
 
 

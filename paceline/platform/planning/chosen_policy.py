@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from paceline.core.errors import UsageError
 from paceline.core.nesting import dotted
-from paceline.platform.planning.stored_settings import EVALUATED
+from paceline.platform.planning.stored_settings import EVALUATED, without_address
 from paceline.platform.storage.bundles import Bundle
 from paceline.platform.storage.checkpoints import Checkpoints
 from paceline.platform.storage.progress import Progress
@@ -22,7 +22,7 @@ def chosen_bundle(checkpoints: Checkpoints) -> Bundle | None:
 
 def _has_moved_on(latest: Bundle, best: Bundle) -> bool:
     """Whether the run went on training without evaluations, or for a task that `best` was not judged on."""
-    then, now = (dotted(bundle.manifest["config"]) for bundle in (best, latest))
+    then, now = (dotted(without_address(bundle.manifest["config"])) for bundle in (best, latest))
     progress = Progress(**latest.manifest["progress"])
     if now["eval.every"] is None:
         return progress.step > progress.evaluated_at

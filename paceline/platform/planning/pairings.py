@@ -68,6 +68,9 @@ FEATURES: dict[str, Callable[[Plan], object]] = {
     "update limit": lambda plan: plan.config.run.updates,
     "target return": lambda plan: plan.config.run.target_return is not None,
     "no evaluations": lambda plan: plan.config.eval.every is None,
+    "env=remote": lambda plan: plan.remote,
+    "central inference": lambda plan: plan.config.actors.inference == "central",
+    "env.eval_kwargs": lambda plan: plan.config.env.eval_kwargs,
     "wandb video": lambda plan: plan.config.wandb.video,
     "wandb artifact": lambda plan: plan.config.wandb.artifact,
 }
@@ -80,6 +83,8 @@ USES = (
     "eval --baseline",
     "eval --opponent",
     "eval --video",
+    "paceline eval",
+    "parallel jobs",
 )
 """The features that the command decides, and not the settings."""
 
@@ -99,6 +104,10 @@ class Unsuitable(UsageError):
     def __init__(self, message: str, pair: str = "") -> None:
         super().__init__(message)
         self.pair = pair
+
+
+_THEIRS = "Paceline cannot reach into simulators that call in. Leave out {}, and do that in the simulator."
+_UNPLAYED = "Paceline cannot start an episode of a simulator that calls in. Run it against `paceline serve`."
 
 
 class Refusal(NamedTuple):
@@ -194,6 +203,18 @@ REFUSED = [Refusal(*row) for row in (
      "wandb.artifact needs evaluations. Set eval.every, or wandb.artifact=false."),
     ("no evaluations", "Optuna",
      "Optuna compares the jobs' scores, so it needs evaluations. Set eval.every."),
+    ("env=remote", "wrappers", _THEIRS.format("the wrappers")),
+    ("env=remote", "curriculum", _THEIRS.format("env.curriculum")),
+    ("env=remote", "randomized attributes", _THEIRS.format("env.randomize")),
+    ("env=remote", "env.eval_kwargs", _THEIRS.format("env.eval_kwargs")),
+    ("env=remote", "wandb video", _THEIRS.format("wandb.video")),
+    ("env=remote", "hindsight", "replay.hindsight needs the environment's compute_reward. Leave it out."),
+    ("env=remote", "central inference", "The actors answer the calls. Set actors.inference=local."),
+    ("env=remote", "no actors", "The actors answer the calls. Raise actors.count."),
+    ("env=remote", "hub", "A hub's workers step their own environments. Use `paceline train`."),
+    ("env=remote", "parallel jobs", "Only one job at a time can have the port. Leave out hydra/launcher."),
+    ("env=remote", "paceline eval", _UNPLAYED),
+    ("env=remote", "paceline record", _UNPLAYED),
     ("hub", "dataset", _NOT_PASSED.format("data.path")),
     ("hub", "hindsight", _NOT_PASSED.format("replay.hindsight")),
     ("hub", "limits", _NOT_PASSED.format("algo.limits")),

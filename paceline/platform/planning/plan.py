@@ -12,6 +12,8 @@ from paceline.core.task import Task
 from paceline.envs.codecs import CodecRules, Spaces
 from paceline.envs.multiagent.game import AgentSpaces
 from paceline.envs.multiagent.lineup import GameCodec
+from paceline.envs.remote import REMOTE_ID
+from paceline.envs.remote.env import RemoteSettings
 from paceline.envs.source import EnvSource
 from paceline.envs.spaces import Codec
 from paceline.platform.config.schema import Config
@@ -65,6 +67,11 @@ class Plan:
     @property
     def is_game(self) -> bool:
         return isinstance(self.spaces[0], AgentSpaces)
+
+    @property
+    def remote(self) -> RemoteSettings | None:
+        """The settings of simulators that call in, or None if the run steps its environments itself."""
+        return RemoteSettings.of(self.source.kwargs) if self.source.spec.id == REMOTE_ID else None
 
     @property
     def rules(self) -> CodecRules:

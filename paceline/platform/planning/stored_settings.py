@@ -14,6 +14,7 @@ from paceline.core.nesting import dotted
 from paceline.envs.multiagent.game import AgentSpaces
 from paceline.envs.multiagent.lineup import GameCodec
 from paceline.envs.nested_spaces import leaves, path_name
+from paceline.envs.remote import REMOTE_ID, SERVER_KEYS
 from paceline.envs.space_files import describe_space, rebuild_space
 from paceline.platform.config.schema import network_difference
 from paceline.platform.planning.plan import Plan
@@ -110,9 +111,17 @@ def changed_settings(bundle: Bundle, plan: Plan) -> dict[str, tuple[object, obje
     return {key: (saved[key], value) for key, value in present.items() if saved.get(key, value) != value}
 
 
+def without_address(settings: dict[str, Any]) -> dict[str, Any]:
+    """Leaves out the `env.kwargs` of `env=remote` that only say how calls are taken."""
+    if (env := settings["env"])["id"] != REMOTE_ID:
+        return settings
+    kwargs = {key: value for key, value in env["kwargs"].items() if key not in SERVER_KEYS}
+    return settings | {"env": env | {"kwargs": kwargs}}
+
+
 def changed_evaluation(best: Bundle, plan: Plan) -> str | None:
     """Returns a setting that makes the plan's evaluations measure something else than `best`'s did."""
-    saved, present = stored_settings(best), _as_stored(plan.settings())
+    saved, present = (without_address(own) for own in (stored_settings(best), _as_stored(plan.settings())))
     for group, name in (key.split(".") for key in EVALUATED):
         if saved[group].get(name, present[group][name]) != present[group][name]:
             return f"{group}.{name}"

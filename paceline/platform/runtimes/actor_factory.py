@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from paceline.actors.acting import Acting
 from paceline.actors.central.client import PolicyClient
 from paceline.actors.central.stepper import OverlappingStepper
+from paceline.actors.central.wire import ServerAddress
+from paceline.actors.remote.actor import CalledActor
 from paceline.actors.rollout import RolloutActor
 from paceline.actors.stepper import LocalStepper, Stepper
 from paceline.actors.stream import StepStream
@@ -48,6 +52,8 @@ class ActorFactory:
     """The names of the costs that travel behind each reward."""
     for_replay: bool
     """Whether the steps go to replay, which cannot use a time-out whose last observation is lost."""
+    gateway: ServerAddress | None
+    """Where the calls come from, with `env=remote`."""
 
     def make_envs(self, count: int | None = None) -> Envs:
         count = count or self.actors.envs
@@ -82,6 +88,23 @@ class ActorFactory:
             index, generation, OverlappingStepper(streams, client, self._ranks(index)), client
         )
 
+    def make_called_actor(self, index: int, generation: int = 0) -> CalledActor:
+        """Returns an actor that has no environments, and answers the simulators that call in."""
+        assert self.algo and self.gateway
+        policy = policy_for(self.algo, self.task)
+        context = WriterContext(policy.prioritize, None, self.seeds.derive("writer", index, generation))
+        return CalledActor(
+            index,
+            self._sender(index, generation),
+            self.gateway,
+            Acting(policy, self.task),
+            self.rules.actions,
+            partial(self.make_writer, context),
+            (self.actors.rollout, self.actors.envs),
+            np.random.default_rng(self.seeds.derive("explorer", index, generation)),
+            self.env.clip_rewards,
+        )
+
     def store_number(self, actor: int, chunks_sent: int) -> int:
         """Returns a number that, modulo the number of stores, says which one gets an actor's next chunk."""
         return actor + chunks_sent // self.chunks_per_store
@@ -102,13 +125,13 @@ class ActorFactory:
             1, self.actors.count * envs - 1
         )
 
+    def _sender(self, index: int, generation: int) -> str:
+        return f"{self.seeds.resumes}-{index}-{generation}"
+
     def _assemble(
         self, index: int, generation: int, stepper: Stepper, policy: Policy | PolicyClient
     ) -> RolloutActor:
-        sender, seed = (
-            f"{self.seeds.resumes}-{index}-{generation}",
-            self.seeds.derive("writer", index, generation),
-        )
+        sender, seed = self._sender(index, generation), self.seeds.derive("writer", index, generation)
         writer = self.make_writer(WriterContext(policy.prioritize, stepper.streams[0].envs, seed))
         return RolloutActor(
             index, sender, stepper, self.actors.rollout, writer, clip_rewards=self.env.clip_rewards

@@ -1,5 +1,6 @@
 """Gives each part of a runtime the share of the plan that it needs."""
 
+from paceline.actors.central.wire import ServerAddress
 from paceline.core.algorithm import ReplayNeeds
 from paceline.envs.curriculum import Curriculum
 from paceline.learners.execution.compiling.timing import CompileTiming
@@ -15,7 +16,7 @@ from paceline.platform.runtimes.scheduling.group_size import GroupSize
 from paceline.platform.runtimes.scheduling.settings import SchedulerSettings
 
 
-def actor_factory(plan: Plan) -> ActorFactory:
+def actor_factory(plan: Plan, gateway: ServerAddress | None = None) -> ActorFactory:
     config, path = plan.config, plan.data_path
     return ActorFactory(
         algo=None if path.policy_servers else config.algo,
@@ -32,6 +33,7 @@ def actor_factory(plan: Plan) -> ActorFactory:
         seeds=plan.seeds,
         costs=config.algo.costs,
         for_replay=isinstance(config.algo.buffer(), ReplayNeeds),
+        gateway=gateway,
     )
 
 
@@ -51,11 +53,18 @@ def learner_factory(plan: Plan) -> LearnerFactory:
     return LearnerFactory(path, learner, plan.seeds, timing if compiles else None, plan.dataset)
 
 
-def evaluation_factory(plan: Plan) -> EvaluationFactory:
+def evaluation_factory(plan: Plan, gateway: ServerAddress | None = None) -> EvaluationFactory:
     config = plan.config
     source = plan.source.with_kwargs({**plan.source.family.eval_kwargs, **config.env.eval_kwargs})
     return EvaluationFactory(
-        config.algo, plan.task, plan.rules, source, config.eval, config.wandb.video, config.env.randomize
+        config.algo,
+        plan.task,
+        plan.rules,
+        source,
+        config.eval,
+        config.wandb.video,
+        config.env.randomize,
+        gateway,
     )
 
 

@@ -16,6 +16,7 @@ from paceline.core.errors import UsageError
 from paceline.core.reports import Played, Playing, Starts
 from paceline.envs.video import RecordFirstEpisode, rendering_arguments
 from paceline.platform.config.extras import require_extra
+from paceline.platform.runtimes.called import CalledEvaluator
 from paceline.platform.runtimes.factories import EvaluationFactory
 
 
@@ -120,3 +121,7 @@ class Evaluator:
         if recorder:
             recorder.finish()
         return recorder is not None
+
+
+def evaluator_for(factory: EvaluationFactory) -> Evaluator | CalledEvaluator:
+    return CalledEvaluator(factory, factory.gateway) if factory.gateway else Evaluator(factory)

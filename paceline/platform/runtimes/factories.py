@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from paceline.actors.central.server import PolicyServer
+from paceline.actors.central.wire import ServerAddress
 from paceline.actors.evaluation import Evaluation, EvaluationLimit, SeededEpisodes
 from paceline.actors.stream import StepStream
 from paceline.buffers.feeds import ShardLink
 from paceline.core.algorithm import Algorithm
 from paceline.core.data import Transitions, Weights
-from paceline.core.protocols import Explorer, Feed, PeerLink
+from paceline.core.protocols import Explorer, Feed, PeerLink, Policy
 from paceline.core.random_policy import RandomPolicy
 from paceline.core.seeding import Seeds, derive_seed
 from paceline.core.task import PREVIOUS, Task
@@ -117,6 +118,8 @@ class EvaluationFactory:
     """Whether the first episode of each evaluation is recorded as a video."""
     ranges: Ranges
     """What `env.randomize` draws, for the evaluations that ask for it."""
+    gateway: ServerAddress | None = None
+    """Where the episodes come from, with `env=remote`."""
 
     def randomized(self) -> "EvaluationFactory":
         wrappers = *self.source.wrappers, Curriculum({}, self.ranges).wrap
@@ -149,14 +152,19 @@ class EvaluationFactory:
             self.algo.clips_inputs,
             self.task.fields.get(PREVIOUS),
         )
+        policy, rng = self.make_policy(weights, seed)
+        explorer = Explorer.mildest(rng, len(seeds)) if rng else None
+        return Evaluation(stream, policy, episodes, explorer, agents)
+
+    def make_policy(self, weights: Weights | None, seed: int) -> tuple[Policy, np.random.Generator | None]:
+        """Also returns the generator to sample its actions with, if the evaluation is stochastic."""
         if weights is None:
             random = partial(RandomPolicy, seed=seed)
-            aimless = TeamPolicy(self.task, random) if self.task.members else random(self.task)
-            return Evaluation(stream, aimless, episodes, agents=agents)
+            return TeamPolicy(self.task, random) if self.task.members else random(self.task), None
         policy = policy_for(self.algo, self.task)
         policy.load(weights)
-        explorer = Explorer.mildest(np.random.default_rng(derive_seed(seed, "actions")), len(seeds))
-        return Evaluation(stream, policy, episodes, explorer if self.settings.stochastic else None, agents)
+        rng = np.random.default_rng(derive_seed(seed, "actions"))
+        return policy, rng if self.settings.stochastic else None
 
     def _as_vector(self, envs: list[Any]) -> tuple[Envs, int]:
         """Returns what `make_envs` made as one vector, with its number of environments."""

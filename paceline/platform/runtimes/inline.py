@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager
 
+from paceline.actors.central.wire import ServerAddress
 from paceline.buffers.dataset_feeds import load_priorities, saved_priorities
 from paceline.buffers.feeds import Draws
 from paceline.buffers.sharding import ShardedSampler
@@ -27,9 +28,10 @@ from paceline.platform.planning import memory
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.assembly import actor_factory, evaluation_factory, learner_factory
 from paceline.platform.runtimes.base import Arguments, Result, WorkerLost
-from paceline.platform.runtimes.evaluator import Evaluator
+from paceline.platform.runtimes.called import CalledEvaluator
+from paceline.platform.runtimes.evaluator import Evaluator, evaluator_for
 from paceline.platform.runtimes.resources import keep_freed_memory, limit_threads
-from paceline.platform.runtimes.saved_actor import SavableActor
+from paceline.platform.runtimes.saved_actor import SavableActor, UnsavedActor
 from paceline.platform.runtimes.shard import Shard
 
 SLICE_SECONDS = 0.5
@@ -60,9 +62,10 @@ class DirectLink:
 class InlineRuntime:
     """The `Runtime` in which the actors and the learner take turns in the caller's thread."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, gateway: ServerAddress | None = None) -> None:
         self._path, factory = plan.data_path, learner_factory(plan)
-        self._actor_factory, self._evaluation_factory = actor_factory(plan), evaluation_factory(plan)
+        self._actor_factory, self._is_called = actor_factory(plan, gateway), gateway is not None
+        self._evaluation_factory = evaluation_factory(plan, gateway)
         self._cleanup = ExitStack()
         self._cleanup.callback(limit_threads(factory.choose_threads()))
         keep_freed_memory()
@@ -72,8 +75,8 @@ class InlineRuntime:
         self._shards = _make_shards(self._path, plan.seeds)
         self._feed = factory.make_feed(DirectLink(self._shards))
         self._stores: list[Store] = [*self._shards, *self._feed.local_stores]
-        self._actors: list[SavableActor] = []
-        self._evaluator: Evaluator | None = None
+        self._actors: list[SavableActor | UnsavedActor] = []
+        self._evaluator: Evaluator | CalledEvaluator | None = None
         self._reports: list[WorkerReport] = []
         self._chunks = self._env_steps = 0
         self._evaluation: tuple[Weights | None, Starts] | None = None
@@ -82,9 +85,11 @@ class InlineRuntime:
     def start(self, state: State | None, env_steps: int) -> None:
         self._env_steps = self._actor_factory.curriculum.env_steps = env_steps
         self._reports.append(self._trainer.announce_device())
-        for index in range(self._path.actors.count):
+        # One actor answers all the simulators that call in, or they would wait for each other's turns.
+        kind, count = (UnsavedActor, 1) if self._is_called else (SavableActor, self._path.actors.count)
+        for index in range(count):
             with self._running_environments():
-                self._actors.append(SavableActor(self._actor_factory, index))
+                self._actors.append(kind(self._actor_factory, index))
             self._cleanup.callback(self._actors[-1].close)
         if state is None:
             return
@@ -109,9 +114,11 @@ class InlineRuntime:
 
     def advance(self, env_steps: int, steps_wanted: float) -> list[WorkerReport]:
         self._env_steps = env_steps
+        # Simulators that call in go on with their other episodes while some are evaluated.
+        trains = not (self._halted or (self._evaluation and not self._is_called))
         if self._evaluation:
-            self._reports.append(self._play(*self._evaluation))
-        elif not self._halted:
+            self._reports.append(self._play(*self._evaluation, seconds=0 if trains else SLICE_SECONDS))
+        if trains:
             self._work(wants_steps=steps_wanted > 0)
         return self.take_reports()
 
@@ -182,7 +189,13 @@ class InlineRuntime:
         """Returns the settings that must be unchanged for saved actors and queued rollouts to fit."""
         actors, native_vector = self._path.actors, self._actor_factory.env.native_vector
         sizes = [actors.count, self._path.columns, actors.rollout]
-        return [*sizes, native_vector, self._path.writer_kind, *self._path.algo.costs]
+        return [
+            *sizes,
+            native_vector,
+            self._path.writer_kind,
+            *self._path.algo.costs,
+            *["remote"] * self._is_called,
+        ]
 
     @contextmanager
     def _running_environments(self) -> Iterator[None]:
@@ -196,7 +209,8 @@ class InlineRuntime:
         """Collects a chunk and trains a group. What is slow is spread over several calls."""
         limiter, mid_group = self.limiter, self._trainer.mid_group
         if self._actors and wants_steps and not (limiter.has_backlog or mid_group):
-            self._reports.append(self._collect())
+            if (report := self._collect()).busy_seconds or report.steps:  # Otherwise nobody has called.
+                self._reports.append(report)
             if self._mid_chunk:
                 return
         self._mid_chunk = False
@@ -212,7 +226,7 @@ class InlineRuntime:
         self._mid_step = True
         with self._running_environments():
             chunk, report = actor.collect(SLICE_SECONDS)
-        self._mid_step, self._mid_chunk = False, chunk is None
+        self._mid_step, self._mid_chunk = False, chunk is None and actor.mid_rollout
         if chunk is not None:
             self._chunks += 1
             self._stores[self._actor_factory.store_number(index, rounds) % len(self._stores)].add(chunk)
@@ -227,14 +241,14 @@ class InlineRuntime:
             self.limiter.settle(self.limiter.group)
         return report
 
-    def _play(self, weights: Weights | None, starts: Starts) -> Evaluated | Playing:
+    def _play(self, weights: Weights | None, starts: Starts, seconds: float) -> Evaluated | Playing:
         if self._evaluator is None:
-            self._evaluator = self._cleanup.enter_context(closing(Evaluator(self._evaluation_factory)))
+            self._evaluator = self._cleanup.enter_context(closing(evaluator_for(self._evaluation_factory)))
         with self._running_environments():
             if not self._playing:
                 self._evaluator.begin(weights, starts)
                 self._playing = True
-            played = self._evaluator.play(SLICE_SECONDS)
+            played = self._evaluator.play(seconds)
         if played is None:
             return self._evaluator.progress
         self._evaluation = None

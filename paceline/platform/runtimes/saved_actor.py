@@ -52,6 +52,20 @@ class SavableActor:
         self._envs.close()
 
 
+class UnsavedActor:
+    """Stands for a `SavableActor` with `env=remote`, whose episodes are the simulators' own."""
+
+    def __init__(self, factory: ActorFactory, index: int) -> None:
+        self.actor = factory.make_called_actor(index)
+        self.close = self.actor.close
+
+    def state(self) -> State:
+        return {"actor": None}
+
+    def restore(self, state: State) -> bool:
+        return True
+
+
 def _beginning(env: Rewindable) -> State:
     """Returns what decided the attributes of the episode in progress, if any are set."""
     return env.env.beginning if isinstance(env.env, FollowCurriculum) else {}

@@ -20,6 +20,7 @@ from paceline.platform.config.composition import (
 )
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.planning.fingerprint import code_fingerprint
+from paceline.platform.planning.pairings import check_pairings
 from paceline.platform.planning.plan import Plan
 from paceline.platform.planning.resolve import resolve
 from paceline.platform.runtimes.ray.cluster import ray_session
@@ -40,6 +41,8 @@ def sweep(command: CommandLine) -> None:
     # A typo in the last value should not wait for the first job.
     plans = [plan, *(resolve(plain_values(config)) for config in configs)]
     plugins = first.hydra.runtime.choices
+    for each in plans if plugins["hydra/launcher"] != "basic" else ():
+        check_pairings(each, "parallel jobs")
     settings: dict[str, object] = {}
     objective, study = None, list[str]()
     if plugins["hydra/sweeper"] == "optuna":

@@ -25,6 +25,10 @@ def check_machine(plan: Plan) -> None:
         raise UsageError("Ray is not installed. Run `pip install .` in your checkout, or set runtime=inline.")
     check_tracking(plan)
     check_for_training(plan)
+    if remote := plan.remote:
+        from paceline.platform.serving.gateway import listen_for_simulators
+
+        listen_for_simulators(remote)[0].close()
     if not (config.run.resume or config.run.init_from):  # A stored run may lay the data out differently.
         _ = plan.dataset  # Loading it checks it.
     if config.runtime.name == "inline" or not on_cluster(config.runtime.address):

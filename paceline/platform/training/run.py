@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from paceline.core.data import State
 from paceline.core.errors import Interrupted, UsageError
@@ -12,6 +12,7 @@ from paceline.core.reports import Collected, Evaluated, ShardLost, WorkerReport
 from paceline.platform.config.schema import CheckpointConfig, RunConfig
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.base import Result, Runtime, WorkerLost
+from paceline.platform.runtimes.called import open_gateway
 from paceline.platform.runtimes.ray.cluster import ray_session
 from paceline.platform.runtimes.ray.embedded import keep_logs
 from paceline.platform.storage.folder import RunFolder, locate, open_for_writing
@@ -24,6 +25,9 @@ from paceline.platform.training.opening import open_session
 from paceline.platform.training.replay_keeper import ReplayKeeper
 from paceline.platform.training.resume import start_runtime
 from paceline.platform.training.session import Session
+
+if TYPE_CHECKING:
+    from paceline.platform.serving.gateway import Gateway
 
 
 class Snapshot(NamedTuple):
@@ -46,6 +50,7 @@ class Run:
         runtime: Runtime,
         session: Session,
         replay: ReplayKeeper | None,
+        gateway: "Gateway | None" = None,
     ) -> None:
         self.progress, self.runtime = session.progress, runtime
         self.listener: Callable[[WorkerReport], None] | None = None
@@ -61,6 +66,7 @@ class Run:
             checkpoint.seconds, runtime, session, replay, lambda: self._log(runtime.take_reports())
         )
         self._earlier_warmup, self._halted = session.progress.warmup_steps, False
+        self._gateway = gateway
 
     def advance(self, until: float = math.inf, seconds: float = math.inf) -> bool:
         """Trains up to the step `until`, or for about `seconds`. Returns whether the run has more to do.
@@ -106,7 +112,7 @@ class Run:
         if weights and self._schedule.enabled and not self._called_off():
             self._schedule.conclude(weights)
             with self._until_interrupted():
-                while self._schedule.busy and not self._called_off():
+                while self._schedule.busy and not (self._called_off() or self._is_deserted()):
                     self._log(self.runtime.advance(self.progress.schedule_steps, 0))
                     if self._tracker.row_due:
                         self._tracker.keep_status_fresh(self.runtime.status())
@@ -114,6 +120,8 @@ class Run:
             self._checkpointer.record_conclusion()
         if self._tracker.callback_error:
             raise self._tracker.callback_error
+        if self._gateway and not self._called_off():
+            self._gateway.finish()
         # The summary is written early, because a process manager's SIGKILL may not wait for Ray and wandb to
         # close.
         self._session.write_summary()
@@ -126,6 +134,8 @@ class Run:
     def _halt(self) -> None:
         self.runtime.halt()
         self._halted = True
+        if self._gateway:
+            self._gateway.end_training()
 
     def _goes_on(self) -> bool:
         has_time = self._tracker.seconds < (self._limits.seconds or math.inf)
@@ -139,7 +149,11 @@ class Run:
         return (limits.steps or math.inf) - progress.env_steps
 
     def _ends_early(self) -> bool:
-        return self._called_off() or self._schedule.reached_target or self._tracker.asked_to_end
+        has_ended = self._schedule.reached_target or self._tracker.asked_to_end
+        return has_ended or self._called_off() or self._is_deserted()
+
+    def _is_deserted(self) -> bool:
+        return bool(self._gateway and self._gateway.is_deserted)
 
     def _called_off(self) -> bool:
         return bool(self._session.stop.signal_number or self._tracker.callback_error)
@@ -190,6 +204,8 @@ class Run:
             if self.listener:
                 self.listener(report)
         self.progress.warmup_steps = self._earlier_warmup + self.runtime.limiter.warmup_transitions
+        for notice in self._gateway.take_notices() if self._gateway else ():
+            self._tracker.notice(notice)
 
 
 def train(plan: Plan, started: float, callbacks: Sequence[Callback] = ()) -> dict[str, Any]:
@@ -211,10 +227,12 @@ def train(plan: Plan, started: float, callbacks: Sequence[Callback] = ()) -> dic
 def open_run(session: Session) -> Iterator[Run]:
     """Starts the session's run from what it has saved. If the block fails, the run saves what it can."""
     config = session.plan.config
-    with _open_runtime(session.plan, session.folder) as runtime:
+    with _open_runtime(session.plan, session.folder) as (runtime, gateway):
         with session.stop.interrupting(lambda: runtime.in_environment):
             replay = start_runtime(runtime, session)
-        run = Run(config.run, config.checkpoint, EvaluationRules.of(config), runtime, session, replay)
+        run = Run(
+            config.run, config.checkpoint, EvaluationRules.of(config), runtime, session, replay, gateway
+        )
         try:
             yield run
         except (Exception, Interrupted):
@@ -223,20 +241,28 @@ def open_run(session: Session) -> Iterator[Run]:
 
 
 @contextmanager
-def _open_runtime(plan: Plan, folder: RunFolder) -> Iterator[Runtime]:
+def _open_runtime(plan: Plan, folder: RunFolder) -> Iterator[tuple[Runtime, "Gateway | None"]]:
     """Imports only the chosen runtime, so that inline runs need no Ray and a Ray driver needs no torch."""
     if plan.config.runtime.name == "inline":
         from paceline.platform.runtimes.inline import InlineRuntime
 
-        with closing(InlineRuntime(plan)) as inline:
-            yield inline
+        with (
+            open_gateway(plan, "127.0.0.1") as gateway,
+            closing(InlineRuntime(plan, gateway.address if gateway else None)) as inline,
+        ):
+            yield inline, gateway
         return
     with ray_session(plan):
+        from ray.util import get_node_ip_address
+
         from paceline.platform.runtimes.ray.runtime import RayRuntime
 
         try:
-            with closing(RayRuntime(plan)) as runtime:
-                yield runtime
+            with (
+                open_gateway(plan, get_node_ip_address()) as gateway,
+                closing(RayRuntime(plan, gateway.address if gateway else None)) as runtime,
+            ):
+                yield runtime, gateway
         except Exception as error:
             if not isinstance(error, UsageError):
                 keep_logs(folder.path / "ray-logs")

@@ -7,6 +7,8 @@ from functools import partial
 from ray.exceptions import RayError
 
 from paceline.actors.central.client import PolicyClient
+from paceline.actors.remote.actor import CalledActor
+from paceline.actors.rollout import RolloutActor
 from paceline.core.data import Weights
 from paceline.platform.runtimes.actor_factory import ActorFactory
 from paceline.platform.runtimes.ray.home import restore_home
@@ -19,6 +21,8 @@ from paceline.platform.runtimes.scheduling.contracts import Grant, GrantResult, 
 
 class ActorWorker(RayWorker):
     """Collects the chunks that the scheduler grants, and sends each one straight to a store."""
+
+    _actor: RolloutActor | CalledActor
 
     @setting_up()
     def setup(self, factory: Shared[ActorFactory], index: int, generation: int, env_steps: int) -> None:
@@ -33,7 +37,11 @@ class ActorWorker(RayWorker):
                 self._actor = actor_factory.make_light_actor(index, self._client, generation)
             else:
                 limit_threads(1)
-                self._actor = actor_factory.make_actor(index, actor_factory.make_envs(), generation)
+                self._actor = (
+                    actor_factory.make_called_actor(index, generation)
+                    if actor_factory.gateway
+                    else actor_factory.make_actor(index, actor_factory.make_envs(), generation)
+                )
         self._outbox = Outbox(partial(actor_factory.store_number, index))
 
     def collect(self, grant: Grant) -> GrantResult:

@@ -2,7 +2,7 @@
 
 from paceline.core.data import Weights
 from paceline.core.reports import Played, Playing, Starts
-from paceline.platform.runtimes.evaluator import Evaluator
+from paceline.platform.runtimes.evaluator import evaluator_for
 from paceline.platform.runtimes.factories import EvaluationFactory
 from paceline.platform.runtimes.ray.home import restore_home
 from paceline.platform.runtimes.ray.pulse_sender import PulseSender
@@ -18,7 +18,7 @@ class EvaluatorWorker(RayWorker):
     def setup(self, factory: Shared[EvaluationFactory]) -> None:
         restore_home()
         limit_threads(1)
-        self._evaluator, self._pulse = Evaluator(fetch(factory)), PulseSender()
+        self._evaluator, self._pulse = evaluator_for(fetch(factory)), PulseSender()
 
     def begin(self, weights: Weights | None, starts: Starts) -> Played | Playing:
         with self._pulse.sending():

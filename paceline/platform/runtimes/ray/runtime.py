@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 
+from paceline.actors.central.wire import ServerAddress
 from paceline.core.data import State, Weights
 from paceline.core.reports import RuntimeStatus, Starts, WorkerReport
 from paceline.platform.planning.plan import Plan
@@ -35,12 +36,14 @@ class RayRuntime:
 
     in_environment = mid_work = False
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, gateway: ServerAddress | None = None) -> None:
         self.limiter = plan.data_path.make_limiter()
         self.settled = False
         self._reports: list[WorkerReport] = []
-        factories = actor_factory(plan), learner_factory(plan), server_factory(plan), evaluation_factory(plan)
-        cluster = RayCluster(*factories, plan.config.runtime.wait, self._reports)
+        factories = actor_factory(plan, gateway), learner_factory(plan), server_factory(plan)
+        cluster = RayCluster(
+            *factories, evaluation_factory(plan, gateway), plan.config.runtime.wait, self._reports
+        )
         self._scheduler = Scheduler(scheduler_settings(plan), self.limiter, cluster, self._reports)
         self._lock, self._has_reports = threading.Lock(), threading.Event()
         self._failure: Exception | None = None
