@@ -1,4 +1,4 @@
-"""The ring in which a shard keeps its frames, compressed or as they came."""
+"""The ring in which a shard keeps its frames, compressed or as they came. A set is a block of its rows."""
 
 import numpy as np
 
@@ -13,10 +13,10 @@ class FrameRing:
     """Holds frames by their running number. Writing frame n overwrites frame n - `capacity`."""
 
     def __init__(self, task: Task, capacity: int, compressed: tuple[str, ...], byte_limit: float) -> None:
-        """The blocks of the `compressed` fields may take `byte_limit` bytes together."""
+        """The blocks of the `compressed` fields and of varying sets may take `byte_limit` bytes together."""
         self.capacity = capacity
         self._fields = task.fields
-        self._compressed = compressed
+        self._compressed, self._varying = compressed, task.varying
         self._byte_limit = byte_limit
         self._rings = {
             name: np.zeros((capacity, 1), COMPRESSED)
@@ -25,7 +25,7 @@ class FrameRing:
             for name, field in task.fields.items()
         }
         # A block is charged to the newest frame that refers to it, since that frame is the last to leave.
-        self._charges = np.zeros(capacity if compressed else 0, np.int64)
+        self._charges = np.zeros(capacity if compressed or self._varying else 0, np.int64)
         self.compressed_bytes = 0
 
     @property
@@ -44,7 +44,9 @@ class FrameRing:
                 newest = {id(block): (row, len(block)) for row, block in enumerate(stored["block"][:, 0])}
                 for row, size in newest.values():
                     charges[row] += size + BLOCK_OVERHEAD
-        if self._compressed:
+            elif name in self._varying:
+                charges += np.fromiter(map(len, stored[:, 0]), np.int64) + BLOCK_OVERHEAD
+        if len(self._charges):
             self._charge(slots, charges)
 
     def release(self, numbers: np.ndarray) -> None:
@@ -52,6 +54,8 @@ class FrameRing:
         slots = numbers % self.capacity
         for name in self._compressed:
             self._rings[name][slots] = (0, 0)
+        for name in self._varying:
+            self._rings[name][slots] = b""
         self._charge(slots, np.zeros(len(slots), np.int64))
 
     def read(self, numbers: np.ndarray) -> Observations:
@@ -74,6 +78,6 @@ class FrameRing:
 
 
 def ring_bytes(task: Task, capacity: int, compressed: tuple[str, ...]) -> int:
-    """Returns the memory that a full ring takes, apart from its compressed blocks."""
+    """Returns the memory that a full ring takes, apart from its blocks."""
     sizes = [COMPRESSED.itemsize if name in compressed else f.nbytes for name, f in task.fields.items()]
-    return capacity * (sum(sizes) + 8 * bool(compressed))
+    return capacity * (sum(sizes) + 8 * bool(compressed or task.varying))

@@ -9,6 +9,7 @@ from gymnasium import Space, spaces
 
 KeyPath = tuple[str | int, ...]
 ArraySpace = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+SetSpace = spaces.Sequence | spaces.Graph
 
 
 def leaves(space: Space, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Space]]:
@@ -19,6 +20,19 @@ def leaves(space: Space, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Space]]:
             yield from leaves(part, (*path, key))
     else:
         yield path, space
+
+
+def row_spaces(space: SetSpace) -> list[Space]:
+    """Returns the space of a Sequence's items, or those of a Graph's nodes and, if given, its edges."""
+    if isinstance(space, spaces.Sequence):
+        return [space.feature_space]
+    return [space.node_space, *([] if space.edge_space is None else [space.edge_space])]
+
+
+def is_set_of_arrays(space: Space) -> bool:
+    """Returns whether this is a Sequence or a Graph whose items hold some arrays, and nothing else."""
+    parts = [list(leaves(row)) for row in row_spaces(space)] if isinstance(space, SetSpace) else [[]]
+    return bool(parts[0]) and all(isinstance(part, ArraySpace) for row in parts for _, part in row)
 
 
 def assemble(space: Space, values: Iterator[Any]) -> Any:
@@ -39,6 +53,11 @@ def in_order_of(space: Space, model: Space | None) -> Space:
     elif isinstance(ordered, spaces.Tuple) and isinstance(model, spaces.Tuple):
         models = dict(enumerate(model))
         ordered.spaces = tuple(in_order_of(part, models.get(i)) for i, part in enumerate(ordered))
+    elif isinstance(space, spaces.Sequence) and isinstance(model, spaces.Sequence):
+        ordered = spaces.Sequence(in_order_of(space.feature_space, model.feature_space), stack=space.stack)
+    elif isinstance(space, spaces.Graph) and isinstance(model, spaces.Graph):
+        edges = None if space.edge_space is None else in_order_of(space.edge_space, model.edge_space)
+        ordered = spaces.Graph(in_order_of(space.node_space, model.node_space), edges)
     return ordered
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from paceline.envs.nested_spaces import ArraySpace
+from paceline.envs.nested_spaces import ArraySpace, is_set_of_arrays, row_spaces
 
 
 def describe_space(space: Space) -> dict[str, Any]:
@@ -14,6 +14,10 @@ def describe_space(space: Space) -> dict[str, Any]:
         return {"kind": "Dict", "parts": [[key, describe_space(part)] for key, part in space.items()]}
     if isinstance(space, spaces.Tuple):
         return {"kind": "Tuple", "parts": [describe_space(part) for part in space]}
+    if isinstance(space, spaces.Sequence) and is_set_of_arrays(space):
+        return {"kind": "Sequence", "item": describe_space(space.feature_space), "stack": space.stack}
+    if isinstance(space, spaces.Graph) and is_set_of_arrays(space):
+        return {"kind": "Graph", "rows": [describe_space(row) for row in row_spaces(space)]}
     if not isinstance(space, ArraySpace):
         return {"kind": "Unused"}
     described = {"dtype": str(space.dtype), "shape": list(map(int, space.shape or ()))}
@@ -32,6 +36,10 @@ def rebuild_space(described: dict[str, Any]) -> Space:
             return spaces.Dict([(key, rebuild_space(part)) for key, part in parts])
         case {"kind": "Tuple", "parts": parts}:
             return spaces.Tuple(map(rebuild_space, parts))
+        case {"kind": "Sequence", "item": item, "stack": stack}:
+            return spaces.Sequence(rebuild_space(item), stack=stack)
+        case {"kind": "Graph", "rows": [nodes, *edges]}:
+            return spaces.Graph(rebuild_space(nodes), rebuild_space(edges[0]) if edges else None)
         case {"kind": "Unused"}:
             return Space()
         case {"kind": "Box", "shape": shape, "dtype": dtype}:

@@ -1,7 +1,6 @@
 """Translation between Gymnasium's spaces and the arrays that networks and buffers use."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -10,16 +9,26 @@ from gymnasium import Space, spaces
 
 from paceline.core.data import Observations, select
 from paceline.core.errors import RunError, UsageError
-from paceline.core.task import CRITIC, MASK, VECTOR, Field, Part, Task, is_for_critics, is_image
+from paceline.core.task import CRITIC, ITEMS, MASK, VECTOR, Field, Part, Task, is_for_critics
 from paceline.envs.actions import MAX_INTEGER_CHOICES, ActionCodec
-from paceline.envs.array_ops import AnyArray, cast, join_columns
+from paceline.envs.array_ops import AnyArray, cast
+from paceline.envs.columns import WHOLE, Columns, Leaf, check_type, declared_range, float_type
 from paceline.envs.mask_codec import MaskCodec
 from paceline.envs.masks import MASK_KEY, mask_size
-from paceline.envs.nested_spaces import ArraySpace, KeyPath, category_sizes, leaves, path_name, pick
+from paceline.envs.nested_spaces import (
+    ArraySpace,
+    KeyPath,
+    category_sizes,
+    is_set_of_arrays,
+    leaves,
+    path_name,
+    pick,
+)
+from paceline.envs.picks import check_picks
 from paceline.envs.rounding import RoundingWatch
+from paceline.envs.set_codec import BoxSetCodec, SetCodec
 
 MIN_IMAGE_SIDE = 5
-LARGEST_EXACT = 2**24  # Float32 holds every integer up to this one.
 
 
 class Reading(NamedTuple):
@@ -33,6 +42,10 @@ class Reading(NamedTuple):
     """Whether an `action_mask` restricts the actions. Otherwise it is an input like any other."""
     critic_only: tuple[str, ...] = ()
     """The dotted names of the parts that only the critics see."""
+    picks: str | None = None
+    """The dotted name of the part whose items the actions are."""
+    saturating: bool = False
+    """Whether the networks can take an infinity in a set, where its space allows one."""
 
     def leaves_out(self, path: KeyPath) -> bool:
         return _is_within(path, self.leave_out)
@@ -45,31 +58,10 @@ class Reading(NamedTuple):
         return self._replace(leave_out=self.leave_out + self.critic_only, critic_only=())
 
     def float_type(self, space: Space) -> str:
-        if not (self.precise and isinstance(space, spaces.Box) and space.dtype.itemsize >= 4):
-            return "float32"
-        if space.dtype.kind == "f":
-            return "float32" if space.dtype == np.float32 else "float64"
-        largest = np.abs(np.array([space.low, space.high], float)).max(initial=0)
-        return "float64" if largest > LARGEST_EXACT else "float32"
+        return float_type(space, self.precise)
 
 
 DEFAULT_READING = Reading()
-
-
-class Leaf(NamedTuple):
-    """One array of the environment's observation, and the field that it goes to."""
-
-    path: KeyPath
-    space: ArraySpace
-    field: str
-
-    @property
-    def name(self) -> str:
-        return _name(self.path)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.space.shape or ()
 
 
 class Bounds(NamedTuple):
@@ -80,7 +72,7 @@ class Bounds(NamedTuple):
 
 
 def _name(path: KeyPath) -> str:
-    return path_name(path, "observation")
+    return path_name(path, WHOLE)
 
 
 def _is_within(path: KeyPath, names: tuple[str, ...]) -> bool:
@@ -97,7 +89,7 @@ def channels_first(images: AnyArray) -> AnyArray:
     return images.swapaxes(2, 3).swapaxes(1, 2) if channels_last else images
 
 
-def _image_field(space: Space, float_type: str) -> Field | None:
+def _image_field(space: Space, floats: str) -> Field | None:
     """Returns the field that stores this space as an image, or None if the space is not an image."""
     if not isinstance(space, spaces.Box):
         return None
@@ -107,14 +99,14 @@ def _image_field(space: Space, float_type: str) -> Field | None:
     shape = channels_first(space.low[None]).shape[1:]
     if min(shape[1:]) < MIN_IMAGE_SIDE:
         return None
-    return Field(shape, "uint8", 1 / max(1, int(space.high.max()))) if is_bytes else Field(shape, float_type)
+    return Field(shape, "uint8", 1 / max(1, int(space.high.max()))) if is_bytes else Field(shape, floats)
 
 
 class Codec:
     """Encodes an environment's observations as arrays for the networks, and decodes actions with `actions`.
 
-    Each image becomes a channels-first field. Everything else joins one vector, with categories one-hot.
-    The parts that only critics see have images and a vector of their own.
+    Each image becomes a channels-first field, and each set a table. Everything else joins one vector, with
+    categories one-hot. The parts that only critics see have images, tables and a vector of their own.
     """
 
     def __init__(
@@ -128,15 +120,20 @@ class Codec:
         self.leaves: list[Leaf] = []
         self.unread: dict[str, Space] = {}
         """The parts that are not arrays, such as text, and that `reading` does not leave out by name."""
+        self.sets: dict[str, SetCodec] = {}
+        """The codec of each set, by its field."""
         self._reading = reading
         self._mask: MaskCodec | None = None
-        self._rounding = RoundingWatch()
+        self._rounding = RoundingWatch() if reading.precise else None
         self._fields: dict[str, Field] = {}
         self._parts: dict[str, Part] = {}
-        self._codes: list[tuple[int, int]] = []
-        self._one_hot: dict[KeyPath, tuple[np.ndarray, np.ndarray]] = {}
-        """For each column of a one-hot code, the element that it looks at and the value that sets it."""
-        self._vectors: dict[str, Field] = {}
+        self._vectors: dict[str, Columns] = {}
+        self._images: set[str] = set()
+        self._picked: str | None = None
+        if reading.picks is not None:
+            check_picks(
+                reading.picks, observation_space, action_space, reading.leave_out + reading.critic_only
+            )
         for path, space in leaves(observation_space):
             if reading.leaves_out(path):
                 continue
@@ -144,15 +141,23 @@ class Codec:
                 self._mask = self._mask or MaskCodec(pick(observation_space, path[:1]), self.actions)
                 self._fields[MASK] = Field((self._mask.size,), "uint8")
                 self.leaves += [Leaf(path, space, MASK)] if isinstance(space, ArraySpace) else []
+            elif _name(path) == reading.picks or is_set_of_arrays(space):
+                self._add_set(path, space)
             elif isinstance(space, ArraySpace):
                 self.leaves.append(Leaf(path, space, self._add_field(path, space)))
             else:
                 self.unread[_name(path)] = space
-        self._fields |= {name: vector for name, vector in self._vectors.items() if vector.shape[0]}
+        self._fields |= {name: Field((v.width,), v.dtype) for name, v in self._vectors.items() if v.width}
+        for field, own in self.sets.items():
+            if field == self._picked and self._mask:
+                own.add_mask()
+                if not isinstance(own, BoxSetCodec):  # Its items carry the mask, which then has their size.
+                    del self._fields[MASK]
+            self._fields |= own.fields()
         self.lacks_mask = reading.masks and not (self._mask or reading.leaves_out((MASK_KEY,)))
         """Whether the actions could have a mask, and would keep to it, but the observation holds none."""
         self.lacks_mask &= mask_size(action_space) > 0
-        if all(is_for_critics(part.field) for part in self._parts.values()):
+        if all(is_for_critics(leaf.field) or leaf.field == MASK for leaf in self.leaves):
             raise UsageError(
                 f"The observation holds nothing to learn from in {observation_space}. Wrap the environment "
                 "so that it gives Box, Discrete, MultiDiscrete or MultiBinary, or a Tuple or Dict of them."
@@ -169,19 +174,19 @@ class Codec:
             frame_stack=frame_stack,
             branches=actions.branches,
             parts=self._parts,
-            codes=tuple(self._codes),
             unbounded=actions.parts[0].is_open,
+            codes=tuple(self._vectors[VECTOR].codes) if VECTOR in self._vectors else (),
+            tables={field: table for own in self.sets.values() for field, table in own.tables().items()},
+            picks=self._picked,
         )
 
     def bounds(self) -> Bounds:
-        parts = defaultdict[str, list[np.ndarray]](list)
+        joined = {field: vector.declared_range() for field, vector in self._vectors.items()}
         for _, space, field in self.leaves:
-            if isinstance(space, spaces.Box):
-                both = np.array([space.low, space.high], float)
-            else:
-                both = np.tile([[-np.inf], [np.inf]], spaces.flatdim(space))
-            parts[field].append(channels_first(both) if is_image(field) else both.reshape(2, -1))
-        joined = {field: np.concatenate(arrays, axis=1) for field, arrays in parts.items()}
+            if isinstance(own := self.sets.get(field), BoxSetCodec):
+                joined[field] = own.declared_range()
+            elif field in self._images:
+                joined[field] = channels_first(declared_range(space))
         return Bounds(select(joined, 0), select(joined, 1))
 
     def split(self, observation: Any) -> list[np.ndarray]:
@@ -191,7 +196,7 @@ class Codec:
             value = observation
             for key in leaf.path:
                 value = value[key]
-            arrays.append(np.array(value))
+            arrays.append(self.sets[leaf.field].hold(value) if leaf.field in self.sets else np.array(value))
         return arrays
 
     def encode_each(self, split_observations: Sequence[list[np.ndarray]]) -> Observations:
@@ -200,32 +205,33 @@ class Codec:
 
     def encode(self, batched_leaves: list[AnyArray], xp: ModuleType = np) -> Observations:
         """Encodes a batch of observations, given as one array for each leaf."""
-        encoded, vectors, mask = {}, defaultdict[str, list[AnyArray]](list), []
+        given: dict[str, list[AnyArray]] = {}
+        encoded = {}
         for leaf, values in zip(self.leaves, batched_leaves, strict=True):
-            path, space, field = leaf
-            if xp is np and values.dtype != space.dtype:
-                self._check_type(leaf, values)
-            if is_image(field):
+            given.setdefault(field := leaf.field, []).append(values)
+            if field in self._images:
+                if xp is np and values.dtype != leaf.space.dtype:
+                    check_type(leaf, values, self._fields[field].dtype, self._rounding)
                 encoded[field] = cast(xp, channels_first(values), self._fields[field].dtype)
-                continue
-            values = values.reshape((values.shape[0], -1))
-            if field == MASK:
-                mask.append(values)
-                continue
-            if path in self._one_hot:
-                element, category = map(xp.asarray, self._one_hot[path])
-                values = cast(xp, values, np.int64)[:, element] == category
-            vectors[field].append(cast(xp, values, self._vectors[field].dtype))
-        if self._mask:
-            encoded[MASK] = self._mask.encode(mask, xp)
-        return encoded | {field: join_columns(xp, columns) for field, columns in vectors.items()}
+        mask = self._mask and self._mask.encode([a.reshape((a.shape[0], -1)) for a in given[MASK]], xp)
+        if MASK in self._fields:
+            encoded[MASK] = mask
+        for field, vector in self._vectors.items():
+            encoded[field] = vector.encode(given[field], xp)
+        for field, own in self.sets.items():
+            encoded |= own.encode(given[field][0], mask, xp)
+        return encoded
 
     def check_masks(self, observation: Observations, rows: np.ndarray | slice = slice(None)) -> None:
         """Raises `RunError` if an action mask in `rows` allows no action.
 
         Pass only rows that will be acted on, since an episode's last observation may allow nothing.
         """
-        if MASK in observation and not observation[MASK][rows].any(axis=1).all():
+        if MASK in observation:
+            is_stuck = not observation[MASK][rows].any(axis=1).all()
+        else:
+            is_stuck = any(own.allows_nothing(observation[name][rows]) for name, own in self.sets.items())
+        if is_stuck:
             raise RunError(
                 f"An {MASK_KEY} allows no action although its episode goes on. "
                 "Allow at least one, or end the episode."
@@ -233,7 +239,7 @@ class Codec:
 
     def check_rounding(self) -> None:
         """Raises `UsageError` if the values so far show that their declared type hides their changes."""
-        if self._rounding.finding:
+        if self._rounding and self._rounding.finding:
             raise UsageError(
                 f"The observation's {self._rounding.finding}, which the type that its space declares cannot "
                 "tell apart. Declare the space with dtype=np.float64, or set algo.precise_observations=false "
@@ -241,37 +247,26 @@ class Codec:
             )
 
     def _add_field(self, path: KeyPath, space: ArraySpace) -> str:
-        float_type, prefix = self._reading.float_type(space), CRITIC if self._reading.hides(path) else ""
-        if image := _image_field(space, float_type):
-            field = f"{prefix}image{sum(name.startswith(f'{prefix}image') for name in self._fields)}"
+        if image := _image_field(space, self._reading.float_type(space)):
+            self._images.add(field := self._next_field(path, "image", self._images))
             self._fields[field], self._parts[_name(path)] = image, Part(field, image.shape)
             return field
-        size, sizes = int(spaces.flatdim(space)), category_sizes(space)
-        shape = space.shape if space.shape and sizes is None else (size,)
-        field = prefix + VECTOR
-        vector = self._vectors.get(field, Field((0,), "float32"))
-        self._parts[_name(path)] = Part(field, tuple(map(int, shape)), start := vector.shape[0])
-        if sizes is not None:
-            assert isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
-            categories = [first + np.arange(n) for first, n in zip(np.ravel(space.start), sizes, strict=True)]
-            self._one_hot[path] = np.arange(len(sizes)).repeat(sizes), np.concatenate(categories)
-        if field == VECTOR and not isinstance(space, spaces.Box):
-            self._codes.append((start, size))
-        self._vectors[field] = Field((start + size,), np.result_type(vector.dtype, float_type).name)
+        field = CRITIC + VECTOR if self._reading.hides(path) else VECTOR
+        vector = self._vectors.setdefault(field, Columns(self._rounding))
+        shape = space.shape if space.shape and category_sizes(space) is None else (spaces.flatdim(space),)
+        self._parts[_name(path)] = Part(field, tuple(map(int, shape)), vector.width)
+        vector.add(Leaf(path, space, field))
         return field
 
-    def _check_type(self, leaf: Leaf, values: np.ndarray) -> None:
-        """Refuses values of another type than the declared one, if storing them would change them."""
-        stored = np.int64 if leaf.path in self._one_hot else self._fields[leaf.field].dtype
-        if self._reading.precise and stored == "float32" and values.dtype.itemsize > 4:
-            self._rounding.watch(leaf.name, values)
-        if leaf.field == MASK or stored in ("float32", "float64"):
-            return
-        with np.errstate(invalid="ignore"):
-            if np.array_equal(values.astype(stored), values):
-                return
-        raise UsageError(
-            f"The space of '{leaf.name}' declares {leaf.space.dtype}, but its values are {values.dtype}, "
-            f"from {values.min():g} to {values.max():g}, which that type cannot hold. "
-            "Correct the space or the values."
-        )
+    def _add_set(self, path: KeyPath, space: Space) -> None:
+        self.leaves.append(leaf := Leaf(path, space, self._next_field(path, ITEMS, self.sets)))
+        choices = None
+        if leaf.name == self._reading.picks:
+            self._picked, choices = leaf.field, self.actions.choices[0]
+        kind = BoxSetCodec if isinstance(space, spaces.Box) else SetCodec
+        self.sets[leaf.field] = kind(leaf, choices, self._reading.saturating, self._rounding)
+
+    def _next_field(self, path: KeyPath, kind: str, taken: Collection[str]) -> str:
+        """The critics' fields are numbered apart, so that the policy's keep their names without them."""
+        stem = CRITIC + kind if self._reading.hides(path) else kind
+        return f"{stem}{sum(name.startswith(stem) for name in taken)}"
