@@ -20,6 +20,9 @@ def zero_unusable(observations: Observations, saturating: Bounds | None) -> np.n
                 usable |= (array == saturating.low[name]) | (array == saturating.high[name])
             bad |= ~usable.reshape(len(array), -1).all(axis=1)
             array[bad] = 0
+        elif array.dtype.kind == "O" and None in array:  # The codec leaves this in place of such a set.
+            bad |= (lost := np.array([block is None for block in array[:, 0]]))
+            array[lost] = b""
     return bad
 
 

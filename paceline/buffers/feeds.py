@@ -12,6 +12,7 @@ from paceline.core.algorithm import ReplayNeeds
 from paceline.core.compression import decompress_steps
 from paceline.core.data import Drawn, Rollout, State, select
 from paceline.core.protocols import FeedUsage
+from paceline.core.sets import padded_steps
 from paceline.core.task import Task
 
 
@@ -47,7 +48,7 @@ class ReplayFeed:
         steps_per_draw: int = 1,
     ) -> None:
         self.steps_per_draw = steps_per_draw
-        self._task, self._needs, self._sampler, self._link = task, needs, sampler, link
+        self.task, self._needs, self._sampler, self._link = task, needs, sampler, link
         self.batches = batches
         self._draws: Draws | None = None
         self._consumed = 0
@@ -60,7 +61,7 @@ class ReplayFeed:
         if draws is None or (group := self._sampler.merge(*draws, self._needs.beta(env_steps))) is None:
             return None
         self._consumed = group.weight.size * self.steps_per_draw
-        return decompress_steps(group, self._task)
+        return padded_steps(decompress_steps(group, self.task), self.task)
 
     def weight_scales(self, env_steps: int) -> np.ndarray:
         """Returns the factor by which each batch of the latest group had its weights P^-β normalised."""

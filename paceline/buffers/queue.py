@@ -4,6 +4,7 @@ import numpy as np
 
 from paceline.core.compression import decompress_steps
 from paceline.core.data import Chunk, Rollout, State, concatenate, select
+from paceline.core.sets import padded_steps
 from paceline.core.task import Task
 
 
@@ -38,7 +39,7 @@ class RolloutQueue:
             parts.append(select(rollout, np.s_[:, :taken]))
             lag += taken * (version - made_by)
             missing -= taken
-        return concatenate(parts, axis=1), lag / self._width
+        return padded_steps(concatenate(parts, axis=1), self._task), lag / self._width
 
     def state(self) -> State:
         return {str(i): {"version": v, "rollout": r._asdict()} for i, (v, r) in enumerate(self._waiting)}

@@ -4,9 +4,10 @@ import numpy as np
 
 from paceline.buffers.feeds import QueueFeed, ReplayFeed
 from paceline.buffers.queue import RolloutQueue
-from paceline.core.data import Drawn, Rollout, State, select
+from paceline.core.data import Drawn, Rollout, State, observation_names, select
 from paceline.core.nesting import dotted, nested
 from paceline.core.protocols import FeedUsage, PeerLink
+from paceline.core.sets import with_picking_mask
 from paceline.core.tensor_files import load_tensors, save_tensors
 
 
@@ -16,7 +17,7 @@ class SharedReplayFeed:
     local_stores = ()
 
     def __init__(self, own: ReplayFeed, peers: PeerLink) -> None:
-        self._own, self._peers = own, peers
+        self._own, self._peers, self._task = own, peers, own.task
         self._fetched, self._consumed = False, 0
 
     def fetch(self) -> None:
@@ -36,10 +37,21 @@ class SharedReplayFeed:
         least = self._peers.minimum(scales)
         if group is None or not (complete := np.count_nonzero(least)):
             return None
-        group = select(group, np.s_[:complete])
+        group = self._padded_alike(select(group, np.s_[:complete]))
         self._consumed = group.weight.size * self._own.steps_per_draw * self._peers.count
         correction = least[:complete] / scales[:complete]
         return group._replace(weight=group.weight * correction[:, None].astype(np.float32))
+
+    def _padded_alike(self, group: Drawn) -> Drawn:
+        """Pads each set to the most rows that any learner has, since they gather each other's shares."""
+        if not (names := self._task.varying):
+            return group
+        rows = -self._peers.minimum(-np.array([group.observation[name].shape[2] for name in names]))
+        for side in (getattr(group, side) for side in observation_names(group)):
+            for name, most in zip(names, rows.tolist(), strict=True):
+                side[name] = np.pad(side[name], [(0, 0), (0, 0), (0, most - side[name].shape[2]), (0, 0)])
+            side |= with_picking_mask(side, self._task)
+        return group
 
     def return_priorities(self, priorities: np.ndarray) -> None:
         self._own.return_priorities(priorities)

@@ -10,8 +10,8 @@ from paceline.core.limits import Budgets
 from paceline.core.naming import find_class
 from paceline.core.protocols import Learner, Policy
 from paceline.core.schedules import ScheduledPositive
-from paceline.core.settings import AUTO, Convolutions, Count, Fraction, Settings, Widths
-from paceline.core.task import VECTOR, ActionKind, Task
+from paceline.core.settings import AUTO, Convolutions, Count, Fraction, Natural, Settings, Widths
+from paceline.core.task import USUAL_ROWS, VECTOR, ActionKind, Task
 
 MIN_PRIORITY = 1e-6  # This lets a transition whose error is zero be drawn again.
 
@@ -73,11 +73,13 @@ class Algorithm(Settings, ABC):
     """Whether it can handle a task whose actions are `unbounded`. Otherwise such actions get a bound."""
     structure: ClassVar[tuple[str, ...]] = (
         "hidden", "convolutions", "normalize_observations", "normalize_images", "precise_observations",
-        "critic_only", "self_play",
+        "critic_only", "self_play", "picks", "item_width", "item_layers", "item_heads",
     )  # fmt: skip
     """The settings that shape the networks, which a resumed run therefore cannot change."""
     has_critic: ClassVar[bool] = True
     """False if the network that learns values also acts. The parts in `critic_only` are then left out."""
+    can_pick: ClassVar[bool] = False
+    """Whether the networks can give each item of a set a score, as `picks` asks."""
 
     name: str = ""
     """The algorithm, which `algo=` chooses: a built-in one by its name, or your own as `module:Class`. With
@@ -111,6 +113,17 @@ class Algorithm(Settings, ABC):
     critic_only: list[str] = AUTO
     """Only the critics see these parts of an observation, which are named by their keys, so the trained
     policy does not need them. Auto is `critic` and `privileged_state`, where there is also another part."""
+    picks: str | None = None
+    """The key of the Sequence, Graph or Box of [items, features] from which a Discrete action picks one item
+    by its index. An observation that is no Dict has the key `observation`."""
+    item_width: Count = 32
+    """The number of features that the networks compute for each item of a set, and each node of a graph."""
+    item_layers: Count | None = None
+    """The number of layers in which items learn of each other. News crosses one edge of a graph in each.
+    `null` gives 1 for a set, and 3 for a graph."""
+    item_heads: Natural = 0
+    """The number of attention heads with which each item looks at every other. With 0, an item sees only the
+    mean and the maximum of the others' features, which is faster."""
     policies: dict[str, str] = field(default_factory=dict)
     """In a multi-agent environment, the name of each policy with a shell-style pattern for its agents. By
     default, agents with equal spaces share one."""
@@ -176,7 +189,7 @@ class Algorithm(Settings, ABC):
 
     def count_outputs(self, task: Task) -> int:
         """Returns how many numbers the network gives for one observation, for the memory check."""
-        return task.actions
+        return min(task.actions, USUAL_ROWS) if task.picks in task.varying else task.actions
 
     def count_weights(self, task: Task) -> int:
         """Returns roughly how many weights the network has after its convolutions, for the memory check."""

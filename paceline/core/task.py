@@ -22,6 +22,9 @@ VECTORS = (VECTOR, CRITIC_VECTOR, JOINT)
 ROLE = "role"
 """The field, in a team's task and in self-play, that holds the index of each agent's policy, and the number
 of the opponent from the pool that plays the agent, or else 0. No network sees it."""
+ITEMS = "items"
+"""The name of a field that holds a set, before its number. A graph has one more field, `edges_of` that."""
+USUAL_ROWS = 32  # Estimates of memory assume this many rows in a table whose size varies.
 ActionKind = Literal["discrete", "multi-discrete", "continuous", "mixed"]
 
 
@@ -37,6 +40,31 @@ class Field:
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+
+VARYING = Field((1,), "object")
+"""The field of a table whose number of rows varies. `paceline.core.sets` describes its frames."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Describes a field that has a row for each item of a set, or for each edge of a graph."""
+
+    name: str
+    """The name of the observation's part."""
+    features: int
+    columns: int
+    """The features are followed by the indices of an edge's two nodes, or by a `masked` item's flag."""
+    dtype: str
+    codes: tuple[tuple[int, int], ...]
+    """The start and the length of each one-hot or binary code among the features."""
+    masked: bool
+    most: int
+    """The limit on the number of rows."""
+
+    @property
+    def row_bytes(self) -> int:
+        return self.columns * np.dtype(self.dtype).itemsize
 
 
 @dataclass(frozen=True)
@@ -73,6 +101,10 @@ class Task:
     """Whether the actions are real numbers of any size, which reach the environment as they are."""
     members: dict[str, "Task"] = field(default_factory=dict)
     """Each policy's own task, if this is the task of a team. `paceline.core.teams` describes its form."""
+    tables: dict[str, Table] = field(default_factory=dict)
+    """The fields that hold sets and graphs."""
+    picks: str | None = None
+    """The field of the set whose items the actions are, if they are."""
     agents: int = field(default=1, compare=False)
     """The number of agents in one environment, each of which is a column of a rollout."""
 
@@ -105,13 +137,27 @@ class Task:
         return [name for name in VECTORS if name in self.fields]
 
     @property
+    def sets(self) -> list[str]:
+        """The names of the fields that hold items or nodes. The one that is picked from comes last."""
+        edges = set(map(edges_of, self.tables))
+        return sorted(
+            (name for name in self.tables if name not in edges), key=lambda name: name == self.picks
+        )
+
+    @property
+    def varying(self) -> list[str]:
+        """The names of the tables whose number of rows varies."""
+        return [name for name in self.tables if self.fields[name] == VARYING]
+
+    @property
     def critic_only(self) -> list[str]:
         """The names of the fields that no policy sees, and that a deployed one is not given."""
         return list(filter(is_for_critics, self.seen_by(policy=False)))
 
     def seen_by(self, *, policy: bool) -> list[str]:
         """Names the fields for a policy's encoder, or else for a critic's, in the order of their features."""
-        return [name for name in (*self.images, *self.vectors) if not (policy and is_for_critics(name))]
+        names = *self.images, *self.vectors, *self.sets
+        return [name for name in names if not (policy and is_for_critics(name))]
 
     @property
     def measured_images(self) -> list[str]:
@@ -120,7 +166,8 @@ class Task:
 
     @property
     def frame_bytes(self) -> int:
-        return sum(field.nbytes for field in self.fields.values())
+        rows = sum(USUAL_ROWS * self.tables[name].row_bytes for name in self.varying)
+        return rows + sum(field.nbytes for field in self.fields.values())
 
     @property
     def observation_bytes(self) -> int:
@@ -138,7 +185,12 @@ class Task:
 
 
 def is_image(name: str) -> bool:
-    return name.rpartition("/")[2] not in (*VECTORS, MASK, PREVIOUS, ROLE)
+    own = name.rpartition("/")[2]
+    return own not in (*VECTORS, MASK, PREVIOUS, ROLE) and ITEMS not in own
+
+
+def edges_of(nodes: str) -> str:
+    return f"{nodes}_edges"
 
 
 def is_for_critics(name: str) -> bool:

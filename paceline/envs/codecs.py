@@ -71,6 +71,7 @@ class CodecRules(NamedTuple):
         # While `precise_observations` is still automatic, sizes are reckoned in float32.
         reading = Reading(tuple(leave_out), algo.precise_observations is True, bool(algo.mask_actions))
         reading = reading._replace(critic_only=() if algo.critic_only == AUTO else tuple(algo.critic_only))
+        reading = reading._replace(picks=algo.picks, saturating=bool(algo.clips_inputs))
         rules = cls(integer_choices_for(algo.action_kinds), algo.policies, algo.opponents, reading, order)
         rules = rules._replace(self_play=algo.self_play is True)
         return rules if algo.has_critic else rules.without_critic()

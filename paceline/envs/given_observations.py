@@ -9,9 +9,10 @@ from gymnasium import spaces
 from paceline.core.data import Observations
 from paceline.core.errors import UsageError
 from paceline.core.task import MASK
+from paceline.envs.columns import WHOLE, Leaf
 from paceline.envs.masks import MASK_KEY, flat_mask, with_mask
-from paceline.envs.nested_spaces import pick
-from paceline.envs.spaces import Codec, Leaf
+from paceline.envs.nested_spaces import SetSpace, pick
+from paceline.envs.spaces import Codec
 
 
 def encode_checked(
@@ -29,7 +30,9 @@ def encode_checked(
     if not single and ([s[1:] for s in shapes] != expected or len({s[:1] for s in shapes} - {()}) != 1):
         raise UsageError(f"{_expectation(codec)} Its shapes are {shapes}.")
     for leaf, array in zip(codec.leaves, arrays, strict=True):
-        _check_numbers(leaf, array, saturating)
+        is_set = isinstance(leaf.space, SetSpace)
+        for part, numbers in codec.sets[leaf.field].arrays_in(array) if is_set else [(leaf, array)]:
+            _check_numbers(part, numbers, saturating)
     frame = codec.encode([array[np.newaxis] for array in arrays] if single else arrays)
     if acted_on:
         codec.check_masks(frame)
@@ -51,6 +54,8 @@ def _with_flat_mask(codec: Codec, observation: Any, info: Any) -> Any:
             f"or pass the environment's info, as in agent.act(observation, info=info)."
         )
     leaf, space = next(leaf for leaf in codec.leaves if leaf.field != MASK), codec.actions.space
+    if leaf.path == (WHOLE,) and isinstance(observation, Mapping) and WHOLE not in observation:
+        observation = {WHOLE: observation}  # A set's own value may be a dict.
     first = _array_of(leaf, with_mask(observation, mask), codec)
     if first.ndim <= len(leaf.shape):
         return with_mask(observation, flat_mask(space, mask))
@@ -74,7 +79,10 @@ def _row(batch: Any, i: int) -> Any:
 
 
 def _expectation(codec: Codec) -> str:
-    wanted = ", ".join(f"{leaf.name} {leaf.shape}" for leaf in codec.leaves)
+    forms = (
+        f"({type(x.space).__name__})" if isinstance(x.space, SetSpace) else x.shape for x in codec.leaves
+    )
+    wanted = ", ".join(f"{leaf.name} {form}" for leaf, form in zip(codec.leaves, forms, strict=True))
     return f"The observation should hold {wanted}, or be a batch of such observations."
 
 
@@ -83,6 +91,8 @@ def _array_of(leaf: Leaf, value: Any, codec: Codec) -> np.ndarray:
         value = pick(value, leaf.path)
     except (KeyError, IndexError, TypeError, ValueError):
         raise UsageError(f"The observation lacks '{leaf.name}'. {_expectation(codec)}") from None
+    if isinstance(leaf.space, SetSpace):
+        return codec.sets[leaf.field].hold_any(value)
     try:
         array = np.array(value)
         return array if array.dtype.kind in "biuf" else array.astype(float)  # None becomes NaN.

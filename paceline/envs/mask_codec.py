@@ -11,7 +11,7 @@ from paceline.core.errors import UsageError
 from paceline.envs.actions import ActionCodec
 from paceline.envs.array_ops import AnyArray, cast, join_columns
 from paceline.envs.masks import MASK_KEY, Maskable
-from paceline.envs.nested_spaces import ArraySpace, KeyPath, leaves, path_name
+from paceline.envs.nested_spaces import ArraySpace, KeyPath, SetSpace, leaves, path_name
 
 NEVER = -1  # No entry of a mask has this value.
 WITHOUT = "To train without the mask, set algo.mask_actions=false."
@@ -29,6 +29,11 @@ class MaskCodec:
             raise UsageError(
                 f"An {MASK_KEY} needs Discrete or MultiDiscrete actions, or MultiBinary ones with algo=ppo "
                 f"or algo=a3c. {WITHOUT}"
+            )
+        if any(isinstance(part, SetSpace) for _, part in leaves(mask_space)):
+            raise UsageError(
+                f"The {MASK_KEY} varies in size. Make it MultiBinary({sum(actions.choices)}). "
+                f"With algo.picks, its entries past the last item are ignored. {WITHOUT}"
             )
         self._actions, self.size = actions, sum(actions.choices)
         self._element, self._forbidding = np.zeros(self.size, np.int64), np.full(self.size, NEVER, np.float32)

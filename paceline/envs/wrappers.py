@@ -31,6 +31,10 @@ class ActionMask(gym.Wrapper):
     def _with_mask(self, observation: Any, info: dict[str, Any]) -> dict[str, Any]:
         asks = MASK_KEY not in info and self.env.has_wrapper_attr(MASK_METHOD)
         mask = self.env.get_wrapper_attr(MASK_METHOD)() if asks else info.get(MASK_KEY)
+        if not isinstance(
+            self.env.observation_space, gym.spaces.Dict
+        ):  # A Sequence's value may be a dict too.
+            observation = {"observation": observation}
         return with_mask(observation, flat_mask(self.action_space, mask))
 
 

@@ -1,6 +1,8 @@
-"""Encoders, which turn network inputs into one feature vector with convolutions or a user's module."""
+"""Encoders, which turn network inputs into one feature vector by built-in layers or a user's module."""
 
 import math
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +16,7 @@ from paceline.core.task import MASK, PREVIOUS, Part, Task, is_image, is_screen
 from paceline.learners.common.history import Encoded, History, Seen
 from paceline.learners.common.recurrent.memory import Memory
 from paceline.learners.common.recurrent.sequences import reader_for
+from paceline.learners.common.set_encoders import SetEncoder
 from paceline.learners.common.tensors import Tensors
 
 # Each convolution is given as (channels, kernel, stride).
@@ -25,9 +28,10 @@ NO_HISTORY = "A recurrent encoder was given single steps. Call its unroll method
 class Encoder(nn.Module):
     """Turns inputs into features [B, width].
 
-    Each image goes through its own convolutions, and their outputs are joined with the vectors. If
-    `algo.encoder` is set, the user's module does all of this instead. With `algo.recurrent`, a recurrent
-    layer follows, and the inputs are a `History` or already `Encoded`.
+    Each image goes through its own convolutions, and their outputs are joined with the vectors. Each set's
+    items see those features, and add their own summary. If `algo.encoder` is set, the user's module does all
+    of this instead. With `algo.recurrent`, a recurrent layer follows, and the inputs are a `History` or
+    already `Encoded`.
     """
 
     def __init__(self, config: Algorithm, task: Task, *, acts: bool = True, remembers: bool = True) -> None:
@@ -39,13 +43,18 @@ class Encoder(nn.Module):
         super().__init__()
         self.bf16 = False
         """If true, the encoder runs in bfloat16. It does most of the work, and values need full precision."""
-        self._acts, self._seen = acts, task.seen_by(policy=acts)
+        self._acts, seen = acts, task.seen_by(policy=acts)
+        self._seen = [name for name in seen if name not in task.tables]
         self.convolutions = nn.ModuleDict()
         self.custom = CustomEncoder(config, task, self._seen) if config.encoder else None
         own = {name: task.stacked_shape(name)[0] for name in self._seen}
         if task.images and not config.encoder:
             for name in filter(is_image, self._seen):
                 self.convolutions[name], own[name] = convolutions_for(config, task.stacked_shape(name))
+        self.sets = nn.ModuleDict()
+        for name in filter(task.tables.__contains__, seen):
+            self.sets[name] = encoder = SetEncoder(config, task, name, sum(own.values()))
+            own[name] = encoder.width
         widths = [self.custom.width] if self.custom else own.values()
         recurrence = recurrence_of(config) if remembers else None
         self.memory = Memory(recurrence, task, sum(widths)) if recurrence else None
@@ -62,6 +71,13 @@ class Encoder(nn.Module):
         if self.memory:
             raise UsageError(NO_HISTORY)
         return self._see(inputs)
+
+    def with_items(self, inputs: Any) -> tuple[Tensor, Tensor]:
+        """Returns the features, and those [B, items, item_width] of the set that `algo.picks` names."""
+        with self._precision(inputs):
+            features, items = self._encode(inputs)
+        assert items is not None
+        return features.float(), items.float()
 
     def recall(self, inputs: Tensors, state: Tensor) -> tuple[Encoded, Tensor]:
         """Takes one step from the states [B]. Returns what a policy acts on, and the next states."""
@@ -83,17 +99,24 @@ class Encoder(nn.Module):
 
     def _see(self, inputs: Tensors) -> Tensor:
         if not self.bf16:
-            return self._encode(inputs)
+            return self._encode(inputs)[0]
+        with self._precision(inputs):
+            return self._encode(inputs)[0].float()
+
+    def _precision(self, inputs: Tensors) -> AbstractContextManager[object]:
         device = next(iter(inputs.values())).device.type
         # Autocast's cache of converted weights would outlive a captured graph.
-        with torch.autocast(device, torch.bfloat16, cache_enabled=False):
-            return self._encode(inputs).float()
+        return torch.autocast(device, torch.bfloat16, cache_enabled=False) if self.bf16 else nullcontext()
 
-    def _encode(self, inputs: Tensors) -> Tensor:
+    def _encode(self, inputs: Tensors) -> tuple[Tensor, Tensor | None]:
+        """Returns the features, and those of the last set's items."""
         if self.custom:
-            return self.custom(inputs)
-        parts = [self._features_of(name, inputs[name]) for name in self._seen]
-        return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
+            return self.custom(inputs), None
+        parts, items = [self._features_of(name, inputs[name]) for name in self._seen], None
+        for encoder in self.sets.values():
+            summary, items = encoder(inputs, parts)
+            parts.append(summary)
+        return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1), items
 
     def _features_of(self, name: str, values: Tensor) -> Tensor:
         if not is_image(name):

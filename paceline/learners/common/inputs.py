@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from paceline.core.task import CRITIC_VECTOR, JOINT, MASK, PREVIOUS, VECTOR, Task
+from paceline.core.task import CRITIC_VECTOR, JOINT, MASK, PREVIOUS, VECTOR, Table, Task
 from paceline.learners.common.history import Encoded, History, Seen, mask_of
 from paceline.learners.common.standardiser import Standardiser
 from paceline.learners.common.tensors import Tensors
@@ -47,23 +47,48 @@ class PreviousStep(Standardiser):
         return previous[:, -sum(self._sizes) :].split(self._sizes, 1)  # Only the newest frame counts.
 
 
+class TableInputs(Standardiser):
+    """Standardises the features of a set's items, or of a graph's edges, by statistics that rows share."""
+
+    def __init__(self, table: Table, normalize: bool) -> None:
+        super().__init__()
+        self._sizes = [1, table.features, table.columns - table.features]
+        self._normalize = normalize and table.features > 0
+        if self._normalize:
+            self.keep_statistics((table.features,), table.dtype)
+            for start, length in table.codes:
+                self.active[start : start + length] = False
+
+    def forward(self, rows: Tensor) -> Tensor:
+        if not self._normalize:
+            return rows.float()
+        present, features, marks = rows.split(self._sizes, -1)
+        return torch.cat([present.float(), self.standardise(features), marks.float()], -1)
+
+    def observe(self, rows: Tensor, valid: Tensor | None) -> None:
+        if self._normalize:
+            present, features, _ = rows.split(self._sizes, -1)
+            self.fold_in(features, present if valid is None else present * valid[..., None, None])
+
+
 class Inputs(Standardiser):
     """Scales images and, if asked, standardises what is measured in the user's units.
 
-    Standardising covers the vectors, apart from one-hot codes, and each channel of an image of floats. The
-    statistics travel with the weights. Each field is read on its own, so an observation may lack some.
+    Standardising covers vectors and sets, apart from one-hot codes, and each channel of an image of floats.
+    The statistics travel with the weights. Each field is read on its own, so an observation may lack some.
     """
 
     def __init__(self, task: Task, normalize: bool, *, channels_last: bool = False) -> None:
         """`channels_last` gives images the layout in memory that suits convolutions. Shapes stay the same."""
         super().__init__()
-        self._channels_last = channels_last
+        self.task, self._channels_last = task, channels_last
         self._choices, self._dimensions = task.actions - task.dimensions, task.dimensions
         self._scales = {name: task.fields[name].scale for name in task.images}
         self._measured = [*task.vectors, *task.measured_images] if normalize else []
         self.previous = PreviousStep(task, normalize) if PREVIOUS in task.fields else None
         self.joint, self.critic = Standardiser(), Standardiser()
         self.images = nn.ModuleDict({name: Standardiser() for name in task.measured_images})
+        self.tables = nn.ModuleDict({name: TableInputs(own, normalize) for name, own in task.tables.items()})
         for name in self._measured:
             shape = task.stacked_shape(name)
             shape = shape[:1] + (1,) * (len(shape) - 1)  # An image has statistics for each channel.
@@ -82,6 +107,9 @@ class Inputs(Standardiser):
         """Folds observations, with any leading axes, into the statistics. Only `valid` rows count."""
         for name in self._measured:
             self._statistics(name).fold_in(observation[name], valid)
+        for name, table in self.tables.items():
+            assert isinstance(table, TableInputs)
+            table.observe(observation[name], valid)
         if self.previous:
             self.previous.observe(observation[PREVIOUS], valid)
 
@@ -105,6 +133,8 @@ class Inputs(Standardiser):
             return self._statistics(name).standardise(values)
         if name in self._scales:
             return self._scale(values, self._scales[name])
+        if name in self.task.tables:
+            return self.tables[name](values)
         if name == PREVIOUS and self.previous:
             return self.previous(values)
         return self._usable(values) if name == MASK else values.float()
@@ -116,12 +146,19 @@ class Inputs(Standardiser):
         return image.to(torch.float32, copy=True).mul_(scale)
 
     def _usable(self, mask: Tensor) -> Tensor:
+        if self.task.picks in self.task.varying:  # It came with a set's padding, and is ready.
+            return mask
         allowed = mask[:, -self._choices :] > 0  # Only the newest frame's mask counts.
         # A last observation may allow nothing, yet after a time limit its value is needed.
         allowed = allowed | (allowed.sum(1, keepdim=True) == 0)
         if not self._dimensions:
             return allowed
         return torch.cat([allowed, allowed.new_ones(allowed.shape[0], self._dimensions)], 1)
+
+
+def for_each_action(scores: Tensor, actions: int, absent: float) -> Tensor:
+    """Returns scores [B, actions]. Those of a picked set end with its padding, and the rest are `absent`."""
+    return nn.functional.pad(scores, (0, actions - scores.shape[1]), value=absent)
 
 
 def masked(scores: Tensor, inputs: Seen) -> Tensor:

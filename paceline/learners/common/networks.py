@@ -28,7 +28,7 @@ def activation_of(config: BuiltInConfig, usual: str = "relu") -> Activation:
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """Returns x Wᵀ + b. A CPU multiplies a large matrix by a small batch faster with the matrix first."""
-    if weight.numel() < LARGE_LAYER:
+    if weight.numel() < LARGE_LAYER or x.dim() > 2:
         return nn.functional.linear(x, weight, bias)
     return torch.addmm(bias[:, None], weight, x.T).T
 

@@ -10,6 +10,7 @@ from paceline.core.data import INHERITED, Batch, Drawn, Observations, Weights, m
 from paceline.core.errors import UsageError
 from paceline.core.protocols import Decision, Explorer, Policy, PolicyState
 from paceline.core.recurrence import STATE
+from paceline.core.sets import padded, padded_steps
 from paceline.core.task import PREVIOUS, Task
 from paceline.learners.common.device_random import DeviceRandom
 from paceline.learners.common.encoders import Encoder
@@ -70,6 +71,7 @@ class TorchPolicy(Policy, Generic[ModelT]):
     def decide(
         self, observation: Observations, state: PolicyState, first: np.ndarray, explorer: Explorer | None
     ) -> Decision:
+        observation = padded(observation, self.model.inputs.task)
         before = {name: np.where(first[:, None], np.float32(0), array) for name, array in state.items()}
         if before:
             observation, state = map_arrays(_to_array, self.__perceive_arrays(observation, before))
@@ -99,12 +101,12 @@ class TorchPolicy(Policy, Generic[ModelT]):
 
     @torch.inference_mode()
     def explain(self, observation: Observations, state: PolicyState) -> dict[str, np.ndarray]:
-        inputs, _ = self.__perceive_arrays(observation, state)
+        inputs, _ = self.__perceive_arrays(padded(observation, self.model.inputs.task), state)
         return {name: _to_array(tensor) for name, tensor in self.explain_choice(inputs).items()}
 
     def prioritize(self, batch: Drawn) -> np.ndarray:
         if isinstance(batch, Batch):
-            return self.priorities(batch)
+            return self.priorities(padded_steps(batch, self.model.inputs.task))
         assert self.__encoder and self.__encoder.reader
         reader, sequences = self.__encoder.reader, to_tensors(batch)
         transitions: Any = reader.transitions(sequences)
@@ -112,7 +114,7 @@ class TorchPolicy(Policy, Generic[ModelT]):
         return reader.priorities(torch.from_numpy(errors), sequences).numpy()
 
     def inputs(self, observation: Observations) -> Tensors:
-        return self.model.inputs(map_arrays(self.to_tensor, observation))
+        return self.model.inputs(map_arrays(self.to_tensor, padded(observation, self.model.inputs.task)))
 
     def to_tensor(self, array: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(array).to(self.__device)

@@ -18,7 +18,9 @@ from paceline.core.reports import Episode, count_cut, describe_cut, format_retur
 from paceline.core.seeding import derive_seed
 from paceline.core.settings import AUTO
 from paceline.core.teams import policy_for
+from paceline.envs.columns import WHOLE
 from paceline.envs.multiagent.game import AgentSpaces
+from paceline.envs.nested_spaces import SetSpace, leaves, path_name
 from paceline.envs.source import EnvSource, source_for
 from paceline.envs.spaces import Codec, Reading
 from paceline.envs.wrappers import own_observation
@@ -65,7 +67,10 @@ def main(argv: list[str]) -> None:
     source, make_control, max_steps = _run(arguments) if is_run else _function_or_robot(arguments)
     if isinstance((spaces := source.spaces())[0], AgentSpaces):
         raise UsageError("paceline record needs an environment with one agent, and this one has several.")
-    codec, played = Codec(*spaces, reading=Reading(masks=False)), list[Episode]()
+    sets = tuple(path_name(path, WHOLE) for path, part in leaves(spaces[0]) if isinstance(part, SetSpace))
+    codec, played = Codec(*spaces, reading=Reading(sets, masks=False)), list[Episode]()
+    if sets:
+        print(f"Warning: a dataset holds arrays of a fixed size, so it will lack {', '.join(sets)}.")
     writer = DatasetWriter(arguments.out, *spaces, Path(arguments.source).name)
     with StopRequest() as stop:
         try:

@@ -1,5 +1,7 @@
 """Compares a dataset's spaces with an environment's."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from gymnasium import Space, spaces
 
@@ -44,7 +46,7 @@ def match_observations(
 
 def _first_difference(
     theirs: dict[StoredPath, ArraySpace],
-    ours: dict[StoredPath, ArraySpace],
+    ours: Mapping[StoredPath, Space],
     recorded: Space,
     wanted: Space,
     kind: str,
@@ -85,7 +87,7 @@ def _has_scale_in_bounds(theirs: spaces.Box, ours: spaces.Box) -> bool:
     return is_whole[0] != is_whole[1] or (is_picture and whites <= {1, 255})
 
 
-def _alike(theirs: ArraySpace, ours: ArraySpace, same_bounds: bool) -> bool:
+def _alike(theirs: ArraySpace, ours: Space, same_bounds: bool) -> bool:
     if isinstance(theirs, spaces.Box) and isinstance(ours, spaces.Box):
         if theirs.shape != ours.shape:
             return False
@@ -95,5 +97,5 @@ def _alike(theirs: ArraySpace, ours: ArraySpace, same_bounds: bool) -> bool:
     return type(theirs) is type(ours) and same_sizes and same_start
 
 
-def _sizes(space: ArraySpace) -> list[int]:
+def _sizes(space: Space) -> list[int]:
     return [] if (sizes := category_sizes(space)) is None else sizes.tolist()

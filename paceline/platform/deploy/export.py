@@ -4,6 +4,7 @@ import json
 import logging
 import math
 import warnings
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,10 @@ from torch import Tensor, nn
 from paceline.actors.acting import LARGEST, Acting, ActingState
 from paceline.core.errors import UsageError
 from paceline.core.protocols import NOISE, Decision, Policy
+from paceline.core.sets import with_picking_mask
 from paceline.core.task import MASK
-from paceline.envs.nested_spaces import KeyPath
+from paceline.envs.columns import Leaf
+from paceline.envs.nested_spaces import KeyPath, SetSpace
 from paceline.envs.plain_spaces import plain_space
 from paceline.learners.common.policy import TorchPolicy
 from paceline.platform.deploy.saved_policy import SavedPolicy
@@ -38,6 +41,7 @@ class AgentModule(nn.Module):
 
     With stacked frames, each input is [B, frames, ...], oldest first. A policy with a state also takes the
     reward and a flat `ActingState`: its own state, the previous action, and a 1 once the episode has begun.
+    Each array of a set is [B, rows, ...], with any padding, and comes with the count of its real rows.
     A graph cannot refuse a row, so the last output says which were usable. The others get finite results too.
     """
 
@@ -51,22 +55,34 @@ class AgentModule(nn.Module):
         self._options = sum(self.codec.actions.choices)
         self._memory = {name: a.shape[1] for name, a in policy.initial_state(1).items() if name != NOISE}
         self._sizes = [*self._memory.values(), math.prod(saved.task.action_shape), 1]
-        self.input_names = [_name("observation", leaf.path) for leaf in self.codec.leaves]
+        self._groups = [self._arrays_of(leaf) for leaf in self.codec.leaves]
+        self._arrays = [array for group in self._groups for array in group]
+        self.input_names = [_name("observation", leaf.path) for leaf, _ in self._arrays]
         self.output_names = [_name("action", part.path) for part in self.codec.actions.parts] + ["valid"]
         if self._memory:
             self.input_names += ["reward", "state"]
             self.output_names.insert(-1, "next_state")
 
+    def _arrays_of(self, leaf: Leaf) -> list[tuple[Leaf, str | None]]:
+        """Returns the inputs for one leaf, each with the name of its axis of rows if it has one."""
+        is_set = isinstance(leaf.space, SetSpace)
+        return list(self.codec.sets[leaf.field].padded_leaves()) if is_set else [(leaf, None)]
+
+    def free_axes(self) -> list[dict[int, str]]:
+        axes = [{0: "batch"} | ({1: f"{rows}.rows"} if rows else {}) for _, rows in self._arrays]
+        return [*axes, {0: "batch"}, {0: "batch"}][: len(self.input_names)]
+
     def example(self) -> list[Tensor]:
         """Returns a batch of two to trace the module with."""
         leading = (2,) if self._frame_stack == 1 else (2, self._frame_stack)
         leaves = [
-            torch.from_numpy(np.ones(leading + leaf.shape, leaf.space.dtype)) for leaf in self.codec.leaves
+            torch.from_numpy(np.ones(leading + (3,) * bool(rows) + leaf.shape, leaf.space.dtype))
+            for leaf, rows in self._arrays
         ]
         return [*leaves, torch.zeros(2), torch.zeros(2, sum(self._sizes))][: len(self.input_names)]
 
     def forward(self, arrays: list[Tensor]) -> list[Tensor]:
-        observation, valid = self._observation(arrays[: len(self.codec.leaves)])
+        observation, valid = self._observation(arrays[: len(self._arrays)])
         reward, flat = None, torch.zeros(valid.shape[0], sum(self._sizes))
         if self._memory:
             reward, (flat, valid) = arrays[-2], _made_finite(arrays[-1], valid)
@@ -83,16 +99,21 @@ class AgentModule(nn.Module):
 
     def _observation(self, arrays: list[Tensor]) -> tuple[dict[str, Any], Tensor]:
         """Returns the encoded observation with usual values in its gaps, and the mask of the valid rows."""
-        marked = [
-            self._marked(array, leaf.space) for array, leaf in zip(arrays, self.codec.leaves, strict=True)
-        ]
-        valid = torch.ones_like(arrays[0].reshape(arrays[0].shape[0], -1)[:, 0], dtype=torch.bool)
-        for array in marked:
+        marked = (
+            self._marked(array, leaf.space) for array, (leaf, _) in zip(arrays, self._arrays, strict=True)
+        )
+        valid, frames = torch.ones(arrays[0].shape[0], dtype=torch.bool), list[Any]()
+        for leaf, group in zip(self.codec.leaves, self._groups, strict=True):
+            if isinstance(leaf.space, SetSpace):  # It is checked once its padding has been zeroed.
+                frames.append(list(islice(marked, len(group))))
+                continue
+            array = next(marked)
             valid = valid & _no_row_has(array.isnan()) if array.is_floating_point() else valid
-        frames = marked if self._frame_stack == 1 else [stacks.flatten(0, 1) for stacks in marked]
-        observation = {}
+            frames.append(array if self._frame_stack == 1 else array.flatten(0, 1))
+        observation, task = {}, self._acting.task
         fields: dict[str, Any] = self.codec.encode(frames, torch)
         for name, field in fields.items():
+            valid = valid & _no_row_has(field.isnan()) if name in task.varying else valid
             stack = field.unflatten(0, (-1, self._frame_stack)).flatten(1, 2)
             is_float = stack.is_floating_point()
             observation[name] = (
@@ -100,7 +121,7 @@ class AgentModule(nn.Module):
             )
         if MASK in observation:
             valid = valid & ~_no_row_has(observation[MASK][:, -self._options :].float() > 0)
-        return observation, valid
+        return with_picking_mask(observation, task, torch), valid
 
     def _marked(self, array: Tensor, space: spaces.Space) -> Tensor:
         """Turns each number that the policy cannot take into a NaN."""
@@ -143,7 +164,7 @@ def to_onnx(saved: SavedPolicy) -> bytes:
                 (module.example(),),
                 input_names=module.input_names,
                 output_names=module.output_names,
-                dynamic_shapes=([{0: "batch"} for _ in module.input_names],),
+                dynamic_shapes=(module.free_axes(),),
                 dynamo=True,
                 verbose=False,
             )

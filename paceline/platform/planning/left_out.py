@@ -6,7 +6,7 @@ from gymnasium import Space
 
 from paceline.core.algorithm import Algorithm
 from paceline.core.errors import UsageError
-from paceline.core.task import MASK
+from paceline.core.task import MASK, Task
 from paceline.envs.masks import MASK_KEY
 from paceline.envs.multiagent.game import STATE_KEY, AgentSpaces
 from paceline.envs.multiagent.lineup import GameCodec
@@ -64,11 +64,22 @@ def critic_only_notices(algo: Algorithm) -> list[str]:
     return [f"{text} Set algo.critic_only=[] to let the policy see it."] if names else []
 
 
+def picking_notices(task: Task) -> list[str]:
+    """Warns of the one mistake with sets that trains without complaint, and cannot learn."""
+    names = [task.tables[field].name for field in task.seen_by(policy=True) if field in task.tables]
+    if not names or task.picks or task.action_kind != "discrete":
+        return []
+    return [
+        f"The networks ignore the order of {', '.join(names)}. If the action is the index of an item, "
+        f"set algo.picks={names[0]}."
+    ]
+
+
 def refuse_unread(codec: Codec | GameCodec) -> None:
     if unread := {name: space for name, space in codec.unread.items() if not _is_text(space)}:
         raise UsageError(
             f"The networks cannot learn from the observation's {_listed(unread)}. Wrap the environment so "
-            "that it gives arrays of a fixed size there, padded if need be, or train without that part by "
+            "that it gives arrays there, or a Sequence or Graph of arrays, or train without that part by "
             f"setting env.leave_out=[{','.join(unread)}]."
         )
 

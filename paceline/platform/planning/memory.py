@@ -5,6 +5,7 @@ from pathlib import Path
 
 import psutil
 
+from paceline.buffers.frames import BLOCK_OVERHEAD
 from paceline.buffers.records import frame_capacity, replay_bytes
 from paceline.core.errors import UsageError
 from paceline.core.recurrence import recurrence_of
@@ -84,6 +85,9 @@ class MemoryNeeds:
         self._blocks_uncompressed = frame * frame_capacity(task, capacity, shards.rows)
         self.shard = self._shard_without_blocks + self._blocks_uncompressed / ASSUMED_COMPRESSION
         """The least memory that a shard must have. It is given more if there is room."""
+        for table in (task.tables[name] for name in task.varying):  # Sets may need nothing, or up to this.
+            largest = table.most * table.row_bytes + BLOCK_OVERHEAD
+            self._blocks_uncompressed += largest * frame_capacity(task, capacity, shards.rows)
 
     def promise_to_shard(self, share: float) -> float:
         """Returns the memory that a shard will stay within, given the `share` that it could have."""

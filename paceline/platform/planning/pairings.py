@@ -21,6 +21,11 @@ FEATURES: dict[str, Callable[[Plan], object]] = {
     "continuous-control algorithm": lambda plan: plan.config.algo.action_kinds == ("continuous",),
     "TD7": lambda plan: plan.config.algo.name == "td7",
     "FlashSAC": lambda plan: plan.config.algo.name == "flashsac",
+    "Sequence or Graph": lambda plan: any(own.varying for own in plan.task.members.values() or [plan.task]),
+    "picks": lambda plan: plan.config.algo.picks,
+    "algorithm that cannot pick": lambda plan: not plan.config.algo.can_pick,
+    "own encoder": lambda plan: plan.config.algo.encoder,
+    "frame stacks": lambda plan: plan.config.env.frame_stack > 1,
     "action mask": lambda plan: MASK in plan.task.fields,
     "recurrence": lambda plan: remembers(plan.config.algo),
     "whole episodes": lambda plan: getattr(plan.config.algo.buffer(), "whole_episodes", False),
@@ -95,6 +100,7 @@ _FRESH = (
 _ORDINARY = "Paceline must reach into ordinary environments for this. Set env.native_vector=false."
 _SINGLE = "{} needs single environments, which a batched simulator does not have. {}."
 _NOT_PASSED = "A hub cannot pass {} on to its workers. Leave it out, or use `paceline train`."
+_FIXED = "{} arrays of a fixed size. {}, or name the part in env.leave_out."
 _RESCALING = "algo.value_rescaling replaces both the distribution of returns and the unit of rewards."
 
 
@@ -131,6 +137,20 @@ REFUSED = [Refusal(*row) for row in (
     ("FlashSAC", "recurrence", "FlashSAC has no recurrent form. Use algo=td3 or sac, or env.frame_stack."),
     ("continuous-control algorithm", "action mask",
      "A mask needs discrete actions, which this algorithm cannot take. Use algo=rainbow, ppo or a3c."),
+    ("picks", "algorithm that cannot pick",
+     "algo.picks needs a score for each item. Use algo=rainbow, ppo or a3c."),
+    ("picks", "frame stacks", "algo.picks scores the items of one frame. Set env.frame_stack=1."),
+    ("picks", "recurrence", "The recurrent layer keeps nothing of single items. Set algo.recurrent=null."),
+    ("picks", "own encoder", "algo.encoder gives no features for single items. Leave one of them out."),
+    ("picks", "game", "algo.picks needs an environment with one agent. Leave it out."),
+    ("Sequence or Graph", "frame stacks", _FIXED.format("A stack joins", "Set env.frame_stack=1")),
+    ("Sequence or Graph", "recurrence", _FIXED.format("Memory is trained on", "Set algo.recurrent=null")),
+    ("Sequence or Graph", "own encoder", _FIXED.format("algo.encoder is given", "Leave it out")),
+    ("Sequence or Graph", "game", _FIXED.format("A game's agents observe", "Pad the part to a Box")),
+    ("Sequence or Graph", "batched simulator", _FIXED.format("A batch is made of", "Pad the part to a Box")),
+    ("Sequence or Graph", "native vector", _FIXED.format("A vector gives", "Set env.native_vector=false")),
+    ("Sequence or Graph", "dataset", _FIXED.format("A dataset holds", "Leave out data.path")),
+    ("Sequence or Graph", "paceline record", _FIXED.format("A dataset holds", "Pad the part to a Box")),
     ("game", "dataset", "data.path needs an environment with one agent. Leave it out."),
     ("game", "hindsight", "replay.hindsight needs an environment with one agent. Leave it out."),
     ("game", "native vector", "env.native_vector needs an environment with one agent. Set it to false."),

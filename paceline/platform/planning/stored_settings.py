@@ -11,6 +11,7 @@ from gymnasium.spaces import Dict
 from paceline.core.arguments import for_json
 from paceline.core.errors import UsageError
 from paceline.core.nesting import dotted
+from paceline.core.task import Task
 from paceline.envs.multiagent.game import AgentSpaces
 from paceline.envs.multiagent.lineup import GameCodec
 from paceline.envs.nested_spaces import leaves, path_name
@@ -83,10 +84,16 @@ class Stored(NamedTuple):
 def describe_plan(plan: Plan) -> dict[str, Any]:
     """Returns the part of a checkpoint's manifest that says what it was trained on, and how."""
     spaces = [describe_space(space) for space in plan.spaces]
-    task = {name: value for name, value in asdict(plan.task).items() if name != "agents"}  # It may vary.
+    task = {name: value for name, value in _described(plan.task).items() if name != "agents"}  # It may vary.
     agents = {"agents": codec.policy_of} if isinstance(codec := plan.codec, GameCodec) else {}
     settings = {"config": plan.settings(), "given": sorted(plan.given)}
     return _as_stored({**settings, "task": task, "spaces": spaces, **agents})
+
+
+def _described(task: Task) -> dict[str, Any]:
+    """Returns the task as plain data, which mentions sets only if it has any."""
+    described = asdict(task) | {"members": {name: _described(own) for name, own in task.members.items()}}
+    return {key: value for key, value in described.items() if task.tables or key not in ("tables", "picks")}
 
 
 def _as_stored(value: Any) -> Any:
@@ -146,7 +153,7 @@ def check_compatible(bundle: Bundle, plan: Plan, remedy: str) -> None:
             f"The checkpoint was trained without the observation's {', '.join(new)}. Name such parts in "
             f"env.leave_out, or learn from them in a new run with run.init_from. {remedy}"
         )
-    same_task = bundle.manifest["task"].items() <= _as_stored(asdict(plan.task)).items()
+    same_task = bundle.manifest["task"].items() <= _as_stored(_described(plan.task)).items()
     if not same_task or actions[:1] != actions[-1:]:
         raise UsageError(
             f"The checkpoint is for other observations or actions "

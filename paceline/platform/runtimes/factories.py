@@ -79,6 +79,7 @@ class LearnerFactory:
         # On the CPU, recording gains nothing with large tensors, and would keep them all in memory.
         if graph is None:
             large = task.has_screen or batch_output_bytes(self.path) > MAX_RECORDED_OUTPUT_BYTES
+            large |= bool(task.varying)  # Sets may become large, and each of their sizes has a recording.
             graph = not algo.encoder and (device == "cuda" or not large)
         learner = learner_for(algo, task, self.seeds.run_seed, device)
         return Trainer(

@@ -19,6 +19,7 @@ from paceline.envs.codecs import Spaces
 from paceline.envs.given_observations import encode_checked
 from paceline.envs.masks import MASK_KEY
 from paceline.envs.nested_spaces import ArraySpace, KeyPath, path_name
+from paceline.envs.set_codec import MOST_EDGES
 from paceline.envs.spaces import Codec
 
 MAX_SESSION_CHARACTERS = 256
@@ -65,7 +66,9 @@ class Contract(NamedTuple):
 
     @property
     def max_body_bytes(self) -> int:
-        return BASE_BODY_BYTES + BYTES_PER_NUMBER * sum(math.prod(leaf.shape) for leaf in self.codec.leaves)
+        numbers = sum(math.prod(leaf.shape) for leaf in self.codec.leaves)
+        numbers += sum(table.most * table.columns for table in self.codec.task(1).tables.values())
+        return BASE_BODY_BYTES + BYTES_PER_NUMBER * numbers
 
     def read(self, document: Any) -> Call:
         """Returns the call that a parsed body makes, or raises a 422."""
@@ -95,7 +98,8 @@ class Contract(NamedTuple):
             json.dumps(info[MASK_KEY], allow_nan=False)  # A NaN would pass for a 0.
         elif not (is_last or (is_object and MASK_KEY in observation)) and self._is_masked:
             raise UsageError(f"This policy keeps to an {MASK_KEY}. Give one in the info or the observation.")
-        if isinstance(space, spaces.Dict) and space.keys() == {"observation", MASK_KEY} and not is_object:
+        is_whole = is_object and not observation.keys().isdisjoint({"observation", MASK_KEY})
+        if isinstance(space, spaces.Dict) and space.keys() == {"observation", MASK_KEY} and not is_whole:
             space = space["observation"]
         observation = _strictly(space, observation, ())
         frame, single = encode_checked(self.codec, observation, self.saturating, info, acted_on=not is_last)
@@ -136,7 +140,21 @@ def _strictly(space: Space, value: Any, path: KeyPath) -> Any:
         if not isinstance(value, list) or len(value) != len(space):
             raise UsageError(f"'{name}' should be a list of {len(space)} parts.")
         return tuple(_strictly(space[i], part, (*path, i)) for i, part in enumerate(value))
+    if isinstance(space, spaces.Sequence):
+        return _each(space.feature_space, value, path)
+    if isinstance(space, spaces.Graph) and isinstance(value, dict):
+        rows = {"nodes": space.node_space, "edges": space.edge_space, "edge_links": None}
+        if unknown := [key for key in value if key not in rows]:
+            raise UsageError(f"'{name}' has the unknown key '{unknown[0]}'. Its keys are {', '.join(rows)}.")
+        return {key: _each(rows[key], part, (*path, key)) for key, part in value.items()}
     return _as_array(space, value, name) if isinstance(space, ArraySpace) else value
+
+
+def _each(space: Space | None, items: Any, path: KeyPath) -> Any:
+    """Checks a list of items. The codec refuses any other form that it does not know, and too long a list."""
+    if space is None or not isinstance(items, list) or len(items) > MOST_EDGES:
+        return items
+    return [_strictly(space, item, (*path, index)) for index, item in enumerate(items)]
 
 
 def _as_array(space: ArraySpace, value: Any, name: str) -> np.ndarray:

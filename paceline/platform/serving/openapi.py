@@ -100,6 +100,10 @@ def _schema(space: Space) -> dict[str, Any]:
         return {"type": "array", "prefixItems": [_schema(part) for part in space]}
     if isinstance(space, spaces.Sequence):
         return {"type": "array", "items": _schema(space.feature_space)}
+    if isinstance(space, spaces.Graph):
+        links = spaces.MultiDiscrete([1, 1])
+        rows = {"nodes": space.node_space, "edges": space.edge_space, "edge_links": links}
+        return _object({key: _schema(spaces.Sequence(row)) for key, row in rows.items() if row is not None})
     if not isinstance(space, ArraySpace):
         return {}
     schema: dict[str, Any] = {"type": "number" if space.dtype.kind == "f" else "integer"}

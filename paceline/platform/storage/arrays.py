@@ -1,9 +1,10 @@
 """Stores nested state as one safetensors file, without pickle.
 
-Arrays become tensors, and everything else becomes JSON in the file's header.
+Arrays become tensors, as do arrays of `bytes`, and everything else becomes JSON in the file's header.
 """
 
 import json
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,11 @@ def encode(state: State) -> bytes:
         if not isinstance(value, np.ndarray):
             return value
         name = "/".join(map(str, path))
+        if value.dtype == object:
+            blocks = value.ravel().tolist()
+            tensors[name] = np.frombuffer(b"".join(blocks), np.uint8)
+            tensors[f"{name}/$ends"] = np.cumsum([*map(len, blocks)], dtype=np.int64).reshape(value.shape)
+            return {"$blocks": name}
         tensors[name] = np.asarray(value, order="C")
         return {"$tensor": name}
 
@@ -30,7 +36,12 @@ def encode(state: State) -> bytes:
 
 def decode(data: bytes) -> State:
     tensors, metadata = load_tensors(data)
-    return json.loads(
-        metadata["structure"],
-        object_hook=lambda item: tensors[item["$tensor"]] if "$tensor" in item else item,
-    )
+
+    def put_array(item: dict[str, Any]) -> object:
+        if "$blocks" in item:
+            data, ends = tensors[item["$blocks"]].tobytes(), tensors[f"{item['$blocks']}/$ends"]
+            blocks = [data[start:end] for start, end in pairwise([0, *ends.ravel().tolist()])]
+            return np.array(blocks, object).reshape(ends.shape)
+        return tensors[item["$tensor"]] if "$tensor" in item else item
+
+    return json.loads(metadata["structure"], object_hook=put_array)

@@ -201,8 +201,9 @@ class Tracker(Journal):
         if runtime.short_of_memory:
             self.warn_once(
                 "memory",
-                f"these frames hardly compress, so replay keeps only {runtime.stored:,} transitions to "
-                "stay within its memory. Lower replay.capacity, add nodes, or set replay.compress=false",
+                f"these frames hardly compress or hold large sets, so replay keeps only {runtime.stored:,} "
+                "transitions to stay within its memory. Lower replay.capacity, add nodes, or set "
+                "replay.compress=false",
             )
         self._window = MetricsWindow(self._window)
         self._write(row)

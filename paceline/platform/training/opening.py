@@ -14,7 +14,7 @@ from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.planning.chosen_policy import chosen_bundle
 from paceline.platform.planning.environments import name_guessed_bound
 from paceline.platform.planning.fingerprint import code_fingerprint
-from paceline.platform.planning.left_out import critic_only_notices, left_out_notices
+from paceline.platform.planning.left_out import critic_only_notices, left_out_notices, picking_notices
 from paceline.platform.planning.plan import Plan
 from paceline.platform.planning.resolve import resolve
 from paceline.platform.planning.stored_settings import (
@@ -72,7 +72,7 @@ def open_session(
         if plan.config.algo.self_play:
             notices.append("The policy plays itself and its earlier weights, and is scored against those.")
         notices += left_out_notices(plan.codec, plan.config.env.leave_out)
-        notices += critic_only_notices(plan.config.algo)
+        notices += critic_only_notices(plan.config.algo) + picking_notices(plan.task)
         config, settings, name = plan.config, plan.settings(), folder.location.rpartition("/")[2]
         remember_factory(config.env.id)
         folder.begin_command(settings, code)

@@ -34,6 +34,8 @@ def as_format_2(folder):
             config["algo"] = {key: value for key, value in config["algo"].items() if key not in ADDED}
             config["algo"]["revision"] = manifest["task"]["revision"] = 2
             del config["env"]["leave_out"], manifest["task"]["raw_images"]
+            for part in manifest["spaces"][0].get("parts", ()):
+                part[1] = {"kind": "Unused"} if part[1]["kind"] == "Sequence" else part[1]
         path.write_text(json.dumps(manifest))
 
 

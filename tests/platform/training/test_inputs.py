@@ -150,7 +150,7 @@ def test_a_loaded_and_an_exported_policy_keep_to_a_mask_from_info(tmp_path):
 
 
 def test_a_part_that_cannot_be_learned_from_must_be_left_out_by_name(tmp_path, capsys):
-    run, jobs = tmp_path / "run", f"env.id={KNOWN}:Jobs"
+    run, jobs = tmp_path / "run", "env.id=tests.support.set_tasks:Ledgers"
     for settings, words in [
         ((), "jobs (Sequence). Wrap"),
         (("run.resume=true",), "env.leave_out=[jobs]"),

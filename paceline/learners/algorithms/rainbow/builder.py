@@ -31,7 +31,7 @@ class Rainbow(RainbowConfig):
         return RainbowLearner(self, task, seed, device)
 
     def count_outputs(self, task: Task) -> int:
-        return task.actions * (self.atoms if self.categorical else 1)
+        return super().count_outputs(task) * (self.atoms if self.categorical else 1)
 
     def count_weights(self, task: Task) -> int:
         return super().count_weights(task) * (2 if self.noisy else 1)

@@ -33,6 +33,7 @@ class RainbowConfig(RecurrentConfig, CloningConfig):
     """The settings under `algo` when `algo=rainbow`."""
 
     action_kinds = ("discrete",)
+    can_pick = True
     has_critic = False
     structure = (
         *RecurrentConfig.structure,
@@ -103,6 +104,8 @@ class RainbowConfig(RecurrentConfig, CloningConfig):
     def defaults(self, task: Task) -> dict[str, Any]:
         kind = 2 if task.has_screen else 1 if task.images else 0
         chosen: dict[str, Any] = {key: values[kind] for key, values in DEFAULTS.items()}
+        if task.sets and not task.images:  # A sample costs as much as its items do together.
+            chosen |= {"algo.hidden": [64, 32], "algo.batch_size": 64, "replay.ratio": 4, "learner.group": 8}
         if self.recurrent:  # The steps of a sequence are much alike, so a batch needs many sequences.
             chosen["algo.batch_size"] = 16 * (self.sequence_length or self.usual_sequence_length(task))
             chosen["replay.ratio"] *= 4

@@ -44,6 +44,8 @@ class NoisyLinear(nn.Linear):
         if noise_in.dim() == 1 and self.weight.numel() < LARGE_LAYER:
             weight = (self.weight_sigma * noise_in).mul_(noise_out[:, None]).add_(self.weight)
             return linear(x, weight, self.bias.addcmul(self.bias_sigma, noise_out))
+        if x.dim() > noise_in.dim() > 1:  # The items of a set share their row's noise.
+            noise_in, noise_out = noise_in[:, None], noise_out[:, None]
         # This is the same sum without forming the weights, which is slow if they are many or differ by row.
         spread = linear(x * noise_in, self.weight_sigma, self.bias_sigma)
         return linear(x, self.weight, self.bias).addcmul(spread, noise_out)
@@ -72,16 +74,17 @@ class QNetwork(nn.Module):
 
     def __init__(self, config: RainbowConfig, task: Task) -> None:
         super().__init__()
-        self._shape = (-1, task.actions, config.atoms if config.categorical else 1)
+        self._atoms = atoms = config.atoms if config.categorical else 1
+        self._picks = task.picks is not None
         self.encoder = Encoder(config, task)
         *shared, width = [self.encoder.width, *config.hidden]
         self._activation = activation = activation_of(config)
         self.torso = MLP(shared, activation) if len(shared) > 1 else None
         sigma = config.noise_sigma if config.noisy else None
-        self.advantage = DuelingStream(shared[-1], width, task.actions * self._shape[2], sigma, activation)
-        self.value = (
-            DuelingStream(shared[-1], width, self._shape[2], sigma, activation) if config.dueling else None
-        )
+        # With `algo.picks`, one stream gives each item's advantage from that item's features.
+        inputs, outputs = (config.item_width, atoms) if self._picks else (shared[-1], task.actions * atoms)
+        self.advantage = DuelingStream(inputs, width, outputs, sigma, activation)
+        self.value = DuelingStream(shared[-1], width, atoms, sigma, activation) if config.dueling else None
         self._noise_sizes = self.advantage.noise_sizes + (self.value.noise_sizes if self.value else [])
 
     def forward(self, inputs: Seen, normal: DrawNormal | None = None) -> Tensor:
@@ -90,10 +93,13 @@ class QNetwork(nn.Module):
         if normal and self._noise_sizes:
             draws = normal(sum(self._noise_sizes))
             noise = [iter(draws.abs().sqrt_().copysign_(draws).split_with_sizes(self._noise_sizes, dim=-1))]
-        features = self.encoder(inputs)
+        features, items = self.encoder.with_items(inputs) if self._picks else (self.encoder(inputs), None)
         if self.torso:
             features = self._activation(self.torso(features))
-        advantage = self.advantage(features, *noise).view(self._shape)
+        if items is None:
+            advantage = self.advantage(features, *noise).unflatten(1, (-1, self._atoms))
+        else:
+            advantage = self.advantage(items, *noise)
         if self.value is None:
             return advantage
         return advantage + (self.value(features, *noise) - _mean_of_allowed(advantage, inputs)).unsqueeze(1)

@@ -12,6 +12,7 @@ from paceline.learners.algorithms.rainbow.config import RainbowConfig
 from paceline.learners.algorithms.rainbow.losses import of_actions
 from paceline.learners.algorithms.rainbow.networks import DrawNormal, RainbowModel
 from paceline.learners.common.history import mask_of
+from paceline.learners.common.inputs import for_each_action
 from paceline.learners.common.policy import TorchPolicy
 from paceline.learners.common.tensors import Tensors
 
@@ -31,7 +32,8 @@ class RainbowPolicy(TorchPolicy[RainbowModel]):
 
     def explain_choice(self, inputs: Tensors) -> Tensors:
         values = self.model.rewards.in_users_units(self.model.q_values(self.model.network(inputs)))
-        return {"values": values if (mask := mask_of(inputs)) is None else values.where(mask, -torch.inf)}
+        values = values if (mask := mask_of(inputs)) is None else values.where(mask, -torch.inf)
+        return {"values": for_each_action(values, self._actions, -torch.inf)}
 
     @torch.inference_mode()
     def explore(self, observation: Observations, explorer: Explorer) -> tuple[np.ndarray, Observations]:

@@ -10,8 +10,8 @@ from paceline.learners.common.builtin_config import CloningConfig, RecurrentConf
 
 
 def is_small(task: Task) -> bool:
-    """Returns whether an observation has at most ten numbers, for which small networks are enough."""
-    return not task.images and task.frame_bytes <= 4 * 10
+    """Returns whether an observation has at most ten numbers or is a set, so that small heads are enough."""
+    return not task.images and (task.frame_bytes <= 4 * 10 or bool(task.sets))
 
 
 def default_sizes(task: Task) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def default_sizes(task: Task) -> dict[str, Any]:
         "replay.warmup": 1_000 if small else 10_000,
         "actors.envs": 2,
         "eval.every": 2_000 if small else 5_000,
-        "learner.group": 8 if task.images else 32,
+        "learner.group": 8 if task.images or task.sets else 32,
     }
 
 

@@ -17,6 +17,7 @@ class OnPolicyConfig(RecurrentConfig):
 
     action_kinds = ("discrete", "multi-discrete", "continuous", "mixed")
     takes_unbounded_actions = True
+    can_pick = True
     structure = (*RecurrentConfig.structure, "central_critic", "bounded_critic", "share_encoder")
 
     estimator: Estimator = "gae"

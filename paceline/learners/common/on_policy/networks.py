@@ -1,6 +1,6 @@
 """The policy and value networks."""
 
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -58,7 +58,11 @@ class ActorCriticModel(ActingModel):
         super().__init__(config, task)
         self.encoder = Encoder(config, task)
         activation = activation_of(config)
-        self.policy = _initialised(MLP([self.encoder.width, *config.hidden, task.actions], activation), 0.01)
+        self._picks = task.picks is not None
+        widths = [self.encoder.width, *config.hidden, task.actions]
+        # With `algo.picks`, the policy gives each item's logit from that item's features.
+        widths = [config.item_width, config.hidden[-1], 1] if self._picks else widths
+        self.policy = _initialised(MLP(widths, activation), 0.01)
         self.distribution = distribution_for(task, config.initial_std if task.dimensions else 0.0)
         unit_free = config.normalize_observations and config.normalize_rewards
         bounded = unit_free and config.bounded_critic and config.hidden and not task.images
@@ -77,7 +81,7 @@ class ActorCriticModel(ActingModel):
 
     def outputs(self, inputs: Seen) -> Tensor:
         """Returns the parameters of the action distribution: logits, means, or both."""
-        return masked(self.policy(self.encoder(inputs)), inputs)
+        return self._read(inputs)[1]
 
     def value(self, observation: Tensors) -> Tensor:
         inputs = self.inputs(observation)
@@ -95,14 +99,21 @@ class ActorCriticModel(ActingModel):
     def assess(self, observation: Tensors, action: Tensor, state: Tensor | None = None) -> Assessment:
         """With memory, this takes steps [T * B], ordered by time, and the `state` [B, ...] before them."""
         inputs, distribution = self.inputs(observation), self.distribution
-        features = self.encoder(inputs) if state is None else self.encoder.unroll(inputs, state)[0]
-        outputs = masked(self.policy(features), inputs)
+        features, outputs = self._read(inputs, state)
         return Assessment(
             distribution.log_prob(outputs, action),
             distribution.entropy(outputs),
             distribution.bounds_penalty(outputs),
             self.value_of(features, inputs),
         )
+
+    def _read(self, inputs: Any, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Returns the encoder's features, and the `outputs`."""
+        if self._picks:
+            features, items = self.encoder.with_items(inputs)
+            return features, masked(self.policy(items).squeeze(2), inputs)
+        features = self.encoder(inputs) if state is None else self.encoder.unroll(inputs, state)[0]
+        return features, masked(self.policy(features), inputs)
 
     def value_of(self, features: Tensor, inputs: Tensors) -> Tensor:
         """`features` are the policy's. A critic with its own encoder reads only the memory in them."""

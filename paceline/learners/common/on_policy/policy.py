@@ -6,6 +6,7 @@ import torch
 from paceline.core.data import REWARD_UNIT, Observations, Weights
 from paceline.core.protocols import Explorer
 from paceline.core.task import Task
+from paceline.learners.common.inputs import FORBIDDEN, for_each_action
 from paceline.learners.common.on_policy.config import OnPolicyConfig
 from paceline.learners.common.on_policy.distributions import Random
 from paceline.learners.common.on_policy.networks import ActorCriticModel
@@ -34,7 +35,8 @@ class StochasticPolicy(TorchPolicy[ActorCriticModel]):
         if self._unit is not None and self._has_values:  # A hub's weights lack the unit.
             found["values"] = self.model.value_of(self.model.encoder(inputs), inputs) * float(self._unit)
         if self._choices:
-            logits = self.model.outputs(inputs)[:, : sum(self._choices)].split(self._choices, 1)
+            outputs = self.model.outputs(inputs)[:, : sum(self._choices)]
+            logits = for_each_action(outputs, sum(self._choices), FORBIDDEN).split(self._choices, 1)
             found["probabilities"] = torch.cat([branch.softmax(1) for branch in logits], 1)
         return found
 
