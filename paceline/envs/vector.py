@@ -223,16 +223,17 @@ class NativeEnvs:
                 "Put it into the observation, or set algo.mask_actions=false."
             )
         ended, self._info = step.terminated | step.truncated, step.info
-        finished = np.flatnonzero(ended).tolist()
+        finished = ended.nonzero()[0].tolist()
         following = reached = self.codec.encode(self.codec.split(step.observation))
         if finished and step.reached is not step.observation:
             reached = self.codec.encode(self.codec.split(step.reached))
-        resetting = np.zeros_like(ended) if step.resetting is None else step.resetting
+        resetting = np.zeros(len(ended), bool) if step.resetting is None else step.resetting
         self.codec.check_masks(following, slice(None) if step.resetting is None else ~ended)
         before = self._totals.so_far(self._costs, len(ended)) if self._costs else None
         # The rows of environments that were reset hold the reset's info, which is no step's.
-        self._totals.add(step.info, ~resetting if step.final_info is None else ~ended)
-        if step.final_info is not None:
+        if step.info:
+            self._totals.add(step.info, ~resetting if step.final_info is None else ~ended)
+        if step.final_info:
             self._totals.add(step.final_info, ended)
         costs = None if before is None else self._totals.so_far(self._costs, len(ended)) - before
         stats = {i: self.take_statistics(i, step.final_info) for i in finished}

@@ -33,7 +33,8 @@ class StatefulSimulator(Simulator):
     def __init__(self, env: Any, observation_space: gym.Space, action_space: gym.Space) -> None:
         self.env, self.count = env, int(attribute(env, "num_envs"))
         self.observation_space, self.action_space = observation_space, action_space
-        self._leaves = list(leaves(observation_space))
+        self._leaves = [(path, isinstance(space, ArraySpace)) for path, space in leaves(observation_space)]
+        """The place of each part of an observation, and whether it is an array. Text, for one, is not."""
         self._action_paths = [path for path, _ in leaves(action_space)]
         self._acted_on: Parts = []
 
@@ -48,12 +49,12 @@ class StatefulSimulator(Simulator):
         if self.staggered:
             starts = np.random.default_rng(seed).random(self.count) * HOST.copy(longest)
             clocks[:] = self.place.of(clocks).copy(starts.clip(max=2**31 - 1), "int32")
-        return assemble(self.observation_space, iter(self._acted_on))
+        return self._nested(self._acted_on)
 
     def _check_first(self, observation: Any) -> AnyArray:
         """Returns one array of the first observations, after checking that all fit their spaces."""
         arrays = []
-        for path, space in self._leaves:
+        for path, space in leaves(self.observation_space):
             if not isinstance(space, ArraySpace):
                 continue
             try:
@@ -69,26 +70,33 @@ class StatefulSimulator(Simulator):
         return arrays[0] if arrays else None
 
     def _own_actions(self, actions: Any) -> Any:
+        if self._action_paths == [()]:
+            return self.place.copy(actions)
         copies = (self.place.copy(pick(actions, path)) for path in self._action_paths)
         return assemble(self.action_space, copies)
 
     def _parts(self, observation: Any) -> Parts:
-        """Copies the arrays. Parts that are none, such as text, stay as they are."""
-        parts = [(pick(observation, path), space) for path, space in self._leaves]
-        return [self.place.copy(part) if isinstance(space, ArraySpace) else part for part, space in parts]
+        """Copies the arrays, and leaves any other parts as they are."""
+        copy = self.place.copy
+        return [
+            copy(pick(observation, at)) if is_array else pick(observation, at)
+            for at, is_array in self._leaves
+        ]
+
+    def _nested(self, parts: Parts) -> Any:
+        return assemble(self.observation_space, iter(parts)) if self._leaves[0][0] else parts[0]
 
     def _column(self, values: Any, name: str, is_flag: bool = True) -> AnyArray:
         """Copies a step's reward or one of its flags, and refuses any but one value for each copy."""
-        if self.place == HOST or not library_of(values) or math.prod(values.shape) != self.count:
-            column = column_of(HOST.take(values), name, bool if is_flag else np.float64, self.count)
-            if self.place == HOST:
-                return column
-            values = column
+        if self.place == HOST:
+            return column_of(values, name, bool if is_flag else np.float64, self.count)
+        if not library_of(values) or math.prod(values.shape) != self.count:
+            values = column_of(HOST.take(values), name, np.float64, self.count)
         return self.place.copy(values, "bool" if is_flag else "float32").reshape(-1)
 
     def _where(self, rows: AnyArray, marked: Parts, others: Parts) -> Parts:
         triples = zip(self._leaves, marked, others, strict=True)
-        return [self.place.where(rows, a, b) if isinstance(s, ArraySpace) else b for (_, s), a, b in triples]
+        return [self.place.where(rows, a, b) if is_array else b for (_, is_array), a, b in triples]
 
     def _after_same_step_reset(
         self, observation: Any, reward: AnyArray, terminated: AnyArray, ended: AnyArray, info: Any
@@ -118,8 +126,8 @@ class StatefulSimulator(Simulator):
             except KeyError:  # It has kept only some groups.
                 return None
         finals, rows = list(following), np.flatnonzero(HOST.take(ended)).tolist()
-        for number, (path, space) in enumerate(self._leaves):
-            if isinstance(space, ArraySpace):
+        for number, (path, is_array) in enumerate(self._leaves):
+            if is_array:
                 lasts = [HOST.copy(pick(given[row], path)) for row in rows]
                 patched = HOST.copy(following[number])
                 patched[rows] = np.reshape(lasts, (len(rows), *patched.shape[1:]))
@@ -128,6 +136,6 @@ class StatefulSimulator(Simulator):
 
     def _step(self, following: Parts, reached: Parts, *outcome: Any) -> BatchedStep:
         self._acted_on = following
-        observation = assemble(self.observation_space, iter(following))
-        last = observation if reached is following else assemble(self.observation_space, iter(reached))
+        observation = self._nested(following)
+        last = observation if reached is following else self._nested(reached)
         return BatchedStep(observation, last, *outcome)

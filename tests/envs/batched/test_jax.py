@@ -17,6 +17,13 @@ from paceline.envs.source import find_env
 from paceline.platform.planning.resolve import resolve
 
 
+@pytest.fixture(autouse=True, scope="module")
+def quick_compiles():
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
 class State(NamedTuple):
     obs: dict
     reward: jax.Array
