@@ -69,6 +69,7 @@ FEATURES = {
         kind="game",
         called=("game", "named policies"),
     ),
+    "batched": Feature(task={"env.id": f"{QUIZ}:QuizVector"}, kind="game", called=("batched simulator",)),
     "dataset": Feature({"data.path": "data"}, clue="data", called=("dataset",)),
     "hindsight": Feature({"replay.hindsight": True}, clue="goal", called=("hindsight",)),
     "privileged": Feature(task={"env.kwargs.leaky": True}),

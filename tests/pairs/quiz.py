@@ -126,6 +126,13 @@ class ShowInfo(gym.Wrapper):
         return observation
 
 
+class QuizVector(gym.vector.SyncVectorEnv):
+    """Many quizzes as a batched simulator, of which Paceline cannot have a single one."""
+
+    def __init__(self, num_envs, **options):
+        super().__init__([lambda: Quiz(**options)] * num_envs, autoreset_mode="SameStep")
+
+
 class QuizGame(ParallelEnv):
     """Two agents with equal spaces take a quiz each. With `rivals`, the second's is contrary."""
 

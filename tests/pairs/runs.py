@@ -54,12 +54,8 @@ def misses(settings, episodes):
 
 def record(settings):
     """Records guesses that are paid truly. They get no goal either, which hindsight alone must supply."""
-    env = {
-        key: value
-        for key, value in settings.items()
-        if key.startswith(("env.id", "env.kwargs", "env.wrappers"))
-    }
-    env["env.kwargs.withheld"] = ["goal"]
+    env = {key: value for key, value in settings.items() if key.startswith(("env.kwargs", "env.wrappers"))}
+    env |= {"env.id": f"{QUIZ}:Quiz", "env.kwargs.withheld": ["goal"]}
     guesser = f"{QUIZ}:{'turn' if settings.get('env.kwargs.continuous') else 'choose'}"
     assert (
         main(["record", guesser, *as_arguments(env), "--episodes=100", "--out", settings["data.path"]]) == 0
