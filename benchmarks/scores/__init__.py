@@ -1,0 +1,1 @@
+"""Scores of the algorithms for continuous actions, by steps and by seconds."""
