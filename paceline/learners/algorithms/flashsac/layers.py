@@ -68,28 +68,28 @@ class RMSNorm(Projected):
 class BatchNorm(Projected):
     """Batch normalisation whose gain and shift together have a sum of squares equal to their width."""
 
-    mean: Tensor
-    variance: Tensor
+    statistics: Tensor
+    """The running mean and variance. They share a tensor, because a compiled update is checked against each
+    tensor's change, and a mean's may be no more than rounding."""
 
     def __init__(self, stack: Stack, width: int) -> None:
         super().__init__()
         ones = torch.ones(*stack, 1, width)
         self.gain, self.shift = nn.Parameter(ones.clone()), nn.Parameter(0 * ones)
-        self.register_buffer("mean", 0 * ones)
-        self.register_buffer("variance", ones)
+        self.register_buffer("statistics", torch.stack([0 * ones, ones]))
 
     def forward(self, x: Tensor, peers: Peers | None) -> Tensor:
         """Normalises by the rows of all the `peers`, or without them by the running statistics."""
         if peers is None:
-            scale = self.gain * (self.variance + BATCH_EPSILON).rsqrt()
-            return torch.addcmul(self.shift - self.mean * scale, x, scale)
+            mean, variance = self.statistics.unbind()
+            scale = self.gain * (variance + BATCH_EPSILON).rsqrt()
+            return torch.addcmul(self.shift - mean * scale, x, scale)
         with torch.no_grad():
             mean = peers.average(x.mean(-2, keepdim=True))
             centred = x - mean
             variance = peers.average((centred * centred).mean(-2, keepdim=True))
             usable = variance < math.inf  # Adam skips a batch with a NaN, and so must the statistics.
-            self.mean.lerp_(mean.where(usable, self.mean), MOMENTUM)
-            self.variance.lerp_(variance.where(usable, self.variance), MOMENTUM)
+            self.statistics.lerp_(torch.stack([mean, variance]).where(usable, self.statistics), MOMENTUM)
         return _Normalise.apply(x, self.gain, self.shift, centred, (variance + BATCH_EPSILON).rsqrt(), peers)
 
     def project(self) -> None:

@@ -35,17 +35,15 @@ def test_projection_gives_gains_a_sum_of_squares_equal_to_their_width():
 def test_batch_statistics_by_hand():
     layer, rows = BatchNorm((), 2), torch.tensor([[1.0, -10], [5, 30]])
     assert_close(layer(rows, Peers()), torch.tensor([[-1.0, -1], [1, 1]]))
-    assert_close(layer.mean, torch.tensor([[0.03, 0.1]]))
-    assert_close(layer.variance, torch.tensor([[0.99 + 0.04, 0.99 + 4]]))
     assert_close(layer(rows[:1], None), torch.tensor([[0.97 / 1.03**0.5, -10.1 / 4.99**0.5]]))
-    assert_close(layer.mean, torch.tensor([[0.03, 0.1]]))
+    assert_close(layer.statistics[:, 0], torch.tensor([[0.03, 0.1], [0.99 + 0.04, 0.99 + 4]]))
 
 
 @pytest.mark.parametrize("bad", [math.nan, math.inf])
 def test_a_number_that_is_not_finite_stays_out_of_the_running_statistics(bad):
     layer = BatchNorm((), 2)
     layer(torch.tensor([[bad, -10], [5, 30]]), Peers())
-    assert_close(torch.cat([layer.mean, layer.variance]), torch.tensor([[0, 0.1], [1, 4.99]]))
+    assert_close(layer.statistics[:, 0], torch.tensor([[0, 0.1], [1, 4.99]]))
 
 
 def test_each_copy_has_the_output_and_the_gradients_of_torchs_batch_norm():

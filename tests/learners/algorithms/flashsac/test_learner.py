@@ -6,9 +6,11 @@ import pytest
 import torch
 from torch.nn import functional
 
+from paceline.core.task import VECTOR, Field, Part, Task
 from paceline.learners.algorithms.flashsac.returns import AtomScale, largest_return, target_distribution
 from paceline.learners.common.learner import next_update
 from paceline.learners.common.tensors import to_tensors
+from paceline.platform.training.matched_inputs import matched_inputs
 from tests.support.learning import CONTINUOUS, assert_close, descend, flashsac, parameters_of, random_batch
 
 
@@ -146,11 +148,26 @@ def test_updates_equal_the_recipe():
     ]:
         assert_close({name: p[which] for name, p in ours.named_parameters()}, plain.weights)
         for name, expected in plain.statistics.items() if plain not in targets else ():
-            layer = ours.get_submodule(name)
-            assert_close((layer.mean[which][0], layer.variance[which][0]), expected)
+            assert_close(tuple(own[which][0] for own in ours.get_submodule(name).statistics), expected)
 
 
 def test_weights_start_projected():
     learner = flashsac().make_learner(CONTINUOUS, 0, "cpu")
     lengths = [p.norm(dim=-2).flatten() for name, p in learner.named_parameters() if name.endswith("weight")]
     assert_close(torch.cat(lengths), torch.ones(sum(map(len, lengths))))
+
+
+def test_a_part_that_is_new_to_a_warm_start_has_no_effect_at_first_and_can_be_learned():
+    def task_with(*names):
+        parts = {name: Part(VECTOR, (2,), 2 * place) for place, name in enumerate(names)}
+        return Task({VECTOR: Field((2 * len(names),), "float32")}, 2, False, parts=parts)
+
+    config, old, new = flashsac(), task_with("a"), task_with("a", "b")
+    before, after = (config.make_learner(task, seed, "cpu") for seed, task in enumerate((old, new)))
+    after.load_shared(matched_inputs(before.shared_arrays(), old, after.shared_arrays(), new, config))
+    batch = to_tensors(random_batch(new, 0))
+    seen = batch.observation[VECTOR]
+    assert_close(after.model.actor([{VECTOR: seen}]), before.model.actor([{VECTOR: seen[:, :2]}]))
+    for _ in range(2):
+        next_update(after, batch)
+    assert after.model.actor.network.blocks[0].entry.weight[2:].all()
