@@ -47,6 +47,7 @@ FEATURES = {
     "td3": algorithm("td3", REPLAY, CONTINUOUS, lr=6e-3, tau=0.2, policy_delay=16),
     "td7": algorithm("td7", REPLAY, CONTINUOUS, "TD7", lr=1e-3, target_period=50, policy_delay=4),
     "sac": algorithm("sac", REPLAY, CONTINUOUS, tau=0.05, initial_temperature=0.03),
+    "flashsac": algorithm("flashsac", REPLAY, CONTINUOUS, "FlashSAC", hidden=[32], tau=0.05),
     "ray": Feature({"runtime": "ray"}),
     "learners": Feature({"learner.count": 2}, needs="ray"),
     "central": Feature({"actors.inference": "central"}, needs="ray"),

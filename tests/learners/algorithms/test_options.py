@@ -15,6 +15,7 @@ from tests.support.learning import (
     a3c,
     assert_close,
     explore,
+    flashsac,
     policy_of,
     ppo,
     rainbow,
@@ -31,6 +32,7 @@ CASES = {
     "td3": Case(td3, CONTINUOUS, random_batch),
     "td7": Case(td7, CONTINUOUS, random_batch),
     "sac": Case(sac, CONTINUOUS, random_batch),
+    "flashsac": Case(flashsac, CONTINUOUS, random_batch),
     "a3c": Case(a3c, DISCRETE, random_rollout),
     "ppo": Case(ppo, CONTINUOUS, random_rollout),
 }
@@ -150,7 +152,7 @@ def test_cloning_adds_the_distance_to_the_recorded_action_in_units_of_q(name, st
     assert_close(next_update(learner, batch).metrics["actor_loss"], expected.detach())
 
 
-@pytest.mark.parametrize("name", ["rainbow", "td3", "td7", "sac"])
+@pytest.mark.parametrize("name", ["rainbow", "td3", "td7", "sac", "flashsac"])
 def test_cloning_pulls_the_policy_to_the_recorded_actions(name):
     def distance(weight):
         case = CASES[name]

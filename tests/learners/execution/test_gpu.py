@@ -180,7 +180,7 @@ def test_a_learner_survives_the_loss_of_its_nccl_peer_with_its_state(loss):
 
 
 @pytest.mark.parametrize("runtime", ["inline", pytest.param("ray", marks=needs_ray)])
-@pytest.mark.parametrize("algo", ["rainbow", "a3c", "ppo", "td3", "td7", "sac"])
+@pytest.mark.parametrize("algo", ["rainbow", "a3c", "ppo", "td3", "td7", "sac", "flashsac"])
 def test_every_algorithm_trains_on_the_gpu_as_graphs_and_is_evaluated(tmp_path, algo, runtime):
     env = "CartPole-v1" if algo in ("rainbow", "a3c", "ppo") else "Pendulum-v1"
     settings = f"algo={algo}", f"env.id={env}", f"runtime={runtime}", "run.steps=1000", "eval.every=500"
@@ -199,7 +199,8 @@ def test_a_policy_acts_on_the_gpu_as_it_does_on_the_cpu(case):
         policy = config.make_policy(case.task)
         policy.move_to(device)
         policy.load(weights)
-        decisions.append(policy.explore(observation, Explorer(np.random.default_rng(0), np.zeros(16))))
+        explorer = Explorer(np.random.default_rng(0), np.zeros(16))
+        decisions.append(policy.decide(observation, policy.initial_state(16), np.ones(16, bool), explorer))
     torch.testing.assert_close(*decisions, atol=1e-3, rtol=1e-3)
 
 

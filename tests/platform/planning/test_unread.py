@@ -120,7 +120,7 @@ def test_every_setting_is_read_in_some_run():
     lines = [
         f"{switches} algo.noisy=false",
         "algo=rainbow",
-        "algo=td7 env=pendulum",
+        *(f"algo={name} env=pendulum" for name in ("td7", "flashsac")),
         *(f"algo={name} env=pendulum algo.prioritized=true" for name in ("td3", "sac")),
         *(f"algo={name} env=pendulum" for name in ("a3c", "ppo")),
     ]

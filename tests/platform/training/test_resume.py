@@ -60,6 +60,7 @@ def saved_replay(folder):
         ("algo=td3", "env=pendulum", "algo.prioritized=true", "algo.n_step=3"),
         ("algo=a3c", "env=pendulum", "algo.batch_size=24", "algo.lr_decay_steps=1000"),
         ("algo=sac", "env=pendulum"),
+        ("algo=flashsac", "env=pendulum"),
         ("algo=td7", "env=pendulum", "algo.target_period=7"),
         ("algo=ppo", "algo.batch_size=32", "algo.lr_decay_steps=1000"),
     ],

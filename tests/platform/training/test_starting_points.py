@@ -20,7 +20,7 @@ def best(folder):
     return Checkpoints(folder, pytest.fail).best().manifest
 
 
-@pytest.mark.parametrize("algo", ["rainbow", "ppo", "td3", "sac", "td7"])
+@pytest.mark.parametrize("algo", ["rainbow", "ppo", "td3", "sac", "td7", "flashsac"])
 def test_a_new_run_has_the_weights_and_statistics_and_nothing_else(tmp_path, algo):
     settings = f"algo={algo}", "env=cartpole" if algo == "rainbow" else "env=pendulum", "eval.every=100"
     old, new = tmp_path / "old", tmp_path / "new"

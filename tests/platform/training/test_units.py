@@ -15,6 +15,7 @@ CASES = [
     ("algo=td3", "env=pendulum", "algo.prioritized=true"),
     ("algo=sac", "env=pendulum"),
     ("algo=td7", "env=pendulum"),
+    ("algo=flashsac", "env=pendulum"),
 ]
 
 
