@@ -73,4 +73,6 @@ TIANSHOU = Peer(
     "Tianshou", ("tianshou==2.1.*", "ale-py", "opencv-python-headless", TORCH), ("tianshou", "torch")
 )
 RL_TOOLS = Peer("rl-tools", ("rltools[mkl]==2.2.*", "gymnasium[mujoco]"), ("rltools", "mkl"))
+RSL_RL = Peer("rsl_rl", ("rsl-rl-lib==6.1.*", "gymnasium", TORCH), ("rsl-rl-lib", "torch"))
+SKRL = Peer("skrl", ("skrl==2.1.*", TORCH), ("skrl", "torch"))
 SAMPLE_FACTORY = Peer("Sample-Factory", ("sample-factory==2.1.*", TORCH), ("sample-factory", "gymnasium"))

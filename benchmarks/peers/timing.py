@@ -2,9 +2,12 @@
 
 import json
 import os
+import runpy
 import sys
 import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
 
 Step = Callable[[], int]
 """Does some training, and returns the number of samples."""
@@ -31,6 +34,12 @@ def best_rate(steps: Iterable[Step], seconds: float) -> dict[str, float]:
     _, threads, choice, step = max(trials, key=lambda trial: trial[0])
     torch.set_num_threads(threads)
     return {"rate": rate(step, seconds), "threads": threads, "choice": choice}
+
+
+def make_pendulums(copies: int, device: str) -> Any:
+    """Returns the simulator that Paceline is timed on. Its module imports nothing of Paceline's."""
+    simulators = runpy.run_path(str(Path(__file__).parents[2] / "tests/support/simulators.py"))
+    return simulators["TorchPendulums"](copies, device)
 
 
 def serve(measure: Callable[..., dict[str, float]]) -> None:

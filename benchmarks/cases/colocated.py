@@ -1,0 +1,71 @@
+"""Colocated PPO on pendulums in torch against rsl_rl and skrl, and its memory with ten times the copies."""
+
+import os
+import tempfile
+from functools import partial
+from subprocess import DEVNULL
+
+from benchmarks import runs, steady
+from benchmarks.measurement import BenchmarkError, Budget, alternate
+from benchmarks.peer import RSL_RL, SKRL
+from benchmarks.report import Row, at_most
+from tests.support.plans import ENDLESS
+
+PEERS = (RSL_RL, SKRL)
+SCRIPTS = {RSL_RL: "rsl_rl_ppo.py", SKRL: "skrl_ppo.py"}
+WORK = {
+    "copies": 2048,
+    "rollout": 24,
+    "epochs": 5,
+    "minibatches": 4,
+    "hidden": [64, 64],
+    "activation": "relu",
+}
+LOCOMOTION = WORK | {"hidden": [512, 256, 128], "activation": "elu"}
+"""The networks with which these peers usually train legged robots."""
+FEW_COPIES, MANY_COPIES = 64, 20_480
+
+
+def overrides_for(work: dict, device: str = "cpu") -> list[str]:
+    return [
+        "algo=ppo",
+        "env.id=tests.support.simulators:TorchPendulums",
+        f"env.kwargs.device={device}",
+        "actors.colocate=true",
+        f"actors.envs={work['copies']}",
+        f"actors.rollout={work['rollout']}",
+        *(f"algo.{name}={work[name]}" for name in ("hidden", "activation", "epochs", "minibatches")),
+    ]
+
+
+def speeds(work: dict, budget: Budget) -> list[Row]:
+    ours = steady.side([*overrides_for(work), steady.COMPILED], budget.seconds)
+    sides = {
+        p.name: partial(p.run, script, work=work, seconds=budget.seconds) for p, script in SCRIPTS.items()
+    }
+    own, *others = alternate({"Paceline": ours, **sides}, budget.pairs)
+    name = f"PPO, 2,048 pendulums, {'x'.join(map(str, work['hidden']))}"
+    return [steady.compare(name, own, peer, theirs, 1.5) for peer, theirs in zip(sides, others, strict=True)]
+
+
+def peak_megabytes(copies: int) -> float:
+    """Returns the most memory that an inline run has held after three updates."""
+    with tempfile.TemporaryDirectory() as folder:
+        settings = *overrides_for(WORK | {"copies": copies}), *ENDLESS, "runtime=inline", "learner.device=cpu"
+        process = runs.start("train", *settings, "run.updates=3", f"run.dir={folder}/run", stdout=DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise BenchmarkError(f"The run with {copies} copies failed.")
+    return usage.ru_maxrss * 1024 / 1e6
+
+
+def memory() -> Row:
+    """Compares the growth in memory with that of the rollout, each counted from a run with few copies."""
+    least, usual, most = map(peak_megabytes, (FEW_COPIES, WORK["copies"], MANY_COPIES))
+    growth = (most - least) / (usual - least) / ((MANY_COPIES - FEW_COPIES) / (WORK["copies"] - FEW_COPIES))
+    figures = f"{least:,.0f}, {usual:,.0f} and {most:,.0f}"
+    return Row("MB with 64, 2,048 and 20,480 pendulums", figures, "The rollout's growth", at_most(growth, 1))
+
+
+def run(budget: Budget) -> list[Row]:
+    return [*speeds(WORK, budget), *speeds(LOCOMOTION, budget), memory()]
