@@ -32,7 +32,7 @@ def train(overrides: Sequence[str], seconds: float, device: str = "cpu", settle:
     rows = _watch(
         [word for word in settings if word != "wandb.mode=disabled"],
         seconds,
-        plan.config.actors.count,
+        plan.data_path.actor_workers + plan.data_path.collectors,
         settle,
     )
     return _rates(rows, plan)

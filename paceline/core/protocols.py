@@ -7,6 +7,7 @@ from typing import Generic, NamedTuple, Protocol
 import numpy as np
 
 from paceline.core.data import Array, Chunk, Drawn, Observations, Rollout, State, Transitions, Weights
+from paceline.core.reports import Collected
 
 PolicyState = dict[str, np.ndarray]
 """What a policy remembers between steps. Each array has one row for each environment."""
@@ -145,6 +146,18 @@ class Feed(Protocol):
     def state(self) -> State: ...
 
     def restore(self, state: State) -> None: ...
+
+
+class Collector(Feed, Protocol):
+    """A feed that steps a simulator of its own. Its groups and priorities are tensors on the device."""
+
+    def serve(self, learner: "Learner", peers: PeerLink | None) -> None:
+        """Acts with this learner's own module from now on. The simulator and any replay stay as they are."""
+
+    def collect(self, env_steps: int) -> Collected:
+        """Takes the steps for one call to the learner."""
+
+    def close(self) -> None: ...
 
 
 class Update(NamedTuple, Generic[Array]):

@@ -94,6 +94,8 @@ class Trained:
     warnings: dict[str, str] = field(default_factory=dict)
     consumed: int = 0
     """The number of samples that count against the rate limiter."""
+    collected: list[Collected] = field(default_factory=list)
+    """The steps that learners on Ray took in simulators of their own. The scheduler passes each report on."""
 
 
 @dataclass

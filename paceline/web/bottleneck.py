@@ -9,6 +9,10 @@ ADVICE = {
         "learner": "Actors are waiting for the learner. Try a GPU, a smaller algo.hidden or fewer actors.",
         "actors": "The learner is waiting for rollouts. Try more actors or more actors.envs.",
     },
+    "colocated": {
+        "learner": "Updates take most of the time. Try a GPU, a smaller algo.hidden or more learners.",
+        "actors": "The simulator takes most of the time. On a GPU, try more actors.envs.",
+    },
     "inline": {
         "learner": "One process takes turns, and updates take most of its time. Try a GPU.",
         "actors": "One process takes turns, and collecting takes most of its time. Try runtime=ray.",

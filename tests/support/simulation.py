@@ -121,7 +121,7 @@ class SimulatedActor(SimulatedWorker):
 class SimulatedLearner(SimulatedWorker):
     """Trains each group in a fixed time, while the shards draw the next."""
 
-    def setup(self, path: DataPath, state: dict[str, int] | None, env_steps: int) -> Work:
+    def setup(self, path: DataPath, state: dict[str, int] | None, *_: int) -> Work:
         self.batches, self.samples = path.group_batches, path.group_samples
         self.multiple = 1
         self.updates, self.shards, self.drawn_at = state["updates"] if state else 0, [], 0.0

@@ -27,6 +27,9 @@ class ActorsConfig(Settings):
     """The number of environments in each actor."""
     rollout: Count = AUTO
     """The number of steps that each environment takes before its actor sends them on as a chunk."""
+    colocate: bool = AUTO
+    """Whether each learner steps a batched simulator of its own, of `actors.envs` copies, in its process and
+    on its device. No actors are then started. Auto is true if the simulator gives tensors on a GPU."""
     timeout: Positive = 60.0
     """An actor or the evaluator is replaced when one call to an environment takes longer than this, and than
     three times the longest so far. Until an episode has ended, the limit is ten times this."""

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from paceline.buffers.feeds import ShardLink
 from paceline.buffers.layout import ShardLayout
@@ -11,11 +11,15 @@ from paceline.buffers.limiter import RateLimiter
 from paceline.core.algorithm import Algorithm
 from paceline.core.compression import compressible_fields
 from paceline.core.data import Transitions
-from paceline.core.protocols import Feed, PeerLink, Prioritize, Writer
+from paceline.core.protocols import Collector, Feed, PeerLink, Prioritize, Writer
 from paceline.core.recurrence import RecurrentAlgorithm
 from paceline.core.task import Task
 from paceline.envs.vector import Envs
 from paceline.platform.config.schema import ActorsConfig, DataConfig, LearnerConfig, ReplayConfig
+
+if TYPE_CHECKING:
+    from paceline.actors.colocated.replay import DeviceReplay
+    from paceline.actors.colocated.stream import TensorStream
 
 MIN_ROLLOUT = 16  # Advantages from shorter rollouts rest mostly on the critic's estimate.
 MAX_ROLLOUT = 64
@@ -32,10 +36,12 @@ class ReturnSettings(NamedTuple):
     burn_in: int | None = None
     limits: str = ""
     """The names of the costs that are stored behind each reward."""
+    colocation: bool = False
+    """Whether a learner's device held the transitions, which lays them out in its own way."""
 
     def differences(self, other: "ReturnSettings") -> list[str]:
         """Returns the names of the settings that differ, except the exponent: priorities can be converted."""
-        names = "gamma", "n_step", "clip_rewards", "sequence_length", "burn_in", "limits"
+        names = "gamma", "n_step", "clip_rewards", "sequence_length", "burn_in", "limits", "colocation"
         return [name for name in names if getattr(self, name) != getattr(other, name)]
 
 
@@ -78,7 +84,7 @@ class DataPath(ABC):
 
     @property
     def shards(self) -> ShardLayout:
-        """The stores that have workers of their own. All other stores are among the feed's `local_stores`."""
+        """The stores of replay, which are the collectors' if there are any. Others are `local_stores`."""
         return ShardLayout(self.task)
 
     @abstractmethod
@@ -86,6 +92,12 @@ class DataPath(ABC):
         self, link: ShardLink, seed: int, peers: PeerLink | None, dataset: Transitions | None = None
     ) -> Feed:
         """Returns a learner's feed. A learner that is alone has no `peers`."""
+
+    def make_collector(
+        self, stream: "TensorStream", seed: int, device: str
+    ) -> "tuple[Collector, DeviceReplay | None]":
+        """Returns what takes the place of a learner's feed if there are `collectors`, and its replay."""
+        raise NotImplementedError
 
     @abstractmethod
     def make_limiter(self) -> RateLimiter: ...
@@ -154,8 +166,17 @@ class DataPath(ABC):
         return self.learner.count if self.crosses_processes else 1
 
     @property
+    def collectors(self) -> int:
+        """The number of learners that step a simulator of their own, which is all of them or none."""
+        return 0
+
+    @property
+    def actor_workers(self) -> int:
+        return 0 if self.collectors else self.actors.count
+
+    @property
     def policy_servers(self) -> int:
-        if self.crosses_processes and self.actors.count and self.actors.inference == "central":
+        if self.crosses_processes and self.actor_workers and self.actors.inference == "central":
             return self.actors.servers
         return 0
 

@@ -69,9 +69,9 @@ class QueuePath(DataPath):
         """Chooses sizes that bound how many batches are being filled at once, and so the policy lag."""
         actors, algo = self.actors, self.algo
         if "actors.rollout" not in given:
-            lengths = _divisors(algo.batch_size, algo.batch_size)
+            lengths = divisors(algo.batch_size, algo.batch_size)
             fitting = [length for length in lengths if MIN_ROLLOUT <= length <= MAX_ROLLOUT]
-            actors.rollout = fitting[0] if fitting else _divisors(algo.batch_size, MIN_ROLLOUT)[-1]
+            actors.rollout = fitting[0] if fitting else divisors(algo.batch_size, MIN_ROLLOUT)[-1]
         most_in_flight = ASYNCHRONOUS_LAG * algo.batch_size
         if "actors.envs" not in given:
             fitting_envs = most_in_flight // (actors.count * actors.rollout * self.task.agents)
@@ -154,14 +154,14 @@ class SynchronousQueuePath(QueuePath):
         elif "actors.rollout" not in given:
             if "actors.envs" not in given:
                 most = max(1, min(actors.envs, algo.batch_size // (actors.count * MIN_ROLLOUT)))
-                actors.envs = _divisors(algo.batch_size, most)[-1]
-            lengths = _divisors(algo.batch_size // actors.envs, algo.batch_size) or [1]
+                actors.envs = divisors(algo.batch_size, most)[-1]
+            lengths = divisors(algo.batch_size // actors.envs, algo.batch_size) or [1]
             share = min(self._longest_rollout, algo.batch_size // (actors.count * actors.envs))
             long_enough = [length for length in lengths if length >= MIN_ROLLOUT] or lengths[-1:]
             actors.rollout = max([n for n in long_enough if n <= share], default=long_enough[0])
         elif "actors.envs" not in given and remembers(algo) and algo.batch_size >= actors.rollout:
             sequences = algo.batch_size // actors.rollout
-            actors.envs = _divisors(sequences, max(1, min(actors.envs, sequences // actors.count)))[-1]
+            actors.envs = divisors(sequences, max(1, min(actors.envs, sequences // actors.count)))[-1]
         if algo.batch_size % math.lcm(self.chunk_steps, actors.rollout * self.learners):
             self._round_given_batch(given)
 
@@ -196,7 +196,7 @@ class SynchronousQueuePath(QueuePath):
         self._check_rollouts()
 
 
-def _divisors(number: int, most: int) -> list[int]:
+def divisors(number: int, most: int) -> list[int]:
     """Returns the divisors of `number` up to `most`, in ascending order."""
     small = [divisor for divisor in range(1, math.isqrt(number) + 1) if number % divisor == 0]
     return sorted(divisor for divisor in {*small, *(number // d for d in small)} if divisor <= most)

@@ -31,7 +31,7 @@ SHARED_SETTINGS = {
 }  # fmt: skip
 ONE_MACHINE: dict[str, Any] = {
     "runtime": {"name": "inline"},
-    "actors": {"count": 1, "envs": 1},
+    "actors": {"count": 1, "envs": 1, "colocate": False},
     "replay": {"shards": 1},
     "run": {"steps": None, "resume": True},
     "eval": {"every": None},

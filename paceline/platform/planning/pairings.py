@@ -60,6 +60,13 @@ FEATURES: dict[str, Callable[[Plan], object]] = {
     "clipped rewards": lambda plan: plan.config.env.clip_rewards,
     "native vector": lambda plan: plan.config.env.native_vector,
     "batched simulator": lambda plan: plan.source.batched,
+    "single environments": lambda plan: not plan.config.env.native_vector,
+    "colocation": lambda plan: plan.config.actors.colocate,
+    "Rainbow": lambda plan: plan.config.algo.name == "rainbow",
+    "own algorithm": lambda plan: ":" in plan.config.algo.name,
+    "replay of sequences": lambda plan: (
+        remembers(plan.config.algo) and isinstance(plan.config.algo.buffer(), ReplayNeeds)
+    ),
     "Atari": lambda plan: plan.source.family is ATARI,
     "hindsight": lambda plan: plan.config.replay.hindsight,
     "dataset": lambda plan: plan.config.data.path,
@@ -99,6 +106,7 @@ _FRESH = (
 )
 _ORDINARY = "Paceline must reach into ordinary environments for this. Set env.native_vector=false."
 _SINGLE = "{} needs single environments, which a batched simulator does not have. {}."
+_WITH_ACTORS = "{} Set actors.colocate=false."
 _NOT_PASSED = "A hub cannot pass {} on to its workers. Leave it out, or use `paceline train`."
 _FIXED = "{} arrays of a fixed size. {}, or name the part in env.leave_out."
 _RESCALING = "algo.value_rescaling replaces both the distribution of returns and the unit of rewards."
@@ -204,6 +212,16 @@ REFUSED = [Refusal(*row) for row in (
     ("batched simulator", "eval --video", _SINGLE.format("--video", "Leave it out")),
     ("batched simulator", "eval --baseline", _SINGLE.format("--baseline", "Leave it out")),
     ("batched simulator", "paceline record", _SINGLE.format("Recording", "Record another environment")),
+    ("colocation", "single environments", _WITH_ACTORS.format(
+        "A learner needs a batched simulator or a native vector, with no wrappers, to step it itself.")),
+    ("colocation", "Rainbow", "Rainbow explores on the host. Use algo=ppo, or set actors.colocate=false."),
+    ("colocation", "own algorithm", _WITH_ACTORS.format("A policy of your own explores on the host.")),
+    ("colocation", "replay of sequences",
+     "Replay on a learner's device holds single steps. Use algo=ppo or env.frame_stack, "
+     "or set actors.colocate=false."),
+    ("colocation", "dataset", _WITH_ACTORS.format("A learner's own replay is not mixed with data.path.")),
+    ("colocation", "hub", _WITH_ACTORS.format("A hub's workers collect with an actor.")),
+    ("colocation", "hub worker", _WITH_ACTORS.format("A hub's worker collects with an actor.")),
     ("native vector", "Atari", _ORDINARY),
     ("native vector", "wrappers", _ORDINARY),
     ("native vector", "mask in info", _ORDINARY),

@@ -20,6 +20,7 @@ from paceline.learners.common.builtin_config import CloningConfig
 from paceline.platform.config.schema import AUTO_ALGORITHM, DEFAULTS, Config, algorithms
 from paceline.platform.config.secrets import refuse_hidden
 from paceline.platform.config.validation import parse_config
+from paceline.platform.data_paths.colocated import colocated_defaults, count_simulators, usual_copies
 from paceline.platform.planning.auto import plan_with_choice
 from paceline.platform.planning.devices import expects_gpu
 from paceline.platform.planning.environments import sources_for
@@ -104,6 +105,9 @@ def _complete(given: dict[str, Any], config: Config, stored: Stored, found: Find
             draft.given |= {"actors.envs"}
     if AddedMask in training_source.wrappers or _reaches_into_envs(config):
         draft.fill({"env.native_vector": False})
+    draft.fill({"actors.colocate": bool(source.batched and source.batched.place.on_gpu)})
+    if config.actors.colocate:
+        draft.fill({"env.native_vector": source.can_batch, "actors.envs": usual_copies(config)})
     draft.fill(source.family.defaults)
     draft.fill({"env.frame_stack": DEFAULTS["env.frame_stack"]})
     task = codec.task(env.frame_stack)
@@ -124,6 +128,8 @@ def _complete(given: dict[str, Any], config: Config, stored: Stored, found: Find
     sized = algo.defaults_for(members[0], _resources(config, DEFAULTS | defaults))
     kept = stored.resumed if stored.resumed.get("algo.name") == algo.name else {}
     draft.fill({key: kept.get(key, value) for key, value in sized.items()})
+    if config.actors.colocate:
+        draft.fill(colocated_defaults(config, task, DEFAULTS | defaults))
     draft.fill(defaults)
     draft.fill({"algo.precise_observations": algo.normalize_observations})
     task = make_task(config, CodecRules.of(algo, env.leave_out).codec(*spaces))
@@ -147,7 +153,8 @@ def _complete(given: dict[str, Any], config: Config, stored: Stored, found: Find
 
 def _resources(config: Config, defaults: dict[str, Any]) -> Resources:
     envs = defaults["actors.envs"] if config.actors.envs == AUTO else config.actors.envs
-    return Resources(expects_gpu(config.learner.device), config.actors.count * envs)
+    vectors = count_simulators(config) if config.actors.colocate else config.actors.count
+    return Resources(expects_gpu(config.learner.device), vectors * envs)
 
 
 def _reaches_into_envs(config: Config) -> bool:

@@ -30,7 +30,8 @@ SHAPING = {
 """The settings that `run.init_from` takes from the other run, so that its networks fit."""
 INHERITED = (SHAPING - {"algo.hidden", "algo.activation"}) | {
     "algo.precise_observations", "algo.mask_actions", "algo.initial_temperature", "algo.noisy_epsilon",
-    "algo.critic_only", "algo.self_play", "env.leave_out", "env.allow_running_statistics", "replay.growth",
+    "algo.critic_only", "algo.self_play", "env.leave_out", "env.allow_running_statistics",
+    "replay.growth", "actors.colocate",
 }  # fmt: skip
 """The settings that a resumed run keeps from its checkpoint, unless the user gives them."""
 UNSET: dict[str, object] = {

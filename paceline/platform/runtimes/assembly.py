@@ -1,5 +1,7 @@
 """Gives each part of a runtime the share of the plan that it needs."""
 
+from dataclasses import replace
+
 from paceline.actors.central.wire import ServerAddress
 from paceline.core.algorithm import ReplayNeeds
 from paceline.envs.curriculum import Curriculum
@@ -7,6 +9,7 @@ from paceline.learners.execution.compiling.timing import CompileTiming
 from paceline.platform.data_paths.off_policy import MAX_GROUP_BYTES
 from paceline.platform.planning.plan import Plan
 from paceline.platform.runtimes.actor_factory import ActorFactory
+from paceline.platform.runtimes.collector_factory import CollectorFactory
 from paceline.platform.runtimes.factories import (
     EvaluationFactory,
     LearnerFactory,
@@ -21,7 +24,7 @@ def actor_factory(plan: Plan, gateway: ServerAddress | None = None) -> ActorFact
     return ActorFactory(
         algo=None if path.policy_servers else config.algo,
         task=plan.task,
-        actors=config.actors,
+        actors=replace(config.actors, count=path.actor_workers),
         env=config.env,
         source=plan.training_source,
         codec=plan.agent_codec if config.env.native_vector else None,
@@ -50,7 +53,13 @@ def learner_factory(plan: Plan) -> LearnerFactory:
         bool(learner.compile), not path.crosses_processes, run.steps, run.updates, run.seconds
     )
     compiles = may_trace if learner.compile is None else learner.compile
-    return LearnerFactory(path, learner, plan.seeds, timing if compiles else None, plan.dataset)
+    collectors = _collector_factory(plan) if path.collectors else None
+    return LearnerFactory(path, learner, plan.seeds, timing if compiles else None, plan.dataset, collectors)
+
+
+def _collector_factory(plan: Plan) -> CollectorFactory:
+    clip_rewards = plan.config.env.clip_rewards
+    return CollectorFactory(plan.data_path, plan.training_source, plan.agent_codec, clip_rewards, plan.seeds)
 
 
 def evaluation_factory(plan: Plan, gateway: ServerAddress | None = None) -> EvaluationFactory:
@@ -71,7 +80,7 @@ def evaluation_factory(plan: Plan, gateway: ServerAddress | None = None) -> Eval
 def scheduler_settings(plan: Plan) -> SchedulerSettings:
     config, path = plan.config, plan.data_path
     return SchedulerSettings(
-        actors=config.actors.count,
+        actors=path.actor_workers,
         learners=path.learners,
         servers=path.policy_servers,
         shards=len(path.shards.capacities),
@@ -82,15 +91,15 @@ def scheduler_settings(plan: Plan) -> SchedulerSettings:
         actor_timeout=config.actors.timeout,
         timeout=config.runtime.timeout,
         max_restarts=config.runtime.max_restarts,
+        collectors=path.collectors,
     )
 
 
 def _group_size(plan: Plan) -> GroupSize:
     """Only a lone learner's groups from replay alone can grow, and only if the user has not sized them."""
     path, shards = plan.data_path, plan.data_path.shards
-    fixed = (
-        not shards.capacities or "learner.group" in plan.given or path.learners > 1 or plan.config.data.path
-    )
+    from_shards_alone = shards.capacities and not (plan.config.data.path or path.collectors)
+    fixed = not from_shards_alone or "learner.group" in plan.given or path.learners > 1
     largest = 1 if fixed else max(1, MAX_GROUP_BYTES // (path.group_samples * plan.task.sample_bytes))
     return GroupSize(
         path.group_batches, path.group_samples, largest, prioritized=shards.priority_exponent > 0

@@ -30,6 +30,7 @@ from paceline.learners.execution.compiling.timing import CompileTiming
 from paceline.platform.config.schema import EvalConfig, LearnerConfig
 from paceline.platform.data_paths.base import DataPath
 from paceline.platform.planning.memory import batch_output_bytes
+from paceline.platform.runtimes.collector_factory import CollectorFactory
 
 if TYPE_CHECKING:
     from paceline.learners.execution.trainer import Trainer
@@ -69,6 +70,8 @@ class LearnerFactory:
     seeds: Seeds
     compiling: CompileTiming | None
     dataset: Transitions | None = None
+    collectors: CollectorFactory | None = None
+    """What builds the feed if the learner steps a simulator of its own."""
 
     def make_trainer(self) -> "Trainer":
         from paceline.learners.common.teams import learner_for

@@ -10,7 +10,7 @@ from paceline.buffers.dataset_feeds import load_priorities, saved_priorities
 from paceline.buffers.feeds import Draws
 from paceline.buffers.sharding import ShardedSampler
 from paceline.core.data import State, Weights
-from paceline.core.protocols import Store
+from paceline.core.protocols import Collector, Store
 from paceline.core.reports import (
     Collected,
     Evaluated,
@@ -72,8 +72,14 @@ class InlineRuntime:
         self.limiter = self._path.make_limiter()
         self._trainer = factory.make_trainer()
         self._cleanup.callback(self._trainer.release_graphs)
-        self._shards = _make_shards(self._path, plan.seeds)
-        self._feed = factory.make_feed(DirectLink(self._shards))
+        self._collector: Collector | None = None
+        if factory.collectors:
+            self._collector, self._shards = factory.collectors.make(0, 0, self._trainer.device, Shard)
+            self._cleanup.callback(self._collector.close)
+            self._collector.serve(self._trainer.learner, None)
+        else:
+            self._shards = _make_shards(self._path, plan.seeds)
+        self._feed = self._collector or factory.make_feed(DirectLink(self._shards))
         self._stores: list[Store] = [*self._shards, *self._feed.local_stores]
         self._actors: list[SavableActor | UnsavedActor] = []
         self._evaluator: Evaluator | CalledEvaluator | None = None
@@ -86,7 +92,7 @@ class InlineRuntime:
         self._env_steps = self._actor_factory.curriculum.env_steps = env_steps
         self._reports.append(self._trainer.announce_device())
         # One actor answers all the simulators that call in, or they would wait for each other's turns.
-        kind, count = (UnsavedActor, 1) if self._is_called else (SavableActor, self._path.actors.count)
+        kind, count = (UnsavedActor, 1) if self._is_called else (SavableActor, self._path.actor_workers)
         for index in range(count):
             with self._running_environments():
                 self._actors.append(kind(self._actor_factory, index))
@@ -101,7 +107,7 @@ class InlineRuntime:
             self.limiter.restore(inline["limiter"])
             with self._running_environments():
                 restored = [actor.restore(inline["actors"][str(i)]) for i, actor in enumerate(self._actors)]
-            if not all(restored):
+            if self._collector or not all(restored):
                 self._reports.append(
                     Notice("The episodes in progress cannot be restored, so new ones begin.")
                 )
@@ -174,9 +180,8 @@ class InlineRuntime:
         return answer
 
     def status(self) -> RuntimeStatus:
-        workers = [
-            WorkerStatus(f"actor {i}", "this process", 0, time.time()) for i in range(len(self._actors))
-        ]
+        stepping = range(len(self._actors) + self._path.collectors)
+        workers = [WorkerStatus(f"actor {i}", "this process", 0, time.time()) for i in stepping]
         shards = [shard.status() for shard in self._shards]
         return RuntimeStatus(
             len(workers), sum(s.size for s in shards), workers, any(s.short_of_memory for s in shards)
@@ -208,8 +213,11 @@ class InlineRuntime:
     def _work(self, wants_steps: bool) -> None:
         """Collects a chunk and trains a group. What is slow is spread over several calls."""
         limiter, mid_group = self.limiter, self._trainer.mid_group
-        if self._actors and wants_steps and not (limiter.has_backlog or mid_group):
-            if (report := self._collect()).busy_seconds or report.steps:  # Otherwise nobody has called.
+        if wants_steps and not (limiter.has_backlog or mid_group):
+            if self._collector:
+                self._reports.append(self._simulate(self._collector))
+            # An actor that has done nothing is waiting for simulators to call in.
+            elif self._actors and ((report := self._collect()).busy_seconds or report.steps):
                 self._reports.append(report)
             if self._mid_chunk:
                 return
@@ -232,6 +240,13 @@ class InlineRuntime:
             self._stores[self._actor_factory.store_number(index, rounds) % len(self._stores)].add(chunk)
             self.limiter.inserted(chunk.size)
             self._env_steps += report.steps
+        return report
+
+    def _simulate(self, collector: Collector) -> Collected:
+        with self._running_environments():
+            report = collector.collect(self._env_steps)
+        self.limiter.inserted(report.inserted)
+        self._env_steps += report.steps
         return report
 
     def _train(self) -> Trained:

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from paceline.buffers.layout import ShardSettings
 from paceline.buffers.replay import Replay
@@ -18,6 +18,8 @@ from paceline.platform.storage.bundles import write_file
 
 if TYPE_CHECKING:
     import numpy as np
+
+    from paceline.actors.colocated.replay import DeviceReplay
 
 PIECE_BYTES = 16 << 20
 
@@ -41,9 +43,13 @@ class Shard:
     """Holds one part of replay, and can save it from a second thread while it goes on serving."""
 
     def setup(self, settings: ShardSettings) -> None:
-        self._replay = Replay(*settings)
-        self._steps_each = settings.rows.steps
-        self._piece_size = max(1, PIECE_BYTES // (self._steps_each * (settings.task.frame_bytes + 64)))
+        self.hold(Replay(*settings), settings.task.frame_bytes, settings.rows.steps)
+
+    def hold(self, replay: "Replay | DeviceReplay", step_bytes: int, steps_each: int = 1) -> None:
+        """A learner fills and draws from the replay on its device itself. A shard only saves and loads it."""
+        self._replay: Any = replay
+        self._steps_each = steps_each
+        self._piece_size = max(1, PIECE_BYTES // (steps_each * (step_bytes + 64)))
         self._lock = threading.Lock()
         self._saving: Future[SavedShard] | None = None
 

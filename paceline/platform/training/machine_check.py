@@ -35,7 +35,7 @@ def check_machine(plan: Plan) -> None:
         needs, available = memory.MemoryNeeds(plan.data_path), memory.machine_memory()
         needs.check_learner_fits(available, "this machine")
         needs.check_shards_fit(len(plan.data_path.shards.capacities), available, "this machine")
-        needs.check_actors_fit(config.actors.count, available, "this machine")
+        needs.check_actors_fit(plan.data_path.actor_workers, available, "this machine")
         if config.learner.device == "cuda":
             from paceline.learners.execution.trainer import choose_device
 

@@ -124,7 +124,7 @@ def open_session(
 
 def tracker_settings(plan: Plan, owner: str) -> TrackerSettings:
     config, path = plan.config, plan.data_path
-    own_setup = "inline" if config.actors.count and not path.crosses_processes else path.label
+    own_setup = "inline" if path.actor_workers and not path.crosses_processes else path.label
     return TrackerSettings(
         gamma=config.algo.gamma,
         batch_size=config.algo.batch_size,

@@ -1,8 +1,9 @@
 """A learner as a Ray actor."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import TYPE_CHECKING
 
 import ray
@@ -10,10 +11,13 @@ import ray
 from paceline.buffers.dataset_feeds import load_priorities, saved_priorities
 from paceline.core.data import Chunk, State, Weights
 from paceline.core.errors import PeerLost
-from paceline.core.reports import Notice, Trained
+from paceline.core.protocols import Collector
+from paceline.core.reports import Collected, Notice, Trained
+from paceline.platform.runtimes.base import Result
 from paceline.platform.runtimes.factories import LearnerFactory
 from paceline.platform.runtimes.ray.home import restore_home
 from paceline.platform.runtimes.ray.prefetch import Prefetcher
+from paceline.platform.runtimes.ray.shard_worker import ShardWorker
 from paceline.platform.runtimes.ray.worker import RayWorker, fetch, setting_up, share
 from paceline.platform.runtimes.resources import keep_freed_memory, limit_threads, short_spin_waits
 from paceline.platform.runtimes.scheduling.contracts import Broken, Handle, Membership, Publication, Shared
@@ -31,10 +35,20 @@ class LearnerWorker(RayWorker):
 
     _peers: "ProcessGroup | None" = None
     _tuner: ThreadTuner | None = None
+    _collector: Collector | None = None
+
+    def __init__(self, driver_node: str) -> None:
+        self._driver_node = driver_node
+        self._collected: list[Collected] = []
 
     @setting_up()
     def setup(
-        self, factory: Shared[LearnerFactory], state: State | None, env_steps: int
+        self,
+        factory: Shared[LearnerFactory],
+        state: State | None,
+        env_steps: int,
+        index: int,
+        generation: int,
     ) -> tuple[Notice, Publication]:
         restore_home()
         with short_spin_waits():  # Unpickling a user's encoder imports torch.
@@ -47,6 +61,7 @@ class LearnerWorker(RayWorker):
         keep_freed_memory()
         self._check_reserved_gpu()
         self._publishing_share, self._actors_pause = path.publishing_share, path.actors_pause
+        self._has_actors, self._place = bool(path.actor_workers), (index, generation)
         self._begin(state)
         return self._trainer.announce_device(), self._publish(env_steps)
 
@@ -84,23 +99,30 @@ class LearnerWorker(RayWorker):
             (store,) = self._feed.local_stores
             store.add(chunk)
 
+    def ask_shard(self, method: Callable[..., Result], arguments: tuple[object, ...]) -> Result:
+        return method(self._shards[0], *arguments)
+
     def train(
         self, env_steps: int, next_multiple: int, reward_weights: Sequence[float] = ()
     ) -> tuple[Trained, Publication | None] | Broken:
         self._prefetcher.multiple, self._trainer.reward_weights = next_multiple, reward_weights
         if self._factory.path.learners > 1 and not self._peers:
             return Broken("an earlier update was cut short")
+        if self._collector and not self._trainer.mid_group:
+            self._collected.append(self._collector.collect(env_steps))
         try:
             with self._peers.all_or_nothing(self._trainer.learner) if self._peers else nullcontext():
                 report = self._trainer.train_from(self._feed, env_steps, CALL_SECONDS)
         except PeerLost as error:
             return self._break(error)
+        if not self._trainer.mid_group:  # Steps that reached a run's limit would end it before their updates.
+            report.collected, self._collected = self._collected, []
         if self._peers and self._peers.rank:
             return report, None
         self._tune_threads(report)
         # Weights are offered even if this call made no update. Once all rollouts are too old, only new
         # weights can lead to another update.
-        due = self._actors_pause or time.monotonic() >= self._next_publication
+        due = self._has_actors and (self._actors_pause or time.monotonic() >= self._next_publication)
         return report, self._publish(env_steps) if due and report.version != self._published else None
 
     def snapshot(self, env_steps: int) -> tuple[State, Weights]:
@@ -117,7 +139,13 @@ class LearnerWorker(RayWorker):
         if self._peers:
             self._trainer.share_updates_with(self._peers)
         self._prefetcher = Prefetcher()
-        self._feed = self._factory.make_feed(self._prefetcher, self._peers)
+        if self._factory.collectors and not self._collector:  # It outlasts every change of the group.
+            self._collector, self._shards = self._factory.collectors.make(
+                *self._place, self._trainer.device, partial(ShardWorker, self._driver_node)
+            )
+        if self._collector:
+            self._collector.serve(self._trainer.learner, self._peers)
+        self._feed = self._collector or self._factory.make_feed(self._prefetcher, self._peers)
         load_priorities(self._feed, state or {})
 
     def _break(self, error: PeerLost) -> Broken:

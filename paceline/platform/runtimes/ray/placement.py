@@ -100,14 +100,14 @@ class RayCluster:
         """Without GPUs, the first learner goes to the driver's node and the others are spread out."""
         self._learner_asked = time.monotonic()
         if self.learner_needs_gpu:
-            return self._gpus.start_learner(index, partial(self._spawn, LearnerWorker))
+            return self._gpus.start_learner(index, partial(self._spawn, LearnerWorker, self._driver_node))
         nodes = self._nodes_but(self._learner_nodes.pop(index, None))
         taken = list(self._learner_nodes.values())
         emptiest = max(
             nodes, key=lambda node: (node.cpus / (taken.count(node.id) + 1), -taken.count(node.id))
         )
         self._learner_nodes[index] = emptiest.id if index else self._driver_node
-        return self._spawn(LearnerWorker, node_id=self._learner_nodes[index])
+        return self._spawn(LearnerWorker, self._driver_node, node_id=self._learner_nodes[index])
 
     def start_server(self) -> Handle[RemoteServer]:
         if not self.learner_needs_gpu:

@@ -54,7 +54,7 @@ class RayRuntime:
     def start(self, state: State | None, env_steps: int) -> None:
         self._scheduler.start(state and state["learner"], env_steps)
         self._thread.start()
-        while not all(shard.ready for shard in self._scheduler.shards):
+        while not all(holder.ready for holder in self._scheduler.holders):
             self._raise_failure()
             time.sleep(REPORT_SECONDS)
 
@@ -122,7 +122,7 @@ class RayRuntime:
         self, index: int, method: Callable[[Shard, *Arguments], Result], *arguments: *Arguments
     ) -> Future[Result]:
         with self._scheduling() as scheduler:
-            return scheduler.supervisor.ask(scheduler.shards[index], method, *arguments)
+            return scheduler.ask_shard(index, method, *arguments)
 
     def status(self) -> RuntimeStatus:
         with self._lock:

@@ -116,7 +116,12 @@ class RemoteLearner(RemoteWorker, Protocol):
     """The worker that trains."""
 
     def setup(
-        self, factory: "Shared[LearnerFactory]", state: State | None, env_steps: int
+        self,
+        factory: "Shared[LearnerFactory]",
+        state: State | None,
+        env_steps: int,
+        index: int,
+        generation: int,
     ) -> tuple[Notice, Publication]:
         """Returns a notice of the learner's device, and its first weights."""
 
@@ -124,6 +129,9 @@ class RemoteLearner(RemoteWorker, Protocol):
 
     def add(self, chunk: Chunk) -> None:
         """Takes a chunk for the store in the learner's own process."""
+
+    def ask_shard(self, method: Callable[..., Result], arguments: tuple[object, ...]) -> Result:
+        """Calls a method of the shard that holds the replay on the learner's device."""
 
     def check(self) -> None:
         """Raises the error of any call from an actor that has failed in this worker."""

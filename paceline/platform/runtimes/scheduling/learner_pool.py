@@ -43,6 +43,9 @@ class LearnerEvents(Protocol):
     def learners_lost(self) -> None:
         """No call to `train` that is under way will be answered."""
 
+    def learner_died(self, slot: Slot[RemoteLearner]) -> int:
+        """Returns how many transitions were lost with it."""
+
 
 class LearnerPool:
     """Presents one or several learners to the scheduler as a single one.
@@ -199,14 +202,15 @@ class LearnerPool:
                 self._note_present(slot)
 
         factory, state = self._cluster.learner_factory, self._state if slot.only else None
-        self._supervisor.call(slot, RemoteLearner.setup, factory, state, self._owner.env_steps, then=ready)
+        arguments = factory, state, self._owner.env_steps, slot.index, slot.generation
+        self._supervisor.call(slot, RemoteLearner.setup, *arguments, then=ready)
 
     def _lost(self, slot: Slot[RemoteLearner]) -> int:
         self._survivors.discard(slot)
         self._disband()
         if not self._survivors and self.backups.newest and (loss := self.backups.fall_back()):
             self._reports += [loss, Trained(self.backups.newest[1].version)]
-        return 0
+        return self._owner.learner_died(slot)
 
     def _broke(self, answer: Broken) -> None:
         self._breaks_in_a_row += 1
@@ -266,10 +270,11 @@ class LearnerPool:
 
 
 def _combine(reports: list[Trained]) -> Trained:
-    """Returns the first learner's report, with the metrics and the warnings of all."""
+    """Returns the first learner's report, with the metrics, the warnings and the steps of all."""
     names = dict.fromkeys(name for report in reports for name in report.metrics)
     return replace(
         reports[0],
         metrics={name: fmean(r.metrics[name] for r in reports if name in r.metrics) for name in names},
         warnings={topic: text for report in reports for topic, text in report.warnings.items()},
+        collected=[collected for report in reports for collected in report.collected],
     )

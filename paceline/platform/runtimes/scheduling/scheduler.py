@@ -1,6 +1,9 @@
 """The scheduler, which decides who may work while the data goes straight from worker to worker."""
 
+from collections.abc import Callable
+from concurrent.futures import Future
 from functools import partial
+from typing import Any
 
 from paceline.buffers.layout import ShardSettings
 from paceline.buffers.limiter import RateLimiter
@@ -18,6 +21,7 @@ from paceline.core.reports import (
     WorkerReport,
     WorkerStatus,
 )
+from paceline.platform.runtimes.base import Arguments, Result
 from paceline.platform.runtimes.scheduling.actor_pool import ActorPool
 from paceline.platform.runtimes.scheduling.contracts import (
     Cluster,
@@ -25,6 +29,7 @@ from paceline.platform.runtimes.scheduling.contracts import (
     Kind,
     Publication,
     RemoteEvaluator,
+    RemoteLearner,
     Stores,
 )
 from paceline.platform.runtimes.scheduling.credit import CreditPolicy
@@ -83,8 +88,10 @@ class Scheduler:
         patience = Patience(settings.timeout, "runtime.timeout", measured=True)
         self.shards = [
             Slot("shard", patience, self._start_shard, self._set_up_shard, self._shard_lost, index)
-            for index in range(settings.shards)
+            for index in range(0 if settings.collectors else settings.shards)
         ]
+        self.holders: list[Slot[Any]] = [*self.shards] or self.learners.slots[: settings.shards]
+        """The workers that hold replay: the shards, or else the learners that collect it."""
         self._evaluator = Slot(
             "evaluator",
             Patience(settings.actor_timeout, "actors.timeout"),
@@ -138,16 +145,26 @@ class Scheduler:
         elif self._evaluator.ready:
             self._begin_evaluation()
 
+    def ask_shard(
+        self, index: int, method: Callable[[Shard, *Arguments], Result], *arguments: *Arguments
+    ) -> Future[Result]:
+        if self.shards:
+            return self.supervisor.ask(self.shards[index], method, *arguments)
+        return self.supervisor.ask(self.holders[index], RemoteLearner.ask_shard, method, arguments)
+
     def status(self, wall_clock: float) -> RuntimeStatus:
-        offset = wall_clock - self._cluster.now()
+        offset, collecting = (
+            wall_clock - self._cluster.now(),
+            self.learners.slots[: self._settings.collectors],
+        )
+        named = {slot.name.removeprefix("the "): slot for slot in self.supervisor.slots}
         workers = [
-            WorkerStatus(
-                s.name.removeprefix("the "), s.node, s.generation, s.last_heard + offset if s.node else None
-            )
-            for s in self.supervisor.slots
+            WorkerStatus(name, s.node, s.generation, s.last_heard + offset if s.node else None)
+            for name, s in (named | {f"actor {slot.index}": slot for slot in collecting}).items()
         ]
+        running = self._actors.running + sum(slot.ready for slot in collecting)
         short_of_memory = any(status.short_of_memory for status in self._shard_statuses)
-        return RuntimeStatus(self._actors.running, self._stored, workers, short_of_memory)
+        return RuntimeStatus(running, self._stored, workers, short_of_memory)
 
     def _update_steps_wanted(self) -> None:
         self._actors.steps_wanted = 0 if self.halted else self.step_limit - self.env_steps
@@ -199,9 +216,12 @@ class Scheduler:
             self._limiter.settle(0)
         self._groups_asked = 0
         self._servers.offer(None)
-        if not self.shards:  # The only store was in a learner's process.
+        if not self.holders:  # The only store was in a learner's process.
             self._limiter.refill(0)
             self._connect()
+
+    def learner_died(self, slot: Slot[RemoteLearner]) -> int:
+        return self._shard_lost(slot) if slot in self.holders else 0
 
     def _make_room_for_learner(self) -> None:
         """Gives up what another job may be waiting for, while it holds a GPU that this one needs."""
@@ -213,9 +233,10 @@ class Scheduler:
             self.learners.start()
 
     def _schedule_learner(self) -> None:
-        limiter = self._limiter
-        while self.learners.ready and self._groups_asked < self._learner_calls and limiter.may_train:
-            if self._actors.steps_wanted <= 0 and not limiter.has_backlog:
+        limiter, steps_per_call = self._limiter, self._settings.collectors * self._settings.chunk_steps
+        while self.learners.ready and self._groups_asked < self._learner_calls:
+            has_steps_left = self._actors.steps_wanted > self._groups_asked * steps_per_call
+            if not ((limiter.may_train or steps_per_call) and (has_steps_left or limiter.has_backlog)):
                 return
             limiter.reserve()
             self._groups_asked += 1
@@ -228,6 +249,8 @@ class Scheduler:
         return multiple
 
     def _trained(self, report: Trained, publication: Publication | None) -> None:
+        for collected in report.collected:
+            self._delivered(collected)
         self._limiter.settle(report.consumed)
         self._groups_asked -= 1
         self._starved = not report.updates and self._limiter.room() <= 0
@@ -263,7 +286,7 @@ class Scheduler:
 
         The reports may arrive in any order.
         """
-        if self.shards[index].ready and size > self._shard_statuses[index].size:
+        if self.holders[index].ready and size > self._shard_statuses[index].size:
             self._shard_statuses[index] = self._shard_statuses[index]._replace(size=size)
 
     def _shard_measured(self, slot: Slot[Shard], status: ShardStatus) -> None:
@@ -273,7 +296,7 @@ class Scheduler:
         if self._starved and not self._stored:
             self._limiter.refill(0)
 
-    def _shard_lost(self, slot: Slot[Shard]) -> int:
+    def _shard_lost(self, slot: Slot[Kind]) -> int:
         lost, self._shard_statuses[slot.index] = self._shard_statuses[slot.index].size, ShardStatus()
         self._limiter.refill(self._stored)
         self._connect()

@@ -24,3 +24,5 @@ class SchedulerSettings:
     timeout: float
     """The fewest seconds of silence after which a shard or the learner is replaced."""
     max_restarts: int
+    collectors: int = 0
+    """The number of learners that take a chunk of steps themselves in each call, and hold the shards."""

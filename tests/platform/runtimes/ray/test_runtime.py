@@ -230,8 +230,8 @@ def test_a3c_gets_weights_that_were_held_back_once_all_its_rollouts_are_stale(cl
     from paceline.platform.runtimes.ray.worker import share
 
     monkeypatch.setattr(learner_worker, "limit_threads", lambda _: None)  # it runs in this process
-    plan, learner = plan_for("algo=a3c", "algo.max_lag=0"), learner_worker.LearnerWorker()
-    learner.setup(share(learner_factory(plan)), None, 0)
+    plan, learner = plan_for("algo=a3c", "algo.max_lag=0"), learner_worker.LearnerWorker("")
+    learner.setup(share(learner_factory(plan)), None, 0, 0, 0)
     actor = make_planned_actor(plan, 0)
     actor.load(learner.snapshot(0)[1])
     for next_publication, updates, published in ((math.inf, 1, 0), (0, 0, 1), (0, 0, 0)):
