@@ -19,6 +19,8 @@ from paceline.platform.planning.reachable import Module, Program
 from paceline.platform.planning.user_modules import imported_from
 
 PACKAGE = Path(__file__).parents[2]
+PAIRINGS = "platform/planning/pairings.py"
+"""This file only checks settings, which gives them no effect."""
 READ_BY_NAME = ("algo", "actors", "replay", "data", "learner", "runtime")
 """The groups that keep their names in the code. For any other, every attribute of a key's name counts."""
 OTHER_NAMES = {"algo": ("config",), "learner": ("settings",)}
@@ -56,7 +58,7 @@ def unread_settings(plan: Plan, keys: list[str], in_sweep: bool = False) -> list
     modules = [Module(text, known, is_own=True) for text in own or ()] + [
         Module(text, in_platform if name.startswith("platform/") else known)
         for name, text in _package_sources()
-        if in_sweep or not name.startswith("platform/sweeps/")
+        if name != PAIRINGS and (in_sweep or not name.startswith("platform/sweeps/"))
     ]
     instances: dict[str, object] = dict.fromkeys(_subclass_names(Algorithm) + _subclass_names(DataPath))
     instances |= {kind.__name__: one for one in (config.algo, path) for kind in type(one).__mro__}

@@ -18,7 +18,7 @@ def test_a_pair_is_found_in_either_order():
 
 def test_a_plan_has_the_features_that_it_was_given():
     added = features_of(plan_for("algo=ppo", "algo.recurrent=gru")) - features_of(plan_for("algo=rainbow"))
-    assert added == {"on-policy algorithm", "recurrence"}
+    assert added == {"on-policy algorithm", "recurrence", "shared encoder"}
 
 
 def test_the_page_of_limits_is_current():
