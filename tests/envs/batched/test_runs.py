@@ -17,6 +17,7 @@ from paceline.core.naming import name_of
 from paceline.envs.actions import bounded
 from paceline.envs.batched import building
 from paceline.envs.batched.places import Place
+from paceline.envs.source import is_plain_factory
 from paceline.platform.cli import main
 from paceline.platform.planning.environments import name_guessed_bound
 from paceline.platform.planning.resolve import resolve
@@ -72,6 +73,11 @@ def test_a_seeded_run_repeats_however_often_it_is_evaluated(tmp_path):
         return [episode["return"] for episode in rows(result.run_dir, "episodes")]
 
     assert len(set(seldom := returns(1000))) > 1 and returns(16) == seldom
+
+
+def test_a_stored_run_may_name_a_simulators_class_but_no_other_callable():
+    names = "Signs", "Vector", "IsaacLab", "World"
+    assert [name for name in names if is_plain_factory(f"{MADE}:{name}")] == ["World"]
 
 
 def test_an_id_may_have_only_a_vector_entry_point(monkeypatch):
