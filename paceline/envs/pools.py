@@ -55,14 +55,13 @@ class PoolVector(gym.vector.VectorEnv):
 
         if fixed := sorted(kwargs.keys() & {"seed", "env_seed", "batch_size"}):
             raise UsageError(f"Remove env.kwargs.{fixed[0]}. A pool follows `seed` and `actors.envs`.")
-        self._build = partial(
-            envpool.make_gymnasium, task, num_envs=num_envs, num_threads=num_threads, **kwargs
-        )
+        self._build = partial(envpool.make_gymnasium, task, num_threads=num_threads, **kwargs)
         self.num_envs, self.metadata = num_envs, {"autoreset_mode": AutoresetMode.NEXT_STEP}
         # Gymnasium warns that it rounds the bounds of EnvPool's spaces, which a user cannot change.
         with warnings.catch_warnings(action="ignore"):
             try:
-                self._pool = self._build()
+                # A MuJoCo model may take 0.2 s to load, so the others wait for the seed of the first reset.
+                self._pool = self._build(num_envs=1)
             except ImportError as error:
                 raise UsageError(f"EnvPool cannot load {task}: {error}") from error
             self.single_observation_space = self._pool.observation_space
@@ -73,10 +72,11 @@ class PoolVector(gym.vector.VectorEnv):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        if seed is not None:
+        if seed is not None or self._pool.config["num_envs"] != self.num_envs:
             self._pool.close()
+            seeded = {} if seed is None else {"seed": seed % SEED_RANGE}
             with warnings.catch_warnings(action="ignore"):
-                self._pool = self._build(seed=seed % SEED_RANGE)
+                self._pool = self._build(num_envs=self.num_envs, **seeded)
                 return self.reset(options=options)
         observations, info = self._pool.reset(options=options)
         return observations, _of_the_task(info)
