@@ -87,7 +87,7 @@ class Algorithm(Settings, ABC):
     lr: ScheduledPositive = AUTO
     """The learning rate of the Adam optimiser, or its schedule."""
     gamma: Fraction = 0.99
-    """The discount factor of future rewards."""
+    """The discount factor of future rewards. A3C and PPO also take a schedule."""
     batch_size: Count = AUTO
     """The number of transitions that one update trains on."""
     hidden: Widths = AUTO

@@ -18,6 +18,10 @@ def value_at(setting: Scheduled, step: int) -> float:
     return float(np.interp(step, *np.transpose(setting))) if isinstance(setting, list) else setting
 
 
+def highest(setting: Scheduled) -> float:
+    return max(value for _, value in setting) if isinstance(setting, list) else setting
+
+
 @dataclass(frozen=True)
 class _OrSchedule:
     """Tells the config's validation to take a `constant`, or a schedule of values from `low` to `high`."""

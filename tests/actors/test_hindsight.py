@@ -10,14 +10,17 @@ from paceline.actors import hindsight
 from paceline.actors.hindsight import HindsightWriter
 from paceline.actors.stream import StepStream
 from paceline.core.data import concatenate, map_arrays
+from paceline.core.errors import UsageError
 from paceline.envs.goals import GoalRules
+from paceline.envs.spaces import Codec, Reading
 from paceline.envs.vector import LoopedEnvs
 from tests.support.own_problems import EndingLine, Line
 
 
-def written(env, steps, n_step=1, stack=1, chunk=3, action=0):
+def written(env, steps, n_step=1, stack=1, chunk=3, action=0, hidden=()):
     """Returns the batch that was written, and the number of steps that the writer counted."""
-    envs = LoopedEnvs([env])
+    codec = Codec(env.observation_space, env.action_space, reading=Reading(critic_only=hidden))
+    envs = LoopedEnvs([env], codec)
     task, stream = envs.codec.task(stack), StepStream(envs, [0], stack, "test")
     writer, parts = HindsightWriter(task, GoalRules(env, task), n_step, 0.5, seed=0), []
     for _ in range(steps // chunk):
@@ -58,6 +61,15 @@ def test_every_return_is_that_of_playing_for_the_new_goal(kind, n_step, stack, a
                 total, factor = total + factor * (-float(place != wanted) - 10 * action), factor / 2
                 ended = (kind is EndingLine and place == wanted) or (crashes and place == 4)
         assert (reward, discount, following) == (total, 0 if ended else factor, place)
+
+
+def test_the_achieved_goal_may_be_for_the_critics_only_and_the_desired_may_not():
+    (whole, _), (split, _) = (written(Line(), 24, 3, 2, hidden=names) for names in ((), ("achieved_goal",)))
+    np.testing.assert_equal((split.reward, split.discount), (whole.reward, whole.discount))
+    np.testing.assert_equal(split.observation["critic_vector"], whole.observation["vector"][:, [0, 3]])
+    np.testing.assert_equal(split.observation["vector"], whole.observation["vector"][:, [1, 2, 4, 5]])
+    with pytest.raises(UsageError, match="must see the 'desired_goal'"):
+        written(Line(), 24, hidden=("desired_goal",))
 
 
 def test_each_step_gets_four_goals_drawn_evenly_from_the_rest_of_its_episode():

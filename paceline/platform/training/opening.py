@@ -9,6 +9,7 @@ from paceline.core.data import State
 from paceline.core.errors import Stopped, UsageError
 from paceline.core.recurrence import remembers
 from paceline.core.reports import TOTAL_PREFIX, Notice, format_return
+from paceline.core.schedules import highest
 from paceline.platform.config.known_factories import remember_factory
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.planning.chosen_policy import chosen_bundle
@@ -126,7 +127,7 @@ def tracker_settings(plan: Plan, owner: str) -> TrackerSettings:
     config, path = plan.config, plan.data_path
     own_setup = "inline" if path.actor_workers and not path.crosses_processes else path.label
     return TrackerSettings(
-        gamma=config.algo.gamma,
+        gamma=highest(config.algo.gamma),
         batch_size=config.algo.batch_size,
         eval_max_steps=config.eval.max_steps,
         replay_capacity=path.shards.capacity_in_steps,

@@ -59,7 +59,8 @@ def test_a_scheduled_rate_trains_as_the_constant_of_that_step_does(name):
 @every_algorithm
 def test_recorded_updates_follow_the_schedules(name):
     schedules = {"lr": [[0, 0.02], [100, 0.001]]}
-    schedules |= {"entropy_weight": [[0, 0], [100, 2]]} if name in ("a3c", "ppo") else {}
+    if name in ("a3c", "ppo"):
+        schedules |= {"entropy_weight": [[0, 0], [100, 2]], "gamma": [[0, 0.5], [100, 1]]}
     schedules |= {"target_entropy": [[0, 5], [100, -9]]} if name == "sac" else {}
     plain, recorded = (CASES[name].trainer(graph=graph, **schedules) for graph in (False, True))
     for env_steps in (0, 40, 100):
@@ -74,11 +75,13 @@ def test_recorded_updates_follow_the_schedules(name):
     [
         ("a3c", "entropy_weight", [[0, 0], [100, 2]], 1.5, {}),
         ("ppo", "entropy_weight", [[0, 0], [100, 2]], 1.5, {}),
+        ("a3c", "gamma", [[0, 0], [100, 1]], 0.75, {}),
+        ("ppo", "gamma", [[0, 0], [100, 1]], 0.75, {}),
         ("sac", "target_entropy", [[0, -8], [100, 8]], 4, {}),
         ("sac", "initial_temperature", [[0, 1], [100, 0]], 0.25, {"learn_temperature": False}),
     ],
 )
-def test_entropy_follows_its_schedule(name, key, schedule, constant, others):
+def test_entropy_and_the_discount_follow_their_schedules(name, key, schedule, constant, others):
     ours, expected = trained(name, 75, **{key: schedule}), trained(name, 75, **{key: constant}, **others)
     assert_close(ours.learner.acting_arrays(), expected.learner.acting_arrays())
     assert_close(ours.report(0).metrics, expected.report(0).metrics)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from paceline.core.schedules import Scheduled, ScheduledNonNegative
+from paceline.core.schedules import Scheduled, ScheduledFraction, ScheduledNonNegative
 from paceline.core.settings import AUTO, Count, Fraction, NonNegative, Positive
 from paceline.core.task import VECTORS, Task
 from paceline.learners.common.builtin_config import RecurrentConfig
@@ -20,6 +20,8 @@ class OnPolicyConfig(RecurrentConfig):
     can_pick = True
     structure = (*RecurrentConfig.structure, "central_critic", "bounded_critic", "share_encoder")
 
+    gamma: ScheduledFraction = 0.99  # type: ignore[assignment]
+    """The discount factor of future rewards, or its schedule."""
     estimator: Estimator = "gae"
     """The estimator of advantages. Only V-trace corrects for policy lag."""
     gae_lambda: Fraction = 0.95

@@ -48,6 +48,7 @@ class ActorCriticLearner(TorchLearner[ActorCriticModel, Rollout[Tensor]]):
             self.model.value_scale.fill_(RETURN_SIZE / CRITIC_RANGE)
         self._config = config
         self._entropy_weight = torch.full((), value_at(config.entropy_weight, 0), device=device)
+        self._gamma = torch.full((), value_at(config.gamma, 0), device=device)
         actor = nn.ModuleList([self.model.encoder, self.model.policy, self.model.distribution])
         self.optimizer = Adam(actor, config.learning_rate(), 1e-5, config.max_grad_norm)
         critic_lr = config.learning_rate(config.critic_lr_scale)
@@ -56,7 +57,7 @@ class ActorCriticLearner(TorchLearner[ActorCriticModel, Rollout[Tensor]]):
 
     def prepare(self, group: Rollout[Tensor], env_steps: int) -> None:
         self._entropy_weight.fill_(value_at(self._config.entropy_weight, env_steps))
-        discount = torch.full_like(group.reward, self._config.gamma)
+        discount = self._gamma.fill_(value_at(self._config.gamma, env_steps)).expand_as(group.reward)
         if self.rewards.enabled:
             rescaling = self.rewards.follow(
                 group.reward, discount * ~group.terminated, group.episode_step >= 0
@@ -84,12 +85,12 @@ class ActorCriticLearner(TorchLearner[ActorCriticModel, Rollout[Tensor]]):
         """Returns advantages [N] and value targets [N]."""
         config, shape = self._config, rollout.reward.shape
         value, next_value = current.value.view(shape), self._next_values(rollout).view(shape)
-        delta = self.rewards(rollout.reward) + config.gamma * ~rollout.terminated * next_value - value
+        delta = self.rewards(rollout.reward) + self._gamma * ~rollout.terminated * next_value - value
         goes_on = ~(rollout.terminated | rollout.truncated) * (rollout.episode_step >= 0).float().roll(-1, 0)
         ratio = (current.log_prob.view(shape) - rollout.extras["log_prob"]).exp()
         estimator = ESTIMATORS[config.estimator]
         lam = 1.0 if config.estimator == "nstep" else config.gae_lambda
-        advantage, correction = estimator(delta, goes_on, ratio, config.gamma, lam)
+        advantage, correction = estimator(delta, goes_on, ratio, self._gamma, lam)
         if config.normalize_advantages:
             # V-trace has weighted each advantage by ρ, so the baseline that is taken from it is weighted too.
             rho = ratio.clamp(max=1) if config.estimator == "vtrace" else torch.ones_like(ratio)
