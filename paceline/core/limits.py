@@ -7,6 +7,7 @@ import numpy as np
 
 from paceline.core.data import Rollout
 from paceline.core.nesting import dotted
+from paceline.core.reports import TOTAL_PREFIX
 
 ROUNDING = 1e-6  # A sum of float32 costs may pass a budget that it equals in principle by this share.
 MULTIPLIER_PREFIX = "multiplier/"
@@ -35,6 +36,12 @@ def overrun(total: float, budget: float) -> float:
 def excess(totals: Mapping[str, float], budgets: Mapping[str, float]) -> float:
     """Returns 0 if every limit is kept, and otherwise the sum of the overruns, as shares of their budgets."""
     return sum(max(0.0, overrun(totals[name], limit)) / (abs(limit) or 1) for name, limit in budgets.items())
+
+
+def score_excess(stats: Mapping[str, float], budgets: Mapping[str, float], kept: bool | None = None) -> float:
+    """Returns the excess by which runs rank, given a score's means and the run's own `kept_limits`."""
+    found = excess({name: stats.get(TOTAL_PREFIX + name, 0.0) for name in budgets}, budgets)
+    return max(found, ROUNDING) if kept is False else found
 
 
 def rewards_alone(steps: Rollout[np.ndarray]) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
+from paceline.core.limits import MULTIPLIER_PREFIX
 from paceline.core.reports import format_return
 from paceline.web.groups import SeedGroup, differing_keys, group_runs, setting_text
 from paceline.web.pooling import pool_curves
@@ -37,6 +38,7 @@ class Chart(TypedDict):
     title: str
     unit: str
     curves: list[dict[str, object]]
+    budgets: list[float]
 
 
 class Comparison:
@@ -71,7 +73,8 @@ class Comparison:
 
     def rows(self, settings: list[str]) -> list[Row]:
         """Returns the groups of each task from best to worst, with a column for each of these settings."""
-        measures = dict.fromkeys(group.settings.criterion.measure for group in self.groups)
+        criteria = [group.settings.criterion for group in self.groups]
+        measures = dict.fromkeys(name for own in criteria for name in (own.measure, *own.limited))
         measures.pop("return", None)
         all_held_out = all(run.held_out for group in self.groups for run in group.runs)
         code_differs, rows = self.code_differs, list[Row]()
@@ -80,6 +83,7 @@ class Comparison:
                 cells = {key: _text(setting_text(group, key)) for key in settings}
                 cells |= {"Code": _text(group.short_code)} if code_differs else {}
                 cells |= _cells(group, list(measures), name_basis=not all_held_out)
+                cells |= {"Within limits": _kept(group)} if any(own.budgets for own in criteria) else {}
                 warned, seed = any(run.warnings for run in group.runs), best_seed(group).name
                 rows.append(
                     Row(label=group.label, run=seed, mark=task.mark(group), warned=warned, cells=cells)
@@ -87,22 +91,38 @@ class Comparison:
         return rows
 
     def charts(self, units: tuple[str, ...], most_curves: int | None = None) -> list[Chart]:
-        """Returns each environment's criteria and returns, against each of "steps" and "seconds" given."""
+        """Returns each environment's measures and multipliers, against each of "steps" and "seconds"."""
         charts = []
         for env, groups in by_environment(self.groups).items():
             # A group's look follows its label, so that it stays the same when the ranks change.
             drawn = sorted(groups[:most_curves], key=lambda group: group.label)
             share = f", the first {len(drawn)} of {len(groups)} rows" if len(drawn) < len(groups) else ""
-            for measure in dict.fromkeys([*(group.settings.criterion.measure for group in drawn), "return"]):
+            criteria = [group.settings.criterion for group in drawn]
+            of_limits = [name for own in criteria for name in (*own.limited, *own.multipliers)]
+            for measure in dict.fromkeys([*(own.measure for own in criteria), "return", *of_limits]):
+                budgets = sorted({own.limited[measure] for own in criteria if measure in own.limited})
                 for unit in units:
                     curves = [
                         {"label": group.label, "index": index, **curve}
                         for index, group in enumerate(drawn)
                         if (curve := _curve(group, measure, unit))
                     ]
-                    title = f"{'Return' if measure == 'return' else f'Mean {measure}'} on {env}{share}"
-                    charts += [Chart(title=title, unit=unit, curves=curves)] if curves else []
+                    title = f"{_title(measure)} on {env}{share}"
+                    charts += (
+                        [Chart(title=title, unit=unit, curves=curves, budgets=budgets)] if curves else []
+                    )
         return charts
+
+
+def _title(measure: str) -> str:
+    if measure.startswith(MULTIPLIER_PREFIX):
+        return f"Multiplier of {measure.removeprefix(MULTIPLIER_PREFIX)}"
+    return "Return" if measure == "return" else f"Mean {measure}"
+
+
+def _kept(group: SeedGroup) -> Cell:
+    kept, seeds = sum(not run.excess for run in group.runs), len(group.runs)
+    return Cell(f"{kept} of {seeds}", kept / seeds) if group.settings.criterion.budgets else Cell("–", None)
 
 
 def _text(text: str) -> Cell:

@@ -7,16 +7,19 @@ from pathlib import Path
 import numpy as np
 
 from paceline.web.log_reader import LogReader, is_measure, parse_object, read_columns, steps_or_updates
+from paceline.web.run_settings import Criterion
 
 
 class EvaluationLog:
     """One run's evaluations so far, in order. They are the candidates for its chosen policy."""
 
-    def __init__(self, folder: Path, measure: str) -> None:
-        """`measure` is the number that is kept beside the return. It is NaN where an evaluation lacks it."""
-        self.measure = measure
+    def __init__(self, folder: Path, criterion: Criterion) -> None:
+        """The criterion's numbers are kept beside the return. Each is NaN where an evaluation lacks it."""
+        self.criterion = criterion
+        self._keys = {name: f"eval/{name}" for name in ("return", criterion.measure, *criterion.limited)}
+        self._keys |= {key: key for key in criterion.multipliers}
         self.steps = self.seconds = np.empty(0)
-        self.values = {"return": np.empty(0), measure: np.empty(0)}
+        self.values = {name: np.empty(0) for name in self._keys}
         self.latest: dict[str, float] = {}
         """The means of the latest evaluation, by name."""
         self.complete = False
@@ -44,7 +47,7 @@ class EvaluationLog:
     def _add(self, lines: Iterable[bytes]) -> None:
         if not (rows := [line for line in lines if b'"eval/return"' in line]):
             return
-        keys = {name: f"eval/{name}" for name in self.values}
+        keys = self._keys
         columns = read_columns(rows, ["eval/weights_env_steps", "updates", "seconds", *keys.values()])
         steps = steps_or_updates(columns["eval/weights_env_steps"], columns["updates"])
         whole = np.isfinite(steps + columns["eval/return"])

@@ -37,6 +37,11 @@ class SeedGroup:
         return self.code[:CODE_DIGITS] or "none recorded"
 
     @cached_property
+    def excess(self) -> float:
+        """The seeds' excess over their limits, pooled as their scores are."""
+        return float(interquartile_mean(np.array([run.excess for run in self.runs])))
+
+    @cached_property
     def score(self) -> dict[str, Estimate]:
         """Each mean, pooled over the seeds that have it. One seed keeps the interval over its episodes."""
         scores = [run.score for run in self.runs]

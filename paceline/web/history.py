@@ -9,6 +9,7 @@ import numpy as np
 from paceline.web.bottleneck import diagnose
 from paceline.web.curves import Curve
 from paceline.web.log_reader import LogReader, measure_keys, parse_object, read_columns, steps_or_updates
+from paceline.web.run_settings import Criterion
 
 RATE = "actors/steps_per_second"
 CHARTED = ("eval/return", "replay/fill")
@@ -23,9 +24,9 @@ MAX_MEASURES = 24
 class RunHistory:
     """Follows the logs of one run, and keeps a summary of bounded size."""
 
-    def __init__(self, folder: Path, measure: str) -> None:
-        """`measure` chooses the run's policy, so it is charted however many other measures there are."""
-        self.measure = measure
+    def __init__(self, folder: Path, criterion: Criterion) -> None:
+        """The criterion's numbers are charted however many other measures there are."""
+        self.criterion, self._chosen = criterion, [criterion.measure, *criterion.limited]
         self._readers = {
             name: LogReader(folder / f"{name}.jsonl") for name in ("episodes", "metrics", "events")
         }
@@ -60,7 +61,7 @@ class RunHistory:
             "best_reward": max(rewards["high"], default=None),
             "rewards": rewards,
             "curves": {name: curve.as_json() for name, curve in self._curves.items() if curve.count},
-            "uncharted": [name for name in list(self._measures)[MAX_MEASURES:] if name != self.measure],
+            "uncharted": [name for name in list(self._measures)[MAX_MEASURES:] if name not in self._chosen],
             "waiting": diagnose(waits[0], waits[1], setup) if waits else None,
             "events": [event for event in map(parse_object, self._events) if event],
             "loading": loading,
@@ -73,7 +74,8 @@ class RunHistory:
         self._measures |= dict.fromkeys(sorted({key.partition("/")[2] for key in measure_keys(lines)}))
         first = list(self._measures)[:MAX_MEASURES]
         measures = [f"{phase}/{name}" for name in first for phase in ("episode", "eval")]
-        charted = list(dict.fromkeys([*CHARTED, f"eval/{self.measure}", *sorted(self._losses), *measures]))
+        chosen = [*(f"eval/{name}" for name in self._chosen), *self.criterion.multipliers]
+        charted = list(dict.fromkeys([*CHARTED, *chosen, *sorted(self._losses), *measures]))
         columns = read_columns(lines, ["env_steps", "updates", "seconds", UPDATE_RATE, *WAITS, *charted])
         steps = steps_or_updates(np.nan_to_num(columns["env_steps"]), columns["updates"])
         for name in charted:

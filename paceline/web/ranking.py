@@ -1,4 +1,4 @@
-"""Ranks groups of seeds by `eval.best_by`, among those whose scores mean the same."""
+"""Ranks groups of seeds by `algo.limits` and `eval.best_by`, among those whose scores mean the same."""
 
 import math
 from dataclasses import dataclass
@@ -7,22 +7,23 @@ from statistics import median
 
 import numpy as np
 
+from paceline.core.limits import overrun
 from paceline.web.groups import SeedGroup
-from paceline.web.results import Estimate, RunResult
+from paceline.web.results import RunResult
 from paceline.web.run_settings import Criterion
 
 DIGITS = 12  # Means that differ only by rounding tie.
 
 
-def standing(score: dict[str, Estimate], criterion: Criterion) -> tuple[float, float]:
-    """Orders scores as a run orders its candidates: by the criterion, and then by the return."""
-    measure = score.get(criterion.measure)
+def standing(scored: RunResult | SeedGroup, criterion: Criterion) -> tuple[float, float, float]:
+    """Orders scores as a run orders its candidates: by the limits, the measure, and then the return."""
+    score, measure = scored.score, scored.score.get(criterion.measure)
     first = criterion.sign * measure.mean if measure else -math.inf
-    return float(f"{first:.{DIGITS}g}"), float(f"{score['return'].mean:.{DIGITS}g}")
+    return -scored.excess, float(f"{first:.{DIGITS}g}"), float(f"{score['return'].mean:.{DIGITS}g}")
 
 
 def best_seed(group: SeedGroup) -> RunResult:
-    return max(group.runs, key=lambda run: standing(run.score, group.settings.criterion))
+    return max(group.runs, key=lambda run: standing(run, group.settings.criterion))
 
 
 @dataclass
@@ -50,7 +51,7 @@ class Task:
     @cached_property
     def leaders(self) -> dict[SeedGroup, float]:
         """The groups that share the best score, and the steps that each took to reach it, soonest first."""
-        standings = {group: standing(group.score, self.criterion) for group in self.ranked}
+        standings = {group: standing(group, self.criterion) for group in self.ranked}
         top = max(standings.values(), default=None)
         steps = {
             group: median(_steps_to_reach(run, self.criterion) for run in group.runs)
@@ -63,15 +64,24 @@ class Task:
         """Returns what the pages write beside a group that leads others."""
         if group not in self.leaders or len(self.ranked) < 2:
             return ""
+        if group.excess:
+            return "nearest"
         return "best" if len(self.leaders) == 1 else "tie, sooner" if group is self._sooner else "tie"
 
     def verdict(self) -> str:
         """Says which group is the best, or which ones tie. It needs a group that is ranked."""
         first, *tied = self.leaders
-        names = dict.fromkeys((self.criterion.measure, "return"))
+        names = dict.fromkeys((self.criterion.measure, "return", *self.criterion.limited))
         score = " and ".join(f"{name} {first.score[name]}" for name in names if name in first.score)
         if not all(run.held_out for run in first.runs):
             score += " in the latest evaluation"
+        if first.excess:
+            seeds = (
+                "" if all(run.excess for group in self.ranked for run in group.runs) else " in enough seeds"
+            )
+            return (
+                f"On {self.name}, nothing kept the limits{seeds}. The nearest is {first.label}, with {score}."
+            )
         if len(self.ranked) == 1:
             return f"On {self.name}, {first.label} has {score}."
         opening = f"On {self.name}, by the {self.criterion},"
@@ -91,7 +101,9 @@ class Task:
 
     def _doubt(self) -> str:
         best, second = self.ranked[:2]
-        decided = standing(best.score, self.criterion)[0] != standing(second.score, self.criterion)[0]
+        if best.excess != second.excess:
+            return ""
+        decided = standing(best, self.criterion)[1] != standing(second, self.criterion)[1]
         name = self.criterion.measure if decided else "return"
         one, other = (group.score[name].interval if name in group.score else None for group in (best, second))
         overlap = one and other and one[0] <= other[1] and other[0] <= one[1]
@@ -100,7 +112,7 @@ class Task:
 
 def _steps_to_reach(run: RunResult, criterion: Criterion) -> float:
     """Returns the step of the first evaluation that was as good as the run's score, or else its last step."""
-    log, (measure, total) = run.evaluations, standing(run.score, criterion)
+    log, (_, measure, total) = run.evaluations, standing(run, criterion)
     measures = np.nan_to_num(criterion.sign * log.values[criterion.measure], nan=-np.inf)
     returns = log.values["return"]
 
@@ -110,6 +122,8 @@ def _steps_to_reach(run: RunResult, criterion: Criterion) -> float:
     as_good = np.where(
         equal(measures, measure), (returns > total) | equal(returns, total), measures > measure
     )
+    for name, budget in criterion.limited.items():
+        as_good &= np.array([overrun(mean, budget) <= 0 for mean in np.nan_to_num(log.values[name])], bool)
     return float(log.steps[as_good][0]) if as_good.any() else run.steps
 
 
@@ -124,7 +138,7 @@ def sort_into_tasks(groups: list[SeedGroup]) -> tuple[list[Task], list[str]]:
         for group in alike:
             members.setdefault(tuple(traits[group].get(key) for key in differing), []).append(group)
         for rivals in members.values():
-            rivals.sort(key=lambda g: (g.finished, standing(g.score, g.settings.criterion)), reverse=True)
+            rivals.sort(key=lambda g: (g.finished, standing(g, g.settings.criterion)), reverse=True)
             shown = traits[rivals[0]] | {"code": rivals[0].short_code}
             details = ", ".join(f"{key} {shown.get(key, 'unset')}" for key in differing)
             tasks.append(task := Task(f"{env} ({details})" if details else env, rivals))
@@ -150,5 +164,5 @@ def by_environment(groups: list[SeedGroup]) -> dict[str, list[SeedGroup]]:
 
 
 def _traits(group: SeedGroup) -> dict[str, str]:
-    measure, sign = group.settings.criterion
+    measure, sign, _ = group.settings.criterion
     return group.settings.task | {"eval.best_by": f"{'-' if sign < 0 else ''}{measure}", "code": group.code}

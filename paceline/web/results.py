@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from paceline.core.limits import score_excess
 from paceline.core.reports import format_return
 from paceline.web.evaluations import EvaluationLog
 from paceline.web.folders import read_status, read_text
@@ -42,9 +43,9 @@ class RunResult:
     def read(cls, name: str, folder: Path, log: EvaluationLog | None = None, sweep: str = "") -> "RunResult":
         """Keeps the `log` of an earlier call if it is still right. The caller makes the log catch up."""
         report, settings = read_status(folder), read_settings(folder)
-        measure = (settings.criterion if settings else Criterion()).measure
-        if log is None or log.measure != measure or log.outdated:
-            log = EvaluationLog(folder, measure)
+        criterion = settings.criterion if settings else Criterion()
+        if log is None or log.criterion != criterion or log.outdated:
+            log = EvaluationLog(folder, criterion)
         return cls(name, folder, report, settings, log, sweep)
 
     @property
@@ -79,6 +80,12 @@ class RunResult:
         return "eval_interval" in self.report and self.report.get("eval_return") is not None
 
     @property
+    def excess(self) -> float:
+        """How far the score is from keeping the run's limits, which is 0 if it keeps them."""
+        means = {name: estimate.mean for name, estimate in self.score.items()}
+        return score_excess(means, self.evaluations.criterion.budgets, self.report.get("kept_limits"))
+
+    @property
     def score(self) -> dict[str, Estimate]:
         """The held-out means by name, or else the latest evaluation's, or else nothing.
 
@@ -87,6 +94,9 @@ class RunResult:
         report, log = self.report, self.evaluations
         if not self.held_out:
             return {name: Estimate(mean) for name, mean in log.latest.items()} if log.complete else {}
-        intervals = {log.measure: report.get("eval_measure_interval"), "return": report["eval_interval"]}
+        intervals = {
+            log.criterion.measure: report.get("eval_measure_interval"),
+            "return": report["eval_interval"],
+        }
         means = (report.get("eval_stats") or {}) | {"return": report["eval_return"]}
         return {name: Estimate(mean, intervals.get(name)) for name, mean in means.items() if mean is not None}

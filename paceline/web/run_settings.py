@@ -1,18 +1,30 @@
 """Reads what a run's config.yaml says about the runs that it can be pooled or ranked with."""
 
 import json
+import math
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
 
+from paceline.core.limits import MULTIPLIER_PREFIX
 from paceline.core.nesting import dotted
-from paceline.core.reports import parse_best_by
+from paceline.core.reports import TOTAL_PREFIX, parse_best_by
 from paceline.core.settings import LIMITS, OPERATIONAL
 from paceline.web.folders import modified
 
-TASK_KEYS = ("env.id", "env.kwargs.", "env.wrappers", "eval.max_steps", "algo.opponents", "algo.self_play")
+BUDGET_KEY = "algo.limits."
+TASK_KEYS = (
+    BUDGET_KEY,
+    "env.id",
+    "env.kwargs.",
+    "env.wrappers",
+    "eval.max_steps",
+    "algo.opponents",
+    "algo.self_play",
+)
 """The settings that decide what a score means. A name that ends in a dot stands for a group."""
 
 
@@ -21,9 +33,21 @@ class Criterion(NamedTuple):
 
     measure: str = "return"
     sign: int = 1
+    budgets: Mapping[str, float] = {}
+    """What `algo.limits` allows, which comes before the measure."""
+
+    @property
+    def limited(self) -> dict[str, float]:
+        """The budgets by the names of their totals."""
+        return {TOTAL_PREFIX + name: budget for name, budget in self.budgets.items()}
+
+    @property
+    def multipliers(self) -> list[str]:
+        return [MULTIPLIER_PREFIX + name for name in self.budgets]
 
     def __str__(self) -> str:
-        return f"{'highest' if self.sign > 0 else 'lowest'} {self.measure}"
+        within = " within the limits" if self.budgets else ""
+        return f"{'highest' if self.sign > 0 else 'lowest'} {self.measure}{within}"
 
 
 class RunSettings(NamedTuple):
@@ -57,7 +81,12 @@ def _read(path: Path, modified_at: float) -> RunSettings | None:
     ignored, kept = ("seed", *OPERATIONAL), (*LIMITS, "runtime.name", "run.init_from")
     values = {k: value for k, value in dotted(config).items() if k in kept or not k.startswith(ignored)}
     best_by = str(values.get("eval.best_by", "return"))
-    criterion = Criterion(*parse_best_by(best_by))
+    budgets = {
+        key.removeprefix(BUDGET_KEY): value
+        for key, value in values.items()
+        if key.startswith(BUDGET_KEY) and isinstance(value, int | float) and math.isfinite(value)
+    }
+    criterion = Criterion(*parse_best_by(best_by), budgets)
     key = json.dumps(sorted(values.items()), default=str)
     return RunSettings(str(config.get("seed", "")), values, key, _task(values), criterion)
 

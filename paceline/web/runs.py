@@ -61,9 +61,9 @@ class DashboardState:
         return runs, not all(log.complete for log in needed)
 
     def _describe(self, run: RunResult) -> dict[str, object]:
-        history, measure = self._histories.get(run.folder), run.evaluations.measure
-        if history is None or history.measure != measure or history.outdated:
-            history = self._histories[run.folder] = RunHistory(run.folder, measure)
+        history, criterion = self._histories.get(run.folder), run.evaluations.criterion
+        if history is None or history.criterion != criterion or history.outdated:
+            history = self._histories[run.folder] = RunHistory(run.folder, criterion)
         if len(self._histories) > MAX_OPEN_RUNS:
             del self._histories[next(iter(self._histories))]
         config = read_text(run.folder / "config.yaml")
@@ -71,14 +71,18 @@ class DashboardState:
 
 
 def _listed(run: RunResult) -> dict[str, object]:
-    score, measure = run.score, run.evaluations.measure
-    quoted = [name for name in dict.fromkeys((measure, "return")) if name in score]
+    score, criterion = run.score, run.evaluations.criterion
+    quoted = [
+        name for name in dict.fromkeys((criterion.measure, "return", *criterion.limited)) if name in score
+    ]
     return {
         "name": run.name,
         "status": run.status,
         "steps": run.steps,
         "held_out": run.held_out,
         "score": [{"name": name, **score[name]._asdict()} for name in quoted],
+        "budgets": criterion.limited,
+        "over_budget": bool(score and run.excess),
         "reason": run.reason,
         "warnings": run.warnings,
     }

@@ -28,7 +28,7 @@ class _Rounds(gym.Env):
 
     def step(self, action):
         reward, cost = self.outcome(self.left.pop(), action)
-        info = {"cost": self.cost_unit * cost}
+        info = {"cost": self.cost_unit * cost, "used": {"any": float(cost > 0)}}
         return self.observe(), self.reward_unit * reward, not self.left, False, info
 
 

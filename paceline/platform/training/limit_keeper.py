@@ -12,6 +12,7 @@ from paceline.core.data import Weights
 from paceline.core.errors import UsageError
 from paceline.core.reports import TOTAL_PREFIX, Episode, Evaluated, Starts, mean_stats, values_of
 from paceline.core.seeding import derive_seed
+from paceline.platform.planning.plan import Plan
 from paceline.platform.storage.progress import Progress
 from paceline.platform.training.multipliers import Multiplier, reward_weights
 
@@ -28,15 +29,12 @@ PATIENCE_EPISODES, PATIENCE_STEPS = 10, 2_000  # A cost must have been reported 
 class LimitKeeper:
     """Steers the multipliers. Their state is in the run's `Progress`, so it outlasts any learner."""
 
-    def __init__(
-        self,
-        budgets: dict[str, float],
-        seed: int,
-        progress: Progress,
-        weigh: Callable[[Sequence[float]], None],
-    ) -> None:
+    def __init__(self, plan: Plan, progress: Progress, weigh: Callable[[Sequence[float]], None]) -> None:
         """`weigh` passes the weights of the reward and of the costs on to the learners."""
-        self._budgets, self._seed, self._progress, self._weigh = budgets, seed, progress, weigh
+        config, budgets = plan.config, plan.config.algo.limits
+        self._budgets, self._seed, self._progress, self._weigh = budgets, config.seed, progress, weigh
+        # A batched simulator takes as long for a step of one copy as for a step of all.
+        self._spacing = max(1 / PROBE_SHARE, PROBE_SHARE * config.actors.envs if plan.source.batched else 0)
         self._multipliers = {
             name: Multiplier(**progress.multipliers.get(name, {})) for name in sorted(budgets)
         }
@@ -47,7 +45,9 @@ class LimitKeeper:
     @property
     def is_due(self) -> bool:
         progress = self._progress
-        least = max(LEAST_INTERVAL, INTERVAL_SHARE * progress.env_steps, progress.probe_length / PROBE_SHARE)
+        least = max(
+            LEAST_INTERVAL, INTERVAL_SHARE * progress.env_steps, self._spacing * progress.probe_length
+        )
         return progress.updates != progress.steered_updates and self._steps_since >= least
 
     def probe(self, weights: Weights) -> Episodes:

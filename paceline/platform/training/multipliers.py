@@ -14,8 +14,12 @@ from paceline.core.limits import overrun
 INTEGRAL_GAIN, PROPORTIONAL_GAIN = 0.08, 0.4
 HASTE = 2.0  # An error that keeps its sign raises the integral's gain by up to this many times itself.
 LARGEST_ERROR = 4.0
-# These are the shares that the newest error has in three running means.
-RECENT_SHARE, DRIFT_SHARE, SIZE_SHARE = 0.5, 0.1, 0.05
+LEAST_SIZE = 1e-9  # An error's usual size counts as at least this share of the range of totals.
+# These are the shares that the newest error has in four running means.
+RECENT_SHARE, LEVEL_SHARE, DRIFT_SHARE, SIZE_SHARE = 0.5, 0.2, 0.1, 0.05
+STALL_BAND, STALL_WAIT, STALL_GROWTH = 0.25, 2, 1.3
+"""A policy's cost may move in steps. So while an overrun stays within this share of itself, for more than so
+many probes, its effect grows by this factor with each."""
 FIRST, LOWEST = 0.3, 1e-3  # These are in units of the range of returns, divided by the range of totals.
 HIGHEST = 10.0  # The usual error costs at most this many times the range of returns.
 CLEAN_EPISODES, RELEASE = 100, 0.5
@@ -28,11 +32,17 @@ class Multiplier:
 
     value: float = 0.0
     """λ, which is 0 until the limit is first passed."""
+    share: float = 0.0
+    """How large the weighed costs can get, as a multiple of how large the returns can."""
     integral: float = 0.0
     errors: int = 0
     mean_square: float = 0.0
     recent: float = 0.0
     drift: float = 0.0
+    level: float = 0.0
+    stalled_at: float = 0.0
+    stalled: int = 0
+    """The running mean of the error, the value that it has stayed near, and for how many probes."""
     clean: int = 0
     """The number of episodes in a row whose mean has equalled the budget."""
     returns: Sequence[float] = ()
@@ -51,23 +61,33 @@ class Multiplier:
             return
         returns, totals = _range(self.returns), _range(self.totals)
         if not self.value:
-            self.integral, self.mean_square = math.log(FIRST * returns / totals), error**2
+            self.integral, self.mean_square, self.level = math.log(FIRST * returns / totals), error**2, error
         # The error does not count in its own size, or rare costs would weigh less than they should.
-        size = max(math.sqrt(self.mean_square), min(abs(budget), totals), 1e-9 * totals)
+        size = max(math.sqrt(self.mean_square), min(abs(budget), totals), LEAST_SIZE * totals)
         self.errors, self.clean = self.errors + 1, 0 if error else self.clean + episodes
         self.mean_square += max(SIZE_SHARE, 1 / self.errors) * (error**2 - self.mean_square)
-        push = -RELEASE if self.clean >= CLEAN_EPISODES else _within(error / size, LARGEST_ERROR)
+        push = (
+            -RELEASE
+            if self.clean >= CLEAN_EPISODES
+            else max(-LARGEST_ERROR, min(LARGEST_ERROR, error / size))
+        )
         self.recent += RECENT_SHARE * (push - self.recent)
-        self.drift += DRIFT_SHARE * (_within(push, 1) - self.drift)
-        self.integral += INTEGRAL_GAIN * (1 + HASTE * self.drift**2) * push
+        self.drift += DRIFT_SHARE * (push - self.drift)
+        haste = 1 + HASTE * min(1, self.drift**2)
+        self.integral += INTEGRAL_GAIN * (haste * push + self._impatience(error, size))
         lowest, highest = math.log(LOWEST * returns / totals), math.log(HIGHEST * returns / size)
         self.integral = max(lowest, min(highest, self.integral))
         self.value = math.exp(self.integral + PROPORTIONAL_GAIN * self.recent)
+        self.share = self.value * _largest(self.totals) / _largest(self.returns)
 
-    @property
-    def share(self) -> float:
-        """How large the weighed costs can get, as a multiple of how large the returns can."""
-        return self.value and self.value * _largest(self.totals) / _largest(self.returns)
+    def _impatience(self, error: float, size: float) -> float:
+        """Returns a further push, which grows while λ has no effect on an overrun."""
+        self.level += LEVEL_SHARE * (error - self.level)
+        if abs(self.level - self.stalled_at) <= STALL_BAND * abs(self.stalled_at):
+            self.stalled = min(self.stalled + 1, 100)
+        else:
+            self.stalled_at, self.stalled = self.level, 0
+        return min(1, max(0, self.level) / size * (STALL_GROWTH ** max(0, self.stalled - STALL_WAIT) - 1))
 
 
 def reward_weights(states: Mapping[str, Mapping[str, Any]], costs: Sequence[str]) -> list[float]:
@@ -87,7 +107,3 @@ def _largest(ends: Sequence[float]) -> float:
 def _range(ends: Sequence[float]) -> float:
     """Returns the distance between the ends, or their size if only rounding parts them."""
     return abs(overrun(*ends)) or _largest(ends)
-
-
-def _within(value: float, bound: float) -> float:
-    return max(-bound, min(bound, value))

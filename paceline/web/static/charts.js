@@ -21,6 +21,21 @@ export function band(curve, fillcolor) {
   return [{ ...edge, y: curve.low }, { ...edge, y: curve.high, fill: "tonexty", fillcolor }];
 }
 
+// A budget is a trace and not a shape, so that the axis always has room for it.
+export function budgetLine(budget, curves) {
+  const xs = curves.flatMap(({ x }) => x);
+  return {
+    x: [Math.min(...xs), Math.max(...xs)],
+    y: [budget, budget],
+    mode: "lines+text",
+    text: [`budget ${budget}`, ""],
+    textposition: "top right",
+    cliponaxis: false,
+    line: { color: colour("--muted"), width: 1.2, dash: "dash" },
+    hoverinfo: "skip",
+  };
+}
+
 export function plot(element, traces, tickformat = "") {
   // With fixed ranges, a swipe over a chart scrolls the page and does not zoom.
   const axis = { gridcolor: colour("--line"), zeroline: false, automargin: true, fixedrange: true };
@@ -48,8 +63,8 @@ export function needsDrawing(element, content) {
   return element.drawn !== drawn;
 }
 
-export function drawCurve(element, curve, unit, tickformat = "") {
-  if (!needsDrawing(element, curve)) return;
+export function drawCurve(element, curve, unit, tickformat = "", budget = null) {
+  if (!needsDrawing(element, [curve, budget])) return;
   const line = {
     x: curve.x,
     y: curve.mean,
@@ -57,7 +72,7 @@ export function drawCurve(element, curve, unit, tickformat = "") {
     line: { color: colour("--accent"), width: 1.8 },
     hovertemplate: `%{y:,.4~r} at %{x:,} ${unit}<extra></extra>`,
   };
-  plot(element, [...band(curve, colour("--band")), line], tickformat);
+  plot(element, [...band(curve, colour("--band")), line, ...(budget == null ? [] : [budgetLine(budget, [curve])])], tickformat);
 }
 
 export function removeCharts(container) {

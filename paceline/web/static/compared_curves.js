@@ -1,5 +1,5 @@
 // Draws the curves of several settings on one chart. The legend is the page's own, so that long labels wrap.
-import { band, needsDrawing, plot, removeCharts } from "./charts.js";
+import { band, budgetLine, needsDrawing, plot, removeCharts } from "./charts.js";
 import { element, fill } from "./dom.js";
 
 const COLOURS = ["#2563eb", "#ea580c", "#16a34a", "#9333ea", "#db2777", "#0891b2", "#ca8a04", "#64748b"];
@@ -47,14 +47,15 @@ function tracesOf(curve, unit, faded) {
 }
 
 function drawCompared(card) {
-  const { unit, curves } = card.content;
+  const { unit, curves, budgets } = card.content;
   const picked = curves.find(({ label }) => label === card.picked)?.label;
-  if (!needsDrawing(card, [curves, picked])) return;
+  if (!needsDrawing(card, [curves, budgets, picked])) return;
   fill(card.querySelector(".legend"), curves.map(({ label, index }) => {
     const attributes = { type: "button", "data-key": label, "aria-pressed": label === picked };
     return element("button", attributes, swatch(index), element("span", {}, label));
   }));
-  plot(card.querySelector(".chart"), curves.flatMap((curve) => tracesOf(curve, unit, picked && curve.label !== picked)));
+  const traces = curves.flatMap((curve) => tracesOf(curve, unit, picked && curve.label !== picked));
+  plot(card.querySelector(".chart"), [...traces, ...budgets.map((budget) => budgetLine(budget, curves))]);
 }
 
 function newCard({ title, unit }) {

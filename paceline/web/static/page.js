@@ -27,12 +27,12 @@ function showRuns({ runs, run, missing }) {
   setText("missing", missing ? `There is no run named “${missing}” in this folder. Choose one below.` : "");
   byId("sweep").hidden = runs.length < (missing ? 1 : 2);
   fill(byId("runs"), runs.map((listed) => {
-    const { name, status, steps, reason, warnings } = listed;
+    const { name, status, steps, reason, warnings, over_budget } = listed;
     const more = warnings.length > 1 ? ` (and ${warnings.length - 1} more)` : "";
     const why = reason || (warnings.length ? warnings[0] + more : "");
     const cells = [
       element("div", {}, runLink(name), ...(why ? [reasonLine(why)] : [])),
-      element("span", {}, pill(status), ...flags(warnings.length && "warned")),
+      element("span", {}, pill(status), ...flags(over_budget && "over budget", warnings.length && "warned")),
       count(steps),
       quote(listed),
     ];
@@ -53,7 +53,7 @@ function setFigure(id, text) {
   byId(id).style.setProperty("--characters", text.length);
 }
 
-function showScore({ score: estimates, held_out }) {
+function showScore({ score: estimates, held_out, budgets }) {
   const total = estimates.find(({ name }) => name === "return");
   const measure = estimates.find(({ name }) => name !== "return");
   const basis = (estimate) => {
@@ -66,7 +66,8 @@ function showScore({ score: estimates, held_out }) {
   byId("criterion").hidden = !measure;
   setText("measure-title", measure ? `${held_out ? "Chosen policy's" : "Mean"} ${measure.name}` : "");
   setFigure("measure", score(measure?.mean));
-  setText("measure-interval", basis(measure));
+  const budget = measure && Object.hasOwn(budgets, measure.name) ? `, against a budget of ${budgets[measure.name]}` : "";
+  setText("measure-interval", basis(measure) + budget);
 }
 
 function showHeadline(run) {
@@ -102,6 +103,7 @@ function showBottleneck({ waiting, setup }) {
 function title(metric) {
   const [group, ...name] = metric.split("/");
   const words = name.join("/").replaceAll("_", " ");
+  if (group === "multiplier") return `Multiplier of ${words}`;
   return TITLES[metric] ?? words[0].toUpperCase() + words.slice(1) + (PHASES[group] ?? "");
 }
 
@@ -118,7 +120,8 @@ function showCharts(run) {
     }));
   }
   charts.querySelectorAll(".chart").forEach((chart, i) => {
-    drawCurve(chart, run.curves[metrics[i]], "steps", metrics[i] === "replay/fill" ? ".2~%" : "");
+    const [, budget] = Object.entries(run.budgets).find(([total]) => metrics[i].replace(/^\w+\//, "") === total) ?? [];
+    drawCurve(chart, run.curves[metrics[i]], "steps", metrics[i] === "replay/fill" ? ".2~%" : "", budget);
   });
   byId("uncharted").hidden = !run.uncharted.length;
   setText("uncharted", `These measures have no chart, and are in metrics.jsonl: ${run.uncharted.join(", ")}.`);
