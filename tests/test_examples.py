@@ -12,8 +12,8 @@ from tests.support.commands import ROOT, confirmed_return, summary
 GOALS = {"quickstart": 200, "warehouse": 0.9, "munchausen": 150}
 
 
-# The stock-keeping example is a simulator, which the tutorial's test runs.
-SCRIPTS = sorted(path for path in (ROOT / "examples").glob("*.py") if path.stem != "stock_keeping")
+SIMULATORS = "stock_keeping", "reactor"  # The tests of their guides run these.
+SCRIPTS = sorted(path for path in (ROOT / "examples").glob("*.py") if path.stem not in SIMULATORS)
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)

@@ -74,6 +74,7 @@ FEATURES = {
     "dataset": Feature({"data.path": "data"}, clue="data", called=("dataset",)),
     "hindsight": Feature({"replay.hindsight": True}, clue="goal", called=("hindsight",)),
     "privileged": Feature(task={"env.kwargs.leaky": True}),
+    "limits": Feature({"algo.limits.cost": 0}, clue="cost", called=("limits",)),
     "resume": Feature({"run.resume": True}),
 }
 """Export has no entry, because every run is exported."""

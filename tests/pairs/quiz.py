@@ -18,6 +18,7 @@ CLUES = {
     "mask": "The action mask, if there is one.",
     "info": "A cue in `info`, which `ShowInfo` moves into the observation.",
     "data": "The cue. In training that is the middle, so only recorded steps teach the sides.",
+    "cost": "The cue. In training the reward ignores it, and only a cost tells that a side was wrong.",
 }
 SCRIPTS = 8
 """The number of different episodes. They are so few that an evaluation meets all of them."""
@@ -25,6 +26,8 @@ PARITIES = (1, 2, 4, 7, 3, 5, 6)
 """Each question's answer is the parity of these bits of the script, so that no answer foretells another."""
 FORBIDDEN = -100.0
 """What an action costs that the mask forbids."""
+LURE = 0.05
+"""In training, a choice of the left side pays a little more where only the cost tells the answer."""
 DIAL = spaces.Box(10, 14, (1,))
 """A continuous action. The sides are at 11 and 13, so that an action that is not scaled back is wrong."""
 
@@ -61,6 +64,7 @@ class Quiz(gym.Env):
         self.answers = dict.fromkeys(self.steps, 0)
         for number, question in enumerate(self.questions):
             self.answers[question] = 0 if question in self.withheld else sides[number]
+        self.costless = dict(zip(self.questions, sides, strict=False)).get("cost")
         self.t, self.achieved = 0, (0, 0)
         return self.observe()
 
@@ -70,6 +74,8 @@ class Quiz(gym.Env):
         board[1, self.t : self.t + 1] = 1
         if now in ("cue", "data"):
             board[0, self.t] = self.cue_sign * self.answers[now]
+        if now == "cost":
+            board[0, self.t] = self.cue_sign * self.costless
         if coming == "last cue":
             board[0, self.t + 1] = self.cue_sign * self.answers[coming]
         if now == "info":
@@ -99,12 +105,16 @@ class Quiz(gym.Env):
         reward = float(self.earned(abs(side - self.answers[now]))) - (now not in self.questions)
         if self.action_space is not DIAL and not self.answers[now]:
             reward += 0.5  # Either side is as near to the middle as a choice of two can come.
+        if now == "cost" and now in self.withheld and self.action_space is not DIAL:
+            reward += LURE * (self.costless - side)
         if now == "mask" and self.masked and reward < 1:
             reward = FORBIDDEN
         reward += {"hint": 1, "reward": -1}.get(now, 0) * self.answers.get("reward", 0)
         self.achieved = {"goal": (side, 1), "other goal": (self.other_goal, 0)}.get(now, (0, 0))
         self.t += 1
         observation, info = self.observe()
+        if now == "cost":
+            info["cost"] = 1 - float(self.earned(abs(side - self.costless)))
         return observation, reward, self.t == len(self.steps), False, info
 
 

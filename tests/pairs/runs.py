@@ -18,7 +18,7 @@ COMMON = {
     "actors": {"count": 1, "envs": 16, "rollout": 4},
     "eval": {"every": 512, "episodes": 64},
 }
-TAUGHT_OTHERWISE = ["goal", "data"]
+TAUGHT_OTHERWISE = ["goal", "data", "cost"]
 WINDOW, SLACK = 48, 0.1
 """Actors have learned the quiz when so many episodes in a row miss its value by so little on average."""
 

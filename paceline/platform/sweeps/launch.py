@@ -73,8 +73,8 @@ def sweep(command: CommandLine) -> None:
             job.raise_failures()
             raise
         if objective and (results := scratch / "optimization_results.yaml").exists():
-            objective.check_best(OmegaConf.load(results).best_value)
-            text = f"# {objective.describe()}\n{results.read_text()}"
+            objective.check_best(best := OmegaConf.load(results).best_value)
+            text = f"# {objective.describe(best)}\n{results.read_text()}"
             with fsspec.open(f"{location}/{results.name}", "w", expand=False) as copy:
                 copy.write(text)
             print(text, end="")
@@ -89,7 +89,7 @@ def _store(settings: dict[str, object]) -> None:
 def _objective(sweeper: DictConfig, plans: list[Plan]) -> tuple[Objective, list[str]]:
     """Returns what Optuna is to seek, and any override that keeps it from a study of unlike trials."""
     direction = str(getattr(sweeper.direction, "name", sweeper.direction))
-    objective = Objective(plans[0].config.eval.best_by, direction)
+    objective = Objective(plans[0].config.eval.best_by, direction, plans[0].config.algo.limits)
     for plan in plans:
         objective.check(plan)
     if not (sweeper.storage and sweeper.study_name):

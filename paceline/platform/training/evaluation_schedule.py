@@ -1,6 +1,5 @@
 """Decides what to evaluate and when: it chooses a run's policy on some starts, and scores it on others."""
 
-import math
 from collections.abc import Generator
 from contextlib import suppress
 from statistics import fmean
@@ -14,19 +13,15 @@ from paceline.core.seeding import derive_seed
 from paceline.envs.config import Ranges
 from paceline.platform.config.schema import Config
 from paceline.platform.runtimes.base import Evaluates, WorkerLost
-from paceline.platform.training.criterion import DOUBT, Criterion, Standing
-from paceline.platform.training.limit_keeper import Episodes, LimitKeeper
+from paceline.platform.training.criterion import Criterion, Standing
+from paceline.platform.training.limit_checks import LimitChecks
+from paceline.platform.training.limit_keeper import LimitKeeper
 from paceline.platform.training.session import Session
 
 Evaluations = Generator[tuple[Weights | None, Starts], Evaluated, None]
 """A series of evaluations. It yields the weights and the starts of each, and is sent its report."""
 Judgement = Generator[tuple[Weights, Starts], Evaluated, tuple[list[Episode], Standing]]
 """A series that returns a policy's episodes on the common starts, and its standing."""
-
-# A few episodes say little about a mean cost, and nothing about a rare one. So a check of the limits plays
-# this many times `eval.episodes`, or up to the second number while it is in doubt, within so many steps.
-CHECKED_SETS, MOST_CHECKED_SETS, MOST_CHECKED_STEPS = 32, 128, 20_000
-EXTRA_CANDIDATES_SHARE = 0.25  # The candidates that probes propose take this share of training's steps.
 
 
 class EvaluationRules(NamedTuple):
@@ -73,6 +68,7 @@ class EvaluationSchedule:
         self._starts: dict[str, object] = {"seed": self._choosing_seed, "episodes": rules.episodes} | (
             {"limits": rules.criterion.budgets, "randomize": rules.randomize} if keeper else {}
         )
+        self.checks = LimitChecks(rules.criterion, rules.seed, rules.episodes, session) if keeper else None
         self._series: Evaluations | None = None
         self._awaited: Weights | None = None
         self._near_misses = 0
@@ -112,21 +108,6 @@ class EvaluationSchedule:
         """Forgets an evaluation that has failed, so that the next one comes when it is due."""
         self._series, self._progress.evaluated_at = None, self._step
 
-    def tell_of_limits(self) -> None:
-        """Warns if the chosen policy has not kept its limits, and takes back the warning if it has."""
-        self._progress.warnings.pop("limits", None)
-        if not (best := self._session.best):
-            return
-        overruns = best.get("score") and self._rules.criterion.describe_overruns(best["score"]["stats"])
-        if best.get("excess"):
-            cause = "no policy kept algo.limits in evaluation, so the chosen one is the nearest"
-            cause += f", with {overruns}" if overruns else ""
-        elif overruns:
-            cause = f"the chosen policy kept algo.limits when it was chosen, but its score has {overruns}"
-        else:
-            return
-        self._tracker.warn("limits", f"{cause}. Raise run.steps, and check that the budget can be kept")
-
     def _begin(self, series: Evaluations) -> None:
         self._series = series
         self._go_on(None)
@@ -141,23 +122,10 @@ class EvaluationSchedule:
             self._runtime.evaluate(self._awaited, starts)
 
     def _look_at(self, weights: Weights, due: bool, prober: LimitKeeper | None) -> Evaluations:
-        """A policy hovers about its limits, so one that does well in a probe is a candidate out of turn."""
-        step, progress, rules = self._step, self._progress, self._rules
+        step = self._step
         probed = (yield from prober.probe(weights)) if prober else []
-        affordable = (
-            EXTRA_CANDIDATES_SHARE * (step - progress.evaluated_at) >= rules.episodes * progress.probe_length
-        )
-        if due or (
-            affordable
-            and not rules.criterion.excess(probed)
-            and self._would_lead(rules.criterion.standing(probed))
-        ):
+        if due or (self.checks and self.checks.proposes(probed)):
             yield from self._try_candidate(weights, step, filmed=due)
-
-    def _would_lead(self, standing: Standing) -> bool:
-        """Returns whether a policy would stand above the best if it kept its limits."""
-        best = self._session.best
-        return not (best and Standing.of(best).matches(standing._replace(excess=0.0)))
 
     def _try_candidate(self, weights: Weights, step: int, filmed: bool) -> Evaluations:
         episodes, standing = yield from self._compare(weights, filmed)
@@ -201,8 +169,8 @@ class EvaluationSchedule:
             return
         best, seed = session.best_weights(), derive_seed(self._rules.seed, "score")
         scored = (yield best, Starts(seed)).episodes
-        if self._keeper:
-            scored = scored + (yield from self._play_more(best, scored, seed, is_check=False))
+        if self.checks:
+            scored = yield from self.checks.extended(best, scored, seed)
         self._tracker.check_cut(scored)
         self._amend_best(score=self._rules.criterion.score(scored))
         health = self._tracker.health
@@ -235,29 +203,13 @@ class EvaluationSchedule:
         return episodes, standing
 
     def _judge(self, weights: Weights, common: list[Episode], is_best: bool = False) -> Judgement:
-        """Checks the limits on fresh starts, unless that cannot make the policy the best or end the run."""
         criterion = self._rules.criterion
         if (standing := criterion.standing(common)).measure is None:
             self._tracker.warn_once("best_by", criterion.describe_absence(common))
-        if not self._keeper or criterion.excess(common, -DOUBT):
-            return common, standing
-        if not (is_best or self._would_lead(standing) or self._reaches_target(standing.eval_return)):
-            return common, standing._replace(excess=math.inf)
-        seed = derive_seed(self._rules.seed, "check", weights.version)
-        fresh = yield from self._play_more(weights, common, seed, is_check=True)
-        return common, standing._replace(excess=criterion.excess(common + fresh, DOUBT))
-
-    def _play_more(self, weights: Weights, first: list[Episode], seed: int, is_check: bool) -> Episodes:
-        """Doubles the number of episodes again and again. A check randomizes them, and ends once it fails."""
-        criterion, more = self._rules.criterion, list[Episode]()
-        while (count := len(played := first + more)) < MOST_CHECKED_SETS * len(first):
-            length = fmean(episode.length for episode in played)
-            room = max(len(first), int(MOST_CHECKED_STEPS / length)) - len(more)
-            is_clear = count >= CHECKED_SETS * len(first) and not criterion.excess(played, DOUBT)
-            if room <= 0 or is_clear or (is_check and more and criterion.excess(more)):
-                break
-            more += (yield weights, Starts(derive_seed(seed, count), min(count, room), is_check)).episodes
-        return more
+        if self.checks:
+            matters = is_best or self._reaches_target(standing.eval_return)
+            standing = yield from self.checks.judge(weights, common, matters)
+        return common, standing
 
     def _keep(self, weights: Weights, standing: Standing) -> None:
         try:

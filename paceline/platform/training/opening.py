@@ -37,6 +37,7 @@ from paceline.platform.tracking.sinks import open_sinks
 from paceline.platform.tracking.tracker import Tracker, TrackerSettings
 from paceline.platform.training.criterion import Criterion
 from paceline.platform.training.failed_start import describe_error
+from paceline.platform.training.limit_checks import TOPIC as LIMITS_TOPIC
 from paceline.platform.training.session import Session
 from paceline.platform.training.signals import StopRequest
 from paceline.platform.training.warm_start import warm_start
@@ -65,6 +66,10 @@ def open_session(
         progress.resumes = plan.resumes
         code, loss = code_fingerprint(plan), _loss_since_checkpoint(folder, progress)
         _keep_warnings(folder, progress)
+        progress.warnings.pop(LIMITS_TOPIC, None)  # This command's end judges the limits anew.
+        progress.multipliers = {
+            n: own for n, own in progress.multipliers.items() if n in plan.config.algo.limits
+        }
         progress.warm_started |= bool(plan.config.run.init_from or plan.config.data.path)
         notices += _choose_comparable_best(checkpoints, plan, progress)
         if dataset:

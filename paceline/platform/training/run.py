@@ -56,11 +56,12 @@ class Run:
         self.listener: Callable[[WorkerReport], None] | None = None
         """A function that is given each of the workers' reports."""
         self._limits, self._session, self._tracker, self._replay = limits, session, session.tracker, replay
-        budgets = rules.criterion.budgets
         self._keeper = (
-            LimitKeeper(dict(budgets), rules.seed, self.progress, runtime.weigh) if budgets else None
+            LimitKeeper(session.plan, self.progress, runtime.weigh) if rules.criterion.budgets else None
         )
         self._schedule = EvaluationSchedule(rules, runtime, session, self._keeper)
+        # Inline, the multipliers change at the same updates wherever a run was stopped and resumed.
+        self._steers_when_settled = bool(self._keeper) and not session.plan.data_path.crosses_processes
         self._by_updates = rules.by_updates
         self._checkpointer = Checkpointer(
             checkpoint.seconds, runtime, session, replay, lambda: self._log(runtime.take_reports())
@@ -116,8 +117,9 @@ class Run:
                     self._log(self.runtime.advance(self.progress.schedule_steps, 0))
                     if self._tracker.row_due:
                         self._tracker.keep_status_fresh(self.runtime.status())
-            self._schedule.tell_of_limits()
             self._checkpointer.record_conclusion()
+        if self._schedule.checks:
+            self._schedule.checks.tell()
         if self._tracker.callback_error:
             raise self._tracker.callback_error
         if self._gateway and not self._called_off():
@@ -185,10 +187,12 @@ class Run:
             self._checkpointer.save_if_due()
 
     def _measure(self) -> None:
+        if self._steers_when_settled and not self.runtime.settled:
+            return
         if self._steps_wanted() > 0:  # Otherwise the last weights are about to be evaluated.
             schedule = self._schedule
             schedule.evaluate_if_due()
-            if self._keeper and (schedule.busy or not schedule.enabled) and not self.runtime.mid_work:
+            if self._keeper and (schedule.busy or not schedule.enabled):
                 self._keeper.steer_by_training()
 
     def _log(self, reports: Iterable[WorkerReport]) -> None:

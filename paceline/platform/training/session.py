@@ -9,6 +9,7 @@ from typing import Any
 
 from paceline.core.data import State, Weights
 from paceline.core.errors import DISK_FULL, RunError
+from paceline.core.limits import score_excess
 from paceline.core.reports import Notice
 from paceline.platform.config.secrets import hide_secrets
 from paceline.platform.planning.plan import Plan
@@ -107,9 +108,9 @@ class Session:
     @property
     def _kept_limits(self) -> bool | None:
         """Whether the chosen policy kept its limits when it was chosen and scored, if it has both."""
-        if not (self.plan.config.algo.limits and self.best and self.best.get("score")):
+        if not ((budgets := self.plan.config.algo.limits) and self.best and self.best.get("score")):
             return None
-        return "limits" not in self.progress.warnings
+        return not (self.best["excess"] or score_excess(self.best["score"]["stats"], budgets))
 
     def write_summary(self, error: BaseException | None = None) -> dict[str, Any]:
         """`error` is why the run failed, if it did."""
