@@ -21,6 +21,7 @@ from paceline.envs.rounding import RoundingWatch
 MOST_ITEMS, MOST_EDGES = 4096, 16384
 NODES, EDGES, LINKS = spaces.GraphInstance._fields
 COUNT = "count"
+"""Stands for the field of a leaf that gives the number of real rows in a padded table."""
 Held = list[list[np.ndarray]]
 """One observation of a set. Each table has an array [rows, ...] for each of its leaves."""
 
@@ -40,6 +41,11 @@ class _TableCodec:
             self.columns.add(Leaf((*leaf.path, *path), space, leaf.field))
             self._paths.append(path)
         self.features, self.masked = self.columns.width, False
+
+    @property
+    def given(self) -> list[Leaf]:
+        """The leaves that are part of the set itself, as the mask is not."""
+        return self.columns.leaves[:-1] if self.masked else self.columns.leaves
 
     def describe(self, name: str) -> Table:
         columns = self.columns
@@ -123,11 +129,8 @@ class SetCodec:
     def padded_leaves(self) -> Iterator[tuple[Leaf, str | None]]:
         """Yields the arrays of a padded batch, each with a name for its axis of rows. A count has none."""
         for table in self._tables:
-            yield from (
-                (leaf, table.leaf.name) for leaf in table.columns.leaves[: -1 if table.masked else None]
-            )
-            count = spaces.Box(0, table.most, (), np.int64)
-            yield Leaf((*table.leaf.path, COUNT), count, table.leaf.field), None
+            yield from ((leaf, table.leaf.name) for leaf in table.given)
+            yield Leaf(table.leaf.path, spaces.Box(0, table.most, (), np.int64), COUNT), None
 
     def hold(self, value: Any) -> np.ndarray:
         """Checks and copies one observation of the set, and returns it as the one object of an array."""
@@ -138,7 +141,7 @@ class SetCodec:
             tables = self._read_graph(value)
         for table, arrays in zip(self._tables, tables, strict=True):
             if any(len(array) != len(arrays[0]) for array in arrays):
-                sizes = zip(table.columns.leaves, arrays, strict=False)
+                sizes = zip(table.given, arrays, strict=True)
                 listed = ", ".join(f"{len(array)} in '{leaf.name}'" for leaf, array in sizes)
                 raise Misfit(f"The observation's parts differ in length: {listed}. Give them equally many.")
             if len(arrays[0]) > table.most:
@@ -161,7 +164,7 @@ class SetCodec:
     def arrays_in(self, held: np.ndarray) -> Iterator[tuple[Leaf, np.ndarray]]:
         for tables in held.ravel():
             for table, arrays in zip(self._tables, tables, strict=True):
-                yield from zip(table.columns.leaves, arrays, strict=False)
+                yield from zip(table.given, arrays, strict=True)
 
     def encode(self, held: AnyArray, mask: AnyArray, xp: ModuleType) -> Observations:
         """Encodes the sets [N, 1] that `hold` gave, of which one with an unusable number becomes None.
@@ -188,10 +191,10 @@ class SetCodec:
         return encoded
 
     def _encode_padded(self, arrays: list[AnyArray], mask: AnyArray, xp: ModuleType) -> Observations:
-        """A graph cannot raise an error, so the row after an ill-formed table's last holds a NaN."""
+        """An ONNX file cannot raise an error, so an ill-formed table gets NaNs in its last row."""
         given, encoded, items = iter(arrays), {}, None
         for table in self._tables:
-            own = [next(given) for _ in table.columns.leaves[table.masked :]]
+            own = [next(given) for _ in table.given]
             count, first = next(given)[:, None], own[0]
             # One more row of padding lets the arrays have none.
             own = [xp.concatenate([a, a.new_zeros((a.shape[0], 1, *a.shape[2:]))], axis=1) for a in own]

@@ -14,8 +14,10 @@ from paceline.core.errors import RunError, UsageError
 from paceline.core.sets import padded, padded_steps
 from paceline.envs.given_observations import encode_checked
 from paceline.envs.nested_spaces import in_order_of
+from paceline.envs.source import find_env
 from paceline.envs.space_files import describe_space, rebuild_space
 from paceline.envs.spaces import Codec, Reading
+from paceline.envs.tours import CitiesAhead
 from paceline.platform.storage.arrays import decode, encode
 
 PAIRS = Sequence(Box(0, 9, (2,)), stack=True)
@@ -197,3 +199,13 @@ def test_several_learners_pad_their_shares_alike():
     for side in (shared.observation, shared.next_observation):
         assert side["items0"].tolist() == [[[[1, 1, 2], [0] * 3, [0] * 3]]]
         assert side["mask"].tolist() == [[[True, False, False]]]
+
+
+def test_the_salesman_sees_the_cities_that_are_left_as_he_faces_home():
+    wrapper = CitiesAhead(find_env("EnvPool/TSP-v1", {}).make())
+    cities = np.float32([[0.5, 0.9], [0.5, 0.1], [0.8, 0.5]])
+    seen = wrapper.observation(
+        {"coordinates": cities, "position": 1, "trajectory": [0, 1, -1], "action_mask": np.bool_([0, 0, 1])}
+    )
+    np.testing.assert_allclose(seen["cities"], [[0] * 4, [0] * 4, [0.4, 0.3, 0.5, 0.5]], atol=1e-6)
+    assert seen["home"] == pytest.approx([0.8]) and wrapper.reset(seed=0)[0] in wrapper.observation_space

@@ -114,7 +114,9 @@ def observations(count):
 
 def onnx_inputs(batch, spare):
     """Pads every set to `spare` more rows than the largest has, with values that must be ignored."""
-    inputs = {name: np.array([one[name] for one in batch]) for name in ("bays", "action_mask")}
+    inputs = {
+        f"observation.{name}": np.array([one[name] for one in batch]) for name in ("bays", "action_mask")
+    }
 
     def add(name, rows, shape, dtype, count=None):
         array = np.full(
@@ -122,7 +124,9 @@ def onnx_inputs(batch, spare):
         )
         for row, own in zip(array, rows, strict=True):
             row[: len(own)] = own
-        inputs.update({name: array} | ({f"{count}.count": np.array([*map(len, rows)])} if count else {}))
+        inputs[f"observation.{name}"] = array
+        if count:
+            inputs[f"count.{count}"] = np.array([*map(len, rows)])
 
     nodes, edges, links = zip(*(one["roads"] for one in batch), strict=True)
     add("roads.nodes", nodes, (2,), np.float32, "roads.nodes")
@@ -130,7 +134,7 @@ def onnx_inputs(batch, spare):
     add("roads.edge_links", links, (2,), int)
     add("loads.due", [[load["due"] for load in one["loads"]] for one in batch], (), float, "loads")
     add("loads.cold", [[load["cold"] for load in one["loads"]] for one in batch], (), int)
-    return {f"observation.{name}": array for name, array in inputs.items()}
+    return inputs
 
 
 def test_the_exported_file_acts_as_the_agent_does_with_any_padding(depot):
@@ -147,9 +151,9 @@ def test_the_exported_file_acts_as_the_agent_does_with_any_padding(depot):
     inputs = onnx_inputs(batch[4:10], 2)
     inputs["observation.roads.nodes"][0, 0, 0] = np.nan
     inputs["observation.action_mask"][1, 0] = 0  # Its graph has only that node.
-    inputs["observation.roads.edges.count"][2], inputs["observation.roads.edge_links"][2] = 1, 4
-    inputs["observation.loads.count"][3] = 99
-    inputs["observation.roads.nodes"][4], inputs["observation.roads.nodes.count"][4] = 0, 13
+    inputs["count.roads.edges"][2], inputs["observation.roads.edge_links"][2] = 1, 4
+    inputs["count.loads"][3] = 99
+    inputs["observation.roads.nodes"][4], inputs["count.roads.nodes"][4] = 0, 13
     actions, valid = session.run(None, inputs)
     assert valid.tolist() == [False] * 5 + [True] and actions.max() < 12
 
@@ -180,6 +184,18 @@ def test_the_server_acts_as_the_agent_does_and_names_a_bad_item(depot):
 def test_what_cannot_work_is_refused(tmp_path, capsys, settings, words):
     assert train(tmp_path, *settings) == 2
     assert words in capsys.readouterr().err
+
+
+def test_a_recording_must_name_the_set_that_it_would_lack(tmp_path, capsys):
+    command = [
+        "record",
+        "tests.support.set_tasks:densest_job",
+        JOBS,
+        "--episodes=1",
+        f"--out={tmp_path}/data",
+    ]
+    assert main(command) == 2 and "env.leave_out" in capsys.readouterr().err
+    assert main([*command, "env.leave_out=[jobs]"]) == 0
 
 
 def test_a_rule_is_compared_on_the_same_sets(tmp_path, capsys):
