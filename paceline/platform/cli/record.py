@@ -20,7 +20,7 @@ from paceline.core.settings import AUTO
 from paceline.core.teams import policy_for
 from paceline.envs.columns import WHOLE
 from paceline.envs.multiagent.game import AgentSpaces
-from paceline.envs.nested_spaces import SetSpace, leaves, path_name
+from paceline.envs.nested_spaces import KeyPath, SetSpace, leaves, path_name
 from paceline.envs.source import EnvSource, source_for
 from paceline.envs.spaces import Codec, Reading
 from paceline.envs.wrappers import own_observation
@@ -67,10 +67,8 @@ def main(argv: list[str]) -> None:
     source, make_control, max_steps = _run(arguments) if is_run else _function_or_robot(arguments)
     if isinstance((spaces := source.spaces())[0], AgentSpaces):
         raise UsageError("paceline record needs an environment with one agent, and this one has several.")
-    sets = tuple(path_name(path, WHOLE) for path, part in leaves(spaces[0]) if isinstance(part, SetSpace))
-    codec, played = Codec(*spaces, reading=Reading(sets, masks=False)), list[Episode]()
-    if sets:
-        print(f"Warning: a dataset holds arrays of a fixed size, so it will lack {', '.join(sets)}.")
+    left_out = tuple(path_name(path, WHOLE) for path in _sets_in(spaces[0]))  # Any other set was refused.
+    codec, played = Codec(*spaces, reading=Reading(left_out, masks=False)), list[Episode]()
     writer = DatasetWriter(arguments.out, *spaces, Path(arguments.source).name)
     with StopRequest() as stop:
         try:
@@ -160,13 +158,19 @@ def _function_or_robot(arguments: argparse.Namespace) -> tuple[EnvSource, MakeCo
         raise UsageError("--best, --latest, --checkpoint and --stochastic are for a run. Leave them out.")
     usual_steps = (DEFAULTS | family.defaults)["eval.max_steps"]
     max_steps = usual_steps if config.eval.max_steps == AUTO else config.eval.max_steps
-    source = sources_for(config, keep_unshaped=True)[1]
+    _, source, (observed, _) = sources_for(config, keep_unshaped=True)
+    if not all(map(Reading(tuple(config.env.leave_out)).leaves_out, _sets_in(observed))):
+        refuse_pair_among("Sequence or Graph", "paceline record")
     if source.batched:
         refuse_pair_among("batched simulator", "paceline record")
     if coach:
         return source.with_kwargs({coach: name}), _coach_of, max_steps
     control = find_controller(name, "SOURCE")
     return source, lambda env: lambda seen, reward: control(own_observation(env, seen), reward), max_steps
+
+
+def _sets_in(observed: gym.Space) -> list[KeyPath]:
+    return [path for path, part in leaves(observed) if isinstance(part, SetSpace)]
 
 
 def _coach_of(env: gym.Env) -> Controller:

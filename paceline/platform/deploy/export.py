@@ -20,6 +20,7 @@ from paceline.core.task import MASK
 from paceline.envs.columns import Leaf
 from paceline.envs.nested_spaces import KeyPath, SetSpace
 from paceline.envs.plain_spaces import plain_space
+from paceline.envs.set_codec import COUNT
 from paceline.learners.common.policy import TorchPolicy
 from paceline.platform.deploy.saved_policy import SavedPolicy
 
@@ -57,7 +58,9 @@ class AgentModule(nn.Module):
         self._sizes = [*self._memory.values(), math.prod(saved.task.action_shape), 1]
         self._groups = [self._arrays_of(leaf) for leaf in self.codec.leaves]
         self._arrays = [array for group in self._groups for array in group]
-        self.input_names = [_name("observation", leaf.path) for leaf, _ in self._arrays]
+        self.input_names = [
+            _name(COUNT if x.field == COUNT else "observation", x.path) for x, _ in self._arrays
+        ]
         self.output_names = [_name("action", part.path) for part in self.codec.actions.parts] + ["valid"]
         if self._memory:
             self.input_names += ["reward", "state"]

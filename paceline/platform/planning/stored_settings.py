@@ -149,7 +149,10 @@ def check_compatible(bundle: Bundle, plan: Plan, remedy: str) -> None:
     actions = [[path_name(path, "") for path, _ in leaves(own[1])] for own in (spaces, plan.spaces) if own]
     if "agents" in bundle.manifest:  # A game may have other agents than it was trained with.
         actions = []
-    if new := [name for name in parts[1] if name not in parts[0] and parts[0].keys() <= parts[1].keys()]:
+    new = [name for name in parts[1] if name not in parts[0] and parts[0].keys() <= parts[1].keys()]
+    if "tables" not in bundle.manifest["task"]:
+        new += [plan.task.tables[field].name for field in plan.task.sets if field in plan.task.varying]
+    if new:
         raise UsageError(
             f"The checkpoint was trained without the observation's {', '.join(new)}. Name such parts in "
             f"env.leave_out, or learn from them in a new run with run.init_from. {remedy}"
