@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from paceline.core.nesting import merged
+from paceline.envs.actions import lacks_bounds
 from paceline.envs.multiagent.game import AgentSpaces
 from paceline.envs.nested_spaces import leaves
 from paceline.platform.config.schema import algorithms
@@ -16,7 +17,7 @@ from paceline.platform.config.validation import keys_lacked_by
 from paceline.platform.planning.pairings import Unsuitable
 from paceline.platform.planning.plan import Plan
 
-# docs/results.md has the measurements behind the first order.
+# docs/results.md has the measurements that put SAC first.
 FOR_CONTINUOUS, FOR_ANY = ("sac", "td7", "td3", "flashsac"), ("ppo", "a3c")
 ACTIONS = {
     "discrete": "the action is one discrete choice",
@@ -28,10 +29,8 @@ ACTIONS = {
 
 def preference(actions: Space) -> tuple[str, ...]:
     """Returns the algorithms in the order in which they are tried. Rounding integers is the last resort."""
-    if all(
-        isinstance(part, spaces.Box) and np.issubdtype(part.dtype, np.floating) for _, part in leaves(actions)
-    ):
-        return *FOR_CONTINUOUS, *FOR_ANY
+    if _are_real(actions):  # The algorithms for continuous actions would have to guess a missing bound.
+        return (*FOR_ANY, *FOR_CONTINUOUS) if lacks_bounds(actions) else (*FOR_CONTINUOUS, *FOR_ANY)
     agents = actions.values() if isinstance(actions, AgentSpaces) else [actions]
     is_single = all(sum(math.prod(part.shape or ()) for _, part in leaves(own)) == 1 for own in agents)
     return *(["rainbow"] if is_single else []), *FOR_ANY, *FOR_CONTINUOUS
@@ -65,5 +64,10 @@ def _describe_actions(plan: Plan) -> str:
     kinds = {task.action_kind for task in plan.task.members.values() or [plan.task]}
     if len(kinds) > 1:
         return "the agents have different kinds of action"
-    is_rounded = kinds == {"continuous"} and preference(plan.spaces[1])[0] not in FOR_CONTINUOUS
-    return "the actions can be rounded from continuous ones" if is_rounded else ACTIONS[kinds.pop()]
+    if kinds == {"continuous"} and not _are_real(plan.spaces[1]):
+        return "the actions can be rounded from continuous ones"
+    return "the actions have no bounds" if plan.task.unbounded else ACTIONS[kinds.pop()]
+
+
+def _are_real(actions: Space) -> bool:
+    return all(isinstance(p, spaces.Box) and np.issubdtype(p.dtype, np.floating) for _, p in leaves(actions))

@@ -1,5 +1,7 @@
 """What `algo=auto` chooses and says, and the sizes that follow the device."""
 
+import math
+
 import gymnasium as gym
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
@@ -14,6 +16,7 @@ from paceline.platform.planning.resolve import resolve
 from paceline.platform.planning.stored_settings import Stored
 from tests.support.commands import checkpoint, events, train
 from tests.support.plans import plan_for
+from tests.support.simulators import TorchPendulums
 
 REAL, INTEGERS = Box(-1, 1, (2,)), Box(0, 99, (2,), int)
 BUILT = []
@@ -74,6 +77,18 @@ def test_the_choice_and_its_reason(actions, settings, said):
 def test_what_no_choice_can_mend_is_refused(actions, settings, message):
     with pytest.raises(UsageError, match=message):
         plan_with(actions, **settings)
+
+
+class OpenPendulums(TorchPendulums):
+    def __init__(self, num_envs):
+        super().__init__(num_envs)
+        self.single_action_space = Box(-math.inf, math.inf, (1,))
+
+
+def test_a_simulator_that_declares_no_bounds_gets_an_algorithm_that_needs_none():
+    given = {"id": name_of(OpenPendulums)}
+    assert resolve({"env": given}).choice == "algo=auto chose ppo, because the actions have no bounds."
+    assert resolve({"env": given | {"action_bound": 2}}).config.algo.name == "sac"
 
 
 def test_choosing_builds_no_more_environments_than_naming():
