@@ -18,7 +18,7 @@ from paceline.platform.planning.pairings import Unsuitable
 from paceline.platform.planning.plan import Plan
 
 # docs/results.md has the measurements that put SAC first.
-FOR_CONTINUOUS, FOR_ANY = ("sac", "td7", "td3", "flashsac"), ("ppo", "a3c")
+FOR_CONTINUOUS, FOR_ANY = ("sac", "td3", "flashsac", "td7"), ("ppo", "a3c")
 ACTIONS = {
     "discrete": "the action is one discrete choice",
     "multi-discrete": "the action is several discrete choices",

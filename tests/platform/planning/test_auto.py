@@ -124,6 +124,7 @@ def test_a_newcomers_first_run_trains_and_says_what_it_chose(tmp_path):
     [
         ({"learner__device": "cuda"}, ([256, 256], 512, 1, 512)),
         ({"learner__device": "cuda", "actors__envs": 512}, ([256, 256], 2048, 3, 4)),
+        ({"learner__device": "cpu", "actors__envs": 128}, ([128], 512, 3, 4)),
         ({"learner__device": "cpu"}, ([64], 128, 1, 128)),
         ({"learner__device": "cuda", "algo__hidden": [32]}, ([32], 512, 1, 512)),
     ],

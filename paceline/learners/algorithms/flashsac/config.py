@@ -11,7 +11,7 @@ from paceline.learners.common.builtin_config import CloningConfig
 from paceline.learners.common.continuous_control.config import default_sizes, is_small
 
 EXPANSION = 4  # A residual block is this many times as wide inside.
-MANY_ENVS = 256
+MANY_ENVS, LARGEST_BATCH = 256, 2048
 
 
 @dataclass
@@ -30,21 +30,20 @@ class FlashSACConfig(CloningConfig):
 
     def defaults_for(self, task: Task, resources: Resources) -> dict[str, Any]:
         """Returns the published sizes on a GPU, and on a CPU those that two cores can train."""
-        many = resources.envs >= MANY_ENVS
+        envs, many = resources.envs, resources.envs >= MANY_ENVS
         if resources.gpu:
-            hidden, batch_size, lr = [256, 256], 2048 if many else 512, 3e-4
+            hidden, batch_size, lr = [256, 256], 512, 3e-4
         else:
             hidden, batch_size, lr = ([64], 128, 1e-3) if is_small(task) and not many else ([128], 256, 3e-4)
+        if many:  # These get two updates for a step of them all, and others one for each step.
+            batch_size = min(2 * envs, LARGEST_BATCH)
         return {
             "algo.hidden": hidden,
             "algo.batch_size": batch_size,
             "algo.lr": [[0, lr], [50_000_000 if many else 1_000_000, lr / 2]],
             "algo.n_step": 3 if many else 1,
-            # Many environments get two updates for a step of them all, and others one for each step.
-            "replay.ratio": 2 * batch_size / resources.envs if many else batch_size,
-            "replay.warmup": min(100 * resources.envs, 100_000)
-            if many
-            else default_sizes(task)["replay.warmup"],
+            "replay.ratio": 2 * batch_size / envs if many else batch_size,
+            "replay.warmup": min(100 * envs, 100_000) if many else default_sizes(task)["replay.warmup"],
         }
 
     @property
