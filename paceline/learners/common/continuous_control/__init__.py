@@ -1,1 +1,1 @@
-"""What TD3, TD7 and SAC share: their settings, twin critics and warm-up."""
+"""What TD3, TD7, SAC and FlashSAC share: their settings, twin critics and warm-up."""

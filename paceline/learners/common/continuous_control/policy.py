@@ -1,4 +1,4 @@
-"""The warm-up that TD3, TD7 and SAC share."""
+"""The warm-up that TD3, TD7, SAC and FlashSAC share."""
 
 import numpy as np
 from torch import Tensor
