@@ -1,13 +1,13 @@
 """A vector of games in which one policy meets itself, and its pool of earlier weights in every seat."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from paceline.core.data import Observations, State, select
+from paceline.core.data import Observations, State
 from paceline.core.pool import POOL_SIZE, TURNS
 from paceline.core.random_policy import RandomPolicy
 from paceline.core.reports import Episode
@@ -17,7 +17,7 @@ from paceline.envs.multiagent.match import Match
 from paceline.envs.multiagent.vector import LoopedGames
 from paceline.envs.vector import Step
 
-POOL_SHARE = 0.5
+POOL_SHARE = 0.25
 """The share of training's games that are played against the pool."""
 RECENCY = 0.05
 """The weight of one game in the running mean of an opponent's results."""
@@ -51,21 +51,25 @@ class Pairing:
     """Who plays one episode of a game."""
 
     rng: np.random.Generator
+    seat: str
+    """The agent that is always the policy's, and never moves at random. The others are its rivals."""
     opponent: int = 0
-    """The number of the opponent that plays all seats but the policy's, or 0 if the policy plays them all."""
-    seat: str = ""
+    """The number of the pool's member that plays the rivals, or 0 if the policy plays them too."""
     moves: int = 0
-    """The number of steps in which the opponent has moved."""
+    """The number of steps in which a rival has moved."""
+    spoiled: list[str] = field(default_factory=list)
+    """The agents whose latest move was a random one, or has met one."""
 
     def is_pools(self, agent: str) -> bool:
         return bool(self.opponent) and agent != self.seat
 
 
 class SelfPlay(LoopedGames):
-    """Seats the pool, and has it make its n-th move at random with a chance of 1 in n + 1.
+    """Seats the pool, and has the rivals make their n-th move at random with a chance of 1 in n + 1.
 
     Without those moves, the policy would know only the positions that it likes, and an evaluation would play
-    the same few games over and over.
+    the same few games over and over. A move that gets a random reply is not learned from, or the policy would
+    set traps that good play punishes.
     """
 
     def __init__(self, envs: Sequence[gym.Env], codec: GameCodec, scoring: bool) -> None:
@@ -84,38 +88,42 @@ class SelfPlay(LoopedGames):
         rng, agents = np.random.default_rng([self._seeds[index], turn]), self.codec.agents
         if self._scoring:
             rounds, seat = divmod((turn - index) * len(self.envs) + index, len(agents))
-            self._pairings[index] = Pairing(rng, 1 + rounds % TURNS, agents[seat])
-        elif rng.random() < POOL_SHARE:
-            self._pairings[index] = Pairing(
-                rng, self._matchmaker.draw(rng), agents[rng.integers(len(agents))]
-            )
+            opponent = 1 + rounds % TURNS
         else:
-            self._pairings[index] = Pairing(rng)
+            seat = int(rng.integers(len(agents)))
+            opponent = self._matchmaker.draw(rng) if rng.random() < POOL_SHARE else 0
+        self._pairings[index] = Pairing(rng, agents[seat], opponent)
         return super()._begin(index, turn, pays_late, seed)
 
     def step(self, actions: np.ndarray, give_up: np.ndarray) -> Step:
-        pairings, actions = self._pairings.values(), actions.copy()
-        self.trained = np.array([not own.is_pools(agent) for own in pairings for agent in self._seats])
-        for index, (pairing, match) in enumerate(zip(pairings, self._matches, strict=True)):
-            if rows := self._pools_rows(index, match.seen):
+        actions, pairings = actions.copy(), self._pairings.values()
+        for index, pairing in self._pairings.items():
+            seen = self._matches[index].seen
+            pairing.spoiled = [agent for agent in pairing.spoiled if agent not in seen]
+            if rows := self._rivals_rows(index, seen):
                 pairing.moves += 1
                 if pairing.rng.random() < 1 / (pairing.moves + 1):
-                    random, first = RandomPolicy(self._task, pairing.rng), np.ones(len(rows), bool)
-                    chosen = random.decide(select(self._latest, np.array(rows)), {}, first, None).action
-                    actions[rows] = chosen.reshape(len(rows), *actions.shape[1:])
-        return super().step(actions, give_up)
+                    actions[rows] = self._random_moves(rows, pairing.rng).reshape(actions[rows].shape)
+                    open_moves = self._matches[index].open_moves
+                    pairing.spoiled = [agent for agent in self._seats if agent in seen or agent in open_moves]
+        self.trained = np.array([not own.is_pools(agent) for own in pairings for agent in self._seats])
+        spoiled = self._columns_of([own.spoiled for own in pairings])
+        step = super().step(actions, give_up)
+        return step if self._scoring else step._replace(resetting=step.resetting | spoiled)
 
-    def _pools_rows(self, index: int, seen: dict[str, Any]) -> list[int]:
-        """Returns the rows of the agents in `seen` that the pool plays."""
-        pairing, start = self._pairings[index], index * len(self._seats)
-        return [
-            start + seat for agent, seat in self._seats.items() if agent in seen and pairing.is_pools(agent)
-        ]
+    def _random_moves(self, rows: list[int], rng: np.random.Generator) -> np.ndarray:
+        seen = {name: values[rows] for name, values in self._latest.items()}
+        return RandomPolicy(self._task, rng).decide(seen, {}, np.ones(len(rows), bool), None).action
+
+    def _rivals_rows(self, index: int, seen: dict[str, Any]) -> list[int]:
+        """Returns the rows of one game's rivals that are in `seen`."""
+        own, start = self._pairings[index].seat, index * len(self._seats)
+        return [start + seat for agent, seat in self._seats.items() if agent in seen and agent != own]
 
     def _encode(self, games: list[dict[str, Any]]) -> Observations:
         encoded = super()._encode(games)
         for index, pairing in self._pairings.items():
-            for row in self._pools_rows(index, games[index]):
+            for row in self._rivals_rows(index, games[index]) if pairing.opponent else ():
                 encoded[ROLE][row, -1] = pairing.opponent
         return encoded
 

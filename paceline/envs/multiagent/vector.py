@@ -1,6 +1,6 @@
 """A vector of games, whose columns are their agents."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -105,8 +105,8 @@ class LoopedGames:
     def _encode(self, games: list[dict[str, Any]]) -> Observations:
         return self.codec.encode(games, [match.turn for match in self._matches])
 
-    def _columns_of(self, games: Sequence[Mapping[str, object]]) -> np.ndarray:
-        """Marks the columns of the agents that each game's dict names."""
+    def _columns_of(self, games: Sequence[Container[str]]) -> np.ndarray:
+        """Marks the columns of the agents that are named for each game."""
         return np.array([agent in game for game in games for agent in self._seats])
 
     def _is_scored(self, index: int, agent: str) -> bool:

@@ -24,7 +24,7 @@ BOARD_LAYERS = [[64, 4, 1], [64, 2, 1]]  # They see five squares a side, as the 
 
 def self_play_defaults(algo: Algorithm, task: Task) -> dict[str, Any]:
     """Moves are cheap and one game says little, so there are many games in an actor and in an evaluation."""
-    defaults: dict[str, Any] = {"actors.envs": 64, "eval.episodes": 200, "eval.every": 50_000}
+    defaults: dict[str, Any] = {"actors.envs": 64, "eval.episodes": 200, "eval.every": 25_000}
     has_board = task.images and not (task.has_screen or algo.encoder)
     return defaults | ({"algo.convolutions": BOARD_LAYERS} if has_board else {})
 

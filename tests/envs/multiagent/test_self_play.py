@@ -48,9 +48,9 @@ def test_the_policy_learns_from_its_own_moves_in_both_seats_and_never_from_the_p
     rollout = map_arrays(lambda *rows: np.array(rows), *(stepper.step() for _ in range(400)))
     who, learned = rollout.extras["who"], rollout.episode_step >= 0
     assert set(who[learned]) == {-1} and set(who[rollout.terminated & ~learned]) == set(range(POOL_SIZE))
-    # Half of the games are against the pool, which takes each seat in half of those.
+    # A quarter of the games are against the pool, which takes each seat in half of those.
     for seat in (0, 1):
-        assert np.mean(learned[:, seat::2][rollout.terminated[:, seat::2]]) == pytest.approx(0.75, abs=0.07)
+        assert np.mean(learned[:, seat::2][rollout.terminated[:, seat::2]]) == pytest.approx(7 / 8, abs=0.05)
     assert {e.score for _, e in stream.episodes if not e.stats} == {0}
     outcomes = {
         (e.score, e.stats["pool.wins"], e.stats["pool.losses"]) for _, e in stream.episodes if e.stats

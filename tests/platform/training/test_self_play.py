@@ -10,6 +10,7 @@ import paceline
 from benchmarks import board_games
 from paceline.core.pool import without_pool
 from paceline.platform.cli import main
+from paceline.platform.config import known_factories
 from paceline.platform.storage.checkpoints import Checkpoints
 from tests.support.aec_games import AEC_GAMES
 from tests.support.commands import checkpoint, events, rows, summary, train
@@ -119,9 +120,9 @@ def test_a_run_from_before_self_play_goes_on_without_a_pool(tmp_path):
 def test_a_stored_run_calls_only_a_function_that_its_user_has_trained_with(tmp_path, monkeypatch, capsys):
     run, factory = str(tmp_path / "run"), f"env.id={AEC_GAMES}:build"
     resume = ["train", f"--config-dir={run}", "--config-name=config", "run.resume=true"]
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "author"))
+    monkeypatch.setattr(known_factories, "cache_folder", (tmp_path / "author").joinpath)
     assert train(run, factory) == 0 and main(["eval", run]) == 0 and main(resume) == 0
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "stranger"))
+    monkeypatch.setattr(known_factories, "cache_folder", (tmp_path / "stranger").joinpath)
     with monkeypatch.context() as patch:
         patch.setattr(f"{AEC_GAMES}.build", lambda: pytest.fail("the function was called"))
         for command in (["eval", run], resume, [*resume, "-m"], ["record", run, "--out", f"{run}-data"]):
