@@ -15,10 +15,12 @@ from paceline.envs.multiagent.match import Match
 from paceline.envs.source import EnvSource
 from paceline.envs.spaces import Codec
 
-GAMES = 32
+GAMES = 64
+STANDARD_ERRORS = 3.5
 ENOUGH_STEPS = 1000
 """After this many steps the trial ends, unless nobody has been paid yet."""
-MOST_STEPS, MOST_SECONDS = 20_000, 10.0
+MOST_STEPS = 20_000
+MOST_CPU_SECONDS, MOST_SECONDS = 10.0, 60.0  # A busy machine should not change the verdict.
 BOARD_LAYERS = [[64, 4, 1], [64, 2, 1]]  # They see five squares a side, as the smallest image has.
 
 
@@ -41,28 +43,27 @@ def has_two_rivals(source: EnvSource, codec: Codec | GameCodec) -> bool:
 
 
 def are_opposed(returns: np.ndarray) -> bool:
-    """Returns whether the returns [games, 2] cancel, or their sum varies far less than their difference."""
+    """Returns whether the returns [games, 2] cancel, or are more negatively correlated than by chance."""
     total, difference = returns @ [1, 1], returns @ [1, -1]
     if np.abs(total).max() < 1e-5 * np.abs(difference).max():
         return True
-    return len(returns) >= GAMES // 2 and bool(total.std() < 0.6 * difference.std())
+    # This is the returns' correlation if both vary alike, and nearer to 0 if they do not.
+    correlation = (total.var() - difference.var()) / (total.var() + difference.var() + 1e-12)
+    return bool(correlation * len(returns) ** 0.5 < -STANDARD_ERRORS)
 
 
 def _random_returns(game: gym.Env, codec: GameCodec) -> np.ndarray:
     """Returns both agents' returns in some games of random moves. The last game may be unfinished."""
     policy, first = RandomPolicy(codec.task(1), 0), np.ones(2, bool)
     matches, is_paid = [Match(game.reset(seed=0)[0], 0)], False
-    deadline = time.monotonic() + MOST_SECONDS
+    deadline, cpu_deadline = time.monotonic() + MOST_SECONDS, time.thread_time() + MOST_CPU_SECONDS
     for steps in range(MOST_STEPS):
         match = matches[-1]
         action = policy.decide(codec.encode([match.seen], [0]), {}, first, None).action
         over = match.play(game, codec.decode(action)[0]).over
         is_paid = is_paid or any(match.returns.values())
-        if (
-            (over and len(matches) == GAMES)
-            or (is_paid and steps >= ENOUGH_STEPS)
-            or time.monotonic() > deadline
-        ):
+        is_enough = (over and len(matches) == GAMES) or (is_paid and steps >= ENOUGH_STEPS)
+        if is_enough or time.monotonic() > deadline or time.thread_time() > cpu_deadline:
             break
         if over:
             matches.append(Match(game.reset()[0], 0))

@@ -13,6 +13,7 @@ from paceline.core.nesting import nested
 from paceline.core.pool import POOL_SIZE, PoolPolicy, with_pool_of
 from paceline.core.protocols import Decision, Policy
 from paceline.envs.codecs import CodecRules
+from paceline.envs.multiagent import self_play
 from paceline.envs.source import find_env
 from paceline.platform.planning.resolve import resolve
 from tests.support.aec_games import AEC_GAMES
@@ -38,32 +39,38 @@ def weights_with(perfect):
 def nim(games, perfect, scoring=False, stones=4):
     source, policy = find_env(f"{AEC_GAMES}:Nim", {"stones": stones}), PoolPolicy(Taker)
     policy.load(weights_with(perfect))
-    envs = CodecRules(0, {}, None, self_play=True).loop_over([source.make() for _ in range(games)], scoring)
+    envs = CodecRules(0, {}, None, self_play=True).loop_over(
+        [source.make() for _ in range(games)], scoring=scoring
+    )
     return StepStream(envs, list(range(2 * games)), 1, "the test"), policy
 
 
-def test_the_policy_learns_from_its_own_moves_in_both_seats_and_never_from_the_pools():
-    stream, policy = nim(4, perfect=[])
+def played(stream, policy, steps):
     stepper = LocalStepper(stream, policy, None)
-    rollout = map_arrays(lambda *rows: np.array(rows), *(stepper.step() for _ in range(400)))
-    who, learned = rollout.extras["who"], rollout.episode_step >= 0
-    assert set(who[learned]) == {-1} and set(who[rollout.terminated & ~learned]) == set(range(POOL_SIZE))
-    # A quarter of the games are against the pool, which takes each seat in half of those.
-    for seat in (0, 1):
-        assert np.mean(learned[:, seat::2][rollout.terminated[:, seat::2]]) == pytest.approx(7 / 8, abs=0.05)
+    return map_arrays(lambda *rows: np.array(rows), *(stepper.step() for _ in range(steps)))
+
+
+def test_the_policy_learns_in_both_seats_but_not_from_the_pool_nor_from_random_moves():
+    stream, policy = nim(8, perfect=[], stones=6)
+    rollout = played(stream, policy, 250)
+    who, learned, ended = rollout.extras["who"], rollout.episode_step >= 0, rollout.terminated
+    assert set(who[learned]) == {-1}
+    for seat in (np.s_[:, 0::2], np.s_[:, 1::2]):
+        assert learned[seat].any()
+        assert np.mean(who[seat][ended[seat]] >= 0) == pytest.approx(self_play.POOL_SHARE / 2, abs=0.07)
+    # Every player takes one stone, so only a random move can make a move and its reply take three.
+    taken = rollout.observation["vector"].argmax(2) - rollout.next_observation["vector"].argmax(2)
+    assert set(taken[learned & ~ended]) == {2} and min(e.length for _, e in stream.episodes) < 6
     assert {e.score for _, e in stream.episodes if not e.stats} == {0}
-    outcomes = {
-        (e.score, e.stats["pool.wins"], e.stats["pool.losses"]) for _, e in stream.episodes if e.stats
-    }
+    outcomes = {(e.score, *e.stats.values()) for _, e in stream.episodes if e.stats}
     assert outcomes == {(1, 1, 0), (-1, 0, 1)}
 
 
-def test_an_opponent_that_wins_is_met_most_often():
-    stream, policy = nim(2, perfect=[5], stones=11)
-    stepper, met = LocalStepper(stream, policy, None), Counter()
-    for _ in range(5000):
-        row = stepper.step()
-        met.update(row.extras["who"][row.terminated & (row.episode_step < 0)].tolist())
+def test_an_opponent_that_wins_is_met_most_often(monkeypatch):
+    monkeypatch.setattr(self_play, "POOL_SHARE", 1)
+    monkeypatch.setattr(self_play, "RECENCY", 0.2)
+    rollout = played(*nim(2, perfect=[5], stones=11), 2000)
+    met = Counter(who for who in rollout.extras["who"][rollout.terminated].tolist() if who >= 0)
     assert met.most_common(1)[0][0] == 5 and met[5] > 1.5 * met.total() / POOL_SIZE
 
 

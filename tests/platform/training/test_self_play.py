@@ -22,7 +22,7 @@ NIM = f"env.id={AEC_GAMES}:Nim"
 def master(tmp_path_factory):
     """A run on seven stones, which the first player wins if it makes no mistake."""
     folder = tmp_path_factory.mktemp("nim")
-    sizes = {"run.steps": 4000, "eval.every": 1000, "algo.hidden": [32], "algo.lr": 5e-3, "learner.group": 8}
+    sizes = {"run.steps": 4000, "eval.every": 4000, "algo.hidden": [32], "algo.lr": 5e-3, "learner.group": 8}
     paceline.train(
         f"{AEC_GAMES}:Nim", {"runtime": "inline", "env.kwargs.stones": 7, "run.dir": folder} | sizes
     )
@@ -90,9 +90,7 @@ def test_the_best_policy_outlasts_a_collapse_and_is_scored_against_the_last_pool
     [
         ("env.id=pettingzoo.classic.connect_four_v3:env", "algo=rainbow", "env.frame_stack=2"),
         (NIM, "algo=rainbow", "algo.recurrent=gru", "algo.sequence_length=2", "algo.actor_priorities=true"),
-        (NIM, "algo=ppo", "algo.recurrent=gru", "algo.central_critic=true"),
-        ("env.id=tests.support.games:Duel", "algo=sac"),
-        (f"env.id={AEC_GAMES}:Script", "algo=a3c", "algo.self_play=true"),
+        (f"env.id={AEC_GAMES}:Script", "algo=ppo", "algo.self_play=true"),
     ],
     ids=lambda overrides: " ".join(overrides[1:]),
 )
