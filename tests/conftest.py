@@ -17,6 +17,14 @@ signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Under nohup, the commands that t
 pytest_plugins = ["tests.support.browsers"]
 
 
+@pytest.fixture(autouse=True, scope="session")
+def factories_of_the_tests(tmp_path_factory):
+    """Keeps the factories that tests train with out of the user's own cache."""
+    from paceline.platform.config import known_factories
+
+    known_factories.cache_folder = tmp_path_factory.mktemp("cache").joinpath
+
+
 def pytest_addoption(parser):
     parser.addoption("--every-pair", action="store_true", help="tests/pairs: give each pair its own run")
     parser.addoption("--pair-seed", type=int, default=0, help="tests/pairs: the seed of the runs")

@@ -210,7 +210,7 @@ def compose(command: CommandLine, overrides: list[str]) -> DictConfig:
             loader.repository.initialize_sources(loader.get_search_path())
         config = hydra.compose(command.config_name, overrides, return_hydra_config=True)
         is_run = command.config_dir and Path(command.config_dir, "checkpoints").is_dir()
-        if is_run and not any(override.startswith("++env.id=") for override in overrides):
+        if is_run and not any(override.startswith("++env.id=") for override in command.overrides):
             check_stored_factory(str(OmegaConf.select(config, "env.id")))
         return config
 
