@@ -1,5 +1,6 @@
 """Samples trained a second by every algorithm, in each way that a GPU can run it."""
 
+import sys
 import tempfile
 import time
 import traceback
@@ -8,8 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import runs, steady
-from benchmarks.cases import a3c, pong, rainbow
+from benchmarks.cases import a3c, colocated, pong, rainbow
 from benchmarks.continuous_control import overrides_for
+from benchmarks.measurement import BenchmarkError, run_script
+from benchmarks.peer import HERE
 from paceline.platform.training import run
 from tests.support.plans import ENDLESS, plan_for
 
@@ -22,6 +25,7 @@ class Simulator(NamedTuple):
     stand_in: list[str]
 
 
+PENDULUMS = "PPO, 2,048 pendulums, colocated"
 WORK = {
     "TD3, HalfCheetah": overrides_for("td3"),
     "SAC, HalfCheetah": overrides_for("sac"),
@@ -30,6 +34,8 @@ WORK = {
     "Rainbow, Pong": rainbow.overrides_for(pong.WORK),
     "A3C, CartPole": [*a3c.OVERRIDES, "actors.envs=256"],
     "PPO, CartPole": [*a3c.OVERRIDES, "algo=ppo", "actors.envs=64"],
+    PENDULUMS: colocated.overrides_for(colocated.WORK),
+    "SAC, 2,048 pendulums, colocated": [*colocated.SIMULATOR, "algo=sac", "actors.envs=2048"],
     "Compiled TD3, HalfCheetah": [*overrides_for("td3"), steady.COMPILED],
 }
 SIMULATORS = [
@@ -67,7 +73,25 @@ def print_table(device: str, chosen: str, seconds: float, deadline: float) -> bo
                 cells, failed = [*cells, "failed"], True
         published = f" (LeanRL on an H100: {LEANRL_STEPS[name]} steps)" if name in LEANRL_STEPS else ""
         print(f"| {name}{published} | {' | '.join(cells)} |", flush=True)
+    if PENDULUMS in rows:
+        failed |= not _print_peers(device, seconds, deadline)
     return not failed
+
+
+def _print_peers(device: str, seconds: float, deadline: float) -> bool:
+    """Measures those peers of the colocated row that this Python has. Returns whether none failed."""
+    for peer, script in colocated.SCRIPTS.items():
+        if not find_spec(peer.name) or time.monotonic() > deadline:
+            print(f"Skipped {peer.name} on the pendulums, as it is not installed or no time is left.")
+            continue
+        try:
+            work = {"work": colocated.WORK, "seconds": seconds, "device": device}
+            rate = run_script(sys.executable, HERE / "peers" / script, **work)["rate"]
+        except BenchmarkError as error:
+            print(error)
+            return False
+        print(f"{peer.name}'s PPO takes {rate:,.0f} steps a second on the same pendulums.", flush=True)
+    return True
 
 
 def _available_work(chosen: str) -> dict[str, list[str]]:
@@ -86,6 +110,8 @@ def _available_work(chosen: str) -> dict[str, list[str]]:
 
 
 def _measure(mode: str, settings: list[str], seconds: float, device: str) -> str:
+    if colocated.SIMULATOR[0] in settings:
+        settings = [*settings, f"env.kwargs.device={device}"]
     if steady.COMPILED not in settings:
         settings = [*settings, "learner.compile=false"]
     elif mode != "Graphs":

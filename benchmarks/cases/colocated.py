@@ -12,6 +12,7 @@ from benchmarks.report import Row, at_most
 from tests.support.plans import ENDLESS
 
 PEERS = (RSL_RL, SKRL)
+SIMULATOR = "env.id=tests.support.simulators:TorchPendulums", "actors.colocate=true"
 SCRIPTS = {RSL_RL: "rsl_rl_ppo.py", SKRL: "skrl_ppo.py"}
 WORK = {
     "copies": 2048,
@@ -26,12 +27,10 @@ LOCOMOTION = WORK | {"hidden": [512, 256, 128], "activation": "elu"}
 FEW_COPIES, MANY_COPIES = 64, 20_480
 
 
-def overrides_for(work: dict, device: str = "cpu") -> list[str]:
+def overrides_for(work: dict) -> list[str]:
     return [
         "algo=ppo",
-        "env.id=tests.support.simulators:TorchPendulums",
-        f"env.kwargs.device={device}",
-        "actors.colocate=true",
+        *SIMULATOR,
         f"actors.envs={work['copies']}",
         f"actors.rollout={work['rollout']}",
         *(f"algo.{name}={work[name]}" for name in ("hidden", "activation", "epochs", "minibatches")),
@@ -39,20 +38,28 @@ def overrides_for(work: dict, device: str = "cpu") -> list[str]:
 
 
 def speeds(work: dict, budget: Budget) -> list[Row]:
-    ours = steady.side([*overrides_for(work), steady.COMPILED], budget.seconds)
+    """Each side is one process. Ours is timed as a short run is, and compiled as a long one is."""
+    modes = {"uncompiled": "learner.compile=false", "compiled": steady.COMPILED}
     sides = {
-        p.name: partial(p.run, script, work=work, seconds=budget.seconds) for p, script in SCRIPTS.items()
+        mode: steady.side([*overrides_for(work), "runtime=inline", setting], budget.seconds, settle=0)
+        for mode, setting in modes.items()
     }
-    own, *others = alternate({"Paceline": ours, **sides}, budget.pairs)
+    for peer, script in SCRIPTS.items():
+        sides[peer.name] = partial(peer.run, script, work=work, seconds=budget.seconds)
+    results = dict(zip(sides, alternate(sides, budget.pairs), strict=True))
     name = f"PPO, 2,048 pendulums, {'x'.join(map(str, work['hidden']))}"
-    return [steady.compare(name, own, peer, theirs, 1.5) for peer, theirs in zip(sides, others, strict=True)]
+    return [
+        steady.compare(f"{name}, {mode}", results[mode], peer.name, results[peer.name], 1.5)
+        for mode in modes
+        for peer in PEERS
+    ]
 
 
 def peak_megabytes(copies: int) -> float:
-    """Returns the most memory that an inline run has held after three updates."""
+    """Returns the most memory that an inline run has held after two updates."""
     with tempfile.TemporaryDirectory() as folder:
         settings = *overrides_for(WORK | {"copies": copies}), *ENDLESS, "runtime=inline", "learner.device=cpu"
-        process = runs.start("train", *settings, "run.updates=3", f"run.dir={folder}/run", stdout=DEVNULL)
+        process = runs.start("train", *settings, "run.updates=2", f"run.dir={folder}/run", stdout=DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise BenchmarkError(f"The run with {copies} copies failed.")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from paceline.buffers.feeds import ShardLink
 from paceline.buffers.layout import ShardLayout
 from paceline.buffers.limiter import RateLimiter
+from paceline.buffers.records import RowFormat
 from paceline.core.data import Transitions
 from paceline.core.errors import UsageError
 from paceline.core.protocols import Collector, PeerLink, Writer
@@ -111,7 +112,8 @@ class ColocatedReplayPath(ColocatedPath, OffPolicyPath):
     @property
     def shards(self) -> ShardLayout:
         each = math.ceil(self.replay.capacity / self.learners)
-        return ShardLayout(self.task, (each,) * self.learners, self.needs.priority_exponent)
+        rows = RowFormat(None, 2 * self.task.frame_stack, len(self.algo.costs))  # Both stacks are kept whole.
+        return ShardLayout(self.task, (each,) * self.learners, self.needs.priority_exponent, rows=rows)
 
     def make_collector(
         self, stream: "TensorStream", seed: int, device: str

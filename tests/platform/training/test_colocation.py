@@ -10,6 +10,7 @@ import pytest
 import paceline
 from paceline.core.errors import UsageError
 from paceline.core.reports import Collected, Trained
+from paceline.envs.batched.places import Place
 from paceline.platform.cli import main
 from paceline.platform.runtimes.inline import InlineRuntime
 from tests.support.colocation import AIM, host_reads
@@ -113,6 +114,15 @@ def test_sizes_suit_the_number_of_copies():
     assert sizes("algo=sac") == (1024, 16, 2048, 24_576_000)
     replay = plan_for(*AIM, "algo=sac", "actors.envs=4096").config.replay
     assert (replay.ratio, replay.warmup, replay.capacity) == (4, 131_072, 2_097_152)
+
+
+def test_colocation_is_automatic_on_a_gpu_unless_it_would_be_refused(monkeypatch):
+    def colocates(*settings):
+        return plan_for.__wrapped__(AIM[0], "algo=sac", *settings).config.actors.colocate
+
+    assert not colocates()
+    monkeypatch.setattr(Place, "on_gpu", True)
+    assert (colocates(), colocates("algo.recurrent=gru")) == (True, False)
 
 
 @pytest.mark.parametrize(
