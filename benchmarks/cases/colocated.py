@@ -1,12 +1,11 @@
 """Colocated PPO on pendulums in torch against rsl_rl and skrl, and its memory with ten times the copies."""
 
-import os
+import sys
 import tempfile
 from functools import partial
-from subprocess import DEVNULL
 
-from benchmarks import runs, steady
-from benchmarks.measurement import BenchmarkError, Budget, alternate
+from benchmarks import steady
+from benchmarks.measurement import Budget, alternate, run_process
 from benchmarks.peer import RSL_RL, SKRL
 from benchmarks.report import Row, at_most
 from tests.support.plans import ENDLESS
@@ -25,6 +24,11 @@ WORK = {
 LOCOMOTION = WORK | {"hidden": [512, 256, 128], "activation": "elu"}
 """The networks with which these peers usually train legged robots."""
 FEW_COPIES, MANY_COPIES = 64, 20_480
+# The peak that `wait4` reports would count this process's memory too.
+TRAIN_AND_SHOW_STATUS = (
+    "import sys; from paceline.platform.cli import main; assert not main(sys.argv[1:]); "
+    "print(open('/proc/self/status').read())"
+)
 
 
 def overrides_for(work: dict) -> list[str]:
@@ -59,11 +63,9 @@ def peak_megabytes(copies: int) -> float:
     """Returns the most memory that an inline run has held after two updates."""
     with tempfile.TemporaryDirectory() as folder:
         settings = *overrides_for(WORK | {"copies": copies}), *ENDLESS, "runtime=inline", "learner.device=cpu"
-        process = runs.start("train", *settings, "run.updates=2", f"run.dir={folder}/run", stdout=DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise BenchmarkError(f"The run with {copies} copies failed.")
-    return usage.ru_maxrss * 1024 / 1e6
+        arguments = "train", *settings, "run.updates=2", f"run.dir={folder}/run"
+        status = run_process(sys.executable, "-c", TRAIN_AND_SHOW_STATUS, *arguments)
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
 def memory() -> Row:

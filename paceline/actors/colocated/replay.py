@@ -123,11 +123,12 @@ class DeviceReplay:
         with self._lock:
             first_key = min(end_key, max(first_key, self._next_key - self.size))
             rows = map_arrays(self._copier(first_key, end_key), self._rows)
-        seen, action, reward, discount, following, masses = rows
-        ids = np.arange(2 * len(masses))  # Each stack of frames is saved as if it were one frame.
+        seen, following = rows.observation, rows.next_observation
+        ids = np.arange(2 * len(rows.weight))  # Each stack of frames is saved as if it were one frame.
         own, next_own = ids.reshape(2, -1, 1)
         frames = {name: np.concatenate([seen[name], following[name]]) for name in seen}
-        return first_key, Transitions(Rows(own, action, reward, discount, next_own, masses), ids, frames)
+        saved = Rows(own, rows.action, rows.reward, rows.discount, next_own, rows.weight)
+        return first_key, Transitions(saved, ids, frames)
 
     def restore(self, state: State) -> None:
         self._next_key = 0

@@ -103,6 +103,20 @@ def test_recurrent_ppo_trains_on_the_steps_and_states_that_it_acted_on(tmp_path)
     assert max(row.get("learner/kl", 0) for row in rows(tmp_path)) < 1e-8
 
 
+def test_a_native_vector_in_numpy_with_choices_is_stepped_and_its_resets_are_not_counted(tmp_path):
+    assert train(tmp_path, "algo=a3c", "env.id=CartPole-v1", "actors.colocate=true", "run.steps=400") == 0
+    episodes = rows(tmp_path, "episodes")
+    assert len(episodes) > 2
+    assert all(episode["return"] == episode["length"] for episode in episodes)
+    assert 400 <= summary(tmp_path)["env_steps"] <= 16 * summary(tmp_path)["updates"] - len(episodes) + 2
+
+
+@pytest.mark.parametrize("algo", ["ppo", "sac"])
+def test_a_limit_that_is_passed_raises_its_multiplier(tmp_path, algo):
+    assert train(tmp_path, *AIM, f"algo={algo}", "algo.limits={cost: 0.1}", "run.steps=600") == 0
+    assert max(n for row in rows(tmp_path) for name, n in row.items() if "multiplier/cost" in name) > 0
+
+
 def test_sizes_suit_the_number_of_copies():
     def sizes(*settings):
         config = plan_for(*AIM, *settings).config
