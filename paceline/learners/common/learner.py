@@ -48,6 +48,8 @@ class TorchLearner(nn.Module, Generic[ModelT, BatchT]):
     """Trains on one batch. If it has a parameter named `phase`, that gets the value of `phase()`."""
     captures_parts = False
     """True if `update` has no phase, but does its work through `capture` and keeps no state in Python."""
+    may_slice = False
+    """Whether a large batch may be worked through in slices that fit a CPU's cache. That rounds otherwise."""
     opponent_pool: OpponentPool | None = None
     """The earlier weights that play against the policy, if the run has any. The trainer adds to them."""
 

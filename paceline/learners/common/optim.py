@@ -14,6 +14,8 @@ from paceline.learners.common.networks import LARGE_LAYER
 from paceline.learners.common.peers import Peers
 
 Network = TypeVar("Network", bound=nn.Module)
+GRADIENT = "gradient"
+"""The result of a captured part that computes a share of an optimiser step's gradient, as one flat tensor."""
 
 
 def _trainable(network: nn.Module) -> list[nn.Parameter]:
@@ -104,10 +106,14 @@ class Adam(nn.Module):
         return norm
 
 
+def gradients_of(loss: Tensor, *optimizers: Adam) -> Sequence[Tensor]:
+    parameters = [parameter for optimizer in optimizers for parameter in optimizer.trained]
+    return torch.autograd.grad(loss, parameters, materialize_grads=True)
+
+
 def minimize(loss: Tensor, *optimizers: Adam) -> list[Tensor]:
     """Takes one step down `loss` with each optimiser, and returns the gradients' norms before clipping."""
-    parameters = [parameter for optimizer in optimizers for parameter in optimizer.trained]
-    gradients = iter(torch.autograd.grad(loss, parameters, materialize_grads=True))
+    gradients = iter(gradients_of(loss, *optimizers))
     return [optimizer.step([next(gradients) for _ in optimizer.trained]) for optimizer in optimizers]
 
 

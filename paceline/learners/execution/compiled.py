@@ -98,7 +98,11 @@ class CompiledExecutor(Executor):
             if when.at_once:
                 raise
             return
-        step_seconds = statistics.fmean(program.nominal_seconds for program in places)
+        steps = [program for program in places if program.optimizes]
+        slices = sum(program.nominal_seconds * program.calls for program in places if program.is_slice)
+        step_seconds = statistics.fmean(p.nominal_seconds for p in steps) + slices / sum(
+            p.calls for p in steps
+        )
 
         def trained() -> float:
             return learner.count_optimizer_steps() * step_seconds
@@ -114,7 +118,7 @@ class CompiledExecutor(Executor):
         self._programs = {} if self.usual.released else programs
 
     def _trace(self) -> dict[Hashable, Program]:
-        """Traces the common phases of the update, or else those of its parts that step an optimiser."""
+        """Traces the common phases of the update, or else the parts of its optimiser steps."""
         learner, programs = self.learner, dict[Hashable, Program]()
         if self.usual.released or learner.holds_torch_optimizer():
             raise NotCompiled("the update could not be replayed, or has an optimiser that is not kit.Adam")
@@ -122,6 +126,7 @@ class CompiledExecutor(Executor):
         def trace(part: Part, argument: Any, *phase: Hashable) -> Tensors:
             if (key := (kind_of(part, argument), phase)) not in programs:
                 programs[key] = Program(learner, part, argument, *phase)
+            programs[key].calls += 1
             return part(argument, *phase)
 
         phases = self.phases_of(TYPICAL_UPDATES)
@@ -134,8 +139,9 @@ class CompiledExecutor(Executor):
         if learner.captures_parts:
             with dry_run(learner):
                 self.update(self._batch, None)
-        programs = {key: p for key, p in programs.items() if p.optimizes and len(p.trace.steps) <= MOST_STEPS}
-        if not programs:
+        wanted = {key: p for key, p in programs.items() if p.optimizes or p.is_slice}
+        programs = {key: p for key, p in wanted.items() if len(p.trace.steps) <= MOST_STEPS}
+        if not any(program.optimizes for program in programs.values()):
             raise NotCompiled(f"the update has no phase, or has over {MOST_STEPS:,} operations")
         return programs
 

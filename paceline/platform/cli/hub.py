@@ -16,7 +16,7 @@ from paceline.platform.hub.service import HubService
 from paceline.platform.hub.target import TargetWeights
 from paceline.platform.hub.wire import size_limit
 from paceline.platform.planning.pairings import check_for_training, check_pairings
-from paceline.platform.planning.resolve import resolve
+from paceline.platform.planning.resolve import preferring_actors, resolve
 from paceline.platform.runtimes.assembly import evaluation_factory
 from paceline.platform.storage.folder import locate, open_for_writing, slug
 from paceline.platform.training.evaluation_schedule import EvaluationRules
@@ -46,7 +46,7 @@ def main(argv: list[str]) -> None:
     if not 0 < arguments.tau <= 1:
         raise UsageError(f"--tau {arguments.tau} is not allowed: it should be above 0 and at most 1.")
     token, command = read_token("The hub") or "", parse_command_line(rest)
-    plan = resolve(plain_values(compose(command, command.overrides)))
+    plan = resolve(preferring_actors(plain_values(compose(command, command.overrides))))
     config = plan.config
     # The limits in defaults and presets are sized for a single run, whereas a hub is meant to keep running.
     asked = {override.lstrip("+").partition("=")[0] for override in command.overrides}

@@ -135,7 +135,7 @@ class DataPath(ABC):
 
     @property
     def compressed_fields(self) -> tuple[str, ...]:
-        return compressible_fields(self.task) if self.replay.compress else ()
+        return compressible_fields(self.task) if not self.collectors and self.replay.compress else ()
 
     @property
     def actors_mostly_idle(self) -> bool:

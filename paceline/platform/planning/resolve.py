@@ -1,12 +1,12 @@
 """Completes the settings from the algorithm, the environment and an earlier run, into a frozen plan."""
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from paceline.core.algorithm import Resources
 from paceline.core.errors import UsageError
-from paceline.core.nesting import dotted
+from paceline.core.nesting import dotted, merged
 from paceline.core.settings import AUTO
 from paceline.core.task import MASK, Task
 from paceline.core.teams import policy_for
@@ -73,6 +73,21 @@ def resolve(given: dict[str, Any], stored: Stored = NOTHING_STORED) -> Plan:
 
     It changes neither argument, and starts nothing but a few environments, which it closes again.
     """
+    try:
+        return _with_algorithm(given, stored)
+    except Unsuitable as refusal:
+        if "colocation" not in refusal.pair or preferring_actors(given) is given:
+            raise
+    return replace(_with_algorithm(preferring_actors(given), stored), values=given)
+
+
+def preferring_actors(given: dict[str, Any]) -> dict[str, Any]:
+    """Returns the settings with `actors.colocate` off, unless the user has chosen it."""
+    is_chosen = dotted(given).get("actors.colocate", AUTO) != AUTO
+    return given if is_chosen else merged(given, {"actors": {"colocate": False}})
+
+
+def _with_algorithm(given: dict[str, Any], stored: Stored) -> Plan:
     if dotted(given).get("algo.recurrent"):
         refuse_pair_among(FEED_FORWARD.get(str(dotted(given).get("algo.name")), ""), "recurrence")
     config = parse_config(values := upgraded_config_file(given))

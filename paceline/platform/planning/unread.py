@@ -75,8 +75,7 @@ def unread_settings(plan: Plan, keys: list[str], in_sweep: bool = False) -> list
 def _read_in_vain(config: Config) -> list[str]:
     """Returns the keys that are read for an event that never comes, or for an array that is only stored."""
     keys = [] if config.actors.count else ["run.steps", "env.training_wrappers"]
-    if config.actors.colocate:
-        keys += ["actors.count", "actors.cpus", "actors.inference", "replay.shards", "replay.compress"]
+    keys += ["actors.count", "actors.cpus"] if config.actors.colocate else []
     keys += [] if config.eval.every else ["eval.best_by"]
     has_mean_values = config.algo.name == "rainbow" and not vars(config.algo)["categorical"]
     return keys + (["algo.atoms"] if has_mean_values else [])

@@ -85,7 +85,7 @@ class LearnerFactory:
             large |= bool(task.varying)  # Sets may become large, and each of their sizes has a recording.
             graph = not algo.encoder and (device == "cuda" or not large)
         learner = learner_for(algo, task, self.seeds.run_seed, device)
-        return Trainer(
+        trainer = Trainer(
             learner,
             device,
             graph=graph,
@@ -93,6 +93,8 @@ class LearnerFactory:
             bf16=self.settings.bf16,
             offline=not self.path.actors.count,
         )
+        trainer.learner.may_slice = bool(self.collectors)
+        return trainer
 
     def make_feed(self, link: ShardLink, peers: PeerLink | None = None) -> Feed:
         seed = self.seeds.derive("sampler", peers.rank) if peers else self.seeds.derive("sampler")

@@ -8,11 +8,13 @@ import os
 import shutil
 import signal
 from importlib.util import find_spec
+from itertools import count
 
 import numpy as np
 import pytest
 import torch
 
+from paceline.actors.colocated.stream import TensorStream
 from paceline.core.errors import UsageError
 from paceline.core.protocols import Explorer
 from paceline.learners.algorithms.rainbow.learner import RainbowLearner
@@ -20,7 +22,8 @@ from paceline.learners.algorithms.td3.learner import TD3Learner
 from paceline.learners.execution.compiling.timing import CompileTiming
 from paceline.learners.execution.cuda_graphs import WARM_UPS
 from paceline.learners.execution.trainer import Trainer
-from tests.support.commands import events, summary, train
+from tests.support.colocation import AIM
+from tests.support.commands import events, rows, summary, train
 from tests.support.learning import (
     CONTINUOUS,
     DISCRETE,
@@ -189,6 +192,40 @@ def test_every_algorithm_trains_on_the_gpu_as_graphs_and_is_evaluated(tmp_path, 
     assert (result["device"], result["updates"] > PAST_CAPTURE) == (DEVICE, True)
     assert np.isfinite(result["eval_return"])
     assert not [warning for warning in result["warnings"] if "captured" in warning]
+
+
+@pytest.mark.parametrize("algo", ["ppo", "td7", "flashsac"])
+def test_a_colocated_simulator_trains_on_the_gpu_and_its_steps_never_wait_for_it(tmp_path, monkeypatch, algo):
+    step, steps = TensorStream._step, count()
+
+    def step_without_waiting(stream):
+        if DEVICE != "cuda" or next(steps) < 100:  # The first steps put constants on the GPU.
+            return step(stream)
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            return step(stream)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+
+    monkeypatch.setattr(TensorStream, "_step", step_without_waiting)
+    simulator = AIM[0], f"env.kwargs.device={DEVICE}", *([] if DEVICE == "cuda" else AIM[1:])
+    settings = f"algo={algo}", f"learner.device={DEVICE}", "run.steps=400", "eval.every=400"
+    assert train(tmp_path, *simulator, *settings) == 0
+    result = summary(tmp_path)
+    assert (result["device"], next(steps) > 100 or DEVICE != "cuda") == (DEVICE, True)
+    assert np.isfinite(result["eval_return"])
+    assert not [warning for warning in result["warnings"] if "captured" in warning]
+
+
+@needs_cuda
+@needs_ray
+@pytest.mark.parametrize("algo", ["ppo", "sac"])
+@pytest.mark.parametrize("learners", [1, pytest.param(2, marks=needs_two_gpus)])
+def test_each_learner_on_ray_has_a_simulator_on_its_gpu(tmp_path, algo, learners):
+    settings = f"algo={algo}", f"learner.count={learners}", f"algo.batch_size={16 * learners}"
+    assert train(tmp_path, "runtime=ray", AIM[0], "env.kwargs.device=cuda", *settings, "eval.every=100") == 0
+    assert len({episode["worker"] for episode in rows(tmp_path, "episodes")}) == learners
+    assert (summary(tmp_path)["device"], summary(tmp_path)["restarts"]) == ("cuda", 0)
 
 
 def test_a_policy_acts_on_the_gpu_as_it_does_on_the_cpu(case):

@@ -83,11 +83,24 @@ class ActorCriticLearner(TorchLearner[ActorCriticModel, Rollout[Tensor]]):
     @torch.no_grad()
     def estimate(self, rollout: Rollout[Tensor], current: Assessment) -> tuple[Tensor, Tensor]:
         """Returns advantages [N] and value targets [N]."""
-        config, shape = self._config, rollout.reward.shape
-        value, next_value = current.value.view(shape), self._next_values(rollout).view(shape)
+        return self.estimate_from(rollout, **self.appraise(rollout, current))
+
+    def appraise(self, rollout: Rollout[Tensor], current: Assessment) -> dict[str, Tensor]:
+        """Returns all that the estimates need of the networks, each [T, E]."""
+        found = {
+            "log_prob": current.log_prob,
+            "value": current.value,
+            "next_value": self._next_values(rollout),
+        }
+        return {name: tensor.view(rollout.reward.shape) for name, tensor in found.items()}
+
+    def estimate_from(
+        self, rollout: Rollout[Tensor], log_prob: Tensor, value: Tensor, next_value: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        config = self._config
         delta = self.rewards(rollout.reward) + self._gamma * ~rollout.terminated * next_value - value
         goes_on = ~(rollout.terminated | rollout.truncated) * (rollout.episode_step >= 0).float().roll(-1, 0)
-        ratio = (current.log_prob.view(shape) - rollout.extras["log_prob"]).exp()
+        ratio = (log_prob - rollout.extras["log_prob"]).exp()
         estimator = ESTIMATORS[config.estimator]
         lam = 1.0 if config.estimator == "nstep" else config.gae_lambda
         advantage, correction = estimator(delta, goes_on, ratio, self._gamma, lam)
@@ -120,14 +133,19 @@ class ActorCriticLearner(TorchLearner[ActorCriticModel, Rollout[Tensor]]):
     def descend(
         self, policy_loss: Tensor, current: Assessment, value_target: Tensor, weight: Tensor
     ) -> dict[str, Tensor]:
-        """Takes one step down policy loss + c1 value loss - c2 entropy, and returns the metrics."""
+        """Takes one step down the whole loss, and returns the metrics."""
+        loss, metrics = self.whole_loss(policy_loss, current, value_target, weight)
+        return metrics | {"grad_norm": minimize(loss, self.optimizer, self.critic_optimizer)[0]}
+
+    def whole_loss(
+        self, policy_loss: Tensor, current: Assessment, value_target: Tensor, weight: Tensor
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """Returns policy loss + c1 value loss - c2 entropy, and the metrics. All are sums over the rows."""
         config = self._config
         value_loss = weight.dot(((value_target - current.value) / self.model.value_scale).square())
         entropy = weight.dot(current.entropy)
         loss = policy_loss + config.value_weight * value_loss - self._entropy_weight * entropy
-        grad_norm, _ = minimize(
-            loss + weight.dot(current.bounds_penalty), self.optimizer, self.critic_optimizer
-        )
+        loss = loss + weight.dot(current.bounds_penalty)
         metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
-        metrics |= {"value": self.rewards.in_users_units(weight.dot(current.value)), "grad_norm": grad_norm}
-        return {name: metric.detach() for name, metric in metrics.items()}
+        metrics |= {"value": self.rewards.in_users_units(weight.dot(current.value))}
+        return loss, {name: metric.detach() for name, metric in metrics.items()}

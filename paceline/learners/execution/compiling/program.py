@@ -12,6 +12,7 @@ from torch import Tensor
 from paceline.core.data import map_arrays
 from paceline.core.errors import PeerLost
 from paceline.learners.common.learner import TorchLearner
+from paceline.learners.common.optim import GRADIENT
 from paceline.learners.common.tensors import Tensors
 from paceline.learners.execution.compiling.tracing import NotCompiled, Tracer
 from paceline.learners.execution.plain import Part
@@ -59,6 +60,10 @@ class Program:
         self._learner, self._draws, self._state = learner, tracer.draws, tracer.state
         self._names = sorted(results, key=lambda name: results[name].dim() > 0)
         self.optimizes = any("adam" in step.operator for step in self.trace.steps)
+        self.is_slice = GRADIENT in results
+        """Whether the part computes a share of an optimiser step, which another part then takes."""
+        self.calls = 0
+        """How often the update that was traced called the part."""
         self._largest_product = max(tracer.products, default=0)
         self.nominal_seconds = (
             len(self.trace.steps) * SECONDS_PER_STEP
