@@ -24,11 +24,13 @@ class Stepped(NamedTuple):
     def actions(self, codec: ActionCodec) -> list[Any]:
         """Returns the environment's own actions, with None where the network has overflowed."""
         action, extras, memory = self.decision
-        usable = np.ones(len(action), bool)
-        for array in (action, *extras.values(), *memory.values()):
-            usable &= np.isfinite(array).reshape(len(usable), -1).all(axis=1)
-        decoded = codec.decode_each(action if usable.all() else np.nan_to_num(action, posinf=0, neginf=0))
-        return [own if is_usable else None for own, is_usable in zip(decoded, usable.tolist(), strict=True)]
+        floats = [array for array in (action, *extras.values(), *memory.values()) if array.dtype.kind == "f"]
+        if all(np.count_nonzero(np.isfinite(array)) == array.size for array in floats):
+            return list(codec.decode_each(action))
+        decoded = codec.decode_each(np.nan_to_num(action, posinf=0, neginf=0))
+        return [
+            own if all(np.isfinite(a[i]).all() for a in floats) else None for i, own in enumerate(decoded)
+        ]
 
     def state_of(self, row: int) -> ActingState:
         """Returns a copy, since a view would keep the whole batch alive."""

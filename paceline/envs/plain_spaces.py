@@ -12,7 +12,7 @@ def plain_spaces(observed: Space, acted: Space) -> dict[str, Any]:
     return {"observation": plain_space(observed), "action": plain_space(acted)}
 
 
-def plain_space(space: Space) -> Any:
+def plain_space(space: Space | None) -> Any:
     """Returns a space as JSON data. An infinite bound, and a part that holds no numbers, become None."""
     if isinstance(space, spaces.Dict):
         return {str(key): plain_space(part) for key, part in space.items()}
@@ -21,7 +21,7 @@ def plain_space(space: Space) -> Any:
     if isinstance(space, spaces.Sequence):
         return {"items": plain_space(space.feature_space)}
     if isinstance(space, spaces.Graph):
-        return {"nodes": plain_space(space.node_space), "edges": plain_space(space.edge_space or Space())}
+        return {"nodes": plain_space(space.node_space), "edges": plain_space(space.edge_space)}
     if isinstance(space, spaces.Box):
         bounds = {"low": _plain_bound(space.low), "high": _plain_bound(space.high)}
         return bounds | {"shape": list(map(int, space.shape)), "dtype": str(space.dtype)}

@@ -14,6 +14,7 @@ from paceline.core.settings import Count, Positive, Settings
 from paceline.envs.masks import mask_size, space_with_mask
 
 FORMS = "A space is {low: [...], high: [...]}, {choices: N}, or a dict of such spaces."
+GraphRow = spaces.Box | spaces.Discrete
 
 
 @dataclass
@@ -60,6 +61,14 @@ def _space(plain: Any, key: str) -> Space:
     """Returns the space that `/spaces` would describe in this way."""
     if not (isinstance(plain, dict) and plain):
         raise UsageError(f"{key} is {plain!r}, which is no space. {FORMS}")
+    if plain.keys() == {"items"}:
+        return spaces.Sequence(_space(plain["items"], f"{key}.items"))
+    if plain.keys() == {"nodes", "edges"}:
+        nodes = _space(plain["nodes"], f"{key}.nodes")
+        edges = None if plain["edges"] is None else _space(plain["edges"], f"{key}.edges")
+        if not (isinstance(nodes, GraphRow) and isinstance(edges, GraphRow | None)):
+            raise UsageError(f"The nodes and the edges of {key} can each have only bounds, or one choice.")
+        return spaces.Graph(nodes, edges)
     if all(isinstance(part, dict) for part in plain.values()):
         return spaces.Dict({name: _space(part, f"{key}.{name}") for name, part in plain.items()})
     try:
@@ -84,7 +93,7 @@ def _choices(choices: Any, start: Any = 0) -> Space:
 def _box(low: Any, high: Any, shape: list[int] | None = None, dtype: Any = "float32") -> Space:
     """A bound of None is infinite, and a single number stands for every element."""
     bounds = [np.array(bound, float) for bound in (low, high)]
-    sides = tuple(shape or max(bound.shape for bound in bounds) or (1,))
+    sides = tuple((max(bound.shape for bound in bounds) or (1,)) if shape is None else shape)
     if any(bound.shape not in ((), sides) for bound in bounds) or 0 in sides:
         raise ValueError(f"its bounds have the shapes {[list(bound.shape) for bound in bounds]}")
     lowest, highest = (

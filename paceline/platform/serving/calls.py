@@ -4,6 +4,8 @@ import json
 import math
 import re
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -56,7 +58,8 @@ class Call(NamedTuple):
         return self.terminated or self.truncated
 
 
-class Contract(NamedTuple):
+@dataclass(frozen=True)
+class Contract:
     """What a policy takes and gives."""
 
     spaces: Spaces
@@ -64,7 +67,7 @@ class Contract(NamedTuple):
     saturating: bool
     """Whether the policy can take an infinite observation, where its space allows one."""
 
-    @property
+    @cached_property
     def max_body_bytes(self) -> int:
         numbers = sum(math.prod(leaf.shape) for leaf in self.codec.leaves)
         numbers += sum(table.most * table.columns for table in self.codec.task(1).tables.values())
@@ -109,7 +112,7 @@ class Contract(NamedTuple):
             frame[MASK] = np.ones_like(frame[MASK])
         return frame
 
-    @property
+    @cached_property
     def _is_masked(self) -> bool:
         return any(leaf.field == MASK for leaf in self.codec.leaves)
 

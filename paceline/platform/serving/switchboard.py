@@ -38,6 +38,8 @@ class _Episode:
     is_whole: bool
     """Whether it was seen to begin. Otherwise its return would mislead, and is not logged."""
     may_evaluate: bool
+    steps_before: int = 0
+    """The steps of the simulator's episode that earlier stretches of it took."""
     link: Link | None = None
     number: int = 0
     waiting: "tuple[Turn, asyncio.Future[Any]] | None" = None
@@ -73,7 +75,7 @@ class Switchboard:
         """For the latest sessions, whether their episode came to its end, so that a call begins another."""
         self._warned: set[str] = set()
         self._last_call: float | None = None
-        self._is_training, self._episodes_end = True, False
+        self._is_training, self._longest_ended = True, 0
         self._closed: tuple[int, str] | None = None
 
     @asynccontextmanager
@@ -106,7 +108,6 @@ class Switchboard:
             raise HTTPException(*self._closed)
         episode = self._continued(call)
         if call.ends:
-            self._episodes_end = True
             self._forget(call.session, ended_well=True)
             return None
         if episode is None:
@@ -150,8 +151,10 @@ class Switchboard:
         episode.score, episode.length = episode.score + call.reward, episode.length + 1
         episode.totals = added_to(episode.totals, self._settings.totals, call.info)
         is_evaluated = episode.link is not None and isinstance(episode.link.greeting, Evaluating)
-        # Where no episode ever ends, an evaluation can have only stretches of those that are under way.
-        lends_stretch = self._episodes_wanted > 0 and not self._episodes_end
+        age = episode.steps_before + episode.length
+        self._longest_ended = max(self._longest_ended, age * call.ends)
+        # Of an episode that seems never to end, an evaluation can have only a stretch.
+        lends_stretch = self._episodes_wanted > 0 and age > 2 * self._longest_ended
         is_cut = episode.length >= self._settings.eval_max_steps and (is_evaluated or lends_stretch)
         if not (call.ends or is_cut):
             return episode
@@ -162,7 +165,7 @@ class Switchboard:
             episode,
             self._turn(call)._replace(episode=episode.number, truncated=not call.terminated, result=result),
         )
-        return _Episode(call.session, False, lends_stretch)
+        return _Episode(call.session, False, lends_stretch, age)
 
     def _turn(self, call: Call) -> Turn:
         return Turn(0, call.frame, call.reward, costs_in(call.info, self._settings.costs), call.terminated)

@@ -14,8 +14,7 @@ from paceline.core.reports import CUT_EPISODES, Episode, Starts
 from paceline.platform.runtimes.assembly import actor_factory, evaluation_factory, learner_factory
 from paceline.platform.runtimes.called import gateway_settings
 from paceline.platform.runtimes.evaluator import evaluator_for
-from paceline.platform.serving import sessions, switchboard
-from paceline.platform.serving.app import ProtocolApp
+from paceline.platform.serving import app, sessions, switchboard
 from paceline.web.server import listen
 from tests.support.callers import REMOTE, Caller, hosting
 from tests.support.commands import wait_until
@@ -34,7 +33,7 @@ class Rig:
         listener, key = stack.enter_context(listen("127.0.0.1", 0)), secrets.token_bytes(32)
         self.address = ServerAddress(*listener.getsockname(), key)
         self.board = switchboard.Switchboard(gateway_settings(self.plan), listener, key, self.notices.append)
-        self.port = stack.enter_context(hosting(ProtocolApp(self.board, None)))
+        self.port = stack.enter_context(hosting(app.ProtocolApp(self.board, None)))
         self.weights = learner_factory(self.plan).make_trainer().weights(0)
 
     def actor(self, index=0):
@@ -54,10 +53,6 @@ class Rig:
 
     def caller(self, name):
         return Caller(self.port, name)
-
-    def lapse(self, left=0):
-        self.now += 6
-        wait_until(lambda: sum(self.caller("").request("/health")[1]["sessions"]) == left)
 
 
 @pytest.fixture
@@ -100,14 +95,14 @@ def test_a_session_that_goes_is_truncated_with_no_made_up_transition(rig, going)
     actor, caller = rig.actor(), rig.caller("a")
     walk(caller, 1, 3)
     if going == "lapses":
-        rig.now += 6
-        rig.lapse()
+        rig.now += 11
+        wait_until(lambda: not rig.board._sessions)
     elif going == "is refused":
         assert caller.post([np.nan], reward=5)[0] == 422
     caller.act([20], **({} if going == "restarts" else {"reward": 20}))
     assert caller.act([21], reward=21, terminated=True, info={"cost": 3, "fuel": 7}) is None
-    rows, episodes = delivered(actor, 1 + (going == "restarts"))
-    rows += delivered(actor, 0)[0] if wait_until(lambda: not actor._episodes) else []
+    wait_until(lambda: not actor._episodes)
+    rows, episodes = delivered(actor, 1)
     assert rows == [
         ((1, 1), 2 + 3 / 2, 0.25, (2, 3)),
         ((1, 2), 3 + 4 / 2, 0.25, (3, 4)),
@@ -121,7 +116,7 @@ def test_a_session_that_goes_is_truncated_with_no_made_up_transition(rig, going)
 
 @pytest.mark.parametrize("settings", [REPLAY, ROLLOUTS], ids=["replay", "rollouts"])
 def test_every_step_of_more_sessions_than_columns_arrives_once_beside_one_that_stalls(rig, settings):
-    rig, seen = rig(*settings, "algo.n_step=1") if settings is REPLAY else rig(*settings), {}
+    rig, seen = rig(*settings, *["algo.n_step=1"] * (settings is REPLAY)), {}
     actor, chosen = rig.actor(), {}
     rig.caller("stalled").act([-1])
 
@@ -161,6 +156,19 @@ def test_a_caller_that_is_held_back_or_between_actors_is_not_taken_for_dead(rig)
     rows, episodes = delivered(rig.actor(), 1)
     playing.join()
     assert [row[0] for row in rows] == [(11,), (12,), (13,)] and episodes == [Episode(105, 14)]
+
+
+def test_a_caller_that_hangs_up_before_its_answer_is_not_taken_to_have_acted(rig, monkeypatch):
+    monkeypatch.setattr(app, "SLOW_ANSWER_SECONDS", 0)
+    rig = rig(*REPLAY)
+    impatient = rig.caller("a")
+    impatient.link.request("POST", "/act", '{"session": "a", "observation": [0]}')
+    wait_until(lambda: rig.board._sessions.get("a"))
+    impatient.link.close()
+    actor = rig.actor()
+    wait_until(lambda: not rig.board._sessions)
+    walk(rig.caller("a"), 5, 1, terminated=True)
+    assert delivered(actor, 1)[0] == [((5,), 6, 0, (5,))]
 
 
 def test_episodes_spread_over_the_actors_up_to_the_limit(rig):

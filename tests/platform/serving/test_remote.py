@@ -1,5 +1,6 @@
 """Whole runs of `env=remote`."""
 
+import json
 import os
 import re
 import signal
@@ -10,14 +11,18 @@ import gymnasium as gym
 import numpy as np
 import psutil
 import pytest
+from gymnasium import spaces
 
 import paceline
+from paceline.envs.plain_spaces import plain_spaces
+from paceline.envs.remote.env import RemoteEnv
 from paceline.platform.cli import main
 from paceline.web.access import TOKEN_VARIABLE
 from paceline.web.server import listen
 from tests.support.callers import REMOTE, Caller, hosting, simulators
 from tests.support.commands import ROOT, events, require_program, rows, spawn, summary, train, wait_until
 from tests.support.ports import free_port
+from tests.support.set_tasks import Largest
 
 CONTINUOUS = *REMOTE[:2], "env.kwargs.action={low:[-3],high:[3]}"
 MEMORY = "algo.recurrent=gru", "algo.sequence_length=8", "env.frame_stack=2"
@@ -79,6 +84,29 @@ def test_every_algorithm_trains_and_is_scored(tmp_path, settings):
     }
 
 
+def test_a_simulator_may_have_its_policy_pick_from_a_set(tmp_path):
+    items = "env.kwargs.observation={items:{size:{low:0,high:100,shape:[]},colour:{choices:2}}}"
+    port, picking = (
+        free_port(),
+        ("env.kwargs.action={choices:40}", "env.kwargs.masked=true", "algo.picks=observation"),
+    )
+    with simulators(port, Largest) as statuses:
+        assert train(tmp_path, "env=remote", items, *picking, f"env.kwargs.port={port}", "run.steps=64") == 0
+    assert statuses == [410, 410] and summary(tmp_path)["updates"] > 0
+    assert {row["return"] for row in rows(tmp_path, "episodes")} == {0, 1}  # A forbidden pick costs 100.
+
+
+def test_a_space_is_declared_as_it_is_described():
+    row = spaces.Box(-np.inf, 1, (2,), np.float64)
+    graphs = {"bare": spaces.Graph(spaces.Discrete(3, start=1), None), "full": spaces.Graph(row, row)}
+    observed = spaces.Dict(
+        graphs | {"camera": spaces.Box(0, 255, (40, 40), np.uint8), "set": spaces.Sequence(row)}
+    )
+    acted = spaces.MultiDiscrete([2, 3], start=[0, -1])
+    env = RemoteEnv(**json.loads(json.dumps(plain_spaces(observed, acted))))
+    assert (env.observation_space, env.action_space) == (observed, acted)
+
+
 def test_a_stopped_run_resumes_on_another_port_and_ends_when_its_simulators_have_left(tmp_path, capsys):
     port, settings = free_port(), (*REMOTE, "eval.every=50", "run.steps=null")
 
@@ -121,8 +149,8 @@ def test_the_cpp_simulator_trains_by_calling_in_and_then_runs_against_serve(tmp_
         assert Caller(port).post([0])[0] == 401
         return subprocess.run([dock, f"http://127.0.0.1:{port}"]).returncode
 
-    spaces = {"port": port, "observation": {"low": [-1], "high": [1]}, "action": {"choices": 3}}
-    settings = {"env": "remote", "env.kwargs": spaces, "runtime": "inline", "run.dir": tmp_path / "run"}
+    declared = {"port": port, "observation": {"low": [-1], "high": [1]}, "action": {"choices": 3}}
+    settings = {"env": "remote", "env.kwargs": declared, "runtime": "inline", "run.dir": tmp_path / "run"}
     settings |= {"algo": "ppo", "algo.batch_size": 128, "algo.gamma": 0.5, "algo.lr": 3e-3, "run.steps": 2500}
     with ThreadPoolExecutor() as pool:
         exits = [pool.submit(simulate) for _ in range(3)]

@@ -12,8 +12,12 @@ import httpx
 import numpy as np
 import onnxruntime
 import pytest
+from gymnasium.spaces import Box
 
 import paceline
+from paceline.actors.callers import Stepped
+from paceline.core.protocols import Decision
+from paceline.envs.actions import ActionCodec
 from paceline.platform.cli import main
 from paceline.platform.deploy import served
 from paceline.platform.serving import sessions, stored_policy
@@ -61,7 +65,7 @@ def test_concurrent_sessions_share_a_pass_and_keep_their_own_memory(remembering,
     expected = [alone(remembering, episode) for episode in SWINGS]
     assert abs(expected[0][1] - alone(remembering, SWINGS[0, 1:])[0]) > 1e-3  # Memory does matter.
     asyncio.run(play_twice())
-    assert sizes == [6] * 10
+    assert sum(sizes) == 60 and max(sizes) > 1
 
 
 def test_sessions_are_limited_and_lapse(remembering, monkeypatch):
@@ -77,6 +81,11 @@ def test_sessions_are_limited_and_lapse(remembering, monkeypatch):
         assert c.act(SWINGS[0, 0]) == pytest.approx(first) and a.post(SWINGS[0, 0])[0] == 429
         assert c.act(SWINGS[0, 0], terminated=1) is None
         assert a.act(SWINGS[0, 0], reward=1) == pytest.approx(first)
+
+
+def test_an_overflow_costs_only_its_own_row_its_action():
+    chosen = Decision(np.float32([[1], [np.nan], [0]]), {"log_prob": np.float32([0, 0, -np.inf])}, {})
+    assert Stepped({}, chosen, None).actions(ActionCodec(Box(0, 4, (1,)))) == [[4], None, None]
 
 
 def test_callers_that_take_turns_need_sessions(remembering):
