@@ -67,7 +67,9 @@ class AccessControl:
         elif not self._allows(request := Request(scope)):
             await self._refusal()(scope, receive, send)
         else:
-            by_link = _matches(request.query_params.get("key", "").encode(), self._key)
+            by_link = scope["query_string"] and _matches(
+                request.query_params.get("key", "").encode(), self._key
+            )
             await self._app(scope, receive, self._setting_cookie(send) if by_link else send)
 
     def _allows(self, request: Request) -> bool:
