@@ -50,7 +50,10 @@ def upgraded_manifest(manifest: dict[str, Any], read: Callable[[str], State]) ->
 def _with_later_settings(settings: dict[str, Any]) -> dict[str, Any]:
     """Adds the settings that format 3 has gained, with the values that say what runs without them did."""
     on_policy = {"share_encoder": True} if settings["algo"].get("name") in ("a3c", "ppo") else {}
-    return {**settings, "algo": {"critic_only": [], "self_play": False, **on_policy, **settings["algo"]}}
+    return {
+        **settings,
+        "algo": {"critic_only": [], "self_play": False, "limits": {}, **on_policy, **settings["algo"]},
+    }
 
 
 def _in_third_format(manifest: dict[str, Any], read: Callable[[str], State]) -> dict[str, Any]:

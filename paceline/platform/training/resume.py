@@ -50,7 +50,7 @@ def start_runtime(runtime: Runtime, session: Session) -> ReplayKeeper | None:
 
 
 def _returns_as_trained(plan: Plan, session: Session) -> ReturnSettings | None:
-    stored, algo = session.stored_settings, replace(plan.config.algo, limits={})
+    stored, algo = session.stored_settings, plan.config.algo
     algo = replace(algo, **{name: value for name, value in stored["algo"].items() if name in asdict(algo)})
     path = data_path_for(replace(plan.config, algo=algo), plan.task)
     return path.stored_returns(stored["env"]["clip_rewards"])
