@@ -17,7 +17,9 @@ from paceline.envs.batched.kinds import adapt, is_simulator_class
 from paceline.envs.batched.simulator import Simulator, Survey
 
 COUNT = "num_envs"
-TRIAL_COPIES = 6  # A simulator that has another number of copies all the same has a fixed one.
+# A simulator that has another number of copies than it was asked for has a fixed one. The second number is
+# for a creator that cannot be asked. Only pure functions then get it, and planning only traces those.
+TRIAL_COPIES, UNLIKELY_COPIES = 6, 4099
 ISAAC_LAB = "isaaclab"
 Build = Callable[[int], Any]
 """Builds the user's simulator with this many copies, if it can be told a number."""
@@ -81,10 +83,19 @@ def note_built(spec: EnvSpec) -> None:
     _built_here.update({spec.id, _exclusive_key(spec) or spec.id})
 
 
-def survey(spec: EnvSpec, build: Build) -> Survey:
-    with make_simulator(spec, build, TRIAL_COPIES, briefly=True) as simulator:
-        fixed = None if simulator.count == TRIAL_COPIES else simulator.count
+def survey(spec: EnvSpec, kwargs: dict[str, Any], build: Build) -> Survey:
+    count = TRIAL_COPIES if COUNT not in kwargs and _may_take_count(creator_of(spec)) else UNLIKELY_COPIES
+    with make_simulator(spec, build, count, briefly=True) as simulator:
+        fixed = None if simulator.count == count else simulator.count
         return Survey(simulator.observation_space, simulator.action_space, simulator.try_out(), fixed)
+
+
+def _may_take_count(creator: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(creator).bind_partial(**{COUNT: 1})
+    except (TypeError, ValueError) as error:
+        return isinstance(error, ValueError)
+    return True
 
 
 def _exclusive_key(spec: EnvSpec) -> str | None:

@@ -107,6 +107,13 @@ def test_a_factory_may_fix_the_number_of_copies(factory, tmp_path):
     assert checkpoint(tmp_path / "run").manifest["config"]["actors"]["envs"] == 3
 
 
+@pytest.mark.parametrize("count", [building.TRIAL_COPIES, 7])
+def test_any_number_of_copies_can_be_the_fixed_one(count):
+    built_in = plan_of(name_of(lambda: stand_ins.Vector(count)))
+    given = plan_of(f"{MADE}:Vector", kwargs={"num_envs": count})
+    assert built_in.config.actors.envs == given.config.actors.envs == count
+
+
 def test_a_batch_of_one_that_is_presented_as_single_stays_an_ordinary_environment():
     def make():
         env = gym.make("Pendulum-v1")
