@@ -127,7 +127,7 @@ class EnvSource:
         """Only what a factory returns shows what it is, so a wrong first guess builds it twice."""
         if self.batched or building.looks_batched(self.spec):
             with suppress(*([NotBatched] if self.spec.entry_point else [])):
-                return building.survey(self.spec, self.make_vector)
+                return building.survey(self.spec, self.kwargs, self.make_vector)
         try:
             if not is_gym_style(env := self.make()):
                 return env
@@ -136,7 +136,7 @@ class EnvSource:
             if "must inherit from the gymnasium.Env" not in str(error):
                 raise
         building.note_built(self.spec)
-        return building.survey(self.spec, self.make_vector)
+        return building.survey(self.spec, self.kwargs, self.make_vector)
 
     def _cause(self, error: Exception) -> str:
         """Says why the constructor failed. For a key that it does not take, it gives those that it does."""
