@@ -117,7 +117,7 @@ def serve(folder: Path, overrides: list[str], seconds: float) -> None:
 
 
 def simulate(port: int, number: int, steps: Steps) -> None:
-    """Plays until the run ends, and notes when each step ended and how long it took, and how long the call before did."""
+    """Plays until the run ends. For each step it notes its end, its own time and the wait before it."""
     env, client = gym.make("CartPole-v1", disable_env_checker=True), Client(port, number)
     action, seed, answered, waited = None, number, 0.0, 0.0
     try:
