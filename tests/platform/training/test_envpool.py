@@ -4,10 +4,12 @@ import imageio_ffmpeg
 import numpy as np
 import pytest
 
+import paceline
+from paceline.envs.pools import PoolEnv
 from paceline.platform.cli import main
 from paceline.platform.hub.first_weights import first_target
 from tests.platform.runtimes.ray.driving import plan_for
-from tests.support.commands import checkpoint, summary, train
+from tests.support.commands import ROOT, checkpoint, summary, train
 
 CARTPOLE = "env.id=EnvPool/CartPole-v1"
 
@@ -29,6 +31,16 @@ def test_a_run_resumes_and_is_filmed(tmp_path, wrappers):
     assert summary(tmp_path)["updates"] > updates > 0
     assert main(["eval", str(tmp_path), "--video", str(tmp_path / "film.mp4")]) == 0
     assert imageio_ffmpeg.count_frames_and_secs(str(tmp_path / "film.mp4"))[0] == 31
+
+
+def test_the_shipped_quadruped_walks_either_way_from_its_state_alone():
+    agent, robot = paceline.load(ROOT / "examples/runs/go1"), PoolEnv("Go1JoystickFlatTerrain-v1")
+    for command in (0.6, -0.6):
+        (seen, _), speeds = robot.reset(seed=0), []
+        for _ in range(100):
+            seen = robot.step(agent.act({"state": np.r_[seen["state"][:-3], command, 0, 0]}))[0]
+            speeds.append(seen["state"][0])
+        assert np.mean(speeds[30:]) == pytest.approx(command, abs=0.3)
 
 
 def test_a_hub_starts_on_a_pool():
