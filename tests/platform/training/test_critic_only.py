@@ -14,6 +14,7 @@ from paceline.core.errors import UsageError
 from paceline.core.task import CRITIC_VECTOR, VECTOR
 from paceline.learners.common.tensors import to_tensors
 from paceline.platform.cli import main
+from paceline.platform.hub.assignment import describe_assignment, worker_plan
 from paceline.platform.storage.checkpoints import Checkpoints
 from paceline.platform.training.warm_start import warm_start
 from tests.support.commands import events
@@ -105,7 +106,7 @@ def test_the_policys_fields_are_the_same_with_and_without_the_critics_parts():
 
 
 @pytest.mark.parametrize("part", ["privileged_state", "a_map"])
-@pytest.mark.parametrize("algo", ["ppo", "a3c", "td3", "td7", "sac"])
+@pytest.mark.parametrize("algo", ["ppo", "a3c", "td3", "td7", "sac", "flashsac"])
 def test_a_hidden_part_changes_the_values_and_not_the_actions(algo, part):
     plan = plan_for(
         f"algo={algo}", *with_parts(part, "state"), f"algo.critic_only=[{part}]", "algo.hidden=[8]"
@@ -174,6 +175,13 @@ def test_a_run_from_before_the_setting_goes_on_with_all_its_parts(tmp_path):
     with pytest.raises(UsageError, match=r"checkpoint has algo.critic_only=\[\]"):
         paceline.train(None, settings | {"algo.critic_only": ["privileged_state"], "run.steps": 128})
     assert paceline.train(None, settings | {"run.steps": 128}).env_steps >= 128
+
+
+@pytest.mark.parametrize("hidden", [[], ["state"]])
+def test_a_hubs_worker_hides_what_the_hub_hides(hidden):
+    hub = plan_for("algo=sac", ROBOT, f"algo.critic_only={hidden}")
+    worker = worker_plan(describe_assignment(hub, "run"), {"env": {"id": hub.config.env.id}}, "worker")
+    assert worker.config.algo.critic_only == hidden and worker.task == hub.task
 
 
 def trained_arrays(folder, settings):
