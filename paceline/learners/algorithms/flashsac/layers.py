@@ -118,7 +118,7 @@ class _Normalise(torch.autograd.Function):
         return torch.addcmul(shift, centred, scale)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         centred, inverse_std, scale = context.saved_tensors
         of_shift = gradient.sum(-2, keepdim=True)
         of_gain = (gradient * centred).sum(-2, keepdim=True) * inverse_std
