@@ -1,5 +1,5 @@
 # @package _global_
-# Connect four by self-play, in about five minutes of one core. This needs `pip install pettingzoo pygame-ce`.
+# Connect four by self-play, in about eight minutes of one core. This needs `pip install pettingzoo pygame-ce`.
 defaults:
   - override /algo: rainbow
 
