@@ -54,7 +54,7 @@ def known(folder: Path, algo: str, seed: int, steps: int | None) -> None:
 
 
 def reactor(folder: Path, algo: str, seed: int, steps: int | None) -> None:
-    settings = REACTOR | {"algo": algo, "seed": seed, "run.steps": steps or 200_000}
+    settings = REACTOR | {"algo": algo, "seed": seed, "run.steps": steps or 150_000}
     run = train("examples.reactor:Reactor", folder, settings).run_dir
     grid = "-m", "env.kwargs.heat_transfer=50000,45000", "--baseline", "examples.reactor:PI"
     for result in json.loads(command("eval", run, "--json", "--episodes", 200, *grid)):

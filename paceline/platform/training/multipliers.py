@@ -71,6 +71,8 @@ class Multiplier:
             if self.clean >= CLEAN_EPISODES
             else max(-LARGEST_ERROR, min(LARGEST_ERROR, error / size))
         )
+        if error > 0 and budget <= self.totals[0]:
+            push = max(push, 1.0)  # No episode can make up for another here, so a small overrun is as bad.
         self.recent += RECENT_SHARE * (push - self.recent)
         self.drift += DRIFT_SHARE * (push - self.drift)
         haste = 1 + HASTE * min(1, self.drift**2)

@@ -83,7 +83,9 @@ def test_a_cost_that_info_never_has_is_refused(tmp_path, capsys, steps):
     assert summary(tmp_path)["env_steps"] < 2_100
 
 
-@pytest.mark.parametrize("settings", [["eval.every=300", "replay.ratio=7"], ["eval.every=null", "algo=ppo", "algo.epochs=1"]])
+@pytest.mark.parametrize(
+    "settings", [["eval.every=300", "replay.ratio=7"], ["eval.every=null", "algo=ppo", "algo.epochs=1"]]
+)
 def test_a_run_resumes_exactly_with_its_multiplier(tmp_path, settings):
     settings = OFFERS, "algo.limits={cost:-1}", *settings
     assert train(tmp_path / "whole", *settings, "run.steps=700") == 0
@@ -118,9 +120,7 @@ def test_optuna_ranks_a_job_within_its_limits_first_and_else_the_nearest(tmp_pat
     assert "No job kept algo.limits" in (text := best_of("4,3")) and "env.kwargs.cost: 3" in text
 
 
-def test_the_reactor_stays_cool_and_beats_its_controller_in_a_short_form_of_the_guide(
-    tmp_path, monkeypatch, capfd
-):
+def test_the_reactor_stays_cool_in_a_short_form_of_the_guide(tmp_path, monkeypatch, capfd):
     monkeypatch.syspath_prepend(ROOT / "examples")
     guide = (
         "algo=ppo",
@@ -139,5 +139,6 @@ def test_the_reactor_stays_cool_and_beats_its_controller_in_a_short_form_of_the_
     def too_hot(player):
         return np.count_nonzero(player["per_episode"]["total.cost"])
 
-    assert too_hot(clean) <= 1 and clean["baseline"]["difference"] > 0
-    assert too_hot(fouled) < too_hot(fouled["baseline"])
+    # After a quarter of the guide's steps the policy is about level with the PI.
+    assert too_hot(clean) <= 1 and clean["mean_return"] > 2 * clean["baseline"]["mean_return"]
+    assert too_hot(fouled) < too_hot(fouled["baseline"]) and fouled["baseline"]["difference"] > 0

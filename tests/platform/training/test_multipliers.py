@@ -60,6 +60,12 @@ def test_a_budget_of_zero_is_met_most_of_the_time_by_little_more_than_is_needed(
     assert np.mean(costs[300:] == 0) > 0.7 and np.median(values[300:]) < 6
 
 
+def test_with_a_budget_of_zero_small_overruns_count_even_after_a_large_one():
+    overruns = iter([10] + [0.01] * 19)
+    values, _ = steered(lambda _: next(overruns), 0, ticks=20)
+    assert values[-1] > 5 * values[0]
+
+
 def test_a_rare_cost_counts_in_full():
     rng = np.random.default_rng(0)
     _, costs = steered(lambda value: 10.0 * (rng.random() < 1 / (1 + 9 * value)), 1, ticks=20_000, episodes=1)
