@@ -137,7 +137,7 @@ def test_every_setting_is_read_in_some_run():
 def test_no_preset_has_a_setting_without_effect(path):
     values = preset_values({path.parent.name: path.stem})
     algo = values["algo"]
-    if not algo["convolutions"]:  # A stand-in saves starting each simulator, and installing it.
+    if not (algo["convolutions"] or algo["picks"]):  # A stand-in saves starting and installing a simulator.
         values["env"] = {"id": "CartPole-v1" if algo["name"] == "rainbow" else "Pendulum-v1"}
         values["replay"]["hindsight"] = False
         algo.pop("central_critic", None)
