@@ -1,7 +1,15 @@
 # The settings of this Paceline run, with every default filled in.
 algo:
   name: ppo
-  lr: 0.0005
+  lr:
+  - - 0
+    - 0.0005
+  - - 4000000.0
+    - 2.5e-05
+  - - 4200000.0
+    - 0.0002
+  - - 7000000.0
+    - 1.0e-05
   gamma:
   - - 800000.0
     - 0.97
@@ -44,7 +52,7 @@ algo:
   normalize_advantages: true
   initial_std: 0.3
   max_grad_norm: 1.0
-  lr_decay_steps: 4000000
+  lr_decay_steps: null
   central_critic: false
   bounded_critic: true
   share_encoder: true
@@ -119,12 +127,12 @@ runtime:
   jobs: 4
 run:
   dir: examples/runs/go1
-  steps: 3800000
+  steps: 7000000
   seconds: null
   episodes: null
   updates: null
   target_return: null
-  resume: false
+  resume: true
   init_from: null
   init_latest: false
   tensorboard: false

@@ -22,8 +22,7 @@ algo:
   hidden: [128, 128]
   activation: elu
   precise_observations: false
-  lr: 5e-4
-  lr_decay_steps: 4e6
+  lr: [[0, 5e-4], [4e6, 2.5e-5], [4.2e6, 2e-4], [7e6, 1e-5]]
   critic_lr_scale: 2
   # A robot that fears falling from the start only stands still, and one that never does keeps falling.
   gamma: [[8e5, 0.97], [1.4e6, 0.99], [2.4e6, 0.995]]
@@ -41,4 +40,4 @@ learner:
 eval:
   every: 2e6
 run:
-  steps: 3.8e6
+  steps: 7e6
