@@ -208,6 +208,8 @@ def compose(command: CommandLine, overrides: list[str]) -> DictConfig:
             folder = f"file://{Path(command.config_dir).resolve()}"
             loader.get_search_path().prepend("command-line", folder, SearchPathQuery(provider="schema"))
             loader.repository.initialize_sources(loader.get_search_path())
+            # Reading the file offers any algorithm that it names, before Hydra copies its store of options.
+            loader.repository.load_config(command.config_name)
         config = hydra.compose(command.config_name, overrides, return_hydra_config=True)
         is_run = command.config_dir and Path(command.config_dir, "checkpoints").is_dir()
         if is_run and not any(override.startswith("++env.id=") for override in command.overrides):
