@@ -12,7 +12,9 @@ os.environ.pop("RAY_ADDRESS", None)
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("GOMP_SPINCOUNT", "0")  # A thread that spins takes the core of the test beside it.
 
-signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Under nohup, the commands that tests start would ignore it.
+# Under nohup, or in a shell's background, the commands that tests start would ignore these.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 pytest_plugins = ["tests.support.browsers"]
 
