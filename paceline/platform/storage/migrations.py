@@ -42,9 +42,15 @@ def upgraded_manifest(manifest: dict[str, Any], read: Callable[[str], State]) ->
     `read` returns one of the bundle's files.
     """
     manifest = manifest if manifest["format"] == FORMAT else _in_third_format(manifest, read)
-    return (
-        manifest | {"config": _with_later_settings(manifest["config"])} if "config" in manifest else manifest
-    )
+    if "config" not in manifest:
+        return manifest
+    return manifest | {"config": _with_later_settings(manifest["config"]), "task": _bounded(manifest["task"])}
+
+
+def _bounded(task: dict[str, Any]) -> dict[str, Any]:
+    """Says that the actions of a task, and of its members, have bounds unless it says otherwise."""
+    members = {name: _bounded(own) for name, own in task.get("members", {}).items()}
+    return {"unbounded": False, **task} | ({"members": members} if members else {})
 
 
 def _with_later_settings(settings: dict[str, Any]) -> dict[str, Any]:
@@ -108,8 +114,8 @@ def upgraded_worker(row: dict[str, Any]) -> dict[str, Any]:
 def remembered_assignment(stored: dict[str, Any]) -> dict[str, Any]:
     """Returns the assignment that a hub's worker keeps in its task.json, with today's settings."""
     if "format" not in stored:
-        stored = {"settings": _upgraded_settings(stored["settings"], None), "spaces": []}
-    return stored | {"settings": _with_later_settings(stored["settings"])}
+        stored = {"settings": _upgraded_settings(stored["settings"], None), "spaces": [], "task": {}}
+    return stored | {"settings": _with_later_settings(stored["settings"]), "task": _bounded(stored["task"])}
 
 
 def upgraded_config_file(values: dict[str, Any]) -> dict[str, Any]:

@@ -127,3 +127,15 @@ def test_a_new_run_from_an_old_config_file_has_todays_rules(tmp_path, stored):
 def test_asking_for_the_first_rules_is_refused(tmp_path, capsys):
     assert train(tmp_path, "algo.revision=1") == 2
     assert "Unknown setting 'algo.revision'" in capsys.readouterr().err
+
+
+def test_a_stored_team_whose_members_predate_unbounded_actions_resumes(tmp_path):
+    team = "env.id=tests.support.games:Duel", "algo=ppo", "algo.policies={r:red,b:blue}"
+    assert train(tmp_path, *team) == 0
+    for path in tmp_path.glob("checkpoints/state-*/manifest.json"):
+        manifest = json.loads(path.read_text())
+        for task in (manifest["task"], *manifest["task"]["members"].values()):
+            del task["unbounded"]
+        path.write_text(json.dumps(manifest))
+    assert train(tmp_path, *team, "run.resume=true", "run.steps=400") == 0
+    assert summary(tmp_path)["env_steps"] >= 400
