@@ -107,7 +107,6 @@ def test_callbacks_see_every_row_and_can_end_the_run(tmp_path):
     ],
 )
 def test_a_callbacks_error_or_ctrl_c_reaches_the_caller_after_saving(tmp_path, callback, raised):
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
     with pytest.raises(raised):
         train(tmp_path, settings={"eval.every": 100, "run.steps": 1e6}, callbacks=[callback])
     assert checkpoint(tmp_path).manifest["progress"]["env_steps"] == summary(tmp_path)["env_steps"] > 0
