@@ -49,6 +49,11 @@ class Checkpoints:
             self.replays.remove(path)
         return bool(paths)
 
+    def drop_older_interim(self) -> None:
+        """Removes the interim states that a newer state has replaced."""
+        for path in filter(self._is_interim, self.states.paths()[:-1]):
+            self.states.remove(path)
+
     def set_best_aside(self) -> None:
         """Keeps the best policy under another name, so that the next evaluation becomes the best."""
         for path in self.bests.paths():

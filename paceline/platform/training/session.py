@@ -73,7 +73,7 @@ class Session:
         self._making_room(partial(self.checkpoints.states.amend, {"progress": asdict(self.progress)}))
 
     def _making_room(self, write: Callable[[], None]) -> None:
-        """Writes something that matters more than replay, which gives way if the disk cannot hold both."""
+        """Writes something for which replay, and then older interim states, give way on a full disk."""
         if _fits(write):
             return
         wait([self.replay_save] if self.replay_save else [])  # One that has filled the disk removes itself.
@@ -81,7 +81,9 @@ class Session:
             return
         if self.checkpoints.drop_replay():
             self.tracker.warn("room", "the disk is full, so the saved replay has made way for the weights")
-        write()
+        if not _fits(write):
+            self.checkpoints.drop_older_interim()
+            write()
 
     def watch_uploads(self) -> None:
         """Reports when a remote folder falls behind or catches up. Raises if another command took it over."""

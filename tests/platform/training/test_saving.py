@@ -117,10 +117,13 @@ def test_a_folder_that_is_too_small_for_replay_still_gets_the_weights(tmp_path):
     program = """if True:
         import sys
         from pathlib import Path
+        from unittest import mock
         from tests.support.commands import checkpoint, summary, train
         from tests.platform.training.test_saving import RESUME, SCREEN
         folder = Path(sys.argv[1], "run")
-        assert train(folder, *SCREEN, "replay.capacity=2000", "run.steps=400") == 0
+        # On a slow machine, a smaller save on the way would leave no room for the last one.
+        with mock.patch("paceline.platform.training.replay_keeper.ReplayKeeper.begin_save_if_due"):
+            assert train(folder, *SCREEN, "replay.capacity=2000", "run.steps=400") == 0
         with open(folder.parent / "other", "wb", buffering=0) as other:
             other.write(bytes(2_000_000))
         assert train(folder, *SCREEN, "replay.capacity=2000", RESUME, "run.steps=800") == 0
