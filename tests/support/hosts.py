@@ -30,6 +30,7 @@ class Host:
             key: value for key, value in os.environ.items() if not key.startswith(("RAY_", "WANDB_"))
         }
         path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        inherited["RAY_worker_niceness"] = "0"  # At Ray's usual 15, the test beside them starves its workers.
         self.home, self.env = home, {**inherited, "HOME": str(home), "PATH": path, **env}
         start = [*beside.enter(), "unshare"] if beside else ["unshare", *AS_ROOT]
         # The shell is process 1 there, and reaps orphans.

@@ -172,7 +172,10 @@ def test_the_onnx_file_says_where_it_is_from(remembering, tmp_path):
     assert json.loads(told["action_space"]) == {"low": [-2], "high": [2], "shape": [1], "dtype": "float32"}
 
 
-def test_on_ray_serve_the_example_answers(remembering):
+def test_on_ray_serve_the_example_answers(remembering, monkeypatch):
+    # Beside another test, Ray's workers would starve, and Ray Serve would give its proxy up after 15 s.
+    monkeypatch.setenv("RAY_worker_niceness", "0")
+    monkeypatch.setenv("RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S", "120")
     script, port = ROOT / "examples/calling_in/on_ray_serve.py", free_port()
     with subprocess.Popen([sys.executable, script, remembering, str(port)], cwd=ROOT) as example:
         try:
