@@ -244,7 +244,7 @@ def find_env(env_id: str, kwargs: dict[str, Any]) -> EnvSource:
         if "<" in name or (module == "__main__" and name not in gym.registry):
             raise UsageError(
                 f"env.id={env_id} is a local function or a script's own, which only paceline.train takes. "
-                "Move it to the top of a module, and pass env.id=module:name."
+                "Pass env.id=module:name for one at the top of a module, or a Gymnasium id."
             )
     family = family_by_name(name)
     try:
