@@ -11,7 +11,6 @@ from gymnasium.spaces import Dict
 from paceline.core.arguments import for_json
 from paceline.core.errors import UsageError
 from paceline.core.nesting import dotted
-from paceline.core.task import Task
 from paceline.envs.multiagent.game import AgentSpaces
 from paceline.envs.multiagent.lineup import GameCodec
 from paceline.envs.nested_spaces import leaves, path_name
@@ -85,16 +84,10 @@ class Stored(NamedTuple):
 def describe_plan(plan: Plan) -> dict[str, Any]:
     """Returns the part of a checkpoint's manifest that says what it was trained on, and how."""
     spaces = [describe_space(space) for space in plan.spaces]
-    task = {name: value for name, value in _described(plan.task).items() if name != "agents"}  # It may vary.
+    task = {name: value for name, value in asdict(plan.task).items() if name != "agents"}  # It may vary.
     agents = {"agents": codec.policy_of} if isinstance(codec := plan.codec, GameCodec) else {}
     settings = {"config": plan.settings(), "given": sorted(plan.given)}
     return _as_stored({**settings, "task": task, "spaces": spaces, **agents})
-
-
-def _described(task: Task) -> dict[str, Any]:
-    """Returns the task as plain data, which mentions sets only if it has any."""
-    described = asdict(task) | {"members": {name: _described(own) for name, own in task.members.items()}}
-    return {key: value for key, value in described.items() if task.tables or key not in ("tables", "picks")}
 
 
 def _as_stored(value: Any) -> Any:
@@ -150,14 +143,14 @@ def check_compatible(bundle: Bundle, plan: Plan, remedy: str) -> None:
     if "agents" in bundle.manifest:  # A game may have other agents than it was trained with.
         actions = []
     new = [name for name in parts[1] if name not in parts[0] and parts[0].keys() <= parts[1].keys()]
-    if "tables" not in bundle.manifest["task"]:
+    if not bundle.manifest["task"]["tables"]:
         new += [plan.task.tables[field].name for field in plan.task.sets if field in plan.task.varying]
     if new:
         raise UsageError(
             f"The checkpoint was trained without the observation's {', '.join(new)}. Name such parts in "
             f"env.leave_out, or learn from them in a new run with run.init_from. {remedy}"
         )
-    same_task = bundle.manifest["task"].items() <= _as_stored(_described(plan.task)).items()
+    same_task = bundle.manifest["task"].items() <= _as_stored(asdict(plan.task)).items()
     if not same_task or actions[:1] != actions[-1:]:
         raise UsageError(
             f"The checkpoint is for other observations or actions "

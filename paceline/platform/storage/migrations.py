@@ -44,13 +44,17 @@ def upgraded_manifest(manifest: dict[str, Any], read: Callable[[str], State]) ->
     manifest = manifest if manifest["format"] == FORMAT else _in_third_format(manifest, read)
     if "config" not in manifest:
         return manifest
-    return manifest | {"config": _with_later_settings(manifest["config"]), "task": _bounded(manifest["task"])}
+    return manifest | {
+        "config": _with_later_settings(manifest["config"]),
+        "task": _with_later_keys(manifest["task"]),
+    }
 
 
-def _bounded(task: dict[str, Any]) -> dict[str, Any]:
-    """Says that the actions of a task, and of its members, have bounds unless it says otherwise."""
-    members = {name: _bounded(own) for name, own in task.get("members", {}).items()}
-    return {"unbounded": False, **task} | ({"members": members} if members else {})
+def _with_later_keys(task: dict[str, Any]) -> dict[str, Any]:
+    """Adds the keys that a task and its members have gained: without them, bounded actions and no sets."""
+    gained: dict[str, Any] = {"unbounded": False, "tables": {}, "picks": None}
+    members = {name: _with_later_keys(own) for name, own in task.get("members", {}).items()}
+    return gained | task | ({"members": members} if members else {})
 
 
 def _with_later_settings(settings: dict[str, Any]) -> dict[str, Any]:
@@ -115,7 +119,10 @@ def remembered_assignment(stored: dict[str, Any]) -> dict[str, Any]:
     """Returns the assignment that a hub's worker keeps in its task.json, with today's settings."""
     if "format" not in stored:
         stored = {"settings": _upgraded_settings(stored["settings"], None), "spaces": [], "task": {}}
-    return stored | {"settings": _with_later_settings(stored["settings"]), "task": _bounded(stored["task"])}
+    return stored | {
+        "settings": _with_later_settings(stored["settings"]),
+        "task": _with_later_keys(stored["task"]),
+    }
 
 
 def upgraded_config_file(values: dict[str, Any]) -> dict[str, Any]:
