@@ -52,12 +52,12 @@ def plan_with_choice(
             plan = resolve(merged(given, {"algo": {"name": name}}))
         except Unsuitable as refusal:
             refusals.append(refusal)
-            passed_over += [f"{name} cannot combine {refusal.pair}"] if refusal.pair else []
+            passed_over += [f"{name} cannot combine {refusal.row.pair}"] if refusal.row else []
             continue
         why = ["the earlier run has it" if name == earlier else _describe_actions(plan), *passed_over[:1]]
         return replace(plan, values=given, choice=f"algo=auto chose {name}, because {', and '.join(why)}.")
     # An algorithm that takes the actions has more to say than one that does not.
-    raise max(refusals, key=lambda refusal: bool(refusal.pair))
+    raise max(refusals, key=lambda refusal: bool(refusal.row))
 
 
 def _describe_actions(plan: Plan) -> str:

@@ -113,11 +113,11 @@ _RESCALING = "algo.value_rescaling replaces both the distribution of returns and
 
 
 class Unsuitable(UsageError):
-    """A refusal that another algorithm may not meet: of a `pair` of features, or else of the actions."""
+    """A refusal that another algorithm may not meet: by a `row` of the table, or else of the actions."""
 
-    def __init__(self, message: str, pair: str = "") -> None:
+    def __init__(self, message: str, row: "Refusal | None" = None) -> None:
         super().__init__(message)
-        self.pair = pair
+        self.row = row
 
 
 _THEIRS = "Paceline cannot reach into simulators that call in. Leave out {}, and do that in the simulator."
@@ -277,7 +277,7 @@ def check_pairings(plan: Plan, *uses: str) -> None:
 
 def refuse_pair_among(*features: str) -> None:
     if refusal := refusal_of(*features):
-        raise Unsuitable(refusal.message, refusal.pair)
+        raise Unsuitable(refusal.message, refusal)
 
 
 def _built_in(config: Config, name: str) -> object:

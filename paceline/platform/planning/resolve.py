@@ -76,7 +76,8 @@ def resolve(given: dict[str, Any], stored: Stored = NOTHING_STORED) -> Plan:
     try:
         return _with_algorithm(given, stored)
     except Unsuitable as refusal:
-        if "colocation" not in refusal.pair or preferring_actors(given) is given:
+        features = (refusal.row.first, refusal.row.second) if refusal.row else ()
+        if "colocation" not in features or preferring_actors(given) is given:
             raise
     return replace(_with_algorithm(preferring_actors(given), stored), values=given)
 
