@@ -56,8 +56,8 @@ def warm_start(location: str, plan: Plan) -> WarmStart:
     stored, before = Stored.starting_from(source.bundle), dotted(plan.settings())
     plan = resolve(plan.values, stored)
     settings, spaces, algo = stored_settings(source.bundle), stored.spaces, plan.config.algo
-    after = dotted(plan.settings())
-    shaped = [f"{key}={value}" for key, value in after.items() if key in SHAPING and value != before[key]]
+    after = dotted(plan.settings())  # With `algo=auto`, these may be another algorithm's keys.
+    shaped = [f"{key}={now}" for key, now in after.items() if key in SHAPING and now != before.get(key, now)]
     learner = learner_for(algo, plan.task, plan.config.seed, "cpu")
     ours, members = learner.shared_arrays(), list(plan.task.members)
     policy, learned = (_renamed(arrays, members) for arrays in (source.policy, source.learned))

@@ -96,8 +96,22 @@ def test_what_does_not_fit_is_named_and_starts_afresh(tmp_path, capsys):
     unfit = "model.critic.layers.0, model.inputs, model.policy.layers.0, model.policy.layers.2."
     assert f"did not fit, and start afresh: {unfit}" in events(new)
     for source, words in ((old, "No layer of run.init_from"), (tmp_path / "absent", "holds no checkpoint")):
-        assert train(tmp_path / "third", f"run.init_from={source}") == 2
+        assert train(tmp_path / "third", "algo=rainbow", f"run.init_from={source}") == 2
         assert words in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("algo", "env"), [("ppo", "CartPole-v1"), ("a3c", "Pendulum-v1"), ("td3", "Pendulum-v1")]
+)
+def test_auto_takes_the_algorithm_of_the_run_that_it_starts_from(tmp_path, capsys, algo, env):
+    old, new = tmp_path / "old", tmp_path / "new"
+    assert train(old, f"algo={algo}", f"env.id={env}") == 0
+    capsys.readouterr()
+    assert train(new, f"env.id={env}", f"run.init_from={old}") == 0
+    said = capsys.readouterr().out
+    assert f"Training {algo} on" in said
+    assert f"algo=auto chose {algo}, because the earlier run has it." in said
+    assert "start afresh" not in said
 
 
 @pytest.mark.parametrize(
