@@ -63,16 +63,16 @@ def time_one(track: str, action_repeat: int, steps: int, **keywords: object) -> 
         report(" ".join([f"one, action_repeat={action_repeat}", *keywords]), steps * action_repeat, run)
 
 
-def time_eight(track: str, action_repeat: int, steps: int) -> None:
-    actions = record(8, steps, track=track, action_repeat=action_repeat)
-    with closing(gym.make_vec(ENV_ID, 8, track=track, action_repeat=action_repeat)) as envs:
+def time_sixteen(track: str, action_repeat: int, steps: int) -> None:
+    actions = record(16, steps, track=track, action_repeat=action_repeat)
+    with closing(gym.make_vec(ENV_ID, 16, track=track, action_repeat=action_repeat)) as envs:
 
         def run() -> None:
             envs.reset(seed=0)
             for batch in actions:
                 envs.step(batch)
 
-        report(f"eight, action_repeat={action_repeat}", 8 * steps * action_repeat, run)
+        report(f"sixteen, action_repeat={action_repeat}", 16 * steps * action_repeat, run)
 
 
 def watch_memory(track: str, resets: int = 3000) -> None:
@@ -94,7 +94,7 @@ if __name__ == "__main__":
     track = parser.parse_args().track
     time_one(track, 1, 10_000)
     time_one(track, 5, 3000)
-    time_eight(track, 1, 1500)
-    time_eight(track, 5, 500)
+    time_sixteen(track, 1, 750)
+    time_sixteen(track, 5, 250)
     time_one(track, 1, 150, camera=True)
     watch_memory(track)

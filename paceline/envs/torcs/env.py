@@ -22,7 +22,7 @@ from paceline.envs.torcs.episode.controls import AXES, DISCRETE_ACTIONS, Action
 from paceline.envs.torcs.episode.rules import EpisodeRules
 from paceline.envs.torcs.episode.settings import TorcsSettings, parse_settings
 from paceline.envs.torcs.episode.stint import STATUS_KEYS, TERMINAL_ENDS, StepReport
-from paceline.envs.torcs.process.handle import SimulatorLostError, SimulatorProcess
+from paceline.envs.torcs.process.handle import Host, SimulatorLostError, SimulatorProcess
 
 
 class TorcsEnv(gym.Env):
@@ -164,7 +164,7 @@ class TorcsEnv(gym.Env):
             info.update(episode_stats=episode_stats(info), end=end)
         return info
 
-    def _start_process(self) -> SimulatorProcess[EpisodeRules]:
+    def _start_process(self) -> Host[EpisodeRules]:
         install, settings, timeout = self._install, self.settings, 60 + self.settings.timeout
         # A coach reads memory that it never set, so its actions would vary with what was left there.
         zeroed = bool(settings.coach)

@@ -1,5 +1,6 @@
-"""A vector of TORCS environments whose simulators step at the same time."""
+"""A vector of TORCS environments whose simulator processes step at the same time."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,17 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 from paceline.core.errors import UsageError
 from paceline.envs.torcs.engine.backend import CONTROL_PERIOD
 from paceline.envs.torcs.env import TorcsEnv
+from paceline.envs.torcs.episode.fleet import can_share_a_process
 from paceline.envs.torcs.episode.settings import parse_settings
 from paceline.envs.torcs.episode.stint import STATUS_KEYS, StepReport
+from paceline.envs.torcs.sharing import Garage, SeatedEnv
 
 
 class TorcsVectorEnv(VectorEnv):
     """Behaves as a `SyncVectorEnv` of `TorcsEnv` with same-step autoreset.
 
-    Every simulator process gets its action before any reply is waited for.
+    Lone cars share a simulator process for each core. Every process gets its actions before any reply is
+    waited for.
     """
 
     metadata = {**TorcsEnv.metadata, "autoreset_mode": AutoresetMode.SAME_STEP}  # noqa: RUF012
@@ -28,8 +32,14 @@ class TorcsVectorEnv(VectorEnv):
         if max_episode_steps is not None:  # `make_vec` leaves Gymnasium's time limit to a vector entry point.
             limit = max_episode_steps * settings.action_repeat * CONTROL_PERIOD
             keywords["time_limit"] = min(limit, settings.time_limit or limit)
-        # SCR gives each car the next port.
-        self.envs = [TorcsEnv(**keywords | {"port": settings.port + index}) for index in range(num_envs)]
+        self.envs: list[TorcsEnv] = []
+        self._garages: list[Garage] = []
+        if can_share_a_process(settings):
+            for cars in np.array_split(range(num_envs), min(num_envs, len(os.sched_getaffinity(0)))):
+                self._garages.append(garage := Garage(parse_settings(keywords), len(cars)))
+                self.envs += [SeatedEnv(garage, car, **keywords) for car in range(len(cars))]
+        else:  # SCR gives each car the next port.
+            self.envs = [TorcsEnv(**keywords | {"port": settings.port + index}) for index in range(num_envs)]
         first = self.envs[0]
         self.num_envs = num_envs
         self.render_mode = first.render_mode
@@ -47,6 +57,7 @@ class TorcsVectorEnv(VectorEnv):
             seed = [None if seed is None else int(seed) + index for index in range(self.num_envs)]
         for env, env_seed in zip(self.envs, seed, strict=True):
             env.begin_reset(env_seed)
+        self._send()
         reports = [env.finish_reset()[0] for env in self.envs]
         return self._observations(reports), self._infos(reports)
 
@@ -56,6 +67,7 @@ class TorcsVectorEnv(VectorEnv):
         plain = [env.plain_action(action) for env, action in zip(envs, actions, strict=True)]
         for env, action in zip(envs, plain, strict=True):
             env.begin_step(action)
+        self._send()
         reports = [env.finish_step() for env in envs]
 
         rewards = np.array([reward for _, _, reward, _, _ in reports])
@@ -64,6 +76,7 @@ class TorcsVectorEnv(VectorEnv):
         ended = [index for index, (_, _, _, end, _) in enumerate(reports) if end]
         for index in ended:
             envs[index].begin_reset()
+        self._send()
         for index in ended:
             last, _, terminated[index], truncated[index], info = envs[index].outcome(reports[index])
             self._add_info(finals, {"final_obs": last, "final_info": info}, index)
@@ -76,6 +89,10 @@ class TorcsVectorEnv(VectorEnv):
     def close_extras(self, **_: object) -> None:
         for env in self.envs:
             env.close()
+
+    def _send(self) -> None:
+        for garage in self._garages:
+            garage.send()
 
     def _observations(self, reports: list[StepReport]) -> Any:
         if not self.envs[0].settings.camera:

@@ -1,12 +1,15 @@
 """Bindings to TORCS's shared libraries through ctypes.
 
-The libraries keep their state in globals, so only a simulator process loads them.
+The libraries keep their state in globals, so only a simulator process loads them. There, each race has a
+copy of the physics, and each track a copy of the loader.
 """
 
 import math
 import os
 from collections.abc import Callable
 from ctypes import CDLL, POINTER, RTLD_GLOBAL, byref, c_char_p, c_float, c_int, c_void_p, sizeof
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from paceline.core.errors import UsageError
@@ -33,26 +36,38 @@ def bind(library: CDLL, symbol: str, result: type | None, *arguments: type) -> C
     return function
 
 
-def load(name: str | os.PathLike[str]) -> CDLL:
-    """Loads a shared library, and makes its symbols visible to those that are loaded later."""
+def load(name: str | os.PathLike[str], *, own_globals: bool = False) -> CDLL:
+    """Loads a shared library for those that are loaded later to use, or else a copy with `own_globals`."""
     try:
-        return CDLL(str(name), RTLD_GLOBAL)
+        if not own_globals:
+            return CDLL(str(name), RTLD_GLOBAL)
+        # The linker loads a path only once, so the file stays open and its number is never used again.
+        copy = Path(f"/proc/self/fd/{os.memfd_create(Path(name).name)}")
+        copy.write_bytes(Path(name).read_bytes())
+        return CDLL(str(copy), os.RTLD_LOCAL)
     except OSError as error:
         raise UsageError(f"Cannot load {name} ({error}). Run `sudo apt install --reinstall torcs`.") from None
 
 
+@cache
+def _load_base(root: Path) -> CDLL:
+    """Returns the library of parameter files, which would forget the open ones if it were set up again."""
+    load(root / "lib/libtxml.so")
+    base = load(root / "lib/libtgf.so")
+    bind(base, "_Z6GfInitv", None)()
+    return base
+
+
 class TorcsLibraries:
-    """Loads TORCS's physics, track loader and parameter files, and holds their functions."""
+    """Holds the functions of TORCS's track loader and parameter files, and of the physics for one race."""
 
     def __init__(self, install: TorcsInstall) -> None:
         layout.check(sizeof(c_void_p) == 8, "the size of a pointer")
         self.install = install
         root = install.libraries
-        load(root / "lib/libtxml.so")
-        self.base = base = load(root / "lib/libtgf.so")
+        self.base = base = _load_base(root)
         self.tools = tools = load(root / "lib/librobottools.so")
-        tracks = load(root / "modules/track/track.so")
-        physics = load(root / "modules/simu/simuv2.so")
+        physics = load(root / "modules/simu/simuv2.so", own_globals=True)
 
         key = (c_void_p, c_char_p, c_char_p)  # A parameter is found by its file, its section and its name.
         self.get_number = bind(base, "_Z12GfParmGetNumPvPKcS1_S1_f", c_float, *key, c_char_p, c_float)
@@ -62,7 +77,6 @@ class TorcsLibraries:
         self._merge = bind(base, "_Z18GfParmMergeHandlesPvS_i", c_void_p, c_void_p, c_void_p, c_int)
         self.release = bind(base, "_Z19GfParmReleaseHandlePv", None, c_void_p)
         self.set_home = bind(base, "_Z11SetLocalDirPc", None, c_char_p)
-        self._build_track = bind(tracks, "_Z12TrackBuildv1Pc", POINTER(Track), c_char_p)
 
         place, number = POINTER(TrackPosition), POINTER(c_float)
         self._to_world = bind(
@@ -76,7 +90,6 @@ class TorcsLibraries:
         # the types are left undeclared, because converting the arguments would cost a fifth of a tick.
         self.tick = bind(physics, "_Z9SimUpdateP9Situationdi", None)
         self.stop = bind(physics, "_Z11SimShutdownv", None)
-        bind(base, "_Z6GfInitv", None)()
 
     def read_parameters(self, file: os.PathLike[str]) -> int:
         """Opens one of TORCS's XML parameter files and returns its handle."""
@@ -97,9 +110,11 @@ class TorcsLibraries:
         return self._merge(base, changes, _MERGE_AND_RELEASE_BOTH)
 
     def read_track(self, name: str) -> tuple[Track, list[Segment]]:
-        """Returns a track and its segments, from the start line on. TORCS frees the previous track."""
+        """Returns a track and its segments, from the start line on. They last as long as the process."""
         file = self.install.track_file(name)
-        track = self._build_track(os.fsencode(file)).contents
+        # A loader frees its previous track, which another race may be driving on.
+        loader = load(self.install.libraries / "modules/track/track.so", own_globals=True)
+        track = bind(loader, "_Z12TrackBuildv1Pc", POINTER(Track), c_char_p)(os.fsencode(file)).contents
         layout.check(0 < track.segment_count < 100_000 and 1 < track.width < 100, "the track's size")
         segments = []
         segment = Segment.from_address(track.last_segment)

@@ -11,7 +11,7 @@ from paceline.envs.torcs.engine.install import Robot, TorcsInstall
 from paceline.envs.torcs.engine.layout import Car, RaceInfo, Situation
 from paceline.envs.torcs.engine.libraries import TorcsLibraries
 from paceline.envs.torcs.engine.robot import RobotDriver
-from paceline.envs.torcs.engine.track import Grid, GridPlace, LoadedTrack
+from paceline.envs.torcs.engine.track import Grid, GridPlace, load_track
 from paceline.envs.torcs.engine.traffic import crowding
 
 _TICK_SECONDS = 0.002
@@ -61,7 +61,6 @@ class Simulator:
         self._parameters = self.torcs.read_car(entries.car)
         if entries.fuel is not None:
             self.torcs.set_number(self._parameters, b"Car", b"initial fuel", None, entries.fuel)
-        self._track_name: str | None = None
         self._robots: list[RobotDriver] = []
         self._coach: RobotDriver | None = None
         self._coach_drove_at = 0.0
@@ -70,8 +69,7 @@ class Simulator:
     def reset(self, start: EpisodeStart) -> None:
         self.close()
         torcs, entries, situation = self.torcs, self._entries, self.situation
-        if start.track != self._track_name:
-            self.track, self._track_name = LoadedTrack(torcs, start.track), start.track
+        self.track = load_track(torcs, start.track)
         situation.race_state, situation.time = _RUNNING, 0.0
         self._robots = [RobotDriver(torcs, r, self.track.struct, situation) for r in entries.opponents]
         speed = self._place_cars(start)

@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_right
 from ctypes import addressof
+from functools import cached_property
 from typing import NamedTuple
 
 from paceline.envs.torcs.engine.geometry import Point, RoadPiece, TrackGeometry
@@ -16,10 +17,7 @@ _GRID = b"Starting Grid"
 _GRID_SETTINGS = (
     b"rows", b"distance to start", b"distance between columns", b"offset within a column", b"initial height",
 )  # fmt: skip
-# TORCS holds one track at a time. What is derived from each is kept, as a reset may come back to it.
-_GEOMETRIES: dict[str, TrackGeometry] = {}
-_PROFILES: dict[str, RoadProfile] = {}
-_LINES: dict[str, RacingLine] = {}
+_LOADED: dict[str, "LoadedTrack"] = {}
 
 
 class Grid(NamedTuple):
@@ -52,9 +50,7 @@ class LoadedTrack:
         self.struct, self._segments = torcs.read_track(name)
         self.half_width: float = self.struct.width / 2
         pieces = [_piece(segment) for segment in self._segments]
-        if name not in _GEOMETRIES:
-            _GEOMETRIES[name] = TrackGeometry(pieces, self.struct.width)
-        self.geometry = _GEOMETRIES[name]
+        self.geometry = TrackGeometry(pieces, self.struct.width)
         self.length = self.geometry.length
 
         # Each segment's address maps to the distance and the heading at its start, and to the metres and
@@ -107,17 +103,13 @@ class LoadedTrack:
             for column, row in (divmod(place, rows) for place in range(cars))
         ]
 
-    @property
+    @cached_property
     def road(self) -> RoadProfile:
-        if self.name not in _PROFILES:
-            _PROFILES[self.name] = RoadProfile(self.geometry, self._ground)
-        return _PROFILES[self.name]
+        return RoadProfile(self.geometry, self._ground)
 
-    @property
+    @cached_property
     def line(self) -> RacingLine:
-        if self.name not in _LINES:
-            _LINES[self.name] = RacingLine(self.geometry, self._ground)
-        return _LINES[self.name]
+        return RacingLine(self.geometry, self._ground)
 
     def _ground(self, from_start: float) -> Ground:
         left, right = (self.position(from_start, side) for side in (0.5, -0.5))
@@ -128,6 +120,13 @@ class LoadedTrack:
         )
 
 
+def load_track(torcs: TorcsLibraries, name: str) -> LoadedTrack:
+    """Returns the process's only copy of a track, which its races share and later resets come back to."""
+    if name not in _LOADED:
+        _LOADED[name] = LoadedTrack(torcs, name)
+    return _LOADED[name]
+
+
 class TrackShapeReader:
     """Reads the outline of a track in a simulator process, without putting a car on it."""
 
@@ -136,7 +135,7 @@ class TrackShapeReader:
 
     def edges(self, name: str) -> list[list[Point]]:
         """Returns the left and the right edge of a track, each as a closed line."""
-        track = LoadedTrack(self._torcs, name)
+        track = load_track(self._torcs, name)
         return [track.geometry.outline(side * track.half_width) for side in (1, -1)]
 
 

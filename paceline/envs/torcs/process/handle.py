@@ -1,6 +1,6 @@
 """The handle on a simulator process. The process that starts one and holds its handle is its owner.
 
-TORCS keeps its state in globals, can crash, and is GPL, so every simulator gets a process of its own.
+TORCS keeps its state in globals, can crash, and is GPL, so it never runs in the owner.
 """
 
 import os
@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import weakref
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -28,8 +29,32 @@ class SimulatorLostError(CarLostError):
     """The simulator process died or hung, and has been cleaned up."""
 
 
-class SimulatorProcess(Generic[Hosted]):
-    """A child process that holds one object and calls its methods, as in `call(EpisodeRules.step, action)`.
+class Host(ABC, Generic[Hosted]):
+    """Calls the methods of an object in a simulator process, as in `call(EpisodeRules.step, action)`."""
+
+    popen: subprocess.Popen[bytes]
+
+    @property
+    @abstractmethod
+    def usable(self) -> bool:
+        """Whether the process is open and has no unread reply."""
+
+    @abstractmethod
+    def begin_call(
+        self, method: Callable[[Hosted, *Arguments], Returned], *arguments: *Arguments
+    ) -> Callable[[], Returned]:
+        """Starts a method of the hosted object, and returns a function that waits for its result."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def call(self, method: Callable[[Hosted, *Arguments], Returned], *arguments: *Arguments) -> Returned:
+        """Calls a method of the hosted object and waits for its result."""
+        return self.begin_call(method, *arguments)()
+
+
+class SimulatorProcess(Host[Hosted]):
+    """A child process that holds one object.
 
     A `UsageError` or `CarLostError` from a method is raised here too, and any other as a `RunError`.
     """
@@ -89,17 +114,11 @@ class SimulatorProcess(Generic[Hosted]):
 
     @property
     def usable(self) -> bool:
-        """Whether the process is open and has no unread reply."""
         return self._open and not self._awaiting
-
-    def call(self, method: Callable[[Hosted, *Arguments], Returned], *arguments: *Arguments) -> Returned:
-        """Calls a method of the hosted object and waits for its result."""
-        return self.begin_call(method, *arguments)()
 
     def begin_call(
         self, method: Callable[[Hosted, *Arguments], Returned], *arguments: *Arguments
     ) -> Callable[[], Returned]:
-        """Starts a method of the hosted object, and returns a function that waits for its result."""
         self._send((method.__name__, arguments))  # A name is quicker to pickle than a function.
         return self._receive
 
