@@ -30,18 +30,6 @@ def _flatten(parameters: list[nn.Parameter]) -> Tensor:
     return flat
 
 
-def _join_gradients(gradients: Sequence[Tensor], peers: Peers) -> list[Tensor]:
-    """Joins gradients into one tensor, which is averaged over the learners.
-
-    A lone learner on the CPU leaves large gradients apart, as copying them costs more than it saves.
-    """
-    parts = [gradient.flatten() for gradient in gradients]
-    if peers.count > 1 or parts[0].is_cuda or max(map(len, parts)) < LARGE_LAYER:
-        return [peers.average(torch.cat(parts))]
-    # Small gradients are copied, because two biases may share one.
-    return [part if len(part) >= LARGE_LAYER else part.clone() for part in parts]
-
-
 def _unconstrained(network: nn.Module) -> None:
     """Leaves the weights where Adam put them."""
 
@@ -69,6 +57,8 @@ class Adam(nn.Module):
         self.peers = Peers()
         self.trained = _trainable(network)
         self.flat = _flatten(self.trained)
+        self._sizes = [parameter.numel() for parameter in self.trained]
+        self._prefers_layers = max(self._sizes) >= LARGE_LAYER or constraint is not _unconstrained
         self.schedule = lr
         # As a tensor, the rate can change under a recorded update.
         self.lr = self.flat.new_full((), value_at(lr, 0))
@@ -87,10 +77,26 @@ class Adam(nn.Module):
         """Takes one step down `loss`, and returns the gradient's norm before clipping."""
         return minimize(loss, self)[0]
 
+    @property
+    def _goes_by_layers(self) -> bool:
+        """Whether a step takes each parameter apart, which can pay only for a lone learner on the CPU.
+
+        Joining large gradients costs more than it saves. And where a constraint changes single parameters of
+        a flat tensor, the compiler rewrites that whole tensor for each of them.
+        """
+        return self._prefers_layers and self.peers.count == 1 and not self.flat.is_cuda
+
+    def pieces_of(self, flat: Tensor) -> list[Tensor]:
+        """Splits a tensor that is laid out like the weights into the pieces that a step takes."""
+        return list(flat.split(self._sizes)) if self._goes_by_layers else [flat]
+
     def step(self, gradients: Sequence[Tensor]) -> Tensor:
-        pieces = _join_gradients(gradients, self.peers)
-        sizes = [len(piece) for piece in pieces]
-        flat, mean, mean_square = (list(t.split(sizes)) for t in (self.flat, self.mean, self.mean_square))
+        pieces = [gradient.flatten() for gradient in gradients]
+        if self._goes_by_layers:  # Small gradients are copied, because two biases may share one.
+            pieces = [piece if len(piece) >= LARGE_LAYER else piece.clone() for piece in pieces]
+        else:
+            pieces = [self.peers.average(torch.cat(pieces))]
+        flat, mean, mean_square = map(self.pieces_of, (self.flat, self.mean, self.mean_square))
         steps = [self.steps, *(self.steps.clone() for _ in pieces[1:])]
         norm = reduce(torch.add, [piece.dot(piece) for piece in pieces]).sqrt()
         not_finite = (norm - norm).nan_to_num(1.0)
@@ -125,7 +131,7 @@ class Target(nn.Module, Generic[Network]):
         self.network = copy.deepcopy(network)
         self._flat = _flatten(_trainable(self.network))
         self.network.requires_grad_(False).eval()
-        self._source = optimizer.flat
+        self._source, self._pieces_of = optimizer.flat, optimizer.pieces_of
         self._statistics = list(zip(self.network.buffers(), network.buffers(), strict=True))
 
     def forward(self, *inputs: object) -> Tensor:
@@ -133,6 +139,7 @@ class Target(nn.Module, Generic[Network]):
 
     def follow(self, tau: float = 1.0) -> None:
         """Sets the target's weights to τ online + (1 - τ) target."""
-        self._flat.lerp_(self._source, tau)
+        for own, online in zip(self._pieces_of(self._flat), self._pieces_of(self._source), strict=True):
+            own.lerp_(online, tau)
         for own, online in self._statistics:  # A user's encoder may have batch normalisation.
             own.copy_(online)

@@ -61,11 +61,11 @@ class FlashSACLearner(TorchLearner[FlashSACModel, Batch[Tensor]]):
             alpha = self.temperature["log"].exp()
             next_action, next_log_prob = self._sample(*self.model.actor([next_state]))
             pairs = [(state, batch.action), (next_state, next_action)]
-            _, next_logits = self.target_critics(pairs, self.peers)
+            next_logits = self.target_critics(pairs[::-1], self.peers)
             reward, bonus = self.rewards(batch.reward), -alpha * next_log_prob
             target = target_distribution(next_logits, reward, batch.discount, bonus, self._atoms)
 
-        logits, _ = self.critics(pairs, self.peers)
+        logits = self.critics(pairs, self.peers)
         loss = -(batch.weight * (target * logits.log_softmax(2)).sum(2)).mean()
         self.critic_optimizer.minimize(loss)
         self.target_critics.follow(self._tau)  # The targets never read their running statistics.
@@ -75,8 +75,7 @@ class FlashSACLearner(TorchLearner[FlashSACModel, Batch[Tensor]]):
 
     def _train_actor(self, batch: Batch[Tensor], state: Tensors, next_state: Tensors) -> Tensors:
         action, log_prob = self._sample(*self.model.actor([state, next_state], self.peers))
-        (logits,) = self.critics([(state, action)])
-        value, alpha = self._mean(logits).amin(0), self.temperature["log"].exp()
+        value, alpha = self._mean(self.critics([(state, action)])).amin(0), self.temperature["log"].exp()
         loss = without_padding(alpha.detach() * log_prob - value, batch).mean()
         if self._cloning:
             loss = loss + self._cloning * cloning_loss(action, value, batch, self.peers)

@@ -55,12 +55,15 @@ class Network(nn.Module):
         self.output_norm = RMSNorm(stack, widths[-1])
         self.head = UnitLinear(stack, widths[-1], outputs, bias=True)
 
-    def forward(self, x: Tensor, peers: Peers | None = None) -> Tensor:
-        """Turns rows [B, inputs] into each copy's outputs [*stack, B, outputs]."""
+    def forward(self, x: Tensor, peers: Peers | None = None, wanted: int | None = None) -> Tensor:
+        """Turns rows [B, inputs] into each copy's outputs [*stack, B, outputs].
+
+        Rows after the first `wanted` only add to the batch's statistics, and have no output.
+        """
         x = self.input_norm(x.expand(*self._stack, -1, -1), peers)
         for block in self.blocks:
             x = block(x, peers)
-        return self.head(self.output_norm(x))
+        return self.head(self.output_norm(x[..., :wanted, :]))
 
 
 class Actor(nn.Module):
@@ -75,7 +78,7 @@ class Actor(nn.Module):
     def forward(self, states: Sequence[Tensors], peers: Peers | None = None) -> tuple[Tensor, Tensor]:
         """Passes the states together, and returns the mean and the log deviation [B, A] for the first."""
         features = [self.encoder(state) for state in states]
-        mean, free = self.network(torch.cat(features), peers)[: features[0].shape[0]].chunk(2, dim=1)
+        mean, free = self.network(torch.cat(features), peers, features[0].shape[0]).chunk(2, dim=1)
         low, high = LOG_STD_RANGE
         return mean, (high + low) / 2 + (high - low) / 2 * free.tanh()
 
@@ -89,12 +92,10 @@ class DistributionalCritics(nn.Module):
         inputs = self.encoder.width + task.actions
         self.network = Network((2,), inputs, config.hidden, ATOMS, activation_of(config))
 
-    def forward(
-        self, pairs: Sequence[tuple[Tensors, Tensor]], peers: Peers | None = None
-    ) -> Sequence[Tensor]:
-        """Passes the pairs of states and actions together, and returns the logits [2, B, Z] for each pair."""
-        rows = torch.cat([torch.cat([self.encoder(state), action], 1) for state, action in pairs])
-        return self.network(rows, peers).chunk(len(pairs), dim=1)
+    def forward(self, pairs: Sequence[tuple[Tensors, Tensor]], peers: Peers | None = None) -> Tensor:
+        """Passes the pairs of states and actions together, and returns the logits [2, B, Z] for the first."""
+        rows = [torch.cat([self.encoder(state), action], 1) for state, action in pairs]
+        return self.network(torch.cat(rows), peers, rows[0].shape[0])
 
 
 class FlashSACModel(ActingModel):
