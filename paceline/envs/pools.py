@@ -1,7 +1,10 @@
 """EnvPool's environments, which are stepped in C++ a whole vector at a time."""
 
+import ctypes
+import sys
 import warnings
 from functools import cache, partial
+from types import ModuleType
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
@@ -18,12 +21,30 @@ SEED_RANGE = 2**30
 BOOKKEEPING = frozenset({"env_id", "players", "elapsed_step", "reward", "terminated"})
 
 
-def pool_specs() -> dict[str, EnvSpec]:
-    """Returns a spec for each of EnvPool's tasks, by its id here, such as `EnvPool/CartPole-v1`."""
+@cache
+def _load_egl() -> bool:
+    """Loads the system's EGL, and returns whether EnvPool's MuJoCo can then draw.
+
+    On Linux, MuJoCo misses the renamed EGL in EnvPool's wheel, and ends the process at its first picture.
+    """
+    try:
+        ctypes.CDLL("libEGL.so.1", ctypes.RTLD_GLOBAL)
+    except OSError:
+        return sys.platform != "linux"
+    return True
+
+
+def _import_envpool() -> ModuleType:
+    _load_egl()  # A task's library keeps the EGL that it finds as it loads.
     import envpool
 
+    return envpool
+
+
+def pool_specs() -> dict[str, EnvSpec]:
+    """Returns a spec for each of EnvPool's tasks, by its id here, such as `EnvPool/CartPole-v1`."""
     # A Gymnasium id has only one slash, so the slash in a task's own name becomes a dot.
-    tasks = {f"{NAMESPACE}/{task.replace('/', '.')}": task for task in envpool.list_all_envs()}
+    tasks = {f"{NAMESPACE}/{task.replace('/', '.')}": task for task in _import_envpool().list_all_envs()}
     return {
         name: EnvSpec(name, partial(PoolEnv, task), vector_entry_point=partial(PoolVector, task))
         for name, task in tasks.items()
@@ -37,8 +58,7 @@ def is_atari(env_id: str) -> bool:
     if namespace != NAMESPACE:
         return False
     try:
-        import envpool
-
+        envpool = _import_envpool()
         # A Gymnasium id may leave out its version.
         known = (name for name in envpool.list_all_envs() if task in (name, name.rpartition("-v")[0]))
         return any(hasattr(envpool.make_spec(name).config, "noop_max") for name in known)
@@ -51,11 +71,9 @@ class PoolVector(gym.vector.VectorEnv):
 
     def __init__(self, task: str, num_envs: int, num_threads: int = 1, **kwargs: Any) -> None:
         """A pool has one thread unless it is given more, since each actor reserves one core."""
-        import envpool
-
         if fixed := sorted(kwargs.keys() & {"seed", "env_seed", "batch_size"}):
             raise UsageError(f"Remove env.kwargs.{fixed[0]}. A pool follows `seed` and `actors.envs`.")
-        self._build = partial(envpool.make_gymnasium, task, num_threads=num_threads, **kwargs)
+        self._build = partial(_import_envpool().make_gymnasium, task, num_threads=num_threads, **kwargs)
         self.num_envs, self.metadata = num_envs, {"autoreset_mode": AutoresetMode.NEXT_STEP}
         # Gymnasium warns that it rounds the bounds of EnvPool's spaces, which a user cannot change.
         with warnings.catch_warnings(action="ignore"):
@@ -68,6 +86,9 @@ class PoolVector(gym.vector.VectorEnv):
             self.single_action_space = self._pool.action_space
         if self._pool.config["max_num_players"] > 1:
             raise UsageError(f"EnvPool's {task} has several players. Choose a task that has one.")
+        is_mujoco = any(kind.__module__.startswith("envpool.mujoco") for kind in type(self._pool).__mro__)
+        if kwargs.get("render_mode") and is_mujoco and not _load_egl():
+            raise UsageError(f"EnvPool needs EGL to draw {task}. Run: sudo apt install libegl1")
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

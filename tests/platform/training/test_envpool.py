@@ -1,10 +1,17 @@
 """An EnvPool task works wherever a Gymnasium environment does. runtimes/ray covers it on Ray."""
 
+import ctypes
+import subprocess
+import sys
+from unittest.mock import Mock
+
 import imageio_ffmpeg
 import numpy as np
 import pytest
 
 import paceline
+from paceline.core.errors import UsageError
+from paceline.envs import pools
 from paceline.envs.pools import PoolEnv
 from paceline.platform.cli import main
 from paceline.platform.hub.first_weights import first_target
@@ -31,6 +38,25 @@ def test_a_run_resumes_and_is_filmed(tmp_path, wrappers):
     assert summary(tmp_path)["updates"] > updates > 0
     assert main(["eval", str(tmp_path), "--video", str(tmp_path / "film.mp4")]) == 0
     assert imageio_ffmpeg.count_frames_and_secs(str(tmp_path / "film.mp4"))[0] == 31
+
+
+def test_a_mujoco_task_is_drawn_without_a_screen():
+    # This has its own process, because MuJoCo ends one in which it cannot draw.
+    program = (
+        "from paceline.envs.pools import PoolEnv; PoolEnv('Hopper-v4');"
+        "env = PoolEnv('Hopper-v4', render_mode='rgb_array'); env.reset(); print(env.render().std())"
+    )
+    assert float(subprocess.check_output([sys.executable, "-c", program])) > 10
+
+
+def test_without_egl_only_the_drawing_of_mujoco_is_refused(monkeypatch):
+    pools.pool_specs()
+    monkeypatch.setattr(pools, "ctypes", Mock(ctypes, CDLL=Mock(side_effect=OSError)))
+    monkeypatch.setattr(pools, "_load_egl", pools._load_egl.__wrapped__)
+    PoolEnv("Hopper-v4").close()
+    PoolEnv("Pendulum-v1", render_mode="rgb_array").close()
+    with pytest.raises(UsageError, match="apt install libegl1"):
+        PoolEnv("Hopper-v4", render_mode="rgb_array")
 
 
 def test_the_shipped_quadruped_walks_either_way_from_its_state_alone():
