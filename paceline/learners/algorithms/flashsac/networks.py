@@ -32,10 +32,13 @@ class Block(nn.Module):
         self.entry = UnitLinear(stack, inputs, width) if inputs else nn.Identity()
         self.widen, self.inner_norm = UnitLinear(stack, width, inner), BatchNorm(stack, inner)
         self.narrow, self.outer_norm = UnitLinear(stack, inner, width), BatchNorm(stack, width)
+        self._has_few_inputs = inputs is not None and 3 * inputs <= width
 
-    def forward(self, x: Tensor, peers: Peers | None) -> Tensor:
-        x = self.entry(x)
-        inner = self._activation(self.inner_norm(self.widen(x), peers))
+    def forward(self, given: Tensor, peers: Peers | None) -> Tensor:
+        x = self.entry(given)
+        # Both layers are linear, and with few inputs it is cheaper to multiply their weights first.
+        widened = given @ self.widen(self.entry.weight) if self._has_few_inputs else self.widen(x)
+        inner = self._activation(self.inner_norm(widened, peers))
         return x + self._activation(self.outer_norm(self.narrow(inner), peers))
 
 

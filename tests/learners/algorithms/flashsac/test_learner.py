@@ -101,8 +101,9 @@ def sample(outputs, normal):
     return free.tanh(), (gaussian + 2 * free.cosh().log()).sum(1)
 
 
-def test_updates_equal_the_recipe():
-    learner = flashsac(hidden=[8, 8]).make_learner(CONTINUOUS, 0, "cpu")
+@pytest.mark.parametrize("width", [8, 24], ids=["layer by layer", "first two layers joined"])
+def test_updates_equal_the_recipe(width):
+    learner = flashsac(hidden=[width, width]).make_learner(CONTINUOUS, 0, "cpu")
     actor = Plain(learner.model.actor.network)
     critics, targets = ([Plain(learner.critics.network, which) for which in range(2)] for _ in range(2))
     log_alpha, atoms = torch.tensor(0.01).log().requires_grad_(), torch.linspace(-5, 5, 101)
