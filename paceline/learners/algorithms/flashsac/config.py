@@ -11,7 +11,7 @@ from paceline.learners.common.builtin_config import CloningConfig
 from paceline.learners.common.continuous_control.config import default_sizes, is_small
 
 EXPANSION = 4  # A residual block is this many times as wide inside.
-MANY_ENVS, LARGEST_BATCH = 256, 2048
+MANY_ENVS, MANY_SENSORS, LARGEST_BATCH = 256, 64, 2048
 
 
 @dataclass
@@ -23,27 +23,32 @@ class FlashSACConfig(CloningConfig):
     tau: Fraction = 0.01
     """Each update moves the target critics this fraction of the way towards the online ones."""
     n_step: Count = AUTO
-    """The number of rewards in a multi-step return. Auto is 1, or 3 with 256 environments or more."""
+    """The number of rewards in a multi-step return. Auto is 1 or 3, by the device and the task's size."""
 
     def defaults(self, task: Task) -> dict[str, Any]:
         return super().defaults(task) | default_sizes(task)
 
     def defaults_for(self, task: Task, resources: Resources) -> dict[str, Any]:
         """Returns the published sizes on a GPU, and on a CPU those that two cores can train."""
-        envs, many = resources.envs, resources.envs >= MANY_ENVS
-        if resources.gpu:
-            hidden, batch_size, lr = [256, 256], 512, 3e-4
-        else:
-            hidden, batch_size, lr = ([64], 128, 1e-3) if is_small(task) and not many else ([128], 256, 3e-4)
+        envs, warmup = resources.envs, default_sizes(task)["replay.warmup"]
+        many = envs >= MANY_ENVS
+        if resources.gpu or many:
+            hidden, batch_size, lr, n_step = [256, 256] if resources.gpu else [128], 512, 3e-4, 1
+        elif is_small(task):
+            hidden, batch_size, lr, n_step = [64], 128, 1e-3, 1
+        else:  # A higher rate and an earlier start make up for the small network and batch.
+            hidden, batch_size, lr, warmup = [128], 128, 6e-4, warmup // 2
+            # Longer returns help so small a network with Humanoid's many sensors, but hold HalfCheetah back.
+            n_step = 3 if task.images or task.frame_bytes > 4 * MANY_SENSORS else 1
         if many:  # These get two updates for a step of them all, and others one for each step.
-            batch_size = min(2 * envs, LARGEST_BATCH)
+            batch_size, n_step, warmup = min(2 * envs, LARGEST_BATCH), 3, min(100 * envs, 100_000)
         return {
             "algo.hidden": hidden,
             "algo.batch_size": batch_size,
             "algo.lr": [[0, lr], [50_000_000 if many else 1_000_000, lr / 2]],
-            "algo.n_step": 3 if many else 1,
+            "algo.n_step": n_step,
             "replay.ratio": 2 * batch_size / envs if many else batch_size,
-            "replay.warmup": min(100 * envs, 100_000) if many else default_sizes(task)["replay.warmup"],
+            "replay.warmup": warmup,
         }
 
     @property
