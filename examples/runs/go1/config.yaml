@@ -4,12 +4,14 @@ algo:
   lr:
   - - 0
     - 0.0005
-  - - 4000000.0
-    - 2.5e-05
-  - - 4200000.0
+  - - 3000000.0
     - 0.0002
-  - - 7000000.0
+  - - 11000000.0
     - 1.0e-05
+  - - 11200000.0
+    - 0.00013
+  - - 19250000.0
+    - 2.0e-06
   gamma:
   - - 800000.0
     - 0.97
@@ -114,12 +116,12 @@ learner:
   count: 1
   device: auto
   group: 1
-  threads: 1
+  threads: null
   graph: null
   compile: false
   bf16: false
 runtime:
-  name: inline
+  name: ray
   address: null
   wait: 60.0
   timeout: 120.0
@@ -127,7 +129,7 @@ runtime:
   jobs: 4
 run:
   dir: examples/runs/go1
-  steps: 7000000
+  steps: 19250000
   seconds: null
   episodes: null
   updates: null
@@ -137,7 +139,7 @@ run:
   init_latest: false
   tensorboard: false
 eval:
-  every: 2000000
+  every: 19250000
   episodes: 10
   max_steps: 10000
   stochastic: false
@@ -147,7 +149,7 @@ checkpoint:
   replay: true
   keep: 3
 wandb:
-  mode: disabled
+  mode: auto
   project: null
   entity: null
   group: null

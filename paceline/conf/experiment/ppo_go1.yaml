@@ -22,7 +22,8 @@ algo:
   hidden: [128, 128]
   activation: elu
   precise_observations: false
-  lr: [[0, 5e-4], [4e6, 2.5e-5], [4.2e6, 2e-4], [7e6, 1e-5]]
+  # The second cycle of the rate makes falls rarer.
+  lr: [[0, 5e-4], [3e6, 2e-4], [11e6, 1e-5], [11.2e6, 1.3e-4], [19.25e6, 2e-6]]
   critic_lr_scale: 2
   # A robot that fears falling from the start only stands still, and one that never does keeps falling.
   gamma: [[8e5, 0.97], [1.4e6, 0.99], [2.4e6, 0.995]]
@@ -38,6 +39,6 @@ actors:
 learner:
   compile: false
 eval:
-  every: 2e6
+  every: 19.25e6  # Ten episodes cannot tell which weights fall least, so the last are the only candidate.
 run:
-  steps: 7e6
+  steps: 19.25e6
