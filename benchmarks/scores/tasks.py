@@ -26,10 +26,8 @@ class Scored:
 
 def _mujoco(name: str, flashsac: float, xqc: float, sac: float) -> Scored:
     """The figures are for the v4 tasks, from the result files of FlashSAC, XQC and (for SAC) SimbaV2."""
-    settings = {
-        "env.id": f"{name}-v5",
-        "learner.compile": True,
-    }  # Otherwise compiling would start minutes later.
+    # By default, compiling would start minutes later.
+    settings = {"env.id": f"{name}-v5", "learner.compile": True}
     return Scored(settings, 100_000, {"flashsac": flashsac, "xqc": xqc, "sac": sac})
 
 

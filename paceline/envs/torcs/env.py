@@ -165,7 +165,7 @@ class TorcsEnv(gym.Env):
         return info
 
     def _start_process(self) -> Host[EpisodeRules]:
-        install, settings, timeout = self._install, self.settings, 60 + self.settings.timeout
+        install, settings, timeout = self._install, self.settings, self.settings.process_timeout
         # A coach reads memory that it never set, so its actions would vary with what was left there.
         zeroed = bool(settings.coach)
         return SimulatorProcess(

@@ -27,7 +27,7 @@ class FleetProcess:
 
     def __init__(self, settings: TorcsSettings, install: TorcsInstall, size: int) -> None:
         self.process = SimulatorProcess(
-            install, Fleet, settings, install, size, timeout=60 + settings.timeout
+            install, Fleet, settings, install, size, timeout=settings.process_timeout
         )
         self._queued: dict[int, Call] = {}
         self._sent: tuple[list[int], Callable[[], dict[int, object]]] | None = None

@@ -32,11 +32,12 @@ class TorcsVectorEnv(VectorEnv):
         if max_episode_steps is not None:  # `make_vec` leaves Gymnasium's time limit to a vector entry point.
             limit = max_episode_steps * settings.action_repeat * CONTROL_PERIOD
             keywords["time_limit"] = min(limit, settings.time_limit or limit)
+            settings = parse_settings(keywords)
         self.envs: list[TorcsEnv] = []
         self._garages: list[Garage] = []
         if can_share_a_process(settings):
             for cars in np.array_split(range(num_envs), min(num_envs, len(os.sched_getaffinity(0)))):
-                self._garages.append(garage := Garage(parse_settings(keywords), len(cars)))
+                self._garages.append(garage := Garage(settings, len(cars)))
                 self.envs += [SeatedEnv(garage, car, **keywords) for car in range(len(cars))]
         else:  # SCR gives each car the next port.
             self.envs = [TorcsEnv(**keywords | {"port": settings.port + index}) for index in range(num_envs)]

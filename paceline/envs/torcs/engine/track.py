@@ -46,7 +46,7 @@ class LoadedTrack:
     """Loads a track, and converts between TORCS's positions on it and distances from the start line."""
 
     def __init__(self, torcs: TorcsLibraries, name: str) -> None:
-        self._torcs, self.name = torcs, name
+        self._torcs = torcs
         self.struct, self._segments = torcs.read_track(name)
         self.half_width: float = self.struct.width / 2
         pieces = [_piece(segment) for segment in self._segments]

@@ -59,6 +59,11 @@ class TorcsSettings:
     opponents: int = 0
     coach: str | None = None
 
+    @property
+    def process_timeout(self) -> float:
+        """The seconds after which a silent simulator process counts as hung."""
+        return 60 + self.timeout
+
 
 def parse_settings(keywords: Mapping[str, object]) -> TorcsSettings:
     """Returns checked settings. Track and car names are not checked, as they depend on what is installed."""
