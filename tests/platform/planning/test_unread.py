@@ -137,7 +137,8 @@ def test_every_setting_is_read_in_some_run():
 def test_no_preset_has_a_setting_without_effect(path):
     values = preset_values({path.parent.name: path.stem})
     algo = values["algo"]
-    if not (algo["convolutions"] or algo["picks"]):  # A stand-in saves starting and installing a simulator.
+    # A stand-in saves starting and installing a simulator, unless the network is built for its observations.
+    if not (algo["convolutions"] or algo["picks"] or algo["encoder"]):
         values["env"] = {"id": "CartPole-v1" if algo["name"] == "rainbow" else "Pendulum-v1"}
         values["replay"]["hindsight"] = False
         algo.pop("central_critic", None)
