@@ -47,6 +47,19 @@ class EmbeddingActor(nn.Module):
         return self.head(torch.cat([projected, zs], 1)).tanh()
 
 
+class CriticHead(MLP):
+    """An MLP of equally wide parts. Joining them first would cost a gradient for the fixed ones too."""
+
+    def forward(self, *parts: Tensor) -> Tensor:
+        first, *later = self.layers
+        x = first.bias
+        for part, weight in zip(parts, first.weight.chunk(len(parts), 1), strict=True):
+            x = torch.addmm(x, part, weight.T)
+        for layer in later:
+            x = layer(self._activation(x))
+        return x
+
+
 class EmbeddingCritics(nn.Module):
     """Two Q functions of the inputs, the action and both embeddings. They share only the encoder."""
 
@@ -58,14 +71,14 @@ class EmbeddingCritics(nn.Module):
             nn.Linear(self.encoder.width + task.actions, width) for _ in range(2)
         )
         self.heads = nn.ModuleList(
-            MLP([3 * width, *config.hidden, 1], activation_of(config, "elu")) for _ in range(2)
+            CriticHead([3 * width, *config.hidden, 1], activation_of(config, "elu")) for _ in range(2)
         )
 
     def forward(self, inputs: Tensors, action: Tensor, zs: Tensor, zsa: Tensor) -> Tensor:
         """Returns both critics' values [B, 2]."""
         pair = torch.cat([self.encoder(inputs), action], 1)
         values = [
-            head(torch.cat([average_l1_norm(project(pair)), zsa, zs], 1))
+            head(average_l1_norm(project(pair)), zsa, zs)
             for project, head in zip(self.projections, self.heads, strict=True)
         ]
         return torch.cat(values, 1)
