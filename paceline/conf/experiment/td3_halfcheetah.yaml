@@ -7,6 +7,7 @@ defaults:
 algo:
   normalize_observations: false
   normalize_rewards: false
+  saturation_weight: 0
   lr: 1e-3
   batch_size: 100
   hidden: [400, 300]

@@ -7,6 +7,7 @@ defaults:
 algo:
   normalize_observations: false
   normalize_rewards: false
+  saturation_weight: 0
   lr: 3e-4
   batch_size: 256
   hidden: [256, 256]

@@ -17,6 +17,7 @@ from paceline.learners.common.continuous_control.critics import (
     smoothed_action,
     without_padding,
 )
+from paceline.learners.common.continuous_control.squashing import saturation
 from paceline.learners.common.learner import TorchLearner, seeded_initialisation
 from paceline.learners.common.optim import Adam, Target
 from paceline.learners.common.rewards import RewardScale
@@ -37,6 +38,7 @@ class TD3Learner(TorchLearner[TD3Model, Batch[Tensor]]):
         self.rewards = RewardScale(config.normalize_rewards).to(device)
         self._tau, self._policy_delay = config.tau, config.policy_delay
         self._sigma, self._clip = config.target_noise, config.target_noise_clip
+        self._saturation_weight = config.saturation_weight
         self._cloning = TD3_BC_STRENGTH * (config.cloning_weight or 0)
 
     def prepare(self, group: Batch[Tensor], env_steps: int) -> None:
@@ -65,9 +67,9 @@ class TD3Learner(TorchLearner[TD3Model, Batch[Tensor]]):
         metrics = {"critic_loss": loss.detach(), "q": self.rewards.in_users_units(q.detach().mean())}
 
         if phase:  # t mod d = 0
-            action = self.model.actor(state)
+            action = (u := self.model.actor.unsquashed(state)).tanh()
             value = self.critics.first(state, action)
-            actor_loss = -without_padding(value, batch).mean()
+            actor_loss = without_padding(self._saturation_weight * saturation(u) - value, batch).mean()
             if self._cloning:
                 actor_loss = actor_loss + self._cloning * cloning_loss(action, value, batch, self.peers)
             self.actor_optimizer.minimize(actor_loss)

@@ -19,7 +19,10 @@ class DeterministicActor(nn.Module):
         self.head = MLP([self.encoder.width, *config.hidden, task.actions], activation_of(config))
 
     def forward(self, inputs: Seen) -> Tensor:
-        return self.head(self.encoder(inputs)).tanh()
+        return self.unsquashed(inputs).tanh()
+
+    def unsquashed(self, inputs: Seen) -> Tensor:
+        return self.head(self.encoder(inputs))
 
 
 class TD3Model(ActingModel):

@@ -33,6 +33,8 @@ class TD7Config(CloningConfig):
     """The standard deviation of target smoothing noise, in units of half of each action dimension's range."""
     target_noise_clip: NonNegative = 0.5
     """Target smoothing noise is clipped to ± this value."""
+    saturation_weight: NonNegative = 0.1
+    """The weight of a cost that keeps the actor from getting stuck at an action's bound. The paper has 0."""
 
     @property
     def embedding_width(self) -> int:

@@ -12,6 +12,7 @@ from paceline.learners.algorithms.td7.config import TD7Config
 from paceline.learners.algorithms.td7.networks import EmbeddingCritics, TD7Model
 from paceline.learners.common.continuous_control.cloning import cloning_loss
 from paceline.learners.common.continuous_control.critics import clipped_double_q_target, smoothed_action
+from paceline.learners.common.continuous_control.squashing import saturation
 from paceline.learners.common.learner import TorchLearner, seeded_initialisation
 from paceline.learners.common.optim import Adam, Target
 from paceline.learners.common.rewards import RewardScale
@@ -76,6 +77,7 @@ class TD7Learner(TorchLearner[TD7Model, Batch[Tensor]]):
         self.rewards = RewardScale(config.normalize_rewards).to(device)
         self._policy_delay, self._target_period = config.policy_delay, config.target_period
         self._sigma, self._clip = config.target_noise, config.target_noise_clip
+        self._saturation_weight = config.saturation_weight
         self._cloning = CLONING_STRENGTH * (config.cloning_weight or 0)
 
     def prepare(self, group: Batch[Tensor], env_steps: int) -> None:
@@ -111,9 +113,9 @@ class TD7Learner(TorchLearner[TD7Model, Batch[Tensor]]):
         metrics["q"] = self.rewards.in_users_units(q.detach().mean())
 
         if trains_actor:
-            action = self.model.actor(state, zs)
+            action = (u := self.model.actor.unsquashed(state, zs)).tanh()
             value = self.critics(state, action, zs, fixed.zsa(zs, action))
-            actor_loss = -value.mean()
+            actor_loss = self._saturation_weight * saturation(u).mean() - value.mean()
             if self._cloning:
                 actor_loss = actor_loss + self._cloning * cloning_loss(action, value, batch, self.peers)
             self.actor_optimizer.minimize(actor_loss)

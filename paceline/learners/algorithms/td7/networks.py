@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from paceline.core.task import Task
 from paceline.learners.algorithms.td7.config import TD7Config
@@ -13,7 +14,31 @@ from paceline.learners.common.tensors import Tensors
 
 def average_l1_norm(x: Tensor) -> Tensor:
     """Returns x / mean|x| for each row, so that an embedding can neither collapse nor grow without bound."""
-    return x / x.abs().mean(-1, keepdim=True).clamp(min=1e-8)
+    return x / _mean_size(x)
+
+
+def _mean_size(x: Tensor) -> Tensor:
+    return x.abs().mean(-1, keepdim=True).clamp(min=1e-8)
+
+
+class Head(MLP):
+    """An MLP of `average_l1_norm(project(x))` and some embeddings, side by side.
+
+    The first layer takes each part by itself, which saves computing a gradient for the fixed ones.
+    """
+
+    def forward(self, x: Tensor, project: nn.Linear, *embeddings: Tensor) -> Tensor:  # type: ignore[override]
+        first, *later = self.layers
+        own, *others = first.weight.chunk(1 + len(embeddings), 1)
+        if 4 * project.in_features <= project.out_features:  # Then it is cheaper to multiply the weights.
+            x = linear(x, own @ project.weight, own @ project.bias) / _mean_size(project(x)) + first.bias
+        else:
+            x = linear(average_l1_norm(project(x)), own, first.bias)
+        for embedding, weight in zip(embeddings, others, strict=True):
+            x = torch.addmm(x, embedding, weight.T)
+        for layer in later:
+            x = layer(self._activation(x))
+        return x
 
 
 class Embeddings(nn.Module):
@@ -40,24 +65,13 @@ class EmbeddingActor(nn.Module):
         super().__init__()
         self.encoder = Encoder(config, task)
         self.projection = nn.Linear(self.encoder.width, config.embedding_width)
-        self.head = MLP([2 * config.embedding_width, *config.hidden, task.actions], activation_of(config))
+        self.head = Head([2 * config.embedding_width, *config.hidden, task.actions], activation_of(config))
 
     def forward(self, inputs: Tensors, zs: Tensor) -> Tensor:
-        projected = average_l1_norm(self.projection(self.encoder(inputs)))
-        return self.head(torch.cat([projected, zs], 1)).tanh()
+        return self.unsquashed(inputs, zs).tanh()
 
-
-class CriticHead(MLP):
-    """An MLP of equally wide parts. Joining them first would cost a gradient for the fixed ones too."""
-
-    def forward(self, *parts: Tensor) -> Tensor:
-        first, *later = self.layers
-        x = first.bias
-        for part, weight in zip(parts, first.weight.chunk(len(parts), 1), strict=True):
-            x = torch.addmm(x, part, weight.T)
-        for layer in later:
-            x = layer(self._activation(x))
-        return x
+    def unsquashed(self, inputs: Tensors, zs: Tensor) -> Tensor:
+        return self.head(self.encoder(inputs), self.projection, zs)
 
 
 class EmbeddingCritics(nn.Module):
@@ -71,15 +85,14 @@ class EmbeddingCritics(nn.Module):
             nn.Linear(self.encoder.width + task.actions, width) for _ in range(2)
         )
         self.heads = nn.ModuleList(
-            CriticHead([3 * width, *config.hidden, 1], activation_of(config, "elu")) for _ in range(2)
+            Head([3 * width, *config.hidden, 1], activation_of(config, "elu")) for _ in range(2)
         )
 
     def forward(self, inputs: Tensors, action: Tensor, zs: Tensor, zsa: Tensor) -> Tensor:
         """Returns both critics' values [B, 2]."""
         pair = torch.cat([self.encoder(inputs), action], 1)
         values = [
-            head(average_l1_norm(project(pair)), zsa, zs)
-            for project, head in zip(self.projections, self.heads, strict=True)
+            head(pair, project, zsa, zs) for project, head in zip(self.projections, self.heads, strict=True)
         ]
         return torch.cat(values, 1)
 

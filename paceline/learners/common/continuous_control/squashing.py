@@ -1,9 +1,20 @@
-"""A Gaussian squashed into [-1, 1]. B is the batch and A the action's dimensions."""
+"""Squashing actions into [-1, 1]. B is the batch and A the action's dimensions."""
 
 import math
 
 from torch import Tensor
 from torch.nn import functional
+
+SATURATED = 3.0  # Here tanh is 0.995, and its slope is 0.01.
+
+
+def saturation(u: Tensor) -> Tensor:
+    """Returns the sum of max(|u| - 3, 0)² [B] for actions before tanh [B, A].
+
+    Adam keeps up its pace as tanh's slope fades. Without this cost, an actor whose first critics favour a
+    bound goes so far past it that no gradient can bring it back.
+    """
+    return (u - u.clamp(-SATURATED, SATURATED)).square().sum(1)
 
 
 def squashed_sample(mean: Tensor, log_std: Tensor, normal: Tensor) -> tuple[Tensor, Tensor]:

@@ -6,8 +6,9 @@ from torch import tensor
 from torch.nn.functional import elu, huber_loss, linear, mse_loss
 
 from paceline.learners.algorithms.td7.learner import TargetRange, loss_adjusted
-from paceline.learners.algorithms.td7.networks import average_l1_norm
+from paceline.learners.algorithms.td7.networks import Head, average_l1_norm
 from paceline.learners.common.learner import next_update
+from paceline.learners.common.networks import MLP
 from paceline.learners.common.tensors import to_tensors
 from tests.support.learning import (
     CONTINUOUS,
@@ -22,6 +23,19 @@ from tests.support.learning import (
 
 def test_each_row_is_divided_by_its_mean_size():
     assert average_l1_norm(tensor([[1.0, -3], [0, 0]])).tolist() == [[0.5, -1.5], [0, 0]]
+
+
+@pytest.mark.parametrize("inputs", [2, 7])
+def test_a_head_equals_an_mlp_of_its_joined_parts_for_few_inputs_and_for_many(inputs):
+    torch.manual_seed(0)
+    head, project = Head([24, 5, 3]), torch.nn.Linear(inputs, 8)
+    x, embeddings = torch.randn(6, inputs, requires_grad=True), torch.randn(2, 6, 8)
+    joined = torch.cat([norm(project(x)), *embeddings], 1)
+    results = [
+        [y, *torch.autograd.grad(y.square().sum(), [x, *head.parameters(), *project.parameters()])]
+        for y in (head(x, project, *embeddings), MLP.forward(head, joined))
+    ]
+    assert_close(*results)
 
 
 def test_the_loss_is_huber_and_a_priority_is_the_larger_error_but_at_least_one():
