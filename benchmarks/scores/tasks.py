@@ -24,10 +24,10 @@ class Scored:
     published: dict[str, float] = field(default_factory=dict)
 
 
-def _mujoco(name: str, flashsac: float, xqc: float, sac: float) -> Scored:
+def _mujoco(env_id: str, flashsac: float, xqc: float, sac: float) -> Scored:
     """The figures are for the v4 tasks, from the result files of FlashSAC, XQC and (for SAC) SimbaV2."""
     # By default, compiling would start minutes later.
-    settings = {"env.id": f"{name}-v5", "learner.compile": True}
+    settings = {"env.id": env_id, "learner.compile": True}
     return Scored(settings, 100_000, {"flashsac": flashsac, "xqc": xqc, "sac": sac})
 
 
@@ -39,9 +39,10 @@ SMALL = {
     "stock_keeping": Scored({"env.id": "examples.stock_keeping:Shop", "algo.gamma": 0.9}, 6_000),
 }
 TASKS = SMALL | {
-    "halfcheetah": _mujoco("HalfCheetah", 9_815, 8_597, 6_156),
-    "hopper": _mujoco("Hopper", 2_121, 2_828, 1_103),
-    "walker2d": _mujoco("Walker2d", 3_299, 3_612, 690),
-    "ant": _mujoco("Ant", 3_196, 3_018, 747),
-    "humanoid": _mujoco("Humanoid", 6_138, 3_265, 632),
+    "halfcheetah": _mujoco("HalfCheetah-v5", 9_815, 8_597, 6_156),
+    "hopper": _mujoco("Hopper-v5", 2_121, 2_828, 1_103),
+    "walker2d": _mujoco("Walker2d-v5", 3_299, 3_612, 690),
+    # v5 is another task than the published one: it adds 78 contact forces to the 27 sensors, and their cost.
+    "ant": _mujoco("Ant-v4", 3_196, 3_018, 747),
+    "humanoid": _mujoco("Humanoid-v5", 6_138, 3_265, 632),
 }
