@@ -1,5 +1,7 @@
 """TD7's embeddings, actor and critics. As in the paper, `zs` embeds a state and `zsa` a state and action."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
@@ -28,7 +30,7 @@ class Head(MLP):
     """
 
     def forward(self, x: Tensor, project: nn.Linear, *embeddings: Tensor) -> Tensor:  # type: ignore[override]
-        first, *later = self.layers
+        first, *later = cast(list[nn.Linear], self.layers)
         own, *others = first.weight.chunk(1 + len(embeddings), 1)
         if 4 * project.in_features <= project.out_features:  # Then it is cheaper to multiply the weights.
             x = linear(x, own @ project.weight, own @ project.bias) / _mean_size(project(x)) + first.bias
