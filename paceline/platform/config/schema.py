@@ -65,8 +65,8 @@ class ReplayConfig(Settings):
     """Whether frames of 1 kB or more are compressed without loss, in replay and in the rollouts of A3C and
     PPO. Auto is true if the observations have images."""
     hindsight: bool = False
-    """Whether each step of a goal environment is also stored with four goals from the rest of its
-    episode."""
+    """Whether replay holds four more copies of each step of a goal environment, with goals that its
+    episode goes on to reach."""
 
 
 @dataclass

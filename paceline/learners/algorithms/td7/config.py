@@ -34,7 +34,8 @@ class TD7Config(CloningConfig):
     target_noise_clip: NonNegative = 0.5
     """Target smoothing noise is clipped to ± this value."""
     saturation_weight: NonNegative = 0.1
-    """The weight of a cost that keeps the actor from getting stuck at an action's bound. The paper has 0."""
+    """The weight of a cost that keeps the actor from getting stuck at an action's bound. At 0, the
+    loss is the paper's."""
 
     @property
     def embedding_width(self) -> int:
