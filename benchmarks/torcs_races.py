@@ -1,24 +1,25 @@
-"""Prints how a TORCS run does in races of three laps, in which it starts last behind five robots.
+"""Prints how a TORCS run does on every road, in races of three laps that it starts last behind five robots.
 
 python -m benchmarks.torcs_races examples/runs/torcs_race
 """
 
 import argparse
-from itertools import cycle
+from collections.abc import Sequence
 from pathlib import Path
-from statistics import median
 
 import gymnasium as gym
 import yaml
 
 import paceline
 import paceline.envs
+from benchmarks.torcs_roads import roads
 
-RACE = {"opponents": 5, "start": "standing", "laps": 3, "time_limit": None}
+LAPS = 3
+RACE = {"ghosts": 0, "opponents": 5, "start": "standing", "laps": LAPS, "time_limit": None}
 
 
 def race(run: Path, task: dict, track: str, seed: int) -> dict:
-    """Returns the `info` of the race's last step."""
+    """Returns the `info` of the race's last step. The seed sets the order of the grid."""
     agent = paceline.load(run)
     with gym.make(task["id"], **task["kwargs"] | RACE | {"track": track}) as env:
         observation, info = env.reset(seed=seed)
@@ -27,25 +28,36 @@ def race(run: Path, task: dict, track: str, seed: int) -> dict:
     return info
 
 
+def totals(name: str, ends: Sequence[dict]) -> str:
+    finished = sum(end["end"] == "laps" for end in ends)
+    on_the_road = sum(len(end["lap_times"]) == LAPS for end in ends)
+    wins, contacts = sum(end["place"] == 1 for end in ends), sum(end["contacts"] for end in ends)
+    return (
+        f"{name}: {len(ends)} races, {finished} finished ({on_the_road} without leaving the road), "
+        f"{wins} won, {contacts} contacts."
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
-    parser.add_argument("--races", type=int, default=20)
-    parser.add_argument("--tracks", nargs="+", help="By default, these are the run's own.")
+    parser.add_argument("--races", type=int, default=3, help="on each track")
+    parser.add_argument("--tracks", nargs="+", help="By default, these are all the roads.")
     arguments = parser.parse_args()
     task = yaml.safe_load((arguments.run / "config.yaml").read_bytes())["env"]
-    results: dict[str, list[dict]] = {track: [] for track in arguments.tracks or task["kwargs"]["track"]}
-    for seed, track in zip(range(arguments.races), cycle(results)):
-        results[track].append(race(arguments.run, task, track, seed))
-
-    print("| Track | Places | Contacts | Median damage | Wins | Wins without contact |")
-    print("|---|---|---|---|---|---|")
-    for track, ends in results.items():
+    results: dict[str, list[dict]] = {"Trained on": [], "Unseen": []}
+    print("| Track | Trained on | Places | Contacts |\n|---|---|---|---|")
+    for number, track in enumerate(arguments.tracks or roads()):
+        seeds = range(number * arguments.races, (number + 1) * arguments.races)
+        ends, is_known = (
+            [race(arguments.run, task, track, seed) for seed in seeds],
+            track in task["kwargs"]["track"],
+        )
+        results["Trained on" if is_known else "Unseen"] += ends
         places = ", ".join(str(end["place"]) if end["end"] == "laps" else "out" for end in ends)
         contacts = ", ".join(str(end["contacts"]) for end in ends)
-        damage = median(end["damage"] for end in ends)
-        wins = [end["contacts"] for end in ends if end["place"] == 1]
-        print(f"| {track} | {places} | {contacts} | {damage:,.0f} | {len(wins)} | {wins.count(0)} |")
+        print(f"| {track} | {'yes' if is_known else '**no**'} | {places} | {contacts} |", flush=True)
+    print("", *(totals(name, ends) for name, ends in results.items()), sep="\n")
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ from paceline.envs.torcs.episode.controls import AXES, DISCRETE_ACTIONS, Action
 from paceline.envs.torcs.episode.rules import EpisodeRules
 from paceline.envs.torcs.episode.settings import TorcsSettings, parse_settings
 from paceline.envs.torcs.episode.stint import STATUS_KEYS, TERMINAL_ENDS, StepReport
+from paceline.envs.torcs.practice import draw_practice
 from paceline.envs.torcs.process.handle import Host, SimulatorLostError, SimulatorProcess
 
 
@@ -92,12 +93,13 @@ class TorcsEnv(gym.Env):
         if settings.opponents or self._cars > 1:
             order = [*self._cars + random.permutation(settings.opponents), *random.permutation(self._cars)]
             start = start._replace(order=tuple(map(int, order)))
+        start, self._haunting = draw_practice(settings, start, random) if settings.ghosts else (start, None)
         new_scene = (settings.camera or self.render_mode) and self._track not in (None, start.track)
         if new_scene or not self.process.usable:
             self.process.close()
             self.process = self._start_process()
         self.start, self._track = start, start.track
-        self._await_reports = self.process.begin_call(EpisodeRules.reset, start)
+        self._await_reports = self.process.begin_call(EpisodeRules.reset, start, self._haunting)
 
     def finish_reset(self) -> list[StepReport]:
         """Returns a report for each car."""
@@ -107,7 +109,7 @@ class TorcsEnv(gym.Env):
             except SimulatorLostError as error:
                 warnings.warn(f"Restarting TORCS: {error}.", RuntimeWarning, stacklevel=2)
                 self.process = self._start_process()
-                reports = self.process.call(EpisodeRules.reset, self.start)
+                reports = self.process.call(EpisodeRules.reset, self.start, self._haunting)
         except CarLostError as error:
             raise RunError(f"TORCS cannot start an episode on {self.start.track}: {error}.") from None
         self._report = reports[0]

@@ -29,8 +29,10 @@ class TorcsRace(ParallelEnv):
             raise UsageError(
                 f"cars must be at least 1, and at most {MAX_CARS} with the opponents, not {cars!r}."
             )
-        if settings.camera or settings.coach or settings.backend != "simulator":
-            raise UsageError("Several learning cars cannot have camera, coach or backend. Leave those out.")
+        if settings.camera or settings.coach or settings.ghosts or settings.backend != "simulator":
+            raise UsageError(
+                "Several learning cars cannot have camera, coach, ghosts or backend. Leave those out."
+            )
         sensors = tuple(dict.fromkeys([*settings.sensors, "opponents"]))
         self._env = TorcsEnv(int(cars), **{"sensors": sensors} | keywords)
         self.possible_agents = [f"car_{index}" for index in range(int(cars))]

@@ -12,13 +12,13 @@ from paceline.envs.torcs.engine.backend import Telemetry
 from paceline.envs.torcs.engine.geometry import RoadPiece, TrackGeometry
 from paceline.envs.torcs.engine.road import Ground, RoadProfile
 from paceline.envs.torcs.engine.traffic import lanes, nearest_rivals, sector_distances
-from paceline.envs.torcs.episode.rewards import racing
+from paceline.envs.torcs.episode.rewards import racing, recovering
 from paceline.envs.torcs.episode.settings import TorcsSettings
 from paceline.envs.torcs.episode.stint import Stint
 from paceline.envs.torcs.parallel import parallel_env
 from paceline.envs.torcs.process.handle import SimulatorProcess
 from paceline.envs.torcs.robots import race
-from tests.envs.torcs.drivers import follow_road, play
+from tests.envs.torcs.drivers import TRACK_POS, follow_road, play
 from tests.envs.torcs.probes import RobotRace
 
 USUAL = list(TorcsSettings().sensors)
@@ -139,6 +139,29 @@ def test_the_terms_of_the_racing_reward(state, hit, reward):
     assert racing(Telemetry(**state), 1.0, hit, 0.0) == pytest.approx(reward)
 
 
+@pytest.mark.parametrize(
+    ("state", "reward"),
+    [
+        ({"track_pos": -0.9}, 0.1 - 0.125),
+        ({"track_pos": 1.1}, 0.1 - 0.375 - 0.15),
+        ({"track_pos": 2}, 0.1 - 0.5 - 0.4),
+        ({"track_pos": 0.8, "speed_x": 45, "angle": -0.1}, 0.1 - 0.15),
+        ({"track_pos": 0.8, "speed_x": 45, "angle": 0.1}, 0.1),
+    ],
+)
+def test_the_recovering_reward_charges_for_the_verge_and_for_heading_to_it(state, reward):
+    assert recovering(Telemetry(**state), 1.0, False, 0.0) == pytest.approx(reward)
+
+
+def test_a_car_may_run_off_the_road_by_the_given_metres(make):
+    env = make(run_off=2, reward="recovering", start="standing", action_repeat=1)
+    *_, before, last = steps = play(env, lambda _: [0.1, 0.3])
+    half_width = 7.5
+    assert before[0][TRACK_POS] <= 1 + 2 / half_width < last[0][TRACK_POS]
+    assert last[4]["end"] == "off_track" and last[1] == pytest.approx(before[1] - 50, abs=0.1)
+    assert sum(step[0][TRACK_POS] > 1 for step in steps) > 5
+
+
 @pytest.mark.parametrize(("sensor", "opponents", "costs"), [("line", 0, 1), ("road", 0, 0), ("line", 1, 0)])
 def test_leaving_the_line_costs_only_a_lone_car_that_sees_it(make, sensor, opponents, costs):
     env = make(reward="racing", start="standing", sensors=[sensor], opponents=opponents)
@@ -214,6 +237,12 @@ def test_several_cars_pass_pettingzoos_tests(install, closing):
         ({"opponents": 1.5}, "whole number"),
         ({"opponents": 1, "backend": "scr"}, "serve --opponents 1"),
         ({"coach": "senna"}, "Choose from: berniw, bt"),
+        ({"ghosts": 1}, "No sensor would see the ghosts"),
+        ({"ghosts": 1, "opponents": 1, "sensors": "lanes"}, "take the place of opponents"),
+        ({"ghosts": True}, "ghosts must be a positive whole number"),
+        ({"run_off": -1}, "run_off must be a positive number"),
+        ({"mirror": True, "camera": True}, "cannot reflect"),
+        ({"mirror": True, "backend": "scr"}, "does not support mirror"),
     ],
 )
 def test_bad_entries_are_refused(make, keywords, words):

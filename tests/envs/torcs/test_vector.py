@@ -28,7 +28,11 @@ def processes_of(envs):
 
 @pytest.mark.parametrize(
     "keywords",
-    [{"control": "discrete"}, {"track": ["g-track-1", "michigan"], "sensors": ["focus", "track", "z"]}],
+    [
+        {"control": "discrete"},
+        {"track": ["g-track-1", "michigan"], "sensors": ["focus", "track", "z"]},
+        {"track": "e-track-5", "sensors": ["rivals"], "ghosts": 1, "mirror": True},
+    ],
 )
 def test_eight_in_two_processes_match_eight_apart(install, closing, keywords):
     keywords = {"start": "rolling", "time_limit": 2.5} | keywords

@@ -31,16 +31,15 @@ def test_each_preset_trains(tmp_path, preset):
 
 
 def test_the_racers_preset_trains_among_ghosts_and_resumes_exactly(tmp_path):
-    ghosts = "env.training_wrappers=[{name:paceline.envs.torcs.ghosts:AmongGhosts,races:1}]"
     small = "actors.count=1", "actors.envs=2", "algo.batch_size=64", "eval.episodes=1", "eval.every=1000"
     short = "env.kwargs.track=e-track-5", "env.kwargs.time_limit=5", "env.eval_kwargs.time_limit=1"
-    settings = "experiment=torcs_race", ghosts, *small, *short
+    settings = "experiment=torcs_race", "env.kwargs.ghosts=1", *small, *short
     assert train(tmp_path / "whole", *settings, "run.steps=256") == 0
     assert train(tmp_path / "parts", *settings, "run.steps=128") == 0
     assert train(tmp_path / "parts", *settings, "run.steps=256", "run.resume=true") == 0
     whole, parts = ([e["return"] for e in rows(tmp_path / name, "episodes")] for name in ("whole", "parts"))
     assert len(whole) >= 4 and parts == whole
-    assert {"episode/ghosts_passed", "eval/place"} <= {key for row in rows(tmp_path / "whole") for key in row}
+    assert rows(tmp_path / "whole")[-1]["eval/place"] == 6
 
 
 def test_eval_drives_three_laps_beside_the_best_robot(tmp_path, capsys):

@@ -45,6 +45,7 @@ class Telemetry:
     last_lap_time: float = 0.0
     x: float = 0.0
     y: float = 0.0
+    half_width: float = 6.0  # An SCR server does not tell this, so the default is the usual one.
     place: int = 1
     touching: bool = False  # This says whether the car touched another in the last control period.
     metres_passed: float = 0.0  # These were gained on nearby cars in the last control period.

@@ -23,6 +23,8 @@ class SimulatedCar:
         """`field` is all the cars of the race, this one included."""
         self.struct, self.state = layout.Car(), Telemetry()
         self.retired = False
+        self.ghosts: list[Telemetry] = []
+        """The sensors of traffic see these as they see the other cars."""
         self._torcs, self._index, self._model, self._field = torcs, index, model, field
         self.aim(RANGE_ANGLES)
 
@@ -38,7 +40,7 @@ class SimulatedCar:
     def place(self, track: LoadedTrack, parameters: int, where: GridPlace, speed: float) -> None:
         """Describes the car afresh, above its place on the track, for the physics to take."""
         torcs, car, from_start = self._torcs, self.struct, where.progress % track.length
-        self._track, self._start, self.retired = track, where.progress, False
+        self._track, self._start, self.retired, self.ghosts = track, where.progress, False, []
         memset(addressof(car), 0, sizeof(car))
         car.index, car.model, car.skill = self._index, self._model.encode(), _STOCK_SKILL
         car.parameters, car.position = parameters, track.position(from_start, where.track_pos)
@@ -61,7 +63,7 @@ class SimulatedCar:
         self._red_line_speeds = [-math.inf] + [car.red_line * car.rear_wheel_radius / r for r in ratios]
         self._shift_rpm = 0.985 * 10 * car.red_line
 
-        self.state = Telemetry(from_start=track.locate(car.position)[0])
+        self.state = Telemetry(from_start=track.locate(car.position)[0], half_width=track.half_width)
         self._start += math.remainder(self.state.from_start - self._start, track.length)
         self.focus_angle = self._focus_ready = self._lap_began = 0.0
         # From the grid, the first lap is timed from the start signal, as in TORCS. From anywhere else,
@@ -105,8 +107,11 @@ class SimulatedCar:
                 return track.road.read(state.from_start, state.speed_x)
             case "line":
                 state.overspeed = track.line.overspeed(state)
-                state.off_line = abs(track.line.metres_off(state)) if len(self._field) == 1 else 0.0
+                is_alone = len(self._field) == 1 and not self.ghosts
+                state.off_line = abs(track.line.metres_off(state)) if is_alone else 0.0
                 return track.line.read(state)
+            case "edges":
+                return track.edges.read(state, car.yaw)
             case "yawRate":
                 return [car.yaw_rate]
             case "wheelSpinVel":
@@ -124,7 +129,13 @@ class SimulatedCar:
                 return traffic.nearest_rivals(state, self._others(), track.length, 2 * track.half_width)
             case "lanes":
                 return traffic.lanes(state, self._others(), track.length, 2 * track.half_width)
+            case "openings":
+                width = 2 * track.half_width
+                return traffic.openings(state, self._others(), track.length, width, track.line.sweep)
         raise KeyError(sensor)
+
+    def turns_right_next(self) -> bool:
+        return self._track.geometry.turns_right_next(self.state.from_start)
 
     def refresh(self, now: float) -> None:
         """Copies the physics' results into `state`, and times the laps."""
@@ -155,7 +166,7 @@ class SimulatedCar:
         self._now = now
 
     def _others(self) -> list[Telemetry]:
-        return [car.state for car in self._field if car is not self and not car.retired]
+        return self.ghosts or [car.state for car in self._field if car is not self and not car.retired]
 
     def _check_layout(self, speed: float) -> None:
         """Compares fields from all over the car's struct with what they are known to hold."""

@@ -4,12 +4,15 @@ import math
 from bisect import bisect_right
 from cmath import rect
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 MAX_RANGE = 200.0
 # The curvature sensor averages over these stretches of road, in metres ahead of the car.
 CURVATURE_WINDOWS = tuple(pairwise((0, 10, 20, 35, 50, 70, 95, 125, 160, 200)))
+# The next bend is sought from this many metres ahead, and each further metre counts this much less.
+_BEND_LEAD, _BEND_FADE = 10, 0.98
 
 # A longer arc would wrap around behind its own exit, and `_sweep` tells before from after by a half-plane.
 _LONGEST_ARC = math.pi / 2
@@ -107,6 +110,15 @@ class TrackGeometry:
     def bends(self) -> list[float]:
         """Returns the curvature of each metre of the lap."""
         return [after - before for before, after in pairwise(self._turned[: math.ceil(self.length) + 1])]
+
+    def turns_right_next(self, from_start: float) -> bool:
+        """Returns whether the road ahead bends more to the right than to the left, the nearest most."""
+        return self._coming_bends[int(from_start)] < 0
+
+    @cached_property
+    def _coming_bends(self) -> list[float]:
+        backwards = accumulate(reversed(self.bends() * 2), lambda later, bend: _BEND_FADE * later + bend)
+        return list(backwards)[::-1][_BEND_LEAD:]
 
     def safe_speed(self, from_start: float, grip: float) -> float:
         """Returns the speed from which a car can brake for every bend in sight, at `grip` m/s² at most."""

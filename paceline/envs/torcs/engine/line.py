@@ -41,6 +41,10 @@ class RacingLine:
         """Returns how far the line is to the left of the car."""
         return self._ahead(self._offsets, car, 0) - car.track_pos * self._half_width
 
+    def sweep(self, car: Telemetry, seconds: float) -> float:
+        """Returns how far the line moves to the left over what the car covers in these seconds."""
+        return self._ahead(self._offsets, car, car.speed_x * seconds) - self._ahead(self._offsets, car, 0)
+
     def overspeed(self, car: Telemetry, metres_ahead: float = 0) -> float:
         """Returns by how many m/s the car is too fast for the bends, dips and crests to come."""
         return car.speed_x - self._ahead(self._top_speeds, car, metres_ahead)

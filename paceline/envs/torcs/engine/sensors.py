@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 from paceline.envs.torcs.engine.backend import KMH, RANGE_ANGLES
+from paceline.envs.torcs.engine.edges import EDGES_SIZE
 from paceline.envs.torcs.engine.geometry import CURVATURE_WINDOWS, MAX_RANGE
 from paceline.envs.torcs.engine.line import LINE_SIZE
 from paceline.envs.torcs.engine.road import ROAD_SIZE
-from paceline.envs.torcs.engine.traffic import LANES_SIZE, RIVALS_SIZE, SECTORS
+from paceline.envs.torcs.engine.traffic import LANES_SIZE, OPENINGS_SIZE, RIVALS_SIZE, SECTORS
 
 
 class Sensor(NamedTuple):
@@ -45,8 +46,10 @@ SIMULATOR_SENSORS = {
     "wheelSlip": Sensor(4, 0.25),
     "road": Sensor(ROAD_SIZE, 1),
     "line": Sensor(LINE_SIZE, 1),
+    "edges": Sensor(EDGES_SIZE, 1),
     "rivals": Sensor(RIVALS_SIZE, 1),
     "lanes": Sensor(LANES_SIZE, 1),
+    "openings": Sensor(OPENINGS_SIZE, 1),
 }
 SENSORS = {**SCR_SENSORS, **SIMULATOR_SENSORS, "lastSteer": Sensor(1, 1)}
 

@@ -6,6 +6,7 @@ from ctypes import addressof
 from functools import cached_property
 from typing import NamedTuple
 
+from paceline.envs.torcs.engine.edges import RoadEdges
 from paceline.envs.torcs.engine.geometry import Point, RoadPiece, TrackGeometry
 from paceline.envs.torcs.engine.install import TorcsInstall
 from paceline.envs.torcs.engine.layout import LEFT_TURN, STRAIGHT, Segment, TrackPosition
@@ -110,6 +111,10 @@ class LoadedTrack:
     @cached_property
     def line(self) -> RacingLine:
         return RacingLine(self.geometry, self._ground)
+
+    @cached_property
+    def edges(self) -> RoadEdges:
+        return RoadEdges(self.geometry)
 
     def _ground(self, from_start: float) -> Ground:
         left, right = (self.position(from_start, side) for side in (0.5, -0.5))

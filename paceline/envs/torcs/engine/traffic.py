@@ -1,7 +1,7 @@
 """The sensors that see other cars."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from paceline.envs.torcs.engine.backend import Telemetry
 from paceline.envs.torcs.engine.geometry import MAX_RANGE
@@ -14,7 +14,10 @@ CAR_LENGTH = 5.0
 _CROWDED_AHEAD, _CROWDED_ASIDE = 6.5, 2.3
 LANE_METRES = (-4.5, -3.0, -1.5, 0.0, 1.5, 3.0, 4.5)  # These are to the left of the car.
 LANES_SIZE = 2 * len(LANE_METRES)
-_SPARE_BRAKING = 2.5  # A car can count on braking harder than the one ahead by this many m/s².
+OPENINGS, OPENING_VALUES = 2, 6
+OPENINGS_SIZE = OPENINGS * OPENING_VALUES
+_PASSING_ROOM = 3.5  # A pass needs about these metres between a car's centre and the edge.
+SPARE_BRAKING = 2.5  # A car can count on braking harder than the one ahead by this many m/s².
 
 
 def sector_distances(own: Telemetry, yaw: float, others: Sequence[Telemetry]) -> list[float]:
@@ -66,7 +69,7 @@ def lanes(own: Telemetry, others: Sequence[Telemetry], length: float, width: flo
         along, across = road_speeds(other)
         aside, closing = (other.track_pos - own.track_pos) * width / 2, own_along - along
         room, drift = max(gap - CAR_LENGTH, 0), across - own_across
-        too_fast = closing - math.sqrt(2 * _SPARE_BRAKING * room)
+        too_fast = closing - math.sqrt(2 * SPARE_BRAKING * room)
         urgency = min(1 + too_fast / 8, 2.5) * min(gap / CAR_LENGTH, 1)
         if gap > 0 and urgency > 0:
             _mark(blocked, aside + drift * min(0.2 + room / max(closing, 1), 0.7), 1.5 * urgency)
@@ -78,6 +81,41 @@ def _mark(values: list[float], aside: float, strength: float) -> None:
     """Raises the lanes that a car at these metres to the left would reach into."""
     for index, lane in enumerate(LANE_METRES):
         values[index] = max(values[index], strength * math.exp(-(((aside - lane) / 2) ** 2)))
+
+
+def openings(
+    own: Telemetry,
+    others: Sequence[Telemetry],
+    length: float,
+    width: float,
+    sweep: Callable[[Telemetry, float], float],
+) -> list[float]:
+    """Describes the room beside the next cars to pass, where they should be once the car gets there.
+
+    A car is expected to move half as it does now, and half with the racing line's `sweep`.
+    """
+    gaps = [(math.remainder(other.from_start - own.from_start, length), other) for other in others]
+    ahead = [(gap, other) for gap, other in gaps if -2 * CAR_LENGTH < gap < SIGHT_AHEAD]
+    ahead.sort(key=lambda pair: pair[0])
+    values: list[float] = []
+    (own_along, own_across), half_width = road_speeds(own), width / 2
+    for gap, other in ahead[:OPENINGS]:
+        along, across = road_speeds(other)
+        wait = max(gap - CAR_LENGTH, 0) / max(own_along - along, 2)
+        seconds = 0.4 + min(wait, 1.0)
+        left = other.track_pos * half_width + (across * seconds + sweep(other, seconds)) / 2
+        aside = left - own.track_pos * half_width - 0.4 * own_across
+        weight = 2 * min(2 + gap / CAR_LENGTH, 1 - gap / SIGHT_AHEAD, 1) / (1 + (wait / 3) ** 2)
+        in_the_way = math.exp(-((aside / 3) ** 2))
+        values += (
+            weight * math.tanh(gap / CAR_LENGTH),
+            weight * in_the_way,
+            weight * in_the_way * math.tanh(aside),
+            weight * math.tanh(aside / 4),
+            weight * math.tanh((half_width - left - _PASSING_ROOM) / 2),
+            weight * math.tanh((half_width + left - _PASSING_ROOM) / 2),
+        )
+    return values + [0.0] * (OPENINGS_SIZE - len(values))
 
 
 def crowding(ahead: float, aside: float) -> float:

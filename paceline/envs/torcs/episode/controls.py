@@ -39,9 +39,9 @@ class CarControls:
         self.steer = self._accel = self._brake = 0.0
         self._gear = 0
 
-    def hold(self, action: Action) -> None:
+    def hold(self, action: Action, mirrored: bool = False) -> None:
         axes = DISCRETE_ACTIONS[action] if isinstance(action, int) else action
-        self.steer = _clip(axes[0], -1.0, 1.0)
+        self.steer = _clip(-axes[0] if mirrored else axes[0], -1.0, 1.0)
         if len(axes) == 2:
             self._press(_clip(axes[1], -1.0, 1.0))
         elif len(axes) > 2:

@@ -16,6 +16,8 @@ _PASSING = 1.5  # With less, a car learns to follow at a safe distance.
 # Crashes are too rare to learn from quickly, so what leads to them costs too. Sliding is in m/s sideways.
 _CROWDING, _SLIDING, _SAFE_SLIDE = 0.08, 0.03, 3.0
 _TOO_FAST, _OFF_LINE = 0.025, 0.008  # These are for each m/s and each metre.
+_ON_THE_VERGE = 2.0  # The cost of the edge stops growing at this multiple.
+_EDGE_SECONDS, _LEAVING = 0.4, 0.4  # Heading to be off the road this soon costs up to this much.
 
 
 def progress(state: Telemetry, gained: float, hit: bool, seconds: float) -> float:
@@ -48,7 +50,18 @@ def racing(state: Telemetry, gained: float, hit: bool, seconds: float) -> float:
     All terms but those for risk follow GT Sophy's (Wurman et al. 2022), and the weights are ours.
     """
     near_edge = max(0.0, abs(state.track_pos) - _SAFE_WIDTH) / (1 - _SAFE_WIDTH)
-    penalty = _OFF_TRACK if near_edge > 1 else _AT_EDGE * near_edge
+    return _race(state, gained, hit, _OFF_TRACK if near_edge > 1 else _AT_EDGE * near_edge)
+
+
+def recovering(state: Telemetry, gained: float, hit: bool, seconds: float) -> float:
+    """Returns `racing` for a car that may run off the road, so coming back costs less than giving up."""
+    drift = state.speed_y - state.speed_x * state.angle
+    foreseen = state.track_pos + drift * _EDGE_SECONDS / state.half_width
+    near_edge = min(max(0.0, abs(state.track_pos) - _SAFE_WIDTH) / (1 - _SAFE_WIDTH), _ON_THE_VERGE)
+    return _race(state, gained, hit, _AT_EDGE * near_edge + min(max(abs(foreseen) - 0.95, 0.0), _LEAVING))
+
+
+def _race(state: Telemetry, gained: float, hit: bool, penalty: float) -> float:
     penalty += _DAMAGE * hit + _CONTACT * state.touching
     penalty += _CROWDING * state.crowding + _SLIDING * max(0.0, abs(state.speed_y) - _SAFE_SLIDE)
     penalty += _TOO_FAST * max(0.0, state.overspeed) + _OFF_LINE * state.off_line
@@ -56,5 +69,7 @@ def racing(state: Telemetry, gained: float, hit: bool, seconds: float) -> float:
 
 
 REWARDS: dict[str, Callable[[Telemetry, float, bool, float], float]] = {
-    reward.__name__: reward for reward in (progress, gym_torcs, centered, survival, racing)
+    reward.__name__: reward for reward in (progress, gym_torcs, centered, survival, racing, recovering)
 }
+ENDING_COSTS = {"recovering": 50.0}
+"""What a terminal ending costs under a reward. Without this, a crash would be a way out of the penalties."""

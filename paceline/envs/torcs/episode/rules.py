@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 
-from paceline.envs.torcs.engine.backend import EpisodeStart, Telemetry
+from paceline.envs.torcs.engine.backend import CONTROL_PERIOD, EpisodeStart
 from paceline.envs.torcs.engine.camera import CHASE, ROAD, Camera
 from paceline.envs.torcs.engine.install import TorcsInstall
 from paceline.envs.torcs.engine.simulator import Entries, Simulator
 from paceline.envs.torcs.episode.controls import Action
+from paceline.envs.torcs.episode.ghosts import Ghosts, Haunting
 from paceline.envs.torcs.episode.settings import TorcsSettings
 from paceline.envs.torcs.episode.stint import StepReport, Stint
 from paceline.envs.torcs.scr.client import ScrClient
@@ -37,8 +38,11 @@ class EpisodeRules:
         if settings.camera or settings.render_mode:
             self._camera = Camera(self._simulator, CHASE if settings.render_mode else ROAD)
 
-    def reset(self, start: EpisodeStart) -> list[StepReport]:
+    def reset(self, start: EpisodeStart, haunting: Haunting | None = None) -> list[StepReport]:
         self._backend.reset(start)
+        self._ghosts = Ghosts(haunting, self._backend.cars[0].state) if haunting else None
+        if self._ghosts:
+            self._simulator.cars[0].ghosts = self._ghosts.states
         self._stints = [Stint(self._settings, car, self._field) for car in self._backend.cars]
         return [stint.report(self._picture()) for stint in self._stints]
 
@@ -50,6 +54,9 @@ class EpisodeRules:
             advance()
             if stint.judge():
                 break
+        if ghosts := self._ghosts:
+            stint.meet_ghosts(ghosts.step(self._settings.action_repeat * CONTROL_PERIOD), ghosts.touching)
+            self._simulator.cars[0].ghosts = ghosts.states
         return stint.report(self._picture())
 
     def step_all(self, actions: Mapping[int, Action]) -> dict[int, StepReport]:
@@ -68,12 +75,8 @@ class EpisodeRules:
         return reports | {index: stint.report(None) for index, stint in racing.items()}
 
     def coach_action(self) -> Action:
-        return self._stints[0].controls.nearest_action(
-            self._simulator.coach_command(), self.telemetry().speed_x
-        )
-
-    def telemetry(self) -> Telemetry:
-        return self._backend.cars[0].state
+        command, speed = self._simulator.coach_command(), self._backend.cars[0].state.speed_x
+        return self._stints[0].controls.nearest_action(command, speed)
 
     def render(self) -> bytes:
         assert self._camera

@@ -58,6 +58,9 @@ class TorcsSettings:
     render_mode: str | None = None
     opponents: int = 0
     coach: str | None = None
+    ghosts: int = 0
+    run_off: float = 0.0
+    mirror: bool = False
 
     @property
     def process_timeout(self) -> float:
@@ -82,6 +85,7 @@ def parse_settings(keywords: Mapping[str, object]) -> TorcsSettings:
         ("reward", REWARDS),
         ("backend", ("simulator", "scr")),
         ("camera", (False, True)),
+        ("mirror", (False, True)),
         ("render_mode", (None, "rgb_array")),
     ):
         _choose(name, values[name], choices)
@@ -90,6 +94,8 @@ def parse_settings(keywords: Mapping[str, object]) -> TorcsSettings:
     for name, kind in (("laps", int), ("time_limit", float), ("fuel", float)):
         if values[name] is not None:
             values[name] = _positive(name, values[name], kind)
+    for name, kind in (("ghosts", int), ("run_off", float)):
+        values[name] = _positive(name, values[name], kind) if values[name] else kind(0)
     if values["opponents"] is True or values["opponents"] not in range(MAX_CARS):
         raise UsageError(
             f"opponents must be a whole number from 0 to {MAX_CARS - 1}, not {values['opponents']!r}."
@@ -109,12 +115,25 @@ def parse_settings(keywords: Mapping[str, object]) -> TorcsSettings:
         raise UsageError(f"{settings.host}:{settings.port} is not an address. Give a host and a UDP port.")
     if settings.backend == "scr":
         _refuse_what_scr_lacks(settings)
+    _refuse_clashes(settings)
     return settings
+
+
+def _refuse_clashes(settings: TorcsSettings) -> None:
+    if settings.mirror and (settings.camera or settings.coach):
+        raise UsageError("mirror cannot reflect a camera or a coach. Leave out one or the other.")
+    if settings.ghosts and (settings.opponents or "opponents" in settings.sensors):
+        raise UsageError(
+            "Ghosts take the place of opponents, and the opponents sensor cannot see them. "
+            "Leave those out, or set ghosts=0."
+        )
+    if settings.ghosts and not {"rivals", "lanes", "openings"} & set(settings.sensors):
+        raise UsageError("No sensor would see the ghosts. Add rivals, lanes or openings, or set ghosts=0.")
 
 
 def _refuse_what_scr_lacks(settings: TorcsSettings) -> None:
     stock = TorcsSettings(start="standing")
-    names = ("track", "car", "fuel", "start", "camera", "render_mode", "coach")
+    names = ("track", "car", "fuel", "start", "camera", "render_mode", "coach", "ghosts", "run_off", "mirror")
     if settings.opponents:
         raise UsageError(
             "An SCR server chooses its own opponents. Leave out opponents, and start the server as "

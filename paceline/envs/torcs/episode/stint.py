@@ -4,9 +4,11 @@ import math
 from struct import Struct
 
 from paceline.envs.torcs.engine.backend import CONTROL_PERIOD, KMH, CarLostError, Telemetry
+from paceline.envs.torcs.engine.car import SimulatedCar
 from paceline.envs.torcs.engine.sensors import SENSORS
 from paceline.envs.torcs.episode.controls import Action, CarControls, GymTorcsControls, Vehicle
-from paceline.envs.torcs.episode.rewards import REWARDS
+from paceline.envs.torcs.episode.mirror import reflection
+from paceline.envs.torcs.episode.rewards import ENDING_COSTS, REWARDS
 from paceline.envs.torcs.episode.settings import TorcsSettings
 
 TERMINAL_ENDS = frozenset({"off_track", "stuck", "backwards"})  # Other endings truncate.
@@ -27,7 +29,9 @@ class Stint:
     def __init__(self, settings: TorcsSettings, car: Vehicle, field: int) -> None:
         self._car, self._field, self._gym_torcs = car, field, settings.preset == "gym_torcs"
         self.controls = (GymTorcsControls if self._gym_torcs else CarControls)(settings.control)
-        self._reward_for = REWARDS[settings.reward]
+        self._reward_for, self._ending_cost = REWARDS[settings.reward], ENDING_COSTS.get(settings.reward, 0)
+        self._widest = 1 + settings.run_off / car.state.half_width
+        self._reflection, self._mirrored = reflection(settings.sensors) if settings.mirror else None, False
         self._sensors = [(name, SENSORS[name].field) for name in settings.sensors]
         self._pack = Struct(f"{sum(SENSORS[name].size for name in settings.sensors)}f").pack
         self._step_limit = round(settings.time_limit / CONTROL_PERIOD) if settings.time_limit else math.inf
@@ -41,7 +45,7 @@ class Stint:
         self._on_road, self._damage_at_line = True, car.state.damage
 
     def hold(self, action: Action) -> None:
-        self.controls.hold(action)
+        self.controls.hold(action, self._mirrored)
         self._reward, self._end = 0.0, None
 
     def command(self) -> None:
@@ -66,10 +70,16 @@ class Stint:
         if state.laps > laps or state.lap_time < lap_time:  # After a start off the grid, no lap ends here.
             self._damage_at_line = state.damage
         if state.touching:
-            self._contacts += self._steps - self._touched_at >= _CONTACT_STEPS
-            self._touched_at = self._steps
-        self._end = "off_track" if off_track else self._other_end(state)
+            self._count_touch()
+        self._end = "off_track" if abs(state.track_pos) > self._widest else self._other_end(state)
+        if self._end in TERMINAL_ENDS:
+            self._reward -= self._ending_cost
         return self._end
+
+    def meet_ghosts(self, reward: float, touching: bool) -> None:
+        self._reward += reward
+        if touching:
+            self._count_touch()
 
     def report(self, image: bytes | None) -> StepReport:
         state, values = self._car.state, []
@@ -80,6 +90,9 @@ class Stint:
                 values += [self.controls.steer] if name == "lastSteer" else self._car.read(name)
         if not math.isfinite(sum(values)):
             raise CarLostError("TORCS's physics returned NaN")
+        if self._reflection and isinstance(self._car, SimulatedCar):
+            self._mirrored = self._car.turns_right_next()
+            values = [sign * values[index] for index, sign in self._reflection] if self._mirrored else values
         place = max(self._field, state.place) if self._end in TERMINAL_ENDS else state.place
         status = (
             state.distance, float(state.damage), math.hypot(state.speed_x, state.speed_y), (state.x, state.y),
@@ -87,8 +100,12 @@ class Stint:
         )  # fmt: skip
         return self._pack(*values), image, self._reward, self._end, status
 
+    def _count_touch(self) -> None:
+        self._contacts += self._steps - self._touched_at >= _CONTACT_STEPS
+        self._touched_at = self._steps
+
     def _other_end(self, state: Telemetry) -> str | None:
-        """Returns why the episode ends while the car is on the track, or None if it goes on."""
+        """Returns why the episode ends while the car is within bounds, or None if it goes on."""
         if self._gym_torcs:
             facing = math.cos(state.angle)
             if facing < 0:
