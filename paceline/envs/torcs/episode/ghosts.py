@@ -26,9 +26,11 @@ _SWERVE_RATE, _SWERVE_METRES, _SWERVE_SECONDS = 0.3, 0.6, 0.8
 _BRAKE_RATE, _BRAKE_SECONDS, _BRAKING = 0.04, 0.7, 8.0
 
 _CAR_LENGTH, _CAR_WIDTH = 4.6, 2.0
-_PASSING = 0.18  # This is paid for each metre gained, and the costs below are for each second.
-_CROWDING, _TOUCHING, _RUSHING = 4.0, 22.0, 2.5
-_TOUCH_AHEAD, _TOUCH_ASIDE = 6.5, 2.9  # A touch starts to cost at these metres between centres.
+# Passing pays for each metre gained, and the costs are for each second. With about half these costs, a racer
+# touches robots more than once a race. With twice as much, it follows the leader home.
+_PASSING = 0.27
+_CROWDING, _TOUCHING, _RUSHING = 4.0, 18.0, 2.0
+_TOUCH_AHEAD, _TOUCH_ASIDE = 6.3, 2.7  # A touch starts to cost at these metres between centres.
 _FORESIGHT_SECONDS = 0.5
 
 
