@@ -13,6 +13,7 @@ import yaml
 import paceline
 import paceline.envs
 from benchmarks.torcs_roads import roads
+from paceline.envs.torcs.engine.install import find_install
 
 LAPS = 3
 RACE = {"ghosts": 0, "opponents": 5, "start": "standing", "laps": LAPS, "time_limit": None}
@@ -47,12 +48,11 @@ def main() -> None:
     task = yaml.safe_load((arguments.run / "config.yaml").read_bytes())["env"]
     results: dict[str, list[dict]] = {"Trained on": [], "Unseen": []}
     print("| Track | Trained on | Places | Contacts |\n|---|---|---|---|")
-    for number, track in enumerate(arguments.tracks or roads()):
+    for track in arguments.tracks or roads():
+        number = list(find_install().tracks()).index(track)  # Each track has grids of its own.
         seeds = range(number * arguments.races, (number + 1) * arguments.races)
-        ends, is_known = (
-            [race(arguments.run, task, track, seed) for seed in seeds],
-            track in task["kwargs"]["track"],
-        )
+        ends = [race(arguments.run, task, track, seed) for seed in seeds]
+        is_known = track in task["kwargs"]["track"]
         results["Trained on" if is_known else "Unseen"] += ends
         places = ", ".join(str(end["place"]) if end["end"] == "laps" else "out" for end in ends)
         contacts = ", ".join(str(end["contacts"]) for end in ends)

@@ -2,31 +2,50 @@
 algo:
   name: ppo
   lr:
-  - - 5300000.0
-    - 0.00025
-  - - 6000000.0
-    - 1.0e-05
-  gamma: 0.985
-  batch_size: 4096
+  - - 0
+    - 0.0006
+  - - 2000000.0
+    - 0.00035
+  - - 4000000.0
+    - 5.0e-06
+  gamma:
+  - - 500000.0
+    - 0.97
+  - - 2000000.0
+    - 0.99
+  batch_size: 8192
   hidden:
-  - 192
+  - 256
   - 192
   convolutions: null
   encoder: null
   encoder_kwargs: {}
   normalize_observations: false
-  revision: 2
+  normalize_images: true
+  precise_observations: false
+  mask_actions: true
+  critic_only: []
+  picks: null
+  item_width: 32
+  item_layers: null
+  item_heads: 0
   policies: {}
+  self_play: false
   opponents: null
+  limits: {}
   recurrent: null
   memory_width: null
   sequence_length: null
   burn_in: null
-  normalize_rewards: false
-  activation: null
+  normalize_rewards: true
+  activation: elu
   estimator: gae
   gae_lambda: 0.9
-  entropy_weight: 0.03
+  entropy_weight:
+  - - 0
+    - 0.012
+  - - 4000000.0
+    - 0.008
   critic_lr_scale: 2.0
   value_weight: 0.5
   normalize_advantages: true
@@ -34,11 +53,14 @@ algo:
   max_grad_norm: 1.0
   lr_decay_steps: null
   central_critic: false
+  bounded_critic: true
+  share_encoder: true
   clip: 0.2
-  epochs: 5
-  minibatches: 4
+  epochs: 4
+  minibatches: 8
   max_lag: 0
   target_kl: null
+  desired_kl: null
 env:
   id: paceline/Torcs-v0
   kwargs:
@@ -72,22 +94,34 @@ env:
     - wheelSlip
     - road
     - line
+    - edges
     - rivals
-    reward: racing
+    - lanes
+    - openings
+    mirror: true
+    reward: recovering
+    run_off: 3
     fuel: 50
     laps: null
-    time_limit: 120
+    time_limit: 60
   eval_kwargs: {}
   wrappers: []
   training_wrappers: []
+  action_bound: null
   frame_stack: 1
   clip_rewards: false
   native_vector: true
   curriculum: {}
+  randomize: {}
+  totals:
+  - cost
+  leave_out: []
+  allow_running_statistics: false
 actors:
-  count: 2
-  envs: 16
+  count: 1
+  envs: 64
   rollout: 128
+  colocate: false
   timeout: 60.0
   cpus: 1.0
   inference: local
@@ -110,6 +144,7 @@ learner:
   group: 1
   threads: 1
   graph: null
+  compile: false
   bf16: false
 runtime:
   name: inline
@@ -120,26 +155,27 @@ runtime:
   jobs: 4
 run:
   dir: examples/runs/torcs_roads
-  steps: 6000000
+  steps: 4000000
   seconds: null
   episodes: null
   updates: null
   target_return: null
-  resume: true
+  resume: false
   init_from: null
+  init_latest: false
   tensorboard: false
 eval:
-  every: 1000000
+  every: 4000000
   episodes: 15
   max_steps: 100000
   stochastic: false
   best_by: return
 checkpoint:
   seconds: 120.0
-  replay: false
+  replay: true
   keep: 3
 wandb:
-  mode: auto
+  mode: disabled
   project: null
   entity: null
   group: null
