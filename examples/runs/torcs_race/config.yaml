@@ -3,32 +3,51 @@ algo:
   name: ppo
   lr:
   - - 0
-    - 3.0e-05
-  - - 50000.0
-    - 0.00013
-  - - 2800000.0
+    - 0.0006
+  - - 3500000.0
+    - 0.00035
+  - - 7000000.0
     - 5.0e-06
-  gamma: 0.99
+  gamma:
+  - - 500000.0
+    - 0.97
+  - - 2000000.0
+    - 0.99
   batch_size: 8192
   hidden:
-  - 192
+  - 256
   - 192
   convolutions: null
   encoder: null
   encoder_kwargs: {}
   normalize_observations: false
-  revision: 2
+  normalize_images: true
+  precise_observations: false
+  mask_actions: true
+  critic_only: []
+  picks: null
+  item_width: 32
+  item_layers: null
+  item_heads: 0
   policies: {}
+  self_play: false
   opponents: null
+  limits: {}
   recurrent: null
   memory_width: null
   sequence_length: null
   burn_in: null
-  normalize_rewards: false
-  activation: null
+  normalize_rewards: true
+  activation: elu
   estimator: gae
-  gae_lambda: 0.93
-  entropy_weight: 0.004
+  gae_lambda: 0.9
+  entropy_weight:
+  - - 0
+    - 0.012
+  - - 3000000.0
+    - 0.008
+  - - 7000000.0
+    - 0.003
   critic_lr_scale: 2.0
   value_weight: 0.5
   normalize_advantages: true
@@ -36,19 +55,34 @@ algo:
   max_grad_norm: 1.0
   lr_decay_steps: null
   central_critic: false
+  bounded_critic: true
+  share_encoder: true
   clip: 0.2
   epochs: 4
   minibatches: 8
   max_lag: 0
   target_kl: null
+  desired_kl: null
 env:
   id: paceline/Torcs-v0
   kwargs:
     track:
+    - aalborg
+    - alpine-2
+    - brondehach
     - corkscrew
+    - e-track-1
+    - e-track-2
     - e-track-3
+    - e-track-6
+    - eroad
+    - forza
+    - g-track-3
+    - spring
+    - street-1
     - wheel-1
-    start: standing
+    - wheel-2
+    start: rolling
     sensors:
     - angle
     - trackPos
@@ -62,26 +96,39 @@ env:
     - wheelSlip
     - road
     - line
+    - edges
     - rivals
     - lanes
-    reward: racing
+    - openings
+    mirror: true
+    reward: recovering
+    run_off: 3
     fuel: 50
     laps: null
-    time_limit: 100
+    time_limit: 60
+    ghosts: 3
+  eval_kwargs:
+    ghosts: 0
     opponents: 5
-  eval_kwargs: {}
   wrappers: []
   training_wrappers: []
+  action_bound: null
   frame_stack: 1
   clip_rewards: false
   native_vector: true
   curriculum: {}
+  randomize: {}
+  totals:
+  - cost
+  leave_out: []
+  allow_running_statistics: false
 actors:
   count: 1
-  envs: 16
-  rollout: 512
-  timeout: 60.0
-  cpus: 0.5
+  envs: 64
+  rollout: 128
+  colocate: false
+  timeout: 900.0
+  cpus: 1.0
   inference: local
   servers: 1
   max_wait: 0.002
@@ -100,8 +147,9 @@ learner:
   count: 1
   device: auto
   group: 1
-  threads: null
+  threads: 1
   graph: null
+  compile: false
   bf16: false
 runtime:
   name: inline
@@ -112,26 +160,27 @@ runtime:
   jobs: 4
 run:
   dir: examples/runs/torcs_race
-  steps: 2800000
+  steps: 7000000
   seconds: null
   episodes: null
   updates: null
   target_return: null
   resume: false
   init_from: null
+  init_latest: false
   tensorboard: false
 eval:
-  every: 200000
-  episodes: 6
+  every: 7000000
+  episodes: 15
   max_steps: 100000
   stochastic: false
   best_by: return
 checkpoint:
-  seconds: 60.0
-  replay: false
+  seconds: 120.0
+  replay: true
   keep: 3
 wandb:
-  mode: auto
+  mode: disabled
   project: null
   entity: null
   group: null

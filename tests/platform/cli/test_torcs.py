@@ -33,7 +33,7 @@ def test_each_preset_trains(tmp_path, preset):
 def test_the_racers_preset_trains_among_ghosts_and_resumes_exactly(tmp_path):
     small = "actors.count=1", "actors.envs=2", "algo.batch_size=64", "eval.episodes=1", "eval.every=1000"
     short = "env.kwargs.track=e-track-5", "env.kwargs.time_limit=5", "env.eval_kwargs.time_limit=1"
-    settings = "experiment=torcs_race", "env.kwargs.ghosts=1", *small, *short
+    settings = "experiment=torcs_race", "env.kwargs.ghosts=1", "env.native_vector=false", *small, *short
     assert train(tmp_path / "whole", *settings, "run.steps=256") == 0
     assert train(tmp_path / "parts", *settings, "run.steps=128") == 0
     assert train(tmp_path / "parts", *settings, "run.steps=256", "run.resume=true") == 0
