@@ -26,8 +26,8 @@ _SWERVE_RATE, _SWERVE_METRES, _SWERVE_SECONDS = 0.3, 0.6, 0.8
 _BRAKE_RATE, _BRAKE_SECONDS, _BRAKING = 0.04, 0.7, 8.0
 
 _CAR_LENGTH, _CAR_WIDTH = 4.6, 2.0
-# Passing pays for each metre gained, and the costs are for each second. With about half these costs, a racer
-# touches robots more than once a race. With twice as much, it follows the leader home.
+# Passing pays for each metre gained, and the costs are for each second. Lower costs give more contacts.
+# At about twice these costs for each unit of pay, a racer follows the leader home.
 _PASSING = 0.27
 _CROWDING, _TOUCHING, _RUSHING = 4.0, 18.0, 2.0
 _TOUCH_AHEAD, _TOUCH_ASIDE = 6.3, 2.7  # A touch starts to cost at these metres between centres.
