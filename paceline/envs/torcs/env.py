@@ -98,7 +98,7 @@ class TorcsEnv(gym.Env):
         if new_scene or not self.process.usable:
             self.process.close()
             self.process = self._start_process()
-        self.start, self._track = start, start.track
+        self._start, self._track = start, start.track
         self._await_reports = self.process.begin_call(EpisodeRules.reset, start, self._haunting)
 
     def finish_reset(self) -> list[StepReport]:
@@ -109,9 +109,9 @@ class TorcsEnv(gym.Env):
             except SimulatorLostError as error:
                 warnings.warn(f"Restarting TORCS: {error}.", RuntimeWarning, stacklevel=2)
                 self.process = self._start_process()
-                reports = self.process.call(EpisodeRules.reset, self.start, self._haunting)
+                reports = self.process.call(EpisodeRules.reset, self._start, self._haunting)
         except CarLostError as error:
-            raise RunError(f"TORCS cannot start an episode on {self.start.track}: {error}.") from None
+            raise RunError(f"TORCS cannot start an episode on {self._start.track}: {error}.") from None
         self._report = reports[0]
         return reports
 

@@ -30,13 +30,17 @@ def sector_distances(own: Telemetry, yaw: float, others: Sequence[Telemetry]) ->
     return distances
 
 
+def _gaps(own: Telemetry, others: Sequence[Telemetry], length: float) -> list[tuple[float, Telemetry]]:
+    """Pairs each car with its metres ahead, the short way around the lap."""
+    return [(math.remainder(other.from_start - own.from_start, length), other) for other in others]
+
+
 def nearest_rivals(own: Telemetry, others: Sequence[Telemetry], length: float, width: float) -> list[float]:
     """Describes the nearest cars ahead and behind along a road of this lap `length` and `width`.
 
     All the values of a car fade to 0 at the limit of sight, so an empty road reads as zeros.
     """
-    gaps = [(math.remainder(other.from_start - own.from_start, length), other) for other in others]
-    gaps.sort(key=lambda pair: abs(pair[0]))
+    gaps = sorted(_gaps(own, others, length), key=lambda pair: abs(pair[0]))
     values: list[float] = []
     for sign, count, sight in ((1, RIVALS_AHEAD, SIGHT_AHEAD), (-1, RIVALS_BEHIND, SIGHT_BEHIND)):
         seen = [(abs(gap), car) for gap, car in gaps if (gap >= 0) == (sign > 0) and abs(gap) < sight][:count]
@@ -62,8 +66,7 @@ def lanes(own: Telemetry, others: Sequence[Telemetry], length: float, width: flo
     """
     blocked, taken = [0.0] * len(LANE_METRES), [0.0] * len(LANE_METRES)
     own_along, own_across = road_speeds(own)
-    for other in others:
-        gap = math.remainder(other.from_start - own.from_start, length)
+    for gap, other in _gaps(own, others, length):
         if not -SIGHT_BEHIND < gap < SIGHT_AHEAD:
             continue
         along, across = road_speeds(other)
@@ -94,8 +97,7 @@ def openings(
 
     A car is expected to move half as it does now, and half with the racing line's `sweep`.
     """
-    gaps = [(math.remainder(other.from_start - own.from_start, length), other) for other in others]
-    ahead = [(gap, other) for gap, other in gaps if -2 * CAR_LENGTH < gap < SIGHT_AHEAD]
+    ahead = [(gap, other) for gap, other in _gaps(own, others, length) if -2 * CAR_LENGTH < gap < SIGHT_AHEAD]
     ahead.sort(key=lambda pair: pair[0])
     values: list[float] = []
     (own_along, own_across), half_width = road_speeds(own), width / 2
