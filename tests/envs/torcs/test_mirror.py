@@ -12,6 +12,7 @@ from paceline.envs.torcs.engine.edges import RoadEdges
 from paceline.envs.torcs.engine.geometry import RangeFinders
 from paceline.envs.torcs.engine.line import RacingLine
 from paceline.envs.torcs.engine.road import Ground, RoadProfile
+from paceline.envs.torcs.engine.sensors import SENSORS
 from paceline.envs.torcs.episode.mirror import reflection
 from tests.envs.torcs.drivers import follow_road, play
 from tests.envs.torcs.roads import square
@@ -29,7 +30,7 @@ def readings(side):
 
     road, own, yaw = square(side), car(170, 2, 0.1, 30), side * -0.1
     others = [car(176, -1, 0.05, 22), car(190, 3.5, -0.1, 25), car(165, 4, 0, 33)]
-    line, scene = RacingLine(road, ground), (own, others, road.length, 12)
+    line, scene = RacingLine(road, ground), (own, others, road.length)
     return {
         "track": road.ranges(own.x, own.y, yaw, 170, RangeFinders(RANGE_ANGLES)),
         "curvature": road.curvature_ahead(170),
@@ -48,6 +49,12 @@ def test_a_reflection_is_what_the_sensors_read_in_a_reflected_world():
     values = np.concatenate(list(real.values()))
     found = [sign * values[index] for index, sign in reflection(tuple(real))]
     assert found == pytest.approx(np.concatenate(list(reflected.values())), abs=1e-4)
+
+
+def test_every_sensor_has_a_reflection_that_undoes_itself():
+    mirror = reflection(tuple(SENSORS))
+    assert len(mirror) == sum(sensor.size for sensor in SENSORS.values())
+    assert [mirror[index] for index, _ in mirror] == [(own, sign) for own, (_, sign) in enumerate(mirror)]
 
 
 @pytest.mark.parametrize("turn", [1, -1])

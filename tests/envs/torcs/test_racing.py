@@ -94,27 +94,25 @@ def test_the_sectors_run_clockwise_from_behind():
 def test_rivals_are_found_across_the_line_and_an_empty_road_reads_zeros():
     own, ahead = Telemetry(from_start=990, speed_x=30), Telemetry(from_start=10, speed_x=20)
     near = math.sqrt(1 - 20 / 80)
-    assert nearest_rivals(own, [ahead], 1000, 10) == pytest.approx(
-        [near / 2, 0, 2 * near, -2 * near] + [0] * 21
-    )
-    assert nearest_rivals(own, [Telemetry(from_start=500)], 1000, 10) == [0] * 25
+    assert nearest_rivals(own, [ahead], 1000) == pytest.approx([near / 2, 0, 2 * near, -2 * near] + [0] * 21)
+    assert nearest_rivals(own, [Telemetry(from_start=500)], 1000) == [0] * 25
 
 
 def test_lanes_show_a_car_that_blocks_one_and_a_car_that_takes_one():
-    own = Telemetry(from_start=990, speed_x=30)
+    own = Telemetry(from_start=990, speed_x=30, half_width=5)
     # It takes exactly 2.5 m/s² to lose 10 m/s in the 20 m before this car, which is 3 m to the left.
     ahead = Telemetry(from_start=15, track_pos=0.6, speed_x=20)
     beside = Telemetry(from_start=990, track_pos=-0.6, speed_x=30)
     reach = np.exp(-(((np.arange(-4.5, 5, 1.5) - 3) / 2) ** 2))
-    seen = lanes(own, [ahead, beside], 1000, 10)
+    seen = lanes(own, [ahead, beside], 1000)
     assert seen == pytest.approx([*1.5 * reach, *2 * reach[::-1]], abs=1e-3)
-    assert seen == lanes(own, [beside, ahead], 1000, 10)
-    assert lanes(own, [Telemetry(from_start=500)], 1000, 10) == [0] * 14
+    assert seen == lanes(own, [beside, ahead], 1000)
+    assert lanes(own, [Telemetry(from_start=500)], 1000) == [0] * 14
 
 
 def test_lanes_foresee_a_car_that_moves_across():
     crossing = Telemetry(from_start=25, speed_x=20, speed_y=-3 / 0.7)
-    assert np.argmax(lanes(Telemetry(speed_x=30), [crossing], 1000, 10)) == 1
+    assert np.argmax(lanes(Telemetry(speed_x=30), [crossing], 1000)) == 1
 
 
 def test_the_road_sensor_on_a_flat_circle():

@@ -126,12 +126,11 @@ class SimulatedCar:
             case "opponents":
                 return traffic.sector_distances(state, car.yaw, self._others())
             case "rivals":
-                return traffic.nearest_rivals(state, self._others(), track.length, 2 * track.half_width)
+                return traffic.nearest_rivals(state, self._others(), track.length)
             case "lanes":
-                return traffic.lanes(state, self._others(), track.length, 2 * track.half_width)
+                return traffic.lanes(state, self._others(), track.length)
             case "openings":
-                width = 2 * track.half_width
-                return traffic.openings(state, self._others(), track.length, width, track.line.sweep)
+                return traffic.openings(state, self._others(), track.length, track.line.sweep)
         raise KeyError(sensor)
 
     def turns_right_next(self) -> bool:

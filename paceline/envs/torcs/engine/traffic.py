@@ -35,8 +35,8 @@ def _gaps(own: Telemetry, others: Sequence[Telemetry], length: float) -> list[tu
     return [(math.remainder(other.from_start - own.from_start, length), other) for other in others]
 
 
-def nearest_rivals(own: Telemetry, others: Sequence[Telemetry], length: float, width: float) -> list[float]:
-    """Describes the nearest cars ahead and behind along a road of this lap `length` and `width`.
+def nearest_rivals(own: Telemetry, others: Sequence[Telemetry], length: float) -> list[float]:
+    """Describes the nearest cars ahead and behind along a road of this lap `length`.
 
     All the values of a car fade to 0 at the limit of sight, so an empty road reads as zeros.
     """
@@ -45,7 +45,7 @@ def nearest_rivals(own: Telemetry, others: Sequence[Telemetry], length: float, w
     for sign, count, sight in ((1, RIVALS_AHEAD, SIGHT_AHEAD), (-1, RIVALS_BEHIND, SIGHT_BEHIND)):
         seen = [(abs(gap), car) for gap, car in gaps if (gap >= 0) == (sign > 0) and abs(gap) < sight][:count]
         for gap, car in seen:
-            aside = (car.track_pos - own.track_pos) * width / 2
+            aside = (car.track_pos - own.track_pos) * own.half_width
             (along, across), (own_along, own_across) = road_speeds(car), road_speeds(own)
             nearness = math.sqrt(1 - gap / sight)
             values += (
@@ -59,7 +59,7 @@ def nearest_rivals(own: Telemetry, others: Sequence[Telemetry], length: float, w
     return values
 
 
-def lanes(own: Telemetry, others: Sequence[Telemetry], length: float, width: float) -> list[float]:
+def lanes(own: Telemetry, others: Sequence[Telemetry], length: float) -> list[float]:
     """Returns how urgently each lane is blocked ahead, and then how far each is taken beside the car.
 
     The values do not depend on which car is which, so they change smoothly as cars pass each other.
@@ -70,7 +70,7 @@ def lanes(own: Telemetry, others: Sequence[Telemetry], length: float, width: flo
         if not -SIGHT_BEHIND < gap < SIGHT_AHEAD:
             continue
         along, across = road_speeds(other)
-        aside, closing = (other.track_pos - own.track_pos) * width / 2, own_along - along
+        aside, closing = (other.track_pos - own.track_pos) * own.half_width, own_along - along
         room, drift = max(gap - CAR_LENGTH, 0), across - own_across
         too_fast = closing - math.sqrt(2 * SPARE_BRAKING * room)
         urgency = min(1 + too_fast / 8, 2.5) * min(gap / CAR_LENGTH, 1)
@@ -90,7 +90,6 @@ def openings(
     own: Telemetry,
     others: Sequence[Telemetry],
     length: float,
-    width: float,
     sweep: Callable[[Telemetry, float], float],
 ) -> list[float]:
     """Describes the room beside the next cars to pass, where they should be once the car gets there.
@@ -100,7 +99,7 @@ def openings(
     ahead = [(gap, other) for gap, other in _gaps(own, others, length) if -2 * CAR_LENGTH < gap < SIGHT_AHEAD]
     ahead.sort(key=lambda pair: pair[0])
     values: list[float] = []
-    (own_along, own_across), half_width = road_speeds(own), width / 2
+    (own_along, own_across), half_width = road_speeds(own), own.half_width
     for gap, other in ahead[:OPENINGS]:
         along, across = road_speeds(other)
         wait = max(gap - CAR_LENGTH, 0) / max(own_along - along, 2)

@@ -25,6 +25,10 @@ def _reflect(name: str) -> Reflection:
     size = SENSORS[name].size
     indices, half = list(range(size)), size // 2
     match name:
+        case "speedX" | "speedZ" | "z" | "rpm" | "gear" | "fuel" | "damage":
+            return _moved(indices)
+        case "curLapTime" | "lastLapTime" | "distFromStart" | "distRaced" | "racePos":
+            return _moved(indices)
         case "angle" | "trackPos" | "speedY" | "yawRate" | "lastSteer" | "curvature":
             return _moved(indices, -1)
         case "track" | "focus" | "opponents":
@@ -46,7 +50,7 @@ def _reflect(name: str) -> Reflection:
         case "openings":
             one = [*_signs([1, 1, -1, -1]), *_moved([5, 4])]
             return [(first + index, sign) for first in indices[:: len(one)] for index, sign in one]
-    return _moved(indices)
+    raise KeyError(name)
 
 
 @cache

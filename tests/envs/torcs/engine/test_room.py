@@ -28,7 +28,7 @@ def test_the_edges_are_measured_from_where_a_sliding_car_is_going():
 
 
 def openings_beside(*others, sweep=0.0):
-    return openings(Telemetry(from_start=995, speed_x=30), others, 1000, 12, lambda *_: sweep)
+    return openings(Telemetry(from_start=995, speed_x=30), others, 1000, lambda *_: sweep)
 
 
 def test_openings_show_on_which_side_there_is_room_to_pass():
