@@ -4,9 +4,9 @@ algo:
   lr:
   - - 0
     - 0.0006
-  - - 3500000.0
+  - - 5000000.0
     - 0.00035
-  - - 7000000.0
+  - - 10000000.0
     - 5.0e-06
   gamma:
   - - 500000.0
@@ -44,9 +44,9 @@ algo:
   entropy_weight:
   - - 0
     - 0.012
-  - - 3000000.0
+  - - 4000000.0
     - 0.008
-  - - 7000000.0
+  - - 10000000.0
     - 0.003
   critic_lr_scale: 2.0
   value_weight: 0.5
@@ -101,7 +101,7 @@ env:
     - lanes
     - openings
     mirror: true
-    reward: recovering
+    reward: sparing
     run_off: 3
     fuel: 50
     laps: null
@@ -160,7 +160,7 @@ runtime:
   jobs: 4
 run:
   dir: examples/runs/torcs_race
-  steps: 7000000
+  steps: 10000000
   seconds: null
   episodes: null
   updates: null
@@ -170,7 +170,7 @@ run:
   init_latest: false
   tensorboard: false
 eval:
-  every: 7000000
+  every: 10000000
   episodes: 15
   max_steps: 100000
   stochastic: false

@@ -42,7 +42,7 @@ def test_going_around_a_ghost_pays_and_going_through_it_costs(no_surprises, trac
     car, ghosts = behind_a_ghost(30, track_pos)
     rewards, touching = zip(*((reward, ghosts.touching) for reward in drive(car, ghosts, 44)), strict=True)
     assert any(touching) == touches
-    assert sum(rewards) < -20 if touches else sum(rewards) == pytest.approx(0.27 * 44, abs=0.2)
+    assert sum(rewards) < -20 if touches else sum(rewards) == pytest.approx(0.24 * 44, abs=0.2)
 
 
 def test_following_a_ghost_earns_nothing_and_keeps_the_gap_across_the_line(no_surprises):

@@ -12,7 +12,7 @@ from paceline.envs.torcs.engine.backend import Telemetry
 from paceline.envs.torcs.engine.geometry import RoadPiece, TrackGeometry
 from paceline.envs.torcs.engine.road import Ground, RoadProfile
 from paceline.envs.torcs.engine.traffic import lanes, nearest_rivals, sector_distances
-from paceline.envs.torcs.episode.rewards import racing, recovering
+from paceline.envs.torcs.episode.rewards import racing, recovering, sparing
 from paceline.envs.torcs.episode.settings import TorcsSettings
 from paceline.envs.torcs.episode.stint import Stint
 from paceline.envs.torcs.parallel import parallel_env
@@ -149,6 +149,14 @@ def test_the_terms_of_the_racing_reward(state, hit, reward):
 )
 def test_the_recovering_reward_charges_for_the_verge_and_for_heading_to_it(state, reward):
     assert recovering(Telemetry(**state), 1.0, False, 0.0) == pytest.approx(reward)
+
+
+@pytest.mark.parametrize(
+    ("overspeed", "hit", "reward"),
+    [(1, False, 0.1 - 0.025), (7.5, False, 0.1 - 0.1875 - 0.6), (-5, True, 0.1 - 10)],
+)
+def test_the_sparing_reward_charges_more_for_speeding_and_damage(overspeed, hit, reward):
+    assert sparing(Telemetry(overspeed=overspeed), 1.0, hit, 0.0) == pytest.approx(reward)
 
 
 def test_a_car_may_run_off_the_road_by_the_given_metres(make):

@@ -27,10 +27,10 @@ _BRAKE_RATE, _BRAKE_SECONDS, _BRAKING = 0.04, 0.7, 8.0
 
 _CAR_LENGTH, _CAR_WIDTH = 4.6, 2.0
 # Passing pays for each metre gained, and the costs are for each second. Lower costs give more contacts.
-# At about twice these costs for each unit of pay, a racer follows the leader home.
-_PASSING = 0.27
-_CROWDING, _TOUCHING, _RUSHING = 4.0, 18.0, 2.0
-_TOUCH_AHEAD, _TOUCH_ASIDE = 6.3, 2.7  # A touch starts to cost at these metres between centres.
+# At one and a half times these costs for each unit of pay, a racer follows the leader home.
+_PASSING = 0.24
+_CROWDING, _TOUCHING, _RUSHING = 4.0, 20.0, 2.2
+_TOUCH_AHEAD, _TOUCH_ASIDE = 6.3, 2.8  # A touch starts to cost at these metres between centres.
 _FORESIGHT_SECONDS = 0.5
 
 

@@ -18,6 +18,8 @@ _CROWDING, _SLIDING, _SAFE_SLIDE = 0.08, 0.03, 3.0
 _TOO_FAST, _OFF_LINE = 0.025, 0.008  # These are for each m/s and each metre.
 _ON_THE_VERGE = 2.0  # The cost of the edge stops growing at this multiple.
 _EDGE_SECONDS, _LEAVING = 0.4, 0.4  # Heading to be off the road this soon costs up to this much.
+# The floor hits the road at about 7 m/s above the top speed, and a pass can pay more than `racing` charges.
+_SPARE_SPEED, _FAR_TOO_FAST, _MORE_DAMAGE = 1.5, 0.1, 7.0
 
 
 def progress(state: Telemetry, gained: float, hit: bool, seconds: float) -> float:
@@ -61,6 +63,12 @@ def recovering(state: Telemetry, gained: float, hit: bool, seconds: float) -> fl
     return _race(state, gained, hit, _AT_EDGE * near_edge + min(max(abs(foreseen) - 0.95, 0.0), _LEAVING))
 
 
+def sparing(state: Telemetry, gained: float, hit: bool, seconds: float) -> float:
+    """Returns `recovering` for a car that is paid to hurry, with higher costs of damage and of speeding."""
+    speeding = max(0.0, state.overspeed - _SPARE_SPEED)
+    return recovering(state, gained, hit, seconds) - _FAR_TOO_FAST * speeding - _MORE_DAMAGE * hit
+
+
 def _race(state: Telemetry, gained: float, hit: bool, penalty: float) -> float:
     penalty += _DAMAGE * hit + _CONTACT * state.touching
     penalty += _CROWDING * state.crowding + _SLIDING * max(0.0, abs(state.speed_y) - _SAFE_SLIDE)
@@ -69,7 +77,8 @@ def _race(state: Telemetry, gained: float, hit: bool, penalty: float) -> float:
 
 
 REWARDS: dict[str, Callable[[Telemetry, float, bool, float], float]] = {
-    reward.__name__: reward for reward in (progress, gym_torcs, centered, survival, racing, recovering)
+    reward.__name__: reward
+    for reward in (progress, gym_torcs, centered, survival, racing, recovering, sparing)
 }
-ENDING_COSTS = {"recovering": 50.0}
+ENDING_COSTS = {"recovering": 50.0, "sparing": 50.0}
 """What a terminal ending costs under a reward. Without this, a crash would be a way out of the penalties."""
