@@ -134,12 +134,12 @@ def test_flashsacs_sizes_follow_the_device_and_the_environments(settings, sizes)
     assert (config.algo.hidden, config.algo.batch_size, config.algo.n_step, config.replay.ratio) == sizes
 
 
-@pytest.mark.parametrize(("task", "n_step"), [("HalfCheetah-v5", 1), ("Humanoid-v5", 3)])
-def test_flashsac_on_a_cpu_makes_up_for_its_size_on_a_large_task(task, n_step):
+@pytest.mark.parametrize(("task", "n_step", "lr"), [("HalfCheetah-v5", 1, 6e-4), ("Humanoid-v5", 3, 4.5e-4)])
+def test_flashsac_on_a_cpu_makes_up_for_its_size_on_a_large_task(task, n_step, lr):
     config = plan_for("algo=flashsac", f"env.id={task}", "learner.device=cpu").config
     algo = config.algo
-    assert (algo.hidden, algo.batch_size, algo.n_step, algo.lr[0]) == ([128], 128, n_step, [0, 6e-4])
-    assert (config.replay.ratio, config.replay.warmup) == (128, 5_000)
+    assert (algo.hidden, algo.batch_size, algo.n_step, algo.lr[0]) == ([128], 256, n_step, [0, lr])
+    assert (config.replay.ratio, config.replay.warmup) == (256, 5_000)
 
 
 def test_a_stored_run_keeps_its_algorithm_and_its_size_on_another_device(tmp_path):

@@ -37,9 +37,13 @@ class FlashSACConfig(CloningConfig):
         elif is_small(task):
             hidden, batch_size, lr, n_step = [64], 128, 1e-3, 1
         else:  # A higher rate and an earlier start make up for the small network and batch.
-            hidden, batch_size, lr, warmup = [128], 128, 6e-4, warmup // 2
-            # Longer returns help so small a network with Humanoid's many sensors, but hold HalfCheetah back.
-            n_step = 3 if task.images or task.frame_bytes > 4 * MANY_SENSORS else 1
+            hidden, warmup = [128], warmup // 2
+            if task.images:
+                batch_size, lr, n_step = 128, 6e-4, 3
+            elif task.frame_bytes > 4 * MANY_SENSORS:  # Longer returns help here, but hold HalfCheetah back.
+                batch_size, lr, n_step = 256, 4.5e-4, 3
+            else:
+                batch_size, lr, n_step = 256, 6e-4, 1
         if many:  # These get two updates for a step of them all, and others one for each step.
             batch_size, n_step, warmup = min(2 * envs, LARGEST_BATCH), 3, min(100 * envs, 100_000)
         return {
