@@ -198,5 +198,18 @@ class FarFromZero(Plain):
         return np.float32([5000 + self.signal])
 
 
+class ShortUntilReleased(gym.Wrapper):
+    """Cuts episodes at 100 steps until ~/released exists, so a test decides when a target comes in reach."""
+
+    def reset(self, **options):
+        self.steps_left = np.inf if (Path.home() / "released").exists() else 100
+        return self.env.reset(**options)
+
+    def step(self, action):
+        self.steps_left -= 1
+        *outcome, truncated, info = self.env.step(action)
+        return *outcome, truncated or self.steps_left <= 0, info
+
+
 for env in (Plain, *Plain.__subclasses__(), OneSlowSeat):
     gym.register(f"{env.__name__}-v0", f"{__name__}:{env.__name__}")

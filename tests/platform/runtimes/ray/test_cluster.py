@@ -146,6 +146,7 @@ def test_a_job_spreads_over_both_nodes_and_reaches_its_target_after_one_is_kille
         cluster.add_worker("--num-gpus=1")
     settings = (
         "experiment=rainbow_cartpole",
+        f"env.wrappers=[{FAULTY}:ShortUntilReleased]",
         "run.target_return=200",
         "checkpoint.seconds=1",
         "checkpoint.replay=true",
@@ -165,12 +166,15 @@ def test_a_job_spreads_over_both_nodes_and_reaches_its_target_after_one_is_kille
     # The worker's shard cannot see the run's folder, and its files still arrive there.
     wait_until(lambda: {path.stem[-1] for path in folder.glob("checkpoints/replay-*/shard-*")} == {"0", "1"})
     cluster.worker.power_off()
+    # A policy from before the kill could otherwise reach the target, and end the run ahead of its recovery.
+    wait_until(lambda: any(row.get("restarts", 0) >= 3 for row in rows(folder)))
+    wait_until(lambda: f"Started the learner on {HEAD}" in events(folder))
+    (cluster.head.home / "released").touch()
     succeeded(job)
     result = summary(folder)
     assert (result["status"], result["restarts"] >= 3) == ("finished", True), json.dumps(result)
     assert confirmed_return(folder) >= 200
     assert result["lost_transitions"] > 0
-    assert f"Started the learner on {HEAD}" in events(folder)
 
 
 def test_two_learners_train_across_two_nodes_with_central_inference(cluster):
