@@ -56,9 +56,13 @@ def draw(cells: Cells, picture: Path) -> None:
             by_steps.plot(runs[0].steps, score, "D", color=colour, label=f"{name}, published")
         by_steps.set(title=task, xlabel="environment steps")
         by_seconds.set(xlabel="CPU seconds")
-        by_steps.legend(frameon=False, fontsize="small")
     for axes in grid[:, 0]:
         axes.set_ylabel("evaluation return")
+    # Inside the axes, the legend's markers would look like scores.
+    lines = {line.get_label(): line for axes in grid[0] for line in axes.lines}
+    figure.legend(
+        handles=list(lines.values()), loc="outside lower center", ncols=2 * len(cells), frameon=False
+    )
     figure.savefig(picture, dpi=100)
 
 
